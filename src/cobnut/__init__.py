@@ -1,0 +1,29 @@
+"""Fit Bayesian models from plain Python, at the speed of native code.
+
+Every public name is imported on first use, so that `import cobnut` costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Public name -> "module:attribute", or "module" for a namespace.
+_EXPORTS = {
+    "CompileError": "compiler.errors:CompileError",
+}
+
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'cobnut' has no attribute {name!r}")
+    path, _, attribute = _EXPORTS[name].partition(":")
+    module = import_module(f"cobnut.{path}")
+    globals()[name] = getattr(module, attribute) if attribute else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

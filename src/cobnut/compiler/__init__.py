@@ -1,0 +1,1 @@
+"""Python in, differentiated machine code out. Knows nothing of statistics."""

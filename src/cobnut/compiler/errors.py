@@ -1,0 +1,43 @@
+"""Errors that point at a line of the user's source."""
+
+import linecache
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    """A span of one source line. Columns count UTF-8 bytes, as the `ast` module does."""
+
+    filename: str
+    line: int
+    column: int = 0
+    end_column: int | None = None
+
+    def __str__(self) -> str:
+        return f'File "{self.filename}", line {self.line}'
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.filename, self.line).rstrip()
+
+    def render(self) -> str:
+        """The file and line, the source text, and carets under the span."""
+        encoded = self.text.encode()
+        if not encoded:
+            return f"  {self}"
+        before = encoded[: self.column].decode(errors="replace").lstrip()
+        span = encoded[self.column : self.end_column].decode(errors="replace")
+        return f"  {self}\n    {self.text.lstrip()}\n    {' ' * len(before)}{'^' * max(len(span), 1)}"
+
+
+class CompileError(Exception):
+    """Code that cobnut cannot translate faithfully. `instead` says what to write."""
+
+    def __init__(self, reason: str, instead: str = "", location: Location | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.instead = instead
+        self.location = location
+
+    def __str__(self) -> str:
+        parts = [self.reason, self.location.render() if self.location else "", self.instead]
+        return "\n".join(part for part in parts if part)
