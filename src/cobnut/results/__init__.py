@@ -1,0 +1,1 @@
+"""What the methods return: fits, estimates, diagnostics, tables and files."""

@@ -1,0 +1,178 @@
+"""What a sampler returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobnut.results.convergence import Convergence, convergence
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from cobnut.results.diagnosis import Diagnosis
+    from cobnut.target.target import Target
+    from cobnut.target.variables import Variables
+
+
+class Fit:
+    """Draws from a posterior, (n_samples, n_chains, dim) on the user's scale, and how they were made.
+
+    `stats` has an (n_samples, n_chains) array for each fact about an iteration, such as `lp` and
+    `divergent`. `tuning` has the arrays whose last axis is the chain, such as `step_size` and
+    `accept_rate`. The entries of both are attributes too.
+    """
+
+    def __init__(
+        self,
+        *,
+        draws: np.ndarray,
+        variables: Variables,
+        method: str,
+        seed: int,
+        stats: Mapping[str, np.ndarray],
+        tuning: Mapping[str, np.ndarray] | None = None,
+        options: Mapping[str, Any] | None = None,
+        rejections: Mapping[str, int] | None = None,
+        warmup: Fit | None = None,
+        target: Target | None = None,
+        continuation: Callable[[Fit, int], Fit] | None = None,
+    ) -> None:
+        if draws.ndim != 3 or draws.shape[2] != variables.size:
+            raise ValueError(
+                f"draws must have shape (n_samples, n_chains, {variables.size}), not {draws.shape}"
+            )
+        self.draws = draws
+        self.variables = variables
+        self.method = method
+        self.seed = seed
+        self.stats = dict(stats)
+        self.tuning = dict(tuning or {})
+        self.options = dict(options or {})
+        self.rejections = dict(rejections or {})
+        self.warmup = warmup
+        self.target = target
+        self._continuation = continuation
+
+    @property
+    def n_samples(self) -> int:
+        return int(self.draws.shape[0])
+
+    @property
+    def n_chains(self) -> int:
+        return int(self.draws.shape[1])
+
+    @property
+    def dim(self) -> int:
+        return int(self.draws.shape[2])
+
+    @property
+    def names(self) -> list[str]:
+        return self.variables.names
+
+    @property
+    def model(self) -> Any:
+        """The `Model` that was fitted, or None for a function."""
+        return self.target.model if self.target else None
+
+    @property
+    def flat(self) -> np.ndarray:
+        """The draws of all chains together, one per row."""
+        return self.draws.reshape(-1, self.dim)
+
+    @property
+    def vcov(self) -> np.ndarray:
+        return np.atleast_2d(np.cov(self.flat, rowvar=False))
+
+    @cached_property
+    def convergence(self) -> Convergence:
+        """R-hat, effective sample sizes and Monte Carlo errors, in the order of `names`."""
+        return convergence(self.draws)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """The draws of one parameter or element, (n_samples, n_chains, *its shape)."""
+        return self.variables.select(self.draws, name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.variables or name in self.names
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        for table in ("stats", "tuning"):
+            if name in vars(self).get(table, ()):
+                return np.asarray(vars(self)[table][name])
+        raise AttributeError(f"this fit has no attribute {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.stats, *self.tuning]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Compiled code and live chains stay behind when a fit is sent to another process.
+        return vars(self) | {"target": None, "_continuation": None}
+
+    def replace(self, **changes: Any) -> Fit:
+        """A fit like this one, with other values for some of the constructor's arguments."""
+        fields = {name.lstrip("_"): value for name, value in vars(self).items() if name != "convergence"}
+        return Fit(**fields | changes)
+
+    def discard(self, n: int) -> Fit:
+        """A fit without the first `n` draws of each chain. This one is left as it is."""
+        if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 0 <= n < self.n_samples:
+            raise ValueError(f"n must be a whole number from 0 to {self.n_samples - 1}, not {n!r}")
+        return self.replace(
+            draws=self.draws[n:],
+            stats={name: values[n:] for name, values in self.stats.items()},
+            options=self.options | {"discarded": self.options.get("discarded", 0) + int(n)},
+        )
+
+    def extend(self, n: int) -> Fit:
+        """A fit with `n` more draws per chain: the very draws that a longer run would have made."""
+        if self._continuation is None:
+            raise ValueError(
+                "this fit was loaded, copied or interrupted, so its chains are gone. To continue a run "
+                "in another process, give it checkpoint= and repeat the call with a larger n_samples."
+            )
+        return self._continuation(self, n)
+
+    def diagnose(self) -> Diagnosis:
+        """What is wrong with these draws, if anything, and what to try next."""
+        from cobnut.results.diagnosis import diagnose
+
+        return diagnose(self)
+
+    def plot(self, pars: Any = None, **options: Any) -> Any:
+        from cobnut.plots import trace
+
+        return trace(self, pars, **options)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        from cobnut.results.storage import save
+
+        save(self, path)
+
+    def report(self, path: str | PathLike[str], **options: Any) -> None:
+        from cobnut.report.page import write_report
+
+        write_report(self, path, **options)
+
+    def to_arviz(self, **options: Any) -> Any:
+        from cobnut.results.exchange import to_arviz
+
+        return to_arviz(self, **options)
+
+    def to_pandas(self) -> Any:
+        from cobnut.results.exchange import to_pandas
+
+        return to_pandas(self)
+
+    def __repr__(self) -> str:
+        from cobnut.results.precis import describe
+
+        return describe(self)
+
+    def _repr_html_(self) -> str:
+        from cobnut.results.precis import describe_html
+
+        return describe_html(self)

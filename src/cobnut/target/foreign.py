@@ -1,0 +1,214 @@
+"""Python callables behind the interface of a compiled `Program`.
+
+The samplers call a C function pointer. Here that pointer leads back into Python, so the same native
+kernels serve a density from another library, and a function that the compiler could not translate.
+"""
+
+import ctypes
+import math
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from cobnut.compiler.intrinsics import Rejected
+
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+_FAILED = -1
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Workspace:
+    """One caller's slot for an exception, which cannot cross the native frames."""
+
+    def __init__(self, address: int) -> None:
+        self.address = address
+        self.exception: BaseException | None = None
+
+    def cancel(self) -> None:
+        self.exception = self.exception or InterruptedError("the evaluation was cancelled")
+
+
+class Callback:
+    """`function(x, out)` as the C function `status = f(x, out, workspace)`."""
+
+    n_causes = 16
+
+    def __init__(self, function: Callable[[np.ndarray, np.ndarray], None], n_in: int, n_out: int) -> None:
+        self._function = function
+        self._input, self._output = ctypes.c_double * n_in, ctypes.c_double * n_out
+        self._causes: list[str] = []
+        self._workspaces: WeakValueDictionary[int, Workspace] = WeakValueDictionary()
+        self._addresses = count(1)
+        self._pointer = _SIGNATURE(self._call)
+        self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value
+
+    def workspace(self) -> Workspace:
+        workspace = Workspace(next(self._addresses))
+        self._workspaces[workspace.address] = workspace
+        return workspace
+
+    def cause(self, status: int) -> str:
+        return self._causes[status - 1]
+
+    def error(self, status: int, workspace: Workspace) -> BaseException:
+        exception, workspace.exception = workspace.exception, None
+        assert exception is not None
+        return exception
+
+    def _call(self, x_address: int, out_address: int, workspace_address: int) -> int:
+        workspace = self._workspaces[workspace_address]
+        if workspace.exception is not None:
+            return _FAILED
+        out = np.frombuffer(self._output.from_address(out_address))
+        try:
+            self._function(np.frombuffer(self._input.from_address(x_address)).copy(), out)
+        except Rejected as rejection:
+            out[0], out[1:] = -math.inf, math.nan
+            return self._status_of(str(rejection))
+        except BaseException as exception:
+            workspace.exception = exception
+            return _FAILED
+        return 0
+
+    def _status_of(self, cause: str) -> int:
+        if cause not in self._causes and len(self._causes) >= self.n_causes - 1:
+            cause = "other causes"
+        if cause not in self._causes:
+            self._causes.append(cause)
+        return self._causes.index(cause) + 1
+
+
+def like_compiled(function: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], Any]:
+    """`function`, rejecting the points at which its compiled form would give NaN or be rejected."""
+
+    def lenient(x: np.ndarray) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return function(x)
+        except (OverflowError, ZeroDivisionError, np.linalg.LinAlgError) as error:
+            raise Rejected(str(error)) from error
+        except ValueError as error:
+            # The math module has no class of its own for log(-1), and Python 3.14 reworded it.
+            if str(error).startswith(("math domain error", "expected a")):
+                raise Rejected("math domain error") from error
+            raise
+
+    return lenient
+
+
+class ForeignProgram:
+    """A density given as `value_and_grad(x)`, as `value(x)`, or both.
+
+    Derivatives that are not given come from central differences. A function given by `value` alone
+    stands in for code that did not compile, so its arithmetic errors reject the point.
+    """
+
+    shape = ()
+    # In the units of `Program.cost`, about what one trip through the interpreter takes.
+    cost = 100_000
+
+    def __init__(
+        self,
+        dim: int,
+        value: Callable[[np.ndarray], Any] | None = None,
+        value_and_grad: Callable[[np.ndarray], tuple[Any, Any]] | None = None,
+    ) -> None:
+        self.dim = dim
+        self._given_gradient = value_and_grad
+        if value_and_grad is not None:
+            self._given_value = value or (lambda x: value_and_grad(x)[0])
+        elif value is not None:
+            self._given_value = like_compiled(value)
+        else:
+            raise TypeError("a foreign density needs value or value_and_grad")
+        self._entries = {
+            "value": Callback(self._write_value, dim, 1),
+            "gradient": Callback(self._write_gradient, dim, 1 + dim),
+        }
+
+    def entry(self, kind: str) -> Callback:
+        return self._entries[kind]
+
+    def value(self, x: np.ndarray) -> float:
+        return float(self._evaluate(self._write_value, x)[0])
+
+    def values(self, xs: np.ndarray) -> np.ndarray:
+        return np.array([self.value(x) for x in xs])
+
+    def value_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        out = self._evaluate(self._write_gradient, x)
+        return float(out[0]), out[1:]
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        # Differences of differences lose more digits, and so want a longer step.
+        relative_step = _EPSILON ** (1 / 3 if self._given_gradient else 1 / 4)
+        rows = _differences(lambda point: self.value_and_grad(point)[1], x, relative_step)
+        return np.asarray((rows + rows.T) / 2)
+
+    def hessian_vector(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
+        return np.asarray(self.hessian(x) @ v)
+
+    def first_non_finite(self, x: np.ndarray) -> None:
+        """The line is unknown, since the function is opaque."""
+
+    def explain(self) -> str:
+        gradient = "its own gradient" if self._given_gradient else "gradients by central differences"
+        return f"A Python callable of {self.dim} parameters with {gradient}. Nothing is compiled."
+
+    def _evaluate(self, write: Callable[[np.ndarray, np.ndarray], None], x: np.ndarray) -> np.ndarray:
+        point = np.array(x, dtype=np.float64)
+        if point.shape != (self.dim,):
+            raise ValueError(f"x must have shape ({self.dim},), not {point.shape}")
+        out = np.full(1 + self.dim, math.nan)
+        try:
+            write(point, out)
+        except Rejected:
+            out[0], out[1:] = -math.inf, math.nan
+        return out
+
+    def _write_value(self, x: np.ndarray, out: np.ndarray) -> None:
+        out[0] = _one_number(self._given_value(x))
+
+    def _write_gradient(self, x: np.ndarray, out: np.ndarray) -> None:
+        if self._given_gradient is None:
+            self._write_value(x.copy(), out)
+            out[1:] = _differences(self.value, x, _EPSILON ** (1 / 3))
+        else:
+            out[0], out[1:] = checked_pair(self._given_gradient(x), self.dim)
+
+
+def checked_pair(result: Any, dim: int) -> tuple[float, np.ndarray]:
+    """The value and gradient that a foreign function returned, as NumPy's float64."""
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(f"value_and_grad must return a pair (value, gradient), not {type(result).__name__}")
+    gradient = np.asarray(result[1], dtype=np.float64)
+    if gradient.shape != (dim,):
+        raise ValueError(f"value_and_grad must return a gradient of shape ({dim},), not {gradient.shape}")
+    return _one_number(result[0]), gradient
+
+
+def _one_number(value: Any) -> float:
+    if value is None or np.size(value) != 1:
+        found = "None" if value is None else f"an array of shape {np.shape(value)}"
+        raise TypeError(f"the log density must be one number, not {found}")
+    return float(np.asarray(value, dtype=np.float64).item())
+
+
+def _differences(function: Callable[[np.ndarray], Any], x: np.ndarray, relative_step: float) -> np.ndarray:
+    """The derivative along each axis, one per row; one-sided next to the edge of the support."""
+    rows = []
+    for axis, step in enumerate(relative_step * np.maximum(np.abs(x), 1e-2)):
+        up, down = np.array(x, dtype=np.float64), np.array(x, dtype=np.float64)
+        up[axis] += step
+        down[axis] -= step
+        above, below = function(up), function(down)
+        if not np.all(np.isfinite(above)):
+            up, above = x, function(x)
+        elif not np.all(np.isfinite(below)):
+            down, below = x, function(x)
+        with np.errstate(invalid="ignore"):
+            rows.append(np.subtract(above, below) / (up[axis] - down[axis]))
+    return np.array(rows)
