@@ -11,6 +11,16 @@ __version__ = "0.1.0"
 # Public name -> "module:attribute", or "module" for a namespace.
 _EXPORTS = {
     "CompileError": "compiler.errors:CompileError",
+    "Target": "target.target:Target",
+    "compile": "target.build:compile",
+    "positive": "target.constraints:positive",
+    "bounded": "target.constraints:bounded",
+    "integer": "target.constraints:integer",
+    "ordered": "target.constraints:ordered",
+    "simplex": "target.constraints:simplex",
+    "sum_to_zero": "target.constraints:sum_to_zero",
+    "correlation": "target.constraints:correlation",
+    "covariance": "target.constraints:covariance",
 }
 
 __all__ = list(_EXPORTS)

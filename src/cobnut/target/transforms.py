@@ -1,0 +1,283 @@
+"""Smooth one-to-one maps from free coordinates onto each kind of constrained set.
+
+`constrain` is in the compiled subset. It acts on the last axes, so in plain NumPy the same code
+maps a whole array of draws at once.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+# How far a value typed with a few decimals may miss an equality such as "sums to one".
+_SLACK = 1e-6
+
+
+class Transform:
+    """No constraint. Subclasses override what differs."""
+
+    description = "real"
+    elementwise = True
+    integer = False
+    event_ndim = 0
+    lower: Any = -math.inf
+    upper: Any = math.inf
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return shape
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        """The constrained value and the log of the Jacobian's determinant."""
+        return x, 0.0
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        return value
+
+    def contains(self, value: np.ndarray) -> bool:
+        return bool(np.all((value >= self.lower) & (value <= self.upper)))
+
+
+def above(x: Any, lower: Any) -> tuple[Any, Any]:
+    # Leaving out an added zero lets the compiler fold a later log of the value.
+    is_zero = isinstance(lower, int) and lower == 0
+    return (np.exp(x) if is_zero else lower + np.exp(x)), x
+
+
+def below(x: Any, upper: Any) -> tuple[Any, Any]:
+    return upper - np.exp(x), x
+
+
+def between(x: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
+    softplus = np.logaddexp(0.0, -x)
+    width = upper - lower
+    return np.minimum(lower + width * np.exp(-softplus), upper), np.log(width) - x - 2.0 * softplus
+
+
+class Box(Transform):
+    """Bounds on each element. An infinite bound is no bound."""
+
+    def __init__(self, lower: Any = -math.inf, upper: Any = math.inf) -> None:
+        self.lower, self.upper = lower, upper
+        self.has_lower, self.has_upper = np.isfinite(lower), np.isfinite(upper)
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        if np.ndim(self.lower) or np.ndim(self.upper):
+            return "within its bounds"
+        if self.has_lower and self.has_upper:
+            return f"between {self.lower:g} and {self.upper:g}"
+        if self.has_lower:
+            return "positive" if self.lower == 0 else f"above {self.lower:g}"
+        return f"below {self.upper:g}" if self.has_upper else "real"
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        lower = np.where(self.has_lower, self.lower, 0.0)[()]
+        upper = np.where(self.has_upper, self.upper, lower + np.maximum(1.0, abs(lower)))[()]
+        both = self.has_lower & self.has_upper
+        value = x
+        log_slope: Any = 0.0
+        for applies, transform, bounds in (
+            (self.has_lower & ~both, above, (lower if np.any(lower) else 0,)),
+            (self.has_upper & ~both, below, (upper,)),
+            (both, between, (np.where(both, lower, 0.0)[()], np.where(both, upper, 1.0)[()])),
+        ):
+            if np.all(applies):
+                value, log_slope = transform(x, *bounds)
+            elif np.any(applies):
+                mapped, slope = transform(x, *bounds)
+                value, log_slope = np.where(applies, mapped, value), np.where(applies, slope, log_slope)
+        return value, np.sum(log_slope)
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            from_lower, from_upper = np.log(value - self.lower), np.log(self.upper - value)
+            x: np.ndarray = np.select(
+                [self.has_lower & self.has_upper, self.has_lower, self.has_upper],
+                [from_lower - from_upper, from_lower, from_upper],
+                value,
+            )
+        return x
+
+
+class Integer(Transform):
+    """Whole numbers, which no smooth map reaches: they are their own coordinates."""
+
+    integer = True
+
+    def __init__(self, lower: Any = -math.inf, upper: Any = math.inf) -> None:
+        self.lower, self.upper = lower, upper
+        bounds = Box(lower, upper).description
+        self.description = "integer" if bounds == "real" else f"integer, from {np.min(lower):g}"
+        if np.any(np.isfinite(upper)):
+            self.description += f" to {np.max(upper):g}"
+
+    def contains(self, value: np.ndarray) -> bool:
+        return super().contains(value) and bool(np.all(value == np.round(value)))
+
+
+class Ordered(Transform):
+    """Increasing along the last axis, and inside the bounds of `box`."""
+
+    elementwise = False
+    event_ndim = 1
+
+    def __init__(self, box: Box | None = None) -> None:
+        self.box = box or Box()
+        bounds = self.box.description
+        self.description = "increasing" if bounds == "real" else f"increasing and {bounds}"
+        # The map below an upper bound alone runs downwards.
+        self.sign = -1.0 if np.all(self.box.has_upper & ~self.box.has_lower) else 1.0
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        steps = np.concatenate([x[..., :1], np.exp(x[..., 1:])], axis=-1)
+        value, log_jacobian = self.box.constrain(self.sign * np.cumsum(steps, axis=-1))
+        return value, log_jacobian + np.sum(x[..., 1:])
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        rising = self.sign * self.box.unconstrain(value)
+        return np.concatenate([rising[..., :1], np.log(np.diff(rising))], axis=-1)
+
+    def contains(self, value: np.ndarray) -> bool:
+        return bool(np.all(np.diff(value) > 0)) and self.box.contains(value)
+
+
+class SumToZero(Transform):
+    """A reflection onto the plane of zero sums. It keeps lengths, so no element is special."""
+
+    description = "summing to zero"
+    elementwise = False
+    event_ndim = 1
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-1], shape[-1] - 1)
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        n = x.shape[-1] + 1
+        total = np.sum(x, axis=-1, keepdims=True)
+        value = np.concatenate([x - total / (n + math.sqrt(n)), -total / math.sqrt(n)], axis=-1)
+        return value, -0.5 * math.log(n) * total.size
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        return np.asarray(value[..., :-1] - value[..., -1:] / (1 + math.sqrt(value.shape[-1])))
+
+    def contains(self, value: np.ndarray) -> bool:
+        return bool(np.all(abs(value.sum(axis=-1)) <= _SLACK * (1 + abs(value).sum(axis=-1))))
+
+
+class Simplex(SumToZero):
+    """The softmax of a vector that sums to zero."""
+
+    description = "positive and summing to one"
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        logits, log_jacobian = super().constrain(x)
+        shifted = logits - np.max(logits, axis=-1, keepdims=True)
+        log_value = shifted - np.log(np.sum(np.exp(shifted), axis=-1, keepdims=True))
+        return np.exp(log_value), np.sum(log_value) - log_jacobian
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        logits = np.log(value)
+        return super().unconstrain(logits - logits.mean(axis=-1, keepdims=True))
+
+    def contains(self, value: np.ndarray) -> bool:
+        return bool(np.all(value > 0) and np.all(abs(value.sum(axis=-1) - 1) <= _SLACK))
+
+
+def _lower_triangle(x: Any, order: int, offset: int) -> Any:
+    """A matrix with `x` in its lower triangle, row by row, and zeros elsewhere."""
+    filled = np.tri(order, k=offset, dtype=bool)
+    positions = np.where(filled, np.cumsum(filled).reshape(order, order) - 1, 0)
+    return np.where(filled, x[..., positions], 0.0)
+
+
+def _order(n_elements: int) -> int:
+    """The order of the triangle that holds this many elements."""
+    return math.isqrt(2 * n_elements)
+
+
+def _is_positive_definite(value: np.ndarray) -> bool:
+    return bool(np.allclose(value, value.mT, rtol=_SLACK, atol=0) and np.all(np.linalg.eigvalsh(value) > 0))
+
+
+class CorrelationCholesky(Transform):
+    """Lower-triangular rows of length one, from partial correlations that are tanh of the coordinates."""
+
+    description = "the Cholesky factor of a correlation matrix"
+    elementwise = False
+    event_ndim = 2
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-2], shape[-1] * (shape[-1] - 1) // 2)
+
+    def factor(self, x: Any) -> tuple[Any, Any, Any]:
+        """The factor, the log of the length each row has left at each column, and the log Jacobian."""
+        order = _order(x.shape[-1]) + 1
+        log_sech = math.log(2) - np.logaddexp(x, -x)
+        shrinkage = _lower_triangle(log_sech, order, -1)
+        log_left = np.cumsum(shrinkage, axis=-1) - shrinkage
+        factor = (_lower_triangle(np.tanh(x), order, -1) + np.eye(order)) * np.exp(log_left)
+        return factor, log_left, 2.0 * np.sum(log_sech) + np.sum(log_left * np.tri(order, k=-1))
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        factor, _, log_jacobian = self.factor(x)
+        return factor, log_jacobian
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        left = np.sqrt(np.cumsum(value[..., ::-1] ** 2, axis=-1)[..., ::-1])
+        rows, columns = np.tril_indices(value.shape[-1], -1)
+        return np.asarray(np.arctanh(value[..., rows, columns] / left[..., rows, columns]))
+
+    def contains(self, value: np.ndarray) -> bool:
+        is_triangle = np.all(np.triu(value, 1) == 0) and np.all(np.diagonal(value, 0, -2, -1) > 0)
+        return bool(is_triangle and np.all(abs((value**2).sum(axis=-1) - 1) <= _SLACK))
+
+
+def _times_transpose(factor: Any) -> Any:
+    return factor @ np.swapaxes(factor, -1, -2)
+
+
+class Correlation(CorrelationCholesky):
+    description = "a correlation matrix"
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        factor, log_left, log_jacobian = self.factor(x)
+        order = factor.shape[-1]
+        powers = np.diag(np.arange(order - 1.0, -1.0, -1.0))
+        value = np.where(np.eye(order, dtype=bool), 1.0, _times_transpose(factor))
+        return value, log_jacobian + np.sum(powers * log_left)
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        return super().unconstrain(np.linalg.cholesky(value))
+
+    def contains(self, value: np.ndarray) -> bool:
+        return bool(np.all(abs(np.diagonal(value, 0, -2, -1) - 1) <= _SLACK)) and _is_positive_definite(value)
+
+
+class Covariance(Transform):
+    """The square of a triangular factor whose diagonal is exp of its coordinates."""
+
+    description = "a symmetric positive definite matrix"
+    elementwise = False
+    event_ndim = 2
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-2], shape[-1] * (shape[-1] + 1) // 2)
+
+    def constrain(self, x: Any) -> tuple[Any, Any]:
+        order = _order(x.shape[-1])
+        rows, columns = np.tril_indices(order)
+        on_diagonal = rows == columns
+        factor = _lower_triangle(np.where(on_diagonal, np.exp(x), x), order, 0)
+        log_jacobian = np.sum(on_diagonal * (math.log(2) + (order + 1 - rows) * x))
+        return _times_transpose(factor), log_jacobian
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        rows, columns = np.tril_indices(value.shape[-1])
+        x = np.linalg.cholesky(value)[..., rows, columns]
+        x[..., rows == columns] = np.log(x[..., rows == columns])
+        return x
+
+    def contains(self, value: np.ndarray) -> bool:
+        return _is_positive_definite(value)

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from cobnut.target import transforms as t
+
+INF = np.inf
+
+
+def below_diagonal(value):
+    return value[np.tril_indices(len(value), -1)]
+
+
+# A transform, the shape of its value, and the elements that its density is over.
+CASES = {
+    "positive": (t.Box(0.0), (3,), np.ravel),
+    "above": (t.Box(-2.0), (3,), np.ravel),
+    "below": (t.Box(upper=3.0), (3,), np.ravel),
+    "between": (t.Box(-1.0, 4.0), (2, 2), np.ravel),
+    "mixed": (t.Box(np.array([-INF, 0, -INF, 1]), np.array([INF, INF, -2, 3])), (4,), np.ravel),
+    "ordered": (t.Ordered(), (4,), np.ravel),
+    "ordered positive": (t.Ordered(t.Box(0.0)), (3,), np.ravel),
+    "ordered below": (t.Ordered(t.Box(upper=1.0)), (3,), np.ravel),
+    "ordered between": (t.Ordered(t.Box(0.0, 1.0)), (3,), np.ravel),
+    "sum to zero": (t.SumToZero(), (4,), lambda v: v[:-1]),
+    "simplex": (t.Simplex(), (4,), lambda v: v[:-1]),
+    "rows of simplexes": (t.Simplex(), (2, 3), lambda v: v[:, :-1].ravel()),
+    "correlation factor": (t.CorrelationCholesky(), (4, 4), below_diagonal),
+    "correlation 2": (t.Correlation(), (2, 2), below_diagonal),
+    "correlation": (t.Correlation(), (4, 4), below_diagonal),
+    "covariance": (t.Covariance(), (3, 3), lambda v: v[np.tril_indices(3)]),
+}
+cases = pytest.mark.parametrize(("transform", "shape", "elements"), CASES.values(), ids=CASES)
+
+
+@cases
+def test_many_points_map_into_the_set_and_back(transform, shape, elements):
+    xs = np.random.default_rng(0).normal(0, 0.7, (5, *transform.free_shape(shape)))
+    values, _ = transform.constrain(xs)
+    assert values.shape == (5, *shape)
+    assert transform.contains(values)
+    np.testing.assert_allclose(transform.constrain(xs[2])[0], values[2], rtol=1e-14)
+    np.testing.assert_allclose(transform.unconstrain(values), xs, atol=1e-10)
+
+
+@cases
+def test_the_jacobian_is_the_determinant_of_differences(transform, shape, elements):
+    x = np.random.default_rng(1).normal(0, 0.7, transform.free_shape(shape))
+    steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+    rows = [elements(transform.constrain(x + h)[0] - transform.constrain(x - h)[0]) / 2e-6 for h in steps]
+    assert transform.constrain(x)[1] == pytest.approx(np.linalg.slogdet(rows)[1], abs=1e-7)
+
+
+def test_far_coordinates_stay_inside_their_bounds():
+    value, log_jacobian = t.Box(0.1, 0.3).constrain(np.array([-800.0, 800.0]))
+    assert value.tolist() == [0.1, 0.3]
+    assert log_jacobian == pytest.approx(2 * np.log(0.2) - 1600)
