@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut.results.convergence import Convergence, convergence
+from cobnut.results.draws import Draws, evenly_spaced
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -136,6 +137,10 @@ class Fit:
             )
         return self._continuation(self, n)
 
+    def sample(self, n: int | None = None) -> Draws:
+        """The draws of all chains together, by name: every one, or `n` spread evenly over the run."""
+        return Draws(self.flat[evenly_spaced(self.n_samples * self.n_chains, n)], self.variables, self.target)
+
     def diagnose(self) -> Diagnosis:
         """What is wrong with these draws, if anything, and what to try next."""
         from cobnut.results.diagnosis import diagnose
@@ -147,10 +152,10 @@ class Fit:
 
         return trace(self, pars, **options)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], **options: Any) -> None:
         from cobnut.results.storage import save
 
-        save(self, path)
+        save(self, path, **options)
 
     def report(self, path: str | PathLike[str], **options: Any) -> None:
         from cobnut.report.page import write_report

@@ -1,0 +1,115 @@
+"""Turning a table's cells from text into numbers, without ever guessing what a number means."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+_TRUTH = {"true": 1, "false": 0}
+_OTHER_MARK = {".": ",", ",": "."}
+_GROUP_SPACES = " \u00a0\u202f'’"
+_EXACT_IN_FLOAT = 2**53
+
+
+def _number_pattern(mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[mark]}{_GROUP_SPACES}]\d{{3}})+"
+    return rf"[-+−]?(?:(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
+
+
+_NUMBER = {mark: re.compile(_number_pattern(mark), re.IGNORECASE) for mark in _OTHER_MARK}
+_TO_PYTHON = {
+    mark: str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(other + _GROUP_SPACES))
+    for mark, other in _OTHER_MARK.items()
+}
+
+
+class Columns(NamedTuple):
+    """A file's columns. `doubts` says why a column that looks numeric was left as text, or left out."""
+
+    values: dict[str, Any]
+    doubts: dict[str, str]
+
+
+def is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+
+
+def convert(
+    cells: Mapping[str, Sequence[str]],
+    lines: Sequence[int],
+    *,
+    decimal: str | None,
+    usual_decimal: str | None,
+    missing: Collection[str],
+) -> Columns:
+    """Each column as integers, floats or text. `lines` gives the line of the file that each row came from.
+
+    1.234 and 1,234 can each be read in two ways. Such a column follows the other numbers in the file.
+    Failing that it follows `usual_decimal`, if that needs no thousands separator.
+    """
+    absent = {"", *missing}
+    present = {name: [cell for cell in column if cell not in absent] for name, column in cells.items()}
+    allowed = [decimal] if decimal else list(_NUMBER)
+    marks = {
+        name: [mark for mark in allowed if all(map(_NUMBER[mark].fullmatch, column))]
+        for name, column in present.items()
+    }
+    proven = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
+
+    columns = Columns({}, {})
+    for name, column in cells.items():
+        fitting = marks[name]
+        if len(fitting) == 2 and (example := _first_with_mark(present[name])):
+            if len(proven) == 1:
+                fitting = list(proven)
+            elif proven or usual_decimal is None or usual_decimal not in example:
+                fitting = []
+                columns.doubts[name] = (
+                    f"line {lines[column.index(example)]} has {example!r}, which may have a decimal mark "
+                    "or a thousands separator. Say which with --decimal . or --decimal ,"
+                )
+            else:
+                fitting = [usual_decimal]
+        elif not fitting and (doubt := _stray_cell(column, present[name], lines, allowed)):
+            columns.doubts[name] = doubt
+        columns.values[name] = _typed(column, present[name], absent, fitting[0] if fitting else None)
+    return columns
+
+
+def _first_with_mark(cells: Sequence[str]) -> str | None:
+    return next((cell for cell in cells if "." in cell or "," in cell), None)
+
+
+def _stray_cell(column: Sequence[str], present: Sequence[str], lines: Sequence[int], marks: list[str]) -> str:
+    """What keeps a column that has numbers in it from being numeric, or nothing if it has no numbers."""
+    if not any(map(is_number, present)):
+        return ""
+    strays = min(([cell for cell in present if not _NUMBER[mark].fullmatch(cell)] for mark in marks), key=len)
+    cause = "whose decimal mark differs from the others'" if is_number(strays[0]) else "which is not a number"
+    return f"line {lines[column.index(strays[0])]} has {strays[0]!r}, {cause}."
+
+
+def _typed(column: Sequence[str], present: Sequence[str], absent: set[str], mark: str | None) -> NDArray[Any]:
+    if mark is not None:
+        spelt = "\n".join(present).translate(_TO_PYTHON[mark]).split()
+        numbers = np.array(list(map(float, spelt)))
+        whole = all(cell.lstrip("+-").isdecimal() for cell in spelt)
+        if not whole or np.all(np.abs(numbers) < _EXACT_IN_FLOAT):
+            return _with_gaps(numbers.astype(np.int64) if whole else numbers, column, absent, np.nan)
+        # Identifiers too long for a float would be merged by rounding, so they stay text.
+    elif all(cell.lower() in _TRUTH for cell in present):
+        return _with_gaps(np.array([_TRUTH[cell.lower()] for cell in present]), column, absent, np.nan)
+    text = np.array([unicodedata.normalize("NFC", cell) for cell in present], dtype=object)
+    return _with_gaps(text, column, absent, None)
+
+
+def _with_gaps(values: NDArray[Any], column: Sequence[str], absent: set[str], gap: object) -> NDArray[Any]:
+    if len(values) == len(column):
+        return values
+    filled = np.full(len(column), gap)
+    filled[[cell not in absent for cell in column]] = values
+    return filled

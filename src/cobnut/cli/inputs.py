@@ -1,0 +1,151 @@
+"""Turning the files and flags that a user names into a model and its data."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from cobnut.cli import failures
+from cobnut.cli.cells import MISSING
+from cobnut.cli.reading import ReadOptions, read_data
+from cobnut.results.text import unknown_name
+from cobnut.target.build import as_target
+from cobnut.target.constraints import bounded
+from cobnut.target.target import Target
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s._]+", "_", name).casefold()
+
+
+class Columns(dict[str, Any]):
+    """A function's `data`. A name that no column has exactly may match one in another case or spacing."""
+
+    def __missing__(self, name: str) -> Any:
+        matches = [column for column in self if _folded(column) == _folded(str(name))]
+        if len(matches) != 1:
+            raise KeyError(unknown_name("column", name, self))
+        return self[matches[0]]
+
+
+class DataSource(NamedTuple):
+    path: Path
+    separator: str | None
+    decimal: str | None
+    sheet: str | None
+    missing: list[str] | None
+
+    @contextmanager
+    def opened(self) -> Iterator[Columns]:
+        """The columns. A doubtful one is harmless unless used, so its doubt is added to errors about it."""
+        options = ReadOptions(self.separator, self.decimal, self.sheet, self.missing or MISSING)
+        values, doubts = read_data(self.path, options)
+        try:
+            yield Columns(values)
+        except Exception as error:
+            quoted = {_folded(name) for name in re.findall(r"'([^'\n]+)'", str(error))}
+            named = [name for name in doubts if _folded(name) in quoted]
+            for name in named or (list(doubts)[:3] if failures.user_files else []):
+                error.add_note(f"In {self.path}, column {name!r}: {doubts[name]}")
+            raise
+
+
+class ModelSource(NamedTuple):
+    model: str
+    functions: Path | None
+    start: str | None
+    names: str | None
+    lower: str | None
+    upper: str | None
+    negative: bool
+
+    @property
+    def path(self) -> Path:
+        file, separator, _ = self.model.rpartition(".py:")
+        return Path(f"{file}.py" if separator else self.model)
+
+    def target(self, data: Columns | None) -> Target:
+        return self._function_target(data) if self.path.suffix == ".py" else self._lines_target(data)
+
+    def _lines_target(self, data: Columns | None) -> Target:
+        from cobnut.model.model import Model
+
+        for flag in ("names", "lower", "upper", "negative"):
+            if getattr(self, flag):
+                raise ValueError(f"--{flag} goes with a function, not with `~` lines.")
+        try:
+            text = self.path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ValueError(f"Cannot read {self.path}: it is not UTF-8 text.") from None
+        if "~" not in text:
+            raise ValueError(f"{self.path} has no `~` line. MODEL comes first, and then DATA.")
+        if data is None:
+            raise ValueError("A model needs a DATA file: cobnut fit MODEL DATA.")
+        start = _numbers("start", self.start)
+        if isinstance(start, list):
+            raise ValueError("For `~` lines, --start names each value, as in --start a=0,sigma=1.")
+        return Model(text, data, start=start, functions=helpers_in(self.functions)).target
+
+    def _function_target(self, data: Columns | None) -> Target:
+        name = self.model.rpartition(".py:")[2] if ".py:" in self.model else ""
+        if not name or self.start is None:
+            raise ValueError(
+                f"A function is given as {self.path}:NAME, with starting values as in --start 0,0,1."
+            )
+        defined = helpers_in(self.path)
+        if name not in defined:
+            raise ValueError(unknown_name("function", name, defined))
+        start, lower, upper = (_numbers(flag, getattr(self, flag)) for flag in ("start", "lower", "upper"))
+        if isinstance(start, dict) and (lower or upper):
+            start, lower, upper = _with_bounds(start, lower or {}, upper or {}), None, None
+        names = self.names and [name.strip() for name in self.names.split(",")]
+        return as_target(
+            defined[name], start, data=data, names=names, lower=lower, upper=upper, negative=self.negative
+        )
+
+
+def _with_bounds(start: dict[str, Any], lower: Any, upper: Any) -> dict[str, Any]:
+    if not isinstance(lower, dict) or not isinstance(upper, dict):
+        raise ValueError("With a named --start, name the bounds too, as in --lower sigma=0.")
+    for name in lower | upper:
+        if name not in start:
+            raise ValueError(unknown_name("parameter", name, start))
+    infinity = float("inf")
+    return start | {
+        name: bounded(start[name], lower.get(name, -infinity), upper.get(name, infinity))
+        for name in lower | upper
+    }
+
+
+def _numbers(flag: str, text: str | None) -> Any:
+    """A list from "0,1", a dict from "a=0,b=1", or whatever JSON says."""
+    if text is None:
+        return None
+    try:
+        if text.lstrip().startswith(("[", "{")):
+            return json.loads(text)
+        if "=" in text:
+            pairs = (item.split("=") for item in text.split(","))
+            return {name.strip(): float(value) for name, value in pairs}
+        return [float(item) for item in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(
+            f"--{flag} must look like 0,0,1 or mu=0,sigma=1, or be JSON. It is {text!r}."
+        ) from None
+
+
+def helpers_in(path: Path | None) -> Mapping[str, Callable[..., Any]]:
+    """Run a Python file as Python would run a script, less its `__main__` block, and give its callables."""
+    if path is None:
+        return {}
+    file = path.resolve(strict=True)
+    failures.user_files.add(str(file))
+    sys.path.insert(0, str(file.parent))
+    module = sys.modules[f"_cobnut_user_{file.stem}"] = ModuleType(f"_cobnut_user_{file.stem}")
+    module.__file__ = str(file)
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return {name: value for name, value in vars(module).items() if callable(value)}

@@ -1,0 +1,199 @@
+"""The commands and their flags. Each imports what it needs when it runs, so that --help is instant."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cobnut import __version__
+from cobnut.cli.failures import reporting_mistakes
+
+app = typer.Typer(
+    help="Fit Bayesian models to data files. Try `cobnut demo` first.",
+    epilog="Exit status: 0 success, 2 bad input, 3 a fit that failed its checks, 130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Method(StrEnum):
+    nuts = "nuts"
+    quap = "quap"
+    mle = "mle"
+    map = "map"
+    metropolis = "metropolis"
+
+
+class Criterion(StrEnum):
+    waic = "waic"
+    psis = "psis"
+
+
+def _flags(panel: str | None) -> Any:
+    def flag(help: str, *names: str, **options: Any) -> Any:
+        return typer.Option(*names, help=help, rich_help_panel=panel, **options)
+
+    return flag
+
+
+flag, output_flag, sampler_flag, function_flag, data_flag = map(
+    _flags, [None, "Output", "Samplers", "When MODEL is a function", "Reading DATA"]
+)
+
+Json = Annotated[bool, output_flag("Print JSON instead of a table.", "--json")]
+Prob = Annotated[float, output_flag("The probability inside each interval.")]
+Depth = Annotated[int | None, output_flag("1 shows scalars, 2 also vectors, 3 also matrices.", min=1)]
+Report = Annotated[Path | None, output_flag("Write an HTML report here.")]
+Seed = Annotated[int | None, flag("Makes the run repeatable.", min=0)]
+Functions = Annotated[Path | None, flag("A Python file of helpers that the model's lines call.")]
+Separator = Annotated[str | None, data_flag("The character between cells, or 'tab'.", "--sep")]
+Decimal = Annotated[str | None, data_flag("The decimal mark, '.' or ','.")]
+Sheet = Annotated[str | None, data_flag("The sheet of a spreadsheet.")]
+Missing = Annotated[
+    list[str] | None, data_flag("Text that means missing, in place of NA, NaN and so on.", "--na")
+]
+SavedFit = Annotated[Path, typer.Argument(metavar="FIT", help="A file written by `cobnut fit --out`.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cobnut {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, flag("Show the version.", "--version", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def fit(
+    model: Annotated[str, typer.Argument(help="A file of `~` lines, or `file.py:function` with --start.")],
+    data: Annotated[Path | None, typer.Argument(help="CSV, TSV, Excel, Parquet or Stan-style JSON.")] = None,
+    method: Annotated[
+        Method, flag("nuts, quap, mle, map or metropolis.", case_sensitive=False, metavar="NAME")
+    ] = Method.nuts,
+    seed: Seed = None,
+    start: Annotated[str | None, flag("Starting values: `0,0,1` or `mu=0,sigma=1`, or JSON.")] = None,
+    functions: Functions = None,
+    out: Annotated[Path | None, output_flag("Save the fit here, as netCDF.")] = None,
+    report: Report = None,
+    as_json: Json = False,
+    prob: Prob = 0.89,
+    depth: Depth = None,
+    n_warmup: Annotated[int | None, sampler_flag("Warm-up iterations.")] = None,
+    n_samples: Annotated[int | None, sampler_flag("Draws per chain.")] = None,
+    n_chains: Annotated[int | None, sampler_flag("Chains; 4 by default.")] = None,
+    n_threads: Annotated[int | None, sampler_flag("All cores by default.")] = None,
+    thin: Annotated[int | None, sampler_flag("Keep one draw in this many.")] = None,
+    keep: Annotated[list[str] | None, sampler_flag("Store only this parameter. May be repeated.")] = None,
+    min_ess: Annotated[float | None, sampler_flag("Sample until every ESS reaches this.")] = None,
+    max_samples: Annotated[int | None, sampler_flag("The cap on draws per chain for --min-ess.")] = None,
+    checkpoint: Annotated[
+        Path | None, sampler_flag("A folder to save the run in as it goes. The same command resumes it.")
+    ] = None,
+    save_warmup: Annotated[bool | None, sampler_flag("Keep the warm-up draws too.", "--save-warmup")] = None,
+    target_accept: Annotated[float | None, sampler_flag("NUTS: raise from 0.8 against divergences.")] = None,
+    max_treedepth: Annotated[int | None, sampler_flag("NUTS: 10 by default.")] = None,
+    step_size: Annotated[float | None, sampler_flag("NUTS: the first step size.")] = None,
+    adaptation: Annotated[str | None, sampler_flag("NUTS: the warm-up, 'auto' or 'stan'.")] = None,
+    adapt_mass: Annotated[bool | None, sampler_flag("NUTS: whether to tune the metric.")] = None,
+    names: Annotated[str | None, function_flag("Names for a vector --start: `a,b,sigma`.")] = None,
+    lower: Annotated[str | None, function_flag("Lower bounds, spelt like --start: `-inf,-inf,0`.")] = None,
+    upper: Annotated[str | None, function_flag("Upper bounds.")] = None,
+    negative: Annotated[bool, function_flag("The function is one to minimise.", "--negative")] = False,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Fit a model to data, and print its table and verdict.
+
+    Example: `cobnut fit model.txt data.csv --seed 1 --out fit.nc --report report.html`
+    """
+    given = locals()
+    with reporting_mistakes(as_json):
+        from cobnut.cli import commands, inputs
+
+        options = {name: given[name] for name in commands.METHOD_FLAGS if given[name] is not None}
+        commands.fit(
+            inputs.ModelSource(model, functions, start, names, lower, upper, negative),
+            inputs.DataSource(data, separator, decimal, sheet, missing) if data else None,
+            method.value,
+            options,
+            commands.Output(as_json, prob, depth, out, report),
+        )
+
+
+@app.command()
+def summary(
+    path: SavedFit,
+    functions: Functions = None,
+    report: Report = None,
+    as_json: Json = False,
+    prob: Prob = 0.89,
+    depth: Depth = None,
+) -> None:
+    """Print the table and verdict of a saved fit."""
+    with reporting_mistakes(as_json):
+        from cobnut.cli import commands
+
+        commands.summary(path, functions, commands.Output(as_json, prob, depth, None, report))
+
+
+@app.command()
+def compare(
+    paths: Annotated[list[Path], typer.Argument(metavar="FIT...", help="Two or more fits to the same data.")],
+    method: Annotated[Criterion, flag("The score.", case_sensitive=False)] = Criterion.waic,
+    functions: Functions = None,
+    as_json: Json = False,
+) -> None:
+    """Rank saved fits by how well they should predict new data."""
+    with reporting_mistakes(as_json):
+        from cobnut.cli import commands
+
+        commands.compare(paths, method.value, functions, as_json)
+
+
+@app.command()
+def predict(
+    path: SavedFit,
+    data: Annotated[Path, typer.Argument(help="New rows, with the model's predictors as columns.")],
+    seed: Seed = 0,
+    functions: Functions = None,
+    out: Annotated[Path | None, output_flag("Write the table here, as CSV.")] = None,
+    as_json: Json = False,
+    prob: Prob = 0.89,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Give each new row an interval for its linear model, and one for a new outcome."""
+    with reporting_mistakes(as_json):
+        from cobnut.cli import commands, inputs
+
+        source = inputs.DataSource(data, separator, decimal, sheet, missing)
+        commands.predict(path, source, seed, functions, commands.Output(as_json, prob, None, out, None))
+
+
+@app.command()
+def demo(
+    seed: Seed = 1,
+    out: Annotated[Path | None, output_flag("Save the fit here, as netCDF.")] = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a small regression to simulated data. It needs no files."""
+    with reporting_mistakes(as_json):
+        from cobnut.cli import commands
+
+        commands.demo(seed, commands.Output(as_json, 0.89, None, out, report))

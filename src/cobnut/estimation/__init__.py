@@ -1,0 +1,1 @@
+"""Modes and their curvature: maximum likelihood, MAP, the quadratic approximation and least squares."""

@@ -1,0 +1,171 @@
+"""Maximum likelihood, the posterior mode, and the normal approximation around it."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from cobnut.estimation.objective import DifferencedObjective, Objective
+from cobnut.estimation.search import MAX_HESSIAN_DIM, search
+from cobnut.estimation.troubles import Troubles, find_troubles
+from cobnut.results.estimate import Estimate, EstimationError, EstimationWarning, Normal
+from cobnut.results.pareto import pareto_k
+from cobnut.results.text import listing
+from cobnut.target.build import Fittable, as_target
+from cobnut.target.density import Density
+from cobnut.target.foreign import compiled_or_plain
+from cobnut.target.target import Target
+
+_N_IMPORTANCE_DRAWS = 2000
+
+
+class FunctionOptions(TypedDict, total=False):
+    """What goes with a function. With `negative=True` it is one to minimise."""
+
+    data: Any
+    args: Sequence[Any] | None
+    kwargs: Mapping[str, Any] | None
+    names: Sequence[str] | None
+    lower: Any
+    upper: Any
+    negative: bool
+
+
+def mle(f: Fittable, theta0: Any = None, **options: Unpack[FunctionOptions]) -> Estimate:
+    """The maximum of a log likelihood. A `Model`'s priors are left out."""
+    target = as_target(f, theta0, **options)
+    if target.model is not None and target.model.multilevel:
+        raise ValueError(
+            f"mle leaves the priors out, but this model is multilevel: the prior of "
+            f"{listing(target.model.multilevel)} has parameters of its own. Use cn.nuts."
+        )
+    return _announced(_optimise(target, "mle")[0])
+
+
+def map_estimate(
+    f: Fittable,
+    theta0: Any = None,
+    *,
+    log_prior: Callable[[Any], Any] | None = None,
+    **options: Unpack[FunctionOptions],
+) -> Estimate:
+    """The posterior mode on the user's scale, with no Jacobian. `log_prior(theta)` is added to `f`."""
+    return _announced(_optimise(as_target(f, theta0, log_prior=log_prior, **options), "map")[0])
+
+
+def quap(
+    f: Fittable,
+    theta0: Any = None,
+    *,
+    log_prior: Callable[[Any], Any] | None = None,
+    seed: int = 0,
+    **options: Unpack[FunctionOptions],
+) -> Estimate:
+    """The normal approximation at the posterior mode, checked against the posterior by importance sampling.
+
+    `seed` fixes the draws behind `pareto_k`, and those that `link`, `waic` and the plots use.
+    """
+    target = as_target(f, theta0, log_prior=log_prior, **options)
+    if target.dim > MAX_HESSIAN_DIM:
+        raise ValueError(
+            f"quap takes at most {MAX_HESSIAN_DIM:,} parameters, not {target.dim:,}. "
+            "Use cn.nuts, or cn.map_estimate for the mode alone."
+        )
+    rng = np.random.default_rng(seed)
+    estimate, troubles = _optimise(target, "quap")
+    if troubles.runaway.any() or troubles.unidentified.any():
+        raise EstimationError("\n".join(estimate.problems))
+    estimate.seed = seed
+    if estimate.normal is not None:
+        estimate.pareto_k, doubt = _check_approximation(target.natural_measure, estimate.normal, rng)
+        estimate.problems += doubt
+    return _announced(estimate)
+
+
+def _announced(estimate: Estimate) -> Estimate:
+    if estimate.problems:
+        warnings.warn("\n".join(estimate.problems), EstimationWarning, stacklevel=3)
+    return estimate
+
+
+def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
+    target.require_continuous("map_estimate" if method == "map" else method)
+    wanted = target.likelihood if method == "mle" else target.natural
+    density = compiled_or_plain(wanted)
+    has_gradient = density is wanted
+    start = density.starts(None, gradient=has_gradient)[0]
+    objective = (Objective if has_gradient else DifferencedObjective)(
+        density.program, density.lower, density.upper
+    )
+    with np.errstate(all="ignore"):
+        minimum, optim = search(objective, start)
+        troubles, root = find_troubles(objective, minimum, start)
+
+    # The search keeps a hair's breadth from the bounds.
+    nearest_bound = np.where(
+        minimum.x - density.lower < density.upper - minimum.x, density.lower, density.upper
+    )
+    x = np.where(troubles.at_bound, nearest_bound, minimum.x)
+    problems = troubles.describe(density.names, x)
+    if problems and target.model is not None and target.model.multilevel:
+        problems.append("A multilevel model seldom has a useful mode. Use cn.nuts.")
+    converged = not (troubles.unsettled | troubles.runaway | troubles.unidentified).any()
+    optim.update(success=converged, message=" ".join(problems) or "Converged.")
+    is_sound = root.shape[1] == density.dim and not troubles.without_spread.any()
+    estimate = Estimate(
+        par=density.to_user(x),
+        vcov=_user_covariance(density, x, root, troubles.without_spread) if minimum.curvature else None,
+        variables=target.variables,
+        method=method,
+        value=minimum.value,
+        converged=converged,
+        optim=optim,
+        problems=problems,
+        normal=Normal(x, root, density.lower, density.upper, density.is_user_scale) if is_sound else None,
+        target=target,
+    )
+    return estimate, troubles
+
+
+def _user_covariance(density: Density, x: np.ndarray, root: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+    """A simplex, a correlation matrix and the like are optimised in other coordinates: the delta method."""
+    unknown = unknown | ~root.any(axis=1)
+    if not density.is_user_scale.all():
+        shifts = 1e-5 * np.eye(len(x))
+        jacobian = (density.to_user(x + shifts) - density.to_user(x - shifts)).T / 2e-5
+        root, unknown = jacobian @ root, jacobian[:, unknown].any(axis=1)
+    return np.where(unknown | unknown[:, None], np.nan, root @ root.T)
+
+
+def _check_approximation(
+    density: Density, normal: Normal, rng: np.random.Generator
+) -> tuple[float, list[str]]:
+    """The Pareto k of the posterior's density over the approximation's, and a warning if one is due."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Compilation stopped")  # the search has said so
+        density = compiled_or_plain(density)
+    scores = rng.standard_normal((_N_IMPORTANCE_DRAWS, density.dim))
+    points = normal.mean + scores @ normal.root.T
+    inside = normal.inside(points).all(axis=1)
+    log_ratios = np.full(len(points), -np.inf)
+    log_ratios[inside] = density.program.values(points[inside]) + (scores[inside] ** 2).sum(axis=1) / 2
+    log_ratios[np.isnan(log_ratios)] = -np.inf
+    if not np.isfinite(log_ratios.max()):
+        return np.inf, [
+            "The normal approximation is poor: none of its draws is a possible point. Use cn.nuts."
+        ]
+    weights = np.exp(log_ratios - log_ratios.max())
+    # Where the posterior is exactly normal the ratios differ only by rounding, whose tail means nothing.
+    k = pareto_k(np.round(log_ratios - log_ratios.max(), 6))
+    efficiency = weights.sum() ** 2 / (weights @ weights) / len(weights)
+    # k alone misleads both ways: it is high for ratios that barely vary, and low for a normal far too wide.
+    if efficiency > (0.5 if k > 0.7 else 0.1):
+        return k, []
+    centred = points - normal.mean
+    shifts = np.abs(weights @ centred / weights.sum()) / np.linalg.norm(normal.root, axis=1)
+    worst = [density.names[i] for i in np.argsort(-shifts)[:3] if shifts[i] >= shifts.max() / 2]
+    return k, [
+        f"The normal approximation is poor, most of all for {listing(worst)} (Pareto k {k:.2f}, "
+        f"importance sampling efficiency {efficiency:.0%}). Check it with cn.nuts."
+    ]

@@ -1,0 +1,128 @@
+"""The negative log density that an optimiser minimises, with exact derivatives or with differences."""
+
+import math
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+class Objective:
+    """Derivatives come from the program. A point out of bounds, or with no finite density, is +inf."""
+
+    # For the Hessian scaled to a unit diagonal: the rounding noise in an eigenvalue, and the size below
+    # which one needs a second look.
+    noise = 1e-14
+    weak = 1e-9
+    # The squared distance to the mode, in standard deviations, that counts as having arrived.
+    tolerance = 1e-6
+
+    def __init__(self, program: Any, lower: np.ndarray, upper: np.ndarray) -> None:
+        self.program = program
+        self.lower, self.upper = lower, upper
+        self.n_evaluations = 0
+
+    def value(self, x: np.ndarray) -> float:
+        if not np.all((x >= self.lower) & (x <= self.upper)):
+            return math.inf
+        self.n_evaluations += 1
+        value = -float(self._log_density(x))
+        return value if math.isfinite(value) else math.inf
+
+    def _log_density(self, x: np.ndarray) -> Any:
+        # The gradient's code is compiled anyway, and a second entry would cost more than it saves.
+        return self.program.value_and_grad(x)[0]
+
+    def value_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        self.n_evaluations += 1
+        value, gradient = self.program.value_and_grad(x)
+        if math.isfinite(value) and np.isfinite(gradient).all():
+            return -value, -gradient
+        return math.inf, np.zeros_like(x)
+
+    def hessian(self, x: np.ndarray, free: np.ndarray) -> np.ndarray:
+        return np.asarray(-self.program.hessian(x)[np.ix_(free, free)])
+
+    def hessian_in(self, x: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """basisᵀ H basis, without the cancellation that multiplying by H itself would bring."""
+        products = np.array([self.program.hessian_vector(x, column.copy()) for column in basis.T])
+        return np.asarray(-products @ basis)
+
+
+class DifferencedObjective(Objective):
+    """For plain Python. Each step is sized by the curvature, so that any units and offsets work."""
+
+    noise = 1e-7
+    weak = 1e-5
+    tolerance = 1e-4
+
+    def __init__(self, program: Any, lower: np.ndarray, upper: np.ndarray) -> None:
+        super().__init__(program, lower, upper)
+        self._steps = np.full(len(lower), 1e-4)
+
+    def _log_density(self, x: np.ndarray) -> Any:
+        return self.program.value(x)
+
+    def value_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        value = self.value(x)
+        if math.isfinite(value):
+            gradient = np.array([self._slope(x, value, axis) for axis in range(len(x))])
+            if np.isfinite(gradient).all():
+                return value, gradient
+        return math.inf, np.zeros_like(x)
+
+    def _slope(self, x: np.ndarray, value: float, axis: int) -> float:
+        """One partial derivative, adapting the step until the second difference is of a useful size."""
+        wanted = _useful_difference(value)
+        lower, upper = self.lower[axis], self.upper[axis]
+        longest = min((upper - lower) / 8, 1e6 * max(1.0, abs(x[axis])))
+        step, slope = self._steps[axis], math.nan
+        for _ in range(8):
+            step = min(max(step, 64 * _EPSILON * abs(x[axis])), longest)
+            centre = min(max(x[axis], lower + 2 * step), upper - 2 * step)
+            left, right = (self._value_along(x, axis, centre + shift) for shift in (-step, step))
+            second = left + right - 2 * (value if centre == x[axis] else self._value_along(x, axis, centre))
+            if not math.isfinite(second):
+                step = longest = step / 30
+                continue
+            self._steps[axis] = step
+            slope = ((right - left) / 2 + (x[axis] - centre) * second / step) / step
+            factor = min(math.sqrt(wanted / abs(second)), 100.0) if second else 100.0
+            if 1 / 3 < factor < 3 or (factor > 1 and step == longest):
+                break
+            step *= max(factor, 0.01)
+        return slope
+
+    def _value_along(self, x: np.ndarray, axis: int, position: float) -> float:
+        moved = x.copy()
+        moved[axis] = position
+        return self.value(moved)
+
+    def hessian(self, x: np.ndarray, free: np.ndarray) -> np.ndarray:
+        centre = np.where(free, np.clip(x, self.lower + 2 * self._steps, self.upper - 2 * self._steps), x)
+        steps = self._steps[free]
+        return np.asarray(
+            self._second_differences(centre, np.diag(self._steps)[free]) / np.outer(steps, steps)
+        )
+
+    def hessian_in(self, x: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        wanted = _useful_difference(self.value(x))
+        return np.asarray(self._second_differences(x, math.sqrt(wanted) * basis.T) / wanted)
+
+    def _second_differences(self, x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        centre = self.value(x)
+
+        def along(step: np.ndarray) -> float:
+            return self.value(x + step) + self.value(x - step) - 2 * centre
+
+        matrix = np.diag([along(step) for step in steps])
+        for i, j in combinations(range(len(steps)), 2):
+            matrix[i, j] = matrix[j, i] = (along(steps[i] + steps[j]) - matrix[i, i] - matrix[j, j]) / 2
+        return matrix
+
+
+def _useful_difference(value: float) -> float:
+    """A second difference this large balances rounding against the error of a long step."""
+    return max(10 * math.sqrt(_EPSILON * max(abs(value), 10.0)), 1e6 * _EPSILON * abs(value))

@@ -1,0 +1,78 @@
+"""What all plots share: their panels, colours and labels, and the choice of parameters."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import FigureBase
+
+from cobnut.results.precis import choose
+from cobnut.results.text import printable
+from cobnut.target.variables import Variables
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#000000")
+MAIN, ALARM, MUTED = COLOURS[0], COLOURS[5], COLOURS[6]
+DEFAULT_PANELS = 12
+MAX_PANELS = 64
+_MAX_LABEL = 40
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def label(text: object) -> str:
+    """The user's text, short enough to fit, and not to be typeset as mathematics."""
+    shown = printable(text)
+    shown = shown if len(shown) <= _MAX_LABEL else f"{shown[: _MAX_LABEL - 11]}…{shown[-10:]}"
+    return shown.replace("$", r"\$")
+
+
+def panels(
+    ax: Any, count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.4), note: str = ""
+) -> tuple[Any, list[Any]]:
+    """A figure and `count` axes, each of about `size` inches. `note` goes under a figure that we lay out."""
+    if ax is not None and not isinstance(ax, FigureBase):
+        axes = list(np.ravel(ax))
+        if len(axes) < count:
+            raise ValueError(
+                f"This plot has {count} panels, but ax has {len(axes)}. Pass more, or use pars=."
+            )
+        return axes[0].figure, axes[:count]
+
+    figure: Any = ax
+    if figure is None:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure()
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    if figure.figure is figure:  # a subfigure takes its size from its parent
+        figure.set_size_inches(max(size[0] * columns, 4.8), max(size[1] * rows, 2.0) + 0.3 * bool(note))
+        figure.set_layout_engine("constrained")
+    grid = figure.add_gridspec(rows, columns)
+    axes = [figure.add_subplot(grid[position]) for position in range(count)]
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+        each.tick_params(labelsize="small")
+        each.locator_params(nbins=5)
+    if note:
+        figure.supxlabel(note, fontsize="small", color=MUTED)
+    return figure, axes
+
+
+def pick(variables: Variables, pars: Any, default: int, limit: int = MAX_PANELS) -> tuple[list[int], str]:
+    """The positions of the parameters to plot, and a note if some are left out. Scalars are kept first."""
+    positions = choose(variables, pars)[0]
+    if pars is not None:
+        if len(positions) > limit:
+            raise ValueError(f"pars names {len(positions):,} values, and this plot takes at most {limit}.")
+        return positions.tolist(), ""
+    if len(positions) <= default:
+        return positions.tolist(), ""
+    smallest_first = sorted(variables, key=lambda variable: variable.size)
+    kept = np.concatenate([positions[variables.slices[variable.name]] for variable in smallest_first])[
+        :default
+    ]
+    return kept.tolist(), f"{default} of {len(positions):,} parameters. Choose others with pars=."

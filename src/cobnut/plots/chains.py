@@ -1,0 +1,95 @@
+"""Plots that show whether a sampler works."""
+
+from typing import Any
+
+import numpy as np
+
+from cobnut.plots.canvas import ALARM, DEFAULT_PANELS, MAIN, MUTED, colour, label, panels, pick
+from cobnut.plots.curves import envelope
+from cobnut.results.fit import Fit
+
+_MAX_LINE_POINTS = 4000
+_N_RANK_BINS = 20
+_N_CALIBRATION_BINS = 10
+
+
+def trace(fit: Fit, pars: Any = None, *, ax: Any = None) -> Any:
+    """Each chain's draws in order; of a long chain, their range and local mean. Ticks mark divergences."""
+    _require_chains(fit, "trace")
+    positions, note = pick(fit.variables, pars, DEFAULT_PANELS)
+    figure, axes = panels(ax, len(positions), 1 if len(positions) <= 3 else 2, (5.5, 1.7), note)
+    first = fit.options.get("discarded", 0)
+    divergent = (
+        np.flatnonzero(fit.stats["divergent"].any(axis=1)) if "divergent" in fit.stats else np.arange(0)
+    )
+    divergent = first + divergent[:: 1 + len(divergent) // _MAX_LINE_POINTS]
+    for each, position in zip(axes, positions, strict=True):
+        for chain, series in enumerate(fit.draws[:, :, position].T):
+            if len(series) <= _MAX_LINE_POINTS:
+                each.plot(
+                    first + np.arange(len(series)), series, color=colour(chain), linewidth=0.5, alpha=0.7
+                )
+            else:
+                starts, low, means, high = envelope(series)
+                each.fill_between(first + starts, low, high, color=colour(chain), linewidth=0.5, alpha=0.25)
+                each.plot(first + starts, means, color=colour(chain), linewidth=0.7)
+        if len(divergent):
+            bottom = each.get_xaxis_transform()
+            each.plot(divergent, np.full(len(divergent), 0.03), "|", color=ALARM, transform=bottom)
+        each.set_title(label(fit.names[position]), loc="left", fontsize="medium")
+        each.xaxis.set_major_formatter("{x:,.0f}")
+        each.margins(x=0.01)
+    for each in axes[-1 if len(axes) <= 3 else -2 :]:
+        each.set_xlabel("draw")
+    return figure
+
+
+def rank(fit: Fit, pars: Any = None, *, ax: Any = None) -> Any:
+    """Each chain's share of the ranks of all draws. Chains that mix stay tangled about the dashed line."""
+    _require_chains(fit, "rank")
+    if fit.n_chains < 2:
+        raise ValueError("A rank plot compares chains, and this fit has only one.")
+    positions, note = pick(fit.variables, pars, DEFAULT_PANELS)
+    figure, axes = panels(ax, len(positions), note=note)
+    for each, position in zip(axes, positions, strict=True):
+        chains = np.sort(np.ascontiguousarray(fit.draws[:, :, position].T), axis=1)
+        pooled = np.sort(chains, axis=None)
+        # Tied draws share a bin, so that a discrete parameter gets fewer and wider ones.
+        tops = np.unique(pooled[np.linspace(0, len(pooled) - 1, _N_RANK_BINS + 1).astype(int)[1:]])
+        counts = np.diff([np.searchsorted(chain, tops, side="right") for chain in chains], prepend=0)
+        edges = np.append(0, np.cumsum(counts.sum(axis=0))) / len(pooled)
+        for chain, share in enumerate(counts / counts.sum(axis=0)):
+            each.stairs(share, edges, baseline=None, color=colour(chain), linewidth=1.2)
+        each.axhline(1 / fit.n_chains, color=MUTED, linestyle="--", linewidth=0.8)
+        each.set(xlim=(0, 1), ylim=(0, max(2 / fit.n_chains, each.get_ylim()[1])), xlabel="rank")
+        each.set_title(label(fit.names[position]), loc="left", fontsize="medium")
+    axes[0].set_ylabel("each chain's share")
+    return figure
+
+
+def _require_chains(fit: Any, plot: str) -> None:
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"A {plot} plot needs chains, from cn.nuts or cn.metropolis, not {type(fit).__name__}."
+        )
+
+
+def calibration(result: Any, pars: Any = None, *, ax: Any = None) -> Any:
+    """The ranks from `cn.calibrate`. Each bar of a calibrated method is inside the band 99 times in 100."""
+    from scipy.stats import binom
+
+    from cobnut.workflow.calibration import N_RANKED_DRAWS
+
+    positions, note = pick(result.variables, pars, DEFAULT_PANELS)
+    figure, axes = panels(ax, len(positions), note=note)
+    band = binom.interval(0.99, len(result.ranks), 1 / _N_CALIBRATION_BINS)
+    for each, position in zip(axes, positions, strict=True):
+        name = result.variables.names[position]
+        counts, edges = np.histogram(result.ranks[:, position], _N_CALIBRATION_BINS, (0, N_RANKED_DRAWS + 1))
+        each.axhspan(*band, color="0.9")
+        each.stairs(
+            counts, edges, fill=True, alpha=0.7, color=ALARM if name in result.miscalibrated else MAIN
+        )
+        each.set_xlabel("rank of the true value")
+        each.set_title(label(name), loc="left", fontsize="medium")
+    return figure

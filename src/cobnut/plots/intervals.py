@@ -1,0 +1,63 @@
+"""The forest plot."""
+
+from typing import Any
+
+import numpy as np
+
+from cobnut.plots.canvas import MUTED, colour, label, panels
+from cobnut.results.draws import interval_ends
+from cobnut.results.precis import choose, marginals
+from cobnut.workflow.comparison import by_name
+
+_MAX_LABELLED_ROWS = 60
+
+
+def forest(result: Any, pars: Any = None, *, prob: float = 0.89, ax: Any = None) -> Any:
+    """Each parameter's mean, with its central 50% and `prob` intervals.
+
+    A dict or list of results puts them side by side. Past 60 parameters the rows are sorted by their
+    means, and only some are labelled.
+    """
+    low, high = interval_ends(prob)
+    results = by_name((result,), {})
+    tables = {}
+    for name, one in results.items():
+        if (names := _present(one, pars, list(results.values()))) != []:
+            chosen = choose(one.variables, names)[0]
+            figures = marginals(one, chosen, (low, 0.25, 0.75, high))
+            tables[name] = {one.names[position]: row for position, row in zip(chosen, figures.T, strict=True)}
+    means = {name: row[0] for table in tables.values() for name, row in table.items()}
+    crowded = len(means) > _MAX_LABELLED_ROWS
+    rows = sorted(means, key=means.__getitem__) if crowded else list(means)
+    heights = {row: position for position, row in enumerate(rows)}
+
+    size = (6.0, 6.0 if crowded else 0.9 + 0.22 * len(rows) * max(1, 0.6 * len(tables)))
+    figure, (each,) = panels(ax, 1, size=size)
+    for number, (name, table) in enumerate(tables.items()):
+        y = np.array([heights[row] for row in table]) + 0.6 * ((number + 0.5) / len(tables) - 0.5)
+        mean, _, *ends = np.transpose(list(table.values()))
+        each.hlines(y, ends[0], ends[3], color=colour(number), linewidth=1, alpha=0.35 if crowded else 1)
+        if not crowded:
+            each.hlines(y, ends[1], ends[2], color=colour(number), linewidth=3)
+        dots = {"markersize": 1.5} if crowded else {"markersize": 5, "markerfacecolor": "white"}
+        each.plot(mean, y, "o", color=colour(number), label=label(name), **dots)
+    if each.get_xlim()[0] < 0 < each.get_xlim()[1]:
+        each.axvline(0, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
+    ticks = np.linspace(0, len(rows) - 1, 20 if crowded else len(rows)).round().astype(int)
+    each.set_yticks(ticks, [label(rows[tick]) for tick in ticks])
+    each.set_ylim(len(rows) - 0.5, -0.5)
+    inner = f", all {len(rows):,} in order of their means" if crowded else " (thick: 50%)"
+    each.set_xlabel(f"mean and {100 * prob:g}% interval{inner}")
+    if len(results) > 1:
+        each.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def _present(result: Any, pars: Any, everyone: list[Any]) -> list[str] | None:
+    """The wanted names that this result has. A name that no result has is an error."""
+    if pars is None:
+        return None
+    wanted = [pars] if isinstance(pars, str) else list(pars)
+    if unknown := [name for name in wanted if not any(name in other for other in everyone)]:
+        choose(result.variables, unknown)
+    return [name for name in wanted if name in result]

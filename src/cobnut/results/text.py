@@ -1,0 +1,60 @@
+"""Keeping the user's names and labels as plain text, wherever they are shown."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from cobnut.target.variables import abridged, did_you_mean
+
+# Controls, line and paragraph separators, and surrogates: a terminal obeys them or chokes on them.
+_UNPRINTABLE_CATEGORIES = {"Cc", "Zl", "Zp", "Cs"}
+_DIRECTION_OVERRIDES = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: object) -> str:
+    """The text on one line, with escape sequences and other control characters spelt out."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(ascii(char)[1:-1] if _is_control(char) else char for char in text)
+
+
+def printable_lines(text: object) -> str:
+    """Like `printable`, for text that is meant to span lines."""
+    return "\n".join(printable(line.expandtabs()) for line in str(text).split("\n"))
+
+
+def _is_control(char: str) -> bool:
+    return unicodedata.category(char) in _UNPRINTABLE_CATEGORIES or char in _DIRECTION_OVERRIDES
+
+
+def display_width(text: str) -> int:
+    """The terminal cells that the text takes."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+    )
+
+
+def spreadsheet_text(text: str) -> str:
+    """The text, quoted if a spreadsheet would otherwise run it as a formula."""
+    if not text.startswith(_FORMULA_STARTS):
+        return text
+    try:
+        float(text)
+    except ValueError:
+        return "'" + text
+    return text
+
+
+def listing(names: Iterable[object]) -> str:
+    return printable(abridged(names))
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not among the known ones."""
+    known = list(known)
+    hint = did_you_mean(str(name), known) or f" The choices are: {listing(known) or 'none'}."
+    return f"There is no {kind} {name!r}.{hint}"

@@ -1,0 +1,1 @@
+"""What comes after a fit: predictions, scores, comparisons and checks."""

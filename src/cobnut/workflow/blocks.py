@@ -1,0 +1,101 @@
+"""Going through a draws × rows matrix a block at a time, so that it is never held whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobnut.results.draws import Draws, absent_parameters, check_count, evenly_spaced
+from cobnut.results.estimate import N_DEFAULT_DRAWS, Estimate
+from cobnut.results.fit import Fit
+from cobnut.results.text import listing
+
+if TYPE_CHECKING:
+    from cobnut.model.model import Model
+    from cobnut.results.draws import Seed
+
+BLOCK_VALUES = 1 << 21
+HELD_VALUES = 1 << 24
+
+# Maps some draws, (n, dim), to their rows of the matrix, (n, width).
+Evaluate = Callable[[np.ndarray], np.ndarray]
+
+
+def draws_of(result: Any, n: int | None = None, seed: Seed = None) -> Draws:
+    """At most `n` of a fit's or a prior's draws; or `n` from an estimate's normal approximation."""
+    if isinstance(result, Fit):
+        return result.sample(n)
+    if isinstance(result, Estimate):
+        if seed is not None or (n is not None and check_count("n", n) > N_DEFAULT_DRAWS):
+            return result.sample(n or N_DEFAULT_DRAWS, result.seed if seed is None else seed)
+        result = result.default_draws
+    if not isinstance(result, Draws):
+        hint = " For the prior, pass cn.prior(model)." if hasattr(result, "prior_draws") else ""
+        raise TypeError(f"Expected a fit, an estimate or draws, not {type(result).__name__}.{hint}")
+    return Draws(result.flat[evenly_spaced(len(result.flat), n)], result.variables, result.target)
+
+
+def model_of(result: Any, caller: str) -> Model:
+    model: Model | None = result.model
+    if model is None:
+        raise ValueError(
+            f"{caller} needs a result from a cn.Model: a plain function does not say which of its terms are "
+            "observations. If the result was loaded and its model calls helpers, give cn.load functions=."
+        )
+    if absent := absent_parameters(result):
+        raise ValueError(f"{caller} needs every parameter, but keep= left out {listing(absent)}.")
+    return model
+
+
+def draw_blocks(evaluate: Evaluate, flat: np.ndarray) -> Iterator[np.ndarray]:
+    """The matrix for a few draws at a time, with all of its columns."""
+    start, step = 0, 1
+    while start < len(flat):
+        block = evaluate(flat[start : start + step])
+        yield block
+        start, step = start + step, max(1, BLOCK_VALUES // max(1, block.shape[1]))
+
+
+def row_blocks(evaluate: Evaluate, flat: np.ndarray) -> Iterator[np.ndarray]:
+    """The matrix for a few data rows at a time, with all draws, as (rows, draws).
+
+    A model's rows cannot be evaluated apart (think of `x - mean(x)`), so a matrix too large to hold is
+    computed once, by draws, and turned on its side through a temporary file.
+    """
+    import io
+    import tempfile
+    from itertools import chain
+
+    blocks = draw_blocks(evaluate, flat)
+    first = next(blocks)
+    n_draws, width = len(flat), first.shape[1]
+    step = max(1, BLOCK_VALUES // n_draws)
+    with io.BytesIO() if n_draws * width <= HELD_VALUES else tempfile.TemporaryFile() as store:
+        _check_room(8 * n_draws * width)
+        # Each block is stored with its draws last, so a run of rows is one read from each.
+        sizes = []
+        for block in chain([first], blocks):
+            store.write(np.ascontiguousarray(block.T, dtype=float).data)
+            sizes.append(len(block))
+        for start in range(0, width, step):
+            rows, done = np.empty((min(step, width - start), n_draws)), 0
+            for size in sizes:
+                store.seek(8 * (done * width + start * size))
+                rows[:, done : done + size] = np.frombuffer(store.read(8 * len(rows) * size)).reshape(
+                    -1, size
+                )
+                done += size
+            yield rows
+
+
+def _check_room(n_bytes: int) -> None:
+    import shutil
+    import tempfile
+
+    if n_bytes > 8 * HELD_VALUES and n_bytes > shutil.disk_usage(tempfile.gettempdir()).free:
+        raise OSError(
+            f"This needs {n_bytes / 1e9:.1f} GB of temporary space, which {tempfile.gettempdir()} lacks. "
+            "Use fewer draws with n=, or set TMPDIR."
+        )

@@ -1,0 +1,101 @@
+"""Several results side by side."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from cobnut.results.precis import precis
+from cobnut.results.table import Table, formats_for_spread
+from cobnut.results.text import listing
+from cobnut.workflow.scores import Score, psis, standard_error, waic
+
+_SCORES: dict[str, Callable[..., Score]] = {"waic": waic, "psis": psis}
+
+
+def compare(
+    *results: Any,
+    method: str = "waic",
+    outcomes: str | Iterable[str] | None = None,
+    n: int | None = None,
+    **named: Any,
+) -> Table:
+    """Rank fits to the same observations by "waic" or "psis", best first.
+
+    Name the fits with keywords or a dict: `compare(linear=a, quadratic=b)`. `diff` is the distance
+    from the best score, `diff_se` its standard error, and `weight` the Akaike weight.
+    """
+    if not isinstance(method, str) or method.lower() not in _SCORES:
+        raise ValueError(f"method must be 'waic' or 'psis', not {method!r}.")
+    fits = by_name(results, named)
+    if len(fits) < 2:
+        raise ValueError("compare needs at least two fits.")
+    outcomes = outcomes if outcomes is None or isinstance(outcomes, str) else list(outcomes)
+    scores = {name: _SCORES[method.lower()](fit, outcomes=outcomes, n=n) for name, fit in fits.items()}
+    _check_same_observations(scores)
+
+    ranked = dict(sorted(scores.items(), key=lambda item: item[1].score))
+    best, *others = ranked.values()
+    differences = np.array([score.score - best.score for score in ranked.values()])
+    columns = {
+        "score": [score.score for score in ranked.values()],
+        "se": [score.se for score in ranked.values()],
+        "diff": differences,
+        "diff_se": [np.nan, *(standard_error(score.pointwise - best.pointwise) for score in others)],
+        "penalty": [score.penalty for score in ranked.values()],
+        "weight": np.exp(-differences / 2) / np.exp(-differences / 2).sum(),
+    }
+    notes = [f"The score is {method.upper()}; smaller is better."]
+    notes += [f"{name}: {problem}" for name, score in ranked.items() for problem in score.problems]
+    formats = dict.fromkeys(columns, ".1f") | {"weight": ".2f"}
+    return Table(list(ranked), columns, corner="model", notes=notes, formats=formats)
+
+
+def _check_same_observations(scores: Mapping[str, Score]) -> None:
+    (first, reference), *others = scores.items()
+    for name, score in others:
+        ours, theirs = list(reference.observed.values()), list(score.observed.values())
+        if len(ours) != len(theirs):
+            reason = f"{listing(reference.observed)} against {listing(score.observed)} (see outcomes=)"
+        elif [len(values) for values in ours] != [len(values) for values in theirs]:
+            reason = f"they have {len(reference.pointwise):,} and {len(score.pointwise):,} rows"
+        elif not all(map(_same_values, ours, theirs)):
+            reason = "the outcome's values differ, or are in another order"
+        else:
+            continue
+        raise ValueError(f"Cannot compare {first} with {name}, as they fit different observations: {reason}.")
+
+
+def _same_values(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    if ours.shape != theirs.shape or "f" not in ours.dtype.kind + theirs.dtype.kind:
+        return np.array_equal(ours, theirs)
+    return bool(np.allclose(ours, theirs, rtol=1e-12, atol=0, equal_nan=True))
+
+
+def coeftab(*results: Any, se: bool = False, depth: int | None = None, **named: Any) -> Table:
+    """The estimates of several results, one column each. `se=True` adds their standard deviations."""
+    tables = {name: precis(result, depth=depth) for name, result in by_name(results, named).items()}
+    labels = list(dict.fromkeys(label for table in tables.values() for label in table.labels))
+
+    def aligned(table: Table, column: str) -> np.ndarray:
+        values = dict(zip(table.labels, table[column], strict=True))
+        return np.array([values.get(label, np.nan) for label in labels])
+
+    columns, formats = dict[str, np.ndarray](), dict[str, list[str]]()
+    for name, table in tables.items():
+        mean, sd = aligned(table, "mean"), aligned(table, "sd")
+        shown = {name: mean, f"{name} sd": sd} if se else {name: mean}
+        columns |= shown
+        formats |= dict.fromkeys(shown, formats_for_spread(mean, sd))
+    return Table(labels, columns, formats=formats)
+
+
+def by_name(results: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
+    """Results given one by one, in a list, in a dict or as keywords. Those with no name are numbered."""
+    if len(results) == 1 and isinstance(results[0], dict):
+        return {str(name): result for name, result in results[0].items()} | dict(named)
+    if len(results) == 1 and isinstance(results[0], list | tuple):
+        results = tuple(results[0])
+    if not results and not named:
+        raise ValueError("No results were given.")
+    return {f"model {number}": result for number, result in enumerate(results, 1)} | dict(named)
