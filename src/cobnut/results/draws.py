@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cobnut.results.conveniences import Summarised
+
 if TYPE_CHECKING:
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     Seed = int | np.random.Generator | None
 
 
-class Draws(Mapping[str, np.ndarray]):
+class Draws(Summarised, Mapping[str, np.ndarray]):
     """`draws["sigma"]` is (n, *its shape); `draws.flat`, or `np.asarray(draws)`, is (n, len(names)).
 
     `redrawn` is the share of a normal approximation's draws that fell outside the bounds and were replaced.
@@ -31,16 +33,8 @@ class Draws(Mapping[str, np.ndarray]):
         self.redrawn = redrawn
 
     @property
-    def names(self) -> list[str]:
-        return self.variables.names
-
-    @property
     def shape(self) -> tuple[int, ...]:
         return self.flat.shape
-
-    @property
-    def model(self) -> Any:
-        return self.target.model if self.target else None
 
     @property
     def vcov(self) -> np.ndarray:
@@ -62,16 +56,6 @@ class Draws(Mapping[str, np.ndarray]):
         import pandas as pd
 
         return pd.DataFrame(self.flat, columns=self.names)
-
-    def __repr__(self) -> str:
-        from cobnut.results.precis import describe
-
-        return describe(self)
-
-    def _repr_html_(self) -> str:
-        from cobnut.results.precis import describe_html
-
-        return describe_html(self)
 
 
 def evenly_spaced(total: int, n: int | None) -> np.ndarray | slice:

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cobnut.results.conveniences import Saveable
 from cobnut.results.draws import Draws, check_count
 from cobnut.results.text import listing
 
 if TYPE_CHECKING:
-    from os import PathLike
-
     from cobnut.results.draws import Seed
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
@@ -46,7 +45,7 @@ class Normal(NamedTuple):
         return np.asarray((points > self.lower) & (points < self.upper))
 
 
-class Estimate:
+class Estimate(Saveable):
     """A mode, `par`, and the curvature around it, `vcov`, both on the user's scale.
 
     `value` is the minimised negative log density and `optim` has the optimiser's details. `problems`
@@ -86,15 +85,6 @@ class Estimate:
         self.target = target
 
     @property
-    def names(self) -> list[str]:
-        return self.variables.names
-
-    @property
-    def model(self) -> Any:
-        """The `Model` that was fitted, or None for a function."""
-        return self.target.model if self.target else None
-
-    @property
     def has_vcov(self) -> bool:
         return self._vcov is not None
 
@@ -112,9 +102,6 @@ class Estimate:
     def __getitem__(self, name: str) -> Any:
         """The estimate of one parameter or element."""
         return self.variables.select(self.par, name)[()]
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.variables or name in self.names
 
     def __getstate__(self) -> dict[str, Any]:
         # Compiled code stays behind when an estimate is sent to another process.
@@ -188,36 +175,11 @@ class Estimate:
 
         return forest(self, pars, **options)
 
-    def save(self, path: str | PathLike[str], **options: Any) -> None:
-        from cobnut.results.storage import save
-
-        save(self, path, **options)
-
-    def report(self, path: str | PathLike[str], **options: Any) -> None:
-        from cobnut.report.page import write_report
-
-        write_report(self, path, **options)
-
-    def to_arviz(self, **options: Any) -> Any:
-        from cobnut.results.exchange import to_arviz
-
-        return to_arviz(self, **options)
-
     def to_pandas(self) -> Any:
         """The table that `precis` prints, with every parameter."""
         from cobnut.results.precis import precis
 
         return precis(self, depth=None).to_pandas()
-
-    def __repr__(self) -> str:
-        from cobnut.results.precis import describe
-
-        return describe(self)
-
-    def _repr_html_(self) -> str:
-        from cobnut.results.precis import describe_html
-
-        return describe_html(self)
 
 
 def redrawn_note(share: float) -> str:

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cobnut.results.conveniences import Saveable
 from cobnut.results.convergence import Convergence, convergence
 from cobnut.results.draws import Draws, evenly_spaced
 
 if TYPE_CHECKING:
-    from os import PathLike
 
     from cobnut.results.diagnosis import Diagnosis
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
 
-class Fit:
+class Fit(Saveable):
     """Draws from a posterior, (n_samples, n_chains, dim) on the user's scale, and how they were made.
 
     `stats` has an (n_samples, n_chains) array for each fact about an iteration, such as `lp` and
@@ -71,15 +71,6 @@ class Fit:
         return int(self.draws.shape[2])
 
     @property
-    def names(self) -> list[str]:
-        return self.variables.names
-
-    @property
-    def model(self) -> Any:
-        """The `Model` that was fitted, or None for a function."""
-        return self.target.model if self.target else None
-
-    @property
     def flat(self) -> np.ndarray:
         """The draws of all chains together, one per row."""
         return self.draws.reshape(-1, self.dim)
@@ -96,9 +87,6 @@ class Fit:
     def __getitem__(self, name: str) -> np.ndarray:
         """The draws of one parameter or element, (n_samples, n_chains, *its shape)."""
         return self.variables.select(self.draws, name)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.variables or name in self.names
 
     def __getattr__(self, name: str) -> np.ndarray:
         for table in ("stats", "tuning"):
@@ -152,32 +140,7 @@ class Fit:
 
         return trace(self, pars, **options)
 
-    def save(self, path: str | PathLike[str], **options: Any) -> None:
-        from cobnut.results.storage import save
-
-        save(self, path, **options)
-
-    def report(self, path: str | PathLike[str], **options: Any) -> None:
-        from cobnut.report.page import write_report
-
-        write_report(self, path, **options)
-
-    def to_arviz(self, **options: Any) -> Any:
-        from cobnut.results.exchange import to_arviz
-
-        return to_arviz(self, **options)
-
     def to_pandas(self) -> Any:
         from cobnut.results.exchange import to_pandas
 
         return to_pandas(self)
-
-    def __repr__(self) -> str:
-        from cobnut.results.precis import describe
-
-        return describe(self)
-
-    def _repr_html_(self) -> str:
-        from cobnut.results.precis import describe_html
-
-        return describe_html(self)
