@@ -1,0 +1,146 @@
+"""Families over a finite set of categories. They count from one, as in R and Stan, unless `first=0`."""
+
+import numpy as np
+
+from cobnut.distributions.base import Distribution, Shape
+from cobnut.distributions.links import Argument, Softmax, argument, real
+from cobnut.distributions.numerics import Real, across, log1m_exp, log_gamma, log_sum_exp, softplus, times
+
+# How far from one the sum of probabilities may be.
+SIMPLEX_SLACK = 1e-6
+# Stands for the cutpoints at infinity, without the NaNs that arithmetic on those gives.
+_FAR = 1e300
+
+
+def probabilities(prob: Real, logit: Real) -> Argument:
+    result = argument("prob or logit", prob, Softmax, logit)
+    if np.ndim(result.given) == 0:
+        raise ValueError("The probabilities of the categories must be a vector, or one row for each value.")
+    return result
+
+
+def is_simplex(prob: Argument) -> Real:
+    if isinstance(prob, Softmax):
+        return True
+    return np.all(prob.value >= 0, axis=-1) & (np.abs(np.sum(prob.value, axis=-1) - 1.0) < SIMPLEX_SLACK)
+
+
+def _pick(table: Real, position: Real) -> Real:
+    """From the last axis of `table`. Positions outside it give any value."""
+    count = table.shape[-1]
+    if table.ndim == 1:
+        inside = (position >= 0) & (position < count)
+        return table[np.where(inside, position, 0.0).astype(np.int64)]
+    return np.sum(np.where(across(position) == np.arange(count), table, 0.0), axis=-1)
+
+
+def draw_positions(rng: "np.random.Generator", prob: np.ndarray, shape: Shape) -> Real:
+    return np.sum(across(rng.random(shape)) >= np.cumsum(prob, axis=-1)[..., :-1], axis=-1)
+
+
+class Categorical(Distribution):
+    discrete = True
+
+    def __init__(self, prob: Real = None, *, logit: Real = None, first: int = 1) -> None:
+        self.prob = probabilities(prob, logit)
+        self.lower, self.upper = first, first + self.prob.given.shape[-1] - 1
+
+    @property
+    def batch_shape(self) -> Shape:
+        return np.shape(self.prob.given)[:-1]
+
+    def valid(self) -> Real:
+        return is_simplex(self.prob)
+
+    def _logpdf(self, k: Real) -> Real:
+        if type(self.prob) is Argument:  # the log of a zero that no row picks would spoil the gradient
+            return np.log(_pick(self.prob.value, k - self.lower))
+        return _pick(self.prob.log, k - self.lower)
+
+    def _log_total(self, included: Real) -> Real:
+        return log_sum_exp(np.where(included, self.prob.log, -np.inf))
+
+    def _logcdf(self, k: Real) -> Real:
+        return self._log_total(np.arange(self.lower, self.upper + 1) <= across(k))
+
+    def _logsf(self, k: Real) -> Real:
+        return self._log_total(np.arange(self.lower, self.upper + 1) > across(k))
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+        return self.lower + draw_positions(rng, self.prob.value, shape)
+
+
+class OrderedLogistic(Distribution):
+    """`logit P(X <= k) = cutpoints[k] - phi`."""
+
+    discrete = True
+
+    def __init__(self, phi: Real, cutpoints: Real, *, first: int = 1) -> None:
+        self.phi, self.cutpoints = real(phi), np.atleast_1d(real(cutpoints))
+        self.lower, self.upper = first, first + self.cutpoints.shape[-1]
+
+    @property
+    def batch_shape(self) -> Shape:
+        return np.broadcast_shapes(np.shape(self.phi), self.cutpoints.shape[:-1])
+
+    def _edges(self) -> tuple[Real, Real]:
+        """Where each category starts and ends."""
+        far = np.full((*self.cutpoints.shape[:-1], 1), _FAR)
+        return np.concatenate([-far, self.cutpoints], axis=-1), np.concatenate([self.cutpoints, far], axis=-1)
+
+    def valid(self) -> Real:
+        starts, ends = self._edges()
+        return np.all(starts <= ends, axis=-1)
+
+    def _logpdf(self, k: Real) -> Real:
+        # A difference of two logistic functions is a product of three terms, none of which cancels.
+        starts, ends = self._edges()
+        position = k - self.lower
+        width = _pick(log1m_exp(starts - ends), position)
+        return (
+            width - softplus(self.phi - _pick(ends, position)) - softplus(_pick(starts, position) - self.phi)
+        )
+
+    def _logcdf(self, k: Real) -> Real:
+        return -softplus(self.phi - _pick(self.cutpoints, k - self.lower))
+
+    def _logsf(self, k: Real) -> Real:
+        return -softplus(_pick(self.cutpoints, k - self.lower) - self.phi)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+        return self.lower + np.sum(across(self.phi + rng.logistic(size=shape)) > self.cutpoints, axis=-1)
+
+
+class Multinomial(Distribution):
+    """A vector of counts. With `size` None, their total is taken as given."""
+
+    discrete = True
+    event_ndim = 1
+    lower: Real = 0.0
+
+    def __init__(self, size: Real, prob: Real = None, *, logit: Real = None) -> None:
+        self.size = None if size is None else real(size)
+        self.prob = probabilities(prob, logit)
+
+    @property
+    def batch_shape(self) -> Shape:
+        return np.broadcast_shapes(
+            np.shape(self.prob.given)[:-1], () if self.size is None else self.size.shape
+        )
+
+    def valid(self) -> Real:
+        return is_simplex(self.prob)
+
+    def excludes(self, x: Real) -> Real:
+        outside = np.any(super().excludes(x), axis=-1)
+        return outside if self.size is None else outside | (np.sum(x, axis=-1) != self.size)
+
+    def _logpdf(self, x: Real) -> Real:
+        ways = log_gamma(np.sum(x, axis=-1) + 1.0) - np.sum(log_gamma(x + 1.0), axis=-1)
+        return ways + np.sum(times(x, self.prob.log), axis=-1)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+        if self.size is None:
+            raise ValueError("To draw from a multinomial, give its size: dmultinom(size, prob).")
+        prob = self.prob.value / np.sum(self.prob.value, axis=-1, keepdims=True)
+        return rng.multinomial(self.size.astype(np.int64), prob, shape)

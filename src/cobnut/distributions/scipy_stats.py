@@ -1,0 +1,393 @@
+"""Stand-ins for `scipy.stats` calls in compiled code, with SciPy's parametrisations.
+
+SciPy gives every family a standard form, and moves it with `loc` and `scale`. So does this module.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.registry import substitute, substitute_method
+from cobnut.distributions import bounded, categories, compound, counts, half_line, multivariate, real_line
+from cobnut.distributions.base import Distribution
+from cobnut.distributions.extreme_value import GeneralisedExtremeValue, GeneralisedPareto
+from cobnut.distributions.links import real
+from cobnut.distributions.numerics import Real, nan_unless, surely
+
+
+class _Mirrored(Distribution):
+    """Minus a variable on the real line."""
+
+    def __init__(self, base: Distribution) -> None:
+        self.base = base
+
+    def _logpdf(self, x: Real) -> Real:
+        return self.base.logpdf(-x)
+
+    def _logcdf(self, x: Real) -> Real:
+        return self.base.logsf(-x)
+
+    def _logsf(self, x: Real) -> Real:
+        return self.base.logcdf(-x)
+
+
+class _Unrolled(bounded.VonMises):
+    """SciPy's cdf gains one with each whole turn."""
+
+    def logcdf(self, x: Real) -> Real:
+        return np.log(self.cdf(x))
+
+    def logsf(self, x: Real) -> Real:
+        return np.log(self.sf(x))
+
+    def cdf(self, x: Real) -> Real:
+        turns = np.round(x / math.tau)
+        return turns + np.exp(super().logcdf(x - turns * math.tau))
+
+    def sf(self, x: Real) -> Real:
+        return self.cdf(-x)
+
+
+class _Trials(counts.Geometric):
+    """SciPy's geometric counts the success too."""
+
+    lower: Real = 1.0
+
+    def _logpdf(self, k: Real) -> Real:
+        return super()._logpdf(k - 1.0)
+
+    def _logsf(self, k: Real) -> Real:
+        return super()._logsf(k - 1.0)
+
+
+def _truncnorm(a: Real, b: Real) -> Distribution:
+    return compound.Truncated(real_line.Normal(), a, b)
+
+
+def _truncexpon(b: Real) -> Distribution:
+    return compound.Truncated(half_line.Exponential(), upper=b)
+
+
+def _lognorm(s: Real) -> Distribution:
+    return half_line.LogNormal(0.0, s)
+
+
+def _skewnorm(a: Real) -> Distribution:
+    return real_line.SkewNormal(0.0, 1.0, a)
+
+
+def _pareto(b: Real) -> Distribution:
+    return half_line.Pareto(1.0, b)
+
+
+def _lomax(c: Real) -> Distribution:
+    return GeneralisedPareto(0.0, 1.0 / real(c), 1.0 / real(c))
+
+
+def _genpareto(c: Real) -> Distribution:
+    return GeneralisedPareto(0.0, 1.0, c)
+
+
+def _genextreme(c: Real) -> Distribution:
+    return GeneralisedExtremeValue(0.0, 1.0, -real(c))
+
+
+def _gumbel_l() -> Distribution:
+    return _Mirrored(real_line.Gumbel())
+
+
+def _rayleigh() -> Distribution:
+    return half_line.Weibull(2.0, math.sqrt(2))
+
+
+def _wald() -> Distribution:
+    return half_line.InverseGaussian(1.0)
+
+
+def _powerlaw(a: Real) -> Distribution:
+    return bounded.Beta(a, 1.0)
+
+
+def _vonmises(kappa: Real) -> Distribution:
+    return _Unrolled(0.0, kappa)
+
+
+def _randint(low: Real, high: Real) -> Distribution:
+    return counts.DiscreteUniform(low, real(high) - 1.0)
+
+
+# SciPy's name for a family -> the names of its shape arguments, and its standard form given those.
+UNIVARIATE: dict[str, tuple[str, Callable[..., Distribution]]] = {
+    "norm": ("", real_line.Normal),
+    "t": ("df", real_line.StudentT),
+    "cauchy": ("", real_line.Cauchy),
+    "laplace": ("", real_line.Laplace),
+    "logistic": ("", real_line.Logistic),
+    "skewnorm": ("a", _skewnorm),
+    "gumbel_r": ("", real_line.Gumbel),
+    "gumbel_l": ("", _gumbel_l),
+    "halfnorm": ("", half_line.HalfNormal),
+    "halfcauchy": ("", half_line.HalfCauchy),
+    "lognorm": ("s", _lognorm),
+    "expon": ("", half_line.Exponential),
+    "gamma": ("a", half_line.Gamma),
+    "erlang": ("a", half_line.Gamma),
+    "invgamma": ("a", half_line.InverseGamma),
+    "chi2": ("df", half_line.ChiSquare),
+    "weibull_min": ("c", half_line.Weibull),
+    "rayleigh": ("", _rayleigh),
+    "pareto": ("b", _pareto),
+    "lomax": ("c", _lomax),
+    "invgauss": ("mu", half_line.InverseGaussian),
+    "wald": ("", _wald),
+    "genpareto": ("c", _genpareto),
+    "genextreme": ("c", _genextreme),
+    "beta": ("a b", bounded.Beta),
+    "powerlaw": ("a", _powerlaw),
+    "uniform": ("", bounded.Uniform),
+    "loguniform": ("a b", bounded.LogUniform),
+    "reciprocal": ("a b", bounded.LogUniform),
+    "vonmises": ("kappa", _vonmises),
+    "truncnorm": ("a b", _truncnorm),
+    "truncexpon": ("b", _truncexpon),
+    "bernoulli": ("p", counts.Bernoulli),
+    "binom": ("n p", counts.Binomial),
+    "betabinom": ("n a b", counts.BetaBinomial),
+    "poisson": ("mu", counts.Poisson),
+    "nbinom": ("n p", counts.FailuresBeforeSuccesses),
+    "geom": ("p", _Trials),
+    "randint": ("low high", _randint),
+}
+_METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")
+
+
+class Frozen:
+    """A standard form with its `loc` and `scale`. None stands for one that was left out."""
+
+    def __init__(self, standard: Distribution, loc: Real, scale: Real) -> None:
+        self.standard, self.loc = standard, loc
+        self.scale = None if scale is None else real(scale)
+
+    def _standardise(self, x: Real) -> Real:
+        centred = real(x) if self.loc is None else real(x) - real(self.loc)
+        if self.scale is None:
+            return centred
+        # Multiplying is faster, but only dividing puts a value on a bound exactly on it.
+        is_bounded = not surely(np.isinf(self.standard.upper))
+        return centred / self.scale if is_bounded else centred * (1.0 / self.scale)
+
+    def _checked(self, value: Real) -> Real:
+        return value if self.scale is None else nan_unless(self.scale > 0, value)
+
+    def logpdf(self, x: Real) -> Real:
+        with np.errstate(all="ignore"):
+            value = self.standard.logpdf(self._standardise(x))
+            return value if self.scale is None else value - np.log(self.scale)
+
+    def pdf(self, x: Real) -> Real:
+        return np.exp(self.logpdf(x))
+
+    def logpmf(self, k: Real) -> Real:
+        return self.logpdf(k)
+
+    def pmf(self, k: Real) -> Real:
+        return self.pdf(k)
+
+    def logcdf(self, x: Real) -> Real:
+        return self._checked(self.standard.logcdf(self._standardise(x)))
+
+    def cdf(self, x: Real) -> Real:
+        return self._checked(self.standard.cdf(self._standardise(x)))
+
+    def logsf(self, x: Real) -> Real:
+        return self._checked(self.standard.logsf(self._standardise(x)))
+
+    def sf(self, x: Real) -> Real:
+        return self._checked(self.standard.sf(self._standardise(x)))
+
+
+def _family_name(family: Any) -> str:
+    name: str = family.name
+    if name not in UNIVARIATE or not type(family).__module__.startswith("scipy."):
+        raise CompileError(
+            f"The scipy.stats family {name} cannot be compiled with arguments that depend on parameters.",
+            f"Write its log density out, or use one of: {', '.join(UNIVARIATE)}.",
+        )
+    return name
+
+
+def _argument_names(name: str, is_discrete: bool, n_positional: int, keywords: tuple[str, ...]) -> list[str]:
+    shapes = UNIVARIATE[name][0].split()
+    names = [*shapes, "loc"] if is_discrete else [*shapes, "loc", "scale"]
+    given = [*names[:n_positional], *keywords]
+    if (
+        n_positional > len(names)
+        or len(set(given)) < len(given)
+        or not set(shapes) <= set(given) <= set(names)
+    ):
+        raise CompileError(
+            f"These are not the arguments of scipy.stats.{name}.", f"It takes {', '.join(names)}."
+        )
+    return given
+
+
+def freeze(family: Any, *args: Real, **kwds: Real) -> Frozen:
+    name = _family_name(family)
+    names = _argument_names(name, hasattr(family, "pmf"), len(args), tuple(kwds))
+    given = dict(zip(names, [*args, *kwds.values()], strict=True))
+    shapes, standard_form = UNIVARIATE[name]
+    return Frozen(
+        standard_form(*[given[shape] for shape in shapes.split()]), given.get("loc"), given.get("scale")
+    )
+
+
+def _direct(method: str, value_name: str) -> Callable[..., Real]:
+    def call(family: Any, *args: Real, **kwds: Real) -> Real:
+        rest = {name: value for name, value in kwds.items() if name != value_name}
+        value = kwds[value_name] if value_name in kwds else args[0]
+        return getattr(freeze(family, *args[1:], **rest), method)(value)
+
+    return call
+
+
+def _through_frozen(method: str) -> Callable[..., Real]:
+    def call(frozen: Any, x: Real = None, k: Real = None) -> Real:
+        return getattr(freeze(frozen.dist, *frozen.args, **frozen.kwds), method)(k if x is None else x)
+
+    return call
+
+
+for _kind, _value_name in (("rv_continuous", "x"), ("rv_discrete", "k")):
+    substitute_method(f"scipy.stats.{_kind}", "__call__")(freeze)
+    substitute_method(f"scipy.stats.{_kind}", "freeze")(freeze)
+    for _method in _METHODS:
+        substitute_method(f"scipy.stats.{_kind}", _method)(_direct(_method, _value_name))
+for _method in _METHODS:
+    substitute_method("scipy.stats.distributions.rv_frozen", _method)(_through_frozen(_method))
+
+
+@substitute("scipy.stats.norm.ppf")
+def norm_ppf(q: Real, loc: Real = 0.0, scale: Real = 1.0) -> Real:
+    from scipy.special import ndtri
+
+    return nan_unless(real(scale) > 0, real(loc) + real(scale) * ndtri(real(q)))
+
+
+@substitute("scipy.stats.norm.isf")
+def norm_isf(q: Real, loc: Real = 0.0, scale: Real = 1.0) -> Real:
+    return -norm_ppf(q, -real(loc), scale)
+
+
+class FrozenJoint:
+    """A multivariate family. `arrange` turns SciPy's layout of the values into ours."""
+
+    def __init__(self, distribution: Distribution, arrange: Callable[[Real], Real] = real) -> None:
+        self.distribution, self.arrange = distribution, arrange
+
+    def logpdf(self, x: Real) -> Real:
+        return np.squeeze(self.distribution.logpdf(self.arrange(x)))[()]
+
+    def pdf(self, x: Real) -> Real:
+        return np.exp(self.logpdf(x))
+
+    def logpmf(self, x: Real) -> Real:
+        return self.distribution.logpdf(x)
+
+    def pmf(self, x: Real) -> Real:
+        return np.exp(self.logpmf(x))
+
+
+def _as_matrix(spread: Real, order: int) -> Real:
+    spread = real(spread)
+    return spread if np.ndim(spread) == 2 else np.eye(order) * spread
+
+
+def _elliptical(location: Real, spread: Real, allow_singular: bool, df: Real = None) -> FrozenJoint:
+    if allow_singular:
+        raise CompileError("allow_singular=True cannot be compiled.", "Add a small number to the diagonal.")
+    spread = real(1.0 if spread is None else spread)
+    order = np.size(location) if location is not None else (len(spread) if np.ndim(spread) else 1)
+    mean, cov = 0.0 if location is None else location, _as_matrix(spread, order)
+
+    def arrange(x: Real) -> Real:
+        x = real(x)
+        return np.reshape(x, (-1, 1)) if order == 1 and np.ndim(x) < 2 else x
+
+    if df is None:
+        return FrozenJoint(multivariate.MultivariateNormal(mean, cov), arrange)
+    return FrozenJoint(multivariate.MultivariateT(df, mean, cov), arrange)
+
+
+def _multivariate_normal(
+    mean: Real = None, cov: Real = 1.0, allow_singular: bool = False, seed: Any = None
+) -> FrozenJoint:
+    return _elliptical(mean, cov, allow_singular)
+
+
+def _multivariate_t(
+    loc: Real = None, shape: Real = 1.0, df: Real = 1.0, allow_singular: bool = False, seed: Any = None
+) -> FrozenJoint:
+    return _elliptical(loc, shape, allow_singular, df)
+
+
+def _dirichlet(alpha: Real, seed: Any = None) -> FrozenJoint:
+    def arrange(x: Real) -> Real:
+        # SciPy has the components first, and lets the last one be left out.
+        x = np.transpose(real(x))
+        if x.shape[-1] == len(alpha):
+            return x
+        return np.concatenate([x, 1.0 - np.sum(x, axis=-1, keepdims=True)], axis=-1)
+
+    return FrozenJoint(multivariate.Dirichlet(alpha), arrange)
+
+
+def _multinomial(n: Real, p: Real, seed: Any = None) -> FrozenJoint:
+    # SciPy replaces the last probability when the sum is not one.
+    p = real(p)
+    rest = 1.0 - np.sum(p[..., :-1], axis=-1, keepdims=True)
+    last = np.where(np.abs(rest - p[..., -1:]) > 1e-15, rest, p[..., -1:])
+    return FrozenJoint(categories.Multinomial(n, np.concatenate([p[..., :-1], last], axis=-1)))
+
+
+def _wishart(df: Real, scale: Real, seed: Any = None) -> FrozenJoint:
+    return FrozenJoint(multivariate.Wishart(df, _as_matrix(scale, len(np.atleast_1d(scale)))))
+
+
+def _invwishart(df: Real, scale: Real, seed: Any = None) -> FrozenJoint:
+    return FrozenJoint(multivariate.InverseWishart(df, _as_matrix(scale, len(np.atleast_1d(scale)))))
+
+
+# SciPy's name -> how to freeze it, and the attributes of SciPy's frozen object that hold those arguments.
+JOINT: dict[str, tuple[Callable[..., FrozenJoint], tuple[str, ...]]] = {
+    "multivariate_normal": (_multivariate_normal, ("mean", "cov", "allow_singular")),
+    "multivariate_t": (_multivariate_t, ("loc", "shape", "df")),
+    "dirichlet": (_dirichlet, ("alpha",)),
+    "multinomial": (_multinomial, ("n", "p")),
+    "wishart": (_wishart, ("df", "scale")),
+    "invwishart": (_invwishart, ("df", "scale")),
+}
+
+
+def _register_joint(name: str, method: str) -> None:
+    build, attributes = JOINT[name]
+
+    def freeze_joint(family: Any, *args: Real, **kwds: Real) -> FrozenJoint:
+        return build(*args, **kwds)
+
+    def direct(family: Any, x: Real, *args: Real, **kwds: Real) -> Real:
+        return getattr(build(*args, **kwds), method)(x)
+
+    def through_frozen(frozen: Any, x: Real) -> Real:
+        return getattr(build(*[getattr(frozen, attribute) for attribute in attributes]), method)(x)
+
+    substitute_method(f"scipy.stats._multivariate.{name}_gen", "__call__")(freeze_joint)
+    substitute_method(f"scipy.stats._multivariate.{name}_gen", method)(direct)
+    substitute_method(f"scipy.stats._multivariate.{name}_frozen", method)(through_frozen)
+
+
+for _name in JOINT:
+    for _method in ("logpmf", "pmf") if _name == "multinomial" else ("logpdf", "pdf"):
+        _register_joint(_name, _method)

@@ -1,0 +1,199 @@
+"""The names of each family: its own, then those of R, rethinking and Stan. SciPy's are in `scipy_stats.py`.
+
+A spelling is the family itself where the arguments agree, and otherwise a function that translates them.
+"""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import numpy as np
+
+from cobnut.distributions import bounded, categories, compound, counts, extreme_value, half_line, real_line
+from cobnut.distributions import multivariate as vectors
+from cobnut.distributions.base import Distribution
+from cobnut.distributions.links import Log, argument, real
+from cobnut.distributions.numerics import Real, surely
+
+
+def _folded(
+    whole: Callable[..., Distribution], half: Callable[..., Distribution], *given: Real
+) -> Distribution:
+    """One argument is the scale. Two are a location and a scale, cut off at zero as in rethinking."""
+    arguments = [real(value) for value in given if value is not None]
+    if len(arguments) > 2:
+        raise TypeError("Give a scale, or a location and a scale.")
+    if len(arguments) < 2 or (np.ndim(arguments[0]) == 0 and surely(arguments[0] == 0)):
+        return half(*arguments[-1:])
+    return compound.Truncated(whole(*arguments), lower=0.0)
+
+
+def half_normal(first: Real = None, second: Real = None, /, *, sd: Real = None) -> Distribution:
+    return _folded(real_line.Normal, half_line.HalfNormal, first, second, sd)
+
+
+def half_cauchy(first: Real = None, second: Real = None, /, *, scale: Real = None) -> Distribution:
+    return _folded(real_line.Cauchy, half_line.HalfCauchy, first, second, scale)
+
+
+def std_normal() -> Distribution:
+    return real_line.Normal()
+
+
+def dstudent(nu: Real = 2.0, mu: Real = 0.0, sigma: Real = 1.0) -> Distribution:
+    return real_line.StudentT(nu, mu, sigma)
+
+
+def dt(df: Real) -> Distribution:
+    return real_line.StudentT(df)
+
+
+def dbeta2(prob: Real, theta: Real) -> Distribution:
+    mean = argument("prob", prob)
+    return bounded.Beta(mean.value * real(theta), mean.complement * real(theta))
+
+
+def dgamma2(mu: Real, scale: Real) -> Distribution:
+    return half_line.Gamma(real(mu) / real(scale), scale=scale)
+
+
+def dbetabinom(size: Real, prob: Real, theta: Real) -> Distribution:
+    mean = argument("prob", prob)
+    return counts.BetaBinomial(size, mean.value * real(theta), mean.complement * real(theta))
+
+
+def dgampois(mu: Real, scale: Real) -> Distribution:
+    """As `ulam` fits it and the book describes it: the variance is `mu + mu**2 / scale`."""
+    return counts.NegativeBinomial(mu, scale)
+
+
+def dnbinom(size: Real, prob: Real = None, mu: Real = None) -> Distribution:
+    if (prob is None) == (mu is None):
+        raise TypeError("Give prob or mu, and only one of them.")
+    return counts.NegativeBinomial(mu, size) if prob is None else counts.FailuresBeforeSuccesses(size, prob)
+
+
+def neg_binomial(alpha: Real, beta: Real) -> Distribution:
+    return counts.NegativeBinomial(real(alpha) / real(beta), alpha)
+
+
+def neg_binomial_2_log(eta: Real, phi: Real) -> Distribution:
+    return counts.NegativeBinomial(Log(eta), phi)
+
+
+def poisson_log(eta: Real) -> Distribution:
+    return counts.Poisson(log_rate=eta)
+
+
+def bernoulli_logit(eta: Real) -> Distribution:
+    return counts.Bernoulli(logit=eta)
+
+
+def binomial_logit(size: Real, eta: Real) -> Distribution:
+    return counts.Binomial(size, logit=eta)
+
+
+def categorical_logit(eta: Real) -> Distribution:
+    return categories.Categorical(logit=eta)
+
+
+def multinomial(first: Real = None, /, prob: Real = None, *, size: Real = None) -> Distribution:
+    """`multinomial(size, prob)`, or Stan's `multinomial(prob)`."""
+    if prob is None:
+        return categories.Multinomial(size, first)
+    return categories.Multinomial(size if first is None else first, prob)
+
+
+def zero_inflated_poisson(p_zero: Real, rate: Real) -> Distribution:
+    return counts.ZeroInflated(p_zero, counts.Poisson(rate))
+
+
+def dzipois(p: Real, rate: Real) -> Distribution:
+    return zero_inflated_poisson(p, rate)
+
+
+def zero_inflated_binomial(p_zero: Real, size: Real, prob: Real) -> Distribution:
+    return counts.ZeroInflated(p_zero, counts.Binomial(size, prob))
+
+
+def multi_normal(mu: Real, Sigma: Real, sigma: Real = None) -> Distribution:
+    """Stan's `(mu, covariance)`, or rethinking's `(mu, correlation, scales)`."""
+    if sigma is None:
+        return vectors.MultivariateNormal(mu, Sigma)
+    return vectors.MultivariateNormal(mu, corr=Sigma, sd=sigma)
+
+
+def dmvnorm(mean: Real, sigma: Real) -> Distribution:
+    return vectors.MultivariateNormal(mean, sigma)
+
+
+def dmvnorm2(Mu: Real, sigma: Real, Rho: Real) -> Distribution:
+    return vectors.MultivariateNormal(Mu, corr=Rho, sd=sigma)
+
+
+def multi_normal_cholesky(mu: Real, L: Real, sigma: Real = None) -> Distribution:
+    return vectors.MultivariateNormal(mu, cholesky=L, sd=sigma)
+
+
+def dgpareto(u: Real = 0.0, shape: Real = 1.0, scale: Real = 1.0) -> Distribution:
+    return extreme_value.GeneralisedPareto(u, scale, shape)
+
+
+_NAMES: dict[str, Callable[..., Distribution]] = {
+    "normal dnorm": real_line.Normal,
+    "student_t": real_line.StudentT,
+    "cauchy dcauchy": real_line.Cauchy,
+    "laplace dlaplace double_exponential": real_line.Laplace,
+    "logistic dlogis": real_line.Logistic,
+    "skew_normal": real_line.SkewNormal,
+    "gumbel dgumbel": real_line.Gumbel,
+    "half_normal dhalfnorm": half_normal,
+    "half_cauchy dhalfcauchy": half_cauchy,
+    "lognormal dlnorm": half_line.LogNormal,
+    "exponential dexp": half_line.Exponential,
+    "gamma dgamma": half_line.Gamma,
+    "inverse_gamma dinvgamma inv_gamma": half_line.InverseGamma,
+    "chi_square dchisq": half_line.ChiSquare,
+    "weibull dweibull": half_line.Weibull,
+    "pareto dpareto": half_line.Pareto,
+    "inverse_gaussian dinvgauss": half_line.InverseGaussian,
+    "generalised_pareto": extreme_value.GeneralisedPareto,
+    "generalised_extreme_value dgev": extreme_value.GeneralisedExtremeValue,
+    "beta dbeta": bounded.Beta,
+    "dbeta2 beta_proportion": dbeta2,
+    "uniform dunif": bounded.Uniform,
+    "log_uniform": bounded.LogUniform,
+    "von_mises dvonmises": bounded.VonMises,
+    "bernoulli dbern": counts.Bernoulli,
+    "binomial dbinom": counts.Binomial,
+    "beta_binomial": counts.BetaBinomial,
+    "poisson dpois": counts.Poisson,
+    "negative_binomial neg_binomial_2": counts.NegativeBinomial,
+    "dgampois gamma_poisson": dgampois,
+    "geometric dgeom": counts.Geometric,
+    "discrete_uniform discrete_range": counts.DiscreteUniform,
+    "zero_inflated": counts.ZeroInflated,
+    "zero_inflated_binomial dzibinom": zero_inflated_binomial,
+    "categorical dcategorical": categories.Categorical,
+    "ordered_logistic dordlogit": categories.OrderedLogistic,
+    "dmultinom": categories.Multinomial,
+    "multivariate_normal": vectors.MultivariateNormal,
+    "multivariate_t multi_student_t": vectors.MultivariateT,
+    "dirichlet ddirichlet": vectors.Dirichlet,
+    "lkj dlkjcorr lkj_corr": vectors.LKJ,
+    "lkj_cholesky lkj_corr_cholesky": vectors.LKJCholesky,
+    "wishart": vectors.Wishart,
+    "inverse_wishart inv_wishart": vectors.InverseWishart,
+    "truncated": compound.Truncated,
+    "censored": compound.Censored,
+    "mixture": compound.Mixture,
+}
+_UNDER_THEIR_OWN_NAME: tuple[Callable[..., Distribution], ...] = (
+    *(std_normal, dstudent, dt, dgamma2, dgpareto, dbetabinom, dnbinom, neg_binomial, neg_binomial_2_log),
+    *(poisson_log, bernoulli_logit, binomial_logit, categorical_logit, multinomial),
+    *(zero_inflated_poisson, dzipois, multi_normal, dmvnorm, dmvnorm2, multi_normal_cholesky),
+)
+
+FAMILIES = {name: family for names, family in _NAMES.items() for name in names.split()}
+FAMILIES |= {function.__name__: function for function in _UNDER_THEIR_OWN_NAME}
+
+dist = SimpleNamespace(**FAMILIES)
