@@ -4,9 +4,12 @@ These are the plain Python meanings; `library/intrinsics.py` has the compiled on
 """
 
 import ctypes
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+
+from cobnut.compiler.backend.symbols import address_of
 
 T = TypeVar("T")
 
@@ -46,6 +49,27 @@ def call_native(address: int, *arguments: Any) -> int:
     passed = [_to_c(argument) for argument in arguments]
     function = ctypes.CFUNCTYPE(ctypes.c_int64, *map(type, passed))(int(address))
     return int(function(*passed))
+
+
+def symbol_address(name: str) -> int:
+    """The address of a C function, named as in `backend/symbols.py`."""
+    return address_of(name)
+
+
+def with_rules(
+    fill: Callable[..., Any],
+    inputs: Sequence[Any],
+    shapes: Sequence[tuple[int, ...]],
+    reverse: Callable[..., Any],
+    forward: Callable[..., Any] | None = None,
+) -> tuple[Any, ...]:
+    """Run `fill(inputs, outputs)` on new float arrays of these shapes, and give those.
+
+    Derivatives come from the rules, not from `fill`; see `frontend/custom.py`.
+    """
+    outputs = tuple(np.zeros(shape) for shape in shapes)
+    fill(tuple(np.array(value, order="C") for value in inputs), outputs)
+    return tuple(output[()] for output in outputs)
 
 
 def _to_c(argument: Any) -> ctypes.c_void_p | ctypes.c_double | ctypes.c_int64:

@@ -1,0 +1,1 @@
+"""Forward and reverse differentiation, IR to IR, from one table of partial derivatives."""

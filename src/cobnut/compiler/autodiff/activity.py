@@ -1,0 +1,67 @@
+"""Which values have a derivative at all."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from cobnut.compiler.autodiff.partials import PARTIALS
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
+
+
+class NotDifferentiable(CompileError):
+    """A custom operation has no rule for the mode that was asked for."""
+
+
+class CustomRule(Protocol):
+    """The attribute of a `custom` operation. Both methods emit through the active builder."""
+
+    n_inputs: int
+
+    def push_forward(self, buffers: Sequence[Value], tangents: Sequence[Value | None]) -> list[Value]:
+        """The tangents of the outputs, given all operands and the tangents of the inputs."""
+
+    def pull_back(self, buffers: Sequence[Value], adjoints: Sequence[Value | None]) -> None:
+        """Add to the adjoints of the inputs, given all operands and all their adjoints."""
+
+
+def find_active(function: Block, inputs: Iterable[Value]) -> set[Value]:
+    """The float scalars and buffers that depend smoothly on the inputs."""
+    influences: dict[Value, list[Value]] = {}
+    for op in _differentiated(function):
+        for source, target in _flows(op):
+            if target.element == FLOAT:
+                influences.setdefault(source, []).append(target)
+    active, pending = set(), list(inputs)
+    while pending:
+        value = pending.pop()
+        if value not in active:
+            active.add(value)
+            pending += influences.get(value, ())
+    return active
+
+
+def _differentiated(block: Block) -> Iterable[Op]:
+    for op in block.ops:
+        yield op
+        if op.name in ("loop", "if"):
+            for inner in op.blocks:
+                yield from _differentiated(inner)
+
+
+def _flows(op: Op) -> Iterable[tuple[Value, Value]]:
+    if op.name in PARTIALS:
+        return [(v, op.result) for v, rule in zip(op.operands, PARTIALS[op.name], strict=True) if rule]
+    if op.name == "load":
+        return [(op.operands[0], op.result)]
+    if op.name in ("store", "add_at"):
+        return [(op.operands[-1], op.operands[0])]
+    if op.name == "if":
+        return [pair for block in op.blocks for pair in zip(block.yields, op.results, strict=True)]
+    if op.name == "loop":
+        body = op.blocks[0]
+        steps = (op.operands, body.params), (body.yields, body.params), (body.params, op.results)
+        return [pair for sources, targets in steps for pair in zip(sources, targets, strict=True)]
+    if op.name == "custom":
+        split = op.attribute.n_inputs
+        return [(source, target) for source in op.operands[:split] for target in op.operands[split:]]
+    return ()

@@ -1,0 +1,145 @@
+"""How the reverse sweep gets at the values of the forward one: by recomputing, or by keeping them."""
+
+from collections.abc import Callable, Sequence
+
+from cobnut.compiler.ir.analysis import Timeline, written_by
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Op, Value, constant
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.rewriter import Rewriter
+
+_CHEAP = 2  # the cost up to which recomputing beats keeping
+_MAX_CHAIN = 8
+
+
+class Frame:
+    """A forward block while its reverse is being emitted. This kind has its values in scope."""
+
+    def __init__(self, forward: Block, reverse: Block) -> None:
+        self.forward = forward
+        self.reverse = reverse
+        self.known: dict[Value, Value] = {}
+
+    def fetch(self, value: Value, primals: "Primals") -> Value:
+        return value
+
+    def close(self) -> None:
+        pass
+
+
+class ReplayedFrame(Frame):
+    """The block is run again, without its effects, at the top of its reverse."""
+
+    def replay(self, primals: "Primals", arguments: Sequence[Value], checks: bool = False) -> list[Value]:
+        replay = _Replay(self.forward, primals.get, checks)
+        replay.mapping = self.known
+        return replay.inline(self.forward, arguments)
+
+    def fetch(self, value: Value, primals: "Primals") -> Value:
+        return self.known[value]
+
+
+class KeptFrame(Frame):
+    """Cheap values are recomputed from those at hand, and the rest are kept by the forward sweep."""
+
+    def fetch(self, value: Value, primals: "Primals") -> Value:
+        if value in self.known:
+            return self.known[value]
+        if value.op is not None and self._is_cheap(value, primals.timeline, _MAX_CHAIN):
+            return _Replay(self.forward, primals.get).rewrite(value.op)[0]
+        self.known[value] = self.keep(value, primals)
+        return self.known[value]
+
+    def keep(self, value: Value, primals: "Primals") -> Value:
+        raise NotImplementedError
+
+    def _is_cheap(self, value: Value, timeline: Timeline, chain: int) -> bool:
+        op = value.op
+        if value.block is not self.forward or value in self.known:
+            return True
+        if op is None or not chain or op not in timeline.start:
+            return False
+        if op.name == "load":
+            operands, cheap = op.operands[1:], timeline.is_settled(op.operands[0], op)
+        else:
+            operands, cheap = op.operands, op.name in PRIMITIVES and PRIMITIVES[op.name].cost <= _CHEAP
+        return cheap and all(self._is_cheap(operand, timeline, chain - 1) for operand in operands)
+
+
+class StackFrame(KeptFrame):
+    """A loop body, which pushes what is needed at the end of each iteration."""
+
+    def __init__(self, forward: Block, reverse: Block) -> None:
+        super().__init__(forward, reverse)
+        self.push = Op("push", [], forward)
+        self.pop = Op("pop", [], reverse)
+
+    def keep(self, value: Value, primals: "Primals") -> Value:
+        self.push.operands.append(value)
+        return self.pop.add_result(BufferType(*value.type[:2]) if value.is_buffer else value.type)
+
+    def close(self) -> None:
+        if self.push.operands:
+            self.forward.ops.append(self.push)
+            self.reverse.ops.insert(0, self.pop)
+
+
+class BranchFrame(KeptFrame):
+    """One side of an `if`, which hands what is needed out as further results."""
+
+    def keep(self, value: Value, primals: "Primals") -> Value:
+        op = self.forward.owner
+        assert op is not None
+        for block in op.blocks:
+            block.yields.append(value if block is self.forward else _placeholder(value, block))
+        return primals.get(op.add_result(value.type))
+
+
+def _placeholder(like: Value, block: Block) -> Value:
+    if not like.is_buffer:
+        return constant(0, like.type)
+    block.ops.append(Op("alloc", [constant(size or 0) for size in like.type.shape], block, False))
+    return block.ops[-1].add_result(like.type)
+
+
+class Primals:
+    """The frames of the forward blocks whose reverse is open."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        self.frames: dict[Block | None, Frame] = {}
+
+    def get(self, value: Value) -> Value:
+        frame = self.frames.get(value.block)
+        return frame.fetch(value, self) if frame else value
+
+    def final_shape(self, buffer: Value) -> list[Value]:
+        if buffer.op is None or buffer.block is None:
+            return current().shape(buffer)
+        sizes = list(buffer.op.operands)
+        if buffer.type.growable:
+            buffer.block.ops.append(Op("size", [buffer], buffer.block, 0))
+            sizes[0] = buffer.block.ops[-1].add_result(sizes[0].type)
+        return [self.get(size) for size in sizes]
+
+    def zeros_like(self, buffer: Value) -> Value:
+        return current().alloc(FLOAT, self.final_shape(buffer))
+
+
+class _Replay(Rewriter):
+    def __init__(self, block: Block, outer: Callable[[Value], Value], checks: bool = False) -> None:
+        super().__init__()
+        self.block = block
+        self.outer = outer
+        self.checks = checks
+
+    def __getitem__(self, value: Value) -> Value:
+        return self.mapping.get(value) or self.outer(value)
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if (op.name == "check" and not self.checks) or not all(map(self.block.defines, written_by(op))):
+            return ()
+        return super().rewrite(op)
+
+    def clobbers(self, old: Block) -> None:
+        return None

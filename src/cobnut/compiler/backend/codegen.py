@@ -1,0 +1,379 @@
+"""Walks a function's IR and writes it as an LLVM module.
+
+The C signature is `int64 entry(arguments..., workspace)`. A buffer argument is its pointer followed
+by the sizes that are not static. The status is 0, or n for a rejection and -n for an error, where n
+counts from 1 through the module's failures.
+"""
+
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.backend import elementary, loops
+from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, llvm_type
+from cobnut.compiler.backend.instructions import INSTRUCTIONS
+from cobnut.compiler.backend.memory import WORKSPACE, Allocator, Buffer, Memory
+from cobnut.compiler.backend.packing import interleave
+from cobnut.compiler.backend.vector_plan import Plan, plan_loops, stride_of
+from cobnut.compiler.backend.workspace import CANCELLED, MAX_REPORTED, REPORTED, RESULT, Layout
+from cobnut.compiler.ir.analysis import captures
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Op, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.data_values import DataValues
+
+_FOOTER = """
+attributes #0 = { nounwind "min-legal-vector-width"="512" }
+!0 = !{!"branch_weights", i32 1, i32 2000}
+"""
+
+
+class Module(NamedTuple):
+    text: str
+    symbols: list[str]  # the C functions that it calls
+    layout: Layout
+    arrays: list[np.ndarray]
+    failures: list[tuple[Failure, tuple[str, ...]]]  # each with the types of the values it reports
+    plans: dict[Op, Plan]
+
+
+def generate(function: Block, register_width: int) -> Module:
+    unit = _Unit(plan_loops(function, register_width))
+    Generator(unit).define("entry", function)
+    text = "\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER])
+    symbols = [name for name in unit.declarations if not name.startswith("llvm.")]
+    return Module(
+        text, symbols, unit.allocator.layout(), unit.allocator.arrays, list(unit.failures), unit.plans
+    )
+
+
+class _Unit:
+    """What the functions of one module share."""
+
+    def __init__(self, plans: dict[Op, Plan]) -> None:
+        self.plans = plans
+        self.allocator = Allocator()
+        self.data = DataValues()
+        self.definitions: list[str] = []
+        self.declarations: dict[str, str] = {}
+        self.failures: dict[tuple[Failure, tuple[str, ...]], int] = {}
+        self.tables: dict[Any, np.ndarray] = {}
+
+
+class Generator:
+    """Writes one LLVM function. Inside a vectorised loop, `plan` is set and `mask` has the live lanes."""
+
+    def __init__(self, unit: _Unit) -> None:
+        self.unit = unit
+        self.asm = Assembler(unit.declarations)
+        self.memory = Memory(self.asm, unit.allocator, self.fail_if)
+        self.values: dict[Value, Any] = {}
+        self.plan: Plan | None = None
+        self.mask: Operand | None = None
+        self.private: dict[Value, Buffer] = {}
+
+    @property
+    def width(self) -> int:
+        return self.plan.width if self.plan else 1
+
+    def __getitem__(self, value: Value) -> Any:
+        if value.constant is not None and not value.is_buffer:
+            return literal(value.constant, value.type)
+        if value.constant is not None and value not in self.values:
+            self.values[value] = self.memory.bind(value.constant, value.element)
+        return self.values[value]
+
+    def all(self, values: Sequence[Value]) -> list[Any]:
+        return [self[value] for value in values]
+
+    def wide(self, operand: Operand) -> Operand:
+        return self.asm.widen(operand, self.width)
+
+    def define(self, name: str, function: Block) -> None:
+        parameters: list[Operand] = []
+
+        def parameter(type: str) -> Operand:
+            parameters.append(Operand(self.asm.fresh(), INT if type == BOOL else type))
+            return self.asm.binary("icmp ne", parameters[-1], 0) if type == BOOL else parameters[-1]
+
+        arguments = [self._assemble(param, parameter) for param in function.params]
+        if function.owner is None:
+            self.memory.clear_stack()
+            self.poll()
+        status = literal(0)
+        for result in self.run(function, arguments):
+            word = self.asm.cast("zext", result, INT) if result.type == BOOL else result
+            if function.owner is None:
+                self.asm.store(self.memory.word(RESULT), word)
+            else:
+                status = word
+        self.asm.do(f"ret {status}")
+        self.unit.definitions.append(self.asm.definition(name, [*parameters, WORKSPACE]))
+
+    def _assemble(self, value: Value, part: Callable[[str], Operand]) -> Any:
+        """A value from its scalar parts: itself, or a buffer's pointer and run-time sizes."""
+        if not value.is_buffer:
+            return part(value.type)
+        pointer = part(POINTER)
+        return self.memory.wrap(
+            pointer, value.type, [part(INT) if n is None else literal(n) for n in value.type.shape]
+        )
+
+    def _parts(self, value: Value) -> list[Operand]:
+        if not value.is_buffer:
+            return [self[value]]
+        buffer = self[value]
+        return [
+            buffer.pointer,
+            *(size for size, n in zip(buffer.shape, value.type.shape, strict=True) if n is None),
+        ]
+
+    def run(
+        self, block: Block, arguments: Sequence[Any] = (), skipped: Container[Op | None] = ()
+    ) -> list[Any]:
+        self.values.update(zip(block.params, arguments, strict=True))
+        for op in block.ops:
+            if op in skipped:
+                self.values[op.result] = None
+                continue
+            handler = self.on_primitive if op.name in PRIMITIVES else getattr(self, "on_" + op.name)
+            self.values.update(zip(op.results, handler(op), strict=True))
+        return self.all(block.yields)
+
+    # Scalars
+
+    def on_primitive(self, op: Op) -> Sequence[Operand]:
+        operands = self.all(op.operands)
+        if op.result.type == INT and any(operand.stride for operand in operands):
+            strides = [None if operand.width > 1 else operand.stride for operand in operands]
+            if stride := stride_of(op.name, strides, op.operands[-1].constant):
+                return [INSTRUCTIONS[INT][op.name](self.asm, *operands)._replace(stride=stride)]
+        if any(operand.varies for operand in operands):
+            operands = [self.wide(operand) for operand in operands]
+        return [self.compute(op.name, operands, by_lane=op.attribute == elementary.BY_LANE)]
+
+    def compute(self, name: str, operands: Sequence[Operand], by_lane: bool = False) -> Operand:
+        if lowering := INSTRUCTIONS[operands[0].type].get(name):
+            return lowering(self.asm, *operands)
+        symbol = PRIMITIVES[name].symbol
+        if symbol is None or (operands[0].width > 1 and name in elementary.VECTOR_FORMS and not by_lane):
+            return self.expand(elementary.form(name), operands)[0]
+        if operands[0].width == 1:
+            return self._call_scalar(symbol, operands)
+        asm = self.asm
+        lanes = asm.once(POINTER, f"alloca {llvm_type(FLOAT, self.width)}")
+
+        def one(lane: Operand) -> None:
+            asm.store(
+                asm.offset(lanes, lane), self._call_scalar(symbol, [asm.lane(v, lane) for v in operands])
+            )
+
+        asm.count_to(literal(self.width), one)
+        return asm.load(lanes, FLOAT, self.width)
+
+    def _call_scalar(self, symbol: str, operands: Sequence[Operand]) -> Operand:
+        # Cython's exported functions end in a flag, which plain C functions may be given too.
+        flag = [Operand("0", "i32")] if ":" in symbol else []
+        return self.asm.call(FLOAT, 1, symbol, *operands, *flag)
+
+    def expand(self, form: Block, operands: Sequence[Operand]) -> list[Operand]:
+        plan, self.plan = self.plan, self.plan if operands[0].width > 1 else None
+        results = [self.wide(result) for result in self.run(form, operands)]
+        self.plan = plan
+        return results
+
+    def on_any_lane(self, op: Op) -> Sequence[Operand]:
+        return [self.asm.any_lane(self[op.operands[0]])]
+
+    def on_symbol(self, op: Op) -> Sequence[Operand]:
+        self.unit.declarations.setdefault(op.attribute, f'declare void @"{op.attribute}"()')
+        return [self.asm.cast("ptrtoint", Operand(f'@"{op.attribute}"', POINTER), INT)]
+
+    # Failures
+
+    def fail_if(self, condition: Operand, failure: Failure, values: Sequence[Operand] = ()) -> None:
+        asm, values = self.asm, values[:MAX_REPORTED]
+        key = failure, tuple(value.type for value in values)
+        number = self.unit.failures.setdefault(key, len(self.unit.failures) + 1)
+        failing = self.live(condition) if condition.varies else condition
+        failed, after = asm.fresh("b"), asm.fresh("b")
+        asm.fork(asm.any_lane(failing), failed, after, rare=True)
+        asm.begin(failed)
+        for position, value in enumerate(values):
+            if value.varies:
+                lanes = self.live(self.wide(condition))
+                bits = asm.cast(
+                    "zext", asm.let(f"i{self.width}", 1, f"bitcast {lanes} to i{self.width}"), INT
+                )
+                value = asm.lane(
+                    self.wide(value), asm.call(INT, 1, "llvm.cttz.i64", bits, literal(True, BOOL))
+                )
+            asm.store(
+                self.memory.word(REPORTED + position),
+                asm.cast("zext", value, INT) if value.type == BOOL else value,
+            )
+        asm.do(f"ret i64 {-number if failure.exception else number}")
+        asm.begin(after)
+
+    def poll(self) -> None:
+        flag = self.asm.let(INT, 1, f"load volatile i64, {self.memory.word(CANCELLED)}")
+        self.fail_if(self.asm.binary("icmp ne", flag, 0), Failure(KeyboardInterrupt, ""))
+
+    def live(self, lanes: Operand) -> Operand:
+        return self.asm.binary("and", lanes, self.mask) if self.mask else lanes
+
+    def on_check(self, op: Op) -> Sequence[Operand]:
+        condition, *values = self.all(op.operands)
+        self.fail_if(self.compute("not", [condition]), op.attribute, values)
+        return ()
+
+    # Buffers
+
+    def on_alloc(self, op: Op) -> Sequence[Buffer]:
+        return [self.memory.allocate(op.result.type, self.all(op.operands), op.attribute)]
+
+    def on_size(self, op: Op) -> Sequence[Operand]:
+        return [self.memory.snapshot(self[op.operands[0]]).shape[op.attribute]]
+
+    def on_grow(self, op: Op) -> Sequence[Operand]:
+        self.memory.grow(*self.all(op.operands))
+        return ()
+
+    def on_load(self, op: Op) -> Sequence[Operand]:
+        if self.plan and op in self.plan.repacked:
+            return [self._load_repacked(op.result)]
+        buffer, *index = self.all(op.operands)
+        return [
+            self.memory.load(buffer, self.memory.flat_index(buffer, index, self.width), self.width, self.mask)
+        ]
+
+    def _load_repacked(self, value: Value) -> Operand:
+        unit = self.unit
+        axes = unit.data.axes(value) or ()
+        index = self.all(axes)
+        axis = next(k for k, i in enumerate(index) if i.varies)
+        key = unit.data.signature(value, axes), axis, self.width
+        if key not in unit.tables:
+            unit.tables[key] = interleave(unit.data.evaluate(value, axes), axis, self.width)
+        table = self.memory.bind(unit.tables[key], value.type)
+        index[axis] = self.asm.binary("udiv exact", index[axis], self.width)
+        flat = self.memory.flat_index(table, [*index, Operand("0", INT, 1, 1)], self.width)
+        return self.memory.load(table, flat, self.width, None)
+
+    def on_store(self, op: Op) -> Sequence[Operand]:
+        buffer, *index, value = self.all(op.operands)
+        self.memory.store(
+            buffer, self.memory.flat_index(buffer, index, self.width), self.wide(value), self.mask
+        )
+        return ()
+
+    def on_add_at(self, op: Op) -> Sequence[Operand]:
+        buffer, *index, value = self.all(op.operands)
+        value, mask = self.wide(value), self.mask
+        if self.plan and not any(i.varies for i in index):
+            if mask:
+                value, mask = self.asm.select(mask, value, self.wide(literal(0, value.type))), None
+            if op.operands[0] in self.private:
+                buffer, index = self.private[op.operands[0]], [*index, Operand("0", INT, 1, 1)]
+            else:
+                value = self.across_lanes("add", value)
+        self.memory.add_at(buffer, self.memory.flat_index(buffer, index, self.width), value, mask)
+        return ()
+
+    def across_lanes(self, reducer: str, vector: Operand) -> Operand:
+        while vector.width > 1:
+            lanes, half = range(vector.width), vector.width // 2
+            vector = self.compute(
+                reducer, [self.asm.shuffle(vector, part) for part in (lanes[:half], lanes[half:])]
+            )
+        return vector
+
+    def on_push(self, op: Op) -> Sequence[Operand]:
+        for value in op.operands:
+            if value.is_buffer:
+                self.memory.push_buffer(self[value])
+        self.memory.push([self[value] for value in op.operands if not value.is_buffer])
+        return ()
+
+    def on_pop(self, op: Op) -> Sequence[Any]:
+        scalars = [result for result in op.results if not result.is_buffer]
+        popped: dict[Value, Any] = dict(zip(scalars, self.memory.pop([v.type for v in scalars]), strict=True))
+        popped |= {
+            result: self.memory.pop_buffer(result.type) for result in op.results[::-1] if result.is_buffer
+        }
+        return [popped[result] for result in op.results]
+
+    # Calls
+
+    def on_address(self, op: Op) -> Sequence[Operand]:
+        buffer, *index = self.all(op.operands)
+        flat = self.memory.flat_index(buffer, index, 1)
+        return [
+            self.asm.cast(
+                "ptrtoint", self.asm.offset(self.memory.snapshot(buffer).pointer, flat, buffer.stored), INT
+            )
+        ]
+
+    def on_call(self, op: Op) -> Sequence[Operand]:
+        address, *arguments = [self[value] for value in op.operands if not value.is_buffer]
+        function = self.asm.cast("inttoptr", address, POINTER)
+        return [self.asm.let(INT, 1, f"call i64 {function.text}({', '.join(map(str, arguments))})")]
+
+    def on_custom(self, op: Op) -> Sequence[Operand]:
+        return self.run(op.blocks[0])
+
+    def on_callback(self, op: Op) -> Sequence[Operand]:
+        """What the block captures travels through the workspace, which is the function's last argument."""
+        inner, name = Generator(self.unit), self.asm.fresh(f"callback{len(self.unit.definitions)}_")
+        for value in captures(op.blocks[0]):
+            if value.constant is None:
+                words = [self.unit.allocator.take(1) for _ in self._parts(value)]
+                for word, part in zip(words, self._parts(value), strict=True):
+                    self.asm.store(self.memory.word(word), part)
+                loaded = iter(
+                    [
+                        inner.asm.load(inner.memory.word(w), p.type)
+                        for w, p in zip(words, self._parts(value), strict=True)
+                    ]
+                )
+                inner.values[value] = inner._assemble(value, lambda _, parts=loaded: next(parts))  # type: ignore[misc]
+        inner.define(name, op.blocks[0])
+        return [
+            self.asm.cast("ptrtoint", pointer, INT) for pointer in (Operand(f"@{name}", POINTER), WORKSPACE)
+        ]
+
+    # Control flow
+
+    def on_loop(self, op: Op) -> Sequence[Operand]:
+        plan = self.unit.plans.get(op)
+        return loops.vectorised(self, op, plan) if plan else loops.sequential(self, op)
+
+    def on_if(self, op: Op) -> Sequence[Any]:
+        condition = self[op.operands[0]]
+        if condition.varies:
+            sides = zip((condition, self.compute("not", [condition])), op.blocks, strict=True)
+            then, otherwise = [self._run_in_lanes(self.live(lanes), block) for lanes, block in sides]
+            return [self.asm.select(condition, a, b) for a, b in zip(then, otherwise, strict=True)]
+        rare = op.attribute == elementary.RARE
+        widen = self.plan is not None and (rare or any(result in self.plan.strides for result in op.results))
+
+        def side(block: Block) -> list[Operand]:
+            self.run(block)
+            parts = [part for value in block.yields for part in self._parts(value)]
+            return [self.wide(part) for part in parts] if widen else parts
+
+        merged = iter(
+            self.asm.either(condition, lambda: side(op.blocks[0]), lambda: side(op.blocks[1]), rare)
+        )
+        return [self._assemble(result, lambda _: next(merged)) for result in op.results]
+
+    def _run_in_lanes(self, lanes: Operand, block: Block) -> list[Operand]:
+        outer, self.mask = self.mask, lanes
+
+        def run() -> list[Operand]:
+            return [self.wide(value) for value in self.run(block)]
+
+        idle = [self.wide(literal(0, value.type)) for value in block.yields]
+        results = self.asm.either(self.asm.any_lane(lanes), run, lambda: idle) if block.ops else run()
+        self.mask = outer
+        return results

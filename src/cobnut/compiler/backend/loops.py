@@ -1,0 +1,176 @@
+"""LLVM code for loops: plain ones, vectorised ones, and those nested in a vectorised one."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from cobnut.compiler.backend import elementary
+from cobnut.compiler.backend.assembly import Operand, literal
+from cobnut.compiler.backend.memory import Buffer
+from cobnut.compiler.backend.vector_plan import Plan
+from cobnut.compiler.ir.analysis import reductions, runs_to_end
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MAX, INT_MIN, MAX_SIZE, BufferType, Op, Value
+
+if TYPE_CHECKING:
+    from cobnut.compiler.backend.codegen import Generator
+
+_LONG = 1 << 26  # iterations
+_NEUTRAL = {"add": 0, "add_log": 0, "mul": 1, "and": -1, "or": 0, "maximum": -math.inf, "minimum": math.inf}
+
+
+def _poll(generator: Generator, loop: Op) -> None:
+    """Give up when cancelled. Loops over an array's length are short enough not to ask."""
+    trips = loop.operands[0]
+    if trips.high > MAX_SIZE or trips.low > _LONG:
+        generator.poll()
+
+
+class _Carried:
+    """A loop's carried values. A sum of logs carries a product too, to take few logs."""
+
+    def __init__(self, generator: Generator, loop: Op) -> None:
+        self.generator = generator
+        self.body = loop.blocks[0]
+        self.reducers = reductions(loop)
+        params = enumerate(self.body.params[1:])
+        self.log_sums = [k for k, param in params if self.reducers.get(param, ("",))[0] == "add_log"]
+
+    def start(self, values: list[Operand]) -> list[Operand]:
+        return values + [self.generator.asm.widen(literal(1, FLOAT), values[k].width) for k in self.log_sums]
+
+    def step(self, index: Operand, state: list[Operand]) -> tuple[Operand, list[Operand]]:
+        generator, own = self.generator, len(state) - len(self.log_sums)
+        skipped = {self.body.yields[k + 1].op for k in self.log_sums}
+        go_on, *values = generator.run(self.body, [index, *state[:own]], skipped)
+        for k, product in zip(self.log_sums, state[own:], strict=True):
+            factor = generator.asm.widen(generator[self.reducers[self.body.params[k + 1]][1]], product.width)
+            if generator.mask and product.width > 1:
+                factor = generator.asm.select(generator.mask, factor, generator.wide(literal(1, FLOAT)))
+            values[k], product = generator.expand(
+                elementary.form("log_sum_step"), [state[k], product, factor]
+            )
+            values.append(product)
+        return go_on, [generator.asm.widen(new, old.width) for new, old in zip(values, state, strict=True)]
+
+    def finish(self, state: list[Operand]) -> list[Operand]:
+        values = state[: len(state) - len(self.log_sums)]
+        for k, product in zip(self.log_sums, state[len(values) :], strict=True):
+            values[k] = self.generator.compute("add_log", [values[k], product])
+        return values
+
+
+def sequential(generator: Generator, loop: Op) -> list[Operand]:
+    asm, carried = generator.asm, _Carried(generator, loop)
+    trips, *initial = generator.all(loop.operands)
+    strides = generator.plan.strides if generator.plan else {}
+    if loop.results[0] in strides:
+        initial = [generator.wide(value) for value in initial]
+    if trips.varies or loop.blocks[0].yields[0] in strides:
+        return _divergent(generator, loop, generator.wide(trips), initial)
+
+    def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
+        _poll(generator, loop)
+        go_on, values = carried.step(state[0], state[1:])
+        following = asm.binary("add nsw nuw", state[0], 1)
+        more = asm.binary("icmp slt", following, trips)
+        return more if runs_to_end(loop) else asm.binary("and", more, go_on), [following, *values]
+
+    count, *state = asm.repeat(asm.binary("icmp sgt", trips, 0), [literal(0), *carried.start(initial)], step)
+    return [generator.wide(count) if loop.results[0] in strides else count, *carried.finish(state)]
+
+
+def _divergent(generator: Generator, loop: Op, trips: Operand, initial: list[Operand]) -> list[Operand]:
+    """A loop whose lanes stop at different times runs until the last has."""
+    asm, outer = generator.asm, generator.mask
+
+    def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
+        index, lanes, *old = state
+        _poll(generator, loop)
+        generator.mask = lanes
+        go_on, *values = map(generator.wide, generator.run(loop.blocks[0], [index, *old[1:]]))
+        following = asm.binary("add", index, 1)
+        new = [
+            asm.select(lanes, a, b) for a, b in zip([generator.wide(following), *values], old, strict=True)
+        ]
+        lanes = asm.binary(
+            "and", generator.live(go_on), asm.binary("icmp slt", generator.wide(following), trips)
+        )
+        return asm.any_lane(lanes), [following, lanes, *new]
+
+    lanes = generator.live(asm.binary("icmp sgt", trips, 0))
+    state = asm.repeat(asm.any_lane(lanes), [literal(0), lanes, generator.wide(literal(0)), *initial], step)
+    generator.mask = outer
+    return state[2:]
+
+
+def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
+    """Whole vectors, then one with some lanes masked off. Each lane has its own accumulators."""
+    asm, carried, params = generator.asm, _Carried(generator, loop), loop.blocks[0].params[1:]
+    trips, *initial = generator.all(loop.operands)
+    known = loop.operands[0].constant
+    generator.plan = plan
+    generator.private = {buffer: _private_copies(generator, buffer) for buffer in plan.private}
+    reducers = [carried.reducers[param][0] for param in params]
+    state = carried.start(
+        [generator.wide(_neutral(r, param.type)) for r, param in zip(reducers, params, strict=True)]
+    )
+    whole = asm.binary("and", trips, -plan.width) if known is None else literal(known & -plan.width)
+
+    def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
+        _poll(generator, loop)
+        _, values = carried.step(state[0]._replace(stride=1), state[1:])
+        following = asm.binary("add nsw nuw", state[0], plan.width)
+        return asm.binary("icmp slt", following, whole), [following, *values]
+
+    def tail() -> list[Operand]:
+        index = whole._replace(stride=1)
+        lanes = generator.mask = asm.binary("icmp slt", generator.wide(index), generator.wide(trips))
+        _, values = carried.step(index, state)
+        generator.mask = None
+        flushed = {*carried.log_sums, *range(len(params), len(state))}  # these mind the mask themselves
+        return [new if k in flushed else asm.select(lanes, new, state[k]) for k, new in enumerate(values)]
+
+    if known is None or known >= plan.width:
+        state = asm.repeat(asm.binary("icmp sgt", whole, 0), [literal(0), *state], step)[1:]
+    if known is None:
+        left_over = asm.binary("and", asm.binary("icmp slt", whole, trips), asm.binary("icmp sgt", trips, 0))
+        state = asm.either(left_over, tail, lambda: state)
+    elif known % plan.width:
+        state = tail()
+    totals = [
+        generator.compute(reducer, [start, generator.across_lanes(reducer, lanes)])
+        for reducer, start, lanes in zip(
+            [r.removesuffix("_log") for r in reducers], initial, carried.finish(state), strict=True
+        )
+    ]
+    for buffer in plan.private:
+        _merge_copies(generator, buffer)
+    generator.plan, generator.private = None, {}
+    return [generator.compute("maximum", [trips, literal(0)]), *totals]
+
+
+def _neutral(reducer: str, type: str) -> Operand:
+    number = _NEUTRAL[reducer]
+    return literal(number if type in (FLOAT, BOOL) else min(max(number, INT_MIN), INT_MAX), type)
+
+
+def _private_copies(generator: Generator, buffer: Value) -> Buffer:
+    shape = (*buffer.type.shape, generator.width)
+    return generator.memory.allocate(
+        BufferType(buffer.element, shape), list(map(literal, shape)), zeroed=True
+    )
+
+
+def _merge_copies(generator: Generator, buffer: Value) -> None:
+    asm, copies = generator.asm, generator.private[buffer]
+
+    def merge(flat: Operand) -> None:
+        lanes = asm.load(
+            asm.offset(copies.pointer, asm.binary("mul", flat, generator.width)),
+            buffer.element,
+            generator.width,
+        )
+        generator.memory.add_at(generator[buffer], flat, generator.across_lanes("add", lanes), None)
+
+    asm.count_to(literal(math.prod(buffer.type.shape)), merge)

@@ -1,0 +1,140 @@
+"""From an LLVM module to a function that can be called."""
+
+import ctypes
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from cobnut.compiler.backend import cache as disk
+from cobnut.compiler.backend.symbols import address_of
+from cobnut.compiler.backend.workspace import REPORTED, Layout, Workspace
+from cobnut.compiler.ir.nodes import DTYPES, FLOAT, Failure
+
+
+class Machine(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def register_width(self) -> int:
+        """How many floats a vector register holds."""
+        return 8 if "+avx512f" in self.features else 4 if "+avx," in self.features else 2
+
+    @property
+    def key(self) -> str:
+        return " ".join((*self, llvmlite.__version__))
+
+    def target(self) -> Any:
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.cpu, self.features, opt=2, reloc="pic", jit=True)
+
+
+_LEVELS = {"x86-64": "", "x86-64-v3": "+avx,+avx2,+fma"}
+
+
+@cache
+def host() -> Machine:
+    """This machine, or the lesser x86 level named in COBNUT_CPU."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    if level := os.environ.get("COBNUT_CPU"):
+        if level not in _LEVELS:
+            raise ValueError(f"COBNUT_CPU must be one of {', '.join(_LEVELS)}, not {level!r}.")
+        return Machine(llvm.get_process_triple(), level, _LEVELS[level])
+    return Machine(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    )
+
+
+def assemble(text: str, machine: Machine) -> bytes:
+    """Machine code for a module. The IR has been optimised already, so LLVM only selects instructions."""
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+        machine.target() as target,
+    ):
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
+        module.verify()
+        return bytes(target.emit_object(module))
+
+
+def machine_code(text: str) -> bytes:
+    key = disk.digest(text, host().key)
+    code = disk.read(key)
+    if code is None:
+        code = assemble(text, host())
+        disk.write(key, code)
+    return code
+
+
+class Entry:
+    """A loaded function; see `codegen.py` for its signature and status."""
+
+    def __init__(
+        self,
+        code: bytes,
+        symbols: Sequence[str],
+        layout: Layout,
+        arrays: Sequence[np.ndarray],
+        failures: Sequence[tuple[Failure, Sequence[str]]],
+    ) -> None:
+        for name in symbols:
+            llvm.add_symbol(name, address_of(name))
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().target())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        self.address: int = self._engine.get_function_address("entry")
+        self._layout, self._arrays, self._failures = layout, arrays, failures
+        self._idle: list[Workspace] = []
+
+    def workspace(self) -> Workspace:
+        return Workspace(self._layout, self._arrays, self._engine)
+
+    @contextmanager
+    def borrowed_workspace(self) -> Iterator[Workspace]:
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self.workspace()
+        try:
+            yield workspace
+        finally:
+            self._idle.append(workspace)
+
+    def as_function(self, *argument_types: Any) -> Any:
+        """A ctypes function, which runs without the GIL."""
+        return ctypes.CFUNCTYPE(ctypes.c_int64, *argument_types, ctypes.c_void_p)(self.address)
+
+    @property
+    def n_causes(self) -> int:
+        return len(self._failures)
+
+    def failure(self, status: int) -> Failure:
+        return self._failures[abs(status) - 1][0]
+
+    def cause(self, status: int) -> str:
+        """Why a point was rejected, and where."""
+        failure = self.failure(status)
+        return failure.message + (f" ({failure.location})" if failure.location else "")
+
+    def error(self, status: int, workspace: Workspace) -> BaseException:
+        """The exception that a negative status stands for."""
+        failure, types = self._failures[abs(status) - 1]
+        words = workspace.words[REPORTED:]
+        values = [
+            words.view(np.float64)[k] if type == FLOAT else DTYPES[type](words[k])
+            for k, type in enumerate(types)
+        ]
+        message = failure.message.format(*(value.item() for value in values))
+        exception = failure.exception or ArithmeticError
+        # The class's own constructor may want other arguments than a message.
+        error = exception.__new__(exception)
+        error.args = ("\n".join(filter(None, [message, failure.location and failure.location.render()])),)
+        return error

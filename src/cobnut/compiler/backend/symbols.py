@@ -1,0 +1,29 @@
+"""Finding C functions by name, so that cached machine code can be linked in any process.
+
+A plain name is in the C library or in Python. `module:function` is a function that a Cython module
+exports, a ctypes callback in a Python module, or a C symbol that an extension module can see.
+"""
+
+import ctypes
+import importlib
+import sys
+from functools import cache
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@cache
+def address_of(name: str) -> int:
+    module_name, _, function_name = name.rpartition(":")
+    if not module_name:
+        c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+        function = getattr(ctypes.pythonapi if name.startswith("Py") else c_library, name)
+    else:
+        module = importlib.import_module(module_name)
+        if capsule := getattr(module, "__pyx_capi__", {}).get(function_name):
+            return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+        function = vars(module).get(function_name) or getattr(ctypes.CDLL(module.__file__), function_name)
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

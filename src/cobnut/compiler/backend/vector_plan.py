@@ -1,0 +1,165 @@
+"""Which loops run several iterations at once, one to a vector lane.
+
+Any loop of a nest may be the one: those inside it then run in step in all lanes. The choice is the
+cheapest by a rough count of cycles.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cobnut.compiler.backend.elementary import VECTOR_FORMS
+from cobnut.compiler.ir.analysis import expected_trips, op_work, reductions, runs_to_end
+from cobnut.compiler.ir.nodes import INT, Block, Op, Value, identity, is_data, static_size
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.data_values import DataValues, grid_size
+
+_ALLOWED = ("load", "store", "add_at", "loop", "if", "check", "size", "symbol")
+_MAX_PRIVATE = 512  # elements of a buffer of which each lane may have its own copy
+
+# Absent: the same in all lanes. An integer: that much more in each lane. None: anything.
+Strides = dict[Value, int | None]
+
+
+class Plan(NamedTuple):
+    width: int
+    strides: Strides
+    private: list[Value]  # buffers added to at one index by all lanes
+    repacked: set[Op]  # loads of data, to be laid out in the order they are read
+
+
+def stride_of(name: str, strides: Sequence[int | None], factor: int | None) -> int | None:
+    """The stride of an integer primitive's result. `factor` is its last operand, if a constant."""
+    known = [stride for stride in strides if stride is not None]
+    if len(known) == len(strides) and name == "add":
+        return sum(known)
+    if len(known) == len(strides) and name == "mul" and factor is not None:
+        return known[0] * factor
+    return 0 if not any(stride != 0 for stride in strides) else None
+
+
+def plan_loops(function: Block, register_width: int) -> dict[Op, Plan]:
+    return _Planner(register_width).best(function)[1]
+
+
+class _Planner:
+    def __init__(self, register_width: int) -> None:
+        self.register_width = register_width
+        self.data = DataValues()
+
+    def best(self, block: Block) -> tuple[float, dict[Op, Plan]]:
+        total, plans = 0.0, {}
+        for op in block.ops:
+            cost: float = 0 if op.blocks else op_work(op)
+            chosen: dict[Op, Plan] = {}
+            for inner in op.blocks:
+                inner_cost, inner_plans = self.best(inner)
+                cost, chosen = cost + inner_cost, chosen | inner_plans
+            if op.name == "loop":
+                trips = expected_trips(op.operands[0])
+                cost = trips * (cost + 1)
+                if plan := self._plan(op, trips):
+                    ending = 6 * len(op.results) + sum(6 * (static_size(b) or 0) for b in plan.private)
+                    vector = -(-trips // plan.width) * self._cost(op.blocks[0], plan) + ending
+                    if vector < cost:
+                        cost, chosen = vector, {op: plan}
+            total, plans = total + cost, plans | chosen
+        return total, plans
+
+    def _plan(self, loop: Op, trips: int) -> Plan | None:
+        body = loop.blocks[0]
+        ops = list(body.walk())
+        if not runs_to_end(loop) or len(reductions(loop)) < len(body.params) - 1:
+            return None
+        if any(op.name not in PRIMITIVES and op.name not in _ALLOWED for op in ops):
+            return None
+        strides: Strides = {body.params[0]: 1} | dict.fromkeys(body.params[1:])
+        _propagate(body, strides)
+        accesses: dict[Value, list[Op]] = {}
+        for op in ops:
+            if op.name in ("load", "store", "add_at"):
+                accesses.setdefault(op.operands[0], []).append(op)
+        if not all(_lanes_are_independent(uses, body.params[0], strides) for uses in accesses.values()):
+            return None
+        private = [
+            buffer
+            for buffer, uses in accesses.items()
+            if all(op.name == "add_at" and _access_stride(op, strides) == 0 for op in uses)
+            and (static_size(buffer) or _MAX_PRIVATE + 1) <= _MAX_PRIVATE
+        ]
+        repacked = {op for op in ops if op.name == "load" and self._worth_repacking(op, strides)}
+        # Two registers at a time hide the latency of long chains of arithmetic.
+        width = self.register_width * (2 if trips >= 16 * self.register_width else 1)
+        return Plan(width, strides, private, repacked)
+
+    def _worth_repacking(self, load: Op, strides: Strides) -> bool:
+        if not is_data(load.operands[0]) or _access_stride(load, strides) in (0, 1, -1):
+            return False
+        axes = self.data.axes(load.result)
+        return axes is not None and grid_size(axes) <= 2 * load.operands[0].constant.size + (1 << 16)
+
+    def _cost(self, block: Block, plan: Plan) -> float:
+        registers, total = plan.width / self.register_width, 0.0
+        for op in block.ops:
+            if op.blocks:
+                repeats = expected_trips(op.operands[0]) if op.name == "loop" else 1
+                total += 1 + repeats * sum(self._cost(inner, plan) for inner in op.blocks)
+            elif op.name in ("load", "store", "add_at"):
+                stride = (
+                    1
+                    if op in plan.repacked or op.operands[0] in plan.private
+                    else _access_stride(op, plan.strides)
+                )
+                if stride in (1, -1):
+                    total += registers
+                else:
+                    total += 1.5 * plan.width if stride != 0 else 1 if op.name == "load" else 8
+            elif op.name in PRIMITIVES and plan.strides.get(op.result, 0) is None:
+                by_lane = PRIMITIVES[op.name].symbol and op.name not in VECTOR_FORMS
+                total += PRIMITIVES[op.name].cost * (1.1 * plan.width if by_lane else registers)
+            else:
+                total += op_work(op)
+        return total
+
+
+def _propagate(block: Block, strides: Strides) -> None:
+    def varies(values: Sequence[Value]) -> bool:
+        return any(value in strides for value in values)
+
+    for op in block.ops:
+        if op.blocks:
+            sources = [*op.operands]
+            for inner in op.blocks:
+                _propagate(inner, strides)
+                sources += inner.yields
+            if varies(sources):
+                strides.update(dict.fromkeys([*op.results, *op.blocks[0].params[1:]]))
+                if op.blocks[0].params[1:]:
+                    _propagate(op.blocks[0], strides)
+        elif op.results and varies(op.operands):
+            linear = op.name in PRIMITIVES and op.result.type == INT
+            found = [strides.get(operand, 0) for operand in op.operands]
+            strides[op.result] = (
+                (stride_of(op.name, found, op.operands[-1].constant) or None) if linear else None
+            )
+
+
+def _index(op: Op) -> list[Value]:
+    return op.operands[1 : 1 + len(op.operands[0].type.shape)]
+
+
+def _access_stride(op: Op, strides: Strides) -> int | None:
+    *leading, last = [0, *(strides.get(i, 0) for i in _index(op))]
+    return last if all(stride == 0 for stride in leading) else None
+
+
+def _lanes_are_independent(uses: list[Op], counter: Value, strides: Strides) -> bool:
+    """Whether the accesses to one buffer give the same result when iterations overlap."""
+    if len({op.name for op in uses}) == 1 and uses[0].name != "store":
+        return True
+    # Otherwise some axis must have one index throughout, which no two iterations share.
+    for along in zip(*map(_index, uses), strict=True):
+        if len(set(map(identity, along))) == 1 and strides.get(along[0]):
+            atoms = along[0].affine[0] if along[0].affine else {along[0]: 1}
+            if all(atom is counter or atom.depth < counter.depth for atom in atoms):
+                return True
+    return False

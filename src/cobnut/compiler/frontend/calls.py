@@ -1,0 +1,272 @@
+"""Calls: run now if all is data, looked up in the library, or traced into."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend import arrays, indexing, registry
+from cobnut.compiler.frontend.arrays import Traced, stand_in
+from cobnut.compiler.frontend.heap import NeedsStatic, heap
+from cobnut.compiler.frontend.plain import is_concrete, natively, refuse_if_unrepeatable, try_natively
+from cobnut.compiler.frontend.registry import Overload
+from cobnut.compiler.frontend.sequences import Rows, as_rows, indexed
+from cobnut.compiler.frontend.source import is_installed, is_own
+
+SEE_THE_LIST = "The manual's page on the compiled subset lists what is supported."
+
+# Calls that change their first argument, or their receiver.
+_CHANGES_ARRAY = {
+    "fill",
+    "sort",
+    "put",
+    "at",
+    "fill_diagonal",
+    "copyto",
+    "place",
+    "putmask",
+    "resize",
+    "partition",
+}
+_CHANGES_CONTAINER = {
+    "append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort", "update", "setdefault", "popitem", "add",
+    "discard",
+}  # fmt: skip
+_BLIND_TO_CONTENTS = {
+    "append", "insert", "pop", "clear", "reverse", "update", "setdefault", "popitem", "copy", "get", "keys", "values", "items",
+}  # fmt: skip
+_HOLDERS = (dict, SimpleNamespace, functools.partial, slice)  # constructors that only keep their arguments
+_NEVER_TRACED = ("numpy", "scipy", "pandas", "polars", "sklearn", "torch", "jax", "statsmodels", "matplotlib")
+
+
+class Traceable(Traced):
+    """A callable that exists only while tracing."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+class Method(Traceable):
+    def __init__(self, entry: Overload, name: str, receiver: Any) -> None:
+        self.entry, self.name, self.receiver = entry, name, receiver
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return use(self.entry, self.name, (self.receiver, *args), kwargs)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(function, Traceable):
+        return function(*args, **kwargs)
+    if isinstance(function, functools.partial):
+        return call(function.func, *function.args, *args, **function.keywords | kwargs)
+    name, receiver = (
+        getattr(function, "__name__", type(function).__name__),
+        getattr(function, "__self__", None),
+    )
+    if type(receiver) in (list, dict, set) or (
+        isinstance(receiver, dict) and not isinstance(function, MethodType)
+    ):
+        return _container_method(function, receiver, args, kwargs)
+    entry = registry.find(function)
+    if entry and entry.always:
+        return use(entry, name, args, kwargs)
+    if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
+        target = arrays.writable(kwargs.pop("out"))
+        arrays.assign(target, call(function, *args, **kwargs))
+        return target
+    if is_concrete(function, *args, *kwargs.values()) and _may_run_now(function, receiver, args):
+        finished, result = _run_now(function, args, kwargs)
+        if finished:
+            return result
+    if entry:
+        return use(entry, name, args, kwargs)
+    if receiver is not None and (entry := _library_method(receiver, name)):
+        return use(entry, name, (receiver, *args), kwargs)
+    return _trace(function, name, args, kwargs)
+
+
+def _library_method(receiver: Any, name: str) -> Overload | None:
+    if isinstance(receiver, (np.ndarray, np.generic)):
+        return registry.named(f"numpy.ndarray.{name}")
+    return registry.find_method(receiver, name)
+
+
+def _may_run_now(function: Any, receiver: Any, args: Sequence[Any]) -> bool:
+    name = getattr(function, "__name__", "")
+    target = receiver if isinstance(receiver, np.ndarray) else args[0] if args else None
+    if (
+        name not in _CHANGES_ARRAY
+        or not isinstance(target, np.ndarray)
+        or function in (np.sort, np.resize, np.partition)
+    ):
+        return True
+    if heap().is_local(target):
+        arrays.storage_of(target).before_write()
+        heap().changed_natively()
+    return heap().is_local(target)
+
+
+def _filename(function: Any) -> str | None:
+    if isinstance(function, type):
+        function = function.__init__  # type: ignore[misc]
+    elif not inspect.isroutine(function):
+        function = getattr(type(function), "__call__", None)  # noqa: B004
+    code = getattr(function, "__code__", None)
+    return code.co_filename if code else None
+
+
+def _run_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[bool, Any]:
+    filename = _filename(function)
+    if filename is None or is_installed(filename) or filename == "<string>" and isinstance(function, type):
+        refuse_if_unrepeatable(function)
+        return True, natively(function, *args, **kwargs)
+    if is_own(filename) and not isinstance(function, type):
+        return False, None  # it may call an intrinsic through a method, out of sight
+    return try_natively(lambda: function(*args, **kwargs), (function, *args, *kwargs.values()))
+
+
+def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a library entry. An argument that it does not take is refused, never ignored."""
+    if kwargs or len(args) > 1:
+        _check_arguments(entry.function, name, len(args), tuple(kwargs))
+    if entry.interpreted:
+        return _trace(entry.function, name, args, kwargs)
+    result = entry.function(*args, **kwargs)
+    return (
+        heap().own(result)
+        if type(result) in (list, dict)
+        and id(result) not in heap().births
+        and not any(result is a for a in args)
+        else result
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _check_arguments(function: Callable[..., Any], name: str, count: int, keywords: tuple[str, ...]) -> None:
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise CompileError(
+            f"`{name}` is not supported with these arguments: {error}.", SEE_THE_LIST
+        ) from None
+
+
+def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    from cobnut.compiler.frontend.functions import trace_call  # the interpreter calls back into this module
+
+    if isinstance(function, type):
+        return _construct(function, args, kwargs)
+    if isinstance(function, MethodType) and not _is_library(function.__func__):
+        return (
+            call(function.__func__, function.__self__, *args, **kwargs)
+            if not isinstance(function.__func__, FunctionType)
+            else trace_call(function.__func__, (function.__self__, *args), kwargs)
+        )
+    if isinstance(function, FunctionType) and not _is_library(function):
+        return trace_call(function, args, kwargs)
+    if not inspect.isroutine(function):
+        if entry := registry.find_method(function, "__call__"):
+            return use(entry, name, (function, *args), kwargs)
+        if isinstance(method := getattr(type(function), "__call__", None), FunctionType) and not _is_library(
+            method
+        ):  # noqa: B004
+            return trace_call(method, (function, *args), kwargs)
+    if hasattr(function, "cache_info") or hasattr(function, "py_func"):  # lru_cache, or numba's jit
+        return call(function.__wrapped__, *args, **kwargs)
+    raise _unsupported(function, name)
+
+
+def _is_library(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).split(".")[0] in _NEVER_TRACED
+
+
+def _unsupported(function: Any, name: str) -> CompileError:
+    if not callable(function):
+        return CompileError(f"This calls {arrays.describe(function)}, which is not a function.")
+    return NeedsStatic(
+        f"`{name}` cannot be compiled when its arguments depend on parameters.",
+        f"Write it with NumPy, `math` and `scipy.special` functions. {SEE_THE_LIST}",
+    )
+
+
+def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if kind in _HOLDERS or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+        plain = [indexed(arg).items() if kind is dict and isinstance(arg, Traced) else arg for arg in args]
+        return natively(kind, *plain, **kwargs)
+    initialiser = kind.__init__  # type: ignore[misc]
+    if not isinstance(initialiser, FunctionType) or kind.__new__ is not object.__new__ or _is_library(kind):
+        raise _unsupported(kind, kind.__name__)
+    made = heap().own(object.__new__(kind))
+    if not (dataclasses.is_dataclass(kind) and initialiser.__code__.co_filename == "<string>"):
+        _trace(initialiser, kind.__name__, (made, *args), kwargs)
+        return made
+    # A dataclass's generated constructor has no source.
+    given = natively(inspect.signature(kind).bind, *args, **kwargs).arguments
+    for field in dataclasses.fields(kind):
+        factory = field.default_factory
+        default = field.default if factory is dataclasses.MISSING or field.name in given else call(factory)
+        if (value := given.pop(field.name, default)) is not dataclasses.MISSING:
+            object.__setattr__(made, field.name, value)
+    if hasattr(made, "__post_init__"):
+        _trace(made.__post_init__, "__post_init__", list(given.values()), {})
+    return made
+
+
+# Lists and dicts
+
+
+def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    name, builder = method.__name__, heap()
+    if name in _CHANGES_CONTAINER:
+        builder.require_writable(receiver)
+    if isinstance(receiver, list) and (name in ("append", "extend") or stand_in(receiver) is not receiver):
+        return list_method(receiver, name)(*args, **kwargs)
+    if name == "update" and isinstance(receiver, dict):
+        for key, value in call(dict, *args, **kwargs).items():
+            builder.assign(receiver, key, value)
+        return None
+    keys = args[:1] if name in _BLIND_TO_CONTENTS else (receiver, *args, *kwargs.values())
+    if not is_concrete(*keys) or (name in _CHANGES_CONTAINER and not builder.is_local(receiver)):
+        raise NeedsStatic(
+            f"`.{name}` of a {type(receiver).__name__} cannot depend on a run-time value.", SEE_THE_LIST
+        )
+    result = natively(method, *args, **kwargs)
+    return (
+        builder.own(list(result))
+        if name in ("keys", "values", "items") and not is_concrete(receiver)
+        else result
+    )
+
+
+def append(items: Any, item: Any) -> None:
+    items = stand_in(items)
+    if isinstance(items, list) and heap().is_local(items):
+        items.append(item)
+    else:
+        as_rows(items, item).append(item)
+
+
+def _extend(items: Any, more: Any) -> None:
+    for item in list(more) if is_concrete(more) else indexed(more).items():
+        append(items, item)
+
+
+def _pop(items: Rows) -> Any:
+    last = indexing.position(-1, items.length)
+    heap().assign(items.state, "length", last)
+    item = items.row(last)
+    return arrays.copy(item) if isinstance(item, arrays.Array) else item
+
+
+def list_method(items: Any, name: str) -> Method:
+    methods: dict[str, Callable[..., Any]] = {"append": append, "extend": _extend, "pop": _pop}
+    if name not in methods:
+        raise NeedsStatic(
+            f"`.{name}` is not supported on a list that changes at run time.", "Convert it with `np.array`."
+        )
+    return Method(Overload(methods[name]), name, stand_in(items))

@@ -1,0 +1,283 @@
+"""Run-time branches and loops around code that changes Python variables."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from cobnut.compiler.errors import Location
+from cobnut.compiler.frontend.arrays import NUMBERS, Array, wrap
+from cobnut.compiler.frontend.forms import Carrier, Conflict, Form, Leaf, form_of, transfer
+from cobnut.compiler.frontend.heap import (
+    UNUSED,
+    Journal,
+    NeedsStatic,
+    Place,
+    Retrace,
+    Signal,
+    Storage,
+    heap,
+    peek,
+)
+from cobnut.compiler.ir import integers
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value
+from cobnut.compiler.ir.rules import as_value
+
+_MAX_ATTEMPTS = 200
+
+
+class PathEnds(Signal):
+    """The code being traced has raised, so nothing after it runs."""
+
+
+class Raised(Signal):
+    """The traced program itself raises this exception whenever it gets here."""
+
+    def __init__(self, exception: BaseException, location: Location | None) -> None:
+        self.exception, self.location = exception, location
+
+    def emit(self) -> None:
+        text = self.exception.args[0] if isinstance(self.exception, KeyError) else self.exception
+        message = str(text).replace("{", "{{").replace("}", "}}")
+        heap().check(False, Failure(type(self.exception), message, self.location))
+
+
+def _attempt(action: Callable[[], Any]) -> tuple[bool, Any]:
+    """Whether the action can finish, and its value."""
+    with suppress(PathEnds):
+        try:
+            return True, action()
+        except Raised as raised:
+            raised.emit()
+    return False, UNUSED
+
+
+def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """Trace both sides of a branch, and merge their values and all that they assign."""
+    builder = heap()
+    blocks = Block(builder.block), Block(builder.block)
+    sides: list[tuple[bool, Any, Journal]] = []
+    for block, action in zip(blocks, (then, otherwise), strict=True):
+        with builder.tentatively(block) as journal:
+            sides.append((*_attempt(action), journal))
+        if not sides[0][0]:  # the first side never comes back, so the second needs no branch around it
+            builder.branch(condition, *blocks)
+            return otherwise()
+    places = {
+        place: container
+        for finishes, _, journal in sides
+        if finishes
+        for place, (container, _) in journal.items()
+    }
+    columns = [[value for _, value, _ in sides]]
+    for place, container in places.items():
+        before = container, peek(container, place[1])
+        columns.append(
+            [journal.get(place, before)[1] if finishes else UNUSED for finishes, _, journal in sides]
+        )
+    carriers = [Carrier(form_of(column)) for column in columns]
+    targets = [array for carrier in carriers for array in carrier.arrays]
+    mirrored = []
+    for side, block in enumerate(blocks):
+        with builder.inside(block):
+            block.yields, sources = _all_parts(carriers, [column[side] for column in columns])
+            mirrored += transfer(targets, sources)
+    for target, source in mirrored:
+        target.storage.pair_with(source)
+    results = iter(builder.branch(condition, *blocks))
+    value, *merged = [carrier.value(results) for carrier in carriers]
+    for (place, container), new in zip(places.items(), merged, strict=True):
+        builder.assign(container, place[1], new)
+    return value
+
+
+def _all_parts(carriers: Sequence[Carrier], values: Sequence[Any]) -> tuple[list[Value], list[Any]]:
+    parts = [carrier.parts(value) for carrier, value in zip(carriers, values, strict=True)]
+    return [s for scalars, _ in parts for s in scalars], [a for _, arrays in parts for a in arrays]
+
+
+class _Variable:
+    """A place that a loop changes, with every value that it has been seen to hold."""
+
+    def __init__(self, container: Any, key: Any, seen: Sequence[Any] = ()) -> None:
+        self.container, self.key = container, key
+        self.initial = peek(container, key)
+        self.seen = [self.initial, *seen]
+        self.step: int | None = None  # of a counter, whose value is then a formula in the index
+        self.form: Form = form_of(self.seen)
+
+    def admit(self, value: Any) -> bool:
+        """Widen the form to fit the value, and say whether it already did."""
+        if isinstance(self.form, Leaf) and self.form.shape is None and isinstance(value, NUMBERS):
+            self.seen.append(Value(as_value(value).type))  # only the type matters
+        else:
+            self.seen.append(value)
+        before, self.form = self.form, form_of(self.seen)
+        return bool(before.key() == self.form.key())
+
+
+class Loop:
+    """Traces a body until it has found all that changes from one iteration to the next.
+
+    `needed(container, key)` says whether a place is read after an iteration, and `numbers` are the
+    places to try as carried numbers from the start, each with an example of its later values.
+    """
+
+    def __init__(
+        self,
+        needed: Callable[[Any, Any], bool] = lambda container, key: True,
+        numbers: Sequence[tuple[Any, Any, str]] = (),
+    ) -> None:
+        self.needed = needed
+        self.variables: dict[Place, _Variable] = {
+            (id(container), key): _Variable(container, key, [Value(type)]) for container, key, type in numbers
+        }
+        self.outer_twins: dict[int, set[Storage]] = {}  # by the position of a carried array
+        self.shared: list[tuple[int, int]] = []
+
+    def floats(self) -> set[Any]:
+        return {v.key for v in self.variables.values() if v.form.key() == (FLOAT, None)}
+
+    def run(self, trips: Any, body: Callable[[Value], Any]) -> Value:
+        """`body(index)` gives whether to go on. The result is the number of iterations."""
+        builder = heap()
+        for _ in range(_MAX_ATTEMPTS):
+            block = builder.indexed_block([as_value(trips)])
+            already_stale = len(builder.made_stale)
+            try:
+                if (count := self._try(block, body)) is not None:
+                    return count
+            except Retrace as signal:
+                if signal.block is not block:
+                    raise
+            while len(builder.made_stale) > already_stale:
+                builder.made_stale.pop().stale = False
+        raise NeedsStatic("The values that this loop carries keep changing their types or shapes.")
+
+    def _try(self, block: Block, body: Callable[[Value], Any]) -> Value | None:
+        builder, index = heap(), block.params[0]
+        carried = [variable for variable in self.variables.values() if variable.step is None]
+        counters = [variable for variable in self.variables.values() if variable.step is not None]
+        carriers = [Carrier(variable.form) for variable in carried]
+        targets = [array for carrier in carriers for array in carrier.arrays]
+        initial, sources = _all_parts(carriers, [variable.initial for variable in carried])
+        at_start = transfer(targets, sources)
+        self._pair(targets, at_start)
+        params = [block.add_param(value.type) for value in initial]
+        already_stale, outer_reads, builder.twins_read = len(builder.made_stale), builder.twins_read, set()
+        with builder.tentatively(block) as journal:
+            scalars = iter(params)
+            starts = [carrier.value(scalars) for carrier in carriers] + [
+                v.initial + v.step * index for v in counters
+            ]
+            for variable, start in zip(carried + counters, starts, strict=True):
+                builder.assign(variable.container, variable.key, start)
+            finishes, go_on = _attempt(lambda: body(index))
+        reads, builder.twins_read = builder.twins_read, outer_reads | builder.twins_read
+        ends = [journal[id(v.container), v.key][1] if finishes else UNUSED for v in carried]
+        if finishes and not self._is_settled(journal, carried, starts, ends, go_on):
+            return None
+        with builder.inside(block):
+            following, sources = _all_parts(carriers, ends)
+            block.yields = [builder.convert(go_on if finishes else False, BOOL), *following]
+            at_end = transfer(targets, sources)
+        if self._learn_twins(block, targets, at_end):
+            return None
+        for storage in builder.made_stale[already_stale:]:
+            if storage in reads and (storage.buffer is None or not block.defines(storage.buffer)):
+                storage.before_read()  # the next iteration would read it
+        count, *results = builder.loop(block, initial)
+        for place, (container, _) in journal.items():
+            if place not in self.variables and not self.needed(container, place[1]):
+                builder.assign(container, place[1], UNUSED)
+        self._leave(carried, carriers, results, at_end + (at_start if block.trips[index].low <= 0 else []))
+        for variable in counters:
+            builder.assign(variable.container, variable.key, variable.initial + variable.step * count)
+        return count
+
+    def _is_settled(
+        self, journal: Journal, carried: list[_Variable], starts: list[Any], ends: list[Any], go_on: Any
+    ) -> bool:
+        settled = True
+        for place, (container, value) in journal.items():
+            if place not in self.variables and self.needed(container, place[1]):
+                variable = _Variable(container, place[1], [value])
+                if variable.form.key() is not Form or variable.form.value is not variable.initial:
+                    self.variables[place], settled = variable, False
+        for variable in self.variables.values():
+            if variable.step is not None:  # a guess that a later discovery can overturn
+                start = starts[
+                    len(carried) + [v for v in self.variables.values() if v.step is not None].index(variable)
+                ]
+                if _increment(start, journal[id(variable.container), variable.key][1]) != variable.step:
+                    variable.step, variable.form = None, form_of([variable.initial, Value(INT)])
+                    return False
+        settled &= all([variable.admit(end) for variable, end in zip(carried, ends, strict=True)])  # noqa: C419
+        for variable, start, end in zip(carried, starts, ends, strict=False):
+            if settled and variable.form.key() == (INT, None) and isinstance(variable.initial, NUMBERS):
+                variable.step = _increment(start, end)
+        return settled and all(variable.step is None for variable in carried)
+
+    def _pair(self, targets: list[Array], at_start: list[tuple[Array, Storage]]) -> None:
+        for target, source in at_start:
+            target.storage.pair_with(source)
+        for position, twins in self.outer_twins.items():
+            for twin in twins if position < len(targets) else ():
+                targets[position].storage.pair_with(twin)
+        for a, b in self.shared:
+            targets[a].storage.pair_with(targets[b].storage)
+
+    def _learn_twins(self, block: Block, targets: list[Array], at_end: list[tuple[Array, Storage]]) -> bool:
+        """Note which carried arrays will share memory in the next iteration. Says whether any is news."""
+        before = len(self.shared), sum(map(len, self.outer_twins.values()))
+        own = {target.storage for target in targets}
+        for target, source in at_end:
+            position = targets.index(target)
+            for storage in {source, *source.twins} - own if source not in own else ():
+                if (
+                    storage.buffer is not None
+                    and not storage.is_data
+                    and heap().is_open(storage.buffer.block)
+                ):
+                    self.outer_twins.setdefault(position, set()).add(storage)
+            for other, other_source in at_end:
+                pair = position, targets.index(other)
+                if pair[0] < pair[1] and other_source is source and pair not in self.shared:
+                    self.shared.append(pair)
+        return before != (len(self.shared), sum(map(len, self.outer_twins.values())))
+
+    def _leave(
+        self,
+        carried: list[_Variable],
+        carriers: list[Carrier],
+        results: list[Value],
+        mirrored: list[tuple[Array, Storage]],
+    ) -> None:
+        """After the loop, its arrays are twins only of what the last iteration left in them."""
+        after = {array: wrap(array.buffer) for carrier in carriers for array in carrier.arrays}
+        inside = {array.storage for array in after}
+        for target, source in mirrored:
+            for twin in {source, *source.twins} - inside:
+                after[target].storage.pair_with(twin)
+        for a, b in self.shared:
+            list(after.values())[a].storage.pair_with(list(after.values())[b].storage)
+        scalars = iter(results)
+        for variable, carrier in zip(carried, carriers, strict=True):
+            carrier.arrays = [after[array] for array in carrier.arrays]
+            heap().assign(variable.container, variable.key, carrier.value(scalars))
+
+
+def _increment(start: Any, end: Any) -> int | None:
+    if not isinstance(end, NUMBERS) or as_value(end).type != INT:
+        return None
+    terms, step = integers.combine(integers.affine(as_value(end)), integers.affine(as_value(start)), -1)
+    return None if terms else step
+
+
+def readable(value: Any, name: str) -> Any:
+    """Refuse a value that control flow could not merge."""
+    if isinstance(value, Conflict):
+        raise NeedsStatic(
+            f"Depending on a run-time branch or loop, {name} is {value.reason}.",
+            "Give it one type and shape on every path. To collect values, append to a list or fill an array.",
+        )
+    return value

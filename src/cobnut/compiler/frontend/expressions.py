@@ -1,0 +1,274 @@
+"""Evaluating Python's expressions."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend import calls, iteration, objects, syntax, text
+from cobnut.compiler.frontend.arrays import Array, folded, stand_in
+from cobnut.compiler.frontend.control import Raised, fork, readable
+from cobnut.compiler.frontend.heap import UNBOUND, NeedsStatic, heap
+from cobnut.compiler.frontend.objects import OPERATORS, operate, truth
+from cobnut.compiler.frontend.plain import is_concrete, natively, try_natively
+from cobnut.compiler.frontend.scope import Scope
+from cobnut.compiler.frontend.sequences import indexed
+from cobnut.compiler.ir.nodes import Value
+
+_INSTEAD = {
+    "Yield": "Build a list and return it.",
+    "YieldFrom": "Build a list and return it.",
+    "Global": "A log density may not change global variables. Return the value instead.",
+    "ClassDef": "Define the class outside the function.",
+    "Match": "Use `if` and `elif`.",
+}
+
+
+class Expressions(Scope):
+    def unsupported(self, node: ast.AST) -> CompileError:
+        kind = type(node).__name__
+        return CompileError(
+            f"This kind of code ({kind}) cannot be compiled.", _INSTEAD.get(kind, calls.SEE_THE_LIST)
+        )
+
+    def evaluate(self, node: ast.expr) -> Any:
+        self.point_at(node)
+        handler = getattr(self, "on_" + type(node).__name__, None)
+        if handler is None:
+            raise self.unsupported(node)
+        return stand_in(handler(node))
+
+    def at(self, node: ast.expr | ast.stmt, action: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Carry out the node's own operation. The library raises as NumPy would, for the program."""
+        self.point_at(node)
+        try:
+            return action(*args, **kwargs)
+        except (ValueError, IndexError) as error:
+            raise Raised(error, heap().location) from error
+        except (TypeError, AttributeError, OverflowError) as error:
+            raise NeedsStatic(f"This cannot be compiled: {error}.", calls.SEE_THE_LIST) from error
+
+    def test(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.BoolOp):
+            return truth(
+                self._short_circuit(node, [lambda part=part: self.test(part) for part in node.values])
+            )  # type: ignore[misc]
+        return self.at(node, truth, self.evaluate(node))
+
+    def run_natively(self, node: ast.expr | ast.stmt) -> tuple[bool, Any]:
+        """Run a loop or a comprehension as it stands, if all that it reads is data. Gives its variables."""
+        names = {name: self.peek(name) for name in syntax.exposed(node)}
+        names = {name: value for name, value in names.items() if value is not UNBOUND}
+        if not is_concrete(*names.values()) or syntax.contains(node, (ast.Return,)):
+            return False, None
+        if isinstance(node, ast.expr):
+            as_list = ast.ListComp(node.elt, node.generators) if isinstance(node, ast.GeneratorExp) else node
+            node = ast.copy_location(ast.Assign([ast.Name("$value", ast.Store())], as_list), node)
+        attributes = {inner.attr for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
+        code = compile(ast.fix_missing_locations(ast.Module([node], [])), self.filename, "exec")
+
+        def run() -> dict[str, Any]:
+            namespace = dict(names)
+            exec(code, namespace)
+            return {name: namespace.pop(name) for name in syntax.assigned(node) if name in namespace}
+
+        return try_natively(run, [*names.values(), *[np.random] * bool(attributes & {"random", "rvs"})])
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.write(target.id, value)
+        elif isinstance(target, ast.Attribute):
+            self.at(target, objects.set_attribute, self.evaluate(target.value), target.attr, value)
+        elif isinstance(target, ast.Subscript):
+            self.at(target, objects.set_item, self.evaluate(target.value), self.evaluate(target.slice), value)
+        else:
+            assert isinstance(target, (ast.Tuple, ast.List))
+            for part, item in zip(target.elts, self.at(target, _unpack, target.elts, value), strict=True):
+                self.bind(part.value if isinstance(part, ast.Starred) else part, item)
+
+    def on_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def on_Name(self, node: ast.Name) -> Any:
+        return self.read(node.id)
+
+    def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.evaluate(node.value)
+        self.bind(node.target, value)
+        return value
+
+    def on_Attribute(self, node: ast.Attribute) -> Any:
+        return self.at(node, objects.get_attribute, self.evaluate(node.value), node.attr)
+
+    def on_Subscript(self, node: ast.Subscript) -> Any:
+        return self.at(node, objects.get_item, self.evaluate(node.value), self.evaluate(node.slice))
+
+    def on_Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and folded(self.evaluate(part)) for part in (node.lower, node.upper, node.step)))
+
+    def on_BinOp(self, node: ast.BinOp) -> Any:
+        return self.at(
+            node, operate, OPERATORS[type(node.op)], self.evaluate(node.left), self.evaluate(node.right)
+        )
+
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return _negation(self.test(node.operand))
+        return self.at(node, operate, OPERATORS[type(node.op)], self.evaluate(node.operand))
+
+    def on_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._short_circuit(node, [lambda part=part: self.evaluate(part) for part in node.values])  # type: ignore[misc]
+
+    def _short_circuit(self, node: ast.expr, parts: Sequence[Callable[[], Any]]) -> Any:
+        value = parts[0]()
+        if len(parts) == 1:
+            return value
+        sides = [lambda: self._short_circuit(node, parts[1:]), lambda: value]
+        is_or = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
+        return self.choose(self.at(node, truth, value), *(sides[::-1] if is_or else sides))
+
+    def choose(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        condition = truth(condition)
+        if isinstance(condition, Value):
+            return folded(readable(fork(condition, then, otherwise), "this value"))
+        return then() if condition else otherwise()
+
+    def on_IfExp(self, node: ast.IfExp) -> Any:
+        return self.choose(
+            self.test(node.test), lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+        )
+
+    def on_Compare(self, node: ast.Compare) -> Any:
+        operands = [self.evaluate(node.left)]
+
+        def link(position: int) -> Any:
+            operands[position + 1 :] = [self.evaluate(node.comparators[position])]
+            return self.at(node, _compare, node.ops[position], *operands[position:])
+
+        return self._short_circuit(node, [lambda k=k: link(k) for k in range(len(node.ops))])  # type: ignore[misc]
+
+    def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        items = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += self.at(node, _all_items, self.evaluate(node.value))
+            else:
+                items.append(self.evaluate(node))
+        return items
+
+    def on_Tuple(self, node: ast.Tuple) -> Any:
+        return tuple(self.items(node.elts))
+
+    def on_List(self, node: ast.List) -> Any:
+        return heap().own(self.items(node.elts))
+
+    def on_Set(self, node: ast.Set) -> Any:
+        return heap().own(set(map(_known_key, self.items(node.elts))))
+
+    def on_Dict(self, node: ast.Dict) -> Any:
+        made: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            made |= {_known_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value)
+        return heap().own(made)
+
+    def on_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return text.joined(self.items(node.values))
+
+    def on_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        spec = self.evaluate(node.format_spec) if node.format_spec else ""
+        conversion = chr(node.conversion) if node.conversion > 0 else None
+        return self.at(node, text.formatted, self.evaluate(node.value), spec, conversion)
+
+    def on_Call(self, node: ast.Call) -> Any:
+        function, args = self.evaluate(node.func), self.items(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs |= {keyword.arg: value} if keyword.arg else value
+        if function is super and not args and isinstance(self.node, ast.FunctionDef):
+            return super(
+                self.read("__class__"), self.read((self.node.args.posonlyargs + self.node.args.args)[0].arg)
+            )
+        return folded(self.at(node, calls.call, function, *args, **kwargs))
+
+    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Any:
+        finished, variables = self.run_natively(node)
+        if finished:
+            return variables["$value"]
+        targets = {name for part in node.generators for name in syntax.assigned(part.target)}
+        inner = type(self)(node, targets, self.namespace, self.filename, self)
+        made: Any = heap().own({} if isinstance(node, ast.DictComp) else [])
+
+        def innermost() -> None:
+            if isinstance(node, ast.DictComp):
+                self.at(node, objects.set_item, made, inner.evaluate(node.key), inner.evaluate(node.value))
+            else:
+                self.at(node, calls.append, made, inner.evaluate(node.elt))
+
+        def nest(depth: int) -> None:
+            if depth == len(node.generators):
+                return innermost()
+            part = node.generators[depth]
+
+            def turn(item: Any) -> None:
+                inner.bind(part.target, item)
+                condition = (
+                    inner.test(ast.copy_location(ast.BoolOp(ast.And(), part.ifs), node)) if part.ifs else True
+                )
+                inner.choose(condition, lambda: nest(depth + 1), lambda: None)
+
+            sequence = self.at(part.iter, indexed, (inner if depth else self).evaluate(part.iter))
+            return iteration.for_each_item(inner, part, sequence, turn)
+
+        nest(0)
+        return heap().own(set(map(_known_key, _all_items(made)))) if isinstance(node, ast.SetComp) else made
+
+    on_ListComp = on_GeneratorExp = on_SetComp = on_DictComp = _comprehension
+
+
+def _known_key(key: Any) -> Any:
+    if not is_concrete(key):
+        raise NeedsStatic("The keys of a dict and the members of a set must be known before the run.")
+    return key
+
+
+def _negation(condition: Any) -> Any:
+    return ~condition if isinstance(condition, Value) else not condition
+
+
+def _all_items(value: Any) -> list[Any]:
+    return natively(list, value) if is_concrete(value) else indexed(value).items()  # type: ignore[no-any-return]
+
+
+def _unpack(targets: Sequence[ast.expr], value: Any) -> list[Any]:
+    items = _all_items(value)
+    for position, target in enumerate(targets):
+        if isinstance(target, ast.Starred) and len(items) >= len(targets) - 1:
+            end = position + len(items) - len(targets) + 1
+            items[position:end] = [heap().own(items[position:end])]
+    if len(items) != len(targets):
+        raise ValueError(f"cannot unpack {len(items)} values into {len(targets)} variables")
+    return items
+
+
+def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
+    if type(operator) in OPERATORS:
+        return folded(operate(OPERATORS[type(operator)], left, right))
+    if isinstance(operator, (ast.Is, ast.IsNot)):
+        if any(
+            isinstance(a, Value) and a.type == "bool" and isinstance(b, bool)
+            for a, b in ((left, right), (right, left))
+        ):
+            raise NeedsStatic(
+                "`is` cannot tell Python's booleans from NumPy's here.", "Use `==`, or the value itself."
+            )
+        return (left is right) == isinstance(operator, ast.Is)
+    if is_concrete(left, () if isinstance(right, dict) else right):
+        found = natively(lambda: left in right)
+    elif isinstance(right, (Array, np.ndarray)):
+        found = calls.call(np.any, operate("eq", right, left))
+    else:
+        found = calls.call(any, heap().own([operate("eq", item, left) for item in _all_items(right)]))
+    return found if isinstance(operator, ast.In) else _negation(found)

@@ -1,0 +1,222 @@
+"""The Python objects that a traced function can reach, and what may be done to them.
+
+Objects that the function did not make are data and are never written. One that it made is changed
+on the spot while that is safe: in the block where it was made. From inside a run-time branch or
+loop, a variable, item or attribute is changed through a journal, so that the branch can undo and
+merge it, and an array or list is first promoted to a run-time buffer.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError, Location
+from cobnut.compiler.ir.builder import Builder, current
+from cobnut.compiler.ir.nodes import Block, Failure, Value
+
+
+class NeedsStatic(CompileError):
+    """Something is known only at run time that has to be known now. Unrolling a loop may help."""
+
+
+class Signal(BaseException):
+    """Steers the tracer. It is no error, so `except Exception` lets it through."""
+
+
+class Retrace(Signal):
+    """A loop has read an object that it turns out to write, and must be traced again."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+
+class Marker:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+UNBOUND = Marker("a variable without a value")
+UNUSED = Marker("a value that nothing will read")
+
+Place = tuple[int, Any]  # the id of a dict or list, and a key
+Journal = dict[Place, tuple[Any, Any]]  # the container and the old value
+
+
+def write_to_data() -> CompileError:
+    return CompileError(
+        "This writes to data, or to an object from outside the function.",
+        "Write to a copy, such as `x = x.copy()`, or make a new value with `x = x + y`.",
+    )
+
+
+class Storage:
+    """The memory behind an array and its views.
+
+    Where control flow merges arrays it copies them, though in Python they would still be one. Such
+    copies are twins: a write to one makes the others stale, and reading a stale one is refused.
+    """
+
+    def __init__(self, buffer: Value | None, is_data: bool = False) -> None:
+        self.buffer = buffer
+        self.is_data = is_data
+        self.twins: set[Storage] = set()
+        self.stale = False
+
+    def pair_with(self, other: "Storage") -> None:
+        for twin in {other, *other.twins} - {self}:
+            self.twins.add(twin)
+            twin.twins.add(self)
+
+    def before_read(self) -> None:
+        if self.stale:
+            raise NeedsStatic(
+                "This array may share memory with one that was written, depending on a branch or a loop.",
+                "Call `.copy()` where one array is given a second name.",
+            )
+        if self.twins:
+            heap().twins_read.add(self)
+
+    def before_write(self) -> None:
+        if self.is_data or any(twin.is_data for twin in self.twins):
+            raise write_to_data()
+        for twin in self.twins:
+            twin.stale = True
+            heap().made_stale.append(twin)
+
+
+def root_of(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def _references(container: Any, key: Any) -> int:
+    return sys.getrefcount(container[key])
+
+
+_SOLE_OWNER = _references([object()], 0)
+_IMMUTABLE = (int, float, complex, str, bytes, np.generic, type(None), range, type, Value)
+
+
+class Heap(Builder):
+    """The builder of a function that is being traced, with its record of Python objects."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.births: dict[int, tuple[Any, Block]] = {}
+        self.storages: dict[int, Storage] = {}  # by the id of a NumPy array that the function made
+        self.promoted: dict[int, Any] = {}  # lists
+        self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
+        self.caught: tuple[type[BaseException], ...] = ()  # by handlers that return -inf
+        self.attributes_read: set[tuple[int, str]] = set()
+        self.scratch: dict[int, dict[str, Any]] = {}  # attributes written to objects from outside
+        self.bound: dict[Any, tuple[np.ndarray, Value]] = {}
+        self.journals: list[tuple[Block, Journal]] = []
+        self.call_depth = 0
+        self.tolerance = 0.0  # of the solvers that were traced, for the comparison with plain Python
+        self.twins_read: set[Storage] = set()
+        self.made_stale: list[Storage] = []
+        self.square_broadcasts: list[Location | None] = []
+        self.float_lists: set[Any] = set()  # where lists are appended to that start with integers
+
+    def note_broadcast(self, shapes: list[tuple[Any, ...]]) -> None:
+        """Remember where a column met a vector of its own length, which is seldom meant."""
+        if any(len(shape) == 2 and shape[1] == 1 != shape[0] and shape[:1] in shapes for shape in shapes):
+            self.square_broadcasts.append(self.location)
+
+    def check(self, condition: Any, failure: Failure, *values: Any) -> None:
+        if failure.exception and issubclass(failure.exception, self.caught):
+            failure, values = Failure(None, f"{failure.exception.__name__} was caught", failure.location), ()
+        super().check(condition, failure, *values)
+
+    def require_writable(self, container: Any) -> None:
+        if id(container) not in self.births:
+            raise write_to_data()
+        if id(container) in self.merged:
+            reason = f"Which {type(container).__name__} this changes depends on a run-time branch or loop."
+            raise NeedsStatic(reason, "Change a copy of it.")
+
+    def own(self, made: Any) -> Any:
+        self.births[id(made)] = made, self.block
+        return made
+
+    def adopt(self, container: Any, key: Any, depth: int = 3) -> None:
+        """Own the result of a native call, unless something else holds it too."""
+        if isinstance(container[key], _IMMUTABLE) or _references(container, key) > _SOLE_OWNER:
+            return
+        made = container[key]
+        if isinstance(made, np.ndarray):
+            if made.base is None or (
+                made.base is root_of(made) and sys.getrefcount(made.base) <= _SOLE_OWNER
+            ):
+                self.storages.setdefault(id(self.own(root_of(made))), Storage(None))
+            return
+        parts: Any = made if isinstance(made, (dict, list, tuple)) else getattr(made, "__dict__", ())
+        self.own(made), self.own(parts)
+        if depth and len(parts) <= 256:
+            for part in parts if isinstance(parts, dict) else range(len(parts)):
+                self.adopt(parts, part, depth - 1)
+
+    def birthplace(self, made: Any) -> Block | None:
+        """The innermost open block around where the function made the object, or None for data."""
+        _, block = self.births.get(id(root_of(made) if isinstance(made, np.ndarray) else made), (None, None))
+        return block and next(outer for outer in block.ancestors() if self.is_open(outer))
+
+    def is_local(self, made: Any) -> bool:
+        return self.birthplace(made) is self.block
+
+    def changed_natively(self) -> None:
+        self.bound = {key: entry for key, entry in self.bound.items() if key[0] not in self.storages}
+
+    @contextmanager
+    def promoting(self, made: Any) -> Iterator[None]:
+        """Emit where the object was made; then trace again any loop that has since begun."""
+        home = self.birthplace(made)
+        if home is None:
+            raise write_to_data()
+        with self.inside(home):
+            yield
+        if loop := next((block for block in self.open[home.depth + 1 :] if block.repeats), None):
+            raise Retrace(loop)
+
+    def assign(self, container: Any, key: Any, value: Any) -> None:
+        if self.journals:
+            block, journal = self.journals[-1]
+            place = id(container), key
+            if place not in journal and self.births[id(container)][1].depth < block.depth:
+                journal[place] = container, peek(container, key)
+        _poke(container, key, value)
+
+    @contextmanager
+    def tentatively(self, block: Block) -> Iterator[Journal]:
+        """Trace into a block. At its end all writes are undone, and the journal holds the new values."""
+        journal: Journal = {}
+        self.journals.append((block, journal))
+        try:
+            with self.inside(block):
+                yield journal
+        finally:
+            self.journals.pop()
+            for place, (container, old) in journal.items():
+                journal[place] = container, peek(container, place[1])
+                _poke(container, place[1], old)
+
+
+def peek(container: Any, key: Any) -> Any:
+    return container.get(key, UNBOUND) if isinstance(container, dict) else container[key]
+
+
+def _poke(container: Any, key: Any, value: Any) -> None:
+    if value is UNBOUND:
+        container.pop(key, None)
+    else:
+        container[key] = value
+
+
+def heap() -> Heap:
+    builder = current()
+    assert isinstance(builder, Heap)
+    return builder

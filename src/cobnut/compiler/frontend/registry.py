@@ -1,0 +1,104 @@
+"""The tables that say how to compile calls of functions from other libraries.
+
+Entries are keyed by dotted name and tied to the real function only once the user's program has
+imported its module, so cobnut itself never imports one for this.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Overload(NamedTuple):
+    function: Callable[..., Any]
+    interpreted: bool = False  # written in the compiled subset, rather than building IR itself
+    always: bool = False  # used even when all arguments are data
+    effects: bool = False  # does something at run time, so code that calls it never runs while tracing
+
+
+BY_NAME: dict[str, Overload] = {}
+_METHODS: dict[tuple[str, str], Overload] = {}
+_unresolved: dict[str, Overload] = {}
+_by_function: dict[Any, Overload] = {}
+_modules_seen = 0
+
+
+def register(name: str, entry: Overload) -> None:
+    global _modules_seen
+    BY_NAME[name] = _unresolved[name] = entry
+    _modules_seen = 0
+
+
+def _registering(names: tuple[str, ...], **options: bool) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for name in names:
+            register(name, Overload(function, **options))
+        return function
+
+    return decorate
+
+
+def overload(*names: str, always: bool = False, effects: bool = False) -> Callable[[F], F]:
+    """The decorated function is called with traced values, and builds IR."""
+    return _registering(names, always=always or effects, effects=effects)
+
+
+def substitute(*names: str) -> Callable[[F], F]:
+    """The decorated function, in the compiled subset, is traced in place of the named ones."""
+    return _registering(names, interpreted=True)
+
+
+def substitute_method(class_name: str, *methods: str, interpreted: bool = True) -> Callable[[F], F]:
+    """The same for methods of a class and its subclasses. The function gets the object first."""
+
+    def decorate(function: F) -> F:
+        _METHODS.update({(class_name, method): Overload(function, interpreted) for method in methods})
+        return function
+
+    return decorate
+
+
+def named(name: str) -> Overload | None:
+    _refresh()
+    return BY_NAME.get(name)
+
+
+def find(function: Any) -> Overload | None:
+    _refresh()
+    try:
+        return _by_function.get(function)
+    except TypeError:  # not hashable, so not a function that we know
+        return None
+
+
+def find_method(receiver: Any, method: str) -> Overload | None:
+    _refresh()
+    for (class_name, name), entry in _METHODS.items():
+        if name == method and (owner := _resolve(class_name)) and isinstance(receiver, owner):
+            return entry
+    return None
+
+
+def _refresh() -> None:
+    global _modules_seen
+    if _modules_seen == len(sys.modules):
+        return
+    for module, providers in import_module("cobnut.library").PROVIDERS.items():
+        for provider in providers if module in sys.modules else ():
+            import_module(provider)
+    for name in list(_unresolved):
+        if (function := _resolve(name)) is not None:
+            _by_function[function] = _unresolved.pop(name)
+    _modules_seen = len(sys.modules)
+
+
+def _resolve(name: str) -> Any:
+    """The object of that name, if reaching it imports nothing."""
+    if name in sys.modules or "." not in name:
+        return sys.modules.get(name)
+    path, _, attribute = name.rpartition(".")
+    parent = _resolve(path)
+    return vars(parent).get(attribute) if path in sys.modules else getattr(parent, attribute, None)

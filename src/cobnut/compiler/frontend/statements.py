@@ -1,0 +1,261 @@
+"""Running Python's statements."""
+
+import ast
+import math
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend import arrays, indexing, iteration, objects, syntax, text
+from cobnut.compiler.frontend.control import PathEnds, Raised
+from cobnut.compiler.frontend.expressions import Expressions
+from cobnut.compiler.frontend.heap import UNBOUND, heap
+from cobnut.compiler.frontend.objects import OPERATORS
+from cobnut.compiler.frontend.plain import is_concrete, natively
+from cobnut.compiler.frontend.scope import LEAVING_LOOP, RESULT, RETURNING, SKIPPING
+from cobnut.compiler.frontend.sequences import indexed
+from cobnut.compiler.ir.emit import require
+from cobnut.compiler.ir.nodes import Value
+
+_HARMLESS_CONTEXTS = (np.errstate, warnings.catch_warnings)
+# What arithmetic on parameters can raise in plain Python.
+_NUMERICAL = (
+    ValueError,
+    IndexError,
+    AssertionError,
+    RuntimeWarning,
+    OverflowError,
+    ZeroDivisionError,
+    FloatingPointError,
+    np.linalg.LinAlgError,
+)
+
+
+class Statements(Expressions):
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        for position, node in enumerate(statements):
+            if self.flag(SKIPPING) is not False:
+                return self.unless(SKIPPING, lambda: self.run(statements[position:]))  # noqa: B023
+            self.point_at(node)
+            if isinstance(node, ast.If):
+                if self._branch(node, statements[position + 1 :]):
+                    break
+            elif handler := getattr(self, "do_" + type(node).__name__, None):
+                handler(node)
+            else:
+                raise self.unsupported(node)
+        return None
+
+    def _branch(self, node: ast.If, rest: Sequence[ast.stmt]) -> bool:
+        """Where one side always jumps, the rest belongs to the other. Says whether the rest has been run."""
+        condition, sides = self.test(node.test), [node.body, node.orelse]
+        jumps = [syntax.always_jumps(side) and not isinstance(side[-1], ast.Raise) for side in sides]
+        takes_rest = isinstance(condition, Value) and any(jumps)
+        if takes_rest:
+            sides = [side if jump else [*side, *rest] for side, jump in zip(sides, jumps, strict=True)]
+        self.choose(condition, lambda: self.run(sides[0]), lambda: self.run(sides[1]))
+        return takes_rest
+
+    def do_Pass(self, node: ast.stmt) -> None:
+        pass
+
+    def do_Nonlocal(self, node: ast.Nonlocal) -> None:
+        owners = [self.owner_of(name) for name in node.names]
+        if any(owner is None or owner.node is self.node for owner in owners):
+            raise CompileError(
+                "This changes a variable that outlives the evaluation.", "Return the value instead."
+            )
+
+    def do_Global(self, node: ast.Global) -> None:
+        if syntax.local_names(self.node) & set(node.names):
+            raise self.unsupported(node)
+
+    def do_Expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def do_Assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.bind(target, value)
+
+    def do_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.bind(node.target, self.evaluate(node.value))
+
+    def do_AugAssign(self, node: ast.AugAssign) -> None:
+        name, target = OPERATORS[type(node.op)], node.target
+        if isinstance(target, ast.Name):
+            self.point_at(target)
+            self.write(
+                target.id,
+                self.at(node, objects.update, name, self.read(target.id), self.evaluate(node.value)),
+            )
+            return
+        owner = self.evaluate(target.value)
+        if isinstance(target, ast.Attribute):
+            get, put, key = objects.get_attribute, objects.set_attribute, target.attr
+        else:
+            get, put, key = objects.get_item, objects.set_item, self.evaluate(target.slice)  # type: ignore[assignment]
+        old, value = self.at(target, get, owner, key), self.evaluate(node.value)
+        owner, old = arrays.stand_in(owner), arrays.stand_in(old)
+        if (
+            isinstance(owner, arrays.Array)
+            and name in ("add", "sub")
+            and isinstance(old, Value)
+            and not syntax.contains(node.value, (ast.NamedExpr,))
+        ):
+            term = value if name == "add" else self.at(node, objects.operate, "neg", value)
+            if self.at(node, indexing.add_to_element, owner, key, term):
+                return
+        new = self.at(node, objects.update, name, old, value)
+        is_view = isinstance(old, (arrays.Array, np.ndarray)) and isinstance(
+            owner, (arrays.Array, np.ndarray)
+        )
+        if not (is_view and arrays.storage_of(old) is arrays.storage_of(owner)) and not (
+            new is old and not is_view
+        ):
+            self.at(target, put, arrays.stand_in(owner), key, new)
+
+    def do_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Name):
+                raise self.unsupported(node)
+            self.write(target.id, UNBOUND)
+
+    def do_Import(self, node: ast.Import | ast.ImportFrom) -> None:
+        namespace = dict(self.namespace)
+        natively(exec, compile(ast.Module([node], []), self.filename, "exec"), namespace)
+        for name in syntax.assigned(node):
+            self.write(name, namespace[name])
+
+    do_ImportFrom = do_Import
+
+    def do_Return(self, node: ast.Return) -> None:
+        heap().assign(self.variables, RESULT, self.evaluate(node.value) if node.value else None)
+        self.jump(RETURNING)
+
+    def do_Break(self, node: ast.Break) -> None:
+        self.jump(LEAVING_LOOP)
+
+    def do_Continue(self, node: ast.Continue) -> None:
+        self.jump(SKIPPING)
+
+    def do_For(self, node: ast.For | ast.While) -> None:
+        finished, variables = self.run_natively(node) if not node.orelse else (False, None)
+        if finished:
+            for name, value in variables.items():
+                self.write(name, value)
+            return
+        if isinstance(node, ast.While):
+            iteration.while_true(self, node, lambda: self.test(node.test), lambda: self.run(node.body))
+        else:
+            sequence, target = self.at(node.iter, indexed, self.evaluate(node.iter)), node.target
+            self.point_at(node)
+            iteration.for_each_item(self, node, sequence, lambda item: self._turn(target, item, node.body))
+        iteration.finish_loop(self, (lambda: self.run(node.orelse)) if node.orelse else None)
+
+    do_While = do_For
+
+    def _turn(self, target: ast.expr, item: Any, body: Sequence[ast.stmt]) -> None:
+        self.bind(target, item)
+        self.run(body)
+
+    def do_With(self, node: ast.With) -> None:
+        with ExitStack() as stack:
+            for item in node.items:
+                context = self.evaluate(item.context_expr)
+                if not isinstance(context, _HARMLESS_CONTEXTS) or item.optional_vars:
+                    raise CompileError(
+                        "Only `np.errstate` and `warnings.catch_warnings` can stand in a `with`."
+                    )
+                stack.enter_context(context)
+            self.run(node.body)
+
+    # Exceptions
+
+    def do_Assert(self, node: ast.Assert) -> None:
+        def fail() -> None:
+            self._raise(node, AssertionError, [self.evaluate(node.msg)] if node.msg else [])
+
+        condition = self.test(node.test)
+        self.choose(~condition if isinstance(condition, Value) else not condition, fail, lambda: None)
+
+    def do_Raise(self, node: ast.Raise) -> None:
+        if node.exc is None:
+            raise self.unsupported(node)
+        call = node.exc if isinstance(node.exc, ast.Call) and not node.exc.keywords else None
+        kind = self.evaluate(call.func) if call else None
+        if call and isinstance(kind, type):
+            self._raise(node, kind, self.items(call.args))
+        exception = self.evaluate(node.exc)
+        self._raise(node, exception if isinstance(exception, type) else lambda: exception, [])
+
+    def _raise(self, node: ast.stmt, kind: Any, args: Sequence[Any]) -> None:
+        self.point_at(node)
+        if is_concrete(*args):
+            exception = natively(kind, *args)
+            raise exception if isinstance(exception, CompileError) else Raised(exception, heap().location)
+        template, values = text.joined(
+            [part for arg in args for part in (", ", text.formatted(arg))][1:]
+        ).as_message()
+        require(False, kind, template, *values)
+        raise PathEnds
+
+    def do_Try(self, node: ast.Try) -> None:
+        """Errors on data are handled now. One that depends on parameters can only reject the point."""
+        builder, caught = heap(), [self.evaluate(h.type) if h.type else BaseException for h in node.handlers]
+        kinds = [kind if isinstance(kind, tuple) else (kind,) for kind in caught]
+        rejecting = [
+            kind for h, group in zip(node.handlers, kinds, strict=True) if self._rejects(h) for kind in group
+        ]
+        others = tuple(kind for group in kinds for kind in group if kind not in rejecting)
+        if node.finalbody:
+            raise CompileError("`finally` cannot be compiled.", "Put those statements after the `try`.")
+        outer, emitted = builder.caught, len(builder.block.ops)
+        builder.caught = (*outer, *rejecting)
+        try:
+            self.run(node.body)
+        except Raised as raised:
+            builder.caught = outer
+            handler = next(
+                (h for h, k in zip(node.handlers, kinds, strict=True) if isinstance(raised.exception, k)),
+                None,
+            )
+            if handler is None:
+                raise
+            if handler.name:
+                self.variables[handler.name] = raised.exception
+                self.names.add(handler.name)
+            return self.run(handler.body)
+        finally:
+            builder.caught = outer
+        checks = [
+            op.attribute.exception
+            for top in builder.block.ops[emitted:]
+            for op in (top, *(o for b in top.blocks for o in b.walk()))
+            if op.name == "check"
+        ]
+        if len(builder.block.ops) > emitted and any(
+            issubclass(kind, others) for kind in (*_NUMERICAL, *filter(None, checks))
+        ):
+            self.point_at(node.handlers[0])  # type: ignore[arg-type]
+            raise CompileError(
+                "A handler for an error that depends on parameters can only `return -np.inf`.",
+                "Test for the problem with `if` before it happens.",
+            )
+        return self.run(node.orelse)
+
+    def _rejects(self, handler: ast.ExceptHandler) -> bool:
+        last = handler.body[-1]
+        if (
+            not isinstance(last, ast.Return)
+            or last.value is None
+            or not all(isinstance(s, ast.Expr) for s in handler.body[:-1])
+        ):
+            return False
+        finished, variables = self.run_natively(last.value)
+        return finished and isinstance(variables["$value"], float) and variables["$value"] == -math.inf

@@ -1,0 +1,111 @@
+"""Which names a piece of Python reads and writes, and which it still needs later."""
+
+import ast
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
+_SCOPES = (ast.FunctionDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@lru_cache(maxsize=1 << 14)
+def assigned(node: ast.AST) -> frozenset[str]:
+    """The names that the node may bind in the scope around it."""
+    if isinstance(node, ast.Name):
+        return frozenset(() if isinstance(node.ctx, ast.Load) else [node.id])
+    if isinstance(node, (*_SCOPES, ast.ClassDef)):
+        return frozenset([node.name] if hasattr(node, "name") else ())
+    if isinstance(node, ast.alias):
+        return frozenset([(node.asname or node.name).partition(".")[0]])
+    children = node.ifs if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
+    return frozenset().union(*map(assigned, children))
+
+
+@lru_cache(maxsize=1 << 14)
+def exposed(node: ast.AST) -> frozenset[str]:
+    """The names that the node may read before it has bound them."""
+    if isinstance(node, ast.Name):
+        return frozenset([node.id] if isinstance(node.ctx, ast.Load) else ())
+    if isinstance(node, ast.AugAssign):
+        return assigned(node.target) | exposed(node.target) | exposed(node.value)
+    if isinstance(node, ast.For):
+        return (
+            exposed(node.iter)
+            | exposed(node.target)
+            | live(node.body) - assigned(node.target)
+            | live(node.orelse)
+        )
+    if isinstance(node, (ast.While, ast.If)):
+        return exposed(node.test) | live(node.body) | live(node.orelse)
+    inside = frozenset().union(*map(exposed, ast.iter_child_nodes(node)))
+    if isinstance(node, _COMPREHENSIONS):
+        targets = frozenset().union(*(assigned(part.target) for part in node.generators))
+        return inside - targets | exposed(node.generators[0].iter)
+    if isinstance(node, _SCOPES):
+        return inside - {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+    return inside
+
+
+def live(statements: Sequence[ast.stmt], afterwards: Iterable[str] = ()) -> frozenset[str]:
+    """The names needed before the statements, given those needed after them or wherever they jump to."""
+    needed = later = frozenset(afterwards)
+    for statement in reversed(statements):
+        if isinstance(statement, ast.Assign):
+            needed -= assigned(statement)
+        elif contains(statement, (ast.Break, ast.Continue)):
+            needed |= later
+        needed |= exposed(statement)
+    return needed
+
+
+@lru_cache(maxsize=1 << 12)
+def contains(node: ast.AST, kinds: tuple[type, ...]) -> bool:
+    """Whether the node holds one of these kinds, outside nested functions."""
+    children = () if isinstance(node, _SCOPES) else ast.iter_child_nodes(node)
+    return isinstance(node, kinds) or any(contains(child, kinds) for child in children)
+
+
+@lru_cache(maxsize=1 << 10)
+def captured_names(function: ast.AST) -> frozenset[str]:
+    """The names that functions nested in this one may read."""
+    nested = [node for node in ast.walk(function) if isinstance(node, _SCOPES) and node is not function]
+    return frozenset().union(*map(exposed, nested))
+
+
+@lru_cache(maxsize=1 << 10)
+def needed_around_loops(function: ast.AST) -> dict[ast.AST, frozenset[str]]:
+    """For each loop of a function, the names needed by its next iteration or after it."""
+    captured = captured_names(function)
+    found: dict[ast.AST, frozenset[str]] = {}
+
+    def visit(statements: Sequence[ast.stmt], afterwards: frozenset[str]) -> None:
+        for position, statement in enumerate(statements):
+            if contains(statement, (ast.For, ast.While)):
+                needed = live(statements[position + 1 :], afterwards)
+                if isinstance(statement, (ast.For, ast.While)):
+                    needed |= exposed(statement)
+                    found[statement] = needed | captured
+                handlers = [handler.body for handler in getattr(statement, "handlers", ())]
+                for body in [
+                    getattr(statement, part, ()) for part in ("body", "orelse", "finalbody")
+                ] + handlers:
+                    visit(body, needed | afterwards | (exposed(statement) if handlers else frozenset()))
+
+    if isinstance(function, ast.FunctionDef):
+        visit(function.body, frozenset())
+    return found
+
+
+@lru_cache(maxsize=1 << 10)
+def local_names(function: ast.AST) -> frozenset[str]:
+    body = function.body if isinstance(function, ast.FunctionDef) else []
+    shared = {name for statement in body if isinstance(statement, ast.Nonlocal) for name in statement.names}
+    walrus = assigned(function.body) if isinstance(function, ast.Lambda) else frozenset()
+    return walrus.union(*map(assigned, body)) - shared
+
+
+def always_jumps(statements: Sequence[ast.stmt]) -> bool:
+    if statements and isinstance(statements[-1], ast.If):
+        return always_jumps(statements[-1].body) and always_jumps(statements[-1].orelse)
+    return bool(statements) and isinstance(statements[-1], _JUMPS)

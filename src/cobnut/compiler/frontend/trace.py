@@ -1,0 +1,41 @@
+"""The front end's entrance."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.control import PathEnds, Raised
+from cobnut.compiler.frontend.heap import Heap
+from cobnut.compiler.frontend.sequences import Restart
+from cobnut.compiler.locking import compiling
+
+
+def trace(body: Callable[[Heap], Any]) -> Heap:
+    """Build a function. `body` declares its parameters, makes the calls and sets its results."""
+    float_lists: set[Any] = set()
+    while True:
+        with compiling(), Heap() as builder:
+            builder.float_lists = float_lists
+            try:
+                body(builder)
+            except Restart:
+                continue
+            except PathEnds:
+                raise CompileError(
+                    "The function raises an exception at every point.", "", builder.location
+                ) from None
+            except Raised as raised:
+                raise _located(raised) from None
+            except CompileError as error:
+                error.location = error.location or builder.location
+                raise
+            return builder
+
+
+def _located(raised: Raised) -> BaseException:
+    error = raised.exception
+    if raised.location and len(error.args) == 1 and str(error) == error.args[0]:
+        error.args = (f"{error}\n{raised.location.render()}",)
+    elif raised.location:
+        error.add_note(raised.location.render())
+    return error

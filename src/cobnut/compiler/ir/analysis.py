@@ -1,0 +1,120 @@
+"""Facts about existing IR that several passes need."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from cobnut.compiler.ir.nodes import WRITES, Block, Op, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES
+
+REDUCERS = ("add", "add_log", "mul", "maximum", "minimum", "and", "or")
+OPAQUE = ("call", "custom", "callback", "push", "pop", "grow")  # their order and number of runs matter
+_UNKNOWN_TRIPS = 32
+
+
+def written_by(op: Op) -> list[Value]:
+    """The buffers that the operation itself may write."""
+    if op.name in WRITES:
+        return op.operands[:1]
+    if op.name == "call":
+        return [operand for operand in op.operands if operand.is_buffer and not operand.read_only]
+    return op.operands[op.attribute.n_inputs :] if op.name == "custom" else []
+
+
+def read_by(op: Op) -> list[Value]:
+    return [] if op.name in WRITES else [operand for operand in op.operands if operand.is_buffer]
+
+
+def writes(block: Block) -> set[Value]:
+    return {buffer for op in block.walk() for buffer in written_by(op)}
+
+
+def used_in(block: Block) -> Iterator[Value]:
+    """Every use of a value in the block, nested blocks included."""
+    for op in block.ops:
+        yield from op.operands
+        for inner in op.blocks:
+            yield from used_in(inner)
+    yield from block.yields
+
+
+def captures(block: Block) -> list[Value]:
+    """The values from outside, scalar constants apart, that the block uses."""
+    used = dict.fromkeys(used_in(block))
+    return [v for v in used if (v.constant is None or v.is_buffer) and not block.defines(v)]
+
+
+def runs_to_end(loop: Op) -> bool:
+    return loop.blocks[0].yields[0].constant is True
+
+
+def reductions(loop: Op) -> dict[Value, tuple[str, Value]]:
+    """The carried parameters used only as `param = reducer(param, term)`, with reducer and term."""
+    body = loop.blocks[0]
+    uses = Counter(used_in(body))
+    found = {}
+    for param, result in zip(body.params[1:], body.yields[1:], strict=True):
+        op = result.op
+        if (
+            op is not None
+            and op.name in REDUCERS
+            and param in op.operands
+            and uses[param] == uses[result] == 1
+        ):
+            found[param] = op.name, op.operands[op.operands[0] is param]
+    return found
+
+
+def expected_trips(trips: Value) -> int:
+    return max(trips.high, 0) if trips.high < 1 << 40 else _UNKNOWN_TRIPS
+
+
+def work(block: Block) -> int:
+    """A rough count of the cycles that one run of the block takes."""
+    return sum(map(op_work, block.ops))
+
+
+def op_work(op: Op) -> int:
+    if not op.blocks:
+        return PRIMITIVES[op.name].cost if op.name in PRIMITIVES else 1
+    repeats = 1
+    for trips in op.blocks[0].trips.values():
+        repeats *= expected_trips(trips)
+    return repeats * max(map(work, op.blocks))
+
+
+class Timeline:
+    """Program order, for asking whether a buffer can change between two operations."""
+
+    def __init__(self, block: Block) -> None:
+        self.start: dict[Op, int] = {}
+        self.end: dict[Op, int] = {}
+        self.writers: dict[Value, list[Op]] = {}
+        self._number(block)
+
+    def _number(self, block: Block) -> None:
+        for op in block.ops:
+            self.start[op] = len(self.start)
+            for buffer in written_by(op):
+                self.writers.setdefault(buffer, []).append(op)
+            for inner in op.blocks:
+                self._number(inner)
+            self.end[op] = len(self.start)
+
+    def span(self, op: Op, scope: Block | None) -> Op:
+        """The outermost loop around the operation that lies within `scope`, or else the operation."""
+        for block in op.block.ancestors():
+            if block is scope or block.owner not in self.start:
+                break
+            if block.repeats:
+                op = block.owner
+        return op
+
+    def is_settled(self, buffer: Value, reader: Op) -> bool:
+        """Whether the buffer holds its final contents by the time the reader runs."""
+        moment = self.start[self.span(reader, buffer.block)]
+        return all(self.start[writer] < moment for writer in self.writers.get(buffer, ()))
+
+    def changes_between(self, buffer: Value, first: Op, last: Op) -> bool:
+        """Whether the buffer may be written after `first` and before some run of `last`."""
+        until = self.end[self.span(last, first.block)]
+        return any(self.start[first] < self.start[writer] < until for writer in self.writers.get(buffer, ()))

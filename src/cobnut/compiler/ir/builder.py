@@ -1,0 +1,324 @@
+"""The one way to make IR.
+
+As it goes, the builder folds constants, applies the local rules, reuses equal expressions and
+places each pure one outside the loops that it does not depend on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import Location
+from cobnut.compiler.ir import integers
+from cobnut.compiler.ir.nodes import (
+    BOOL,
+    DTYPES,
+    FLOAT,
+    INT,
+    MAX_SIZE,
+    Block,
+    BufferType,
+    Failure,
+    Op,
+    Value,
+    active,
+    constant,
+    identity,
+    is_data,
+)
+from cobnut.compiler.ir.primitives import (
+    BITS,
+    COMMUTATIVE,
+    COMPARE,
+    CONVERSIONS,
+    CONVERT,
+    PRIMITIVES,
+    REAL,
+    SELECT,
+)
+from cobnut.compiler.ir.rules import RULES, as_value
+
+_RANK = {BOOL: 0, INT: 1, FLOAT: 2}
+_AFFINE = ("add", "sub", "neg", "mul")
+
+
+def common_type(*types: str) -> str:
+    return max(types, key=_RANK.__getitem__)
+
+
+def current() -> Builder:
+    return active.builder
+
+
+class Builder:
+    """Builds one function, whose body is `root`. Entering it makes it the active builder."""
+
+    def __init__(self, root: Block | None = None) -> None:
+        self.root = root or Block(None)
+        self.open = [self.root]
+        self.location: Location | None = None
+        self._known: dict[Any, tuple[Value, Block]] = {}
+        self._versions: dict[Value, int] = {}
+
+    def __enter__(self) -> Builder:
+        self._outer = getattr(active, "builder", self)
+        active.builder = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._outer is self:
+            del active.builder
+        else:
+            active.builder = self._outer
+
+    @property
+    def block(self) -> Block:
+        return self.open[-1]
+
+    def is_open(self, block: Block | None) -> bool:
+        return block is None or (block.depth < len(self.open) and self.open[block.depth] is block)
+
+    def emit(
+        self, name: str, operands: Sequence[Value], attribute: Any = None, blocks: Sequence[Block] = ()
+    ) -> Op:
+        op = Op(name, operands, self.block, attribute, blocks, self.location)
+        self.block.ops.append(op)
+        return op
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        """Emit at the end of `block`: a child of the current block, or one that is already open."""
+        before = self.open
+        self.open = [*before[: block.depth], block]
+        try:
+            yield block
+        finally:
+            self.open = before
+
+    def home(self, operands: Sequence[Value], floor: int = 0) -> Block:
+        """Just outside the outermost loop that none of the operands depends on."""
+        for operand in operands:
+            if operand.block is not None and operand.block.depth > floor:
+                floor = operand.block.depth
+        for depth in range(floor + 1, len(self.open)):
+            if self.open[depth].repeats:
+                return self.open[depth - 1]
+        return self.open[-1]
+
+    # Scalars
+
+    def convert(self, operand: Any, type: str) -> Value:
+        value = as_value(operand)
+        if value.type == type:
+            return value
+        if type == BOOL:
+            return self.apply("ne", value, 0)
+        return self.apply("to_float" if type == FLOAT else "to_int", value)
+
+    def apply(self, name: str, *arguments: Any) -> Value:
+        """A primitive on values or Python numbers, converted as its typing asks."""
+        primitive = PRIMITIVES[name]
+        operands, type = self._typed(name, primitive.typing, [as_value(a) for a in arguments])
+        if all(operand.constant is not None for operand in operands):
+            with np.errstate(all="ignore"):
+                return constant(primitive.evaluate(*(DTYPES[o.type](o.constant) for o in operands)), type)
+        if name in COMMUTATIVE and _order(operands[0]) < _order(operands[1]):
+            operands.reverse()
+        if type == INT and name in _AFFINE and (name != "mul" or operands[1].constant is not None):
+            return self.from_affine(_affine_result(name, operands))
+        for rule in RULES.get(name, ()):
+            if (replacement := rule(*operands)) is not None:
+                return self.convert(replacement, type)
+        return self.pure(name, operands, type)
+
+    def _typed(self, name: str, typing: str, operands: list[Value]) -> tuple[list[Value], str]:
+        if typing == CONVERT:
+            return operands, CONVERSIONS[name]
+        fixed = [self.convert(operands.pop(0), BOOL)] if typing == SELECT else []
+        type = FLOAT if typing == REAL else common_type(*[operand.type for operand in operands])
+        if type == BOOL and typing not in (BITS, SELECT):
+            type = INT
+        converted = [operand if operand.type == type else self.convert(operand, type) for operand in operands]
+        return fixed + converted, BOOL if typing == COMPARE else type
+
+    def pure(self, name: str, operands: Sequence[Value], type: str, attribute: Any = None) -> Value:
+        key = (name, attribute, *map(identity, operands))
+        if (known := self.recall(key)) is not None:
+            return known
+        home = self.home(operands)
+        op = Op(name, operands, home, attribute, (), self.location)
+        home.ops.append(op)
+        result = op.add_result(type)
+        if type == INT:
+            result.low, result.high = integers.bounds(name, operands)
+        self._known[key] = result, home
+        return result
+
+    def recall(self, key: Any) -> Value | None:
+        known = self._known.get(key)
+        return known[0] if known is not None and self.is_open(known[1]) else None
+
+    def remember(self, key: Any, value: Value) -> None:
+        self._known[key] = value, self.block
+
+    def from_affine(self, form: integers.Affine) -> Value:
+        """Sum the terms outermost first, so that equal forms are one value and invariant parts hoist."""
+        total = constant(form[1], INT)
+        for atom in sorted(form[0], key=_order):
+            term, coefficient = atom, constant(form[0][atom], INT)
+            if coefficient.constant != 1:
+                term = self.pure("mul", [atom, coefficient], INT)
+                term.affine = {atom: coefficient.constant}, 0
+            if total.constant != 0:
+                partial = integers.combine(integers.affine(total), integers.affine(term), 1)
+                term = self.pure("add", [term, total], INT)
+                term.affine = partial
+            total = term
+        return total
+
+    def symbol(self, name: str) -> Value:
+        """The address of a C function; see `backend/symbols.py` for the names."""
+        return self.pure("symbol", [], INT, name)
+
+    # Buffers
+
+    def alloc(self, element: str, shape: Sequence[Any], zeroed: bool = True, growable: bool = False) -> Value:
+        sizes = [as_value(size) for size in shape]
+        return self.emit("alloc", sizes, zeroed).add_result(_buffer_type(element, sizes, growable))
+
+    def size(self, buffer: Value, axis: int) -> Value:
+        if buffer.type.shape[axis] is not None:
+            return constant(buffer.type.shape[axis])
+        if buffer.type.growable and axis == 0:
+            size = self.emit("size", [buffer], axis).add_result(INT)
+        elif buffer.op is not None and buffer.op.name in ("alloc", "build"):
+            return buffer.op.operands[axis]
+        else:
+            size = self.pure("size", [buffer], INT, axis)
+        size.low, size.high = 0, MAX_SIZE
+        return size
+
+    def shape(self, buffer: Value) -> list[Value]:
+        return [self.size(buffer, axis) for axis in range(len(buffer.type.shape))]
+
+    def is_in_bounds(self, index: Sequence[Value], shape: Sequence[Value]) -> bool:
+        return all(i.low >= 0 and integers.surely_at_most(i, n, 1) for i, n in zip(index, shape, strict=True))
+
+    def stable_depth(self, buffer: Value) -> int:
+        """The depth of the innermost open loop that may write the buffer, or 0."""
+        if not buffer.read_only:
+            for block in reversed(self.open):
+                if block.repeats and (block.clobbers is None or buffer in block.clobbers):
+                    return block.depth
+        return 0
+
+    def _cell(self, buffer: Value, index: Sequence[Value]) -> Any:
+        return (
+            buffer,
+            self._versions.get(buffer),
+            self.open[self.stable_depth(buffer)],
+            *map(identity, index),
+        )
+
+    def load(self, buffer: Value, index: Sequence[Any]) -> Value:
+        at = [as_value(i) for i in index]
+        key = self._cell(buffer, at)
+        if (known := self.recall(key)) is not None:
+            return known
+        # A load that relies on an earlier check must stay behind it.
+        movable = not buffer.type.growable and self.is_in_bounds(at, self.shape(buffer))
+        if movable and is_data(buffer) and all(i.constant is not None for i in at):
+            return constant(buffer.constant[tuple(i.constant for i in at)], buffer.element)
+        home = self.home([buffer, *at], self.stable_depth(buffer)) if movable else self.block
+        op = Op("load", [buffer, *at], home, None, (), self.location)
+        home.ops.append(op)
+        result = op.add_result(buffer.element)
+        result.low, result.high = buffer.low, buffer.high
+        self._known[key] = result, home
+        return result
+
+    def touch(self, buffer: Value) -> None:
+        """Forget what was loaded from a buffer that has just been written."""
+        self._versions[buffer] = self._versions.get(buffer, 0) + 1
+
+    def store(self, buffer: Value, index: Sequence[Any], value: Any) -> None:
+        at, stored = [as_value(i) for i in index], self.convert(value, buffer.element)
+        self.emit("store", [buffer, *at, stored])
+        self.touch(buffer)
+        self.remember(self._cell(buffer, at), stored)
+
+    def add_at(self, buffer: Value, index: Sequence[Any], value: Any) -> None:
+        added = self.convert(value, buffer.element)
+        if added.constant != 0:
+            self.emit("add_at", [buffer, *map(as_value, index), added])
+            self.touch(buffer)
+
+    def check(self, condition: Any, failure: Failure, *values: Any) -> None:
+        holds = as_value(condition)
+        if holds.constant is not True and self.recall(("check", holds)) is None:
+            self.emit("check", [holds, *map(as_value, values)], failure)
+            self.remember(("check", holds), holds)
+
+    def call(self, address: Any, arguments: Sequence[Any], touched: Sequence[Value]) -> Value:
+        op = self.emit("call", [as_value(address), *map(as_value, arguments), *touched])
+        for buffer in touched:
+            self.touch(buffer)
+        return op.add_result(INT)
+
+    # Control flow
+
+    def indexed_block(self, sizes: Sequence[Value]) -> Block:
+        """The body of a loop or a build, with one index parameter for each size."""
+        block = Block(self.block, repeats=True)
+        for size in sizes:
+            index = block.add_param(INT)
+            index.low, index.high = 0, max(size.high - 1, 0)
+            block.trips[index] = size
+        return block
+
+    def loop(self, body: Block, initial: Sequence[Value]) -> list[Value]:
+        """Close a loop over `body`. Gives the number of iterations, then the carried values."""
+        trips = body.trips[body.params[0]]
+        op = self.emit("loop", [trips, *initial], None, [body])
+        count, *carried = [op.add_result(param.type) for param in body.params]
+        count.low, count.high = 0, max(trips.high, 0)
+        return [self.apply("maximum", trips, 0) if body.yields[0].constant else count, *carried]
+
+    def build(self, body: Block) -> Value:
+        sizes = list(body.trips.values())
+        op = self.emit("build", sizes, None, [body])
+        return op.add_result(_buffer_type(body.yields[0].type, sizes, False))
+
+    def branch(self, condition: Value, then: Block, otherwise: Block) -> list[Value]:
+        """Close an `if`, whose blocks yield values of matching types."""
+        op = self.emit("if", [condition], None, [then, otherwise])
+        results, pairs = [], []
+        for a, b in zip(then.yields, otherwise.yields, strict=True):
+            if self.is_open(a.block) and self.is_open(b.block) and not a.is_buffer:
+                results.append(self.apply("select", condition, a, b))
+                continue
+            results.append(op.add_result(a.type))
+            results[-1].low, results[-1].high = min(a.low, b.low), max(a.high, b.high)
+            pairs.append((a, b))
+        then.yields, otherwise.yields = [a for a, _ in pairs], [b for _, b in pairs]
+        return results
+
+
+def _order(value: Value) -> tuple[int, int]:
+    return (-1, 0) if value.constant is not None else (value.depth, value.serial)
+
+
+def _affine_result(name: str, operands: list[Value]) -> integers.Affine:
+    first, last = integers.affine(operands[0]), integers.affine(operands[-1])
+    if name in ("add", "sub"):
+        return integers.combine(first, last, 1 if name == "add" else -1)
+    return integers.combine(({}, 0), first, -1 if name == "neg" else last[1])
+
+
+def _buffer_type(element: str, sizes: list[Value], growable: bool) -> BufferType:
+    shape = [size.constant for size in sizes]
+    return BufferType(element, (None, *shape[1:]) if growable else tuple(shape), growable)

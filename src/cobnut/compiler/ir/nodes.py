@@ -1,0 +1,243 @@
+"""Values, operations and blocks.
+
+Scalars are immutable; arrays are n-dimensional buffers. Besides the pure scalar primitives of
+`primitives.py`, the operations are:
+
+    alloc(*sizes)            a new buffer, zeroed if the attribute says so
+    build(*sizes) {block}    a new buffer whose element at the block's parameters is the block's yield
+    size(buffer)             its length along the axis in the attribute
+    grow(buffer, n)          make room for n rows in a growable buffer
+    load(buffer, *index)     store(buffer, *index, value)     add_at(buffer, *index, value)
+    loop(n, *initial) {i, *carried -> go_on, *carried}        gives (iterations done, *carried)
+    if(condition) {-> *values} {-> *values}
+    check(condition, *values)   leave the function with the attribute's `Failure` unless it holds
+    push(*values), pop()     the stack on which reverse mode keeps what it cannot recompute
+    address(buffer, offset)  call(address, *arguments, *buffers touched)
+    custom(*inputs, *outputs) {block}   the block fills the outputs; the attribute differentiates it
+    callback() {*arguments -> status}   the block as a C function; gives its address and environment
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from cobnut.compiler.errors import Location
+    from cobnut.compiler.ir.builder import Builder
+
+FLOAT, INT, BOOL = "float", "int", "bool"
+DTYPES: dict[Any, Any] = {FLOAT: np.float64, INT: np.int64, BOOL: np.bool_}
+KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
+INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
+MAX_SIZE = 1 << 48
+WRITES = ("store", "add_at", "grow")
+
+
+class BufferType(NamedTuple):
+    element: str
+    shape: tuple[int | None, ...]
+    growable: bool = False
+
+
+class Failure(NamedTuple):
+    """Why a check stops an evaluation. With no exception, the point is only rejected."""
+
+    exception: type[BaseException] | None
+    message: str  # a format string for the check's values
+    location: Location | None = None
+
+
+class _Active(threading.local):
+    builder: Builder
+
+
+active = _Active()
+_serial = itertools.count()
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
+    def method(self: Value, other: Any) -> Value:
+        if not isinstance(other, (Value, int, float, np.number, np.bool_)):
+            return NotImplemented  # type: ignore[no-any-return]
+        return active.builder.apply(name, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+class Value:
+    """A scalar or a buffer. Arithmetic on it emits operations through the active builder."""
+
+    __slots__ = ("affine", "block", "constant", "high", "low", "op", "read_only", "serial", "type")
+    __array_ufunc__ = None
+
+    def __init__(self, type: Any, block: Block | None = None, op: Op | None = None) -> None:
+        self.type = type
+        self.block = block
+        self.op = op
+        self.serial = next(_serial)
+        self.constant: Any = None
+        self.read_only = False
+        # For integers, and buffers of them: bounds that hold wherever the value exists.
+        self.low, self.high = INT_MIN, INT_MAX
+        self.affine: tuple[dict[Value, int], int] | None = None
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __and__, __rand__ = _operator("and"), _operator("and", True)
+    __or__, __ror__ = _operator("or"), _operator("or", True)
+    __lt__, __gt__ = _operator("lt"), _operator("lt", True)
+    __le__, __ge__ = _operator("le"), _operator("le", True)
+
+    def __neg__(self) -> Value:
+        return active.builder.apply("neg", self)
+
+    def __abs__(self) -> Value:
+        return active.builder.apply("abs", self)
+
+    def __invert__(self) -> Value:
+        return active.builder.apply("not", self)
+
+    def __repr__(self) -> str:
+        return f"%{self.serial}" if self.constant is None or self.is_buffer else repr(self.constant)
+
+    @property
+    def is_buffer(self) -> bool:
+        return type(self.type) is BufferType
+
+    @property
+    def element(self) -> str:
+        return self.type.element if type(self.type) is BufferType else self.type  # type: ignore[no-any-return]
+
+    @property
+    def depth(self) -> int:
+        return self.block.depth if self.block else 0
+
+    def made_by(self, name: str) -> list[Value] | None:
+        """The operands of the operation that made this value, if it has that name."""
+        return self.op.operands if self.op is not None and self.op.name == name else None
+
+
+class Op:
+    __slots__ = ("attribute", "block", "blocks", "location", "name", "operands", "results")
+
+    def __init__(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        block: Block,
+        attribute: Any = None,
+        blocks: Sequence[Block] = (),
+        location: Location | None = None,
+    ) -> None:
+        self.name = name
+        self.operands = list(operands)
+        self.block = block
+        self.attribute = attribute
+        self.blocks = list(blocks)
+        self.location = location
+        self.results: list[Value] = []
+        for inner in blocks:
+            inner.owner = self
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    def add_result(self, type: Any) -> Value:
+        self.results.append(Value(type, self.block, self))
+        return self.results[-1]
+
+
+class Block:
+    """A list of operations that runs from top to bottom."""
+
+    __slots__ = ("clobbers", "depth", "ops", "owner", "params", "parent", "repeats", "trips", "yields")
+
+    def __init__(self, parent: Block | None, repeats: bool = False) -> None:
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.repeats = repeats
+        self.owner: Op | None = None
+        self.params: list[Value] = []
+        self.ops: list[Op] = []
+        self.yields: list[Value] = []
+        self.trips: dict[Value, Value] = {}  # index parameter -> the bound it stays below
+        self.clobbers: set[Value] | None = None  # buffers written by any iteration; None if unknown
+
+    def add_param(self, type: Any) -> Value:
+        self.params.append(Value(type, self))
+        return self.params[-1]
+
+    def walk(self) -> Iterator[Op]:
+        """Every operation inside, each before those nested in it."""
+        for op in self.ops:
+            yield op
+            for inner in op.blocks:
+                yield from inner.walk()
+
+    def ancestors(self) -> Iterator[Block]:
+        """This block, then those around it."""
+        block: Block | None = self
+        while block is not None:
+            yield block
+            block = block.parent
+
+    def defines(self, value: Value) -> bool:
+        """Whether the value belongs to this block or to one inside it."""
+        block = value.block
+        while block is not None and block.depth > self.depth:
+            block = block.parent
+        return block is self
+
+
+def constant(number: Any, type: str | None = None) -> Value:
+    if type is None:
+        type = BOOL if isinstance(number, (bool, np.bool_)) else FLOAT
+        if type == FLOAT and isinstance(number, (int, np.integer)) and INT_MIN <= number <= INT_MAX:
+            type = INT
+    value = Value(type)
+    if type == INT:
+        value.constant = value.low = value.high = (int(number) - INT_MIN) % (1 << 64) + INT_MIN
+    else:
+        value.constant = float(number) if type == FLOAT else bool(number)
+    return value
+
+
+def data(array: np.ndarray, fixed: bool = True) -> Value:
+    """A buffer bound from outside. Passes may look at its contents only if it is `fixed`."""
+    value = Value(BufferType(KINDS[array.dtype.kind], array.shape))
+    value.constant = np.require(array, DTYPES[value.element], "CA")
+    value.read_only = fixed
+    if fixed and value.element == INT and array.size:
+        value.low, value.high = int(value.constant.min()), int(value.constant.max())
+    return value
+
+
+def is_data(value: Value) -> bool:
+    return value.read_only and value.constant is not None
+
+
+def identity(value: Value) -> Any:
+    """A dictionary key under which equal scalar constants are one."""
+    if value.constant is None or type(value.type) is BufferType:
+        return value
+    return (value.type, value.constant or repr(value.constant))  # repr tells -0.0 from 0.0
+
+
+def static_size(buffer: Value) -> int | None:
+    size = 1
+    for length in buffer.type.shape:
+        if length is None:
+            return None
+        size *= length
+    return size

@@ -1,0 +1,33 @@
+"""IR as text, for people and for tests."""
+
+from cobnut.compiler.ir.nodes import Block, Value
+
+
+def to_text(function: Block) -> str:
+    names: dict[Value, str] = {}
+    lines: list[str] = []
+
+    def use(value: Value) -> str:
+        if value.constant is not None and not value.is_buffer:
+            return repr(value.constant)
+        return names.setdefault(value, f"{'%' if value.block else '@'}{len(names)}")
+
+    def define(value: Value) -> str:
+        if not value.is_buffer:
+            return f"{use(value)}: {value.type}"
+        sizes = ", ".join("?" if size is None else str(size) for size in value.type.shape)
+        return f"{use(value)}: {value.element}[{sizes}]"
+
+    def show(block: Block, indent: str) -> None:
+        lines.append(f"{indent}{{ {', '.join(map(define, block.params))}".rstrip())
+        for op in block.ops:
+            results = ", ".join(map(define, op.results))
+            attribute = f" [{op.attribute}]" if isinstance(op.attribute, (str, int)) else ""
+            call = f"{op.name}({', '.join(map(use, op.operands))}){attribute}"
+            lines.append(f"{indent}  {results} = {call}" if results else f"{indent}  {call}")
+            for inner in op.blocks:
+                show(inner, indent + "  ")
+        lines.append(f"{indent}}} {', '.join(map(use, block.yields))}".rstrip())
+
+    show(function, "")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""IR to IR transformations. `pipeline.py` gives their order."""

@@ -1,0 +1,97 @@
+"""Values that depend on data and loop indices alone, computed for all iterations at once by NumPy."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.nodes import DTYPES, Value, constant, data, identity, is_data
+from cobnut.compiler.ir.primitives import PRIMITIVES
+
+MAX_TABLE = 1 << 27  # elements
+
+Axes = tuple[Value, ...]  # loop indices, outermost first
+
+
+def trips_of(index: Value) -> int:
+    assert index.block is not None
+    return max(int(index.block.trips[index].constant), 0)
+
+
+def grid_size(axes: Axes) -> int:
+    return math.prod(map(trips_of, axes))
+
+
+def join(*all_axes: Axes) -> Axes:
+    return tuple(sorted({i for axes in all_axes for i in axes}, key=lambda i: (i.depth, i.serial)))
+
+
+class DataValues:
+    def __init__(self) -> None:
+        self._axes: dict[Value, Axes | None] = {}
+
+    def axes(self, value: Value) -> Axes | None:
+        """The loop indices that the value varies with, or None if it depends on more than data."""
+        if value.constant is not None:
+            return None if value.is_buffer and not is_data(value) else ()
+        if value not in self._axes:
+            self._axes[value] = self._find_axes(value)
+        return self._axes[value]
+
+    def _find_axes(self, value: Value) -> Axes | None:
+        op = value.op
+        if op is None:
+            trips = value.block.trips.get(value) if value.block else None
+            return (value,) if trips is not None and trips.constant is not None else None
+        if op.name != "load" and op.name not in PRIMITIVES:
+            return None
+        found = []
+        for operand in op.operands:
+            if (axes := self.axes(operand)) is None:
+                return None
+            found.append(axes)
+        joined = join(*found)
+        return joined if 0 < grid_size(joined) <= MAX_TABLE else None
+
+    def evaluate(self, value: Value, axes: Axes) -> np.ndarray:
+        """The value at every combination of the indices. The result may be a broadcast view."""
+        shape = tuple(map(trips_of, axes))
+        known: dict[Value, Any] = dict(zip(axes, np.indices(shape, sparse=True), strict=True))
+
+        def compute(value: Value) -> Any:
+            if value.constant is not None:
+                return np.asarray(value.constant, DTYPES[value.element])
+            if value not in known:
+                assert value.op is not None
+                operands = [compute(operand) for operand in value.op.operands]
+                function = _guarded_load if value.op.name == "load" else PRIMITIVES[value.op.name].evaluate
+                known[value] = np.asarray(function(*operands), DTYPES[value.type])
+            return known[value]
+
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(compute(value), shape)
+
+    def signature(self, value: Value, axes: Axes) -> Any:
+        """Equal for values, also of different loops, whose `evaluate` gives the same."""
+        if value in axes:
+            return axes.index(value), trips_of(value)
+        if value.op is None:
+            return identity(value)
+        return (value.op.name, *(self.signature(operand, axes) for operand in value.op.operands))
+
+
+def _guarded_load(array: np.ndarray, *index: np.ndarray) -> Any:
+    """An index that is out of bounds belongs to an iteration that never reaches the load."""
+    if not array.size:
+        return 0
+    return array[tuple(np.clip(i, 0, size - 1) for i, size in zip(index, array.shape, strict=True))]
+
+
+def look_up(table: np.ndarray, index: list[Value]) -> Value:
+    """Emit a read of a table, along the axes on which it varies."""
+    for axis in reversed(range(table.ndim)):
+        first = table[(slice(None),) * axis + (slice(1),)]
+        if (table == first).all():
+            table, index = first.squeeze(axis), index[:axis] + index[axis + 1 :]
+    return current().load(data(table), index) if index else constant(table[()])

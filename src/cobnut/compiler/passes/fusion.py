@@ -1,0 +1,105 @@
+"""Which built arrays need never exist, because each element can be computed where it is read."""
+
+from typing import Any
+
+from cobnut.compiler.ir.analysis import Timeline, read_by, work
+from cobnut.compiler.ir.nodes import Block, Op, Value, identity
+from cobnut.compiler.ir.primitives import PRIMITIVES
+
+_TRIVIAL_WORK = 2  # cheaper to repeat than to store
+_MAX_READS = 64
+_MAX_CHAIN = 60  # builds inlined into one another, bounded for the sake of Python's stack
+
+# Where a load will finally run, and what the indices of the inlined builds around it then are.
+Site = tuple[Op, dict[Value, Any], int]
+
+
+def plan_fusion(function: Block) -> set[Op]:
+    """The builds to inline: those whose sources stay unchanged and whose work would not repeat."""
+    timeline = Timeline(function)
+    readers: dict[Value, list[Op]] = {}
+    for op in function.walk():
+        for buffer in read_by(op):
+            readers.setdefault(buffer, []).append(op)
+    sites: dict[Op, list[Site]] = {}
+    for build in reversed([op for op in function.walk() if op.name == "build"]):
+        loads = readers.get(build.result, [])
+        body = build.blocks[0]
+        inner = list(body.walk())
+        if build.result in timeline.writers or any(load.name != "load" for load in loads):
+            continue
+        if any(op.name not in PRIMITIVES and op.name not in ("load", "loop", "if", "symbol") for op in inner):
+            continue
+        reads = _distinct_reads(build, loads, sites)
+        sources = {buffer for op in inner for buffer in read_by(op)}
+        if any(chain > _MAX_CHAIN for _, _, chain in reads):
+            continue
+        if any(timeline.changes_between(source, build, at) for source in sources for at, _, _ in reads):
+            continue
+        copies = all(op.name == "load" or op.results[0].type != "float" for op in inner if op.results)
+        trivial = work(body) <= _TRIVIAL_WORK and copies and not any(source.op for source in sources)
+        if trivial or (len(reads) <= _MAX_READS and _runs_once(build, reads)):
+            sites[build] = reads
+    return set(sites)
+
+
+def _distinct_reads(build: Op, loads: list[Op], sites: dict[Op, list[Site]]) -> list[Site]:
+    reads: dict[Any, Site] = {}
+    for load in loads:
+        around = next((b.owner for b in load.block.ancestors() if b.owner in sites), None)
+        for at, outer, chain in sites[around] if around else [(load, {}, 0)]:
+            index = tuple(_expression(i, outer) for i in load.operands[1:])
+            # Loops inside an inlined build repeat the load as well.
+            nested = [b for b in load.block.ancestors() if around and b.depth > around.blocks[0].depth]
+            bound = dict(zip(build.blocks[0].params, index, strict=True))
+            bound[build.result] = (*(outer[around.result] if around else at.block.ancestors()), *nested)
+            previous = reads.get(index)
+            if previous is None or previous[0].block is not at.block:
+                reads[index if previous is None else (index, at)] = at, bound, chain + 1
+    return list(reads.values())
+
+
+def _expression(value: Value, bound: dict[Value, Any]) -> Any:
+    """A key that is equal for indices that will be one value after inlining."""
+    if value in bound:
+        return bound[value]
+    op = value.op
+    if bound and op is not None and (op.name in PRIMITIVES or op.name == "load"):
+        return (op.name, *(_expression(operand, bound) for operand in op.operands))
+    return identity(value)
+
+
+def _depth(expression: Any) -> int:
+    if isinstance(expression, Value):
+        return expression.depth
+    return max(map(_depth, expression), default=0) if isinstance(expression, tuple) else 0
+
+
+def _runs_once(build: Op, reads: list[Site]) -> bool:
+    """Whether all the reads together compute no more elements than the build would."""
+    body = build.blocks[0]
+    shared = set(build.block.ancestors())
+    total = 0
+    for _, bound, _ in reads:
+        index = [bound[param] for param in body.params]
+        blocks = [block for block in bound[build.result] if block not in shared]
+        if all(_depth(i) <= build.block.depth for i in index) and _is_static(build):
+            blocks = []  # the same element each time, so it is computed ahead of the loops
+        trips = [size for block in blocks for size in block.trips.values()]
+        if any(block.repeats and not block.trips for block in blocks):
+            return False
+        if not _is_static(build) or any(size.constant is None for size in trips):
+            return len(reads) == 1 and all(i in index for block in blocks for i in block.trips)
+        total += _product(trips)
+    return total <= _product(build.operands) * 1.25
+
+
+def _is_static(build: Op) -> bool:
+    return all(size.constant is not None for size in build.operands)
+
+
+def _product(sizes: list[Value]) -> int:
+    product = 1
+    for size in sizes:
+        product *= max(size.constant, 0)
+    return product

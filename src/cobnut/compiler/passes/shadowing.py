@@ -1,0 +1,79 @@
+"""Copying a function so that chosen floats are each followed by a second float, their shadow."""
+
+from collections.abc import Sequence
+
+from cobnut.compiler.ir.nodes import Block, Op, Value, constant
+from cobnut.compiler.passes.rewriter import Rewriter
+
+
+class Shadowing(Rewriter):
+    """Carries shadows through memory and control flow. A subclass says what arithmetic does to them."""
+
+    def __init__(self, followed: set[Value], shadows: dict[Value, Value]) -> None:
+        super().__init__()
+        self.followed = followed
+        self.shadows = shadows
+
+    def shadow(self, value: Value) -> Value:
+        return self.shadows.get(value) or constant(0.0)
+
+    def on_alloc(self, op: Op) -> Sequence[Value]:
+        if op.result in self.followed:
+            (self.shadows[op.result],) = super().on_alloc(op)
+        return super().on_alloc(op)
+
+    def on_load(self, op: Op) -> Sequence[Value]:
+        buffer, *index = op.operands
+        if buffer in self.shadows:
+            self.shadows[op.result] = self.builder.load(self.shadows[buffer], self.all(index))
+        return super().on_load(op)
+
+    def on_store(self, op: Op) -> Sequence[Value]:
+        buffer, *index, value = op.operands
+        if buffer in self.shadows:
+            self.builder.store(self.shadows[buffer], self.all(index), self.shadow(value))
+        return super().on_store(op)
+
+    def on_grow(self, op: Op) -> Sequence[Value]:
+        buffer, rows = op.operands
+        if buffer in self.shadows:
+            self.builder.emit("grow", [self.shadows[buffer], self[rows]])
+        return self.copy(op)
+
+    def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
+        if block.owner is not None and block.owner.name in ("custom", "callback"):
+            plain = Rewriter()
+            plain.mapping = self.mapping
+            return plain.inline(block, arguments)
+        return super().inline(block, arguments)
+
+    def _with_shadows(self, values: Sequence[Value], like: Sequence[Value]) -> list[Value]:
+        chosen = [value for value, model in zip(values, like, strict=True) if model in self.followed]
+        return [*self.all(values), *map(self.shadow, chosen)]
+
+    def _split(self, new: Sequence[Value], old: Sequence[Value]) -> Sequence[Value]:
+        self.shadows.update(
+            zip([value for value in old if value in self.followed], new[len(old) :], strict=True)
+        )
+        return new[: len(old)]
+
+    def clobbers(self, old: Block) -> None:
+        return None
+
+    def branch_body(self, block: Block) -> list[Value]:
+        assert block.owner is not None
+        self.inline(block)
+        self.builder.location = block.owner.location
+        return self._with_shadows(block.yields, block.owner.results)
+
+    def on_if(self, op: Op) -> Sequence[Value]:
+        return self._split(super().on_if(op), op.results)
+
+    def on_loop(self, op: Op) -> Sequence[Value]:
+        old = op.blocks[0]
+        trips, *initial = self._with_shadows(op.operands, old.params)
+        with self.builder.inside(self.open_loop(old, trips, initial)) as body:
+            self.inline(old, self._split(body.params, old.params))
+            body.yields = self._with_shadows(old.yields, old.params)
+        self.builder.location = op.location
+        return self._split(self.builder.loop(body, initial), op.results)

@@ -1,0 +1,166 @@
+"""The general clean-up: fuse or lower builds, unroll short loops, flatten cheap branches, isolate sums."""
+
+from collections.abc import Sequence
+
+from cobnut.compiler.ir.analysis import read_by, runs_to_end, work
+from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant, identity
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.fusion import plan_fusion
+from cobnut.compiler.passes.rewriter import Rewriter
+
+_ALWAYS_UNROLLED = 4
+_UNROLLED_IN_LOOPS = 8  # so that the loop around becomes the one to vectorise
+_UNROLLED_OPS = 240
+_SPECULATED_WORK = 12
+
+
+def simplify(function: Block) -> Block:
+    return _Simplifier(plan_fusion(function)).run(function)
+
+
+class _Simplifier(Rewriter):
+    def __init__(self, fused: set[Op]) -> None:
+        super().__init__()
+        self.fused = fused
+        # Unrolling meets one build several times: each meeting has a token and a block.
+        self.instances: dict[Op, tuple[object, Block]] = {}
+        self.sizes: dict[Op, int] = {}
+
+    def on_build(self, op: Op) -> Sequence[Value]:
+        if op in self.fused:
+            self.instances[op] = object(), self.builder.block
+            return [op.result]
+        builder, body, sizes = self.builder, op.blocks[0], self.all(op.operands)
+        buffer = builder.alloc(op.result.element, sizes, zeroed=False)
+
+        def fill(index: list[Value]) -> None:
+            if len(index) == len(sizes):
+                builder.store(buffer, index, self.inline(body, index)[0])
+                return
+            trips, copies = sizes[len(index)], 1
+            for size in sizes[len(index) + 1 :]:
+                copies *= (
+                    size.constant if size.constant is not None and size.constant <= _UNROLLED_IN_LOOPS else 1
+                )
+            if self._should_unroll(trips, body, copies):
+                for i in range(trips.constant):
+                    fill([*index, constant(i)])
+                return
+            with builder.inside(self.open_loop(body, trips, ())) as loop:
+                assert loop.clobbers is not None
+                loop.clobbers.add(buffer)
+                fill([*index, loop.params[0]])
+                loop.yields = [constant(True)]
+            builder.location = op.location
+            builder.loop(loop, ())
+
+        fill([])
+        return [buffer]
+
+    def on_load(self, op: Op) -> Sequence[Value]:
+        build, builder = op.operands[0].op, self.builder
+        if build is None or build not in self.fused:
+            return super().on_load(op)
+        index = self.all(op.operands[1:])
+        key = (self.instances[build], *map(identity, index))
+        if (known := builder.recall(key)) is not None:
+            return [known]
+        sizes = self.all(build.operands)
+        home = builder.block
+        if builder.is_in_bounds(index, sizes):
+            home = builder.home([*index, *sizes], self.instances[build][1].depth)
+        with builder.inside(home):
+            element = self.inline(build.blocks[0], index)[0]
+            builder.remember(key, element)
+        builder.location = op.location
+        return [element]
+
+    def _size(self, block: Block) -> int:
+        """How many operations a copy of the block takes, with the builds fused into it."""
+        fused = {buffer.op for op in block.walk() for buffer in read_by(op)} & self.fused
+        return sum(1 for _ in block.walk()) + sum(self._fused_size(op) for op in fused if op)
+
+    def _fused_size(self, build: Op) -> int:
+        if build not in self.sizes:
+            self.sizes[build] = min(self._size(build.blocks[0]), _UNROLLED_OPS)
+        return self.sizes[build]
+
+    def _should_unroll(self, trips: Value, body: Block, copies: int = 1) -> bool:
+        in_loop = any(block.repeats for block in self.builder.open)
+        if trips.constant is None or trips.constant > (_UNROLLED_IN_LOOPS if in_loop else _ALWAYS_UNROLLED):
+            return False
+        return bool(trips.constant <= 1 or trips.constant * copies * self._size(body) <= _UNROLLED_OPS)
+
+    def on_loop(self, op: Op) -> Sequence[Value]:
+        builder, old = self.builder, op.blocks[0]
+        trips, *carried = self.all(op.operands)
+        if trips.high <= 0:
+            return [constant(0), *carried]
+        if runs_to_end(op) and self._should_unroll(trips, old):
+            for i in range(trips.constant):
+                carried = self.inline(old, [constant(i), *carried])[1:]
+            return [trips, *carried]
+        # A sum starts from zero and gains one term an iteration, however the source wrote it.
+        sums = [k for k in range(len(carried)) if _only_accumulates(old, k + 1)]
+        zeroed = [constant(0, value.type) if k in sums else value for k, value in enumerate(carried)]
+        with builder.inside(self.open_loop(old, trips, carried)) as body:
+            index, *params = body.params
+            go_on, *following = self.inline(
+                old, [index, *(zeroed[k] if k in sums else p for k, p in enumerate(params))]
+            )
+            for k in sums:
+                following[k] = builder.pure("add", [params[k], following[k]], params[k].type)
+            body.yields = [go_on, *following]
+        builder.location = op.location
+        count, *results = builder.loop(body, zeroed)
+        return [count, *(carried[k] + value if k in sums else value for k, value in enumerate(results))]
+
+    def on_if(self, op: Op) -> Sequence[Value]:
+        condition = self[op.operands[0]]
+        if condition.constant is None and all(map(self._may_speculate, op.blocks)):
+            then, otherwise = (self.inline(block) for block in op.blocks)
+            return [
+                self.builder.apply("select", condition, a, b) for a, b in zip(then, otherwise, strict=True)
+            ]
+        return super().on_if(op)
+
+    def _may_speculate(self, block: Block) -> bool:
+        pure = all(op.name in PRIMITIVES for op in block.ops) and not any(v.is_buffer for v in block.yields)
+        return pure and work(block) <= _SPECULATED_WORK
+
+
+def _only_accumulates(body: Block, position: int) -> bool:
+    """Whether a carried value is only ever added to, so that nothing else depends on it."""
+    param = body.params[position]
+    if param.type == BOOL:
+        return False
+    partial_sums = {param}
+
+    def is_additive(block: Block) -> bool:
+        for op in block.ops:
+            tainted = [operand in partial_sums for operand in op.operands]
+            if op.name == "loop" and any(tainted):
+                k = tainted.index(True)
+                if k == 0 or sum(tainted) > 1 or not _only_accumulates(op.blocks[0], k):
+                    return False
+                partial_sums.add(op.results[k])
+            elif (op.name, *tainted) in _ADDITIVE:
+                partial_sums.add(op.result)
+            elif any(tainted):
+                return False
+            if not all(map(is_additive, op.blocks)):
+                return False
+            for k, yielded in enumerate(zip(*(inner.yields for inner in op.blocks), strict=True)):
+                carries = [value in partial_sums for value in yielded]
+                if op.name == "if" and all(carries):
+                    partial_sums.add(op.results[k])
+                elif any(carries):
+                    return False
+        return True
+
+    if not is_additive(body):
+        return False
+    return [k for k, value in enumerate(body.yields) if value in partial_sums] == [position]
+
+
+_ADDITIVE = {("add", True, False), ("add", False, True), ("sub", True, False), ("select", False, True, True)}

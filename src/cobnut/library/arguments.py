@@ -1,0 +1,77 @@
+"""Reading the arguments that many NumPy functions share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.arrays import NUMBERS, Shape, stand_in
+from cobnut.compiler.frontend.heap import NeedsStatic
+from cobnut.compiler.frontend.indexing import as_integer
+from cobnut.compiler.frontend.plain import is_concrete
+from cobnut.compiler.frontend.registry import overload
+from cobnut.compiler.frontend.sequences import indexed
+from cobnut.compiler.ir.emit import require
+from cobnut.compiler.ir.nodes import KINDS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def function_and_method(*names: str) -> Callable[[F], F]:
+    """Overload `np.name(a, ...)` and `a.name(...)` alike."""
+    return overload(*(f"{owner}.{name}" for name in names for owner in ("numpy", "numpy.ndarray")))
+
+
+def known(value: Any, role: str) -> Any:
+    if not is_concrete(value):
+        raise NeedsStatic(f"`{role}` must not depend on a parameter or a loop variable here.")
+    return value
+
+
+def only_default(**arguments: tuple[Any, Any]) -> None:
+    """Refuse options that are accepted for their position but not supported: name=(given, default)."""
+    for name, (given, default) in arguments.items():
+        if given is not default and not (is_concrete(given) and np.ndim(given) == 0 and given == default):
+            raise CompileError(f"`{name}` can only be {default!r} when the arguments depend on parameters.")
+
+
+def element_type(dtype: Any, default: str) -> str:
+    if dtype is None:
+        return default
+    dtype = np.dtype(dtype)
+    if dtype.kind not in KINDS or (dtype.kind == "f" and dtype.itemsize != 8):
+        raise CompileError(f"Compiled code does not compute in {dtype}.", "Use float, int or bool.")
+    return KINDS[dtype.kind]
+
+
+def one_axis(axis: Any, ndim: int) -> int:
+    if not -ndim <= known(axis, "axis") < ndim:
+        raise ValueError(f"axis {axis} is out of bounds for an array of dimension {ndim}")
+    return int(axis) % ndim
+
+
+def some_axes(axis: Any, ndim: int) -> list[int]:
+    axes = [
+        one_axis(k, ndim)
+        for k in (range(ndim) if axis is None else axis if isinstance(axis, (tuple, list)) else [axis])
+    ]
+    if len(set(axes)) < len(axes):
+        raise ValueError("duplicate value in 'axis'")
+    return axes
+
+
+def sizes(shape: Any) -> Shape:
+    return tuple(
+        as_integer(size, "a size") for size in ([shape] if isinstance(shape, NUMBERS) else items_of(shape))
+    )
+
+
+def new_shape(shape: Any) -> Shape:
+    for size in (checked := sizes(shape)):
+        require(size >= 0, ValueError, "negative dimensions are not allowed")
+    return checked
+
+
+def items_of(sequence: Any) -> list[Any]:
+    return [stand_in(item) for item in indexed(sequence).items()]

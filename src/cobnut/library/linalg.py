@@ -1,0 +1,186 @@
+"""`numpy.linalg` and `scipy.linalg`, in terms of the factorisations.
+
+SciPy's `overwrite_*` and `check_finite` only permit shortcuts, so they are accepted and need no action.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.registry import substitute
+from cobnut.compiler.intrinsics import is_known
+from cobnut.library import factorisations
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Any
+    eigenvectors: Any
+
+
+def _square(a: Any) -> Any:
+    a = np.asarray(a, dtype=float)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"expected a square matrix, not an array of shape {a.shape}")
+    return a
+
+
+def _for_each_matrix(function: Callable[..., Any], *stacks: Any) -> Any:
+    batch = np.broadcast_shapes(*[stack.shape[:-2] for stack in stacks])
+    if not batch:
+        return function(*stacks)
+    flat = [
+        np.broadcast_to(stack, batch + stack.shape[-2:]).reshape((-1, *stack.shape[-2:])) for stack in stacks
+    ]
+    results = np.array([function(*[stack[k] for stack in flat]) for k in range(len(flat[0]))])
+    return results.reshape(batch + results.shape[1:])
+
+
+def _solving(solver: Callable[..., Any], a: Any, b: Any) -> Any:
+    a, b = _square(a), np.asarray(b, dtype=float)
+    columns = b[:, None] if b.ndim == 1 else b
+    if columns.shape[-2] != a.shape[-1]:
+        raise ValueError(
+            f"a matrix of shape {a.shape} cannot be solved for a right-hand side of shape {b.shape}"
+        )
+    solution = _for_each_matrix(solver, a, columns)
+    return solution[..., 0] if b.ndim == 1 else solution
+
+
+@substitute("numpy.linalg.cholesky")
+def _cholesky(a: Any, *, upper: bool = False) -> Any:
+    if upper:
+        return _cholesky(_square(a).mT).mT
+    return _for_each_matrix(factorisations.cholesky, _square(a))
+
+
+@substitute("scipy.linalg.cholesky")
+def _scipy_cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return _cholesky(a, upper=not lower)
+
+
+@substitute("scipy.linalg.cho_factor")
+def _cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return _cholesky(a, upper=not lower), lower
+
+
+@substitute("scipy.linalg.solve_triangular")
+def _solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    factor, transposed = _square(a) if lower else _square(a).mT, (trans in (0, "N")) != bool(lower)
+    if unit_diagonal:
+        factor = np.where(np.eye(factor.shape[-1], dtype=bool), 1.0, factor)
+    return _solving(
+        lambda matrix, columns: factorisations.solve_lower(matrix, columns, transposed), factor, b
+    )
+
+
+@substitute("scipy.linalg.cho_solve")
+def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Any:
+    factor = _square(c_and_lower[0]) if c_and_lower[1] else _square(c_and_lower[0]).mT
+    return _solve_triangular(factor, _solve_triangular(factor, b, lower=True), trans=1, lower=True)
+
+
+@substitute("numpy.linalg.solve")
+def _solve(a: Any, b: Any) -> Any:
+    if is_known(a):  # factorise once
+        return _solving(_solve_by_qr, a, b)
+    return _solving(factorisations.solve, a, b)
+
+
+def _solve_by_qr(a: Any, b: Any) -> Any:
+    if not is_known(a):
+        return factorisations.solve(a, b)
+    q, r = np.linalg.qr(a)
+    np.linalg.solve(a, np.zeros(len(a)))  # raises if it is singular
+    return factorisations.solve_lower(r.T, q.T @ b, transposed=True)
+
+
+@substitute("scipy.linalg.solve")
+def _scipy_solve(
+    a: Any,
+    b: Any,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: Any = None,
+) -> Any:
+    if assume_a in ("pos", "positive definite"):
+        return _cho_solve(_cho_factor(a, lower), b)
+    if assume_a in ("sym", "symmetric", "her", "hermitian"):
+        half = _square(a) if lower else _square(a).mT
+        return _solve(np.tril(half) + np.tril(half, -1).mT, b)
+    if assume_a not in (None, "gen", "general"):
+        raise CompileError(
+            f"`solve` cannot be compiled with assume_a={assume_a!r}.", "Leave that argument out."
+        )
+    return _solve(a, b)
+
+
+@substitute("numpy.linalg.inv", "scipy.linalg.inv")
+def _inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return _solve(a, np.eye(_square(a).shape[-1]))
+
+
+@substitute("numpy.linalg.slogdet")
+def _slogdet(a: Any) -> SlogdetResult:
+    both = np.asarray(_for_each_matrix(factorisations.sign_and_log_determinant, _square(a)))
+    return SlogdetResult(both[..., 0], both[..., 1])
+
+
+@substitute("numpy.linalg.det", "scipy.linalg.det")
+def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = _square(a)
+    if a.shape[-1] == 2:
+        return a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
+    if a.shape[-1] == 3:
+        return np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), axis=-1)
+    sign, logarithm = _slogdet(a)
+    return sign * np.exp(logarithm)
+
+
+@substitute("numpy.linalg.eigh")
+def _eigh(a: Any, UPLO: str = "L") -> EighResult:
+    if _square(a).ndim > 2:
+        raise CompileError("`eigh` takes one matrix at a time in compiled code.", "Loop over the stack.")
+    return EighResult(
+        *factorisations.eigenvalues_and_vectors(_square(a) if UPLO.upper() == "L" else _square(a).T)
+    )
+
+
+@substitute("numpy.linalg.eigvalsh")
+def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return _eigh(a, UPLO).eigenvalues
+
+
+@substitute("numpy.linalg.norm", "scipy.linalg.norm")
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = np.asarray(x, dtype=float)
+    of_matrices = isinstance(axis, tuple) and len(axis) == 2 or (axis is None and x.ndim == 2)
+    if ord is None or ord == "fro" or (ord == 2 and not of_matrices):
+        return np.sqrt(np.sum(x * x, axis=axis, keepdims=keepdims))
+    if of_matrices:
+        if ord not in (1, np.inf) or x.ndim != 2 or keepdims or axis is not None:
+            raise CompileError(
+                f"This matrix norm (ord={ord!r}) cannot be compiled.", "Use the Frobenius, 1 or inf norm."
+            )
+        return np.max(np.sum(np.abs(x), axis=0 if ord == 1 else 1))
+    if ord in (np.inf, -np.inf):
+        return (np.max if ord > 0 else np.min)(np.abs(x), axis=axis, keepdims=keepdims)
+    if ord == 0:
+        return np.sum(x != 0, axis=axis, keepdims=keepdims) * 1.0
+    return np.sum(np.abs(x) ** ord, axis=axis, keepdims=keepdims) ** (1 / ord)

@@ -1,0 +1,65 @@
+"""`print` in compiled code: it hands each piece of the line to Python, which formats it."""
+
+import ctypes
+import json
+import threading
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.frontend import text
+from cobnut.compiler.frontend.arrays import as_array, copy, describe, map_elements
+from cobnut.compiler.frontend.heap import heap
+from cobnut.compiler.frontend.registry import overload
+from cobnut.compiler.ir.emit import apply
+from cobnut.compiler.ir.nodes import DTYPES
+from cobnut.library.intrinsics import call_native
+
+_Words = ctypes.POINTER(ctypes.c_int64)
+
+
+class _Line(threading.local):
+    so_far = ""
+
+
+_line = _Line()
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int64, _Words, _Words, ctypes.POINTER(ctypes.c_double))
+def show(recipe: Any, shape: Any, values: Any) -> int:
+    """`recipe` is its own length, then JSON: the text before, and the value's type, rank and format, if any."""
+    before, *field = json.loads(bytes(recipe[1 : 1 + recipe[0]]))
+    _line.so_far += before
+    if field:
+        type, ndim, spec = field
+        array = np.array(values[: int(np.prod(shape[:ndim]))]).reshape(shape[:ndim]).astype(DTYPES[type])
+        _line.so_far += format(array[()], spec)
+    else:
+        print(_line.so_far, end="", flush=True)
+        _line.so_far = ""
+    return 0
+
+
+def _send(recipe: list[Any], shape: tuple[Any, ...], values: Any) -> None:
+    encoded = json.dumps(recipe).encode()
+    arguments = np.array([len(encoded), *encoded]), copy(as_array([*shape, 0])), copy(as_array([values]))
+    call_native(heap().symbol(f"{__name__}:show"), *arguments)
+
+
+@overload("builtins.print", effects=True)
+def _print(*objects: Any, sep: str | None = " ", end: str | None = "\n", flush: bool = False) -> None:
+    parts = [part for item in objects for part in (" " if sep is None else sep, text.formatted(item))]
+    line = text.joined([*parts[1:], "\n" if end is None else end])
+    before = ""
+    for piece in [line] if isinstance(line, str) else line.pieces:
+        if isinstance(piece, str) or isinstance(piece.value, dict):
+            before += piece if isinstance(piece, str) else f"<{describe(piece.value)}>"
+            continue
+        array = as_array(piece.value)
+        _send(
+            [before, array.type, array.ndim, piece.spec],
+            array.shape,
+            map_elements(lambda x: apply("stop_gradient", x), array),
+        )
+        before = ""
+    _send([before], (), 0.0)

@@ -1,0 +1,314 @@
+"""Sums, extremes, running totals and the statistics made from them."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend import arrays, indexing
+from cobnut.compiler.frontend.arrays import Array, Index, as_array, build_or_scalar, map_elements
+from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
+from cobnut.compiler.intrinsics import stop_gradient
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.emit import apply, fold, for_each, require, select
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Value, constant
+from cobnut.compiler.ir.rules import logaddexp
+from cobnut.library.arguments import (
+    element_type,
+    function_and_method,
+    known,
+    one_axis,
+    only_default,
+    some_axes,
+)
+from cobnut.library.elementwise import UFUNCS, astype, is_finite, is_nan
+from cobnut.library.shapes import ravel
+
+_UNROLLED = 4  # lengths up to which a reduction is written out
+_NEUTRAL = {
+    "add": 0, "multiply": 1, "maximum": -math.inf, "minimum": math.inf, "fmax": math.nan, "fmin": math.nan,
+    "logical_and": True, "logical_or": False, "logaddexp": -math.inf, "hypot": 0.0,
+}  # fmt: skip
+
+Combine = Callable[[Value, Value], Value]
+
+
+def total_over(
+    shape: arrays.Shape, term: Callable[[Index], Any], start: Value, combine: Combine = Value.__add__
+) -> Value:
+    """Combine `term(index)` over a whole shape."""
+
+    def nest(index: list[Any], total: Value) -> Value:
+        if len(index) == len(shape):
+            return combine(total, term(index))
+        length = shape[len(index)]
+        if isinstance(length, int) and length <= _UNROLLED and len(index) == len(shape) - 1:
+            for i in range(length):
+                total = nest([*index, i], total)
+            return total
+        return fold(length, lambda i, so_far: [nest([*index, i], so_far)], [total])[0]
+
+    return nest([], start)
+
+
+def along(a: Any, axis: Any, keepdims: bool, summarise: Callable[[Array], Any]) -> Any:
+    """Apply `summarise` to each sub-array that spans the given axes."""
+    array = as_array(a)
+    axes = sorted(some_axes(axis, array.ndim)) if array.ndim or axis not in (0, -1) else []
+    kept = [k for k in range(array.ndim) if k not in axes or known(keepdims, "keepdims")]
+
+    def element(outer: Index) -> Any:
+        def locate(inner: Index) -> Index:
+            index = dict(zip(kept, outer, strict=True)) | dict(zip(axes, inner, strict=True))
+            return [index[k] for k in range(array.ndim)]
+
+        return summarise(array.view([array.shape[k] for k in axes], locate))
+
+    return build_or_scalar([1 if k in axes else array.shape[k] for k in kept], element)
+
+
+def _result_type(name: str, type: str) -> str:
+    if name.startswith("logical"):
+        return BOOL
+    return (
+        FLOAT
+        if name in ("logaddexp", "hypot")
+        else INT
+        if type == BOOL and name in ("add", "multiply")
+        else type
+    )
+
+
+def _start(name: str, type: str) -> Value:
+    neutral = _NEUTRAL[name]
+    if type != FLOAT and not math.isfinite(neutral):
+        return constant("min" in name if type == BOOL else INT_MAX if "min" in name else INT_MIN, type)
+    return constant(neutral, type)
+
+
+def _reducer(name: str) -> Callable[..., Any]:
+    def reduce(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        only_default(out=(out, None))
+        array = as_array(a if dtype is None else astype(a, dtype))
+        start = _start(name, _result_type(name, array.type))
+        if where is not True:
+            array = as_array(map_elements(select, where, array, start))
+
+        def summarise(part: Array) -> Value:
+            if name.endswith(("max", "min", "imum")) and initial is None:
+                require(part.size > 0, ValueError, f"an array of size zero has no {name}")
+            total = total_over(part.shape, part.at, start, UFUNCS[name])
+            return total if initial is None else UFUNCS[name](total, current().convert(initial, total.type))  # type: ignore[no-any-return]
+
+        return along(array, axis, keepdims, summarise)
+
+    return reduce
+
+
+def _without_dtype(name: str) -> Callable[..., Any]:
+    def reduce(
+        a: Any,
+        axis: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return _reducer(name)(a, axis, None, out, keepdims, initial, where)
+
+    return reduce
+
+
+sum_of = function_and_method("sum")(_reducer("add"))
+function_and_method("prod")(_reducer("multiply"))
+for _name, _ufunc in {"max": "maximum", "min": "minimum", "all": "logical_and", "any": "logical_or"}.items():
+    function_and_method(_name)(_without_dtype(_ufunc))
+for _name, _ufunc in {"amax": "maximum", "amin": "minimum", "nanmax": "fmax", "nanmin": "fmin"}.items():
+    overload(f"numpy.{_name}")(_without_dtype(_ufunc))
+
+
+def _position_of(better: Combine) -> Callable[..., Any]:
+    def first_best(part: Array) -> Value:
+        flat = ravel(part)
+        require(flat.size > 0, ValueError, "an empty array has no largest or smallest element")
+
+        def step(i: Value, best: Value, value: Value) -> list[Value]:
+            new = flat.at([i])
+            wins = (better(new, value) | is_nan(new)) & ~is_nan(value)
+            return [select(wins, i, best), select(wins, new, value)]
+
+        return apply(
+            "minimum", apply("maximum", fold(flat.size, step, [0, flat.at([0])])[0], 0), flat.size - 1
+        )
+
+    return lambda a, axis=None, *, keepdims=False: along(a, axis, keepdims, first_best)
+
+
+function_and_method("argmax")(_position_of(Value.__gt__))
+function_and_method("argmin")(_position_of(Value.__lt__))
+
+
+def _running(name: str) -> Callable[..., Any]:
+    def accumulate(a: Any, axis: Any = None, dtype: Any = None) -> Array:
+        array = ravel(a) if axis is None else as_array(a)
+        axis, type = one_axis(axis or 0, array.ndim), element_type(dtype, _result_type(name, array.type))
+        result = arrays.empty(type, array.shape, zeroed=False)
+
+        def run(outer: Sequence[Value]) -> None:
+            def step(i: Value, so_far: Value) -> list[Value]:
+                index = [*outer[:axis], i, *outer[axis:]]
+                total = UFUNCS[name](so_far, current().convert(array.at(index), type))
+                result.put(index, total)
+                return [total]
+
+            fold(array.shape[axis], step, [_start(name, type)])
+
+        for_each(array.shape[:axis] + array.shape[axis + 1 :], run)
+        return result
+
+    return accumulate
+
+
+function_and_method("cumsum")(_running("add"))
+function_and_method("cumprod")(_running("multiply"))
+
+
+def _log_sum_exp(part: Array) -> Value:
+    if part.shape == (2,):
+        return logaddexp(part.at([0]), part.at([1]))
+    largest = total_over(
+        part.shape, lambda i: apply("stop_gradient", part.at(i)), constant(-math.inf), UFUNCS["maximum"]
+    )
+    shift = select(is_finite(largest), largest, 0.0)
+    return (
+        apply("log", total_over(part.shape, lambda i: apply("exp", part.at(i) - shift), constant(0.0)))
+        + shift
+    )
+
+
+@substitute("scipy.special.logsumexp")
+def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    if b is None:
+        return np.logaddexp.reduce(np.asarray(a), axis=axis, keepdims=keepdims)
+    a = np.where(np.asarray(b) == 0, -np.inf, a)
+    largest = stop_gradient(np.max(a, axis=axis, keepdims=True))
+    shift = np.where(np.isfinite(largest), largest, 0.0)
+    result = np.log(np.sum(b * np.exp(a - shift), axis=axis, keepdims=True)) + shift
+    return result if keepdims else np.squeeze(result, axis=axis)
+
+
+@substitute("scipy.special.softmax")
+def _softmax(x: Any, axis: Any = None) -> Any:
+    weights = np.exp(np.asarray(x) - stop_gradient(np.max(x, axis=axis, keepdims=True)))
+    return weights / np.sum(weights, axis=axis, keepdims=True)
+
+
+# The methods of ufuncs
+
+
+def _name_of(ufunc: np.ufunc, known_names: Any) -> str:
+    if ufunc.__name__ not in known_names:
+        raise CompileError(f"This method of `np.{ufunc.__name__}` is not supported.", "Write it as a loop.")
+    return ufunc.__name__
+
+
+@substitute_method("numpy.ufunc", "reduce", interpreted=False)
+def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
+    if ufunc is np.logaddexp:
+        return along(array, axis, keepdims, _log_sum_exp)
+    return _reducer(_name_of(ufunc, _NEUTRAL))(array, axis, keepdims=keepdims)
+
+
+@substitute_method("numpy.ufunc", "accumulate", interpreted=False)
+def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0) -> Any:
+    return _running(_name_of(ufunc, _NEUTRAL))(array, axis)
+
+
+@substitute_method("numpy.ufunc", "outer")
+def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+
+
+@substitute_method("numpy.ufunc", "at", interpreted=False)
+def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
+    name, target = _name_of(ufunc, UFUNCS), indexing.region(arrays.writable(a), indices)[0]
+    values = arrays.broadcast_to(arrays.copy(as_array(b)), target.shape)
+    if name == "add" and target.type != BOOL:
+        for_each(target.shape, lambda index: target.add(index, values.at(index)))
+    else:
+        for_each(
+            target.shape, lambda index: target.put(index, UFUNCS[name](target.at(index), values.at(index)))
+        )
+
+
+# Statistics
+
+
+def _count(a: Any, axis: Any) -> Any:
+    shape = np.shape(a)
+    return math.prod(
+        shape if axis is None else [shape[k] for k in (axis if isinstance(axis, tuple) else (axis,))]
+    )
+
+
+@substitute("numpy.mean", "numpy.ndarray.mean")
+def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(a, axis=axis, keepdims=keepdims) / _count(a, axis)
+
+
+@substitute("numpy.var", "numpy.ndarray.var")
+def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    deviations = np.asarray(a) - np.mean(a, axis=axis, keepdims=True)
+    return np.sum(deviations**2, axis=axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
+
+
+@substitute("numpy.std", "numpy.ndarray.std")
+def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(np.var(a, axis=axis, ddof=ddof, keepdims=keepdims))
+
+
+@substitute("numpy.average")
+def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis=axis)
+    if np.ndim(weights) != np.ndim(a):
+        return np.moveaxis(a, axis, -1) @ np.asarray(weights) / np.sum(weights)
+    return np.sum(np.multiply(a, weights), axis=axis) / np.sum(weights, axis=axis)
+
+
+@substitute("numpy.nansum")
+def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.where(np.isnan(a), 0, a), axis=axis, keepdims=keepdims)
+
+
+@substitute("numpy.nanmean")
+def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.nansum(a, axis=axis, keepdims=keepdims) / np.sum(~np.isnan(a), axis=axis, keepdims=keepdims)
+
+
+@substitute("numpy.count_nonzero")
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.not_equal(a, 0), axis=axis, keepdims=keepdims)
+
+
+@substitute("numpy.ptp")
+def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.max(a, axis=axis, keepdims=keepdims) - np.min(a, axis=axis, keepdims=keepdims)
+
+
+@substitute("numpy.bincount")
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    assert np.min(x) >= 0, "np.bincount needs integers that are not negative"
+    totals = np.zeros(max(np.max(x) + 1, minlength), dtype=int if weights is None else float)
+    np.add.at(totals, x, 1 if weights is None else weights)
+    return totals

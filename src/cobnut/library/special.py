@@ -1,0 +1,358 @@
+"""`scipy.special`, and the special functions of `math`.
+
+The common ones are written out, so that they vectorise. The rest call SciPy's own C functions.
+"""
+
+import math
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.autodiff.partials import PARTIALS, Partial
+from cobnut.compiler.backend.elementary import VECTOR_FORMS, polynomial, unless
+from cobnut.compiler.frontend.arrays import map_elements
+from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.emit import apply, branch, select
+from cobnut.compiler.ir.nodes import FLOAT, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES, REAL, Primitive
+from cobnut.library.arguments import known
+from cobnut.library.elementwise import Scalar, is_nan, mapped, on_scalars, real
+
+_ROOT_TWO, _TWO_BY_ROOT_PI, _LOG_ROOT_TAU = math.sqrt(2), 2 / math.sqrt(math.pi), 0.5 * math.log(math.tau)
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
+_SHIFT = 8.0  # from here on the asymptotic series are exact to rounding
+
+
+def exp(x: Any) -> Value:
+    return apply("exp", x)
+
+
+def log(x: Any) -> Value:
+    return apply("log", x)
+
+
+def _stirling_remainder(x: Value) -> Value:
+    inverse = 1 / x
+    return inverse * polynomial(
+        inverse * inverse, [b / ((2 * k + 2) * (2 * k + 1)) for k, b in enumerate(_BERNOULLI)]
+    )
+
+
+def _gammaln_in_lanes(x: Value) -> Value:
+    small, pair = x < _SHIFT, x * (x + 7)
+    rising = select(small, pair * (pair + 6) * ((pair + 10) * (pair + 12)), 1.0)  # x (x + 1) ... (x + 7)
+    z = select(small, x + _SHIFT, x)
+    series = (z - 0.5) * log(z) - z + _LOG_ROOT_TAU + _stirling_remainder(z)
+    exact = select(apply("eq", x, 1.0) | apply("eq", x, 2.0), 0.0, series - log(rising))
+    return unless(~((x > 0.0) & (x < 1e300)), "gammaln", [x], exact)
+
+
+def digamma(argument: Value) -> Value:
+    negative = argument < 0
+    x = select(negative, 1.0 - argument, real(argument))
+    small, pair = x < _SHIFT, x * (x + 7)
+    low, high = pair * (pair + 6), (pair + 10) * (pair + 12)
+    reciprocals = (
+        (2 * x + 7) * ((2 * pair + 6) * high + (2 * pair + 22) * low) / (low * high)
+    )  # 1/x + ... + 1/(x + 7)
+    z = select(small, x + _SHIFT, x)
+    inverse = 1 / z
+    tail = polynomial(inverse * inverse, [b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)])
+    value = log(z) - inverse * (0.5 + inverse * tail) - select(small, reciprocals, 0.0)
+    return branch(negative, lambda: [value - math.pi / apply("tan", math.pi * argument)], lambda: [value])[0]
+
+
+def gammaln(x: Any) -> Value:
+    return apply("gammaln", x)
+
+
+def _betaln(a: Value, b: Value) -> Value:
+    """With a large argument, the big terms of Stirling's series are cancelled by hand."""
+    first = a < b
+    small, large = real(select(first, a, b)), real(select(first, b, a))
+
+    def lopsided() -> list[Value]:
+        remainders = _stirling_remainder(large) - _stirling_remainder(large + small)
+        ratio = (
+            (0.5 - large) * apply("log1p", small / large) - small * log(large + small) + small + remainders
+        )
+        return [gammaln(small) + ratio]
+
+    return branch((large > 1e4) & (small > 0), lopsided, lambda: [gammaln(a) + gammaln(b) - gammaln(a + b)])[
+        0
+    ]
+
+
+def _density(x: Value) -> Value:
+    return exp(-0.5 * (x * x) - _LOG_ROOT_TAU)
+
+
+def _by_differences(name: str, position: int, arity: int) -> Partial:
+    """For the shape of an incomplete gamma or beta function, whose derivative has no closed form."""
+
+    def slope(*operands: Value) -> Value:
+        shape = operands[position]
+        step = 2.0**-10 * apply("minimum", shape, apply("sqrt", shape))
+
+        def across(k: int) -> Value:
+            ends = [
+                [*operands[:position], shape + sign * k * step, *operands[position + 1 :]] for sign in (1, -1)
+            ]
+            return apply(name, *ends[0]) - apply(name, *ends[1])
+
+        return (45 * across(1) - 9 * across(2) + across(3)) / (60 * step)
+
+    return (lambda a, b: slope(a, b)) if arity == 2 else (lambda a, b, c: slope(a, b, c))
+
+
+def _gamma_density(a: Value, x: Value) -> Value:
+    return select(x < math.inf, exp(_xlogy(a - 1, x) - x - gammaln(a)), 0.0)
+
+
+def _beta_density(a: Value, b: Value, x: Value) -> Value:
+    return exp(_xlogy(a - 1, x) + _xlog1py(b - 1, -x) - _betaln(a, b))
+
+
+def _times_log(x: Value, y: Value, logarithm: Value) -> Value:
+    """Zero where x is zero and y is not NaN. The gate is inside, so that the slope by x survives."""
+    return x * select(apply("eq", x, 0) & ~is_nan(y) & ~(abs(logarithm) < math.inf), 0.0, logarithm)
+
+
+def _xlogy(x: Value, y: Value) -> Value:
+    return _times_log(x, y, log(y))
+
+
+def _xlog1py(x: Value, y: Value) -> Value:
+    return _times_log(x, y, apply("log1p", y))
+
+
+def _erfcx_slope(a: Value, y: Value) -> Value:
+    inverse = 1 / (a * a)  # far out, the two terms of the formula cancel
+    series = -0.5 * _TWO_BY_ROOT_PI * inverse * polynomial(inverse, [1, -1.5, 3.75, -13.125, 59.0625])
+    return select(a > 50, series, 2 * a * y - _TWO_BY_ROOT_PI)
+
+
+def _mills(x: Value) -> Value:
+    """The normal density over its cdf."""
+    return 0.5 * _TWO_BY_ROOT_PI * _ROOT_TWO / apply("erfcx", -x / _ROOT_TWO)
+
+
+def _bessel_slope(name: str, lower: int, upper: int) -> Partial:
+    return lambda a, b: 0.5 * (lower * apply(name, a - 1, b) + upper * apply(name, a + 1, b))
+
+
+def _over(x: Value, y: Value, at_zero: float) -> Value:
+    return select(apply("eq", y, 0), at_zero, x / y)
+
+
+_C_NAMES = {"gammaln": "lgamma", "gamma": "tgamma", "erf": "erf", "erfc": "erfc"}
+_OF_DOUBLES = "__pyx_fuse_1"  # Cython's prefix for the real version of a function that also has a complex one
+_FUSED = {"erfcx", "log_ndtr", "iv", "ive", "kv", "kve", "jv", "exp1", "expi"}
+
+# Functions with code of their own, each with its partial derivatives.
+_PRIMITIVE: dict[str, tuple[Partial, ...]] = {
+    "gammaln": (lambda a: digamma(a),),
+    "gamma": (lambda a, y: y * digamma(a),),
+    "erf": (lambda a: _TWO_BY_ROOT_PI * exp(-(a * a)),),
+    "erfc": (lambda a: -_TWO_BY_ROOT_PI * exp(-(a * a)),),
+    "erfcx": (_erfcx_slope,),
+    "log_ndtr": (lambda a: _mills(a),),
+    "ndtri": (lambda y: 1 / _density(y),),
+    "erfcinv": (lambda y: exp(y * y) / -_TWO_BY_ROOT_PI,),
+    "gammainc": (_by_differences("gammainc", 0, 2), lambda a, b: _gamma_density(a, b)),
+    "gammaincc": (_by_differences("gammaincc", 0, 2), lambda a, b: -_gamma_density(a, b)),
+    "gammaincinv": (_by_differences("gammaincinv", 0, 2), lambda a, y: 1 / _gamma_density(a, y)),
+    "betainc": (*(_by_differences("betainc", k, 3) for k in (0, 1)), lambda a, b, c: _beta_density(a, b, c)),
+    "betaincc": (
+        *(_by_differences("betaincc", k, 3) for k in (0, 1)),
+        lambda a, b, c: -_beta_density(a, b, c),
+    ),
+    "betaincinv": (
+        *(_by_differences("betaincinv", k, 3) for k in (0, 1)),
+        lambda a, b, y: 1 / _beta_density(a, b, y),
+    ),
+    "owens_t": (
+        lambda a, b: -0.5 * _density(a) * apply("erf", a * b / _ROOT_TWO),
+        lambda a, b: exp(-0.5 * a * a * (1 + b * b)) / (math.tau * (1 + b * b)),
+    ),
+    "i0e": (lambda a, y: apply("i1e", a) - apply("copysign", 1.0, a) * y,),
+    "i1e": (lambda a, y: apply("i0e", a) - _over(y, a, 0.5) - apply("copysign", 1.0, a) * y,),
+    "k0e": (lambda a, y: y - apply("k1e", a),),
+    "k1e": (lambda a, y: y - apply("k0e", a) - y / a,),
+    "j0": (lambda a: -apply("j1", a),),
+    "j1": (lambda a, y: apply("j0", a) - _over(y, a, 0.5),),
+    "iv": (_by_differences("iv", 0, 2), _bessel_slope("iv", 1, 1)),
+    "kv": (_by_differences("kv", 0, 2), _bessel_slope("kv", -1, -1)),
+    "jv": (_by_differences("jv", 0, 2), _bessel_slope("jv", 1, -1)),
+    "ive": (
+        _by_differences("ive", 0, 2),
+        lambda a, b, y: (
+            0.5 * (apply("ive", a - 1, b) + apply("ive", a + 1, b)) - apply("copysign", 1.0, b) * y
+        ),
+    ),
+    "kve": (
+        _by_differences("kve", 0, 2),
+        lambda a, b, y: y - 0.5 * (apply("kve", a - 1, b) + apply("kve", a + 1, b)),
+    ),
+    "exp1": (lambda a: -exp(-a) / a,),
+    "expi": (lambda a: exp(a) / a,),
+}
+
+
+def _scipy(name: str) -> Callable[..., Any]:
+    return lambda *arrays: getattr(import_module("scipy.special"), name)(*arrays)
+
+
+def _math_gammaln(x: np.ndarray) -> Any:
+    """Few distinct counts are the usual data, and for those SciPy need not be imported."""
+    values, positions = np.unique(x, return_inverse=True)
+    if len(values) > 5000 or not ((values > 0) & (values < 1e300)).all():
+        return _scipy("gammaln")(x)
+    return np.array([math.lgamma(value) for value in values.tolist()])[positions].reshape(np.shape(x))
+
+
+def _of_arity(name: str, arity: int) -> Scalar:
+    return [lambda x: apply(name, x), lambda a, x: apply(name, a, x), lambda a, b, x: apply(name, a, b, x)][
+        arity - 1
+    ]  # type: ignore[return-value]
+
+
+def _symbol(name: str) -> str:
+    prefix = "__pyx_fuse_0" if name.startswith("betainc") else _OF_DOUBLES if name in _FUSED else ""
+    return _C_NAMES.get(name, f"scipy.special.cython_special:{prefix}{name}")
+
+
+for _name, _partials in _PRIMITIVE.items():
+    PRIMITIVES[_name] = Primitive(
+        REAL, _math_gammaln if _name == "gammaln" else _scipy(_name), 60, _symbol(_name)
+    )
+    PARTIALS[_name] = _partials
+VECTOR_FORMS["gammaln"] = _gammaln_in_lanes
+
+
+def _student_cdf(df: Value, t: Value) -> Value:
+    near = t * t < df  # each form loses digits where the other keeps them
+    tail = (
+        0.5
+        * branch(
+            near,
+            lambda: [apply("betaincc", 0.5, df / 2, t * t / (df + t * t))],
+            lambda: [apply("betainc", df / 2, 0.5, df / (df + t * t))],
+        )[0]
+    )
+    at_zero = 0.5 + t * exp(-_betaln(df / 2, real(0.5))) / apply("sqrt", df)
+    return select(abs(t) < 1e-8, at_zero, select(t < 0, tail, 1 - tail))
+
+
+def _binomial(n: Value, k: Value) -> Value:
+    return select((k < 0) | (k > n), 0.0, exp(-_betaln(n - k + 1.0, k + 1.0)) / (n + 1))
+
+
+def _box_cox(x: Value, power: Value) -> Value:
+    return log(x) * _exprel(power * log(x))
+
+
+def _exprel(x: Value) -> Value:
+    return select(abs(x) < 1e-4, 1 + x * (0.5 + x * (1 / 6 + x / 24)), apply("expm1", x) / x)
+
+
+SPECIAL: dict[str, Scalar] = {
+    **{name: _of_arity(name, len(partials)) for name, partials in _PRIMITIVE.items()},
+    "expit": lambda x: apply("expit", x),
+    "log_expit": lambda x: -apply("softplus", -x),
+    "logit": lambda p: log(p) - apply("log1p", -p),
+    "softplus": lambda x: apply("softplus", x),
+    "log1p": lambda x: apply("log1p", x),
+    "expm1": lambda x: apply("expm1", x),
+    "exp10": lambda x: 10.0**x,
+    "exprel": _exprel,
+    "boxcox": _box_cox,
+    "xlogy": _xlogy,
+    "xlog1py": _xlog1py,
+    "entr": lambda x: select(x < 0, -math.inf, -_xlogy(x, x)),
+    "rel_entr": lambda x, y: select((x < 0) | (y < 0), math.inf, _xlogy(x, x) - _xlogy(x, y)),
+    "huber": lambda delta, r: select(
+        delta < 0, math.inf, select(abs(r) <= delta, 0.5 * r * r, delta * (abs(r) - delta / 2))
+    ),
+    "digamma": digamma,
+    "loggamma": lambda x: select(x > 0, gammaln(x), math.nan),
+    "rgamma": lambda x: 1 / apply("gamma", x),
+    "factorial": lambda n: select(n < 0, 0.0, apply("gamma", n + 1)),
+    "betaln": _betaln,
+    "beta": lambda a, b: select(
+        (a > 0) & (b > 0), exp(_betaln(a, b)), apply("gamma", a) * apply("gamma", b) / apply("gamma", a + b)
+    ),
+    "poch": lambda z, m: select(
+        (z > 0) & (z + m > 0), exp(gammaln(z + m) - gammaln(z)), apply("gamma", z + m) / apply("gamma", z)
+    ),
+    "comb": _binomial,
+    "binom": lambda n, k: select(
+        (k >= 0) & (k <= n),
+        _binomial(n, k),
+        apply("gamma", n + 1) / (apply("gamma", k + 1) * apply("gamma", n - k + 1)),
+    ),
+    "ndtr": lambda x: 0.5 * apply("erfc", -x / _ROOT_TWO),
+    "erfinv": lambda y: select(
+        abs(y) < 1e-4,
+        y * (1 + y * y * (math.pi / 12)) / _TWO_BY_ROOT_PI,
+        apply("copysign", apply("erfcinv", 1 - abs(y)), y),
+    ),
+    "stdtr": _student_cdf,
+    "chdtr": lambda df, x: apply("gammainc", df / 2, x / 2),
+    "chdtrc": lambda df, x: apply("gammaincc", df / 2, x / 2),
+    "i0": lambda x: apply("i0e", x) * exp(abs(x)),
+    "i1": lambda x: apply("i1e", x) * exp(abs(x)),
+    "k0": lambda x: apply("k0e", x) * exp(-x),
+    "k1": lambda x: apply("k1e", x) * exp(-x),
+}
+
+for _name, _function in SPECIAL.items():
+    register(f"scipy.special.{_name}", Overload(mapped(_function)))
+for _name, _special in {
+    "lgamma": "gammaln",
+    "gamma": "gamma",
+    "erf": "erf",
+    "erfc": "erfc",
+    "factorial": "factorial",
+    "comb": "comb",
+}.items():
+    register(f"math.{_name}", Overload(on_scalars(SPECIAL[_special])))
+register("numpy.i0", Overload(mapped(SPECIAL["i0"])))
+
+
+@overload("scipy.special.multigammaln")
+def _multigammaln(a: Any, d: int) -> Any:
+    constant = known(d, "d") * (d - 1) / 4 * math.log(math.pi)
+    return map_elements(
+        lambda x: sum((gammaln(x - j / 2) for j in range(d)), current().convert(constant, FLOAT)), a
+    )
+
+
+@overload("scipy.special.polygamma")
+def _polygamma(n: int, x: Any) -> Any:
+    """The Hurwitz zeta series, for positive x."""
+    order = int(known(n, "n"))
+
+    def series(x: Value) -> Value:
+        z = x + 20.0
+        terms = [
+            b * math.factorial(2 * k + 1 + order) / math.factorial(2 * k + 2)
+            for k, b in enumerate(_BERNOULLI)
+        ]
+        tail = (
+            math.factorial(order - 1) + (math.factorial(order) / 2 + polynomial(1 / (z * z), terms) / z) / z
+        ) / z**order
+        total = sum((math.factorial(order) / (x + k) ** (order + 1) for k in range(20)), tail)
+        return total if order % 2 else -total
+
+    return map_elements(series if order else digamma, x)
+
+
+@substitute("scipy.special.log_softmax")
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    from scipy.special import logsumexp
+
+    return np.asarray(x) - logsumexp(x, axis=axis, keepdims=True)

@@ -1,0 +1,8 @@
+import os
+import tempfile
+
+# Check the IR after every pass, and keep the user's own cache out of the tests.
+os.environ["COBNUT_VERIFY"] = "1"
+if "COBNUT_CACHE" not in os.environ:
+    _cache = tempfile.TemporaryDirectory()
+    os.environ["COBNUT_CACHE"] = _cache.name
