@@ -18,6 +18,8 @@ _EXPORTS = {
     "Fit": "results.fit:Fit",
     "SamplingWarning": "results.diagnosis:SamplingWarning",
     "dist": "distributions.spellings:dist",
+    "Model": "model.model:Model",
+    "ModelError": "model.errors:ModelError",
     "Target": "target.target:Target",
     "compile": "target.build:compile",
     "positive": "target.constraints:positive",

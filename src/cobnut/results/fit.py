@@ -13,7 +13,6 @@ from cobnut.results.convergence import Convergence, convergence
 from cobnut.results.draws import Draws, evenly_spaced
 
 if TYPE_CHECKING:
-
     from cobnut.results.diagnosis import Diagnosis
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables

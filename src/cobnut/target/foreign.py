@@ -4,8 +4,10 @@ The samplers call a C function pointer. Here that pointer leads back into Python
 kernels serve a density from another library, and a function that the compiler could not translate.
 """
 
+import copy
 import ctypes
 import math
+import warnings
 from collections.abc import Callable
 from itertools import count
 from typing import Any
@@ -13,7 +15,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.intrinsics import Rejected
+from cobnut.target.density import Density
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _FAILED = -1
@@ -43,7 +47,7 @@ class Callback:
         self._workspaces: WeakValueDictionary[int, Workspace] = WeakValueDictionary()
         self._addresses = count(1)
         self._pointer = _SIGNATURE(self._call)
-        self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value
+        self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value or 0
 
     def workspace(self) -> Workspace:
         workspace = Workspace(next(self._addresses))
@@ -51,7 +55,8 @@ class Callback:
         return workspace
 
     def cause(self, status: int) -> str:
-        return self._causes[status - 1]
+        # Causes are numbered as they are met, so those met by another process have no name here.
+        return self._causes[status - 1] if status <= len(self._causes) else "other causes"
 
     def error(self, status: int, workspace: Workspace) -> BaseException:
         exception, workspace.exception = workspace.exception, None
@@ -62,9 +67,9 @@ class Callback:
         workspace = self._workspaces[workspace_address]
         if workspace.exception is not None:
             return _FAILED
-        out = np.frombuffer(self._output.from_address(out_address))
+        out = np.asarray(self._output.from_address(out_address))
         try:
-            self._function(np.frombuffer(self._input.from_address(x_address)).copy(), out)
+            self._function(np.array(self._input.from_address(x_address)), out)
         except Rejected as rejection:
             out[0], out[1:] = -math.inf, math.nan
             return self._status_of(str(rejection))
@@ -81,7 +86,7 @@ class Callback:
         return self._causes.index(cause) + 1
 
 
-def like_compiled(function: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], Any]:
+def _like_compiled(function: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], Any]:
     """`function`, rejecting the points at which its compiled form would give NaN or be rejected."""
 
     def lenient(x: np.ndarray) -> Any:
@@ -107,6 +112,7 @@ class ForeignProgram:
     """
 
     shape = ()
+    uses_blas = False
     # In the units of `Program.cost`, about what one trip through the interpreter takes.
     cost = 100_000
 
@@ -117,17 +123,21 @@ class ForeignProgram:
         value_and_grad: Callable[[np.ndarray], tuple[Any, Any]] | None = None,
     ) -> None:
         self.dim = dim
+        self._arguments = dim, value, value_and_grad
         self._given_gradient = value_and_grad
         if value_and_grad is not None:
             self._given_value = value or (lambda x: value_and_grad(x)[0])
         elif value is not None:
-            self._given_value = like_compiled(value)
+            self._given_value = _like_compiled(value)
         else:
             raise TypeError("a foreign density needs value or value_and_grad")
         self._entries = {
             "value": Callback(self._write_value, dim, 1),
             "gradient": Callback(self._write_gradient, dim, 1 + dim),
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ForeignProgram, self._arguments
 
     def entry(self, kind: str) -> Callback:
         return self._entries[kind]
@@ -170,27 +180,31 @@ class ForeignProgram:
         return out
 
     def _write_value(self, x: np.ndarray, out: np.ndarray) -> None:
-        out[0] = _one_number(self._given_value(x))
+        out[0] = one_number(self._given_value(x))
 
     def _write_gradient(self, x: np.ndarray, out: np.ndarray) -> None:
         if self._given_gradient is None:
             self._write_value(x.copy(), out)
             out[1:] = _differences(self.value, x, _EPSILON ** (1 / 3))
         else:
-            out[0], out[1:] = checked_pair(self._given_gradient(x), self.dim)
+            out[0], out[1:] = self._given_gradient(x)
 
 
-def checked_pair(result: Any, dim: int) -> tuple[float, np.ndarray]:
-    """The value and gradient that a foreign function returned, as NumPy's float64."""
-    if not isinstance(result, tuple | list) or len(result) != 2:
-        raise TypeError(f"value_and_grad must return a pair (value, gradient), not {type(result).__name__}")
-    gradient = np.asarray(result[1], dtype=np.float64)
-    if gradient.shape != (dim,):
-        raise ValueError(f"value_and_grad must return a gradient of shape ({dim},), not {gradient.shape}")
-    return _one_number(result[0]), gradient
+def compiled_or_plain(density: Density) -> Density:
+    """`density` if it compiles. If not, a copy that runs as plain Python, after a one-line warning."""
+    try:
+        density.program  # noqa: B018 (compiles)
+    except CompileError as error:
+        where = f" at {error.location.filename}, line {error.location.line}" if error.location else ""
+        reason = error.reason.splitlines()[0].rstrip(".")
+        message = f"Compilation stopped{where}: {reason}. The function runs as plain Python, far more slowly."
+        warnings.warn_explicit(message, RuntimeWarning, "cobnut", 0)
+        density = copy.copy(density)
+        vars(density)["program"] = ForeignProgram(density.dim, value=density.function)
+    return density
 
 
-def _one_number(value: Any) -> float:
+def one_number(value: Any) -> float:
     if value is None or np.size(value) != 1:
         found = "None" if value is None else f"an array of shape {np.shape(value)}"
         raise TypeError(f"the log density must be one number, not {found}")

@@ -42,7 +42,7 @@ class Target:
     @staticmethod
     def from_callable(value_and_grad: Callable[..., Any], theta0: Any, **options: Any) -> "Target":
         """A target whose density and gradient come from another library."""
-        from cobnut.target.foreign import from_callable
+        from cobnut.target.foreign_target import from_callable
 
         return from_callable(value_and_grad, theta0, **options)
 

@@ -1,0 +1,1 @@
+"""How NUTS learns its step size and metric during warm-up."""

@@ -1,0 +1,124 @@
+"""What the runner asks of a sampler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from cobnut.target.foreign import ForeignProgram
+
+if TYPE_CHECKING:
+    from cobnut.target.density import Density
+    from cobnut.target.target import Target
+
+_LARGEST_SERIAL_MATRIX = 30
+
+
+class Block(NamedTuple):
+    """Consecutive iterations, one per row: positions in the density's coordinates, and the statistics."""
+
+    positions: np.ndarray
+    stats: np.ndarray
+
+
+class Chain(ABC):
+    """One Markov chain. Everything that changes as it runs is in the arrays of `state`.
+
+    So a chain can be saved, copied or sent elsewhere between any two blocks, and where the blocks
+    end has no effect on the draws.
+    """
+
+    # How long the runner makes a block, roughly.
+    turn_seconds = 0.05
+
+    def __init__(self, entry: Any) -> None:
+        self.entry = entry
+        self.workspace = entry.workspace()
+        # Rejected points after warm-up, by status. Status 0 counts the values that were not finite.
+        self.rejected = np.zeros(entry.n_causes + 1, dtype=np.int64)
+
+    @property
+    @abstractmethod
+    def state(self) -> dict[str, np.ndarray]:
+        """The live arrays, whose shapes never change."""
+
+    @property
+    @abstractmethod
+    def warming_up(self) -> bool: ...
+
+    @property
+    def waiting(self) -> bool:
+        """Whether the chain cannot go on until all have finished their warm-ups and conferred."""
+        return False
+
+    def confer(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:  # noqa: B027 (few chains wait)
+        """End the wait, given the states of all chains."""
+
+    @abstractmethod
+    def advance(self, n: int) -> Block:
+        """Run between one and `n` iterations, which are either all of the warm-up or all past it."""
+
+    @abstractmethod
+    def tuning(self) -> dict[str, Any]:
+        """This chain's part of each of the fit's `tuning` arrays."""
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, array in self.state.items():
+            array[...] = state[name]
+
+    def rejections(self) -> dict[str, int]:
+        return {
+            self.entry.cause(status) if status else "the log density was not finite": count
+            for status, count in enumerate(self.rejected.tolist())
+            if count
+        }
+
+    def cancel(self) -> None:
+        """Make a block in progress fail soon. The state is then unusable."""
+        self.workspace.cancel()
+
+    def check(self, status: int) -> None:
+        """Raise the density's own exception, if that is what stopped a kernel."""
+        if status < 0:
+            raise self.entry.error(status, self.workspace)
+
+
+class Sampler(ABC):
+    """A method with its options, ready to make chains on one target."""
+
+    method: ClassVar[str]
+    # The columns of a block's statistics, and their types in the fit.
+    stat_types: ClassVar[dict[str, type]]
+    needs_gradient: ClassVar[bool]
+
+    target: "Target"
+    # Everything beside the seed that decides the draws, in JSON's types.
+    options: dict[str, Any]
+
+    @property
+    @abstractmethod
+    def density(self) -> "Density": ...
+
+    @property
+    @abstractmethod
+    def expected_warmup(self) -> int:
+        """For the progress bar. An automatic warm-up may take longer."""
+
+    @property
+    def calls_python(self) -> bool:
+        return isinstance(self.density.program, ForeignProgram)
+
+    @property
+    def uses_blas(self) -> bool:
+        """Whether the density or the warm-up has matrices large enough for BLAS to start threads."""
+        return self.density.program.uses_blas or self.density.dim > _LARGEST_SERIAL_MATRIX
+
+    def evaluate(self, x: np.ndarray) -> float:
+        """The log density, from the code that the chains run, so that no other is compiled."""
+        program = self.density.program
+        return float(program.value_and_grad(x)[0] if self.needs_gradient else program.value(x))
+
+    @abstractmethod
+    def chain_maker(self) -> Callable[[np.ndarray, np.random.SeedSequence], Chain]:
+        """A function of a start and a seed. It can be pickled, so it holds no more than chains need."""

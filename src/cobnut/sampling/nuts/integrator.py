@@ -1,0 +1,79 @@
+"""The leapfrog step.
+
+A point is a table of three rows: the position, the gradient, and the force, which is the gradient in
+the metric's coordinates. Each row has one leading entry more. The gradient's holds the log density,
+so that the density writes that row whole.
+"""
+
+import numpy as np
+
+from cobnut.compiler.intrinsics import call_native
+from cobnut.sampling.nuts.metric import Metric
+
+POSITION, GRADIENT, FORCE = range(3)
+
+
+def new_point(position: np.ndarray, log_density: float, gradient: np.ndarray) -> np.ndarray:
+    point = np.zeros((3, 1 + len(position)))
+    point[POSITION, 1:], point[GRADIENT, 0], point[GRADIENT, 1:] = position, log_density, gradient
+    return point
+
+
+def log_density_of(point: np.ndarray) -> float:
+    return float(point[GRADIENT, 0])
+
+
+class Integrator:
+    """Hamiltonian dynamics of the density at `address`, under `metric`."""
+
+    def __init__(self, metric: Metric, address: int, workspace: int) -> None:
+        self.metric = metric
+        self.dim = len(metric.scale)
+        self.address = address
+        self.workspace = workspace
+        self.scratch = np.empty(self.dim)
+
+    def refresh_force(self, point: np.ndarray) -> None:
+        gradient, force = point[GRADIENT, 1:], point[FORCE, 1:]
+        for i in range(self.dim):
+            self.scratch[i] = self.metric.scale[i] * gradient[i]
+        self.metric.mix(self.scratch, force)
+
+    def leapfrog(
+        self, point: np.ndarray, before: np.ndarray, after: np.ndarray, step: float
+    ) -> tuple[int, float]:
+        """Move `point` in place and its momentum from `before` to `after`. Returns status and energy."""
+        dim, scale, half = self.dim, self.metric.scale, 0.5 * step
+        position, gradient, force = point[POSITION, 1:], point[GRADIENT, 1:], point[FORCE, 1:]
+        diagonal = self.metric.rank[0] == 0
+
+        # With a diagonal metric each half of the step is a single pass.
+        if diagonal:
+            for i in range(dim):
+                momentum = before[i] + half * force[i]
+                after[i] = momentum
+                position[i] += step * scale[i] * momentum
+        else:
+            for i in range(dim):
+                after[i] = before[i] + half * force[i]
+            self.metric.mix(after, self.scratch)
+            for i in range(dim):
+                position[i] += step * scale[i] * self.scratch[i]
+
+        status = call_native(self.address, position, point[GRADIENT], self.workspace)
+
+        squares = 0.0
+        if diagonal:
+            for i in range(dim):
+                pull = scale[i] * gradient[i]
+                momentum = after[i] + half * pull
+                force[i] = pull
+                after[i] = momentum
+                squares += momentum * momentum
+        else:
+            self.refresh_force(point)
+            for i in range(dim):
+                momentum = after[i] + half * force[i]
+                after[i] = momentum
+                squares += momentum * momentum
+        return status, 0.5 * squares - log_density_of(point)

@@ -1,0 +1,259 @@
+"""A sampler's run from its seed to its `Fit`. Everything here is common to all the samplers."""
+
+import copy
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobnut.results.diagnosis import SamplingWarning, diagnose
+from cobnut.results.fit import Fit
+from cobnut.sampling.chain import Sampler
+from cobnut.sampling.lane import Lane
+from cobnut.sampling.options import flag, positive, usable_cores, whole
+from cobnut.sampling.progress import ProgressBar
+from cobnut.sampling.threads import one_blas_thread, run_in_turns
+from cobnut.sampling.trace import Columns, allocate
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from cobnut.sampling.checkpoint import Checkpoint
+
+MAX_CHAINS = 10_000
+DEFAULT_CHAINS = 4
+# Unless max_samples says otherwise, min_ess may lengthen a run by this factor.
+DEFAULT_GROWTH = 20
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during sampling. `fit` has the draws that every chain had reached."""
+
+    def __init__(self, fit: Fit) -> None:
+        super().__init__(
+            f"stopped after {fit.n_samples} draws per chain. They are this exception's .fit, "
+            "which at a prompt is sys.last_value.fit"
+        )
+        self.fit = fit
+
+
+class Run:
+    def __init__(
+        self,
+        sampler: Sampler,
+        *,
+        n_samples: int,
+        n_chains: int | None,
+        seed: int | None,
+        n_threads: int | None,
+        progress: bool | None,
+        save_warmup: bool,
+        thin: int,
+        keep: str | Iterable[str] | None,
+        min_ess: float | None,
+        max_samples: int | None,
+        checkpoint: str | os.PathLike[str] | None,
+        executor: "Executor | None",
+    ) -> None:
+        """Check the options. Nothing is compiled yet."""
+        self.sampler = sampler
+        self.n_samples = whole("n_samples", n_samples, 1)
+        if n_chains is None:
+            n_chains = sampler.target.n_starts or DEFAULT_CHAINS
+        self.n_chains = whole("n_chains", n_chains, 1, MAX_CHAINS)
+        self.n_threads = None if n_threads is None else whole("n_threads", n_threads, 1)
+        self.progress = None if progress is None else flag("progress", progress)
+        self.save_warmup = flag("save_warmup", save_warmup)
+        self.thin = whole("thin", thin, 1)
+        self.columns = Columns(sampler, keep)
+        self.min_ess = None if min_ess is None else positive("min_ess", min_ess)
+        self.max_samples = DEFAULT_GROWTH * self.n_samples
+        if max_samples is not None:
+            if min_ess is None:
+                raise ValueError("max_samples is the cap for min_ess, which was not given")
+            self.max_samples = whole("max_samples", max_samples, self.n_samples)
+        if executor is not None and not hasattr(executor, "submit"):
+            raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        self.executor = executor
+        self.checkpoint: Checkpoint | None = None
+        if checkpoint is not None:
+            from cobnut.sampling import checkpoint as checkpoints
+
+            if not isinstance(checkpoint, str | os.PathLike):
+                raise TypeError(f"checkpoint must be a path, not {checkpoint!r}")
+            self.checkpoint = checkpoints.Checkpoint(checkpoint)
+            seed = self.checkpoint.seed if seed is None else seed
+        self.seed = int.from_bytes(os.urandom(4)) if seed is None else whole("seed", seed, 0)
+
+    def complete(self) -> Fit:
+        """Sample, for longer if `min_ess` wants that, and warn of anything wrong."""
+        self._start()
+        fit = self._sample(self.n_samples)
+        while self.min_ess and fit.n_samples < self.max_samples:
+            ess = np.fmin.reduce(np.fmin(fit.convergence.ess_bulk, fit.convergence.ess_tail))
+            if ess >= self.min_ess or (np.isnan(ess) and fit.n_samples >= 100):
+                break
+            # A little over the estimate saves another round, but the estimate is poor while it is small.
+            growth = np.fmin(1.1 * self.min_ess / ess, 4)
+            fit = self._sample(min(math.ceil(growth * fit.n_samples), self.max_samples))
+        return _checked(fit)
+
+    def _start(self) -> None:
+        search = np.random.SeedSequence(self.seed)
+        self.seeds = search.spawn(self.n_chains)
+        density = self.sampler.density
+        self.starts = density.starts(
+            self.n_chains, np.random.default_rng(search), self.sampler.needs_gradient
+        )
+        self.lanes = self._new_lanes()
+        if self.checkpoint:
+            settings = {"method": self.sampler.method, "seed": self.seed, "n_chains": self.n_chains}
+            settings |= {"thin": self.thin, "save_warmup": self.save_warmup, **self.sampler.options}
+            settings["parameters"] = self.columns.variables.to_json()
+            self.checkpoint.claim(settings, self._fingerprint())
+            for lane in self.lanes:
+                lane.resume(self.checkpoint)
+
+    def _new_lanes(self) -> list[Lane]:
+        maker, origins = self.sampler.chain_maker(), list(zip(self.starts, self.seeds, strict=True))
+        chains = [maker(*origin) for origin in origins]
+        if self.executor:
+            from cobnut.sampling.remote import RemoteChain, Shipment
+
+            shipment = Shipment(maker)
+            chains = [
+                RemoteChain(chain, self.executor, shipment, origin)
+                for chain, origin in zip(chains, origins, strict=True)
+            ]
+        dim, cost = self.sampler.density.dim, self.sampler.density.program.cost
+        return [
+            Lane(number, chain, self.columns, self.thin, self.save_warmup, dim, cost)
+            for number, chain in enumerate(chains)
+        ]
+
+    def _fingerprint(self) -> np.ndarray:
+        """What the density does at and around the starts. Edits that change nothing leave it alone."""
+        density = self.sampler.density
+        weights = np.random.default_rng(0).uniform(0.5, 1.5, (8, density.dim))
+        points = [*self.starts]
+        for signs in np.random.default_rng(1).choice([-1.0, 1.0], weights.shape):
+            moved = self.starts[0] + np.where(density.integer, signs, 0.1 * signs * weights[len(points) % 8])
+            points.append(np.where((density.lower < moved) & (moved < density.upper), moved, self.starts[0]))
+        figures = []
+        for point in points:
+            try:
+                user_values = self.sampler.target.with_saved(density.to_user(point[None]))
+                figures += [
+                    self.sampler.evaluate(point),
+                    np.abs(point) @ weights[0],
+                    np.abs(user_values).sum(),
+                ]
+            except Exception:  # the user's own checks may object to a point that no chain would visit
+                figures += [math.nan] * 3
+        return np.array(figures)
+
+    def _sample(self, n_samples: int) -> Fit:
+        """Bring every chain up to `n_samples` stored draws."""
+        spill = self.checkpoint.folder if self.checkpoint else None
+        self.rows = allocate((n_samples, self.n_chains, self.columns.width), spill)
+        for lane in self.lanes:
+            lane.move_to(self.rows[:, lane.number])
+        bar = ProgressBar(self.progress)
+        try:
+            with one_blas_thread(self.sampler.uses_blas):
+                self._finish_lanes(lambda: self._show(bar))
+            self._show(bar)
+        except KeyboardInterrupt:
+            raise Interrupted(self._fit(min(lane.n_rows for lane in self.lanes))) from None
+        finally:
+            bar.close()
+        return self._fit(n_samples)
+
+    def _finish_lanes(self, tick: Callable[[], None]) -> None:
+        while not all(lane.done for lane in self.lanes):
+            run_in_turns([lane for lane in self.lanes if not lane.idle], self._thread_count(), tick)
+            if waiting := [lane.chain for lane in self.lanes if lane.chain.waiting]:
+                states = [lane.chain.state for lane in self.lanes]
+                for chain in waiting:
+                    chain.confer(states)
+
+    def _thread_count(self) -> int:
+        if self.n_threads:
+            return self.n_threads
+        if self.executor:
+            return self.n_chains  # each thread only waits for its chain's worker
+        # Python callbacks would only fight over the interpreter, and may not be safe in threads.
+        return 1 if self.sampler.calls_python else usable_cores()
+
+    def _show(self, bar: ProgressBar) -> None:
+        if not bar.wanted:
+            return
+        done = total = 0
+        for lane in self.lanes:
+            warmup = max(lane.n_warmup, self.sampler.expected_warmup * lane.chain.warming_up)
+            done += lane.n_warmup + lane.n_rows * self.thin
+            total += warmup + len(self.rows) * self.thin
+        n_rows = min(lane.n_rows for lane in self.lanes)
+        warming = any(lane.chain.warming_up for lane in self.lanes)
+        note = "warming up" if warming else f"{n_rows:,} of {len(self.rows):,} draws per chain"
+        bar.update(done / total, note)
+
+    def _fit(self, n_samples: int) -> Fit:
+        tunings = [lane.chain.tuning() for lane in self.lanes]
+        options = self.sampler.options | {"n_warmup_used": [lane.n_warmup for lane in self.lanes]}
+        options |= {"n_samples": n_samples, "n_chains": self.n_chains, "thin": self.thin}
+        if self.min_ess:
+            options |= {"min_ess": self.min_ess, "max_samples": self.max_samples}
+        common: dict[str, Any] = {
+            "variables": self.columns.variables,
+            "method": self.sampler.method,
+            "seed": self.seed,
+            "options": options,
+            "target": self.sampler.target,
+        }
+        warmup = None
+        if self.save_warmup:
+            draws, stats = self.columns.split(self._warmup_rows())
+            warmup = Fit(draws=draws, stats=stats, **common)
+        draws, stats = self.columns.split(self.rows[:n_samples])
+        at_the_end = all(lane.n_sampled == n_samples * self.thin and lane.done for lane in self.lanes)
+        return Fit(
+            draws=draws,
+            stats=stats,
+            tuning={name: np.array([tuning[name] for tuning in tunings]).T for name in tunings[0]},
+            rejections=sum((Counter(lane.chain.rejections()) for lane in self.lanes), Counter()),
+            warmup=warmup,
+            continuation=self._extend if at_the_end else None,
+            **common,
+        )
+
+    def _warmup_rows(self) -> np.ndarray:
+        """An automatic warm-up can be longer in some chains; the others then start with NaN draws."""
+        chains = [np.concatenate(lane.warmup_rows) for lane in self.lanes]
+        rows = np.zeros((max(map(len, chains)), self.n_chains, self.columns.width))
+        rows[..., : self.columns.variables.size + 1] = np.nan
+        for number, chain in enumerate(chains):
+            rows[len(rows) - len(chain) :, number] = chain
+        return rows
+
+    def _extend(self, fit: Fit, n: int) -> Fit:
+        """Continue on copies of the chains, so that `fit` can be extended again to the same draws."""
+        run = copy.copy(self)
+        run.checkpoint = run.min_ess = run.executor = None
+        run.lanes = run._new_lanes()
+        for lane, original in zip(run.lanes, self.lanes, strict=True):
+            lane.continue_from(original)
+        longer = run._sample(len(self.rows) + whole("n", n, 1))
+        discarded = fit.options.get("discarded")
+        return _checked(longer.discard(discarded) if discarded else longer)
+
+
+def _checked(fit: Fit) -> Fit:
+    diagnosis = diagnose(fit, only_if_faulty=True)
+    if not diagnosis.ok:
+        warnings.warn(diagnosis.brief(), SamplingWarning, stacklevel=4)
+    return fit
