@@ -34,7 +34,7 @@ def _factor(cov: Real, cholesky: Real, sd: Real, corr: Real) -> Real:
     return across(sd) * factor
 
 
-def _solve(factor: Real, right: Real) -> Real:
+def solve_lower(factor: Real, right: Real) -> Real:
     from scipy.linalg import solve_triangular
 
     return solve_triangular(factor, right, lower=True, check_finite=False)
@@ -74,9 +74,9 @@ class MultivariateNormal(Distribution):
             raise ValueError(f"The values must have {order} elements each, but their shape is {np.shape(x)}.")
         residual = x - self.location
         if residual.ndim == 1:
-            squared_length = np.sum(_solve(self.factor, residual) ** 2)
+            squared_length = np.sum(solve_lower(self.factor, residual) ** 2)
         else:
-            whitened = _solve(self.factor, residual.reshape(-1, order).T)
+            whitened = solve_lower(self.factor, residual.reshape(-1, order).T)
             squared_length = np.sum(whitened**2, axis=0).reshape(residual.shape[:-1])
         return self.standard_logpdf(squared_length) - _half_log_determinant(self.factor)
 
@@ -224,7 +224,7 @@ class Wishart(Distribution):
         log_multigamma = np.sum(log_gamma(0.5 * (self.df - np.arange(order))))
         constant = 0.5 * order * (self.df * LOG_2 + 0.5 * (order - 1) * math.log(math.pi)) + log_multigamma
         ratio = self.df * (_half_log_determinant(inner) - _half_log_determinant(outer))
-        trace = np.sum(_solve(outer, inner) ** 2)
+        trace = np.sum(solve_lower(outer, inner) ** 2)
         return ratio - 0.5 * trace - (order + 1) * _half_log_determinant(of_value) - constant
 
     def _logpdf(self, x: Real) -> Real:

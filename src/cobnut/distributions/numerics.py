@@ -35,7 +35,8 @@ def choose(condition: Real, chosen: Real, otherwise: Real) -> Real:
     """`np.where`, free when the data show that the condition never holds. `otherwise` sets the shape."""
     if surely(np.logical_not(condition)):
         return otherwise
-    return np.where(condition, chosen, otherwise)[()]
+    selected: Real = np.where(condition, chosen, otherwise)
+    return selected[()]
 
 
 def nan_unless(valid: Real, value: Real) -> Real:

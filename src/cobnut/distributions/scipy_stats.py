@@ -177,7 +177,8 @@ class Frozen:
             return centred
         # Multiplying is faster, but only dividing puts a value on a bound exactly on it.
         is_bounded = not surely(np.isinf(self.standard.upper))
-        return centred / self.scale if is_bounded else centred * (1.0 / self.scale)
+        with np.errstate(all="ignore"):
+            return centred / self.scale if is_bounded else centred * (1.0 / self.scale)
 
     def _checked(self, value: Real) -> Real:
         return value if self.scale is None else nan_unless(self.scale > 0, value)
@@ -366,8 +367,8 @@ JOINT: dict[str, tuple[Callable[..., FrozenJoint], tuple[str, ...]]] = {
     "multivariate_t": (_multivariate_t, ("loc", "shape", "df")),
     "dirichlet": (_dirichlet, ("alpha",)),
     "multinomial": (_multinomial, ("n", "p")),
+    "invwishart": (_invwishart, ("df", "scale")),  # first, because SciPy makes it a subclass of the next
     "wishart": (_wishart, ("df", "scale")),
-    "invwishart": (_invwishart, ("df", "scale")),
 }
 
 

@@ -1,11 +1,13 @@
 """A log density in one system of coordinates, compiled on first use."""
 
+import contextlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.target.layout import Coordinates, describe_point
 
 if TYPE_CHECKING:
@@ -41,8 +43,14 @@ class Density:
 
     @cached_property
     def program(self) -> "Program":
+        return self.compile(gradient=not self.integer.any())
+
+    def compile(self, gradient: bool) -> "Program":
+        """Make `program` now. A method that needs no gradient saves compiling one by saying so."""
         from cobnut.compiler.program import Program
 
+        if "program" in vars(self):
+            return self.program
         start = self.given_starts()[0]
         program = Program(self.function, self.dim)
         if program.shape != ():
@@ -50,7 +58,12 @@ class Density:
                 f"The function returns an array of shape {program.shape}, but a log density is one number. "
                 "Add up its terms with np.sum."
             )
+        if gradient:
+            # The gradient's code gives the value too. If there is none, that matters only to who asks for it.
+            with contextlib.suppress(CompileError):
+                program.entry("gradient")
         program.verify([start, self._jittered(start)])
+        self.program = program
         return program
 
     def _jittered(self, x: np.ndarray) -> np.ndarray:

@@ -1,0 +1,74 @@
+"""Run a function of one draw over many draws."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.model.script import Script, Value
+from cobnut.target.layout import take
+from cobnut.target.variables import Variable, Variables
+
+# Fewer rows than this take less time in plain Python than compiling does.
+_WORTH_COMPILING = 1000
+
+
+class RowMap:
+    """A function from vectors to vectors, applied to each row of a matrix. A failed point gives NaN."""
+
+    def __init__(self, function: Callable[[Any], Any], n_in: int, n_out: int) -> None:
+        self.function, self.n_in, self.n_out = function, n_in, n_out
+        self._rows_seen = 0
+
+    @cached_property
+    def _program(self) -> Any:
+        from cobnut.compiler.program import Program
+
+        try:
+            return Program(self.function, self.n_in)
+        except CompileError:
+            return None  # a helper outside the compiled subset still runs, as Python
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        self._rows_seen += len(rows)
+        if self._rows_seen >= _WORTH_COMPILING and self.n_in and self._program is not None:
+            return np.asarray(self._program.values(np.ascontiguousarray(rows)))
+        results = np.empty((len(rows), self.n_out))
+        with np.errstate(all="ignore"):
+            for k, row in enumerate(rows):
+                try:
+                    results[k] = self.function(row)
+                except (ArithmeticError, np.linalg.LinAlgError):
+                    results[k] = np.nan
+        return results
+
+
+class Batch:
+    """Some values of a script, for many draws of the parameters that they depend on."""
+
+    def __init__(self, script: Script, values: Sequence[Value]) -> None:
+        shapes = {name: np.shape(script.examples[code]) for code, name in script.input_names.items()}
+        needed = frozenset[str]().union(*(value.inputs for value in values))
+        self.inputs = Variables(Variable(name, shape) for name, shape in shapes.items() if name in needed)
+        self.outputs = Variables(Variable(str(k), value.shape) for k, value in enumerate(values))
+        compute, places = (
+            script.returning(values),
+            [(v.name, self.inputs.slices[v.name], v.shape) for v in self.inputs],
+        )
+
+        def flat(x: Any) -> Any:
+            results = compute({name: take(x, where, shape) for name, where, shape in places})
+            return np.concatenate([np.ravel(result) for result in results])
+
+        self._map = RowMap(flat, self.inputs.size, self.outputs.size)
+
+    def flat(self, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        rows = np.empty((count, self.inputs.size))
+        for variable in self.inputs:
+            rows[:, self.inputs.slices[variable.name]] = draws[variable.name].reshape(count, variable.size)
+        return self._map(rows)
+
+    def __call__(self, draws: Mapping[str, np.ndarray], count: int) -> list[np.ndarray]:
+        return list(self.outputs.unpack(self.flat(draws, count)).values())

@@ -1,0 +1,92 @@
+"""Functions that a model's lines can call and NumPy lacks, as R, rethinking and Stan define them."""
+
+import numpy as np
+
+from cobnut.distributions.numerics import (
+    Real,
+    across,
+    log1m_exp,
+    log_beta,
+    log_diff_exp,
+    log_gamma,
+    log_multichoose,
+    log_sum_exp,
+)
+
+__all__ = ["log1m_exp", "log_beta", "log_diff_exp", "log_gamma", "log_multichoose", "log_sum_exp"]
+
+
+def indicator(test: Real) -> Real:
+    return np.where(test, 1.0, 0.0)[()]
+
+
+def normal_quantile(p: Real) -> Real:
+    from scipy.special import ndtri
+
+    return ndtri(p)
+
+
+def log_mix(weight: Real, first: Real, second: Real) -> Real:
+    return np.logaddexp(np.log(weight) + first, np.log1p(-weight) + second)
+
+
+def side_by_side(*columns: Real) -> Real:
+    """Along a new last axis. Single numbers are repeated."""
+    shape = np.broadcast_shapes(*[np.shape(column) for column in columns])
+    return np.stack([np.broadcast_to(column, shape) for column in columns], axis=-1)
+
+
+def end_to_end(*parts: Real) -> Real:
+    return np.concatenate([np.atleast_1d(part) for part in parts])
+
+
+def append_row(*parts: Real) -> Real:
+    return np.vstack(parts) if any([np.ndim(part) == 2 for part in parts]) else end_to_end(*parts)  # noqa: C419
+
+
+def append_col(*parts: Real) -> Real:
+    rows = max([len(np.atleast_1d(part)) for part in parts])
+    return np.column_stack([np.full(rows, part) if np.ndim(part) == 0 else part for part in parts])
+
+
+def rep(x: Real, times: Real = 1, each: Real = 1) -> Real:
+    return np.tile(np.repeat(np.atleast_1d(x), int(each)), int(times))
+
+
+def diag(x: Real) -> Real:
+    return np.eye(int(x)) if np.ndim(x) == 0 else np.diag(x)
+
+
+def diag_pre_multiply(scales: Real, matrix: Real) -> Real:
+    return across(scales) * matrix
+
+
+def quad_form_diag(matrix: Real, scales: Real) -> Real:
+    return across(scales) * matrix * scales
+
+
+def times_transpose(factor: Real) -> Real:
+    return factor @ factor.T
+
+
+def compose_noncentered(sigma: Real, L: Real, z: Real) -> Real:
+    """One row of effects for each column of standard normal `z`."""
+    return (diag_pre_multiply(sigma, L) @ z).T
+
+
+def cov_GPL1(x: Real, sq_alpha: Real, sq_rho: Real, delta: Real) -> Real:
+    """The Ornstein-Uhlenbeck covariance, from a matrix of distances."""
+    if np.ndim(x) != 2 or x.shape[0] != x.shape[1]:
+        raise ValueError("the distances must be a square matrix")
+    return sq_alpha * np.exp(-sq_rho * x) + delta * np.eye(len(x))
+
+
+def cov_GPL2(x: Real, sq_alpha: Real, sq_rho: Real, delta: Real) -> Real:
+    """The squared-exponential covariance, from a matrix of distances."""
+    return cov_GPL1(x**2, sq_alpha, sq_rho, delta)
+
+
+def fill_in(column: np.ndarray, imputed: Real) -> Real:
+    missing = np.isnan(column)
+    positions = np.maximum(np.cumsum(missing) - 1, 0).reshape(column.shape)
+    return np.where(missing, imputed[positions], column)

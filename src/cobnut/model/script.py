@@ -1,0 +1,179 @@
+"""The Python that a model becomes: a list of assignments, from which functions are assembled.
+
+No text of the model is ever run. Code is put together from this package's templates, numbers that
+it formats, and identifiers that it makes; strings and arrays stay in the namespace, as constants.
+"""
+
+import hashlib
+import keyword
+import linecache
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cobnut.distributions import links
+from cobnut.distributions.spellings import dist
+from cobnut.model import functions
+from cobnut.model.syntax import ModelError, Node, Span
+from cobnut.target.variables import Label, Variable
+
+_MODULES = {"np": np, "dist": dist, "links": links, "fn": functions}
+_RESERVED = {*_MODULES, "theta", "total", "sum"}
+_IDENTIFIER = re.compile(r"(?<![.\w])[^\W\d]\w*\b(?!=[^=])")
+
+
+class Axis(NamedTuple):
+    """The labels along one axis. Levels of the data have `sources`: the index expressions they came from."""
+
+    labels: tuple[Label, ...]
+    name: str = ""
+    sources: tuple[Node, ...] = ()
+    shuffled: bool = False  # the data have one row for each level, but in another order
+
+    @classmethod
+    def numbered(cls, length: int) -> "Axis":
+        return cls(tuple(range(1, length + 1)))
+
+
+class Value(NamedTuple):
+    """A translated expression."""
+
+    code: str
+    example: Any  # what the code gives at a typical point
+    inputs: frozenset[str] = frozenset()  # the parameters it depends on
+    axes: tuple[Axis | None, ...] = ()  # empty if no axis has labels
+    by_row: bool = False  # whether its first axis runs over rows of the data
+    fault: ModelError | None = None  # missing data, which matter only if a density uses this value
+    link: tuple[str, "Value"] | None = None  # a class in `links`, and the value on that link's scale
+    level: int = 9  # how tightly the code's outermost operator binds
+    blind: Any = None  # of a distribution: the same, with NaN for each argument that depends on parameters
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(np.shape(self.example))
+
+    def axis(self, position: int) -> Axis | None:
+        return self.axes[position] if self.axes else None
+
+    def within(self, level: int) -> str:
+        """The code, fit to be an operand at that level."""
+        return self.code if self.level >= level else f"({self.code})"
+
+    def checked(self) -> "Value":
+        if self.fault:
+            raise self.fault
+        return self
+
+
+def labelled(name: str, shape: tuple[int, ...], axes: Iterable[Axis | None]) -> Variable:
+    plain = Variable.numbered(name, shape, first=1)
+    dims, coords = list(plain.dims), list(plain.coords)
+    for k, axis in enumerate(axes):
+        if axis is not None:
+            dims[k] = axis.name if axis.name and axis.name not in (*dims, name) else dims[k]
+            coords[k] = axis.labels
+    return Variable(name, shape, tuple(dims), tuple(coords))
+
+
+class Script:
+    def __init__(self) -> None:
+        self.constants: dict[str, Any] = dict(_MODULES)
+        self.steps: dict[str, str] = {}
+        self.input_names: dict[str, str] = {}
+        self.examples: dict[str, Any] = dict(_MODULES)  # every identifier's value at a typical point
+
+    def _identifier(self, name: str) -> str:
+        letters = [c if f"a{c}".isidentifier() and re.match(r"\w", c) else "_" for c in _normalised(name)]
+        stem = "".join(letters).strip("_")[:40]
+        stem = stem if stem.isidentifier() and _IDENTIFIER.fullmatch(stem) else f"x{stem}"
+        stem = _normalised(f"{stem}_" if keyword.iskeyword(stem) or stem in _RESERVED else stem)
+        identifier, count = stem, 1
+        while identifier in self.examples:
+            count += 1
+            identifier = f"{stem}_{count}"
+        return identifier
+
+    def _bind(self, name: str, example: Any) -> str:
+        identifier = self._identifier(name)
+        self.examples[identifier] = example
+        return identifier
+
+    def constant(self, name: str, value: Any) -> str:
+        identifier = self._bind(name, value)
+        self.constants[identifier] = value
+        return identifier
+
+    def input(self, name: str, example: Any) -> Value:
+        identifier = self._bind(name, example)
+        self.steps[identifier] = f"theta[{name!r}]"
+        self.input_names[identifier] = name
+        return Value(identifier, example, frozenset([name]))
+
+    def step(self, name: str, value: Value) -> Value:
+        """Give a value a line of its own."""
+        if value.link:
+            kind, scaled = value.link[0], self.step(f"{value.link[0].lower()}_{name}", value.link[1])
+            value = value._replace(code=from_link(kind, scaled.code), link=(kind, scaled))
+        if value.inputs:
+            identifier = self._bind(name, value.example)
+            self.steps[identifier] = value.code
+        else:
+            identifier = self.constant(name, value.example)
+        return value._replace(code=identifier, level=9)
+
+    def evaluate(self, code: str, span: Span) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return eval(code, self.examples)
+        except np.linalg.LinAlgError as error:
+            raise ModelError(
+                f"This fails at the starting values: {error}.", span, "Check the matrix, or give start=."
+            ) from None
+        except Exception as error:
+            raise ModelError(f"This cannot be computed: {error}", span) from error
+
+    def source(self, name: str, ending: list[str], supplied: Mapping[str, str] | None = None) -> str:
+        """A function of `theta`: the steps that the lines of `ending` need, then those lines.
+
+        `supplied` gives other code for parameters: the arguments, after the name, of a call to `theta`.
+        """
+        supplied = supplied or {}
+        needed, lines = set(_IDENTIFIER.findall("\n".join(ending))), []
+        for identifier, code in reversed(self.steps.items()):
+            if identifier in needed:
+                parameter = self.input_names.get(identifier)
+                reads = code if parameter is None else supplied.get(parameter, "")
+                needed.update(_IDENTIFIER.findall(reads))
+                lines.append(
+                    f"{identifier} = {f'theta({parameter!r}, {reads})' if parameter in supplied else code}"
+                )
+        return "\n    ".join([f"def {name}(theta):", *reversed(lines), *ending]) + "\n"
+
+    def function(self, ending: list[str], supplied: Mapping[str, str] | None = None) -> Callable[[Any], Any]:
+        source = self.source("model", ending, supplied)
+        filename = f"<cobnut model {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+        defined: dict[str, Callable[[Any], Any]] = {}
+        exec(compile(source, filename, "exec"), dict(self.constants), defined)
+        return defined["model"]
+
+    def returning(self, values: Iterable[Value]) -> Callable[[Any], Any]:
+        return self.function([f"return [{', '.join(value.code for value in values)}]"])
+
+
+def summing(terms: Iterable[Value]) -> list[str]:
+    """The last lines of a function that adds up log densities."""
+    lines = [f"total += np.sum({term.code})" if term.shape else f"total += {term.code}" for term in terms]
+    return ["total = 0.0", *lines, "return total"]
+
+
+def from_link(kind: str, code: str) -> str:
+    return f"np.exp({code})" if kind == "Log" else f"links.{kind}({code}).value"
+
+
+def _normalised(name: str) -> str:
+    """Python compares identifiers in this form."""
+    return unicodedata.normalize("NFKC", name)

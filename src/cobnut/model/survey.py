@@ -1,0 +1,289 @@
+"""What each name in a model is, and how it is used. This needs the names of the columns but no values."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+
+from cobnut.distributions.spellings import FAMILIES
+from cobnut.model import families
+from cobnut.model.syntax import ModelError, Node, Statement
+from cobnut.model.table import Table
+from cobnut.target.variables import abridged, did_you_mean
+
+CONSTANTS = {
+    "pi": 3.141592653589793,
+    "Inf": float("inf"),
+    "TRUE": 1.0,
+    "FALSE": 0.0,
+    "True": 1.0,
+    "False": 0.0,
+}
+# Right sides of ~ that are not distributions.
+SPECIAL = ("custom", "flat", "dflat")
+# The arguments of functions that are variances, scales or rates.
+_POSITIVE_IN = {"compose_noncentered": (0,), "cov_GPL1": (1, 2, 3), "cov_GPL2": (1, 2, 3)}
+
+
+def _one_by_one(statement: Statement) -> list[Statement]:
+    """`c(a, b) ~ dnorm(0, 1)` is a line for each name. A joint distribution keeps them together."""
+    count, right = len(statement.targets), statement.right
+    if count == 1:
+        return [statement]
+    if not statement.is_random:
+        raise ModelError("Only a ~ line can have several names on its left.", statement.span)
+    if not right.is_call(*SPECIAL) and any(
+        role in ("mean", "concentrations") or "multinom" in right.value
+        for _, role, _ in families.arguments_of(right)
+    ):
+        return [statement]
+
+    def member(node: Node, k: int) -> Node:
+        if node.is_call("c") and len(node.children) == count:
+            return node.children[k]
+        if node.is_call(*FAMILIES):
+            return Node(
+                "call", node.value, node.span, tuple(member(c, k) for c in node.children), node.keywords
+            )
+        return node
+
+    if right.is_call("custom"):  # its terms count once
+        flat = Node("call", "flat", right.span)
+        return [
+            statement._replace(targets=(t,), right=flat if k else right)
+            for k, t in enumerate(statement.targets)
+        ]
+    return [statement._replace(targets=(t,), right=member(right, k)) for k, t in enumerate(statement.targets)]
+
+
+class Survey:
+    def __init__(self, statements: list[Statement], table: Table, started: Collection[str]) -> None:
+        self.table = table
+        self.statements = [single for statement in statements for single in _one_by_one(statement)]
+        self.nodes = [node for s in self.statements for root in s.expressions() for node in root.walk()]
+        self.mentions: dict[str, Node] = {}
+        for node in self.nodes:
+            if node.kind == "name":
+                self.mentions.setdefault(node.value, node)
+        self.definitions: dict[str, Statement] = {}
+        self.priors: dict[str, Statement] = {}
+        self.observations: list[Statement] = []
+        # Each name that stands for data -> its column.
+        self.columns: dict[str, str] = {}
+        # Each column with missing values that merge_missing fills -> the name of those values.
+        self.merged = {
+            node.children[0].value: node.children[1].value
+            for node in self.nodes
+            if node.is_call("merge_missing") and [child.kind for child in node.children] == ["name", "name"]
+        }
+        self._random = {name: s for s in self.statements if s.is_random for name in s.names}
+        self._sort_statements()
+        self._find_columns(started)
+        self.statements = [self._without_row_index(statement) for statement in self.statements]
+        for statement in self.observations:
+            if statement.indices:
+                raise clash(statement)
+        self._check_outcomes_are_spelt_right()
+        self.indexings = self._find_indexings()
+        self.roles = self._find_roles()
+        # Each name -> where it is an argument of a distribution.
+        self.uses: dict[str, list[tuple[Statement, Node, str]]] = defaultdict(list)
+        for statement, call, role, node in self.distributions():
+            if node.kind == "name":
+                self.uses[node.value].append((statement, call, role))
+        self.products = [
+            node
+            for node in self.nodes
+            if node.is_call("compose_noncentered") or (node.kind == "chain" and node.value[0] == "%*%")
+        ]
+
+    def _sort_statements(self) -> None:
+        for statement in self.statements:
+            if not statement.is_random:
+                _add_once(self.definitions, statement.targets[0], statement, "is defined")
+        for statement in self.statements:
+            if statement.is_random:
+                observed = [self._is_observed(target, statement) for target in statement.targets]
+                if all(observed):
+                    self.observations.append(statement)
+                elif any(observed) or statement.condition or statement.link:
+                    target = statement.targets[observed.index(False)]
+                    raise ModelError(
+                        f"{target.value!r} must be a column of the data, to stand on the left of this line.",
+                        target.span,
+                        did_you_mean(target.value, self.table.names),
+                    )
+                else:
+                    for target in statement.targets:
+                        _add_once(self.priors, target, statement, "has a prior")
+
+    def _is_observed(self, target: Node, statement: Statement) -> bool:
+        name = target.value
+        if name in self.definitions:
+            return True
+        column = name if name in self.table else None
+        if column is None and self._looks_like_an_outcome(name, statement):
+            column = self.table.alike(name, target.span)
+        if column is not None:
+            self.columns[name] = column
+        return column is not None
+
+    def _looks_like_an_outcome(self, name: str, statement: Statement) -> bool:
+        if statement.condition or statement.link:
+            return True
+        if statement.declared or any(index.names() != {"i"} for index in statement.indices):
+            return False
+        reads = self.reads(statement.right)
+        if not self.is_used(name):
+            return bool(reads)
+        is_indexed = any(node.kind == "index" and node.children[0].value == name for node in self.nodes)
+        unexplained = reads - self._random.keys() - self.definitions.keys() - CONSTANTS.keys()
+        return not is_indexed and bool(unexplained) and bool(reads & self._random.keys())
+
+    def is_used(self, name: str) -> bool:
+        """Whether a line other than its own reads this name."""
+        return name in self.mentions and any(
+            name in root.names() for s in self.statements if name not in s.names for root in s.expressions()
+        )
+
+    def reads(self, node: Node) -> set[str]:
+        """The names in an expression, and in the definitions that it uses."""
+        found: set[str] = set()
+        waiting = node.names()
+        while waiting:
+            found.add(name := waiting.pop())
+            if name in self.definitions:
+                waiting |= self.definitions[name].right.names() - found
+        return found
+
+    def is_data(self, node: Node) -> bool:
+        return not self.reads(node) & (self.priors.keys() | self.merged.values())
+
+    def _find_columns(self, started: Collection[str]) -> None:
+        axis_names = {i.value for s in self.statements for i in s.indices if i.kind == "name"}
+        for name, node in self.mentions.items():
+            if any(
+                name in known for known in (self.definitions, self.priors, self.columns, self.merged.values())
+            ):
+                continue
+            if name in self.table:
+                self.columns[name] = name
+            elif name in started:
+                self.priors[name] = Statement(node.span, (node,), Node("call", "flat", node.span), True)
+            elif name not in CONSTANTS and name != "i":
+                if column := self.table.alike(name, node.span):
+                    self.columns[name] = column
+                elif name not in axis_names:
+                    raise self.unknown(node)
+
+    def unknown(self, node: Node) -> ModelError:
+        name = node.value
+        if name == "i":
+            return ModelError("The row index i can only stand alone in brackets, as in x[i].", node.span)
+        nearest = did_you_mean(name, [*self.table.names, *self.priors, *self.definitions])
+        return ModelError(
+            f"{name!r} is not a column of the data, and no line gives it a prior or defines it.",
+            node.span,
+            f"{nearest} If it is a parameter, give it a prior, such as {name} ~ dnorm(0, 1).",
+        )
+
+    def is_defined(self, name: str) -> bool:
+        return any(
+            name in known for known in (self.definitions, self.priors, self.columns, self.merged.values())
+        )
+
+    def takes_whole_axis(self, index: Node) -> bool:
+        return index.kind == "blank" or (
+            index.kind == "name" and index.value == "i" and not self.is_defined("i")
+        )
+
+    def _without_row_index(self, statement: Statement) -> Statement:
+        if not statement.indices or not all(map(self.takes_whole_axis, statement.indices)):
+            return statement
+        plain = statement._replace(indices=())
+        self.observations = [plain if s is statement else s for s in self.observations]
+        for known in (self.definitions, self.priors):
+            known.update({name: plain for name in statement.names if known.get(name) is statement})
+        return plain
+
+    def _check_outcomes_are_spelt_right(self) -> None:
+        """A misspelt outcome would be a parameter that nothing uses, and the run would sample the prior."""
+        spare = [c for c in self.table.names if c not in self.columns.values()]
+        has_rows = any(self.table.length(column) for column in self.table.names)
+        unused = [(name, s) for name, s in self.priors.items() if not self.is_used(name)]
+        for name, statement in sorted(unused, key=lambda item: self.is_data(item[1].right)):
+            reads_rows = any(
+                self.table.length(self.columns[n]) for n in self.reads(statement.right) & self.columns.keys()
+            )
+            is_sized = statement.declared or statement.indices
+            resembles = not self.is_data(statement.right) and get_close_matches(name, spare, cutoff=0.7)
+            if resembles or (reads_rows and not is_sized) or (not self.observations and has_rows):
+                raise ModelError(
+                    f"{name!r} is not a column of the data, and no other line uses it.",
+                    statement.targets[statement.names.index(name)].span,
+                    did_you_mean(name, spare) or f"The columns are {abridged(map(repr, self.table.names))}.",
+                )
+
+    def _find_indexings(self) -> dict[str, list[tuple[Node, ...]]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            if node.kind == "index" and node.children[0].kind == "name":
+                found[node.children[0].value].append(node.children[1:])
+        return dict(found)
+
+    def distributions(self) -> Iterator[tuple[Statement, Node, str, Node]]:
+        """Each ~ line, with each call, role and argument in its distribution."""
+        for statement in self.statements:
+            if statement.is_random and not statement.right.is_call(*SPECIAL):
+                for call, role, node in families.with_components(statement.right):
+                    yield statement, call, role, node
+
+    def _find_roles(self) -> dict[str, set[str]]:
+        """What parameters stand for where they are passed whole, or through an index or another name."""
+        uses = [(role, node) for _, _, role, node in self.distributions()]
+        for node in self.nodes:
+            if node.kind == "call" and not any(node.keywords):
+                positions = _POSITIVE_IN.get(node.value, ())
+                uses += [("positive", child) for k, child in enumerate(node.children) if k in positions]
+        roles: dict[str, set[str]] = defaultdict(set)
+        while uses:
+            role, node = uses.pop()
+            if node.kind == "index":
+                uses.append((role, node.children[0]))
+            elif node.is_call("c") and role != "cutpoints":
+                uses += [(role, child) for child in node.children]
+            elif node.kind == "name" and role not in roles[node.value]:
+                roles[node.value].add(role)
+                if node.value in self.definitions and not self.definitions[node.value].link:
+                    uses.append((role, self.definitions[node.value].right))
+        return dict(roles)
+
+    def is_scaled(self, name: str) -> bool:
+        """Whether this is multiplied by a parameter somewhere, as a predictor or a standardised effect is."""
+        for node in self.nodes:
+            is_product = node.kind == "chain" and node.value[0] in ("*", ".*", "%*%", "/")
+            if is_product or node.is_call("compose_noncentered"):
+                has_it = [name in self.reads(child) for child in node.children]
+                others = [child for child, has in zip(node.children, has_it, strict=True) if not has]
+                if any(has_it) and not all(map(self.is_data, others)):
+                    return True
+        return False
+
+
+def clash(statement: Statement) -> ModelError:
+    target = statement.targets[0]
+    return ModelError(
+        f"This line gives {target.value!r} a prior, but the data have a column of that name too.",
+        target.span,
+        "Rename the parameter, or leave the column out of the data.",
+    )
+
+
+def _add_once(known: dict[str, Statement], target: Node, statement: Statement, verb: str) -> None:
+    if target.value in known:
+        advice = "To give elements different priors, use vectors of arguments: a ~ dnorm(c(0, 5), 1)."
+        raise ModelError(
+            f"{target.value!r} {verb} already, on line {known[target.value].span.line}.",
+            target.span,
+            advice if statement.indices and statement.is_random else "",
+        )
+    known[target.value] = statement
