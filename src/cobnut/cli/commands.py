@@ -83,8 +83,10 @@ def fit(
     inputs = [model.path, model.functions, data.path if data else None]
     output.check(inputs, options.get("checkpoint"))
     # What the user's code prints must not end up inside the JSON.
-    with redirect_stdout(sys.stderr), data.opened() if data else nullcontext() as columns:
-        result = _run(function, model.target(columns), {k: v for k, v in options.items() if k in flags})
+    with redirect_stdout(sys.stderr):
+        target_for = model.read()
+        with data.opened() if data else nullcontext() as columns:
+            result = _run(function, target_for(columns), {k: v for k, v in options.items() if k in flags})
     repeat = ["--seed", str(result.seed)] if isinstance(result, Fit) and "seed" not in options else []
     _present(result, output, inputs, repeat)
 

@@ -47,8 +47,12 @@ class DataSource(NamedTuple):
         try:
             yield Columns(values)
         except Exception as error:
-            quoted = {_folded(name) for name in re.findall(r"'([^'\n]+)'", str(error))}
-            named = [name for name in doubts if _folded(name) in quoted]
+            message = _folded(str(error).partition("\n")[0])
+            named = [
+                name
+                for name in doubts
+                if re.search(rf"(?<![^\W_]){re.escape(_folded(name))}(?![^\W_])", message)
+            ]
             for name in named or (list(doubts)[:3] if failures.user_files else []):
                 error.add_note(f"In {self.path}, column {name!r}: {doubts[name]}")
             raise
@@ -68,10 +72,11 @@ class ModelSource(NamedTuple):
         file, separator, _ = self.model.rpartition(".py:")
         return Path(f"{file}.py" if separator else self.model)
 
-    def target(self, data: Columns | None) -> Target:
-        return self._function_target(data) if self.path.suffix == ".py" else self._lines_target(data)
+    def read(self) -> Callable[[Columns | None], Target]:
+        """Check what can be checked without data, and give what makes the target from them."""
+        return self._read_function() if self.path.suffix == ".py" else self._read_lines()
 
-    def _lines_target(self, data: Columns | None) -> Target:
+    def _read_lines(self) -> Callable[[Columns | None], Target]:
         from cobnut.model.model import Model
 
         for flag in ("names", "lower", "upper", "negative"):
@@ -83,14 +88,19 @@ class ModelSource(NamedTuple):
             raise ValueError(f"Cannot read {self.path}: it is not UTF-8 text.") from None
         if "~" not in text:
             raise ValueError(f"{self.path} has no `~` line. MODEL comes first, and then DATA.")
-        if data is None:
-            raise ValueError("A model needs a DATA file: cobnut fit MODEL DATA.")
         start = _numbers("start", self.start)
         if isinstance(start, list):
             raise ValueError("For `~` lines, --start names each value, as in --start a=0,sigma=1.")
-        return Model(text, data, start=start, functions=helpers_in(self.functions)).target
+        functions = helpers_in(self.functions)
 
-    def _function_target(self, data: Columns | None) -> Target:
+        def target(data: Columns | None) -> Target:
+            if data is None:
+                raise ValueError("A model needs a DATA file: cobnut fit MODEL DATA.")
+            return Model(text, data, start=start, functions=functions).target
+
+        return target
+
+    def _read_function(self) -> Callable[[Columns | None], Target]:
         name = self.model.rpartition(".py:")[2] if ".py:" in self.model else ""
         if not name or self.start is None:
             raise ValueError(
@@ -103,7 +113,7 @@ class ModelSource(NamedTuple):
         if isinstance(start, dict) and (lower or upper):
             start, lower, upper = _with_bounds(start, lower or {}, upper or {}), None, None
         names = self.names and [name.strip() for name in self.names.split(",")]
-        return as_target(
+        return lambda data: as_target(
             defined[name], start, data=data, names=names, lower=lower, upper=upper, negative=self.negative
         )
 

@@ -6,18 +6,16 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from cobnut.estimation.approximation import check_approximation
 from cobnut.estimation.objective import DifferencedObjective, Objective
 from cobnut.estimation.search import MAX_HESSIAN_DIM, search
 from cobnut.estimation.troubles import Troubles, find_troubles
 from cobnut.results.estimate import Estimate, EstimationError, EstimationWarning, Normal
-from cobnut.results.pareto import pareto_k
 from cobnut.results.text import listing
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
 from cobnut.target.foreign import compiled_or_plain
 from cobnut.target.target import Target
-
-_N_IMPORTANCE_DRAWS = 2000
 
 
 class FunctionOptions(TypedDict, total=False):
@@ -78,7 +76,10 @@ def quap(
         raise EstimationError("\n".join(estimate.problems))
     estimate.seed = seed
     if estimate.normal is not None:
-        estimate.pareto_k, doubt = _check_approximation(target.natural_measure, estimate.normal, rng)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Compilation stopped")  # the search has said so
+            density = compiled_or_plain(target.natural_measure)
+        estimate.pareto_k, doubt = check_approximation(density, estimate.normal, rng)
         estimate.problems += doubt
     return _announced(estimate)
 
@@ -136,36 +137,3 @@ def _user_covariance(density: Density, x: np.ndarray, root: np.ndarray, unknown:
         jacobian = (density.to_user(x + shifts) - density.to_user(x - shifts)).T / 2e-5
         root, unknown = jacobian @ root, jacobian[:, unknown].any(axis=1)
     return np.where(unknown | unknown[:, None], np.nan, root @ root.T)
-
-
-def _check_approximation(
-    density: Density, normal: Normal, rng: np.random.Generator
-) -> tuple[float, list[str]]:
-    """The Pareto k of the posterior's density over the approximation's, and a warning if one is due."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Compilation stopped")  # the search has said so
-        density = compiled_or_plain(density)
-    scores = rng.standard_normal((_N_IMPORTANCE_DRAWS, density.dim))
-    points = normal.mean + scores @ normal.root.T
-    inside = normal.inside(points).all(axis=1)
-    log_ratios = np.full(len(points), -np.inf)
-    log_ratios[inside] = density.program.values(points[inside]) + (scores[inside] ** 2).sum(axis=1) / 2
-    log_ratios[np.isnan(log_ratios)] = -np.inf
-    if not np.isfinite(log_ratios.max()):
-        return np.inf, [
-            "The normal approximation is poor: none of its draws is a possible point. Use cn.nuts."
-        ]
-    weights = np.exp(log_ratios - log_ratios.max())
-    # Where the posterior is exactly normal the ratios differ only by rounding, whose tail means nothing.
-    k = pareto_k(np.round(log_ratios - log_ratios.max(), 6))
-    efficiency = weights.sum() ** 2 / (weights @ weights) / len(weights)
-    # k alone misleads both ways: it is high for ratios that barely vary, and low for a normal far too wide.
-    if efficiency > (0.5 if k > 0.7 else 0.1):
-        return k, []
-    centred = points - normal.mean
-    shifts = np.abs(weights @ centred / weights.sum()) / np.linalg.norm(normal.root, axis=1)
-    worst = [density.names[i] for i in np.argsort(-shifts)[:3] if shifts[i] >= shifts.max() / 2]
-    return k, [
-        f"The normal approximation is poor, most of all for {listing(worst)} (Pareto k {k:.2f}, "
-        f"importance sampling efficiency {efficiency:.0%}). Check it with cn.nuts."
-    ]

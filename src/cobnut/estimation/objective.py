@@ -28,12 +28,15 @@ class Objective:
         if not np.all((x >= self.lower) & (x <= self.upper)):
             return math.inf
         self.n_evaluations += 1
-        value = -float(self._log_density(x))
+        value = -float(self.program.value(x))
         return value if math.isfinite(value) else math.inf
 
-    def _log_density(self, x: np.ndarray) -> Any:
-        # The gradient's code is compiled anyway, and a second entry would cost more than it saves.
-        return self.program.value_and_grad(x)[0]
+    def probe(self, x: np.ndarray) -> float:
+        """The value at a point off the search's path, to which the user's own checks may well object."""
+        try:
+            return self.value(x)
+        except Exception:
+            return math.inf
 
     def value_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         self.n_evaluations += 1
@@ -61,9 +64,6 @@ class DifferencedObjective(Objective):
     def __init__(self, program: Any, lower: np.ndarray, upper: np.ndarray) -> None:
         super().__init__(program, lower, upper)
         self._steps = np.full(len(lower), 1e-4)
-
-    def _log_density(self, x: np.ndarray) -> Any:
-        return self.program.value(x)
 
     def value_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         value = self.value(x)

@@ -38,7 +38,8 @@ def search(objective: Objective, start: np.ndarray) -> tuple[Minimum, OptimizeRe
         box = np.minimum(wide[0], x), np.maximum(wide[1], x)
         rough = _quasi_newton(objective, x, box, polish)
         if polish:
-            minimum, n_steps = _newton(objective, rough.x, narrow)
+            closer = np.select([rough.x <= box[0], rough.x >= box[1]], narrow, rough.x)
+            minimum, n_steps = _newton(objective, min(closer, rough.x, key=objective.probe), narrow)
         else:
             minimum, n_steps = _unpolished(objective, rough.x, box), 0
         n_iterations, n_newton_steps = n_iterations + rough.nit, n_newton_steps + n_steps

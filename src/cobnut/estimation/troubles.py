@@ -77,7 +77,7 @@ def _leading(sizes: np.ndarray) -> np.ndarray:
 def _is_quadratic(objective: Objective, minimum: Minimum, direction: np.ndarray) -> bool:
     """Whether the density falls off as the Hessian says. Along a ridge, straight or bent, it does not."""
     for length in (0.03, 0.3):
-        rise = sum(objective.value(minimum.x + side * length * direction) - minimum.value for side in (-1, 1))
+        rise = sum(objective.probe(minimum.x + side * length * direction) - minimum.value for side in (-1, 1))
         if not 1 / 4 < rise / length**2 < 4:
             return False
     return True
@@ -105,13 +105,13 @@ def _runaways(
     )
     # Where the density has no ceiling at all, the search ends only because its numbers are enormous.
     found = (np.abs(x) > 1e9 * (1 + np.abs(start))) & (in_flat | (minimum.distance >= objective.tolerance))
-    for direction in directions:
+    for direction in () if found.any() else directions:
         shares = np.abs(direction) / np.where(reach > 0, reach, curvature.scale)
         if 0 < shares.max() < np.inf:
             step = direction / shares.max()
             # Two points on each side, since one alone might happen to be a second mode.
             rises = [
-                max(abs(objective.value(x + t * side * step) - minimum.value) for t in (0.5, 1))
+                max(abs(objective.probe(x + t * side * step) - minimum.value) for t in (0.5, 1))
                 for side in (-1, 1)
             ]
             if min(rises) < 1e-3 and max(rises) > 0.1:

@@ -56,7 +56,7 @@ class Saveable(Summarised):
         write_report(self, path, **options)
 
     def to_arviz(self: Any, *, log_likelihood: bool = True) -> Any:
-        """ArviZ's standard groups, as an `xarray.DataTree`."""
+        """ArviZ's standard groups, in the container that the installed ArviZ takes."""
         from cobnut.results.exchange import to_arviz
 
         return to_arviz(self, log_likelihood=log_likelihood)

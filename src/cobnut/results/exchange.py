@@ -36,11 +36,17 @@ def to_pandas(fit: Fit) -> Any:
     return pd.DataFrame(fit.draws.swapaxes(0, 1).reshape(-1, fit.dim), index=index, columns=fit.names)
 
 
-def to_arviz(result: Fit | Estimate, *, log_likelihood: bool = True) -> xr.DataTree:
+def to_arviz(result: Fit | Estimate, *, log_likelihood: bool = True) -> Any:
     """ArviZ's standard groups. `log_likelihood`, for a model, has a value for every draw and row."""
+    from importlib import import_module, metadata
+
     import xarray as xr
 
-    return xr.DataTree.from_dict(arviz_groups(result, log_likelihood))
+    groups = arviz_groups(result, log_likelihood)
+    # ArviZ 1 takes a DataTree. ArviZ 0, which is all that Python 3.11 can install, takes only its own class.
+    if any(found.version.startswith("0.") for found in metadata.distributions(name="arviz")):
+        return import_module("arviz").InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)
 
 
 def pointwise_size(result: Fit | Estimate) -> int:

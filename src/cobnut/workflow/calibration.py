@@ -37,7 +37,7 @@ class Calibration:
         too_narrow = special.chdtrc(n - 1, (n - 1) * spread)
         p_values = np.array(
             [
-                2 * special.ndtr(-np.abs(shift) * np.sqrt(n)),
+                2 * special.stdtr(n - 1, -np.abs(shift) * np.sqrt(n / spread)),
                 2 * np.minimum(too_narrow, 1 - too_narrow),
                 stats.ks_1samp(uniform, stats.uniform.cdf, axis=0).pvalue,
             ]

@@ -1,0 +1,136 @@
+import io
+
+import numpy as np
+import pytest
+from course import groups_fit, line_data, line_fit, line_quap, made_up_fit
+from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
+from scipy import special, stats
+
+import cobnut as cn
+from cobnut.plots.curves import smooth_density
+from cobnut.target.variables import Variable
+
+ANY_FIT = [
+    cn.plots.trace,
+    cn.plots.rank,
+    cn.plots.density,
+    cn.plots.histogram,
+    cn.plots.pairs,
+    cn.plots.forest,
+]
+
+
+def test_a_plot_returns_its_own_figure_or_the_one_given():
+    fit = made_up_fit([Variable("a"), Variable("b")])
+    assert fit.plot().number in plt.get_fignums()
+    figure, axes = plt.subplots(2)
+    assert cn.plots.density(fit, ax=axes) is figure and axes[1].get_xlabel() == "b"
+    with pytest.raises(ValueError, match="2 panels, but ax has 1"):
+        cn.plots.trace(fit, ax=axes[0])
+    plt.close("all")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("plot", ANY_FIT)
+def test_awkward_names_and_draws_are_drawn(plot):
+    fit = made_up_fit([Variable(r"$\frac{$"), Variable("stuck\x1b"), Variable("count")], 50)
+    fit.draws[..., 1], fit.draws[..., 2] = 0.1, np.round(fit.draws[..., 2])
+    with plt.rc_context({"svg.fonttype": "none"}):
+        plot(fit, ax=Figure()).savefig(image := io.StringIO(), format="svg")
+    assert r"$\frac{$" in image.getvalue() and r"stuck\x1b" in image.getvalue()
+
+
+def test_a_long_trace_is_reduced_but_keeps_a_single_spike():
+    fit = made_up_fit([Variable("a")], 100_000, 1)
+    fit.draws[54_321] = 40
+    (band,) = cn.plots.trace(fit, ax=Figure()).axes[0].collections
+    outline = band.get_paths()[0].vertices
+    assert len(outline) < 2000 and outline[:, 1].max() == 40
+
+
+def test_many_parameters_show_the_scalars_and_say_so():
+    fit = made_up_fit([Variable.numbered("a", (100,)), Variable("tau")], 20)
+    figure = cn.plots.density(fit, ax=Figure())
+    assert figure.axes[0].get_xlabel() == "tau" and figure.get_supxlabel().startswith("12 of 101")
+
+
+def test_the_density_estimate_is_right_up_to_a_bound():
+    grid, heights = smooth_density(np.abs(stats.norm.ppf(np.linspace(0.0001, 0.9999, 20_000))))
+    assert grid.min() > 0 and heights == pytest.approx(2 * stats.norm.pdf(grid), abs=0.01)
+
+
+def test_a_rank_plot_shows_a_chain_that_stands_apart():
+    fit = made_up_fit([Variable("a")])
+    fit.draws[:, 2] += 10
+    shares = [patch.get_data().values for patch in cn.plots.rank(fit, ax=Figure()).axes[0].patches]
+    assert shares[2][:14].max() == 0 and shares[2][-4:].min() == 1
+
+
+def test_pairs_marks_exactly_the_divergent_draws():
+    divergent = np.zeros((500, 4), dtype=bool)
+    divergent[17, 2] = True
+    fit = made_up_fit([Variable("a"), Variable("b")], stats={"divergent": divergent})
+    marks = cn.plots.pairs(fit, ax=Figure()).findobj(lambda artist: artist.get_gid() == "divergent")
+    assert [mark.get_xydata().tolist() for mark in marks] == [[fit.draws[17, 2].tolist()]]
+
+
+def test_a_forest_of_two_results():
+    ax = cn.plots.forest({"quap": line_quap(), "groups": groups_fit()}, ["b", "tau"], ax=Figure()).axes[0]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["b", "tau"]
+    assert ax.lines[0].get_xdata().tolist() == [line_quap()["b"]]
+    with pytest.raises(KeyError, match="nothing"):
+        cn.plots.forest(line_quap(), "nothing", ax=Figure())
+
+
+def test_the_fitted_line_is_the_mean_with_two_bands():
+    fit = line_fit()
+    ax = cn.plots.fitted_line(fit, ax=Figure()).axes[0]
+    x, mean = ax.lines[0].get_data()
+    assert mean == pytest.approx(fit["a"].mean() + fit["b"].mean() * x)
+    assert len(ax.collections) == 2 and len(ax.lines[1].get_xdata()) == 200
+    assert len(cn.plots.fitted_line(groups_fit(), by="town", ax=Figure()).axes[0].lines) == 16
+
+
+def test_the_fitted_line_of_a_binomial_is_a_proportion():
+    x = line_data()["x"]
+    trials = 5 + np.arange(200) % 7
+    data = {"x": x, "N": trials, "k": np.random.default_rng(0).binomial(trials, special.expit(x))}
+    fit = cn.quap(cn.Model("k ~ dbinom(N, p)\nlogit(p) <- b * x\nb ~ dnorm(0, 2)", data))
+    ax = cn.plots.fitted_line(fit, "x", ax=Figure()).axes[0]
+    assert ax.get_ylabel() == "k / N"
+    assert ax.lines[0].get_ydata() == pytest.approx(
+        special.expit(fit["b"] * ax.lines[0].get_xdata()), abs=0.005
+    )
+
+
+def test_the_fitted_line_of_a_lognormal_is_not_its_log_mean():
+    data = line_data() | {"y": np.exp(line_data()["y"] / 4)}
+    fit = cn.quap(cn.Model("y ~ dlnorm(mu, 0.2)\nmu <- a + b * x\nc(a, b) ~ dnorm(0, 2)", data))
+    x, mean = cn.plots.fitted_line(fit, ax=Figure()).axes[0].lines[0].get_data()
+    assert mean == pytest.approx(np.exp(fit["a"] + fit["b"] * x + 0.02), rel=0.02)
+
+
+def test_predictive_checks():
+    ax = cn.plots.predictive_check(line_quap(), n=20, ax=Figure()).axes[0]
+    assert len(ax.lines) == 21 and ax.get_xlabel() == "y"
+    fit = cn.quap(cn.Model("k ~ dpois(rate)\nrate ~ dexp(1)", {"k": [0, 1, 1, 3] * 10}))
+    bars = cn.plots.predictive_check(fit, ax=Figure()).axes[0].patches
+    assert [bar.get_height() for bar in bars[:4]] == [0.25, 0.5, 0, 0.25]
+
+
+def test_prior_against_posterior():
+    ax = cn.plots.prior_posterior(line_quap(), "b", ax=Figure()).axes[0]
+    assert np.interp(2, *ax.lines[1].get_data()) == pytest.approx(stats.norm.pdf(2, 0, 10), rel=0.2)
+    fit = made_up_fit([Variable("a"), Variable("b")])
+    (ax,) = cn.plots.prior_posterior(fit, prior={"b": cn.dist.normal(0, 3)}, ax=Figure()).axes
+    assert ax.lines[1].get_ydata() == pytest.approx(stats.norm.pdf(ax.lines[1].get_xdata(), 0, 3))
+
+
+def test_distributions():
+    x, y = (
+        cn.plots.distribution(cn.dist.gamma(1, 1 / 100), (0, 1000), ax=Figure()).axes[0].lines[0].get_data()
+    )
+    assert y == pytest.approx(stats.expon.pdf(x, scale=100)) and x.max() > 990
+    k, p = cn.plots.distribution(cn.dist.poisson(3), ax=Figure()).axes[0].lines[0].get_data()
+    assert k[:3].tolist() == [0, 1, 2] and p == pytest.approx(stats.poisson.pmf(k, 3))

@@ -1,0 +1,68 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pytest
+from course import LINE_MODEL, line_data
+from matplotlib.figure import Figure
+
+import cobnut as cn
+from cobnut.target.variables import Variable, Variables
+from cobnut.workflow.calibration import Calibration
+
+
+def slopes(*values):
+    data = line_data(30)
+    return [data | {"y": data["y"] + (slope - 2) * data["x"]} for slope in values]
+
+
+def test_each_data_set_gets_its_own_fit_or_its_own_failure():
+    good, better = slopes(1, 5)
+    datasets = {"one": good, "broken": good | {"x": np.full(30, np.nan)}, "five": better}
+    with pytest.warns(UserWarning, match="Could not fit the data sets broken"):
+        batch = cn.fit_many(cn.Model(LINE_MODEL, line_data()), datasets, seed=1)
+    assert batch[1] is None and "x has missing" in batch.failures["broken"] and not batch.doubtful
+    table = batch.table("b")
+    assert table.labels == ["one", "five"] and table["mean"] == pytest.approx([1, 5], abs=0.2)
+    assert "2 of 3" in repr(batch) and batch[0].seed != batch[2].seed
+    assert np.array_equal(batch[2].draws, cn.nuts(cn.Model(LINE_MODEL, better), seed=batch[2].seed).draws)
+
+
+def test_a_function_and_a_mistake_that_fails_them_all():
+    def centre(theta, data):
+        return -np.sum((data - theta[0]) ** 2)
+
+    batch = cn.fit_many(centre, [[1.0, 2.0], [5.0, 7.0, 9.0]], method="mle", theta0=[0.0])
+    assert [fit.par[0] for fit in batch] == pytest.approx([1.5, 7])
+    with pytest.raises(ValueError, match=r"No data set could be fitted.*theta0"):
+        cn.fit_many(centre, [[1.0]], method="mle")
+
+
+def test_worker_processes_give_the_same_draws():
+    model, datasets = cn.Model(LINE_MODEL, line_data()), slopes(*range(10))
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
+        remote = cn.fit_many(model, datasets, seed=1, n_samples=100, executor=executor)
+    local = cn.fit_many(model, datasets, seed=1, n_samples=100)
+    assert all(np.array_equal(ours.draws, theirs.draws) for ours, theirs in zip(local, remote, strict=True))
+    assert cn.link(remote[9]).shape == (400, 30)
+
+
+def test_calibration_passes_nuts_and_catches_a_poor_approximation():
+    """The first check raises a false alarm once in a hundred times."""
+    model = cn.Model(
+        "y ~ dnorm(mu, sigma)\nmu ~ dnorm(0, 1)\nsigma ~ dlnorm(0, 0.5)", {"y": [0.1, 0.5, -1, 2]}
+    )
+    sound = cn.calibrate(model, 100, seed=1, n_chains=1)
+    assert sound.ok and sound.ranks.shape == (100, 2) and len(sound.plot(ax=Figure()).axes) == 2
+    poor = cn.calibrate(model, 100, method="quap", seed=1)
+    assert not poor.ok and poor.table["sigma", "finding"] == "estimates too low"
+
+
+def test_the_verdicts_false_alarm_rate_and_power():
+    """At the stated 1%, more than 12 alarms in 300 has a chance of one in 100,000."""
+    rng = np.random.default_rng(0)
+    variables = Variables([Variable.numbered("a", (5,))])
+    alarms = sum(not Calibration(variables, rng.integers(100, size=(50, 5)), {}, rng).ok for _ in range(300))
+    assert alarms <= 12
+    narrow = (rng.normal(size=(200, 5, 99)) / 2 < rng.normal(size=(200, 5, 1))).sum(axis=2)
+    assert set(Calibration(variables, narrow, {}, rng).table["finding"]) == {"intervals too narrow"}
