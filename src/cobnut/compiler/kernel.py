@@ -52,6 +52,8 @@ class kernel:  # noqa: N801 - a decorator
     It takes numbers, arrays that do not overlap, and tuples of those; it returns a number or None.
     """
 
+    trusts_indices = False
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.python = function
         self._compiled: dict[Any, Callable[..., Any]] = {}
@@ -124,6 +126,7 @@ class kernel:  # noqa: N801 - a decorator
                     return arrays.wrap(builder.root.add_param(type))
                 return getattr(type[0], "_make", tuple)([declare(item) for item in type[1]])
 
+            builder.trusts_indices = self.trusts_indices
             result = calls.call(self.python, *declare(types))
             builder.root.yields = [] if result is None else [as_value(result)]
 
@@ -137,3 +140,12 @@ class kernel:  # noqa: N801 - a decorator
             module.failures,
         )
         return function.yields[0].type if function.yields else None, parts
+
+
+class unchecked_kernel(kernel):
+    """A kernel whose integer indices are never negative or out of range, whatever its input.
+
+    Its tests must also run it as plain Python, which does check them.
+    """
+
+    trusts_indices = True

@@ -21,7 +21,9 @@ from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import FLOAT, Block
 from cobnut.compiler.kernel import kernel
 from cobnut.compiler.locking import compiling
-from cobnut.compiler.passes import pipeline
+from cobnut.compiler.passes.pipeline import optimise
+from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
 
 _AGREEMENT = 1e-8  # with plain Python, relative to the size of the terms
 
@@ -51,15 +53,15 @@ class Program:
     def __init__(self, function: Callable[[np.ndarray], Any], dim: int, rewrite: bool = True) -> None:
         self.function, self.dim = function, dim
         self.shape: tuple[int, ...] = ()
-        self.rewrites: list[tuple[str, Location | None]] = []
+        self.rewrites: Fired = []
         self._rewrite = rewrite
         self._entries: dict[str, tuple[native.Entry, Any]] = {}
         self._lowered: dict[str, Block] = {}
         with compiling():
             traced = trace(self._call)
             self.tolerance = max(traced.tolerance, _AGREEMENT)
-            self._plain = pipeline.optimise(traced.root)
-            self._function = pipeline.use_data(self._plain, self.rewrites) if rewrite else self._plain
+            self._plain = optimise(traced.root)
+            self._function = before_derivatives(self._plain, self.rewrites) if rewrite else self._plain
         for location in dict.fromkeys(traced.square_broadcasts):
             advice = "An (n, 1) column meets an (n,) vector, which gives an n × n array. If that is not meant, use .ravel()."
             warnings.warn(f"{advice}\n{location.render() if location else ''}", stacklevel=2)
@@ -84,8 +86,9 @@ class Program:
         """The IR that the back end is given."""
         with compiling():
             if kind not in self._lowered:
-                self._lowered[kind] = pipeline.finish(
-                    derivatives.DERIVED[kind](self._function), self._rewrite
+                derived = derivatives.DERIVED[kind](self._function)
+                self._lowered[kind] = (
+                    after_derivatives(derived, self.rewrites) if self._rewrite else optimise(derived)
                 )
             return self._lowered[kind]
 
@@ -175,6 +178,11 @@ class Program:
         """A count of the operations in one gradient."""
         return work(self.lowered("gradient"))
 
+    @property
+    def uses_blas(self) -> bool:
+        """Whether it calls BLAS or LAPACK, which should then be kept to one thread."""
+        return any(op.name == "symbol" and ".linalg." in op.attribute for op in self._function.walk())
+
     def verify(self, points: Iterable[Any]) -> None:
         """Compare with plain Python. A point at which Python itself overflows says nothing."""
         for point in map(self._vector, points):
@@ -212,8 +220,8 @@ class Program:
         x = self._vector(x)
         kind, size = ("gradient", 1 + self.dim) if np.isfinite(self.value(x)) else ("value", 1)
         with compiling():
-            labelled, locations = with_labels(pipeline.optimise(derivatives.DERIVED[kind](self._plain)))
-            entry, function = _load(pipeline.optimise(labelled))
+            labelled, locations = with_labels(optimise(derivatives.DERIVED[kind](self._plain)))
+            entry, function = _load(optimise(labelled))
         labels, workspace = np.zeros(size), entry.workspace()
         status = function(x.ctypes.data, labels.ctypes.data, workspace.address)
         return entry.failure(status).location if status else locations[int(labels.max())]

@@ -18,7 +18,6 @@ from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, require, select
 from cobnut.compiler.ir.integers import UNBOUNDED
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MIN, Value
-from cobnut.compiler.ir.rules import logaddexp
 from cobnut.library.arguments import element_type, function_and_method, items_of, known, only_default
 
 Scalar = Callable[..., Any]
@@ -143,8 +142,8 @@ UFUNCS: dict[str, Scalar] = {
     "exp2": lambda x: 2.0**x,
     "hypot": _primitive("hypot", 2),
     "arctan2": _primitive("atan2", 2),
-    "logaddexp": logaddexp,
-    "logaddexp2": lambda x, y: logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
+    "logaddexp": _primitive("logaddexp", 2),
+    "logaddexp2": lambda x, y: apply("logaddexp", x * math.log(2), y * math.log(2)) / math.log(2),
     "sinc": _sinc,
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),

@@ -14,7 +14,6 @@ from cobnut.compiler.intrinsics import stop_gradient
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, for_each, require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Value, constant
-from cobnut.compiler.ir.rules import logaddexp
 from cobnut.library.arguments import (
     element_type,
     function_and_method,
@@ -185,7 +184,7 @@ function_and_method("cumprod")(_running("multiply"))
 
 def _log_sum_exp(part: Array) -> Value:
     if part.shape == (2,):
-        return logaddexp(part.at([0]), part.at([1]))
+        return apply("logaddexp", part.at([0]), part.at([1]))
     largest = total_over(
         part.shape, lambda i: apply("stop_gradient", part.at(i)), constant(-math.inf), UFUNCS["maximum"]
     )

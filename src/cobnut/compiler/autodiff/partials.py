@@ -10,7 +10,7 @@ from typing import Any
 
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import Op, Value
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.rules import as_value, gap
 
 Partial = Callable[..., Any] | float | None
 
@@ -50,6 +50,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "log10": (lambda a: 1 / (a * math.log(10)),),
     "log1p": (lambda a: 1 / (1 + a),),
     "softplus": (lambda a: apply("expit", a),),
+    "logaddexp": (lambda a, b: apply("expit", gap(a, b)), lambda a, b: apply("expit", -gap(a, b))),
     "expit": (lambda a, y: y * apply("expit", -a),),
     "sin": (lambda a: apply("cos", a),),
     "cos": (lambda a: -apply("sin", a),),
@@ -70,6 +71,10 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
 # Finite functions with an infinite slope. In sqrt(0 * x), as in the distance from a point to
 # itself, that slope meets a factor of exactly zero, and the zero must win.
 STEEP = ("sqrt", "cbrt", "pow")
+# Functions that can ignore an operand altogether, so that its own slope may be NaN and not matter.
+GATES = ("select", "maximum", "minimum", "scale", "logaddexp")
+# Functions whose derivatives cost next to nothing when computed beside them.
+SHARING = ("softplus", "expit", "logaddexp")
 
 
 def partial(op: Op, position: int, primal: Callable[[Value], Value]) -> Value | None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from cobnut.compiler.autodiff.partials import SHARING, partial
 from cobnut.compiler.ir.analysis import Timeline, written_by
-from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.builder import appending_to, current
 from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Op, Value, constant
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.rewriter import Rewriter
@@ -112,6 +113,13 @@ class Primals:
     def get(self, value: Value) -> Value:
         frame = self.frames.get(value.block)
         return frame.fetch(value, self) if frame else value
+
+    def slope(self, op: Op, position: int) -> Value | None:
+        if op.name not in SHARING or not isinstance(self.frames.get(op.block), StackFrame):
+            return partial(op, position, self.get)
+        with appending_to(op.block):
+            slope = partial(op, position, lambda value: value)
+        return slope and self.get(slope)
 
     def final_shape(self, buffer: Value) -> list[Value]:
         if buffer.op is None or buffer.block is None:

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from cobnut.compiler.autodiff.activity import find_active
-from cobnut.compiler.autodiff.partials import PARTIALS, STEEP, partial
+from cobnut.compiler.autodiff.partials import GATES, PARTIALS, STEEP
 from cobnut.compiler.autodiff.primals import BranchFrame, Frame, Primals, ReplayedFrame, StackFrame
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.ir.analysis import OPAQUE, Timeline, captures, op_work, reductions, runs_to_end, writes
-from cobnut.compiler.ir.builder import Builder, current
+from cobnut.compiler.ir.builder import current, inserting_before
 from cobnut.compiler.ir.emit import apply, for_each, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant, static_size
 from cobnut.compiler.ir.primitives import PRIMITIVES
@@ -91,8 +91,8 @@ class _Reverser:
         if cotangent is None:
             return
         for position, operand in enumerate(op.operands):
-            if operand in self.active and (slope := partial(op, position, self.primals.get)) is not None:
-                gated = cotangent.gated or slope.type == BOOL or op.name == "scale"
+            if operand in self.active and (slope := self.primals.slope(op, position)) is not None:
+                gated = cotangent.gated or op.name in GATES
                 steep = cotangent.steep or op.name in STEEP
                 self.add(cotangents, operand, Cotangent(_times(cotangent, slope), gated, steep))
 
@@ -280,24 +280,19 @@ class _Reverser:
             for_each(buffer.type.shape, add_scaled)
 
     def _replace_with_one_pass(self, loop: Op, result: Value) -> tuple[Cotangents, dict[Value, Value]]:
-        block = loop.block
-        position = block.ops.index(loop)
-        block.ops, after = block.ops[:position], block.ops[position + 1 :]
         inner = _Reverser(self.active, self.timeline)
         inner.steep_buffers = self.steep_buffers
         unit = {result: Cotangent(constant(1.0), gated=False)}
-        with Builder() as builder:
-            builder.open = list(block.ancestors())[::-1]
-            builder.location = loop.location
+        with inserting_before(loop) as builder:
             buffers = {
                 buffer: builder.alloc(FLOAT, buffer.type.shape) for buffer in self._outer_buffers(loop)
             }
             inner.adjoints.update(buffers)
             values = inner._reverse_loop(loop, unit, replayed=True, with_value=True)
-        combined = next(op for op in reversed(block.ops) if op.name == "loop")
+            combined = next(op for op in reversed(loop.block.ops) if op.name == "loop")
+        loop.block.ops.remove(loop)
         # The code that follows holds the old results, so those become the new loop's.
         for position, old in enumerate(loop.results[: len(values) + 1]):
             old.op, combined.results[position] = combined, old
-        block.ops += after
         del unit[result]
         return unit, buffers

@@ -275,13 +275,14 @@ class Generator:
                 value, mask = self.asm.select(mask, value, self.wide(literal(0, value.type))), None
             if op.operands[0] in self.private:
                 buffer, index = self.private[op.operands[0]], [*index, Operand("0", INT, 1, 1)]
+                value = self.across_lanes("add", value, self.plan.register_width)
             else:
                 value = self.across_lanes("add", value)
-        self.memory.add_at(buffer, self.memory.flat_index(buffer, index, self.width), value, mask)
+        self.memory.add_at(buffer, self.memory.flat_index(buffer, index, value.width), value, mask)
         return ()
 
-    def across_lanes(self, reducer: str, vector: Operand) -> Operand:
-        while vector.width > 1:
+    def across_lanes(self, reducer: str, vector: Operand, width: int = 1) -> Operand:
+        while vector.width > width:
             lanes, half = range(vector.width), vector.width // 2
             vector = self.compute(
                 reducer, [self.asm.shuffle(vector, part) for part in (lanes[:half], lanes[half:])]

@@ -11,7 +11,8 @@ from typing import Any
 
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.emit import apply, select
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Value
+from cobnut.compiler.ir.rules import expit, logaddexp, softplus
 
 BY_LANE = "by lane"  # on a primitive: call the C function for each lane
 RARE = "rare"  # on an `if`: all lanes take it together, and seldom
@@ -76,20 +77,25 @@ def _small_expm1(r: Value) -> Value:
     return r * r * polynomial(r, _EXPM1) + r
 
 
-def _exp(x: Value) -> Value:
-    x = select(x < -746.0, -746.0, x)
-    x = select(x > 710.0, 710.0, x)
+def _reduced_exp(x: Value) -> tuple[Value, Value]:
+    """exp(x) as a number near one, and the bits of the power of two that goes with it, plus the rounder's."""
     shifted = x * (1 / math.log(2)) + _ROUNDER
     k = shifted - _ROUNDER
-    near_one = _small_expm1(k * -_LN2[1] + (k * -_LN2[0] + x)) + 1.0
+    return _small_expm1(k * -_LN2[1] + (k * -_LN2[0] + x)) + 1.0, apply("float_bits", shifted)
+
+
+def _exp(x: Value) -> Value:
+    x = select(x < -746.0, -746.0, x)
+    near_one, bits = _reduced_exp(select(x > 710.0, 710.0, x))
     # Two factors of half the exponent each, so that overflow and gradual underflow come out right.
-    doubly_biased = apply("float_bits", shifted) + (2046 - _ROUNDER_BITS)
+    doubly_biased = bits + (2046 - _ROUNDER_BITS)
     half = apply("shift_right", doubly_biased, 1)
-    return (
-        near_one
-        * _power_of_two(half)
-        * _power_of_two(current().pure("sub", [doubly_biased, half], half.type))
-    )
+    return near_one * _power_of_two(half) * _power_of_two(current().pure("sub", [doubly_biased, half], INT))
+
+
+def _decay(x: Value) -> Value:
+    near_one, bits = _reduced_exp(-select(x > 746.0, 746.0, x))
+    return near_one * _power_of_two(bits + (1023 + 64)) * 2.0**-64
 
 
 def _expm1(x: Value) -> Value:
@@ -153,19 +159,6 @@ def _tanh(x: Value) -> Value:
     return apply("copysign", shortfall / (shortfall + 2.0), x)
 
 
-def _decay(x: Value) -> Value:
-    return apply("exp", -abs(x))
-
-
-def softplus(x: Value) -> Value:
-    return select(x > 0.0, x, 0.0) + current().pure("log1p", [_decay(x)], FLOAT)
-
-
-def expit(x: Value) -> Value:
-    small = _decay(x)
-    return select(x >= 0.0, 1.0, small) * current().pure("div", [apply("to_float", 1), small + 1.0], FLOAT)
-
-
 def _mod(a: Value, b: Value) -> Value:
     rest = apply("fmod", a, b)
     return select(apply("ne", rest, 0.0) & apply("xor", rest < 0.0, b < 0.0), rest + b, rest)
@@ -202,6 +195,8 @@ VECTOR_FORMS: dict[str, Callable[..., Any]] = {
 _COMPOSITES: dict[str, Callable[..., Any]] = {
     "softplus": softplus,
     "expit": expit,
+    "logaddexp": logaddexp,
+    "decay": _decay,
     "mod": _mod,
     "floordiv": _floordiv,
     "add_log": lambda total, x: total + apply("log", x),

@@ -110,7 +110,9 @@ def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
     trips, *initial = generator.all(loop.operands)
     known = loop.operands[0].constant
     generator.plan = plan
-    generator.private = {buffer: _private_copies(generator, buffer) for buffer in plan.private}
+    generator.private = {
+        buffer: _private_copies(generator, buffer, plan.register_width) for buffer in plan.private
+    }
     reducers = [carried.reducers[param][0] for param in params]
     state = carried.start(
         [generator.wide(_neutral(r, param.type)) for r, param in zip(reducers, params, strict=True)]
@@ -145,7 +147,7 @@ def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
         )
     ]
     for buffer in plan.private:
-        _merge_copies(generator, buffer)
+        _merge_copies(generator, buffer, plan.register_width)
     generator.plan, generator.private = None, {}
     return [generator.compute("maximum", [trips, literal(0)]), *totals]
 
@@ -155,21 +157,21 @@ def _neutral(reducer: str, type: str) -> Operand:
     return literal(number if type in (FLOAT, BOOL) else min(max(number, INT_MIN), INT_MAX), type)
 
 
-def _private_copies(generator: Generator, buffer: Value) -> Buffer:
-    shape = (*buffer.type.shape, generator.width)
+def _private_copies(generator: Generator, buffer: Value, width: int) -> Buffer:
+    shape = (*buffer.type.shape, width)
     return generator.memory.allocate(
         BufferType(buffer.element, shape), list(map(literal, shape)), zeroed=True
     )
 
 
-def _merge_copies(generator: Generator, buffer: Value) -> None:
+def _merge_copies(generator: Generator, buffer: Value, width: int) -> None:
     asm, copies = generator.asm, generator.private[buffer]
 
     def merge(flat: Operand) -> None:
         lanes = asm.load(
-            asm.offset(copies.pointer, asm.binary("mul", flat, generator.width)),
+            asm.offset(copies.pointer, asm.binary("mul", flat, width)),
             buffer.element,
-            generator.width,
+            width,
         )
         generator.memory.add_at(generator[buffer], flat, generator.across_lanes("add", lanes), None)
 

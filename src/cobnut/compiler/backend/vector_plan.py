@@ -22,6 +22,7 @@ Strides = dict[Value, int | None]
 
 class Plan(NamedTuple):
     width: int
+    register_width: int
     strides: Strides
     private: list[Value]  # buffers added to at one index by all lanes
     repacked: set[Op]  # loads of data, to be laid out in the order they are read
@@ -87,9 +88,10 @@ class _Planner:
             and (static_size(buffer) or _MAX_PRIVATE + 1) <= _MAX_PRIVATE
         ]
         repacked = {op for op in ops if op.name == "load" and self._worth_repacking(op, strides)}
-        # Two registers at a time hide the latency of long chains of arithmetic.
-        width = self.register_width * (2 if trips >= 16 * self.register_width else 1)
-        return Plan(width, strides, private, repacked)
+        # Several registers at a time hide the latency of long chains of arithmetic.
+        registers = 4 if any(op.name == "loop" for op in ops) else 2
+        width = self.register_width * (registers if trips >= 8 * registers * self.register_width else 1)
+        return Plan(width, self.register_width, strides, private, repacked)
 
     def _worth_repacking(self, load: Op, strides: Strides) -> bool:
         if not is_data(load.operands[0]) or _access_stride(load, strides) in (0, 1, -1):

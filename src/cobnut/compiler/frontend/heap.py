@@ -116,6 +116,7 @@ class Heap(Builder):
         self.bound: dict[Any, tuple[np.ndarray, Value]] = {}
         self.journals: list[tuple[Block, Journal]] = []
         self.call_depth = 0
+        self.trusts_indices = False  # to be in range and not negative; see `unchecked_kernel`
         self.tolerance = 0.0  # of the solvers that were traced, for the comparison with plain Python
         self.twins_read: set[Storage] = set()
         self.made_stale: list[Storage] = []

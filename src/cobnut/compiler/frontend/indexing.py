@@ -20,7 +20,7 @@ from cobnut.compiler.frontend.arrays import (
     same_size,
     unflatten_index,
 )
-from cobnut.compiler.frontend.heap import NeedsStatic
+from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.ir.emit import apply, branch, fold, for_each, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, INT, Value
 from cobnut.compiler.ir.rules import as_value
@@ -60,6 +60,8 @@ def _wrapped(index: Any, size: Size) -> Any:
 def position(index: Any, size: Size) -> Size:
     """A checked index, counted from the start."""
     index = as_integer(index)
+    if heap().trusts_indices and (isinstance(index, Value) or index >= 0):
+        return index
     _check(index, size)
     return static(_wrapped(index, size))
 

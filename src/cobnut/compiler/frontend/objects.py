@@ -159,7 +159,9 @@ def get_attribute(owner: Any, name: str) -> Any:
             )
         method = calls.Method(entry, name, owner)
         return (
-            calls.call(method) if inspect.isdatadescriptor(getattr(np.ndarray, name, property())) else method
+            calls.call(method)
+            if inspect.isdatadescriptor(getattr(np.ndarray, name, None)) or name == "values"
+            else method
         )
     if isinstance(owner, Rows):
         return calls.list_method(owner, name)

@@ -60,6 +60,7 @@ class Builder:
     def __init__(self, root: Block | None = None) -> None:
         self.root = root or Block(None)
         self.open = [self.root]
+        self.ceiling = 0  # the depth above which blocks are finished
         self.location: Location | None = None
         self._known: dict[Any, tuple[Value, Block]] = {}
         self._versions: dict[Value, int] = {}
@@ -104,7 +105,7 @@ class Builder:
         for operand in operands:
             if operand.block is not None and operand.block.depth > floor:
                 floor = operand.block.depth
-        for depth in range(floor + 1, len(self.open)):
+        for depth in range(max(floor, self.ceiling) + 1, len(self.open)):
             if self.open[depth].repeats:
                 return self.open[depth - 1]
         return self.open[-1]
@@ -306,6 +307,24 @@ class Builder:
             pairs.append((a, b))
         then.yields, otherwise.yields = [a for a, _ in pairs], [b for _, b in pairs]
         return results
+
+
+def appending_to(block: Block) -> Builder:
+    """A builder that adds to a finished block. Nothing is hoisted out of it."""
+    builder = Builder()
+    builder.open, builder.ceiling = list(block.ancestors())[::-1], block.depth
+    builder.location = getattr(active, "builder", builder).location
+    return builder
+
+
+@contextmanager
+def inserting_before(op: Op) -> Iterator[Builder]:
+    block, position = op.block, op.block.ops.index(op)
+    block.ops, rest = block.ops[:position], block.ops[position:]
+    with appending_to(block) as builder:
+        builder.location = op.location
+        yield builder
+    block.ops += rest
 
 
 def _order(value: Value) -> tuple[int, int]:

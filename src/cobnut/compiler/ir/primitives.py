@@ -63,6 +63,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "rint": Primitive(REAL, np.rint),
     "copysign": Primitive(REAL, np.copysign),
     "softplus": Primitive(REAL, lambda x: np.logaddexp(0.0, x), 40),
+    "logaddexp": Primitive(REAL, np.logaddexp, 44),
+    "decay": Primitive(REAL, lambda x: np.exp(-x), 16),  # exp(-x), for x that is not negative
     "expit": Primitive(REAL, _expit, 24),
     # A product that is zero when its first factor is, even against NaN: how a derivative
     # passes through a branch not taken.

@@ -222,15 +222,9 @@ def _exponent_of_one_plus(value: Value) -> Value | None:
     return _inner(terms[0], "exp") if terms and terms[1].constant == 1 else None
 
 
-def logaddexp(a: Any, b: Any) -> Value:
-    a, b = active.builder.convert(a, FLOAT), active.builder.convert(b, FLOAT)
-    if a.constant == 0 or b.constant == 0:
-        return _apply("softplus", b if a.constant == 0 else a)
-    first = a >= b
-    large, small = _apply("select", first, a, b), _apply("select", first, b, a)
-    # Two equal infinities have no difference.
-    gap = _apply("select", _apply("eq", abs(large), math.inf) & (small <= large), -math.inf, small - large)
-    return large + _apply("softplus", gap)
+@_rule("logaddexp")
+def _softplus(a: Value, b: Value) -> Any:
+    return _apply("softplus", b if a.constant == 0 else a) if 0 in (a.constant, b.constant) else None
 
 
 @_rule("log")
@@ -245,7 +239,7 @@ def _log(a: Value) -> Any:
         return 0.5 * _apply("log", x)
     terms = a.made_by("add")
     if terms and (x := _inner(terms[0], "exp")) and (y := _inner(terms[1], "exp")):
-        return logaddexp(x, y)
+        return _apply("logaddexp", x, y)
     return None
 
 
@@ -270,6 +264,27 @@ def _complement(a: Value, b: Value) -> Any:
     if a.constant == 1 and (x := _inner(b, "expit")):
         return _apply("expit", -x)
     return None
+
+
+# The stable forms written out, around the one exponential that cannot overflow.
+
+
+def gap(a: Value, b: Value) -> Value:
+    """a - b, or zero for two equal infinities."""
+    return _apply("select", _apply("eq", a - b, a - b), a - b, 0.0)
+
+
+def softplus(x: Value) -> Value:
+    return _apply("select", x > 0.0, x, 0.0) + _apply("log1p", _apply("decay", abs(x)))
+
+
+def expit(x: Value) -> Value:
+    small = _apply("decay", abs(x))
+    return _apply("select", x >= 0.0, 1.0, small) * (1.0 / (small + 1.0))
+
+
+def logaddexp(a: Value, b: Value) -> Value:
+    return _apply("maximum", a, b) + _apply("log1p", _apply("decay", abs(gap(a, b))))
 
 
 def as_value(operand: Any) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.ir.builder import current
-from cobnut.compiler.ir.nodes import DTYPES, Value, constant, data, identity, is_data
+from cobnut.compiler.ir.nodes import DTYPES, Block, Value, constant, data, identity, is_data
 from cobnut.compiler.ir.primitives import PRIMITIVES
 
 MAX_TABLE = 1 << 27  # elements
@@ -54,6 +54,14 @@ class DataValues:
         joined = join(*found)
         return joined if 0 < grid_size(joined) <= MAX_TABLE else None
 
+    def frontier(self, block: Block) -> list[Value]:
+        """The values of this kind that the rest of the block uses."""
+        used = [*block.yields]
+        for op in block.walk():
+            if op.blocks or not op.results or self.axes(op.results[0]) is None:
+                used += [*op.operands, *(value for inner in op.blocks for value in inner.yields)]
+        return [value for value in dict.fromkeys(used) if self.axes(value)]
+
     def evaluate(self, value: Value, axes: Axes) -> np.ndarray:
         """The value at every combination of the indices. The result may be a broadcast view."""
         shape = tuple(map(trips_of, axes))
@@ -94,4 +102,19 @@ def look_up(table: np.ndarray, index: list[Value]) -> Value:
         first = table[(slice(None),) * axis + (slice(1),)]
         if (table == first).all():
             table, index = first.squeeze(axis), index[:axis] + index[axis + 1 :]
+    if table.ndim == 1 and table.dtype.kind == "i" and (np.diff(table) == table[1] - table[0]).all():
+        return index[0] * (table[1] - table[0]) + table[0]  # type: ignore[no-any-return]
     return current().load(data(table), index) if index else constant(table[()])
+
+
+def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Across matrices of one length: the first position of each distinct row, and each row's number among them."""
+    groups = np.zeros(len(columns[0]), np.int64)
+    for column in (column for matrix in columns for column in matrix.T):
+        levels, codes = np.unique(
+            column.view(np.int64) if column.dtype.kind == "f" else column, return_inverse=True
+        )
+        _, first, groups = np.unique(groups * len(levels) + codes, return_index=True, return_inverse=True)
+        if len(first) == len(groups):
+            break
+    return first, groups

@@ -21,12 +21,13 @@ def plan_fusion(function: Block) -> set[Op]:
     for op in function.walk():
         for buffer in read_by(op):
             readers.setdefault(buffer, []).append(op)
+    kept = {*timeline.writers, *function.yields}
     sites: dict[Op, list[Site]] = {}
     for build in reversed([op for op in function.walk() if op.name == "build"]):
         loads = readers.get(build.result, [])
         body = build.blocks[0]
         inner = list(body.walk())
-        if build.result in timeline.writers or any(load.name != "load" for load in loads):
+        if build.result in kept or any(load.name != "load" for load in loads):
             continue
         if any(op.name not in PRIMITIVES and op.name not in ("load", "loop", "if", "symbol") for op in inner):
             continue
@@ -91,7 +92,7 @@ def _runs_once(build: Op, reads: list[Site]) -> bool:
         if not _is_static(build) or any(size.constant is None for size in trips):
             return len(reads) == 1 and all(i in index for block in blocks for i in block.trips)
         total += _product(trips)
-    return total <= _product(build.operands) * 1.25
+    return not reads or total <= _product(build.operands) * 1.25
 
 
 def _is_static(build: Op) -> bool:

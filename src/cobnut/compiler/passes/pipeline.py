@@ -28,11 +28,3 @@ def optimise(function: Block) -> Block:
             break
         function = run_pass(simplify, run_pass(lambda old: promote(old, buffers), function))  # noqa: B023
     return function
-
-
-def use_data(function: Block, fired: list) -> Block:
-    return function
-
-
-def finish(function: Block, rewrite: bool) -> Block:
-    return optimise(function)

@@ -12,19 +12,46 @@ _ALWAYS_UNROLLED = 4
 _UNROLLED_IN_LOOPS = 8  # so that the loop around becomes the one to vectorise
 _UNROLLED_OPS = 240
 _SPECULATED_WORK = 12
+_MAX_CAPACITY = 1 << 24
 
 
 def simplify(function: Block) -> Block:
-    return _Simplifier(plan_fusion(function)).run(function)
+    return _Simplifier(plan_fusion(function), _capacities(function)).run(function)
+
+
+def _capacities(function: Block) -> dict[Value, int]:
+    """The growable buffers whose greatest length is known, and which can therefore be plain ones."""
+    longest: dict[Value, int] = {}
+    for op in function.walk():
+        if op.name == "alloc" and op.result.type.growable:
+            longest[op.result] = op.operands[0].high
+        elif op.name == "grow" and op.operands[0] in longest:
+            longest[op.operands[0]] = max(longest[op.operands[0]], op.operands[1].high)
+        elif op.name == "push":
+            longest = {buffer: rows for buffer, rows in longest.items() if buffer not in op.operands}
+    yielded = {value for op in function.walk() for block in op.blocks for value in block.yields}
+    return {
+        buffer: rows for buffer, rows in longest.items() if rows <= _MAX_CAPACITY and buffer not in yielded
+    }
 
 
 class _Simplifier(Rewriter):
-    def __init__(self, fused: set[Op]) -> None:
+    def __init__(self, fused: set[Op], capacities: dict[Value, int]) -> None:
         super().__init__()
+        self.capacities = capacities
         self.fused = fused
         # Unrolling meets one build several times: each meeting has a token and a block.
         self.instances: dict[Op, tuple[object, Block]] = {}
         self.sizes: dict[Op, int] = {}
+
+    def on_alloc(self, op: Op) -> Sequence[Value]:
+        if op.result not in self.capacities:
+            return super().on_alloc(op)
+        shape = [self.capacities[op.result], *self.all(op.operands[1:])]
+        return [self.builder.alloc(op.result.element, shape, zeroed=False)]
+
+    def on_grow(self, op: Op) -> Sequence[Value]:
+        return () if op.operands[0] in self.capacities else self.copy(op)
 
     def on_build(self, op: Op) -> Sequence[Value]:
         if op in self.fused:
@@ -102,6 +129,7 @@ class _Simplifier(Rewriter):
             return [trips, *carried]
         # A sum starts from zero and gains one term an iteration, however the source wrote it.
         sums = [k for k in range(len(carried)) if _only_accumulates(old, k + 1)]
+        unchanged = []
         zeroed = [constant(0, value.type) if k in sums else value for k, value in enumerate(carried)]
         with builder.inside(self.open_loop(old, trips, carried)) as body:
             index, *params = body.params
@@ -109,10 +137,13 @@ class _Simplifier(Rewriter):
                 old, [index, *(zeroed[k] if k in sums else p for k, p in enumerate(params))]
             )
             for k in sums:
+                if following[k].constant == 0:
+                    unchanged.append(k)
                 following[k] = builder.pure("add", [params[k], following[k]], params[k].type)
             body.yields = [go_on, *following]
         builder.location = op.location
         count, *results = builder.loop(body, zeroed)
+        results = [zeroed[k] if k in unchanged else value for k, value in enumerate(results)]
         return [count, *(carried[k] + value if k in sums else value for k, value in enumerate(results))]
 
     def on_if(self, op: Op) -> Sequence[Value]:

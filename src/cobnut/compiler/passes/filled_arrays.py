@@ -1,0 +1,64 @@
+"""An array that a loop nest fills, one element an iteration, is a `build`, and so can be fused."""
+
+from cobnut.compiler.ir.analysis import Timeline, read_by, runs_to_end
+from cobnut.compiler.ir.nodes import Block, Op, Value, identity
+
+
+def recognise_builds(function: Block) -> Block:
+    """Changes the function in place."""
+    timeline = Timeline(function)
+    first_read: dict[Value, int] = {}
+    for op in function.walk():
+        for buffer in (*read_by(op), *(value for block in op.blocks for value in block.yields)):
+            first_read.setdefault(buffer, timeline.start[op])
+    for buffer, writers in timeline.writers.items():
+        loops = _filling_loops(buffer, writers[0]) if len(writers) == 1 else None
+        if loops and first_read.get(buffer, -1) >= timeline.end[loops[0]]:
+            _replace(buffer, writers[0], loops)
+    return function
+
+
+def _filling_loops(buffer: Value, write: Op) -> list[Op] | None:
+    alloc = buffer.op
+    if alloc is None or alloc.name != "alloc" or write.name not in ("store", *["add_at"] * alloc.attribute):
+        return None
+    blocks = [block for block in write.block.ancestors() if block.depth > buffer.depth][::-1]
+    loops = [block.owner for block in blocks if block.owner and block.owner.name == "loop"]
+    if not len(loops) == len(blocks) == len(alloc.operands) or buffer.type.growable:
+        return None
+    for loop, index, size in zip(loops, write.operands[1:], alloc.operands, strict=False):
+        body = loop.blocks[0]
+        covers = index is body.params[0] and identity(loop.operands[0]) == identity(size)
+        if not covers or len(body.params) > 1 or not runs_to_end(loop) or body.ops[-1] not in (write, *loops):
+            return None
+    others = (op for op in loops[0].blocks[0].walk() if op is not write) if loops else ()
+    if any(op.name in ("store", "add_at", "alloc", "check", "push", "pop", "call") for op in others):
+        return None
+    # Work in an outer body would be repeated for each element.
+    return None if any(len(loop.blocks[0].ops) > 4 for loop in loops[:-1]) else loops
+
+
+def _replace(buffer: Value, write: Op, loops: list[Op]) -> None:
+    assert buffer.op is not None
+    buffer.op.block.ops.remove(buffer.op)
+    build, body = loops[0], loops[0].blocks[0]
+    for inner in (loop.blocks[0] for loop in loops[1:]):
+        body.ops[-1:] = inner.ops
+        body.params += inner.params
+        body.trips |= inner.trips
+    body.ops.pop()
+    body.yields = write.operands[-1:]
+    _adopt(body)
+    build.name, build.operands, build.results, buffer.op = "build", buffer.op.operands, [buffer], build
+
+
+def _adopt(block: Block) -> None:
+    for param in block.params:
+        param.block = block
+    for op in block.ops:
+        op.block = block
+        for result in op.results:
+            result.block = block
+        for inner in op.blocks:
+            inner.parent, inner.depth = block, block.depth + 1
+            _adopt(inner)

@@ -1,0 +1,135 @@
+"""Reading a value in a loop nest as a sum of coefficients times columns of data.
+
+A coefficient may vary with the row only through integer data that index a run-time array, as in
+`alpha[group[i]]`. Those integers are its keys: rows with equal keys have equal coefficients.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.ir.analysis import writes
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.nodes import Op, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.data_values import Axes, DataValues
+from cobnut.compiler.rewrites.terms import float_sums
+
+Factors = tuple[tuple[Value, int], ...]  # each with its power, 1 or -1
+_MAX_TERMS = 200
+
+
+class Product(NamedTuple):
+    coefficient: Factors = ()
+    column: Factors = ()
+    sign: int = 1
+    summed: Axes = ()  # indices of inner loops, as in the dot product of a row with a vector
+
+    def times(self, other: "Product") -> "Product":
+        return Product(
+            self.coefficient + other.coefficient,
+            self.column + other.column,
+            self.sign * other.sign,
+            self.summed + other.summed,
+        )
+
+
+class Nest:
+    """The loop whose sum is being rewritten, with all inside it."""
+
+    def __init__(self, loop: Op, data: DataValues) -> None:
+        self.body, self.data = loop.blocks[0], data
+        self.written = writes(self.body)
+        self._keys: dict[Value, frozenset[Value] | None] = {}
+
+    def is_invariant(self, value: Value) -> bool:
+        return not self.body.defines(value)
+
+    def is_column(self, value: Value) -> bool:
+        axes = self.data.axes(value)
+        return axes is not None and all(map(self.body.defines, axes))
+
+    def keys(self, value: Value) -> frozenset[Value] | None:
+        """None if the value is no coefficient."""
+        if value not in self._keys:
+            self._keys[value] = frozenset() if self.is_invariant(value) else self._find_keys(value.op)
+        return self._keys[value]
+
+    def _find_keys(self, op: Op | None) -> frozenset[Value] | None:
+        if op is None or self.data.axes(op.results[0]) is not None:
+            return None
+        if op.name == "load":
+            buffer, *index = op.operands
+            fixed = self.is_invariant(buffer) and buffer not in self.written and None not in buffer.type.shape
+            if not fixed or not all(
+                0 <= i.low <= i.high < n for i, n in zip(index, buffer.type.shape, strict=True)
+            ):
+                return None
+            varying = [i for i in index if not self.is_invariant(i)]
+            return frozenset(varying) if all(map(self.is_column, varying)) else None
+        found = [self.keys(operand) for operand in op.operands] if op.name in PRIMITIVES else [None]
+        return None if None in found else frozenset().union(*filter(None, found))
+
+    def factorise(self, value: Value, power: int = 1) -> tuple[Product, list[Value]] | None:
+        """A product's coefficient and column, and its other factors."""
+        if self.is_column(value):
+            return Product(column=((value, power),)), []
+        if self.keys(value) is not None:
+            return Product(coefficient=((value, power),)), []
+        op = value.op
+        if op is None or op.name not in ("mul", "div", "neg"):
+            return (Product(), [value]) if power == 1 else None
+        product, others = Product(sign=-1 if op.name == "neg" else 1), []
+        for position, operand in enumerate(op.operands):
+            part = self.factorise(operand, -power if position and op.name == "div" else power)
+            if part is None or len(others) > 2:
+                return None
+            product, others = product.times(part[0]), others + part[1]
+        return product, others
+
+    def expand(self, value: Value) -> list[Product] | None:
+        """The value as a sum of products, if it is linear in the data."""
+        part = self.factorise(value)
+        if part is None or len(part[1]) > 1:
+            return None
+        if not part[1]:
+            return [part[0]]
+        op, terms = part[1][0].op, None
+        if op is not None and op.name in ("add", "sub"):
+            left = self.expand(op.operands[0])
+            if left is not None and (right := self.expand(op.operands[1])) is not None:
+                terms = left + [term.times(Product(sign=-1 if op.name == "sub" else 1)) for term in right]
+        elif op is not None and op.name == "loop" and op.operands[0].constant:
+            position, body = op.results.index(part[1][0]), op.blocks[0]
+            if (addition := dict(float_sums(op)).get(position)) and op.operands[position].constant == 0:
+                inner = self.expand(addition.operands[addition.operands[0] is body.params[position]])
+                terms = inner and [term.times(Product(summed=(body.params[0],))) for term in inner]
+        return [part[0].times(term) for term in terms] if terms and len(terms) <= _MAX_TERMS else None
+
+    def column(self, product: Product, axes: Axes) -> np.ndarray:
+        result = self.data.evaluate(current().convert(product.sign, "float"), axes)
+        for value, power in product.column:
+            factor = self.data.evaluate(value, axes)
+            result = result * factor if power == 1 else result / factor
+        return result
+
+    def coefficient(self, factors: Factors, row: dict[Value, Value]) -> Value:
+        """Emit a coefficient for the row with these indices."""
+        builder = current()
+
+        def replay(value: Value) -> Value:
+            if value not in row and not self.is_invariant(value):
+                assert value.op is not None
+                operands = [replay(operand) for operand in value.op.operands]
+                is_load = value.op.name == "load"
+                row[value] = (
+                    builder.load(operands[0], operands[1:])
+                    if is_load
+                    else builder.apply(value.op.name, *operands)
+                )
+            return row.get(value, value)
+
+        result = builder.convert(1, "float")
+        for value, power in sorted(factors, key=lambda factor: -factor[1]):
+            result = result * replay(value) if power == 1 else result / replay(value)
+        return result

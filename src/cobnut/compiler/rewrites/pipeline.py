@@ -1,0 +1,26 @@
+"""The order of the rewrites."""
+
+from functools import partial
+
+from cobnut.compiler.ir.nodes import Block
+from cobnut.compiler.passes.filled_arrays import recognise_builds
+from cobnut.compiler.passes.pipeline import optimise, run_pass
+from cobnut.compiler.rewrites.arithmetic import multiply_before_logs, share_work
+from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.repeated_rows import collapse_rows
+from cobnut.compiler.rewrites.sufficient_statistics import summarise_sums
+from cobnut.compiler.rewrites.tabulate import tabulate
+
+
+def before_derivatives(function: Block, fired: Fired) -> Block:
+    if not any(op.name == "loop" for op in function.walk()):
+        return function
+    function = optimise(run_pass(recognise_builds, run_pass(partial(tabulate, fired=fired), function)))
+    function = optimise(run_pass(partial(summarise_sums, fired=fired), function))
+    function = run_pass(partial(collapse_rows, fired=fired), function)
+    return optimise(run_pass(partial(tabulate, fired=[]), function))
+
+
+def after_derivatives(function: Block, fired: Fired) -> Block:
+    function = optimise(run_pass(recognise_builds, run_pass(share_work, optimise(function))))
+    return run_pass(partial(multiply_before_logs, fired=fired), function)

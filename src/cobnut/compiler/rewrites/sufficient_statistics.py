@@ -1,0 +1,200 @@
+"""Sums over data whose cost need not grow with the rows.
+
+A term that is a coefficient times data is summed now. The square of a form that is linear in the
+data is replaced by the squares of a few equivalent rows: the means of the groups, and the
+triangular factor of what is left after centring. Cross products are never formed, so the result is
+as accurate as the plain loop.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from cobnut.compiler.ir.analysis import used_in
+from cobnut.compiler.ir.builder import current, inserting_before
+from cobnut.compiler.ir.emit import branch, fold
+from cobnut.compiler.ir.nodes import Block, Op, Value, constant
+from cobnut.compiler.passes.data_values import (
+    MAX_TABLE,
+    Axes,
+    DataValues,
+    distinct_rows,
+    grid_size,
+    look_up,
+    trips_of,
+)
+from cobnut.compiler.rewrites.linear_forms import Nest, Product
+from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
+
+_MAX_COLUMNS = 1000
+
+
+def summarise_sums(function: Block, fired: Fired) -> Block:
+    """Changes the function in place. What is taken out of a sum becomes its initial value."""
+    uses, data = Counter(used_in(function)), DataValues()
+    for loop in [op for op in function.walk() if op.name == "loop" and op.operands[0].constant]:
+        for position, _ in list(float_sums(loop)):
+            with inserting_before(loop):
+                summariser = _Summariser(loop, data, fired)
+                Extractor(uses, summariser.is_simple, summariser.take, nests=True).from_sum(
+                    loop, position, Context((loop,))
+                )
+                loop.operands[position] += summariser.total
+    return function
+
+
+class _Summariser:
+    def __init__(self, loop: Op, data: DataValues, fired: Fired) -> None:
+        self.nest, self.data, self.fired = Nest(loop, data), data, fired
+        self.total = constant(0.0)
+
+    def is_simple(self, value: Value) -> bool:
+        return self.nest.is_invariant(value) or self.nest.is_column(value)
+
+    def take(self, value: Value, context: Context) -> bool:
+        nest, axes = self.nest, tuple(loop.blocks[0].params[0] for loop in context.loops)
+        if (part := nest.factorise(value)) is None or grid_size(axes) > MAX_TABLE:
+            return False
+        outer, others = part[0].times(Product(sign=context.sign)), part[1]
+        for factor, power in context.factors:
+            outer = outer.times(
+                Product(column=((factor, power),)) if nest.is_column(factor) else Product(((factor, power),))
+            )
+        terms = nest.expand(others[0]) if len(others) == 2 and others[0] is others[1] else None
+        if not terms and (others or any(nest.keys(factor) for factor, _ in outer.coefficient)):
+            return False
+        included = np.ones(grid_size(axes), bool)
+        for condition, truth in context.conditions:
+            if nest.is_column(condition):
+                included &= self.data.evaluate(condition, axes).ravel() == truth
+        rows = np.flatnonzero(included)
+        weights = nest.column(outer, axes).ravel()[rows]
+        if not np.isfinite(weights).all():
+            return False
+        pieces = _compress(nest, outer, terms, axes, rows, weights) if terms and len(rows) else []
+        if pieces is None:
+            return False
+        current().location = value.op.location if value.op else current().location
+        if pieces:
+            self.fired.append(
+                (
+                    f"a sum of {len(rows):,} squares is one of {sum(len(p.rows) for p in pieces):,}",
+                    current().location,
+                )
+            )
+
+        def emit(conditions: Sequence[tuple[Value, bool]]) -> list[Value]:
+            if conditions:
+                return branch(
+                    conditions[0][0] if conditions[0][1] else ~conditions[0][0],
+                    lambda: emit(conditions[1:]),
+                    lambda: [0.0],
+                )
+            if terms or not len(rows):
+                return [sum((piece.emit(nest, outer, axes) for piece in pieces), constant(0.0))]
+            return [nest.coefficient(outer.coefficient, {}) * weights.sum()]
+
+        self.total += emit([pair for pair in context.conditions if not nest.is_column(pair[0])])[0]
+        return True
+
+
+class _Rows:
+    """Made-up rows. Each borrows the coefficients of one real row, and has columns of its own."""
+
+    def __init__(
+        self, rows: np.ndarray, weights: np.ndarray, terms: list[Product], columns: list[np.ndarray]
+    ) -> None:
+        self.rows, self.weights = rows, weights
+        self.terms = [(term, column) for term, column in zip(terms, columns, strict=True) if column.any()]
+
+    def emit(self, nest: Nest, outer: Product, axes: Axes) -> Value:
+        positions = np.unravel_index(self.rows, [trips_of(axis) for axis in axes])
+
+        def add_square(m: Value, total: Value) -> list[Value]:
+            row = {axis: look_up(position, [m]) for axis, position in zip(axes, positions, strict=True)}
+
+            def product(term: Product, column: np.ndarray, inner: list[Value]) -> Value:
+                if len(inner) < len(term.summed):
+                    return fold(
+                        column.shape[1 + len(inner)],
+                        lambda j, s: [s + product(term, column, [*inner, j])],
+                        [0.0],
+                    )[0]
+                return nest.coefficient(
+                    term.coefficient, row | dict(zip(term.summed, inner, strict=True))
+                ) * look_up(column, [m, *inner])
+
+            form = sum((product(term, column, []) for term, column in self.terms), constant(0.0))
+            square = look_up(self.weights, [m]) * (form * form)
+            return [total + (square * nest.coefficient(outer.coefficient, row) if keyed else square)]
+
+        keyed = any(nest.keys(factor) for factor, _ in outer.coefficient)
+        total = fold(len(self.rows), add_square, [0.0])[0]
+        return total if keyed else total * nest.coefficient(outer.coefficient, {})
+
+
+def _compress(
+    nest: Nest, outer: Product, terms: list[Product], axes: Axes, rows: np.ndarray, weights: np.ndarray
+) -> list[_Rows] | None:
+    """Rows with the same sum of weighted squares for all coefficients, or None if they would not be far fewer."""
+    widths = [grid_size(term.summed) for term in terms]
+    sign = np.sign(weights[0])
+    if (
+        sum(widths) > min(_MAX_COLUMNS, len(rows) / 2)
+        or sum(widths) * grid_size(axes) > MAX_TABLE
+        or not (sign * weights > 0).all()
+    ):
+        return None
+    keys = [_keys(nest, term, axes) for term in (outer, *terms)]
+    key_columns = [column[rows] for found in keys for column in found]
+    first, groups = (
+        distinct_rows(key_columns) if key_columns else (np.zeros(1, int), np.zeros(len(rows), int))
+    )
+    if len(first) > len(rows) / 2:
+        return None
+    order = np.argsort(groups, kind="stable")
+    table = np.hstack(
+        [nest.column(term, axes + term.summed).reshape(grid_size(axes), -1)[rows[order]] for term in terms]
+    )
+    if not np.isfinite(table).all():
+        return None
+    counts, weights = np.bincount(groups), sign * weights[order, None]
+    starts = counts.cumsum() - counts
+    # Measuring from a group's first row keeps a column that is constant there exactly so.
+    origins, totals = table[starts], np.add.reduceat(weights, starts)
+    table -= np.repeat(origins, counts, axis=0)
+    shifts = np.add.reduceat(weights * table, starts) / totals
+    table -= np.repeat(shifts, counts, axis=0)
+    table *= np.sqrt(weights)
+
+    def piece(borrowed: np.ndarray, weights: np.ndarray, matrix: np.ndarray) -> _Rows:
+        columns = np.split(matrix, np.cumsum(widths)[:-1], axis=1)
+        shaped = [
+            c.reshape(len(matrix), *map(trips_of, term.summed))
+            for c, term in zip(columns, terms, strict=True)
+        ]
+        return _Rows(rows[borrowed], sign * weights, terms, shaped)
+
+    varies = table.any(axis=0)
+    pooled = not keys[0] and not (varies & np.repeat([bool(found) for found in keys[1:]], widths)).any()
+    if not pooled and len(first) * (1 + varies.sum()) > len(rows) / 2:
+        return None
+    factors = [
+        np.linalg.qr(part, mode="r") for part in np.split(table[:, varies], [] if pooled else starts[1:])
+    ]
+    within = np.zeros((sum(map(len, factors)), sum(widths)))
+    within[:, varies] = np.vstack(factors)
+    borrowed = np.repeat(first[: len(factors)], list(map(len, factors)))
+    pieces = [piece(first, totals[:, 0], origins + shifts)]
+    return [*pieces, piece(borrowed, np.ones(len(within)), within)] if len(within) else pieces
+
+
+def _keys(nest: Nest, term: Product, axes: Axes) -> list[np.ndarray]:
+    """The term's keys that vary with the row, each with one line for each row."""
+    keys = sorted(
+        {key for factor, _ in term.coefficient for key in nest.keys(factor) or ()}, key=lambda key: key.serial
+    )
+    varying = [key for key in keys if set(nest.data.axes(key) or ()) & set(axes)]
+    return [nest.data.evaluate(key, axes + term.summed).reshape(grid_size(axes), -1) for key in varying]

@@ -1,0 +1,60 @@
+"""Work inside loops that depends on data alone is done once, and looked up from then on."""
+
+from collections.abc import Sequence
+
+from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant, is_data
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.data_values import DataValues, grid_size, look_up
+from cobnut.compiler.passes.rewriter import Rewriter
+from cobnut.compiler.rewrites.log import Fired
+
+_SMALL_TABLE = 1 << 16  # elements that may be stored whatever the size of the data
+_COSTLY = 20  # from this cost on, a table may be much larger than the data that it comes from
+
+
+def tabulate(function: Block, fired: Fired) -> Block:
+    return _Tabulator(function, fired).run(function)
+
+
+class _Tabulator(Rewriter):
+    def __init__(self, function: Block, fired: Fired) -> None:
+        super().__init__()
+        self.data = DataValues()
+        self.wanted = set(self.data.frontier(function))
+        self.fired = fired
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        value = op.results[0] if op.results else None
+        if value is None or value not in self.wanted or not (axes := self.data.axes(value)):
+            return super().rewrite(op)
+        steps = _steps(value)
+        sources = [
+            step.operands[0].constant.size
+            for step in steps
+            if step.name == "load" and is_data(step.operands[0])
+        ]
+        cost = sum(
+            PRIMITIVES[step.name].cost for step in steps if step.name in PRIMITIVES and not step.result.affine
+        )
+        room = _SMALL_TABLE + max(sources, default=0) * 2
+        fits = grid_size(axes) <= (room * 64 if cost >= _COSTLY else room)
+        saves = cost + len(sources) > 1 if sources else cost > 3
+        if not (value.type == BOOL or (fits and saves)):
+            return super().rewrite(op)
+        table = self.data.evaluate(value, axes)
+        if value.type == BOOL and table.all() == table.any():
+            return [constant(table.any())]
+        if not (fits and saves):
+            return super().rewrite(op)
+        self.fired.append(("work on data alone is done once", op.location))
+        return [look_up(table, self.all(axes))]
+
+
+def _steps(value: Value) -> set[Op]:
+    """The operations that go into a value."""
+    steps, pending = set(), [value]
+    while pending:
+        if (op := pending.pop().op) is not None and op not in steps:
+            steps.add(op)
+            pending += op.operands
+    return steps
