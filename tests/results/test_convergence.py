@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
+from cobnut.results import convergence as module
 from cobnut.results.convergence import convergence
 from cobnut.results.pareto import pareto_k
+
+
+def table(figures):
+    return np.array([figures.rhat, figures.ess_bulk, figures.ess_tail, figures.mcse_mean, figures.mcse_sd])
 
 
 def autoregressive(rng, correlation, n_samples=600, n_chains=4):
@@ -50,8 +55,19 @@ def test_columns_are_treated_alone_in_whatever_group():
     rng = np.random.default_rng(3)
     draws = np.stack([autoregressive(rng, c, 1000) for c in np.linspace(-0.5, 0.99, 7)], axis=2)
     draws[:, :, 2] = 5.0
-    alone = [np.ravel(convergence(draws[:, :, [j]])) for j in range(7)]
-    np.testing.assert_allclose(np.transpose(convergence(draws)), alone)
+    draws[:, :, 4] = np.exp(9 * draws[:, :, 4])
+    alone = np.hstack([table(convergence(draws[:, :, [j]])) for j in range(7)])
+    np.testing.assert_allclose(table(convergence(draws)), alone)
+    np.testing.assert_allclose(table(convergence(draws, n_threads=2)), alone)
+
+
+def test_the_unchecked_kernel_stays_in_bounds_as_plain_python(monkeypatch):
+    rng = np.random.default_rng(9)
+    columns = [make(rng)[:19, :2] for make in CASES.values()] + [1e-160 * rng.normal(size=(19, 2))]
+    draws = np.stack([*columns, 1e150 * np.sign(columns[0]), np.r_[1e100, np.arange(37.0)].reshape(19, 2)], 2)
+    compiled = table(convergence(draws))
+    monkeypatch.setattr(module, "_native_part", module._native_part.python)
+    np.testing.assert_allclose(table(convergence(draws)), compiled, rtol=1e-4)
 
 
 def test_the_error_of_the_sd_matches_its_spread_over_replicates():
@@ -65,14 +81,14 @@ def test_the_error_of_the_sd_matches_its_spread_over_replicates():
 def test_one_stuck_or_broken_chain_gives_nan(bad):
     draws = np.random.default_rng(5).normal(size=(100, 4, 2))
     draws[:, 1, 0] = bad
-    for figure in convergence(draws)[:5]:
+    for figure in table(convergence(draws)):
         assert np.isnan(figure[0])
         assert np.isfinite(figure[1])
 
 
 @pytest.mark.parametrize("n_samples", [0, 1, 3])
 def test_too_few_draws_give_nan(n_samples):
-    assert np.isnan(convergence(np.random.default_rng(6).normal(size=(n_samples, 4, 2)))[:5]).all()
+    assert np.isnan(table(convergence(np.random.default_rng(6).normal(size=(n_samples, 4, 2))))).all()
 
 
 def test_one_chain_is_compared_with_itself():

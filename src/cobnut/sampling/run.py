@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cobnut.results.convergence import convergence
 from cobnut.results.diagnosis import SamplingWarning, diagnose
 from cobnut.results.fit import Fit
 from cobnut.sampling.chain import Sampler
@@ -171,7 +172,9 @@ class Run:
             raise Interrupted(self._fit(min(lane.n_rows for lane in self.lanes))) from None
         finally:
             bar.close()
-        return self._fit(n_samples)
+        fit = self._fit(n_samples)
+        fit.convergence = convergence(fit.draws, min(self.n_threads or MAX_CHAINS, usable_cores()))
+        return fit
 
     def _finish_lanes(self, tick: Callable[[], None]) -> None:
         while not all(lane.done for lane in self.lanes):

@@ -190,10 +190,10 @@ class ForeignProgram:
             out[0], out[1:] = self._given_gradient(x)
 
 
-def compiled_or_plain(density: Density) -> Density:
+def compiled_or_plain(density: Density, gradient: bool = True) -> Density:
     """`density` if it compiles. If not, a copy that runs as plain Python, after a one-line warning."""
     try:
-        density.program  # noqa: B018 (compiles)
+        density.compile(gradient)
     except CompileError as error:
         where = f" at {error.location.filename}, line {error.location.line}" if error.location else ""
         reason = error.reason.splitlines()[0].rstrip(".")

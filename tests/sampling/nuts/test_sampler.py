@@ -2,10 +2,11 @@
 
 import math
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
-from posteriors import COVARIANCE, MEAN, Z_LIMIT, correlated, largest_z, same_draws, unconverged
+from posteriors import COVARIANCE, MEAN, Z_LIMIT, correlated, gaussian, largest_z, same_draws, unconverged
 from scipy import stats
 
 import cobnut as cn
@@ -13,6 +14,19 @@ from cobnut.sampling.adaptation.stan import StanWarmup
 from cobnut.sampling.nuts import chain, integrator
 
 SD = np.sqrt(COVARIANCE.diagonal())
+
+
+def run_as_plain_python(monkeypatch):
+    monkeypatch.setattr(chain.advance, "bind", lambda *leading: partial(chain.advance.python, *leading))
+
+
+@unconverged
+@pytest.mark.parametrize("dim", [1, 5, 70])
+def test_the_unchecked_kernel_stays_in_bounds_as_plain_python(dim, monkeypatch):
+    run_as_plain_python(monkeypatch)
+    target = gaussian(np.eye(dim) + 30)
+    fit = cn.nuts(target, n_warmup=90, n_samples=5, n_chains=1, max_treedepth=4, seed=1)
+    assert (fit.metric_rank[0] > 0) == (dim > 1)
 
 
 @pytest.mark.parametrize("adaptation", ["auto", "stan"])
@@ -35,7 +49,7 @@ def test_the_same_check_catches_a_sampler_that_ignores_energy_errors(monkeypatch
     options = {"n_warmup": 0, "step_size": 0.9, "n_samples": 3000, "n_chains": 1, "seed": 1}
     assert largest_z(cn.nuts(target, **options).draws, 0, 1) < Z_LIMIT
     monkeypatch.setattr(integrator.Integrator, "leapfrog", half_the_potential)
-    monkeypatch.setattr(chain, "advance", chain.advance.python)
+    run_as_plain_python(monkeypatch)
     assert largest_z(cn.nuts(target, **options).draws, 0, 1) > Z_LIMIT
 
 

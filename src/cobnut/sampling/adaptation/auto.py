@@ -10,44 +10,38 @@ run hot, and at the end the chains compare their log densities: one far below th
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from cobnut.sampling.adaptation import fisher, step_size
-from cobnut.sampling.adaptation.stages import (
-    FLOOR,
-    LEVEL,
-    MAX_TREEDEPTH,
-    SPREAD,
-    Stage,
-    Tuning,
-    Warmup,
-)
+from cobnut.sampling.adaptation.stages import FLOOR, LEVEL, MAX_TREEDEPTH, SPREAD, Stage, Tuning, Warmup
 
-_OPENING = Stage(20, max_depth=4, damping=0.1, remember=True, fading=0.15)
-# Each window's length and greatest tree depth.
-_WINDOWS = ((20, 4), (30, 5), (45, 6), *((length, MAX_TREEDEPTH) for length in (65, 100, 150, 220, 300)))
 _DAMPING, _LEAST_DAMPING = 0.3, 0.05
+_OPENING = Stage(20, max_depth=4, damping=0.1, remember=True, fading=0.15)
+_WINDOWS = (20, 30, 45, 65, 100, 150, 220, 300)
+_FIRST_DEPTHS = (4, 5, 6)
 _SHORTEST_CLOSING = 25
 _CLOSING_SHARE = 0.15
 # A fit uses its own window, and this much of a window more from before it.
 _OVERLAP = 0.5
+# With a cheap gradient, a window of fewer operations than this would take far less time than its fit.
+_LEAST_WINDOW_WORK, _USUAL_STEPS = 1_300_000, 7
 
 # A window is enough if its effective draws reach the first number plus the second times the misfit.
 _FEWEST_DRAWS, _DRAWS_PER_MISFIT = 15, 300
 # From this misfit on, rejections are tuned to half of 1 - target_accept, as Stan's come out in practice.
 _FAR_FROM_NORMAL = 0.06
 
-# The hot stages have twice the usual kinetic energy, but never more than this much extra.
-_N_HOT, _MOST_HEAT = 3, 5
-
+# The first iterations have twice the usual kinetic energy, but never more than this much extra.
+_HOT_ITERATIONS, _MOST_HEAT = 70, 5
 # A chain lags if its mean log density is this many standard deviations below the best chain's.
 _LAG = 4
 _CATCH_UP = Stage(50, damping=_DAMPING, remember=True)
 _LONGEST_CATCH_UP = 2000
 
-_MOST_REMEMBERED_VALUES = 4_000_000
-_MOST_METRIC_VALUES = 1_000_000
+_MOST_REMEMBERED_VALUES, _FEWEST_REMEMBERED_DRAWS = 4_000_000, 48
+_MOST_METRIC_VALUES, _LEAST_MAX_RANK = 1_000_000, 16
 
 
 class AutoWarmup(Warmup):
@@ -55,31 +49,37 @@ class AutoWarmup(Warmup):
 
     def __init__(self, n_warmup: int | None, dim: int, cost: float, target_accept: float) -> None:
         self._costs = fisher.Costs(cost, dim)
+        self._leapfrog_cost = float(self._costs.leapfrog(0))
         self.confers = n_warmup is None
-        hot = 1 + min(1.0, 2 * _MOST_HEAT / dim)
+        shortest_window = min(
+            _LEAST_WINDOW_WORK / (_USUAL_STEPS * self._leapfrog_cost), (n_warmup or 1000) / 5
+        )
+        learning = _learning_stages(shortest_window)
         if n_warmup is None:
-            learning = [_OPENING, *(_window(*window) for window in _WINDOWS)]
             # Each stage has a closing stage of its own, since a longer warm-up earns a longer one.
-            closing = [Stage(max(_SHORTEST_CLOSING, s.length // 2), damping=_DAMPING) for s in learning]
-            super().__init__([*learning, *closing, _CATCH_UP._replace(temperature=hot)])
+            closing = [max(_SHORTEST_CLOSING, stage.length // 2) for stage in learning]
         else:
-            learning = _filling(
-                n_warmup - max(int(_CLOSING_SHARE * n_warmup), min(_SHORTEST_CLOSING, n_warmup // 3))
-            )
-            super().__init__([*learning, Stage(n_warmup - sum(s.length for s in learning), damping=_DAMPING)])
+            closing = [max(int(_CLOSING_SHARE * n_warmup), min(_SHORTEST_CLOSING, n_warmup // 3))]
+            learning = _filling(learning, n_warmup - closing[0])
+
+        hot = 1 + min(1.0, 2 * _MOST_HEAT / dim)
         self._n_learning = len(learning)
-        n_hot = min(_N_HOT, len(learning) - 1)
-        self.stages[:n_hot] = [stage._replace(temperature=hot) for stage in self.stages[:n_hot]]
+        self._n_hot = sum(end <= _HOT_ITERATIONS for end in accumulate(s.length for s in learning[:-1]))
+        learning[: self._n_hot] = [stage._replace(temperature=hot) for stage in learning[: self._n_hot]]
+        stages = [*learning, *(Stage(length, damping=_DAMPING) for length in closing)]
+        if self.confers:
+            stages.append(_CATCH_UP._replace(temperature=hot))
         # Near an acceptance of 1 a shortfall is small however wrong the step, so it must count for more.
         boost = min(1.0, (1 - target_accept) / 0.2)
-        self.stages = [s._replace(damping=max(boost * s.damping, _LEAST_DAMPING)) for s in self.stages]
+        super().__init__([s._replace(damping=max(boost * s.damping, _LEAST_DAMPING)) for s in stages])
+
         longest = int((1 + _OVERLAP) * max(stage.length for stage in learning))
-        self.capacity = min(longest, max(_MOST_REMEMBERED_VALUES // dim, 48))
-        self.max_rank = min(dim, max(_MOST_METRIC_VALUES // dim, 16))
+        self.capacity = min(longest, max(_MOST_REMEMBERED_VALUES // dim, _FEWEST_REMEMBERED_DRAWS))
+        self.max_rank = min(dim, max(_MOST_METRIC_VALUES // dim, _LEAST_MAX_RANK))
 
     @property
     def length(self) -> int:
-        return sum(stage.length for stage in self.stages[:6]) if self.confers else super().length
+        return 250 if self.confers else super().length
 
     def begin(self, tuning: Tuning, gradient: np.ndarray) -> None:
         # With no draws yet, a steep coordinate is taken to be a narrow one.
@@ -96,28 +96,30 @@ class AutoWarmup(Warmup):
             tuning.memory.forget()
             return 1
 
-        log_densities, positions, gradients = tuning.memory.latest(int((1 + _OVERLAP) * stage.length))
         with np.errstate(all="ignore"):
-            recent = log_densities[-stage.length :]
-            tuning.standing[LEVEL], tuning.standing[SPREAD] = recent.mean(), recent.std()
-            budget = n_leapfrog * float(self._costs.leapfrog(0))
-            found = fisher.estimate(positions, gradients, self._costs, budget)
-        enough = False
-        if found:
-            kept = slice(self.max_rank)
-            tuning.metric.assign(found.scale, found.directions[kept], found.variances[kept])
-            step_size.set_caution(tuning.steps, 0.5 * min(found.misfit / _FAR_FROM_NORMAL, 1))
-            n_draws = max(len(positions), stage.length)
-            effective = n_draws * (1 - found.autocorrelation) / (1 + found.autocorrelation)
-            enough = index > 1 and effective >= _FEWEST_DRAWS + _DRAWS_PER_MISFIT * found.misfit
-
+            enough = self._refit(tuning, stage.length, n_leapfrog) and n_iterations >= _HOT_ITERATIONS
         if not self.confers:
             return index + 1
         if index == len(self.stages) - 1:
-            if tuning.standing[LEVEL] < tuning.standing[FLOOR] and n_iterations < _LONGEST_CATCH_UP:
-                return index
-            return 2
+            lagging = tuning.standing[LEVEL] < tuning.standing[FLOOR] and n_iterations < _LONGEST_CATCH_UP
+            return index if lagging else self._n_hot
         return index + self._n_learning if enough or index == self._n_learning - 1 else index + 1
+
+    def _refit(self, tuning: Tuning, length: int, n_leapfrog: int) -> bool:
+        """Fit the metric to the window that has ended, and say whether its draws were enough."""
+        log_densities, pairs = tuning.memory.latest(int((1 + _OVERLAP) * length))
+        recent = log_densities[-length:]
+        tuning.standing[LEVEL] = level = recent.sum() / len(recent)
+        tuning.standing[SPREAD] = math.sqrt((recent - level) @ (recent - level) / len(recent))
+        found = fisher.estimate(pairs, self._costs, n_leapfrog * self._leapfrog_cost)
+        if found is None:
+            return False
+        tuning.metric.assign(found.scale, found.directions[: self.max_rank], found.variances[: self.max_rank])
+        step_size.set_caution(tuning.steps, 0.5 * min(found.misfit / _FAR_FROM_NORMAL, 1))
+        effective = (
+            max(len(log_densities), length) * (1 - found.autocorrelation) / (1 + found.autocorrelation)
+        )
+        return effective >= _FEWEST_DRAWS + _DRAWS_PER_MISFIT * found.misfit
 
     def confer(self, tuning: Tuning, standings: Sequence[np.ndarray]) -> int:
         best, spread = (max(standing[field] for standing in standings) for field in (LEVEL, SPREAD))
@@ -129,15 +131,22 @@ class AutoWarmup(Warmup):
         return len(self.stages)
 
 
-def _window(length: int, max_depth: int) -> Stage:
-    return Stage(length, max_depth, _DAMPING, remember=True)
+def _learning_stages(shortest_window: float) -> list[Stage]:
+    """The opening, which takes over from any windows that are too short, and then the windows."""
+    skipped = sum(length for length in _WINDOWS if length < shortest_window)
+    lengths = [length for length in _WINDOWS if length >= shortest_window]
+    depths = [*_FIRST_DEPTHS[bool(skipped) :], *[MAX_TREEDEPTH] * len(lengths)]
+    windows = [
+        Stage(length, depth, _DAMPING, remember=True) for length, depth in zip(lengths, depths, strict=False)
+    ]
+    return [_OPENING._replace(length=min(_OPENING.length + skipped, _HOT_ITERATIONS)), *windows]
 
 
-def _filling(n: int) -> list[Stage]:
-    """The opening and as many windows as fit in `n` iterations. The last takes what is left over."""
-    stages = [_OPENING]
-    n -= _OPENING.length
-    while n >= (window := _WINDOWS[min(len(stages), len(_WINDOWS)) - 1])[0]:
-        stages.append(_window(*window))
-        n -= window[0]
-    return [*stages[:-1], stages[-1]._replace(length=stages[-1].length + n)]
+def _filling(stages: list[Stage], n: int) -> list[Stage]:
+    """As many stages as fit in `n` iterations, the last repeated if need be and then stretched."""
+    chosen = stages[:1]
+    n -= stages[0].length
+    while n >= (stage := stages[min(len(chosen), len(stages) - 1)]).length:
+        chosen.append(stage)
+        n -= stage.length
+    return [*chosen[:-1], chosen[-1]._replace(length=chosen[-1].length + n)]

@@ -30,7 +30,7 @@ class Costs(NamedTuple):
 
     def leapfrog(self, rank: np.ndarray | int) -> np.ndarray:
         mixing = np.minimum(4 * self.dim * rank, 2 * self.dim**2)
-        return np.asarray(self.gradient + 200 + 30 * self.dim + mixing)
+        return np.asarray(self.gradient + 1000 + 25 * self.dim + mixing)
 
     def affordable_rows(self, budget: float) -> int:
         """How many rows `principal_axes` can take. Its work is cubic in the size of their span."""
@@ -48,66 +48,65 @@ class Estimate(NamedTuple):
     autocorrelation: float
 
 
-def estimate(positions: np.ndarray, gradients: np.ndarray, costs: Costs, budget: float) -> Estimate | None:
-    """The metric that promises the cheapest draws, from consecutive rows. None if they say too little."""
-    n = len(positions)
-    x, g = _centred(positions), _centred(gradients)
-    scale = (_squares(x) / _squares(g)) ** 0.25
-    if not np.isfinite(np.log(scale)).any():
-        return None
+def estimate(pairs: np.ndarray, costs: Costs, budget: float) -> Estimate | None:
+    """The metric that promises the cheapest draws, or None if `pairs` says too little.
+
+    `pairs` holds consecutive draws and then their gradients, (2, n, dim). `budget` is the number of
+    operations that the fit may take.
+    """
+    n = pairs.shape[1]
+    pairs = _centred(pairs)
+    squares = _squares(pairs)
     # A coordinate whose gradient never changed, as in a linear tail, is scaled by its draws alone.
-    scale = np.where(np.isfinite(np.log(scale)), scale, np.sqrt(_squares(x) / n))
-    if not np.isfinite(np.log(scale)).all():
+    scale = np.sqrt(np.where(squares[1] > 0, np.sqrt(squares[0] / squares[1]), squares[0] / n))
+    if not math.isfinite(np.log(scale).sum()):
         return None
-    x, g = x / scale, g * scale
+    pairs[0] /= scale
+    pairs[1] *= scale
 
     first = int(n * _HELD_OUT)
-    rows = slice(first, None, math.ceil((n - first) / costs.affordable_rows(budget)))
+    thin = math.ceil((n - first) / costs.affordable_rows(budget))
     try:
-        directions = principal_axes(_centred(x[rows]), _centred(g[rows]))
+        directions = principal_axes(_centred(pairs[:, first::thin]))
     except np.linalg.LinAlgError:
         return None
-    along_x, along_g = x @ directions.T, g @ directions.T
-    fisher, variances = _variances(along_x, along_g)
-    level = np.sort(variances)[len(variances) // 2]
+    along = pairs @ directions.T
+    spreads = _squares(along) + _RIDGE
+    fisher = np.sqrt(spreads[0] / spreads[1])
+    # Along a curved ridge that is less than the variance of the draws, which then mix slowly. Dividing
+    # by the correlation of x and -g gives the draws' variance, and on a normal changes nothing.
+    correlations = -_products(along[0], along[1]) / (fisher * spreads[1])
+    variances = fisher / np.maximum(correlations, min(2 / math.sqrt(n), 1))
+    level = float(np.sort(variances)[len(variances) // 2])
     kept = _worth_keeping(variances / level, costs)
 
-    directions, along_x, along_g = directions[kept], along_x[:, kept], along_g[:, kept]
-    stretch = np.sqrt(fisher[kept] / level)
-    white_x = x + (along_x * (1 / stretch - 1)) @ directions
-    white_g = (g + (along_g * (stretch - 1)) @ directions) * level
-    misfit = 1 + 2 * np.vdot(white_x, white_g) / (np.vdot(white_x, white_x) + np.vdot(white_g, white_g))
-    if not np.isfinite(misfit):
+    # The sum of squares of x and g in coordinates where Fisher's variance is 1 along the kept directions.
+    fitted, (kept_x, kept_g) = fisher[kept], spreads[:, kept]
+    total_x, total_g = np.vdot(pairs[0], pairs[0]), np.vdot(pairs[1], pairs[1])
+    total = (
+        max(total_x - kept_x.sum(), 0) / level + max(total_g - kept_g.sum(), 0) * level + 2 * fitted @ kept_g
+    )
+    misfit = float(1 + 2 * np.vdot(pairs[0], pairs[1]) / total)
+    if not math.isfinite(misfit):
         return None
-    slowest = _autocorrelation(np.concatenate([x, along_x], axis=1))
-    return Estimate(scale * math.sqrt(level), directions, variances[kept] / level, float(misfit), slowest)
+    slowest = _autocorrelation(np.concatenate([pairs[0], along[0][:, kept]], axis=1))
+    return Estimate(scale * math.sqrt(level), directions[kept], variances[kept] / level, misfit, slowest)
 
 
-def principal_axes(positions: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+def principal_axes(pairs: np.ndarray) -> np.ndarray:
     """Σ's eigenvectors, as rows. With few draws, only those in the span of the draws and gradients."""
-    n, dim = positions.shape
+    _, n, dim = pairs.shape
     span = None
     if 2 * n < dim:
-        span, triangle = np.linalg.qr(np.concatenate([positions, gradients]).T)
-        positions, gradients = triangle.T[:n], triangle.T[n:]
-    # With Cov(g) = L Lᵀ, Σ = L⁻ᵀ (Lᵀ Cov(x) L)^½ L⁻¹.
-    lower = np.linalg.cholesky(_scatter(gradients))
-    squares, rotation = np.linalg.eigh(lower.T @ _scatter(positions) @ lower)
-    root = np.linalg.solve(lower.T, rotation) * np.maximum(squares, _RIDGE**2) ** 0.25
+        span, triangle = np.linalg.qr(pairs.reshape(2 * n, dim).T)
+        pairs = triangle.T.reshape(2, n, 2 * n)
+    scatter_x, scatter_g = _scatter(pairs[0]), _scatter(pairs[1])
+    # With Cov(g) = L Lᵀ, Σ⁻¹ = L (Lᵀ Cov(x) L)^-½ Lᵀ, which has the same eigenvectors as Σ.
+    lower = np.linalg.cholesky(scatter_g)
+    squares, rotation = np.linalg.eigh(lower.T @ scatter_x @ lower)
+    root = lower @ (rotation * np.maximum(squares, max(_RIDGE**2, 1e-15 * squares[-1])) ** -0.25)
     directions = np.linalg.eigh(root @ root.T)[1]
     return np.asarray(directions.T if span is None else (span @ directions).T)
-
-
-def _variances(x: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per column, the variance of least Fisher divergence, and the one to sample with.
-
-    Along a curved ridge Fisher's is less than that of the draws, which then mix slowly. Dividing it
-    by the correlation of x and -g gives the draws' variance, and on a normal changes nothing.
-    """
-    squares_x, squares_g = _squares(x) + _RIDGE, _squares(g) + _RIDGE
-    correlation = -np.einsum("ij,ij->j", x, g) / np.sqrt(squares_x * squares_g)
-    fisher = np.sqrt(squares_x / squares_g)
-    return fisher, fisher / np.maximum(correlation, min(2 / math.sqrt(len(x)), 1))
 
 
 def _worth_keeping(variances: np.ndarray, costs: Costs) -> np.ndarray:
@@ -116,31 +115,37 @@ def _worth_keeping(variances: np.ndarray, costs: Costs) -> np.ndarray:
     A trajectory must cross the widest direction left, in steps that the narrow ones allow. That takes
     σ_max (Σ σ⁻⁴)^¼ of them (Langmore et al., 2019).
     """
-    order = np.argsort(-np.abs(np.log(variances)))
+    order = np.abs(np.log(variances)).argsort()
     # Entry k describes what is left when all but the k mildest directions are kept.
-    left = np.concatenate([[1.0], variances[order[::-1]]])
-    steps = np.sqrt(np.maximum.accumulate(left)) * (costs.dim + np.cumsum(left**-2 - 1)) ** 0.25
+    left = np.concatenate([[1.0], variances[order]])
+    steps = np.sqrt(np.maximum.accumulate(left)) * (costs.dim + (left**-2 - 1).cumsum()) ** 0.25
     work = steps[::-1] * costs.leapfrog(np.arange(len(left)))
     work[0] /= _MARGIN
-    return order[: work.argmin()]
+    return order[::-1][: work.argmin()]
 
 
 def _autocorrelation(columns: np.ndarray) -> float:
     n, count = columns.shape
-    largest = np.max(np.einsum("ij,ij->j", columns[1:], columns[:-1]) / _squares(columns))
+    largest = (_products(columns[1:], columns[:-1]) / _squares(columns)).max()
     # The largest of very many estimates is large by chance alone.
     chance = math.sqrt(2 * math.log(max(count, _FEW)) / n) - math.sqrt(2 * math.log(_FEW) / n)
     return float(max(largest - chance, 0))
 
 
-def _centred(rows: np.ndarray) -> np.ndarray:
+def _centred(pairs: np.ndarray) -> np.ndarray:
     # The first row goes first, so that a constant column becomes exactly zero.
-    rows = rows - rows[0]
-    return np.asarray(rows - np.add.reduce(rows) / len(rows))
+    pairs = np.subtract(pairs, pairs[:, :1], order="C")
+    pairs -= np.full((1, pairs.shape[1]), 1 / pairs.shape[1]) @ pairs
+    return pairs
+
+
+def _products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The dot product of each column of `a` with that of `b`."""
+    return np.asarray(np.einsum("...ij,...ij->...j", a, b))
 
 
 def _squares(columns: np.ndarray) -> np.ndarray:
-    return np.asarray(np.einsum("ij,ij->j", columns, columns))
+    return _products(columns, columns)
 
 
 def _scatter(rows: np.ndarray) -> np.ndarray:

@@ -40,11 +40,11 @@ class Memory(NamedTuple):
     def variance(self) -> np.ndarray:
         return np.asarray(self.moments[_VARIANCE] * self.seen[0] / (self.seen[0] - 1))
 
-    def latest(self, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Up to `n` of the last log densities, positions and gradients, oldest first."""
+    def latest(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `n` of the last log densities, and their positions and gradients as (2, n, dim). Oldest first."""
         count, capacity = int(self.seen[0]), len(self.recent)
-        rows = self.recent[np.arange(count - min(n, count, capacity), count) % capacity]
-        return rows[:, GRADIENT, 0], rows[:, POSITION, 1:], rows[:, GRADIENT, 1:]
+        rows = self.recent.take(np.arange(count - min(n, count, capacity), count), axis=0, mode="wrap")
+        return rows[:, GRADIENT, 0], rows[:, :, 1:].swapaxes(0, 1)
 
     def forget(self) -> None:
         self.seen[0] = 0

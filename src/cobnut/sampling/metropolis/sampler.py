@@ -39,7 +39,7 @@ class Metropolis(Sampler):
 
     @cached_property
     def density(self) -> Density:
-        return compiled_or_plain(self._uncompiled)
+        return compiled_or_plain(self._uncompiled, gradient=False)
 
     @property
     def expected_warmup(self) -> int:

@@ -32,7 +32,6 @@ class NutsChain(Chain):
         self._dim = dim = len(start)
         self._warmup = warmup
         self._max_treedepth = max_treedepth
-        self._target_accept = target_accept
         value, gradient = program.value_and_grad(start)
         point = new_point(start, value, gradient)
         self._walker = Walker(point, seed_words(seed), self.rejected, np.ones(1, dtype=np.int64))
@@ -46,6 +45,9 @@ class NutsChain(Chain):
         self._clock = np.zeros(4, dtype=np.int64)
         # The standing at the end of the chain's own warm-up, which is all that the others learn of it.
         self._report = np.full(3, np.nan)
+        self._advance = advance.bind(
+            self._walker, self._tuning, target_accept, self.entry.address, self.workspace.address
+        )
         if self.warming_up:
             warmup.begin(self._tuning, gradient)
 
@@ -92,8 +94,7 @@ class NutsChain(Chain):
     def _run(self, stage: Stage, n: int) -> Block:
         block = Block(np.empty((n, self._dim)), np.empty((n, len(STAT_TYPES))))
         stage = stage._replace(max_depth=min(stage.max_depth, self._max_treedepth))
-        addresses = self.entry.address, self.workspace.address
-        status = advance(self._walker, self._tuning, stage, self._target_accept, *addresses, *block)
+        status = self._advance(stage, *block)
         self.check(status)
         if status == STEP_OUT_OF_RANGE:
             raise ValueError(

@@ -8,7 +8,7 @@ so that the density writes that row whole.
 import numpy as np
 
 from cobnut.compiler.intrinsics import call_native
-from cobnut.sampling.nuts.metric import Metric
+from cobnut.sampling.nuts.metric import Metric, padded
 
 POSITION, GRADIENT, FORCE = range(3)
 
@@ -31,13 +31,17 @@ class Integrator:
         self.dim = len(metric.scale)
         self.address = address
         self.workspace = workspace
-        self.scratch = np.empty(self.dim)
+        self.scaled, self.mixed = np.empty(self.dim), np.empty(padded(self.dim))
 
     def refresh_force(self, point: np.ndarray) -> None:
-        gradient, force = point[GRADIENT, 1:], point[FORCE, 1:]
+        self._mix_gradient(point)
         for i in range(self.dim):
-            self.scratch[i] = self.metric.scale[i] * gradient[i]
-        self.metric.mix(self.scratch, force)
+            point[FORCE, 1 + i] = self.mixed[i]
+
+    def _mix_gradient(self, point: np.ndarray) -> None:
+        for i in range(self.dim):
+            self.scaled[i] = self.metric.scale[i] * point[GRADIENT, 1 + i]
+        self.metric.mix(self.scaled, self.mixed)
 
     def leapfrog(
         self, point: np.ndarray, before: np.ndarray, after: np.ndarray, step: float
@@ -56,9 +60,9 @@ class Integrator:
         else:
             for i in range(dim):
                 after[i] = before[i] + half * force[i]
-            self.metric.mix(after, self.scratch)
+            self.metric.mix(after, self.mixed)
             for i in range(dim):
-                position[i] += step * scale[i] * self.scratch[i]
+                position[i] += step * scale[i] * self.mixed[i]
 
         status = call_native(self.address, position, point[GRADIENT], self.workspace)
 
@@ -71,9 +75,10 @@ class Integrator:
                 after[i] = momentum
                 squares += momentum * momentum
         else:
-            self.refresh_force(point)
+            self._mix_gradient(point)
             for i in range(dim):
-                momentum = after[i] + half * force[i]
+                momentum = after[i] + half * self.mixed[i]
+                force[i] = self.mixed[i]
                 after[i] = momentum
                 squares += momentum * momentum
         return status, 0.5 * squares - log_density_of(point)

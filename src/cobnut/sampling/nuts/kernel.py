@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.kernel import kernel
+from cobnut.compiler.kernel import unchecked_kernel
 from cobnut.sampling.adaptation import step_size
 from cobnut.sampling.adaptation.stages import Stage, Tuning
 from cobnut.sampling.nuts.integrator import POSITION, Integrator, log_density_of
@@ -31,14 +31,14 @@ class Walker(NamedTuple):
     stale: np.ndarray
 
 
-@kernel
+@unchecked_kernel
 def advance(
     walker: Walker,
     tuning: Tuning,
-    stage: Stage,
     target_accept: float,
     address: int,
     workspace: int,
+    stage: Stage,
     positions: np.ndarray,
     stats: np.ndarray,
 ) -> int:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+ROWS_AT_ONCE = 4
+
 
 class Metric(NamedTuple):
     """With rank r, F = I + Σ gains[j] rows[j] rows[j]ᵀ over j < r. At full rank `rows` is F itself."""
@@ -18,27 +20,29 @@ class Metric(NamedTuple):
     rank: np.ndarray  # one integer
 
     def mix(self, vector: np.ndarray, out: np.ndarray) -> None:
-        """out = F vector."""
-        dim = len(self.scale)
-        if self.rank[0] == dim:
-            for j in range(dim):
-                out[j] = _dot(self.rows[j], vector, dim)
+        """out = F vector. Rows go four at a time to save loads and stores, so `out` must be padded."""
+        dim, rows = len(self.scale), self.rows
+        rank = min(self.rank[0], len(rows))
+        if rank == dim:
+            for j in range(0, dim, ROWS_AT_ONCE):
+                out[j], out[j + 1], out[j + 2], out[j + 3] = _dots(rows, j, vector, dim)
         else:
             for i in range(dim):
                 out[i] = vector[i]
-            for j in range(self.rank[0]):
-                along = self.gains[j] * _dot(self.rows[j], vector, dim)
+            for j in range(0, rank, ROWS_AT_ONCE):
+                a, b, c, d = (self.gains[j + k] * dot for k, dot in enumerate(_dots(rows, j, vector, dim)))
                 for i in range(dim):
-                    out[i] += along * self.rows[j, i]
+                    out[i] += a * rows[j, i] + b * rows[j + 1, i] + c * rows[j + 2, i] + d * rows[j + 3, i]
 
     def assign(self, scale: np.ndarray, directions: np.ndarray, variances: np.ndarray) -> None:
         """Take the given variances along orthonormal `directions` (rows) of x / scale, and 1 elsewhere."""
         dim, rank = len(scale), len(variances)
         gains = np.sqrt(variances) - 1
         self.scale[:] = scale
+        self.gains[:] = 0
         # A direction is read twice in `mix`, so from half the full rank a matrix is less work.
-        if 2 * rank >= dim and len(self.rows) == dim:
-            self.rows[:] = np.eye(dim) + (directions.T * gains) @ directions
+        if 2 * rank >= dim and len(self.rows) >= dim:
+            self.rows[:dim] = np.eye(dim) + (directions.T * gains) @ directions
             self.rank[0] = dim
         else:
             self.rows[:rank], self.gains[:rank], self.rank[0] = directions, gains, rank
@@ -52,11 +56,19 @@ class Metric(NamedTuple):
 
 
 def unit_metric(dim: int, max_rank: int = 0) -> Metric:
-    return Metric(np.ones(dim), np.zeros((max_rank, dim)), np.zeros(max_rank), np.zeros(1, dtype=np.int64))
+    n_rows = padded(max_rank)
+    return Metric(np.ones(dim), np.zeros((n_rows, dim)), np.zeros(n_rows), np.zeros(1, dtype=np.int64))
 
 
-def _dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
-    total = 0.0
-    for i in range(n):
-        total += a[i] * b[i]
-    return total
+def padded(n: int) -> int:
+    return (n + ROWS_AT_ONCE - 1) // ROWS_AT_ONCE * ROWS_AT_ONCE
+
+
+def _dots(rows: np.ndarray, first: int, vector: np.ndarray, dim: int) -> tuple[float, float, float, float]:
+    a = b = c = d = 0.0
+    for i in range(dim):
+        a += rows[first, i] * vector[i]
+        b += rows[first + 1, i] * vector[i]
+        c += rows[first + 2, i] * vector[i]
+        d += rows[first + 3, i] * vector[i]
+    return a, b, c, d

@@ -161,9 +161,7 @@ class Tree:
             early_end += early * new_first[i]
             late_start += late * old_last[i]
             late_end += late * new_last[i]
-        merged = momenta[_row(_SUM, level)]
-        for i in range(self.dim):
-            merged[i] = old_sum[i] + new_sum[i]
+            momenta[_row(_SUM, level), i] = whole
         return min(whole_start, whole_end, early_start, early_end, late_start, late_end) <= 0
 
 
