@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint test-slow
 
 demo: $(VENV)/installed
-	$(BIN)/python examples/logistic.py
+	$(BIN)/cobnut demo
 
 test: lint
 	$(BIN)/pytest -q -n 2

@@ -117,6 +117,8 @@ def test_predictive_checks():
     fit = cn.quap(cn.Model("k ~ dpois(rate)\nrate ~ dexp(1)", {"k": [0, 1, 1, 3] * 10}))
     bars = cn.plots.predictive_check(fit, ax=Figure()).axes[0].patches
     assert [bar.get_height() for bar in bars[:4]] == [0.25, 0.5, 0, 0.25]
+    few = cn.quap(cn.Model("y ~ dnorm(a, 5)\na ~ dnorm(0, 10)", {"y": [28, 8, -3]}))
+    assert cn.plots.predictive_check(few, ax=Figure()).axes[0].lines[-1].get_ydata().tolist() == [28, 8, -3]
 
 
 def test_prior_against_posterior():

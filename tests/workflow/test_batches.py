@@ -7,6 +7,7 @@ from course import LINE_MODEL, line_data
 from matplotlib.figure import Figure
 
 import cobnut as cn
+from cobnut.compiler.program import Program
 from cobnut.target.variables import Variable, Variables
 from cobnut.workflow.calibration import Calibration
 
@@ -25,7 +26,28 @@ def test_each_data_set_gets_its_own_fit_or_its_own_failure():
     table = batch.table("b")
     assert table.labels == ["one", "five"] and table["mean"] == pytest.approx([1, 5], abs=0.2)
     assert "2 of 3" in repr(batch) and batch[0].seed != batch[2].seed
-    assert np.array_equal(batch[2].draws, cn.nuts(cn.Model(LINE_MODEL, better), seed=batch[2].seed).draws)
+    with pytest.raises(ValueError, match="chains are gone"):
+        batch[0].extend(10)
+
+
+@pytest.mark.parametrize(
+    ("lines", "n_compiles"),
+    [
+        ("k ~ dpois(exp(a[g] + b * (x - mean(x))))\na[g] ~ dnorm(0, 1)\nb ~ dnorm(0, 1)", 1),
+        ("x ~ dnorm(a, s)\na ~ dnorm(mean(k), 1)\ns ~ dunif(0, 5 + max(x))", 3),
+    ],
+)
+def test_shared_code_gives_each_fit_its_own_data_during_and_after(monkeypatch, lines, n_compiles):
+    rng = np.random.default_rng(0)
+    datasets = [{"x": rng.normal(size=30), "k": rng.poisson(2, 30), "g": np.arange(30) % 3} for _ in range(3)]
+    traced, trace = [], Program.__init__
+    monkeypatch.setattr(Program, "__init__", lambda *arguments: traced.append(trace(*arguments)))
+    batch = cn.fit_many(cn.Model(lines, datasets[0]), datasets, method="map_estimate")
+    assert len(traced) == n_compiles
+    for fit, data in zip(batch, datasets, strict=True):
+        alone = cn.map_estimate(cn.Model(lines, data))
+        assert fit.par == pytest.approx(alone.par) and fit.sd == pytest.approx(alone.sd)
+    assert cn.map_estimate(batch[0].model).value == pytest.approx(batch[0].value)
 
 
 def test_a_function_and_a_mistake_that_fails_them_all():

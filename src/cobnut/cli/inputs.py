@@ -12,21 +12,19 @@ from typing import Any, NamedTuple
 from cobnut.cli import failures
 from cobnut.cli.cells import MISSING
 from cobnut.cli.reading import ReadOptions, read_data
+from cobnut.model.model import Model
+from cobnut.model.table import folded, is_like
 from cobnut.results.text import unknown_name
 from cobnut.target.build import as_target
 from cobnut.target.constraints import bounded
 from cobnut.target.target import Target
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\s._]+", "_", name).casefold()
-
-
 class Columns(dict[str, Any]):
     """A function's `data`. A name that no column has exactly may match one in another case or spacing."""
 
     def __missing__(self, name: str) -> Any:
-        matches = [column for column in self if _folded(column) == _folded(str(name))]
+        matches = [column for column in self if is_like(column, str(name))]
         if len(matches) != 1:
             raise KeyError(unknown_name("column", name, self))
         return self[matches[0]]
@@ -47,11 +45,11 @@ class DataSource(NamedTuple):
         try:
             yield Columns(values)
         except Exception as error:
-            message = _folded(str(error).partition("\n")[0])
+            message = folded(str(error).partition("\n")[0])
             named = [
                 name
                 for name in doubts
-                if re.search(rf"(?<![^\W_]){re.escape(_folded(name))}(?![^\W_])", message)
+                if re.search(rf"(?<![^\W_]){re.escape(folded(name))}(?![^\W_])", message)
             ]
             for name in named or (list(doubts)[:3] if failures.user_files else []):
                 error.add_note(f"In {self.path}, column {name!r}: {doubts[name]}")
@@ -77,8 +75,6 @@ class ModelSource(NamedTuple):
         return self._read_function() if self.path.suffix == ".py" else self._read_lines()
 
     def _read_lines(self) -> Callable[[Columns | None], Target]:
-        from cobnut.model.model import Model
-
         for flag in ("names", "lower", "upper", "negative"):
             if getattr(self, flag):
                 raise ValueError(f"--{flag} goes with a function, not with `~` lines.")

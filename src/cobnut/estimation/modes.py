@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from cobnut.estimation.approximation import check_approximation
 from cobnut.estimation.objective import DifferencedObjective, Objective
@@ -16,6 +18,8 @@ from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
 from cobnut.target.foreign import compiled_or_plain
 from cobnut.target.target import Target
+
+_libraries = cache(ThreadpoolController)  # finding them takes longer than a small fit
 
 
 class FunctionOptions(TypedDict, total=False):
@@ -99,7 +103,8 @@ def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
     objective = (Objective if has_gradient else DifferencedObjective)(
         density.program, density.lower, density.upper
     )
-    with np.errstate(all="ignore"):
+    # BLAS threads spin between the many tiny calls of a search, which on a busy machine slows it sixfold.
+    with np.errstate(all="ignore"), _libraries().limit(limits=1, user_api="blas"):
         minimum, optim = search(objective, start)
         troubles, root = find_troubles(objective, minimum, start)
 

@@ -11,13 +11,13 @@ from cobnut.target.data import clean
 from cobnut.target.variables import Label
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\s._]+", "_", name.strip().casefold())
 
 
 def is_like(column: str, name: str) -> bool:
     """Whether two names differ only in letter case, or in spaces, dots and underscores."""
-    return _folded(column) == _folded(name)
+    return folded(column) == folded(name)
 
 
 def is_text(values: Any) -> bool:

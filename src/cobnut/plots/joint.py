@@ -33,7 +33,7 @@ def pairs(result: Any, pars: Any = None, *, ax: Any = None) -> Any:
                 each.text(
                     0.5,
                     0.5,
-                    f"{r:z.2f}",
+                    f"{r:z.{3 if abs(r) > 0.99 else 2}f}",
                     ha="center",
                     va="center",
                     fontsize=9 + 9 * abs(r),

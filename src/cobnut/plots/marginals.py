@@ -58,7 +58,7 @@ def prior_posterior(
         draw_density(each, values, color=MAIN, label="posterior")
         # Show the bulk of the prior, unless that would leave the posterior too thin to see.
         low, high = extent(values)
-        wide = np.clip(np.quantile(sample, [0.02, 0.98]), 5 * low - 4 * high, 5 * high - 4 * low)
+        wide = np.clip(np.quantile(sample, [0.07, 0.93]), 5 * low - 4 * high, 5 * high - 4 * low)
         low, high = min(low, wide[0]), max(high, wide[1])
         style = {"color": MUTED, "linestyle": "--", "label": "prior"}
         if isinstance(before, np.ndarray):

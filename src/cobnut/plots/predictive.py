@@ -1,6 +1,7 @@
 """Plots of what a model predicts, against the data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from cobnut.workflow.blocks import draw_blocks, draws_of, model_of
 _N_GRID = 50
 _N_LINE_DRAWS = 4000
 _MAX_POINTS = 10_000
+_MAX_SINGLE_ROWS = 30
+_INTERVAL = (0.055, 0.5, 0.945)
 
 
 def fitted_line(
@@ -148,33 +151,54 @@ def predictive_check(
         def simulate(flat: np.ndarray, name: str = name) -> np.ndarray:
             return np.reshape(model.simulate(flat, names=[name], rng=rng)[name], (len(flat), -1))
 
-        _compare_outcomes(each, finite(model.outcomes[name]), draw_blocks(simulate, draws.flat))
+        observed = np.ravel(model.outcomes[name])
+        replicates = chain.from_iterable(draw_blocks(simulate, draws.flat))
+        first = next(replicates)
+        if len(observed) <= _MAX_SINGLE_ROWS:
+            compare = _compare_rows
+        elif levels(finite(observed)) is not None and np.array_equal(first, first.round(), equal_nan=True):
+            compare = _compare_counts
+        else:
+            compare = _compare_densities
         each.set_xlabel(label(name))
-        each.legend(frameon=False, fontsize="small")
+        compare(each, observed, chain([first], replicates))
+        each.legend(frameon=False, fontsize="small", ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
     return figure
 
 
-def _compare_outcomes(ax: Any, observed: np.ndarray, blocks: Any) -> None:
-    replicates = (finite(row) for block in blocks for row in block)
-    if (whole_numbers := levels(observed)) is not None:
-        # A little beyond the data, to show a model that predicts values never seen.
-        whole_numbers = np.arange(whole_numbers[0] - 3, whole_numbers[-1] + 4)
-        predicted = np.array([shares(values, whole_numbers) for values in replicates])
-        low, middle, high = np.quantile(predicted, [0.055, 0.5, 0.945], axis=0)
-        actual = shares(observed, whole_numbers)
-        seen = (high > 0) | (actual > 0)
-        ax.bar(whole_numbers[seen], actual[seen], color="0.8", label="observed")
-        spans = [(middle - low)[seen], (high - middle)[seen]]
-        ax.errorbar(whole_numbers[seen], middle[seen], spans, fmt="o", color=MAIN, label="simulated, 89%")
-        ax.xaxis.get_major_locator().set_params(integer=True)
-        ax.set_ylabel("share of rows")
-        ax.margins(y=0.25)
-        return
+def _draw_intervals(ax: Any, x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray) -> None:
+    ax.errorbar(
+        x, middle, [middle - low, high - middle], fmt="o", markersize=4, color=MAIN, label="simulated, 89%"
+    )
+    ax.xaxis.get_major_locator().set_params(integer=True, nbins=10)
+
+
+def _compare_rows(ax: Any, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
+    rows = np.arange(1, len(observed) + 1)
+    _draw_intervals(ax, rows, *np.nanquantile(list(replicates), _INTERVAL, axis=0))
+    ax.plot(rows, observed, "x", color="black", label="observed", zorder=3)
+    ax.set(ylabel=ax.get_xlabel(), xlabel="row", xlim=(0.4, len(rows) + 0.6))
+
+
+def _compare_counts(ax: Any, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
+    # A little beyond the data, to show a model that predicts values never seen.
+    low, high = extent(finite(observed))
+    whole_numbers = np.arange(np.ceil(low) - 3, high + 4)
+    predicted = np.quantile(
+        [shares(finite(values), whole_numbers) for values in replicates], _INTERVAL, axis=0
+    )
+    actual = shares(finite(observed), whole_numbers)
+    seen = (predicted[-1] > 0) | (actual > 0)
+    ax.bar(whole_numbers[seen], actual[seen], color="0.8", label="observed")
+    _draw_intervals(ax, whole_numbers[seen], *predicted[:, seen])
+    ax.set_ylabel("share of rows")
+
+
+def _compare_densities(ax: Any, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
     for number, values in enumerate(replicates):
-        ax.plot(
-            *smooth_density(values), color=MAIN, alpha=0.2, linewidth=0.6, label="simulated" * (not number)
-        )
-    ax.plot(*smooth_density(observed), color="black", linewidth=2, label="observed")
-    low, high = extent(observed)
+        style = {"color": MAIN, "alpha": 0.2, "linewidth": 0.6, "label": "simulated" * (not number)}
+        ax.plot(*smooth_density(finite(values)), **style)
+    ax.plot(*smooth_density(finite(observed)), color="black", linewidth=2, label="observed")
+    low, high = extent(finite(observed))
     ax.set_xlim(np.clip(ax.get_xlim(), 2 * low - high, 2 * high - low))
     hide_height(ax)

@@ -11,17 +11,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import cobnut
+from cobnut.results.fit import Fit
 from cobnut.results.precis import precis
 from cobnut.results.table import Table
 from cobnut.results.text import listing, printable, unknown_name
 from cobnut.results.verdict import verdict_of
+from cobnut.workflow.shared_code import shared_code
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-# method -> whether it takes a seed
-_METHODS = {"nuts": True, "metropolis": True, "quap": True, "map_estimate": False, "mle": False}
-_SETS_PER_TASK = 8
+# method -> the density of a Target that it uses
+_METHODS = {
+    "nuts": "unconstrained",
+    "metropolis": "unconstrained",
+    "quap": "natural",
+    "map_estimate": "natural",
+    "mle": "likelihood",
+}
+_MAX_TASKS = 64
+_MIN_SETS_PER_TASK = 8
 _MAX_FAILURES_SHOWN = 5
 
 
@@ -125,9 +134,15 @@ def _fit_each(
         warnings.simplefilter("ignore", cobnut.SamplingWarning)
         warnings.simplefilter("ignore", cobnut.EstimationWarning)
         for data, seed in jobs:
-            given = quiet | options | ({"seed": seed} if _METHODS[method] else {})
+            given = quiet | options | ({"seed": seed} if method not in ("map_estimate", "mle") else {})
             try:
-                outcomes.append(fit(build(data), **given) if build else fit(function, data=data, **given))
+                if build is None:
+                    result = fit(function, data=data, **given)
+                else:
+                    with shared_code(model := build(data), _METHODS[method]):
+                        result = fit(model, **given)
+                # Its chains would go on with whichever data the shared code held by then.
+                outcomes.append(result.replace(continuation=None) if isinstance(result, Fit) else result)
             except Exception as error:
                 outcomes.append(f"{type(error).__name__}: {error}")
     return outcomes
@@ -137,10 +152,9 @@ def _on_executor(executor: Executor, work: Any, jobs: list[tuple[Any, int]]) -> 
     import cloudpickle
 
     payload = cloudpickle.dumps(work)  # so that functions from a notebook travel to any executor
-    starts = range(0, len(jobs), _SETS_PER_TASK)
-    futures = [
-        executor.submit(_unpack_and_run, payload, jobs[start : start + _SETS_PER_TASK]) for start in starts
-    ]
+    size = max(_MIN_SETS_PER_TASK, len(jobs) // _MAX_TASKS)
+    starts = range(0, len(jobs), size)
+    futures = [executor.submit(_unpack_and_run, payload, jobs[start : start + size]) for start in starts]
     try:
         return [outcome for future in futures for outcome in future.result()]
     finally:
