@@ -17,8 +17,7 @@ def test_any_degree_of_non_centring_is_an_exact_change_of_variables(case):
     model, rng = case.model(), np.random.default_rng(0)
     free, natural = FreeCoordinates(model.graph, model.target.layout), model.target.natural_measure
     for effect in free.effects.values():
-        effect.information[:] = rng.exponential(3, effect.information.size)
-        effect.guess[:] = rng.normal(size=effect.guess.size)
+        effect.tune(rng.exponential(3, effect.shape), rng.normal(size=effect.shape), 1.0)
     x = rng.uniform(-1, 1, free.dim)
     np.testing.assert_allclose(free.from_user(free.to_user(x)), x, atol=1e-10)
 

@@ -149,3 +149,8 @@ def test_conditional_lines_fill_their_own_rows_and_custom_ones_are_refused(rng):
     custom = GALLERY["conditions and custom terms"].model()
     with pytest.raises(cn.ModelError, match="no way to draw"):
         custom.simulate(custom.target.layout.starts, rng=rng)
+
+
+def test_an_outcome_on_the_right_of_its_own_line_is_the_observed_one(rng):
+    model = cn.Model("W ~ dbinom(W + L, p); p ~ dunif(0, 1)", {"W": 6, "L": 3})
+    assert model.simulate([[1.0]], rng=rng)["W"].tolist() == [[9]]

@@ -194,7 +194,14 @@ def _elementwise(graph: "Graph", node: Node, rows: Rows | None) -> Value:
 
 def _inverse_link(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     _check_count(node, 1)
-    kind, scaled = INVERSE_LINKS[node.value], graph.number(node.children[0], rows)
+    (inner,) = node.children
+    kind, scaled = INVERSE_LINKS[node.value], graph.number(inner, rows)
+    if inner.kind == "index" and scaled.inputs:
+        head, *indices = inner.children
+        if np.size(graph.translate(head, None).example) < np.size(scaled.example):
+            # exp(a)[group] is one exp for each group, where exp(a[group]) is one for each row.
+            by_level = Node("call", node.value, node.span, (head,))
+            return graph.translate(Node("index", None, node.span, (by_level, *indices)), rows)
     return derived(
         graph, from_link(kind, scaled.code), node.span, [scaled], axes=scaled.axes, link=(kind, scaled)
     )

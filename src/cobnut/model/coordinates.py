@@ -1,5 +1,6 @@
 """Free coordinates of a model, in which one parameter's transform may depend on those before it."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from cobnut.model.batches import RowMap
 from cobnut.model.effects import Effect, effect_for
 from cobnut.model.graph import Graph
+from cobnut.model.grid import on_a_grid
 from cobnut.model.parameters import Parameter, bounded_by
 from cobnut.model.script import Value, summing
 from cobnut.target import transforms
@@ -76,22 +78,42 @@ class FreeCoordinates(Coordinates):
         self._supplied = dict.fromkeys(self.order, "None") | {n: v.code for n, v in self.families.items()}
         self._place_all = self._function([])
 
-    def _function(self, ending: list[str]) -> Any:
+    def widths(self) -> np.ndarray:
+        """The posterior scale expected of each coordinate of an effect, and one for the others."""
+        widths = np.ones(self.dim)
+        for name, effect in self.effects.items():
+            widths[self.where[name]] = np.ravel(
+                effect.prior.split(effect.width)[effect.prior.names.index(name)]
+            )
+        return widths
+
+    def _function(self, ending: list[str], constants: dict[str, Any] | None = None) -> Any:
         codes = ", ".join(self.graph.parameters[name].value.code for name in self.order)
         # Naming every parameter makes sure that each is placed, and so adds its term.
-        return self.graph.script.function([f"_ = [{codes}]", *(ending or ["return _"])], self._supplied)
+        lines = [f"_ = [{codes}]", *(ending or ["return _"])]
+        return self.graph.script.function(lines, self._supplied, constants)
 
-    def log_density(self, likelihood: list[Value], priors: dict[str, Value]) -> Any:
+    def log_density(self, likelihood: list[Value], priors: dict[str, Value]) -> Callable[[Any], Any]:
         """As a function of the coordinates, with the Jacobian. Effects bring their own priors."""
         others = [term for name, term in priors.items() if name not in self.effects]
-        add_up = self._function(summing([*likelihood, *others]))
 
-        def of_coordinates(x: Any) -> Any:
-            placer = _Placer(self, x)
-            total = add_up(placer)
-            return total + placer.log_weight
+        def build(constants: dict[str, Any]) -> Callable[[Any], Any]:
+            add_up = self._function(summing([*likelihood, *others]), constants)
 
-        return of_coordinates
+            def of_coordinates(x: Any) -> Any:
+                placer = _Placer(self, x)
+                total = add_up(placer)
+                return total + placer.log_weight
+
+            return of_coordinates
+
+        def generic_point() -> np.ndarray:
+            return np.where(self.integer, 0.0, np.random.default_rng(0).uniform(-1, 1, self.dim))
+
+        script = self.graph.script
+        if self.graph.functions:  # a helper may branch on the shapes that it is given
+            return build(script.constants)
+        return on_a_grid(build, script.constants, script.indices, generic_point)
 
     def _user_point(self, x: Any) -> Any:
         return np.concatenate([np.ravel(value) for value in self._place_all(_Placer(self, x))])

@@ -1,12 +1,16 @@
 """Coordinates for group effects that lie between the centred and the non-centred form.
 
-Suppose the data alone would put an effect at `guess`, with precision `information`. Together with
-a normal prior that gives a normal posterior, whose mean and scale follow the prior's location and
-scale. The coordinate is the effect standardised by that mean and scale. With no information this
-is the non-centred form; with much, a rescaled centred form. The map is exact whatever the guess
-and information are, so they affect only speed.
+Suppose the data alone would put an effect at `guess`, with some variance. Together with a normal
+prior that gives a normal posterior, whose mean and scale follow the prior's location and scale.
+The coordinate is the effect less that mean, over that scale. With no information in the data this
+is the non-centred form; with much, a shifted centred form. The map is exact whatever the guess and
+its variance are, so they affect only speed.
+
+Effects with one prior scale share one divisor, that of a typical group. A sampler's metric absorbs
+the difference, and a gradient is spared a square root and a log for each group.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -52,19 +56,41 @@ _FAMILIES: dict[type[Distribution], tuple[str, Callable[[Any], tuple[Real, Real]
 }
 
 
+# The variance of a guess about which the data say nothing. Finite, so that no arithmetic on it gives NaN.
+_UNINFORMED = 1e150
+
+
 class Effect:
-    """`information` and `guess` are read at run time, so tuning them needs no new compile."""
+    """What is tuned is read at run time, so tuning needs no new compile."""
 
-    def __init__(self, prior: Prior) -> None:
-        self.prior, self.shape = prior, prior.shape
-        self.information = np.zeros(int(np.prod(self.shape)))
-        self.guess = np.zeros(self.information.size)
+    def __init__(self, prior: Prior, scale_shape: tuple[int, ...]) -> None:
+        self.prior, self.shape, self.scale_shape = prior, prior.shape, scale_shape
+        self._guess, self._variance = np.zeros(math.prod(self.shape)), np.zeros(math.prod(self.shape))
+        self._typical_information = np.zeros(math.prod(scale_shape))
+        # The posterior scale expected of each coordinate.
+        self.width = np.ones(self.shape)
+        self.tune(0.0, 0.0, 1.0)
 
-    def _tuned(self) -> tuple[Real, Real]:
-        information, guess = runtime_input(self.information), runtime_input(self.guess)
-        if not self.shape:
-            return information[0], guess[0]
-        return information.reshape(self.shape), guess.reshape(self.shape)
+    def tune(self, information: Real, guess: Real, scale: Real) -> None:
+        """From the precision and mean of each effect under the data alone, and a typical prior scale."""
+        self.information = np.broadcast_to(information, self.shape)
+        self.guess = np.broadcast_to(guess, self.shape)
+        self._guess[:] = self.guess.ravel()
+        self._variance[:] = 1.0 / np.maximum(self.information.ravel(), 1.0 / _UNINFORMED)
+        prior_share = 1.0 / (1.0 + self.information * scale**2)
+        padded = (1,) * (len(self.shape) - len(self.scale_shape)) + self.scale_shape
+        typical = prior_share.mean(axis=tuple(k for k, n in enumerate(padded) if n == 1), keepdims=True)
+        self._typical_information[:] = np.ravel((1.0 / typical - 1.0) / scale**2)
+        self.width = np.sqrt(prior_share / typical)
+
+    def _weights(self, scale: Real) -> tuple[Real, Real, Real]:
+        """The guess, the pull towards it in units of the scale, and how far the spread shrinks."""
+        guess, variance = _read(self._guess, self.shape), _read(self._variance, self.shape)
+        shrink = 1.0 / np.sqrt(1.0 + _read(self._typical_information, self.scale_shape) * scale**2)
+        return guess, scale / (scale**2 + variance), shrink
+
+    def _log_shrinkage(self, shrink: Real) -> Real:
+        return math.prod(self.shape) // math.prod(self.scale_shape) * np.sum(np.log(shrink))
 
     def place(self, z: Real, family: Any) -> tuple[Real, Real]:
         """The effects, and the terms of their log prior density in the coordinates `z`."""
@@ -86,21 +112,20 @@ class Effect:
         raise NotImplementedError
 
     def invert(self, value: Real, family: Any) -> Real:
-        information, guess = self._tuned()
         line, u, scale = self.standardise(value, family)
-        pull, shrink = _weights(information, scale)
+        guess, pull, shrink = self._weights(scale)
         return (u - pull * (guess - (line - scale * u))) / shrink
 
 
-def _weights(information: Real, scale: Real) -> tuple[Real, Real]:
-    """How far a standardised effect moves towards the guess, and by how much its spread shrinks."""
-    shrink = 1.0 / np.sqrt(1.0 + information * scale**2)
-    return information * scale * shrink**2, shrink
+def _read(tuned: np.ndarray, shape: tuple[int, ...]) -> Real:
+    return runtime_input(tuned).reshape(shape) if shape else runtime_input(tuned)[0]
 
 
 class IndependentEffects(Effect):
-    def __init__(self, prior: Prior, locate: Callable[[Any], tuple[Real, Real]]) -> None:
-        super().__init__(prior)
+    def __init__(
+        self, prior: Prior, locate: Callable[[Any], tuple[Real, Real]], scale_shape: tuple[int, ...]
+    ) -> None:
+        super().__init__(prior, scale_shape)
         self.locate = locate
         self.transform = prior.parameters[0].transform
 
@@ -117,11 +142,10 @@ class IndependentEffects(Effect):
         return value, family.logpdf(value) + log_slope + np.log(scale)
 
     def place(self, z: Real, family: Any) -> tuple[Real, Real]:
-        information, guess = self._tuned()
         location, scale = self.locate(family)
-        pull, shrink = _weights(information, scale)
+        guess, pull, shrink = self._weights(scale)
         value, log_density = self._at(pull * (guess - location) + shrink * z, family)
-        return value, np.sum(log_density + np.log(shrink))
+        return value, np.sum(log_density) + self._log_shrinkage(shrink)
 
     def standardise(self, value: Real, family: Any) -> tuple[Real, Real, Real]:
         location, scale = self.locate(family)
@@ -142,9 +166,8 @@ class CorrelatedEffects(Effect):
     """Each element is an independent effect, given those before it along the last axis."""
 
     def place(self, z: Real, family: Any) -> tuple[Real, Real]:
-        information, guess = self._tuned()
         factor, order = family.factor, self.shape[-1]
-        pull, shrink = _weights(information, np.diag(factor))
+        guess, pull, shrink = self._weights(np.diag(factor))
         right = pull * (guess - family.location) + shrink * z
         if len(self.shape) == 1:
             u = solve_lower(np.eye(order) + across(pull) * np.tril(factor, -1), right)
@@ -160,7 +183,7 @@ class CorrelatedEffects(Effect):
             value = family.location + np.stack(offsets, axis=-1)
             squared_length = sum([column**2 for column in columns])
         invalid = np.where(family.valid(), 0.0, np.nan)
-        return value, np.sum(family.standard_logpdf(squared_length)) + np.sum(np.log(shrink)) + invalid
+        return value, np.sum(family.standard_logpdf(squared_length)) + self._log_shrinkage(shrink) + invalid
 
     def standardise(self, value: Real, family: Any) -> tuple[Real, Real, Real]:
         return value, self.to_innovations(value - family.location, family), np.diag(family.factor)
@@ -190,10 +213,10 @@ def effect_for(prior: Prior) -> Effect | None:
         is_free = all(type(parameter.transform) is Transform for parameter in prior.parameters)
         is_small = len(prior.shape) == 1 or prior.shape[-1] <= _MOST_COLUMNS
         varies = not np.array_equal(family.factor, prior.distribution.blind.factor)
-        return CorrelatedEffects(prior) if is_free and is_small and varies else None
+        return CorrelatedEffects(prior, prior.shape[-1:]) if is_free and is_small and varies else None
     for kind, (description, locate) in _FAMILIES.items():
         if isinstance(family, kind) and prior.parameters[0].transform.description == description:
             with np.errstate(all="ignore"):
-                varies = np.isnan(locate(prior.distribution.blind)[1]).any()
-            return IndependentEffects(prior, locate) if varies else None
+                scale = locate(prior.distribution.blind)[1]
+            return IndependentEffects(prior, locate, np.shape(scale)) if np.isnan(scale).any() else None
     return None

@@ -175,7 +175,7 @@ def _positions(graph: "Graph", base: Operand, position: int, node: Node, rows: R
             else "Indices count from 1.",
         )
     positions = np.maximum(positions, 0)
-    code = graph.constant(f"{node.span}_index", positions) if positions.ndim else str(positions)
+    code = graph.script.index(f"{node.span}_index", positions) if positions.ndim else str(positions)
     return index._replace(code=code, example=positions, level=9, link=None)
 
 

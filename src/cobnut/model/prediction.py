@@ -43,6 +43,7 @@ class NewDataGraph(Graph):
         # Priors with new levels to draw, and outcomes to simulate, each after all that it needs.
         self.to_draw: list[Prior | Simulation] = []
         self._inputs: dict[str, Value] = {}
+        self._drawing: list[str] = []
         supplied = filter(None, map(self.supplies, filter(self._is_by_row, self.survey.columns)))
         self.n_rows = (
             max(map(table.length, supplied), default=0) or max(map(table.length, table.names), default=0) or 1
@@ -114,7 +115,8 @@ class NewDataGraph(Graph):
         )
 
     def column(self, node: Node, as_matrix: bool) -> Value:
-        if node.value not in self.simulated:
+        # On the way to its own distribution, as in W ~ dbinom(W + L, p), an outcome is the observed one.
+        if node.value not in self.simulated or node.value in self._drawing[-1:]:
             return super().column(node, as_matrix)
         if node.value not in self._inputs:
             self.simulate(next(s for s in self.survey.observations if node.value in s.names))
@@ -126,7 +128,9 @@ class NewDataGraph(Graph):
         if any(isinstance(step, Simulation) and step.name == name for step in self.to_draw):
             return
         with self.working_on(Node("name", name, first.targets[0].span)):
+            self._drawing.append(name)
             lines = [self._line(statement) for statement in self.lines_about[name]]
+            self._drawing.pop()
         family, rows = lines[0][1].example, lines[0][2]
         event = event_shape(family) or self._fitted_shape(first)[-1:] * family.event_ndim
         if not self.is_new or (

@@ -83,6 +83,7 @@ class Script:
         self.constants: dict[str, Any] = dict(_MODULES)
         self.steps: dict[str, str] = {}
         self.input_names: dict[str, str] = {}
+        self.indices: list[str] = []  # the constants that are zero-based index vectors
         self.examples: dict[str, Any] = dict(_MODULES)  # every identifier's value at a typical point
 
     def _identifier(self, name: str) -> str:
@@ -104,6 +105,14 @@ class Script:
     def constant(self, name: str, value: Any) -> str:
         identifier = self._bind(name, value)
         self.constants[identifier] = value
+        return identifier
+
+    def index(self, name: str, positions: np.ndarray) -> str:
+        for identifier in self.indices:
+            if np.array_equal(self.constants[identifier], positions):
+                return identifier
+        identifier = self.constant(name, positions)
+        self.indices += [identifier] * (positions.ndim == 1 and positions.size > 0)
         return identifier
 
     def input(self, name: str, example: Any) -> Value:
@@ -152,12 +161,17 @@ class Script:
                 )
         return "\n    ".join([f"def {name}(theta):", *reversed(lines), *ending]) + "\n"
 
-    def function(self, ending: list[str], supplied: Mapping[str, str] | None = None) -> Callable[[Any], Any]:
+    def function(
+        self,
+        ending: list[str],
+        supplied: Mapping[str, str] | None = None,
+        constants: dict[str, Any] | None = None,
+    ) -> Callable[[Any], Any]:
         source = self.source("model", ending, supplied)
         filename = f"<cobnut model {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
         defined: dict[str, Callable[[Any], Any]] = {}
-        exec(compile(source, filename, "exec"), dict(self.constants), defined)
+        exec(compile(source, filename, "exec"), dict(constants or self.constants), defined)
         return defined["model"]
 
     def returning(self, values: Iterable[Value]) -> Callable[[Any], Any]:

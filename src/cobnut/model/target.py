@@ -38,11 +38,11 @@ class ModelDensity(Density):
         graph = self.target.model.graph
         is_free = isinstance(self.coordinates, FreeCoordinates)
         free = self.coordinates if isinstance(self.coordinates, FreeCoordinates) else self.target.untuned
-        x = np.empty(free.dim)
+        x, widths = np.empty(free.dim), free.widths()
         for name, where in free.where.items():
             parameter = graph.parameters[name]
             if name in free.effects:
-                x[where] = reach * rng.uniform(-1, 1, where.stop - where.start)
+                x[where] = reach * rng.uniform(-widths[where], widths[where])
             else:
                 x[where] = np.ravel(parameter.typical.near(parameter.transform, reach, rng))
         if is_free and not graph.start.keys() & free.families.keys():

@@ -52,13 +52,13 @@ def as_target(
         value = _one_number(f(theta, *positional, **keywords))
         return -value if negative else value
 
-    if log_prior is None:
-        return Target(layout, log_density)
-
     def log_posterior(theta: Any) -> Any:
+        assert log_prior is not None
         return _one_number(log_prior(theta)) + log_density(theta)
 
-    return Target(layout, log_posterior, log_likelihood=log_density)
+    target = Target(layout, log_posterior, log_density) if log_prior else Target(layout, log_density)
+    target.functions = (f, log_prior) if log_prior else (f,)
+    return target
 
 
 def compile(

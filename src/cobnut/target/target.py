@@ -25,6 +25,7 @@ class Target:
 
     model: "Model | None" = None
     notes: tuple[str, ...] = ()
+    functions: tuple[Callable[..., Any], ...] = ()  # as the user gave them, for a report to show
 
     def __init__(
         self,
