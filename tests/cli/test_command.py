@@ -156,6 +156,14 @@ def test_a_function_with_named_starts_and_a_model_with_helpers(files):
     assert len(json.loads(here("predict fit.nc data.csv --functions code.py --json").stdout)["rows"]) == 200
 
 
+def test_numbers_that_are_used_as_labels_get_a_warning(files):
+    (files / "plots.csv").write_text("plot,y\n1,2.5\n2,3.5\n?,1.0\n")
+    (files / "model.txt").write_text("y ~ dnorm(a[plot], 1)\na[plot] ~ dnorm(0, 5)")
+    assert (
+        "used as labels, not numbers: line 4 has '?'" in here("fit model.txt plots.csv --method map").stderr
+    )
+
+
 def test_labels_stay_text_in_the_terminal(files):
     table = pd.DataFrame(groups_data()).replace({"Dol": "\x1b[2J[bold]Dol"})
     table.to_csv("groups.csv", index=False)

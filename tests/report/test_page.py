@@ -54,6 +54,14 @@ def test_the_page_of_an_estimate_with_no_draws(tmp_path):
     assert 'class="failed"' in page and "on a bound, at b = 1" in page and "Traces" not in headings(page)
 
 
+def test_the_page_of_a_function_shows_its_source(tmp_path):
+    def bowl(theta):
+        return -(theta[0] ** 2)
+
+    cn.mle(bowl, [1.0]).report(tmp_path / "report.html")
+    assert "<pre>def bowl(theta):\n    return -(theta[0] ** 2)" in (tmp_path / "report.html").read_text()
+
+
 def test_a_crowded_page_leads_with_what_matters(crowded_report):
     page = crowded_report.read_text()
     shown, folded = page.split("<details>")

@@ -1,3 +1,4 @@
+import errno
 import os
 from pathlib import Path
 
@@ -109,10 +110,10 @@ def test_damaged_newer_and_foreign_files(path):
 
 def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
     def disk_full(descriptor):
-        raise OSError("No space left on device")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     path.write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", disk_full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"No space.*fit\.nc"):
         made_up_fit([Variable("a")]).save(path)
     assert path.read_bytes() == b"old" and list(path.parent.iterdir()) == [path]

@@ -23,6 +23,8 @@ from cobnut.target.target import Target
 class Columns(dict[str, Any]):
     """A function's `data`. A name that no column has exactly may match one in another case or spacing."""
 
+    doubts: Mapping[str, str]
+
     def __missing__(self, name: str) -> Any:
         matches = [column for column in self if is_like(column, str(name))]
         if len(matches) != 1:
@@ -42,8 +44,10 @@ class DataSource(NamedTuple):
         """The columns. A doubtful one is harmless unless used, so its doubt is added to errors about it."""
         options = ReadOptions(self.separator, self.decimal, self.sheet, self.missing or MISSING)
         values, doubts = read_data(self.path, options)
+        columns = Columns(values)
+        columns.doubts = doubts
         try:
-            yield Columns(values)
+            yield columns
         except Exception as error:
             message = folded(str(error).partition("\n")[0])
             named = [
@@ -92,7 +96,12 @@ class ModelSource(NamedTuple):
         def target(data: Columns | None) -> Target:
             if data is None:
                 raise ValueError("A model needs a DATA file: cobnut fit MODEL DATA.")
-            return Model(text, data, start=start, functions=functions).target
+            model = Model(text, data, start=start, functions=functions)
+            for name in sorted(data.doubts.keys() & model.data.keys()):
+                failures.say(
+                    f"Warning: the column {name!r} is used as labels, not numbers: {data.doubts[name]}"
+                )
+            return model.target
 
         return target
 

@@ -108,11 +108,13 @@ def _unpolished(objective: Objective, x: np.ndarray, box: tuple[np.ndarray, np.n
 
 def _newton(objective: Objective, x: np.ndarray, box: tuple[np.ndarray, np.ndarray]) -> tuple[Minimum, int]:
     previous = math.inf
-    for n_steps in range(_MAX_NEWTON_STEPS + 1):
+    # A step's cost is cubic in the dimension, and a search that needs many is seldom going to converge.
+    most_steps = min(max(20_000 // len(x), 10), _MAX_NEWTON_STEPS)
+    for n_steps in range(most_steps + 1):
         here = _survey(objective, x, box)
         # Near the mode the distance falls fast, until all that is left of the gradient is rounding.
         stalled = previous / 2 < here.distance < objective.tolerance
-        if here.distance < 1e-18 or stalled or n_steps == _MAX_NEWTON_STEPS:
+        if here.distance < 1e-18 or stalled or n_steps == most_steps:
             break
         moved = _line_search(objective, here, box)
         if moved is None:

@@ -39,6 +39,8 @@ def fitted_line(
     model = model_of(draws, "fitted_line")
     y = _named("outcome", y, list(model.outcomes))
     observed = model.outcomes[y]
+    if observed.ndim != 1 or y not in model.data:
+        raise ValueError(f"A line needs an outcome that is one column of the data, and {y!r} is not.")
     columns = {name: values for name, values in model.data.items() if name != y and np.ndim(values)}
     per_row = {name: values for name, values in columns.items() if len(values) == len(observed)}
     numeric = [name for name, values in per_row.items() if values.ndim == 1 and values.dtype.kind in "biuf"]

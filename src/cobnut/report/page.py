@@ -1,8 +1,10 @@
 """Gathering what the report shows, and filling in its template."""
 
 import base64
+import inspect
 import io
 import platform
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -59,7 +61,7 @@ def write_report(
         title=title,
         headline=headline(result),
         verdict=verdict,
-        model=result.model,
+        model=_model_text(result),
         is_sampled=isinstance(result, Fit),
         percent=f"{100 * prob:g}%",
         table=precis(result, prob, pars=featured) if is_long else everything,
@@ -69,6 +71,18 @@ def write_report(
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _model_text(result: Fit | Estimate) -> str:
+    if result.model is not None:
+        return textwrap.dedent(result.model.text).strip()
+    try:
+        functions = result.target.functions if result.target else ()
+        return "\n".join(textwrap.dedent(inspect.getsource(f)) for f in functions) or getattr(
+            result, "formula", ""
+        )
+    except (OSError, TypeError):  # a function typed at a prompt, or an object that is called
+        return ""
 
 
 def _featured(result: Fit | Estimate, verdict: Verdict) -> list[str]:

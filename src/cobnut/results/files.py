@@ -30,5 +30,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if destination.exists():
             temporary.chmod(destination.stat().st_mode)
         temporary.replace(destination)
+    except OSError as error:
+        if error.errno:  # otherwise it would name the temporary file, or none
+            error.filename, error.filename2 = os.fspath(path), None
+        raise
     finally:
         temporary.unlink(missing_ok=True)

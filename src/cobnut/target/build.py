@@ -52,11 +52,14 @@ def as_target(
         value = _one_number(f(theta, *positional, **keywords))
         return -value if negative else value
 
-    def log_posterior(theta: Any) -> Any:
-        assert log_prior is not None
-        return _one_number(log_prior(theta)) + log_density(theta)
+    if log_prior is None:
+        target = Target(layout, log_density)
+    else:
 
-    target = Target(layout, log_posterior, log_density) if log_prior else Target(layout, log_density)
+        def log_posterior(theta: Any) -> Any:
+            return _one_number(log_prior(theta)) + log_density(theta)
+
+        target = Target(layout, log_posterior, log_likelihood=log_density)
     target.functions = (f, log_prior) if log_prior else (f,)
     return target
 

@@ -13,7 +13,7 @@ import numpy as np
 import cobnut
 from cobnut.results.fit import Fit
 from cobnut.results.precis import precis
-from cobnut.results.table import Table
+from cobnut.results.table import Table, formats_for_spread
 from cobnut.results.text import listing, printable, unknown_name
 from cobnut.results.verdict import verdict_of
 from cobnut.workflow.shared_code import shared_code
@@ -60,7 +60,11 @@ class Batch(list[Any]):
             raise ValueError(f"There is no single value called {name!r} in these fits.")
         first = next(iter(rows.values()))
         columns = {heading: [row[heading][0] for row in rows.values()] for heading in first.columns}
-        return Table(list(rows), columns, corner="data set")
+        spread = formats_for_spread(columns["mean"], columns["sd"])
+        formats = {
+            heading: spec if isinstance(spec, str) else spread for heading, spec in first.formats.items()
+        }
+        return Table(list(rows), columns, corner="data set", formats=formats)
 
     def __repr__(self) -> str:
         lines = [f"{len(self) - len(self.failures):,} of {len(self):,} data sets were fitted."]
