@@ -102,5 +102,5 @@ def _advance(
         maker = _makers[token]
     chain = maker(*arguments)
     chain.restore(state)
-    with one_blas_thread(needed=True):
+    with one_blas_thread:
         return chain.advance(n), chain.state

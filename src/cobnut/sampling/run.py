@@ -6,6 +6,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -165,7 +166,7 @@ class Run:
             lane.move_to(self.rows[:, lane.number])
         bar = ProgressBar(self.progress)
         try:
-            with one_blas_thread(self.sampler.uses_blas):
+            with one_blas_thread if self.sampler.uses_blas else nullcontext():
                 self._finish_lanes(lambda: self._show(bar))
             self._show(bar)
         except KeyboardInterrupt:

@@ -3,8 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from typing import Protocol
 
 _TICK_SECONDS = 0.1
 # After a stop, how long to wait for threads that are stuck inside a foreign call.
@@ -65,11 +64,27 @@ def run_in_turns(tasks: Sequence[Task], n_threads: int, tick: Callable[[], None]
         raise failures[0]
 
 
-def one_blas_thread(needed: bool) -> AbstractContextManager[Any]:
-    """BLAS's own threads would fight the chains for the cores, and their number would change the draws."""
-    if not needed:
-        return nullcontext()
-    from threadpoolctl import threadpool_limits
+class _BlasLimit:
+    """The limit is the whole process's, so of runs that overlap the first sets it and the last lifts it."""
 
-    limit: AbstractContextManager[Any] = threadpool_limits(1, "blas")
-    return limit
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_holders = 0
+
+    def __enter__(self) -> None:
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._n_holders:
+                self._limits = threadpool_limits(1, "blas")
+            self._n_holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_holders -= 1
+            if not self._n_holders:
+                self._limits.restore_original_limits()
+
+
+# BLAS's own threads would fight the chains for the cores, and their number would change the draws.
+one_blas_thread = _BlasLimit()

@@ -21,24 +21,26 @@ _DAMPING, _LEAST_DAMPING = 0.3, 0.05
 _OPENING = Stage(20, max_depth=4, damping=0.1, remember=True, fading=0.15)
 _WINDOWS = (20, 30, 45, 65, 100, 150, 220, 300)
 _FIRST_DEPTHS = (4, 5, 6)
+_USUAL_LENGTH = 250
 _SHORTEST_CLOSING = 25
 _CLOSING_SHARE = 0.15
 # A fit uses its own window, and this much of a window more from before it.
 _OVERLAP = 0.5
 # With a cheap gradient, a window of fewer operations than this would take far less time than its fit.
-_LEAST_WINDOW_WORK, _USUAL_STEPS = 1_300_000, 7
+_LEAST_WINDOW_WORK, _USUAL_STEPS, _LONGEST_FIRST_WINDOW = 1_300_000, 7, 150
 
 # A window is enough if its effective draws reach the first number plus the second times the misfit.
 _FEWEST_DRAWS, _DRAWS_PER_MISFIT = 15, 300
-# From this misfit on, rejections are tuned to half of 1 - target_accept, as Stan's come out in practice.
-_FAR_FROM_NORMAL = 0.06
+# By misfit, how far short of 1 - target_accept the rejections are tuned. Stan's come out at about half.
+_MISFITS, _CAUTIONS = (0, 0.06, 0.15, 0.3), (0, 0.5, 0.5, 0.8)
 
 # The first iterations have twice the usual kinetic energy, but never more than this much extra.
 _HOT_ITERATIONS, _MOST_HEAT = 70, 5
 # A chain lags if its mean log density is this many standard deviations below the best chain's.
 _LAG = 4
 _CATCH_UP = Stage(50, damping=_DAMPING, remember=True)
-_LONGEST_CATCH_UP = 2000
+# No stage is repeated after this many iterations.
+_LONGEST = 2000
 
 _MOST_REMEMBERED_VALUES, _FEWEST_REMEMBERED_DRAWS = 4_000_000, 48
 _MOST_METRIC_VALUES, _LEAST_MAX_RANK = 1_000_000, 16
@@ -51,8 +53,9 @@ class AutoWarmup(Warmup):
         self._costs = fisher.Costs(cost, dim)
         self._leapfrog_cost = float(self._costs.leapfrog(0))
         self.confers = n_warmup is None
+        worthwhile = _LEAST_WINDOW_WORK / (_USUAL_STEPS * self._leapfrog_cost)
         shortest_window = min(
-            _LEAST_WINDOW_WORK / (_USUAL_STEPS * self._leapfrog_cost), (n_warmup or 1000) / 5
+            worthwhile, _LONGEST_FIRST_WINDOW, math.inf if n_warmup is None else n_warmup / 5
         )
         learning = _learning_stages(shortest_window)
         if n_warmup is None:
@@ -79,7 +82,7 @@ class AutoWarmup(Warmup):
 
     @property
     def length(self) -> int:
-        return 250 if self.confers else super().length
+        return _USUAL_LENGTH if self.confers else super().length
 
     def begin(self, tuning: Tuning, gradient: np.ndarray) -> None:
         # With no draws yet, a steep coordinate is taken to be a narrow one.
@@ -97,29 +100,31 @@ class AutoWarmup(Warmup):
             return 1
 
         with np.errstate(all="ignore"):
-            enough = self._refit(tuning, stage.length, n_leapfrog) and n_iterations >= _HOT_ITERATIONS
+            effective, wanted = self._refit(tuning, stage.length, n_leapfrog)
         if not self.confers:
             return index + 1
+        may_repeat = n_iterations < _LONGEST
         if index == len(self.stages) - 1:
-            lagging = tuning.standing[LEVEL] < tuning.standing[FLOOR] and n_iterations < _LONGEST_CATCH_UP
-            return index if lagging else self._n_hot
-        return index + self._n_learning if enough or index == self._n_learning - 1 else index + 1
+            return index if may_repeat and tuning.standing[LEVEL] < tuning.standing[FLOOR] else self._n_hot
+        closing = index + self._n_learning
+        if index == self._n_learning - 1:
+            # The longest window is repeated only for a chain that may still be on its way.
+            return index if may_repeat and effective < _FEWEST_DRAWS else closing
+        return closing if effective >= wanted and n_iterations >= _HOT_ITERATIONS else index + 1
 
-    def _refit(self, tuning: Tuning, length: int, n_leapfrog: int) -> bool:
-        """Fit the metric to the window that has ended, and say whether its draws were enough."""
+    def _refit(self, tuning: Tuning, length: int, n_leapfrog: int) -> tuple[float, float]:
+        """Fit the metric to the window that has ended. Returns its effective draws, and those wanted."""
         log_densities, pairs = tuning.memory.latest(int((1 + _OVERLAP) * length))
         recent = log_densities[-length:]
         tuning.standing[LEVEL] = level = recent.sum() / len(recent)
         tuning.standing[SPREAD] = math.sqrt((recent - level) @ (recent - level) / len(recent))
         found = fisher.estimate(pairs, self._costs, n_leapfrog * self._leapfrog_cost)
         if found is None:
-            return False
+            return 0, _FEWEST_DRAWS
         tuning.metric.assign(found.scale, found.directions[: self.max_rank], found.variances[: self.max_rank])
-        step_size.set_caution(tuning.steps, 0.5 * min(found.misfit / _FAR_FROM_NORMAL, 1))
-        effective = (
-            max(len(log_densities), length) * (1 - found.autocorrelation) / (1 + found.autocorrelation)
-        )
-        return effective >= _FEWEST_DRAWS + _DRAWS_PER_MISFIT * found.misfit
+        step_size.set_caution(tuning.steps, float(np.interp(found.misfit, _MISFITS, _CAUTIONS)))
+        efficiency = (1 - found.autocorrelation) / (1 + found.autocorrelation)
+        return max(len(log_densities), length) * efficiency, _FEWEST_DRAWS + _DRAWS_PER_MISFIT * found.misfit
 
     def confer(self, tuning: Tuning, standings: Sequence[np.ndarray]) -> int:
         best, spread = (max(standing[field] for standing in standings) for field in (LEVEL, SPREAD))

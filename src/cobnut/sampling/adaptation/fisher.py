@@ -18,6 +18,8 @@ _RIDGE = 1e-5
 _HELD_OUT = 1 / 3
 # A diagonal metric is the safer one, so another must promise to be this much faster.
 _MARGIN = 1.2
+# Variances are shrunk towards 1, on the log scale, by this times the misfit, and at most by half.
+_DISTRUST = 1.5
 # Up to this many coordinates, the largest autocorrelation is taken at face value.
 _FEW = 200
 
@@ -35,7 +37,8 @@ class Costs(NamedTuple):
     def affordable_rows(self, budget: float) -> int:
         """How many rows `principal_axes` can take. Its work is cubic in the size of their span."""
         size = min((budget / 30) ** (1 / 3), (budget / (4 * self.dim)) ** (1 / 2))
-        return max(int(size / 2), 32) if size < self.dim else 10**9
+        # A fit in all dimensions can be exact, which is worth going over the budget for.
+        return max(int(size / 2), 32) if 1.6 * size < self.dim else 10**9
 
 
 class Estimate(NamedTuple):
@@ -90,7 +93,9 @@ def estimate(pairs: np.ndarray, costs: Costs, budget: float) -> Estimate | None:
     if not math.isfinite(misfit):
         return None
     slowest = _autocorrelation(np.concatenate([pairs[0], along[0][:, kept]], axis=1))
-    return Estimate(scale * math.sqrt(level), directions[kept], variances[kept] / level, misfit, slowest)
+    # Where curvature varies, a metric that is exact in one region traps the chain in another.
+    trusted = (variances[kept] / level) ** (1 - min(_DISTRUST * misfit, 0.5))
+    return Estimate(scale * math.sqrt(level), directions[kept], trusted, misfit, slowest)
 
 
 def principal_axes(pairs: np.ndarray) -> np.ndarray:
@@ -121,7 +126,7 @@ def _worth_keeping(variances: np.ndarray, costs: Costs) -> np.ndarray:
     steps = np.sqrt(np.maximum.accumulate(left)) * (costs.dim + (left**-2 - 1).cumsum()) ** 0.25
     work = steps[::-1] * costs.leapfrog(np.arange(len(left)))
     work[0] /= _MARGIN
-    return order[::-1][: work.argmin()]
+    return np.asarray(order[::-1][: work.argmin()])
 
 
 def _autocorrelation(columns: np.ndarray) -> float:
@@ -136,7 +141,7 @@ def _centred(pairs: np.ndarray) -> np.ndarray:
     # The first row goes first, so that a constant column becomes exactly zero.
     pairs = np.subtract(pairs, pairs[:, :1], order="C")
     pairs -= np.full((1, pairs.shape[1]), 1 / pairs.shape[1]) @ pairs
-    return pairs
+    return np.asarray(pairs)
 
 
 def _products(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class Memory(NamedTuple):
         return np.asarray(self.moments[_VARIANCE] * self.seen[0] / (self.seen[0] - 1))
 
     def latest(self, n: int) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `n` of the last log densities, and their positions and gradients as (2, n, dim). Oldest first."""
+        """Up to `n` of the last log densities, oldest first; and (2, n, dim) positions and gradients."""
         count, capacity = int(self.seen[0]), len(self.recent)
         rows = self.recent.take(np.arange(count - min(n, count, capacity), count), axis=0, mode="wrap")
         return rows[:, GRADIENT, 0], rows[:, :, 1:].swapaxes(0, 1)
