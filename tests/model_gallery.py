@@ -139,6 +139,14 @@ GALLERY = {
         lambda p: [norm(y, p.v[g, b])],
         lambda p: [mvn(p.v, None, cov(p.Rho, p.s)), expon(p.s), cn.dist.lkj(4).logpdf(p.Rho)],
     ),
+    "a table of effects, and a lagged outcome": Case(
+        """y[2:N] ~ dnorm(v[district, block][2:N] + k * y[1:(N - 1)], 1)
+        v[district, block] ~ dnorm(r[district] + c[block], s)
+        s[block] ~ dexp(1); c(r, c, k) ~ dnorm(0, 1)""",
+        {"v": (3, 3), "s": (3,), "r": (3,), "c": (3,), "k": ()},
+        lambda p: [norm(y[1:], p.v[g // 2, b][1:] + p.k * y[:-1])],
+        lambda p: [norm(p.v, p.r[:, None] + p.c, p.s), expon(p.s), norm(p.r), norm(p.c), norm(p.k)],
+    ),
     "non-centred by hand": Case(
         """y ~ normal(v[group, 1] + v[group, 2] * x, 1)
         transpars> matrix[group, 2]:v <- compose_noncentered(s, L, z)

@@ -204,5 +204,27 @@ def test_printing_shows_parameters_supports_and_the_function():
     shown = str(model)
     assert "s             1      positive" in shown
     assert "2 missing values of holed are imputed as holed_impute, in rows 3, 8." in shown
+    assert "s_prior = dist.dexp(1.0)" in shown
     assert "def log_posterior(theta):" in shown
     assert model.target.names[-2:] == ["holed_impute[3]", "holed_impute[8]"]
+
+
+def test_only_the_elements_used_as_scales_are_positive():
+    model = cn.Model("y ~ dnorm(b[1], sqrt(s)); s <- b[3]; b ~ dnorm(0, 1)", {"y": Y})
+    assert model.target.natural.lower.tolist() == [-np.inf, -np.inf, 0]
+
+
+def test_a_discrete_parameter_can_be_an_index_but_never_counts_from_the_end():
+    model = cn.Model("y ~ dnorm(m[k], 1); k ~ dcategorical(c(0.5, 0.5))", {"y": [7], "m": [0, 7]})
+    assert model.log_likelihood([2]) == pytest.approx(stats.norm.logpdf(0))
+    with pytest.raises(IndexError):
+        model.log_likelihood([0])
+
+
+def test_a_helper_gets_integers_to_count_and_index_with():
+    def power_of(base, picks, count):
+        return np.array([base**k for k in range(count)])[picks]
+
+    text = "y ~ dnorm(power_of(b, k, 3), 1); b ~ dnorm(0, 1)"
+    model = cn.Model(text, {"y": [4, 1], "k": [2, 0]}, functions={"power_of": power_of})
+    assert model.log_likelihood([2]) == pytest.approx(2 * stats.norm.logpdf(0))

@@ -87,3 +87,12 @@ def test_the_callers_arrays_are_neither_changed_nor_read_later():
     x[1] = 5
     assert density.function(np.zeros(1)) == 0
     assert x[0] == 0
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_columns_own_methods_keep_their_meaning(library):
+    def summary(x):
+        return [x.std(), (2 * x).var(), (x - 1).median(), len(x.unique())]
+
+    series = library.Series(X)
+    assert summary(clean(series)) == pytest.approx(summary(series), rel=1e-14)

@@ -256,8 +256,16 @@ def _whole_arrays(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     return restricted(graph, derived(graph, code, node.span, values, axes=axes), rows, node.span)
 
 
+def _for_a_helper(graph: "Graph", node: Node) -> Value:
+    """Integer columns and literals stay integers, since a helper may count or index with them."""
+    if node.kind == "number" and str(node.span).rstrip("L").isdigit() and node.value < 2**53:
+        return Value(str(int(node.value)), node.value)
+    value = graph.translate(node, None).checked()
+    return value if value.inputs else graph.ids(node, None)
+
+
 def _users_own(graph: "Graph", node: Node) -> Value:
-    values = [graph.translate(child, None).checked() for child in node.children]
+    values = [_for_a_helper(graph, child) for child in node.children]
     function = graph.constant(node.value, graph.functions[node.value])
     value = derived(
         graph, f"np.asarray({function}({_passed(node, values)}), dtype=float)[()]", node.span, values

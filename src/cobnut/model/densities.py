@@ -75,6 +75,10 @@ def distribution(graph: "Graph", node: Node, rows: Rows | None, against: Operand
     if roles == ["weights", "distribution"]:  # one component, with a vector for each parameter
         rows, against = None, None
     values = [_argument(graph, role, child, rows, against) for _, role, child in arguments]
+    for (name, role, child), value in zip(arguments, values, strict=True):
+        is_square = len(value.shape) == 2 and value.shape[0] == value.shape[1]
+        if role == "matrix" and is_square and "cholesky" not in f"{name} {node.value}" and not value.fault:
+            _check_symmetric(value.example, child)
     plain = [k for k, role in enumerate(roles) if role not in families.STRUCTURED]
     if plain:
         operands = [Operand(values[k], arguments[k][2].span) for k in plain]
@@ -102,6 +106,16 @@ def distribution(graph: "Graph", node: Node, rows: Rows | None, against: Operand
             *(x for name, x in blinded if not name), **{n: x for n, x in blinded if n}
         )
     return result._replace(blind=blind)
+
+
+def _check_symmetric(matrix: np.ndarray, node: Node) -> None:
+    """A factorisation reads one triangle, and would not notice."""
+    if np.max(np.abs(matrix - matrix.T)) > 1e-6 * np.max(np.abs(matrix)):
+        raise ModelError(
+            f"{node.span} must be a symmetric matrix.",
+            node.span,
+            "For a Cholesky factor, use multi_normal_cholesky.",
+        )
 
 
 def _blind(role: str, value: Value) -> Any:

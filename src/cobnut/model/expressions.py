@@ -29,13 +29,14 @@ class Rows:
     """Some of the `count` rows of the data, to which an expression is restricted.
 
     For a line about the levels of a group, `positions` has one row of each level, and `groups`
-    has the level of every row.
+    has the level of every row. If the line has further indices, `crossed` has their labels in each cell.
     """
 
     def __init__(
         self, count: int, positions: np.ndarray, groups: np.ndarray | None = None, name: str = ""
     ) -> None:
         self.count, self.positions, self.groups, self.name = count, positions, groups, name
+        self.crossed: dict[str, np.ndarray] = {}
 
 
 class Operand(NamedTuple):
@@ -127,7 +128,8 @@ def aligned(graph: "Graph", operands: Sequence[Operand]) -> tuple[list[Value], t
     axes: list[Axis | None] = [None] * len(shape)
     for value, span in operands:
         if value.shape not in ((), (1,), shape):
-            if value.shape == shape[:1]:
+            across = any(_runs_across(value, other) for other, _ in operands if other.shape == shape)
+            if value.shape == shape[:1] and not across:
                 spread = (value.axis(0), *[None] * (len(shape) - 1))
                 value = follow(graph, value, f"[:{', None' * (len(shape) - 1)}]", span, axes=spread)
             elif value.shape != shape[-len(value.shape) :]:
@@ -149,6 +151,12 @@ def aligned(graph: "Graph", operands: Sequence[Operand]) -> tuple[list[Value], t
         values.append(value)
     _refuse_levels_against_rows(operands, axes)
     return values, tuple(axes) if any(axes) else ()
+
+
+def _runs_across(vector: Value, matrix: Value) -> bool:
+    """Whether a vector's levels are those of a matrix's columns, and not of its rows."""
+    own, first, last = (axis and axis.name for axis in (vector.axis(0), matrix.axis(0), matrix.axis(-1)))
+    return bool(own) and own == last != first
 
 
 def _advice_on_lengths(value: Value, span: Span) -> str:

@@ -25,7 +25,7 @@ _EXCEPTIONS = {
     "skew_normal": {"alpha": "real"},
     "generalised_pareto dgpareto dgev": {"shape": "real"},
     "ordered_logistic": {"phi": "real"},
-    "dgampois dgamma2 dnbinom": {"mu": "rate"},
+    "dgampois dgamma2 dnbinom": {"mu": "rate", "size": "positive"},
     "negative_binomial inverse_gaussian": {"mean": "rate"},
     "binomial binomial_logit beta_binomial dbetabinom dzibinom": {"size": "count"},
     "categorical dmultinom": {"prob": "shares", "logit": "scores"},

@@ -86,6 +86,11 @@ def cov_GPL2(x: Real, sq_alpha: Real, sq_rho: Real, delta: Real) -> Real:
     return cov_GPL1(x**2, sq_alpha, sq_rho, delta)
 
 
+def position(index: Real, length: int) -> Real:
+    """An index, from zero. One that is too small is put out of range, so it cannot count from the end."""
+    return np.asarray(np.where(index >= 1, index - 1.0, length)).astype(np.int64)[()]
+
+
 def fill_in(column: np.ndarray, imputed: Real) -> Real:
     missing = np.isnan(column)
     positions = np.maximum(np.cumsum(missing) - 1, 0).reshape(column.shape)

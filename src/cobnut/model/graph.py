@@ -63,7 +63,7 @@ class Graph:
     def _find_missing_values(self) -> None:
         candidates = dict(self.survey.merged)
         for statement in self.survey.observations:
-            if not (statement.condition or statement.link or statement.right.is_call(*SPECIAL)):
+            if statement.is_plain and not (statement.condition or statement.right.is_call(*SPECIAL)):
                 candidates = {name: f"{name}_impute" for name in statement.names} | candidates
         for name, parameter in candidates.items():
             if name in self.survey.columns:
@@ -127,6 +127,9 @@ class Graph:
 
     def ids(self, node: Node, rows: Rows | None) -> Value:
         """An index. A column of integers stays one, since long ids do not fit in a float."""
+        if rows and str(node.span) in rows.crossed:
+            labels = rows.crossed[str(node.span)]
+            return Value(self.constant("levels", labels), labels)
         if node.kind == "name" and node.value in self.survey.columns and node.value not in self.simulated:
             return restricted(self, self.as_given(node, exact=True), rows, node.span)
         return self.translate(node, rows)
@@ -268,7 +271,7 @@ class Graph:
             right = Node("call", calls.LINKS[statement.link], right.span, (right,))
         axes = self.declared_axes(statement)
         if statement.indices and axes:
-            rows = indexing.rows_for_levels(self, axes[0])
+            rows = indexing.rows_for_levels(self, axes)
         value = self.translate(right, rows)
         shape = tuple(len(axis.labels) for axis in axes)
         if not axes or (self.fitted and value.shape != shape):

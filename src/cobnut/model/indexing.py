@@ -128,20 +128,25 @@ def axis_of(graph: "Graph", name: str, position: int, size: Node | int | None) -
     return Axis.numbered(size)
 
 
-def rows_for_levels(graph: "Graph", axis: Axis) -> Rows | None:
+def rows_for_levels(graph: "Graph", axes: Sequence[Axis]) -> Rows | None:
     """One row of the data for each level, so that a line about groups can use columns and nested groups."""
+    if not axes or not (axis := axes[0]).sources:
+        return None
     try:
-        ids = graph.ids(axis.sources[0], None).example if axis.sources else None
+        ids = graph.ids(axis.sources[0], None).example
     except AbsentColumn:
         return None
-    if ids is None or np.ndim(ids) != 1:
+    if np.ndim(ids) != 1:
         return None
     groups = positions_in(axis.labels, ids)
     present, first = np.unique(groups, return_index=True)
     positions = np.zeros(len(axis.labels), np.int64)
     positions[present[present >= 0]] = first[present >= 0]
     complete = graph.fitted is not None or np.count_nonzero(present >= 0) == len(axis.labels)
-    return Rows(len(ids), positions, groups, str(axis.sources[0].span)) if complete else None
+    rows = Rows(len(ids), positions, groups, str(axis.sources[0].span))
+    cells = np.meshgrid(*(each.labels for each in axes), indexing="ij")
+    rows.crossed = {str(a.sources[0].span): c for a, c in zip(axes[1:], cells[1:], strict=True) if a.sources}
+    return rows if complete else None
 
 
 def _positions(graph: "Graph", base: Operand, position: int, node: Node, rows: Rows | None) -> Value:
@@ -153,7 +158,7 @@ def _positions(graph: "Graph", base: Operand, position: int, node: Node, rows: R
             raise ModelError(
                 "Only data or a discrete parameter that counts from 1 can be an index.", node.span
             )
-        code = f"np.asarray({index.within(1)} - 1.0).astype(np.int64)[()]"
+        code = f"fn.position({index.code}, {length})"
         return index._replace(code=code, example=graph.script.evaluate(code, node.span), level=9, link=None)
     positions = positions_in(labels, index.example)
     absent = (positions < 0) & ~missing_in(index.example)

@@ -280,13 +280,15 @@ class Model:
     ) -> dict[str, np.ndarray]:
         """A new value of each outcome under each draw. A simulated outcome feeds the lines that use it."""
         lines_about = self.graph.lines_about
-        members = {member: name for name, lines in lines_about.items() for member in (name, *lines[0].names)}
+        members = {name: name for name in lines_about}
+        members |= {m: name for name, (line, *_) in lines_about.items() if line.is_plain for m in line.names}
         wanted = _chosen(names, list(members), "an outcome") or self._to_simulate(data)
 
         def build() -> NewDataGraph:
             probe = NewDataGraph(self.graph, data)
             absent = [n for n in members if n in self.graph.survey.columns and not probe.supplies(n)]
-            simulated = {n for name in [*wanted, *absent] for n in lines_about[members[name]][0].names}
+            firsts = [lines_about[members[name]][0] for name in [*wanted, *absent]]
+            simulated = {name for line in firsts if line.is_plain for name in line.names}
             new = NewDataGraph(self.graph, data, simulated)
             for name in wanted:
                 new.simulate(lines_about[members[name]][0])
@@ -336,9 +338,10 @@ class Model:
         ]
         observed = ", ".join(f"{name} ({len(values)})" for name, values in self.outcomes.items()) or "nothing"
         source = self.graph.script.source("log_posterior", summing(term for _, term in self.terms))
+        once = "\n".join(self.graph.script.computed_once)
         summary = "\n".join([f"observed: {observed}", *self.notes])
-        parts = [textwrap.dedent(self.text).strip(), "\n".join(table), summary, source.rstrip()]
-        return "".join(c if c.isprintable() or c == "\n" else " " for c in "\n\n".join(parts))
+        parts = [textwrap.dedent(self.text).strip(), "\n".join(table), summary, once, source.rstrip()]
+        return "".join(c if c.isprintable() or c == "\n" else " " for c in "\n\n".join(filter(None, parts)))
 
     __repr__ = __str__
 

@@ -38,14 +38,17 @@ class Outcome(NamedTuple):
 
 def name_of(statement: Statement) -> str:
     names = ",".join(statement.names)
+    if statement.indices:
+        names += f"[{','.join(str(i.span) if i.kind != 'blank' else '' for i in statement.indices)}]"
     return f"{statement.link}({names})" if statement.link else names
 
 
-def _left_side(statement: Statement) -> Node:
+def left_side(statement: Statement) -> Node:
     first, last = statement.targets[0], statement.targets[-1]
-    if statement.link:
-        return Node("call", statement.link, first.span, statement.targets)
-    return first if first is last else Node("call", "cbind", first.span.to(last.span), statement.targets)
+    left = first if first is last else Node("call", "cbind", first.span.to(last.span), statement.targets)
+    if statement.indices:
+        left = Node("index", None, left.span, (left, *statement.indices))
+    return Node("call", statement.link, left.span, (left,)) if statement.link else left
 
 
 def rows_of(graph: "Graph", statement: Statement) -> Rows | None:
@@ -62,7 +65,7 @@ def rows_of(graph: "Graph", statement: Statement) -> Rows | None:
 
 
 def _observed(graph: "Graph", statement: Statement) -> Value:
-    left = _left_side(statement)
+    left = left_side(statement)
     value = graph.translate(left, None)
     if not value.inputs <= graph.imputed.keys():
         raise ModelError(
@@ -108,7 +111,7 @@ def _check_support(statement: Statement, family: Value, y: Value, positions: np.
     def at_first(array: Any) -> Any:
         return np.broadcast_to(array, np.shape(np.atleast_1d(outside)))[tuple(first)]
 
-    left, advice = _left_side(statement), ""
+    left, advice = left_side(statement), ""
     if example.event_ndim == 0 and not any(np.isnan(bound).any() for bound in example.support):
         kind = "whole numbers" if example.discrete else "numbers"
         ends = ("from", "to") if example.discrete else ("between", "and")
@@ -122,7 +125,7 @@ def _check_support(statement: Statement, family: Value, y: Value, positions: np.
 
 
 def _term(graph: "Graph", statement: Statement, observed: Value) -> Term | None:
-    name, right, span = name_of(statement), statement.right, _left_side(statement).span
+    name, right, span = name_of(statement), statement.right, left_side(statement).span
     rows = rows_of(graph, statement)
     if rows and observed.shape[:1] != (rows.count,):
         raise ModelError(f"{span} is {sized(observed.shape)}, but the condition has {rows.count} rows.", span)

@@ -13,7 +13,7 @@ from cobnut.model.indexing import MAX_PARAMETER_SIZE, axis_of, rows_for_levels
 from cobnut.model.options import GEOMETRIES, GEOMETRY_OF, Demand, demand_of
 from cobnut.model.script import Axis, Value
 from cobnut.model.survey import SPECIAL
-from cobnut.model.syntax import Span, Statement
+from cobnut.model.syntax import Node, Span, Statement
 from cobnut.model.typical import Typical, typical_of
 from cobnut.target import transforms
 from cobnut.target.constraints import check_shape
@@ -106,19 +106,39 @@ def _axes(graph: "Graph", statement: Statement, known: list[Axis], family: Distr
     return axes
 
 
-def _demand(graph: "Graph", name: str, statement: Statement, prior: Value | None) -> Demand:
+_UNIT = frozenset(["probability", "weights", "shares"])
+
+
+def _used_as(
+    graph: "Graph", roles: set[tuple[str, tuple[Node, ...]]], wanted: frozenset[str], axes: list[Axis]
+) -> Any:
+    """Which elements have one of these roles: in `dnorm(b[1], b[2])`, only the second is a scale."""
+    used = np.zeros([len(axis.labels) for axis in axes], bool)
+    for role, indices in roles:
+        if role in wanted and len(indices) <= len(axes):
+            picks = [
+                np.isin(axis.labels, graph.translate(index, None).example)
+                if index.kind in ("number", "text") or (index.is_range and graph.survey.is_data(index))
+                else np.ones(len(axis.labels), bool)
+                for index, axis in zip(indices, axes, strict=False)
+            ]
+            used[np.ix_(*picks)] = True
+    return used if used.any() and not used.all() else used.any()
+
+
+def _demand(graph: "Graph", name: str, statement: Statement, axes: list[Axis], prior: Value | None) -> Demand:
     """What the prior, the declaration, the uses and constraints= together ask of a parameter."""
     roles = graph.survey.roles.get(name, set())
     demands = [demand_of(graph.constraints.get(name, ""), name)]
     if name in graph.survey.priors and statement.declared:
         lower = 0.0 if statement.declared.startswith("positive") else -np.inf
         demands.append(Demand(GEOMETRY_OF[statement.declared], lower))
-    if "cutpoints" in roles:
+    if "cutpoints" in {role for role, _ in roles}:
         demands.append(Demand("ordered"))
-    if roles & families.POSITIVE:
-        demands.append(Demand(lower=0.0))
-    if roles & {"probability", "weights", "shares"}:
-        demands.append(Demand(lower=0.0, upper=1.0))
+    demands.append(
+        Demand(lower=np.where(_used_as(graph, roles, families.POSITIVE | _UNIT, axes), 0.0, -np.inf)[()])
+    )
+    demands.append(Demand(upper=np.where(_used_as(graph, roles, _UNIT, axes), 1.0, np.inf)[()]))
     if prior is not None:
         family = prior.blind  # a bound that moves with other parameters is NaN here
         lower, upper = np.fmax(family.lower, -np.inf), np.fmin(family.upper, np.inf)
@@ -144,7 +164,9 @@ def _transform(demand: Demand, shape: tuple[int, ...], name: str, statement: Sta
         return transforms.Integer(np.ceil(lower), np.floor(upper))
     if kind is transforms.Box or (kind is transforms.Ordered and shape[-1:] in ((), (1,))):
         return Transform() if box.description == "real" else box
-    transform = transforms.Ordered(box) if kind is transforms.Ordered else kind()
+    # Order survives only bounds that all elements share. The prior itself enforces any others.
+    shared = transforms.Box(np.min(lower), np.max(upper))
+    transform = transforms.Ordered(shared) if kind is transforms.Ordered else kind()
     try:
         check_shape(transform, shape, f"{name}, being {transform.description},")
     except ValueError as error:
@@ -179,7 +201,7 @@ def _parameter(
     graph: "Graph", statement: Statement, name: str, axes: list[Axis], prior: Value | None
 ) -> Parameter:
     shape, family = tuple(len(axis.labels) for axis in axes), prior.example if prior else None
-    transform = _transform(_demand(graph, name, statement, prior), shape, name, statement)
+    transform = _transform(_demand(graph, name, statement, axes, prior), shape, name, statement)
     moves = (
         prior is not None and transform.elementwise and any(np.isnan(b).any() for b in prior.blind.support)
     )
@@ -219,7 +241,7 @@ def prior_of(
     against = None
     if len(axes) > 1 or (axes and len(statement.targets) == 1 and not statement.indices):
         placeholder = np.broadcast_to(0.0, [len(axis.labels) for axis in axes])
-        against = Operand(Value("None", placeholder), statement.targets[0].span)
+        against = Operand(Value("None", placeholder, axes=tuple(axes)), statement.targets[0].span)
     family = distribution(graph, statement.right, rows, against).checked()
     return graph.script.step(f"{name}_prior", family)
 
@@ -227,7 +249,7 @@ def prior_of(
 def translate(graph: "Graph", statement: Statement) -> Prior:
     name = statement.names[0]
     known = shapes.axes_before_prior(graph, name, statement)
-    prior = prior_of(graph, statement, known, rows_for_levels(graph, known[0]) if known else None, name)
+    prior = prior_of(graph, statement, known, rows_for_levels(graph, known), name)
     axes = _axes(graph, statement, known, prior.example if prior else None)
     return declare(graph, statement, axes, prior)
 

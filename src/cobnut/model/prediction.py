@@ -82,7 +82,7 @@ class NewDataGraph(Graph):
         family = None
         if grown:
             self._check_population(original, axes, grown[-1])
-            rows = rows_for_levels(self, axes[0])
+            rows = rows_for_levels(self, axes)
             family = parameters.prior_of(self, original.statement, list(axes), rows, node.value)
         members = []
         for parameter in original.parameters:
@@ -140,13 +140,12 @@ class NewDataGraph(Graph):
         else:
             shape = (*((rows.count,) if rows else family.batch_shape or (self.n_rows,)), *event)
         self.to_draw.append(Simulation(name, shape, lines))
-        for member in [] if first.link else first.names:
+        for member in first.names if first.is_plain else []:
             example = np.ones(shape if len(first.names) == 1 else shape[:-1])
             self._inputs[member] = self.script.input(member, example)._replace(by_row=bool(shape))
 
     def _fitted_shape(self, statement: Statement) -> tuple[int, ...]:
-        shape = self.fitted.as_given(statement.targets[0]).shape
-        return shape if len(statement.targets) == 1 else (*shape, len(statement.targets))
+        return self.fitted.translate(outcomes.left_side(statement), None).shape
 
     def _line(self, statement: Statement) -> tuple[Statement, Value, Rows | None]:
         if reason := why_not_simulated(self, statement):

@@ -53,7 +53,7 @@ class Value(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(np.shape(self.example))
+        return self.example.shape if isinstance(self.example, np.ndarray) else ()
 
     def axis(self, position: int) -> Axis | None:
         return self.axes[position] if self.axes else None
@@ -82,6 +82,7 @@ class Script:
     def __init__(self) -> None:
         self.constants: dict[str, Any] = dict(_MODULES)
         self.steps: dict[str, str] = {}
+        self.computed_once: list[str] = []  # the steps on data alone, for showing
         self.input_names: dict[str, str] = {}
         self.indices: list[str] = []  # the constants that are zero-based index vectors
         self.examples: dict[str, Any] = dict(_MODULES)  # every identifier's value at a typical point
@@ -131,6 +132,7 @@ class Script:
             self.steps[identifier] = value.code
         else:
             identifier = self.constant(name, value.example)
+            self.computed_once += [f"{identifier} = {value.code}"] if value.code else []
         return value._replace(code=identifier, level=9)
 
     def evaluate(self, code: str, span: Span) -> Any:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from difflib import get_close_matches
 
 from cobnut.distributions.spellings import FAMILIES
 from cobnut.model import families
@@ -80,7 +79,7 @@ class Survey:
         self._find_columns(started)
         self.statements = [self._without_row_index(statement) for statement in self.statements]
         for statement in self.observations:
-            if statement.indices:
+            if not all(i.is_range or i.kind in ("number", "blank") for i in statement.indices):
                 raise clash(statement)
         self._check_outcomes_are_spelt_right()
         self.indexings = self._find_indexings()
@@ -210,12 +209,14 @@ class Survey:
         spare = [c for c in self.table.names if c not in self.columns.values()]
         has_rows = any(self.table.length(column) for column in self.table.names)
         unused = [(name, s) for name, s in self.priors.items() if not self.is_used(name)]
+        if has_rows and not self.observations and not unused:
+            raise ModelError("No ~ line is about a column of the data.", self.statements[0].span)
         for name, statement in sorted(unused, key=lambda item: self.is_data(item[1].right)):
             reads_rows = any(
                 self.table.length(self.columns[n]) for n in self.reads(statement.right) & self.columns.keys()
             )
             is_sized = statement.declared or statement.indices
-            resembles = not self.is_data(statement.right) and get_close_matches(name, spare, cutoff=0.7)
+            resembles = not self.is_data(statement.right) and did_you_mean(name, spare, likeness=0.7)
             if resembles or (reads_rows and not is_sized) or (not self.observations and has_rows):
                 raise ModelError(
                     f"{name!r} is not a column of the data, and no other line uses it.",
@@ -237,24 +238,24 @@ class Survey:
                 for call, role, node in families.with_components(statement.right):
                     yield statement, call, role, node
 
-    def _find_roles(self) -> dict[str, set[str]]:
-        """What parameters stand for where they are passed whole, or through an index or another name."""
+    def _find_roles(self) -> dict[str, set[tuple[str, tuple[Node, ...]]]]:
+        """What names stand for as arguments, also through other names, and with which indices."""
         uses = [(role, node) for _, _, role, node in self.distributions()]
         for node in self.nodes:
             if node.kind == "call" and not any(node.keywords):
                 positions = _POSITIVE_IN.get(node.value, ())
                 uses += [("positive", child) for k, child in enumerate(node.children) if k in positions]
-        roles: dict[str, set[str]] = defaultdict(set)
+        roles: dict[str, set[tuple[str, tuple[Node, ...]]]] = defaultdict(set)
         while uses:
             role, node = uses.pop()
-            if node.kind == "index":
-                uses.append((role, node.children[0]))
-            elif node.is_call("c") and role != "cutpoints":
-                uses += [(role, child) for child in node.children]
-            elif node.kind == "name" and role not in roles[node.value]:
-                roles[node.value].add(role)
-                if node.value in self.definitions and not self.definitions[node.value].link:
-                    uses.append((role, self.definitions[node.value].right))
+            head, *indices = node.children if node.kind == "index" else (node,)
+            is_whole = not any(index.kind in ("number", "text") or index.is_range for index in indices)
+            if is_whole and (head.is_call("c") or head.is_call("sqrt")) and role != "cutpoints":
+                uses += [(role, child) for child in head.children]
+            elif head.kind == "name" and (role, tuple(indices)) not in roles[head.value]:
+                roles[head.value].add((role, tuple(indices)))
+                if is_whole and head.value in self.definitions and not self.definitions[head.value].link:
+                    uses.append((role, self.definitions[head.value].right))
         return dict(roles)
 
     def is_scaled(self, name: str) -> bool:

@@ -103,6 +103,11 @@ class Statement(NamedTuple):
     def names(self) -> list[str]:
         return [target.value for target in self.targets]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the left side is just names."""
+        return not self.link and not self.indices
+
     def expressions(self) -> list[Node]:
         """Everything that is read."""
         return [self.right, *self.indices, *self.sizes, *([self.condition] if self.condition else [])]

@@ -10,6 +10,8 @@ from cobnut.model.syntax import ModelError, Span
 from cobnut.target.data import clean
 from cobnut.target.variables import Label
 
+_PLAIN = {int, float, bool}
+
 
 def folded(name: str) -> str:
     return re.sub(r"[\s._]+", "_", name.strip().casefold())
@@ -48,6 +50,12 @@ def _as_array(column: Any) -> np.ndarray:
     values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
     if values.dtype.kind in "mM":
         values = np.where(np.isnat(values), "", values.astype(str))
+    elif (
+        values.dtype == object
+        and (kinds := set(map(type, values.flat)))
+        and (kinds == {str} or kinds <= _PLAIN)
+    ):
+        values = clean(values.astype(str) if str in kinds else values)  # without a Python call for each row
     elif values.dtype.kind in "OT":
         items = [None if _is_null(item) else item for item in values.ravel().tolist()]
         if any(isinstance(item, list | tuple | dict | set | np.ndarray) for item in items):

@@ -16,7 +16,21 @@ _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
 class Column(np.ndarray):
-    """A data frame's column: a NumPy array that also answers the usual requests for one."""
+    """A data frame's column as a NumPy array. What an array lacks is left to the column's library."""
+
+    _kind: Any = None
+    _original: Any = None
+
+    def __array_finalize__(self, parent: Any) -> None:
+        self._kind = getattr(parent, "_kind", None)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if array.ndim == 0 else super().__array_wrap__(array, context, False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._kind, name):
+            raise AttributeError(f"This column has no attribute {name!r}.")
+        return getattr(self._kind(np.asarray(self)) if self._original is None else self._original, name)
 
     @property
     def values(self) -> np.ndarray:
@@ -27,8 +41,12 @@ class Column(np.ndarray):
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> np.ndarray:
         return np.array(self, dtype=dtype, copy=copy or None)
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if array.ndim == 0 else array.view(Column)
+    # pandas and polars divide by n - 1, and the user's function was written for them.
+    def var(self, *args: Any, ddof: Any = 1, **options: Any) -> Any:
+        return np.asarray(self).var(*args, ddof=ddof, **options)
+
+    def std(self, *args: Any, ddof: Any = 1, **options: Any) -> Any:
+        return np.asarray(self).std(*args, ddof=ddof, **options)
 
 
 class Frame:
@@ -73,8 +91,9 @@ def is_tabular(value: Any) -> bool:
 
 
 def _column(series: Any) -> Any:
-    array = _array(np.asarray(series.to_numpy()))
-    return array.view(Column) if array.ndim == 1 else array
+    column = _array(np.asarray(series.to_numpy())).view(Column)
+    column._kind, column._original = type(series), series
+    return column
 
 
 def _array(array: np.ndarray) -> np.ndarray:

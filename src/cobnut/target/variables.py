@@ -11,12 +11,12 @@ import numpy as np
 Label = int | float | str
 
 
-def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+def did_you_mean(name: str, candidates: Iterable[str], likeness: float = 0.5) -> str:
     """A sentence that offers the nearest candidate, with a leading space; or nothing."""
     from difflib import get_close_matches
 
     folded = {candidate.casefold(): candidate for candidate in candidates}
-    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=likeness)
     return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
 
 
