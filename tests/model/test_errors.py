@@ -94,6 +94,7 @@ def test_an_error_has_the_line_a_caret_and_the_cause():
         ("weight ~ dnorm(sum(K * K) * a, 1)", "K * K", "ambiguous"),
         ("weight ~ dnorm(a * ragged, 1)", "ragged", "not all of one length"),
         ("short ~ multi_normal(a, append_col(short, 3))", "append_col(short, 3)", "must be a symmetric"),
+        ("weight ~ dnorm(a[sex] + a['x'], 1)", "'x'", "no level 'x'"),
         ("empty ~ dnorm(a, 1)", "empty", "no rows"),
         ("weight ~ dnorm(a, 1); vector[1e12]:u ~ dnorm(0, 1)", "1e12", "A size must be"),
         ("weight ~ dnorm(a, 1) height", "height", "Expected an operator"),

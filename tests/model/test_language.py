@@ -155,6 +155,8 @@ def test_a_literal_index_is_a_label():
     model = cn.Model(f"{GROUPS}; gap <<- a[40] - a[3]", {"y": Y, "id": [3, 7, 40, 3]})
     assert model.target.with_saved(np.array([[[1.0, 2, 9]]])).tolist() == [[[1, 2, 9, 8]]]
     assert model.target.outputs.names[-1] == "gap"
+    named = cn.Model(f"{GROUPS}; last <<- a['c']", {"y": Y, "id": list("cabc")})
+    assert named.target.with_saved(np.array([1.0, 2, 9]))[-1] == 9
 
 
 def test_the_prior_and_the_use_set_the_constraint():

@@ -241,7 +241,9 @@ def prior_of(
     against = None
     if len(axes) > 1 or (axes and len(statement.targets) == 1 and not statement.indices):
         placeholder = np.broadcast_to(0.0, [len(axis.labels) for axis in axes])
-        against = Operand(Value("None", placeholder, axes=tuple(axes)), statement.targets[0].span)
+        against = Operand(
+            Value(f"np.zeros({placeholder.shape})", placeholder, axes=tuple(axes)), statement.targets[0].span
+        )
     family = distribution(graph, statement.right, rows, against).checked()
     return graph.script.step(f"{name}_prior", family)
 

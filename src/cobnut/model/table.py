@@ -28,7 +28,7 @@ def is_text(values: Any) -> bool:
 
 def missing_in(values: Any) -> Any:
     """Missing numbers are NaN, and missing text is empty."""
-    return values == "" if is_text(values) else np.isnan(values)
+    return np.asarray(values) == "" if is_text(values) else np.isnan(values)
 
 
 def _is_null(item: Any) -> bool:

@@ -124,6 +124,8 @@ class Density:
     advice = "Start elsewhere, or declare the parameter's range with lower=, upper= or cn.positive."
 
     def locate_failure(self, x: np.ndarray) -> str:
+        if reason := self.program.why_rejected(x):
+            return f"The point is rejected, because {reason}"
         location = self.program.first_non_finite(x)
         return location.render() if location else ""
 
