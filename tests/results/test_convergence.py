@@ -3,6 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 
 from cobnut.results import convergence as module
+from cobnut.results import convergence_ess
 from cobnut.results.convergence import convergence
 from cobnut.results.pareto import pareto_k
 
@@ -67,6 +68,7 @@ def test_the_unchecked_kernel_stays_in_bounds_as_plain_python(monkeypatch):
     draws = np.stack([*columns, 1e150 * np.sign(columns[0]), np.r_[1e100, np.arange(37.0)].reshape(19, 2)], 2)
     compiled = table(convergence(draws))
     monkeypatch.setattr(module, "_native_part", module._native_part.python)
+    monkeypatch.setattr(convergence_ess, "_one_size", convergence_ess._one_size.python)
     np.testing.assert_allclose(table(convergence(draws)), compiled, rtol=1e-4)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cobnut.compiler.kernel import kernel
+from cobnut.compiler.kernel import unchecked_kernel
 
 # Autocorrelations are summed only as far as needed. Past this lag an FFT is cheaper than going on.
 _DIRECT_LAGS = 96
@@ -55,7 +55,7 @@ def effective_size(
     return UNFINISHED
 
 
-@kernel
+@unchecked_kernel
 def _one_size(series: np.ndarray, means: np.ndarray, known: np.ndarray) -> float:
     within, overall = variances(series, means)
     return effective_size(series, means, within, overall, known)

@@ -23,7 +23,7 @@ def rhat_limit(dim: int) -> float:
 
     The excess of a sound R-hat over 1 has an exponential tail, so the limit grows with log(dim).
     """
-    return 1 + (MAX_RHAT - 1) * max(1, math.log(100 * dim) / math.log(100 * 50))
+    return MAX_RHAT + 0.002 * math.log(max(dim / 50, 1))
 
 
 def free_columns(fit: Fit) -> np.ndarray:

@@ -161,6 +161,9 @@ class ForeignProgram:
     def hessian_vector(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
         return np.asarray(self.hessian(x) @ v)
 
+    def why_rejected(self, x: np.ndarray) -> None:
+        """An opaque function gives no reasons."""
+
     def first_non_finite(self, x: np.ndarray) -> None:
         """The line is unknown, since the function is opaque."""
 

@@ -36,7 +36,7 @@ _MISFITS, _CAUTIONS = (0, 0.06, 0.15, 0.3), (0, 0.5, 0.5, 0.8)
 
 # The first iterations have twice the usual kinetic energy, but never more than this much extra.
 _HOT_ITERATIONS, _MOST_HEAT = 70, 5
-# A chain lags if its mean log density is this many standard deviations below the best chain's.
+# A chain lags if its mean log density is below the best chain's by this many of that one's sds.
 _LAG = 4
 _CATCH_UP = Stage(50, damping=_DAMPING, remember=True)
 # No stage is repeated after this many iterations.
@@ -127,8 +127,8 @@ class AutoWarmup(Warmup):
         return max(len(log_densities), length) * efficiency, _FEWEST_DRAWS + _DRAWS_PER_MISFIT * found.misfit
 
     def confer(self, tuning: Tuning, standings: Sequence[np.ndarray]) -> int:
-        best, spread = (max(standing[field] for standing in standings) for field in (LEVEL, SPREAD))
-        floor = best - _LAG * max(spread, 1)
+        best = max(standings, key=lambda standing: standing[LEVEL])
+        floor = best[LEVEL] - _LAG * max(best[SPREAD], 1)
         tuning.standing[FLOOR] = -math.inf if math.isnan(floor) else floor
         if tuning.standing[LEVEL] < floor:
             step_size.begin_search(tuning.steps)
