@@ -12,7 +12,9 @@ def differences(function, x, step=1e-3):
         near, far = ((np.asarray(function(x + k * unit), float) - function(x - k * unit)) for k in (1, 2))
         return (8 * near - far) / (12 * step)
 
-    return np.array([slope(step * unit) for unit in np.eye(len(x))])
+    jacobian = np.array([slope(step * unit) for unit in np.eye(len(x))])
+    assert np.isfinite(jacobian).all()  # NumPy's comparisons let NaN equal NaN
+    return jacobian
 
 
 def points(dim, count=2, seed=0):

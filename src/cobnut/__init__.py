@@ -10,6 +10,8 @@ __version__ = "0.1.0"
 
 # Public name -> "module:attribute", or "module" for a namespace.
 _EXPORTS = {
+    "cvode": "ode.implicit:cvode",
+    "ida": "ode.implicit:ida",
     "CompileError": "compiler.errors:CompileError",
     "nuts": "sampling.nuts.sampler:nuts",
     "metropolis": "sampling.metropolis.sampler:metropolis",

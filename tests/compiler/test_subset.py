@@ -33,7 +33,7 @@ def case(function):
 def branches(x):
     if x[0] > 0:
         a = x[1] ** 2
-    elif x[1] > 0 and x[2] < 1 or not x[3] > 0:
+    elif (x[1] > 0 and x[2] < 1) or not x[3] > 0:
         a = 3
     else:
         a = np.sin(x[2])
@@ -241,7 +241,7 @@ def list_written_by_position(x):
 @case
 def comprehensions(x):
     squares = [(y - x[g]) ** 2 for y, g in zip(Y, GROUP, strict=True) if y > -1]
-    table = {name: value for name, value in zip("abc", x, strict=False)}
+    table = {name: 2 * value for name, value in zip("abc", x, strict=False)}
     nested = [[x[i] * x[j] for j in range(6)] for i in range(6)]
     return sum(squares) + table["b"] * max(v for v in table.values()) + np.array(nested)[1:, 2].sum()
 

@@ -4,8 +4,9 @@ These are the plain Python meanings; `library/intrinsics.py` has the compiled on
 """
 
 import ctypes
+import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -35,9 +36,97 @@ class Rejected(ArithmeticError):
     """The density has no value at this point. Samplers count the cause and go on."""
 
 
-def reject(cause: str) -> None:
-    """Give up on this evaluation without stopping the run."""
-    raise Rejected(cause)
+def reject(cause: str, detail: str = "", *values: float) -> NoReturn:
+    """Give up on this evaluation without stopping the run. `detail` is a format string for the values."""
+    raise Rejected(cause + detail.format(*values))
+
+
+def differs_from_python(by: float) -> None:
+    """Say how far, relatively, the compiled value may be from plain Python's, as a solver's is."""
+
+
+def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
+    """Make what a function captures explicit: gives `closed` and `captured`, two vectors.
+
+    `closed(*arguments, *captured)` is `function(*arguments)`. It also has `.jvp` and, in compiled code,
+    `.vjp`; see `frontend/closed.py`.
+    """
+    return _Closed(function), (np.zeros(0), np.zeros(0))
+
+
+class _Closed:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *arguments: Any) -> np.ndarray:
+        return np.asarray(self.function(*arguments[:-2]), float)
+
+    def jvp(self, arguments: Sequence[Any], tangents: dict[int, Any]) -> np.ndarray:
+        """By a difference, which is good enough for Newton's method."""
+        moving = np.concatenate([np.ravel(arguments[k])[np.ravel(t) != 0] for k, t in tangents.items()])
+        speed = max(np.abs(tangent).max(initial=1e-300) for tangent in tangents.values())
+        step = 1e-7 * np.abs(moving).max(initial=1e-2) / speed
+        moved = [argument + step * tangents.get(k, 0.0) for k, argument in enumerate(arguments)]
+        return np.asarray((self(*moved) - self(*arguments)) / step)
+
+
+class _Callbacks(threading.local):
+    error: BaseException | None = None  # raised in a callback, and not yet passed on
+
+
+class _Address(int):
+    """Keeps its C function alive."""
+
+    function: Any
+
+
+_callbacks = _Callbacks()
+
+
+def as_callback(function: Callable[..., None], *types: type) -> tuple[int, int]:
+    """A C function of ints and floats, and the word that its caller must pass after those.
+
+    It returns 0, a positive number for a rejection, or a negative one for an error, which is raised
+    when the `call_native` around it returns. Hold on to the address while it is in use.
+    """
+
+    def guarded(*arguments: Any) -> int:
+        try:
+            function(*arguments[:-1])
+        except Rejected:
+            return 1
+        except BaseException as error:
+            _callbacks.error = error
+            return -1
+        return 0
+
+    c_types = [ctypes.c_double if type is float else ctypes.c_int64 for type in (*types, int)]
+    c_function = ctypes.CFUNCTYPE(ctypes.c_int64, *c_types)(guarded)
+    address = _Address(ctypes.cast(c_function, ctypes.c_void_p).value or 0)
+    address.function = c_function
+    return address, 0
+
+
+def call_kernel(kernel: Any, *arguments: Any) -> None:
+    """Run a kernel for what it writes. Compiled code links to it, and does not trace it."""
+    kernel.python(*arguments)
+
+
+def floats_at(address: int, length: int) -> np.ndarray:
+    """Memory that a C library owns, as a vector."""
+    return np.asarray((ctypes.c_double * int(length)).from_address(address))
+
+
+def with_memory(words: int, release: Callable[[np.ndarray], None], action: Callable[[np.ndarray], T]) -> T:
+    """Run `action` on integers that start as zeros, for the handles of a C library.
+
+    Compiled code keeps them from one evaluation to the next. `release`, a module's function, frees them.
+    """
+    memory = np.zeros(words, np.int64)
+    try:
+        return action(memory)
+    finally:
+        release(memory)
 
 
 def call_native(address: int, *arguments: Any) -> int:
@@ -48,7 +137,11 @@ def call_native(address: int, *arguments: Any) -> int:
     """
     passed = [_to_c(argument) for argument in arguments]
     function = ctypes.CFUNCTYPE(ctypes.c_int64, *map(type, passed))(int(address))
-    return int(function(*passed))
+    result = int(function(*passed))
+    error, _callbacks.error = _callbacks.error, None
+    if error is not None:
+        raise error
+    return result
 
 
 def symbol_address(name: str) -> int:
@@ -60,7 +153,7 @@ def with_rules(
     fill: Callable[..., Any],
     inputs: Sequence[Any],
     shapes: Sequence[tuple[int, ...]],
-    reverse: Callable[..., Any],
+    reverse: Callable[..., Any] | None,
     forward: Callable[..., Any] | None = None,
 ) -> tuple[Any, ...]:
     """Run `fill(inputs, outputs)` on new float arrays of these shapes, and give those.

@@ -6,11 +6,11 @@ import marshal
 import pickle
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.backend import cache, native
+from cobnut.compiler.backend import cache, native, symbols
 from cobnut.compiler.backend.workspace import RESULT
 from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, INT, KINDS, BufferType
 from cobnut.compiler.locking import compiling
@@ -46,7 +46,7 @@ def _leaves(type: Any) -> Iterator[Any]:
             yield from _leaves(item)
 
 
-class kernel:  # noqa: N801 - a decorator
+class kernel:
     """A function in the compiled subset, which runs natively and without the GIL when called.
 
     It takes numbers, arrays that do not overlap, and tuples of those; it returns a number or None.
@@ -56,7 +56,11 @@ class kernel:  # noqa: N801 - a decorator
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.python = function
-        self._compiled: dict[Any, Callable[..., Any]] = {}
+        self._loaded: dict[Any, _Loaded] = {}
+
+    def __reduce__(self) -> str:
+        self.__module__ = self.python.__module__
+        return self.python.__name__
 
     def __call__(self, *arguments: Any) -> Any:
         return self.bind(*arguments)()
@@ -65,51 +69,36 @@ class kernel:  # noqa: N801 - a decorator
         """Look at the leading arguments once, for many calls."""
         head: list[Any] = []
         kind, leading_types = _describe(leading, head)
+        variants: dict[Any, _Loaded] = {}
 
         def call(*rest: Any, _alive: Any = leading) -> Any:
             flat = head.copy()
             key = tuple([_describe(argument, flat) for argument in rest])
-            if key not in functions:
-                functions[key] = self._function((kind, leading_types + key))
-            return functions[key](*flat)
+            if key not in variants:
+                variants[key] = self.load((kind, leading_types + key))
+            return variants[key].run(flat)
 
-        functions: dict[Any, Callable[..., Any]] = {}
         return call
 
-    def _function(self, types: Any) -> Callable[..., Any]:
-        if types not in self._compiled:
+    def load(self, types: Any) -> "_Loaded":
+        if types not in self._loaded:
             with compiling():
-                self._compiled[types] = self._compiled.get(types) or self._load(types)
-        return self._compiled[types]
+                self._loaded[types] = self._loaded.get(types) or _Loaded(types, *self._cached(types))
+        return self._loaded[types]
 
-    def _load(self, types: Any) -> Callable[..., Any]:
+    def _cached(self, types: Any) -> tuple[str | None, native.Compiled]:
+        # What a closure captures, or a module from outside the package, may change unnoticed.
+        if self.python.__closure__ or not self.python.__module__.startswith("cobnut."):
+            return self._compile(types)
         identity = self.python.__module__, marshal.dumps(self.python.__code__, 2), repr(types)
         key = cache.digest(_package_stamp(), native.host().key, *identity)
-        # What a closure captures, or a module from outside the package, may change unnoticed.
-        keeps = not self.python.__closure__ and self.python.__module__.startswith("cobnut.")
-        stored = cache.read(key) if keeps else None
-        result_type, parts = pickle.loads(stored) if stored else self._compile(types)
-        if keeps and not stored:
-            cache.write(key, pickle.dumps((result_type, parts)))
-        entry, c_types = native.Entry(*parts), []
-        for leaf in _leaves(types):
-            count = 1 + len(leaf.shape) if isinstance(leaf, BufferType) else 1
-            c_types += [ctypes.c_double if leaf == FLOAT else ctypes.c_int64] * count
-        function = entry.as_function(*c_types)
+        if stored := cache.read(key):
+            return pickle.loads(stored)  # type: ignore[no-any-return]
+        compiled = self._compile(types)
+        cache.write(key, pickle.dumps(compiled))
+        return compiled
 
-        def run(*flat: Any) -> Any:
-            with entry.borrowed_workspace() as workspace:
-                if status := function(*flat, workspace.address):
-                    raise entry.error(status, workspace)
-                word = workspace.words[RESULT]
-            return (
-                result_type
-                and (word.view(np.float64) if result_type == FLOAT else DTYPES[result_type](word)).item()
-            )
-
-        return run
-
-    def _compile(self, types: Any) -> tuple[str | None, tuple[Any, ...]]:
+    def _compile(self, types: Any) -> tuple[str | None, native.Compiled]:
         # A cached kernel needs none of the compiler.
         from cobnut.compiler.backend.codegen import generate
         from cobnut.compiler.frontend import arrays, calls
@@ -131,15 +120,7 @@ class kernel:  # noqa: N801 - a decorator
             builder.root.yields = [] if result is None else [as_value(result)]
 
         function = optimise(trace(body).root)
-        module = generate(function, native.host().register_width)
-        parts = (
-            native.machine_code(module.text),
-            module.symbols,
-            module.layout,
-            module.arrays,
-            module.failures,
-        )
-        return function.yields[0].type if function.yields else None, parts
+        return function.yields[0].type if function.yields else None, generate(function).compiled()
 
 
 class unchecked_kernel(kernel):
@@ -149,3 +130,39 @@ class unchecked_kernel(kernel):
     """
 
     trusts_indices = True
+
+
+class _Loaded(native.Entry):
+    def __init__(self, types: Any, result_type: str | None, compiled: native.Compiled) -> None:
+        super().__init__(compiled)
+        self.result_type = result_type
+        c_types: list[Any] = []
+        for leaf in _leaves(types):
+            count = 1 + len(leaf.shape) if isinstance(leaf, BufferType) else 1
+            c_types += [ctypes.c_double if leaf == FLOAT else ctypes.c_int64] * count
+        self.function = self.as_function(*c_types)
+
+    def run(self, flat: list[Any]) -> Any:
+        with self.borrowed_workspace() as workspace:
+            if status := self.function(*flat, workspace.address):
+                raise self.error(status, workspace)
+            word = workspace.words[RESULT]
+        if self.result_type is None:
+            return None
+        return (word.view(np.float64) if self.result_type == FLOAT else DTYPES[self.result_type](word)).item()
+
+
+class Link(NamedTuple):
+    """One variant of a kernel, as the callee of other compiled code."""
+
+    callee: kernel
+    types: Any
+
+    @property
+    def symbol(self) -> str:
+        return f"cobnut_{self.callee.python.__name__}_{cache.digest(repr(self.types))[:16]}"
+
+    def load(self) -> native.Entry:
+        entry = self.callee.load(self.types)
+        symbols.DEFINED[self.symbol] = entry.address
+        return entry

@@ -19,6 +19,7 @@ from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.intrinsics import Rejected, call_native
 from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import FLOAT, Block
+from cobnut.compiler.ir.serial import Portable
 from cobnut.compiler.kernel import kernel
 from cobnut.compiler.locking import compiling
 from cobnut.compiler.passes.pipeline import optimise
@@ -40,10 +41,7 @@ def _each_row(address: int, workspace: int, inputs: np.ndarray, outputs: np.ndar
 
 
 def _load(function: Block) -> tuple[native.Entry, Any]:
-    module = generate(function, native.host().register_width)
-    entry = native.Entry(
-        native.machine_code(module.text), module.symbols, module.layout, module.arrays, module.failures
-    )
+    entry = native.Entry(generate(function).compiled())
     return entry, entry.as_function(ctypes.c_void_p, ctypes.c_void_p)
 
 
@@ -63,8 +61,17 @@ class Program:
             self._plain = optimise(traced.root)
             self._function = before_derivatives(self._plain, self.rewrites) if rewrite else self._plain
         for location in dict.fromkeys(traced.square_broadcasts):
-            advice = "An (n, 1) column meets an (n,) vector, which gives an n × n array. If that is not meant, use .ravel()."
+            advice = "An (n, 1) column and an (n,) vector give an n × n array. Is a .ravel() missing?"
             warnings.warn(f"{advice}\n{location.render() if location else ''}", stacklevel=2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The IR and its data travel. Machine code and the Python function stay behind."""
+        kept = {name: getattr(self, name) for name in ("dim", "shape", "rewrites", "tolerance", "_rewrite")}
+        return kept | {"_function": Portable(self._function)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        function = state["_function"].function
+        vars(self).update(state, _function=function, _plain=function, _entries={}, _lowered={})
 
     def _call(self, builder: Heap) -> None:
         x = arrays.copy(arrays.wrap(derivatives.vector_param(self.dim)))
@@ -165,13 +172,13 @@ class Program:
         except NotDifferentiable:
             step = 1e-4 * max(np.abs(x[direction != 0]).max(initial=0), 1e-2) / (np.abs(direction).max() or 1)
             ahead, behind = (self.value_and_grad(x + sign * step * direction)[1] for sign in (1, -1))
-            return (ahead - behind) / (2 * step)
+            return np.asarray((ahead - behind) / (2 * step))
 
     def hessian(self, x: Any) -> np.ndarray:
         columns = np.array([self.hessian_vector(x, unit) for unit in np.eye(self.dim)]).reshape(
             self.dim, self.dim
         )
-        return (columns + columns.T) / 2
+        return np.asarray((columns + columns.T) / 2)
 
     @property
     def cost(self) -> int:
@@ -195,7 +202,7 @@ class Program:
             if np.isfinite(expected).all() and not self._agree(actual, expected.reshape(self.shape), point):
                 raise CompileError(
                     f"The compiled function gives {actual} where plain Python gives {expected}, at {point}.",
-                    "Does it use random numbers, or keep state between calls? If not, this is a fault in cobnut.",
+                    "Does it draw random numbers, or keep state? If not, this is a fault in cobnut.",
                 )
 
     def _agree(self, actual: Any, expected: np.ndarray, point: np.ndarray) -> bool:
@@ -225,6 +232,14 @@ class Program:
         labels, workspace = np.zeros(size), entry.workspace()
         status = function(x.ctypes.data, labels.ctypes.data, workspace.address)
         return entry.failure(status).location if status else locations[int(labels.max())]
+
+    def why_rejected(self, x: Any) -> str | None:
+        """The cause and the line, if the point is rejected, as when a solver fails."""
+        x, out = self._vector(x), np.empty(1 + self.dim)
+        entry, function = self._compiled("gradient" if "gradient" in self._entries else "value")
+        with entry.borrowed_workspace() as workspace:
+            status = function(x.ctypes.data, out.ctypes.data, workspace.address)
+            return str(entry.error(status, workspace)) if status > 0 else None
 
     def explain(self) -> str:
         """Which loops were vectorised, which rewrites fired, and which lines cost most."""

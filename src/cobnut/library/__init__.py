@@ -12,5 +12,7 @@ _CORE = (
 # Once the user's program has imported the key, the front end loads these modules.
 PROVIDERS: dict[str, tuple[str, ...]] = {
     "numpy": tuple(f"cobnut.library.{name}" for name in _CORE),
+    "scipy.integrate": ("cobnut.ode.scipy_solvers", "cobnut.library.quadrature"),
+    "scipy.optimize": ("cobnut.library.roots",),
     "scipy.stats": ("cobnut.distributions.scipy_stats",),
 }

@@ -178,8 +178,8 @@ _OPERATORS = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",
     "mod": "remainder", "pow": "power", "neg": "negative", "pos": "positive", "abs": "absolute", "lt": "less",
     "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
-    "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "invert": "invert", "lshift": "left_shift",
-    "rshift": "right_shift",
+    "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "invert": "invert",
+    "lshift": "left_shift", "rshift": "right_shift",
 }  # fmt: skip
 
 

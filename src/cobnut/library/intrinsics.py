@@ -5,20 +5,24 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays
+from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, as_array, map_elements
+from cobnut.compiler.frontend.closed import as_callback, close_over
 from cobnut.compiler.frontend.control import PathEnds
 from cobnut.compiler.frontend.custom import call_with_rules
 from cobnut.compiler.frontend.heap import Storage, heap
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
-from cobnut.compiler.ir.emit import apply, require
-from cobnut.compiler.ir.nodes import FLOAT, INT, Value, data
+from cobnut.compiler.ir.emit import apply
+from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.kernel import Link, kernel
 
 _PREFIX = "cobnut.compiler.intrinsics."
 
 overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
+overload(_PREFIX + "close_over", effects=True)(close_over)
+overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)
 overload(_PREFIX + "symbol_address", effects=True)(lambda name: heap().symbol(name))
 overload(_PREFIX + "shift_left", always=True)(lambda word, bits: apply("shift_left", word, bits))
@@ -41,22 +45,71 @@ def _runtime_input(array: np.ndarray) -> Array:
 
 
 @overload(_PREFIX + "reject", effects=True)
-def _reject(cause: str) -> None:
-    require(False, None, cause.replace("{", "{{").replace("}", "}}"))
+def _reject(cause: str, detail: str = "", *values: Any) -> None:
+    heap().check(
+        False, Failure(None, cause.replace("{", "{{").replace("}", "}}"), heap().location, detail), *values
+    )
     raise PathEnds
+
+
+@overload(_PREFIX + "differs_from_python", effects=True)
+def _differs_from_python(by: float) -> None:
+    heap().tolerance = max(heap().tolerance, by)
+
+
+@overload(_PREFIX + "floats_at", effects=True)
+def _floats_at(address: Value, length: Any) -> Array:
+    size = as_value(length)
+    return arrays.wrap(
+        heap().emit("foreign", [address, size]).add_result(BufferType(FLOAT, (size.constant,)))
+    )
+
+
+@overload(_PREFIX + "with_memory", effects=True)
+def _with_memory(words: int, release: Any, action: Any) -> Any:
+    return calls.call(
+        action, arrays.wrap(heap().emit("persistent", [], release).add_result(BufferType(INT, (words,))))
+    )
+
+
+def _pass(argument: Any, passed: list[Value], touched: list[Value]) -> Any:
+    """Add the C argument for a number or an array, and give that as a traced value."""
+    builder = heap()
+    if isinstance(argument, NUMBERS):
+        passed.append(as_value(argument) + 0)
+        return as_value(argument)
+    array = arrays.writable(argument) if builder.birthplace(argument) else as_array(argument)
+    if not array.contiguous:
+        raise CompileError("A native call needs contiguous arrays.")
+    passed.append(
+        builder.emit("address", [array.buffer, *map(as_value, array.locate([0] * array.ndim))]).add_result(
+            INT
+        )
+    )
+    touched.append(array.buffer)
+    return array
 
 
 @overload(_PREFIX + "call_native", effects=True)
 def call_native(address: Any, *arguments: Any) -> Value:
-    builder, passed, touched = heap(), [], []
+    passed: list[Value] = []
+    touched: list[Value] = []
     for argument in arguments:
-        if isinstance(argument, NUMBERS):
-            passed.append(as_value(argument) + 0)
-            continue
-        array = arrays.writable(argument) if builder.birthplace(argument) else as_array(argument)
-        if not array.contiguous:
-            raise CompileError("A native call needs contiguous arrays.")
-        start = [as_value(i) for i in array.locate([0] * array.ndim)]
-        passed.append(builder.emit("address", [array.buffer, *start]).add_result(INT))
-        touched.append(array.buffer)
-    return builder.call(address, passed, touched)
+        _pass(argument, passed, touched)
+    return heap().call(address, passed, touched)
+
+
+@overload(_PREFIX + "call_kernel", effects=True)
+def _call_kernel(callee: kernel, *arguments: Any) -> None:
+    passed: list[Value] = []
+    touched: list[Value] = []
+
+    def describe(argument: Any) -> Any:
+        if isinstance(argument, tuple):
+            return type(argument), tuple(map(describe, argument))
+        traced = _pass(argument, passed, touched)
+        passed.extend(map(as_value, getattr(traced, "shape", ())))
+        return BufferType(traced.type, (None,) * traced.ndim) if isinstance(traced, Array) else traced.type
+
+    link = Link(callee, describe(arguments))
+    heap().call(heap().symbol(link.symbol), passed, touched, link)

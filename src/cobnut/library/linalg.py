@@ -10,7 +10,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.intrinsics import is_known
+from cobnut.compiler.intrinsics import is_known, reject, stop_gradient
 from cobnut.library import factorisations
 
 
@@ -167,10 +167,30 @@ def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return _eigh(a, UPLO).eigenvalues
 
 
+@substitute("scipy.linalg.expm")
+def _expm(A: Any) -> Any:
+    return _for_each_matrix(_exponential, _square(A))
+
+
+def _exponential(a: Any) -> Any:
+    """Halve until Taylor's series is exact to rounding, then square as often."""
+    size = stop_gradient(np.max(np.sum(np.abs(a), axis=0)))
+    if not size < 1e300:
+        reject("a matrix exponential overflowed")
+    halvings = int(np.ceil(np.log2(max(size, 0.5))) + 1)
+    small, identity = a * 0.5**halvings, np.eye(len(a))
+    excess = small / 14  # over the identity, which keeps slow rates accurate beside fast ones
+    for k in range(13, 0, -1):
+        excess = small @ (identity + excess) / k
+    for _ in range(halvings):
+        excess = 2 * excess + excess @ excess
+    return identity + excess
+
+
 @substitute("numpy.linalg.norm", "scipy.linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = np.asarray(x, dtype=float)
-    of_matrices = isinstance(axis, tuple) and len(axis) == 2 or (axis is None and x.ndim == 2)
+    of_matrices = (isinstance(axis, tuple) and len(axis) == 2) or (axis is None and x.ndim == 2)
     if ord is None or ord == "fro" or (ord == 2 and not of_matrices):
         return np.sqrt(np.sum(x * x, axis=axis, keepdims=keepdims))
     if of_matrices:

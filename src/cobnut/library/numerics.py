@@ -76,7 +76,7 @@ def _cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, 
 
 @substitute("scipy.integrate.simpson")
 def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
-    """Parabolas through pairs of intervals; an interval left over takes the parabola through the last three points."""
+    """A parabola for each pair of intervals; one left over takes that of the last three points."""
     y, widths = _last_axis(y, x, dx, axis)
     n = y.shape[-1]
     if n < 3:
@@ -130,7 +130,7 @@ def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
 
 @substitute("numpy.piecewise")
 def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
-    """The functions are given all of x rather than their own piece, so they must act on each element alone."""
+    """Each function is given all of x, not its own piece, so it must act on each element alone."""
     x = np.asarray(x)
     conditions = [condlist] if np.ndim(condlist) <= x.ndim else condlist
     pieces = [f(x, *args, **kw) if callable(f) else f for f in funclist]

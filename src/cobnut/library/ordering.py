@@ -101,12 +101,13 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 @substitute("numpy.digitize")
 def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    bins, side = np.asarray(bins), "left" if right else "right"
+    bins = np.asarray(bins)
+    side: Any = "left" if right else "right"
     return (
         np.searchsorted(bins, x, side)
         if bins[0] <= bins[-1]
         else len(bins) - np.searchsorted(bins[::-1], x, side)
-    )  # type: ignore[call-overload]
+    )
 
 
 @substitute("numpy.isin")

@@ -25,9 +25,8 @@ class _Line(threading.local):
 _line = _Line()
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int64, _Words, _Words, ctypes.POINTER(ctypes.c_double))
-def show(recipe: Any, shape: Any, values: Any) -> int:
-    """`recipe` is its own length, then JSON: the text before, and the value's type, rank and format, if any."""
+def _show(recipe: Any, shape: Any, values: Any) -> int:
+    """`recipe` is a length, then JSON: the text before, and any value's type, rank and format."""
     before, *field = json.loads(bytes(recipe[1 : 1 + recipe[0]]))
     _line.so_far += before
     if field:
@@ -38,6 +37,9 @@ def show(recipe: Any, shape: Any, values: Any) -> int:
         print(_line.so_far, end="", flush=True)
         _line.so_far = ""
     return 0
+
+
+show = ctypes.CFUNCTYPE(ctypes.c_int64, _Words, _Words, ctypes.POINTER(ctypes.c_double))(_show)
 
 
 def _send(recipe: list[Any], shape: tuple[Any, ...], values: Any) -> None:

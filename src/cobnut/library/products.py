@@ -1,6 +1,5 @@
 """Matrix and tensor products. All are sums over named axes; large matrix products go to BLAS."""
 
-import math
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from cobnut.compiler.ir.builder import common_type
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, constant
 from cobnut.library import factorisations
 from cobnut.library.arguments import function_and_method, known, some_axes
-from cobnut.library.elementwise import UFUNCS
+from cobnut.library.elementwise import UFUNCS, astype
 from cobnut.library.reductions import total_over
 from cobnut.library.shapes import ravel, swapaxes
 
@@ -58,6 +57,13 @@ def contract(
     return build_or_scalar([lengths[name] for name in output], element)
 
 
+def _suits_blas(a: Array, b: Array) -> bool:
+    sides = (*a.shape, *b.shape)
+    if not a.ndim == b.ndim == 2 or not all(isinstance(n, int) and n >= _BLAS_SIDE for n in sides):
+        return False
+    return bool(a.size * sides[3] >= _BLAS_WORK and sides[1] == sides[2] and FLOAT in (a.type, b.type))
+
+
 @overload("numpy.matmul", "operator.matmul")
 def matmul(x1: Any, x2: Any) -> Any:
     if hasattr(x1, "tocsr") or hasattr(x2, "tocsr"):
@@ -65,18 +71,8 @@ def matmul(x1: Any, x2: Any) -> Any:
     a, b = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("`@` needs arrays, not single numbers; use `*`")
-    sides = (*a.shape, *b.shape)
-    if len(sides) == 4 == 2 * a.ndim and all(isinstance(n, int) and n >= _BLAS_SIDE for n in sides):
-        if (
-            math.prod(sides[:2]) * sides[3] >= _BLAS_WORK
-            and sides[1] == sides[2]
-            and FLOAT in (a.type, b.type)
-        ):
-            return calls.call(
-                factorisations.large_product,
-                arrays.copy(a, FLOAT) if a.type != FLOAT else a,
-                arrays.copy(b, FLOAT) if b.type != FLOAT else b,
-            )
+    if _suits_blas(a, b):
+        return calls.call(factorisations.large_product, *(astype(m, float, copy=False) for m in (a, b)))
     batch = list(range(max(a.ndim, b.ndim) - 2))
     rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
     left = [*batch[len(batch) - max(a.ndim - 2, 0) :], *rows, "inner"]

@@ -13,7 +13,7 @@ from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, stand_in
 from cobnut.compiler.frontend.forms import structure
 from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.plain import is_concrete, natively
-from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
+from cobnut.compiler.frontend.registry import Overload, overload, substitute, substitute_method
 from cobnut.compiler.frontend.sequences import Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import apply, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
@@ -189,7 +189,7 @@ def _extreme(name: str, comparison: str) -> Callable[..., Any]:
         if len(arguments) == 1 and not isinstance(stand_in(arguments[0]), (Array, Rows)):
             arguments = (_list(arguments[0]),)
         return calls.call(
-            _best, arguments, key, default, calls.Method(calls.Overload(objects.operate), name, comparison)
+            _best, arguments, key, default, calls.Method(Overload(objects.operate), name, comparison)
         )
 
     return extreme
@@ -209,7 +209,8 @@ def _sorted(iterable: Any, *, reverse: bool = False) -> Any:
 @substitute("functools.reduce")
 def _reduce(function: Any, sequence: Any, initial: Any = _MISSING) -> Any:
     if initial is _MISSING:
-        return _reduce(function, list(sequence)[1:], list(sequence)[0])
+        items = list(sequence)
+        return _reduce(function, items[1:], items[0])
     for item in sequence:
         initial = function(initial, item)
     return initial

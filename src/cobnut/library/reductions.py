@@ -107,7 +107,7 @@ def _reducer(name: str) -> Callable[..., Any]:
             if name.endswith(("max", "min", "imum")) and initial is None:
                 require(part.size > 0, ValueError, f"an array of size zero has no {name}")
             total = total_over(part.shape, part.at, start, UFUNCS[name])
-            return total if initial is None else UFUNCS[name](total, current().convert(initial, total.type))  # type: ignore[no-any-return]
+            return total if initial is None else UFUNCS[name](total, current().convert(initial, total.type))
 
         return along(array, axis, keepdims, summarise)
 
@@ -196,7 +196,7 @@ def _log_sum_exp(part: Array) -> Value:
 
 
 @substitute("scipy.special.logsumexp")
-def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
     if b is None:
         return np.logaddexp.reduce(np.asarray(a), axis=axis, keepdims=keepdims)
     a = np.where(np.asarray(b) == 0, -np.inf, a)

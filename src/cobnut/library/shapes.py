@@ -314,7 +314,7 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]
     axis = one_axis(axis, array.ndim)
     if isinstance(cuts, arrays.NUMBERS):
         each, extra = divmod(known(array.shape[axis], "the length"), known(cuts, "the number of sections"))
-        cuts = [k * each + min(k, extra) for k in range(1, cuts)]
+        cuts = [k * each + min(k, extra) for k in range(1, int(indices_or_sections))]
     return [section(array, axis, slice(*ends)) for ends in itertools.pairwise([None, *items_of(cuts), None])]
 
 

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from cobnut.compiler.autodiff.activity import find_active
+from cobnut.compiler.autodiff.activity import NotDifferentiable, find_active
 from cobnut.compiler.autodiff.partials import GATES, PARTIALS, STEEP
 from cobnut.compiler.autodiff.primals import BranchFrame, Frame, Primals, ReplayedFrame, StackFrame
-from cobnut.compiler.errors import CompileError
 from cobnut.compiler.ir.analysis import OPAQUE, Timeline, captures, op_work, reductions, runs_to_end, writes
 from cobnut.compiler.ir.builder import current, inserting_before
 from cobnut.compiler.ir.emit import apply, for_each, select
@@ -126,7 +125,7 @@ class _Reverser:
 
     def on_call(self, op: Op, cotangents: Cotangents) -> None:
         if any(operand in self.active for operand in op.operands):
-            raise CompileError("A native call has no derivative.", location=op.location)
+            raise NotDifferentiable("A native call has no derivative.", location=op.location)
 
     def on_custom(self, op: Op, cotangents: Cotangents) -> None:
         if any(buffer in self.active for buffer in op.operands):

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.backend import elementary, loops
+from cobnut.compiler.backend import calls, elementary, loops, native
 from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, llvm_type
 from cobnut.compiler.backend.instructions import INSTRUCTIONS
 from cobnut.compiler.backend.memory import WORKSPACE, Allocator, Buffer, Memory
 from cobnut.compiler.backend.packing import interleave
 from cobnut.compiler.backend.vector_plan import Plan, plan_loops, stride_of
-from cobnut.compiler.backend.workspace import CANCELLED, MAX_REPORTED, REPORTED, RESULT, Layout
-from cobnut.compiler.ir.analysis import captures
+from cobnut.compiler.backend.workspace import CALLBACK_ERROR, CANCELLED, MAX_REPORTED, REPORTED, RESULT
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.data_values import DataValues
@@ -30,21 +29,24 @@ attributes #0 = { nounwind "min-legal-vector-width"="512" }
 
 class Module(NamedTuple):
     text: str
-    symbols: list[str]  # the C functions that it calls
-    layout: Layout
-    arrays: list[np.ndarray]
-    failures: list[tuple[Failure, tuple[str, ...]]]  # each with the types of the values it reports
-    plans: dict[Op, Plan]
+    unit: "_Unit"
+
+    def compiled(self) -> native.Compiled:
+        unit = self.unit
+        symbols = [name for name in unit.declarations if not name.startswith("llvm.")]
+        return native.Compiled(
+            native.machine_code(self.text),
+            symbols,
+            unit.allocator.layout(),
+            unit.allocator.arrays,
+            unit.failures,
+        )
 
 
-def generate(function: Block, register_width: int) -> Module:
-    unit = _Unit(plan_loops(function, register_width))
+def generate(function: Block, machine: native.Machine | None = None) -> Module:
+    unit = _Unit(plan_loops(function, (machine or native.host()).register_width))
     Generator(unit).define("entry", function)
-    text = "\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER])
-    symbols = [name for name in unit.declarations if not name.startswith("llvm.")]
-    return Module(
-        text, symbols, unit.allocator.layout(), unit.allocator.arrays, list(unit.failures), unit.plans
-    )
+    return Module("\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER]), unit)
 
 
 class _Unit:
@@ -56,7 +58,7 @@ class _Unit:
         self.data = DataValues()
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
-        self.failures: dict[tuple[Failure, tuple[str, ...]], int] = {}
+        self.failures: list[tuple[Failure, tuple[str, ...]]] = []
         self.tables: dict[Any, np.ndarray] = {}
 
 
@@ -71,6 +73,8 @@ class Generator:
         self.plan: Plan | None = None
         self.mask: Operand | None = None
         self.private: dict[Value, Buffer] = {}
+        self.has_callbacks = False
+        self.callers_stack: Operand | None = None  # in a callback, the top of the stack on entry
 
     @property
     def width(self) -> int:
@@ -96,21 +100,22 @@ class Generator:
             parameters.append(Operand(self.asm.fresh(), INT if type == BOOL else type))
             return self.asm.binary("icmp ne", parameters[-1], 0) if type == BOOL else parameters[-1]
 
-        arguments = [self._assemble(param, parameter) for param in function.params]
+        arguments = [self.assemble(param, parameter) for param in function.params]
         if function.owner is None:
             self.memory.clear_stack()
-            self.poll()
-        status = literal(0)
+            self.asm.store(self.memory.word(CALLBACK_ERROR), literal(0))
+        else:
+            self.callers_stack = self.asm.load(self.memory.stack_top(), INT)
+        self.poll()
         for result in self.run(function, arguments):
-            word = self.asm.cast("zext", result, INT) if result.type == BOOL else result
-            if function.owner is None:
-                self.asm.store(self.memory.word(RESULT), word)
-            else:
-                status = word
-        self.asm.do(f"ret {status}")
+            self.asm.store(self.memory.word(RESULT), self._as_word(result))
+        self.asm.do("ret i64 0")
         self.unit.definitions.append(self.asm.definition(name, [*parameters, WORKSPACE]))
 
-    def _assemble(self, value: Value, part: Callable[[str], Operand]) -> Any:
+    def _as_word(self, scalar: Operand) -> Operand:
+        return self.asm.cast("zext", scalar, INT) if scalar.type == BOOL else scalar
+
+    def assemble(self, value: Value, part: Callable[[str], Operand]) -> Any:
         """A value from its scalar parts: itself, or a buffer's pointer and run-time sizes."""
         if not value.is_buffer:
             return part(value.type)
@@ -119,7 +124,7 @@ class Generator:
             pointer, value.type, [part(INT) if n is None else literal(n) for n in value.type.shape]
         )
 
-    def _parts(self, value: Value) -> list[Operand]:
+    def parts(self, value: Value) -> list[Operand]:
         if not value.is_buffer:
             return [self[value]]
         buffer = self[value]
@@ -194,7 +199,9 @@ class Generator:
     def fail_if(self, condition: Operand, failure: Failure, values: Sequence[Operand] = ()) -> None:
         asm, values = self.asm, values[:MAX_REPORTED]
         key = failure, tuple(value.type for value in values)
-        number = self.unit.failures.setdefault(key, len(self.unit.failures) + 1)
+        if key not in self.unit.failures:
+            self.unit.failures.append(key)
+        number = self.unit.failures.index(key) + 1
         failing = self.live(condition) if condition.varies else condition
         failed, after = asm.fresh("b"), asm.fresh("b")
         asm.fork(asm.any_lane(failing), failed, after, rare=True)
@@ -208,12 +215,17 @@ class Generator:
                 value = asm.lane(
                     self.wide(value), asm.call(INT, 1, "llvm.cttz.i64", bits, literal(True, BOOL))
                 )
-            asm.store(
-                self.memory.word(REPORTED + position),
-                asm.cast("zext", value, INT) if value.type == BOOL else value,
-            )
-        asm.do(f"ret i64 {-number if failure.exception else number}")
+            asm.store(self.memory.word(REPORTED + position), self._as_word(value))
+        self.leave(literal(-number if failure.exception else number))
+        asm.jump(after)
         asm.begin(after)
+
+    def leave(self, status: Operand) -> None:
+        if self.callers_stack:  # a callback's caller may recover, or else needs to pass the error on
+            self.asm.store(self.memory.stack_top(), self.callers_stack)
+            self.asm.store(self.memory.word(CALLBACK_ERROR), status)
+        self.asm.do(f"ret {status}")
+        self.asm.begin(self.asm.fresh("unreachable"))
 
     def poll(self) -> None:
         flag = self.asm.let(INT, 1, f"load volatile i64, {self.memory.word(CANCELLED)}")
@@ -316,32 +328,23 @@ class Generator:
         ]
 
     def on_call(self, op: Op) -> Sequence[Operand]:
-        address, *arguments = [self[value] for value in op.operands if not value.is_buffer]
-        function = self.asm.cast("inttoptr", address, POINTER)
-        return [self.asm.let(INT, 1, f"call i64 {function.text}({', '.join(map(str, arguments))})")]
+        return calls.call(self, op)
+
+    def on_callback(self, op: Op) -> Sequence[Operand]:
+        return calls.callback(self, op)
+
+    def on_foreign(self, op: Op) -> Sequence[Buffer]:
+        address, size = self.all(op.operands)
+        return [self.memory.wrap(self.asm.cast("inttoptr", address, POINTER), op.result.type, [size])]
+
+    def on_persistent(self, op: Op) -> Sequence[Buffer]:
+        (words,) = op.result.type.shape
+        start = self.unit.allocator.take(words)
+        self.unit.allocator.handles.append((slice(start, start + words), op.attribute))
+        return [self.assemble(op.result, lambda _: self.memory.word(start))]
 
     def on_custom(self, op: Op) -> Sequence[Operand]:
         return self.run(op.blocks[0])
-
-    def on_callback(self, op: Op) -> Sequence[Operand]:
-        """What the block captures travels through the workspace, which is the function's last argument."""
-        inner, name = Generator(self.unit), self.asm.fresh(f"callback{len(self.unit.definitions)}_")
-        for value in captures(op.blocks[0]):
-            if value.constant is None:
-                words = [self.unit.allocator.take(1) for _ in self._parts(value)]
-                for word, part in zip(words, self._parts(value), strict=True):
-                    self.asm.store(self.memory.word(word), part)
-                loaded = iter(
-                    [
-                        inner.asm.load(inner.memory.word(w), p.type)
-                        for w, p in zip(words, self._parts(value), strict=True)
-                    ]
-                )
-                inner.values[value] = inner._assemble(value, lambda _, parts=loaded: next(parts))  # type: ignore[misc]
-        inner.define(name, op.blocks[0])
-        return [
-            self.asm.cast("ptrtoint", pointer, INT) for pointer in (Operand(f"@{name}", POINTER), WORKSPACE)
-        ]
 
     # Control flow
 
@@ -360,13 +363,13 @@ class Generator:
 
         def side(block: Block) -> list[Operand]:
             self.run(block)
-            parts = [part for value in block.yields for part in self._parts(value)]
+            parts = [part for value in block.yields for part in self.parts(value)]
             return [self.wide(part) for part in parts] if widen else parts
 
         merged = iter(
             self.asm.either(condition, lambda: side(op.blocks[0]), lambda: side(op.blocks[1]), rare)
         )
-        return [self._assemble(result, lambda _: next(merged)) for result in op.results]
+        return [self.assemble(result, lambda _: next(merged)) for result in op.results]
 
     def _run_in_lanes(self, lanes: Operand, block: Block) -> list[Operand]:
         outer, self.mask = self.mask, lanes

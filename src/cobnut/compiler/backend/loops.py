@@ -10,7 +10,7 @@ from cobnut.compiler.backend.assembly import Operand, literal
 from cobnut.compiler.backend.memory import Buffer
 from cobnut.compiler.backend.vector_plan import Plan
 from cobnut.compiler.ir.analysis import reductions, runs_to_end
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MAX, INT_MIN, MAX_SIZE, BufferType, Op, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT_MAX, INT_MIN, MAX_SIZE, BufferType, Op, Value
 
 if TYPE_CHECKING:
     from cobnut.compiler.backend.codegen import Generator

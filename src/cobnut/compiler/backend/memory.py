@@ -32,7 +32,9 @@ class Allocator:
         self.words = HEADER_WORDS
         self.arrays: list[np.ndarray] = []
         self._data: dict[int, int] = {}
+        self._places: list[int] = []  # of the arrays' addresses
         self._slots: list[int] = []
+        self.handles: list[tuple[slice, Callable[[np.ndarray], None]]] = []
         self.stack = self.slot()
         self.stack_top = self.take(1)
 
@@ -49,10 +51,22 @@ class Allocator:
         if id(array) not in self._data:
             self._data[id(array)] = self.take(1)
             self.arrays.append(array)
+            self._places.append(self._data[id(array)])
         return self._data[id(array)]
 
+    def embed(self, layout: Layout, arrays: Sequence[np.ndarray]) -> int:
+        """Make room for a callee's whole workspace, and give its start."""
+        start = self.take(layout.words)
+        self.arrays += arrays
+        self._places += [start + word for word in layout.data]
+        self._slots += [start + word for word in layout.slots]
+        self.handles += [
+            (slice(start + words.start, start + words.stop), free) for words, free in layout.handles
+        ]
+        return start
+
     def layout(self) -> Layout:
-        return Layout(self.words, list(self._data.values()), self._slots)
+        return Layout(self.words, self._places, self._slots, self.handles)
 
 
 class Memory:
@@ -222,21 +236,21 @@ class Memory:
 
     # The stack
 
-    def _stack_top(self) -> Operand:
+    def stack_top(self) -> Operand:
         return self.word(self.allocator.stack_top)
 
     def clear_stack(self) -> None:
-        self.asm.store(self._stack_top(), literal(0))
+        self.asm.store(self.stack_top(), literal(0))
 
     def _claim(self, size: Operand) -> Operand:
-        top = self.asm.load(self._stack_top(), INT)
+        top = self.asm.load(self.stack_top(), INT)
         end = self.asm.binary("add", top, size)
-        self.asm.store(self._stack_top(), end)
+        self.asm.store(self.stack_top(), end)
         return self.asm.offset(self._reserve(self.word(self.allocator.stack), end), top, _BYTE)
 
     def _give_back(self, size: Operand) -> Operand:
-        top = self.asm.binary("sub", self.asm.load(self._stack_top(), INT), size)
-        self.asm.store(self._stack_top(), top)
+        top = self.asm.binary("sub", self.asm.load(self.stack_top(), INT), size)
+        self.asm.store(self.stack_top(), top)
         return self.asm.offset(self.asm.load(self.word(self.allocator.stack), POINTER), top, _BYTE)
 
     def push(self, scalars: Sequence[Operand]) -> None:

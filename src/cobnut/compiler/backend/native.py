@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from cobnut.compiler.backend import cache as disk
-from cobnut.compiler.backend.symbols import address_of
+from cobnut.compiler.backend.symbols import DEFINED, address_of
 from cobnut.compiler.backend.workspace import REPORTED, Layout, Workspace
 from cobnut.compiler.ir.nodes import DTYPES, FLOAT, Failure
 
@@ -74,28 +74,29 @@ def machine_code(text: str) -> bytes:
     return code
 
 
+class Compiled(NamedTuple):
+    code: bytes
+    symbols: Sequence[str]  # the C functions that it calls
+    layout: Layout
+    arrays: Sequence[np.ndarray]
+    failures: Sequence[tuple[Failure, Sequence[str]]]  # each with the types of the values it reports
+
+
 class Entry:
     """A loaded function; see `codegen.py` for its signature and status."""
 
-    def __init__(
-        self,
-        code: bytes,
-        symbols: Sequence[str],
-        layout: Layout,
-        arrays: Sequence[np.ndarray],
-        failures: Sequence[tuple[Failure, Sequence[str]]],
-    ) -> None:
-        for name in symbols:
-            llvm.add_symbol(name, address_of(name))
+    def __init__(self, compiled: Compiled) -> None:
+        for name in compiled.symbols:
+            llvm.add_symbol(name, DEFINED.get(name) or address_of(name))
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().target())
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(compiled.code))
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("entry")
-        self._layout, self._arrays, self._failures = layout, arrays, failures
+        self.compiled = compiled
         self._idle: list[Workspace] = []
 
     def workspace(self) -> Workspace:
-        return Workspace(self._layout, self._arrays, self._engine)
+        return Workspace(self.compiled.layout, self.compiled.arrays, self._engine)
 
     @contextmanager
     def borrowed_workspace(self) -> Iterator[Workspace]:
@@ -114,10 +115,10 @@ class Entry:
 
     @property
     def n_causes(self) -> int:
-        return len(self._failures)
+        return len(self.compiled.failures)
 
     def failure(self, status: int) -> Failure:
-        return self._failures[abs(status) - 1][0]
+        return self.compiled.failures[abs(status) - 1][0]
 
     def cause(self, status: int) -> str:
         """Why a point was rejected, and where."""
@@ -126,13 +127,13 @@ class Entry:
 
     def error(self, status: int, workspace: Workspace) -> BaseException:
         """The exception that a negative status stands for."""
-        failure, types = self._failures[abs(status) - 1]
+        failure, types = self.compiled.failures[abs(status) - 1]
         words = workspace.words[REPORTED:]
         values = [
             words.view(np.float64)[k] if type == FLOAT else DTYPES[type](words[k])
             for k, type in enumerate(types)
         ]
-        message = failure.message.format(*(value.item() for value in values))
+        message = (failure.message + failure.detail).format(*(value.item() for value in values))
         exception = failure.exception or ArithmeticError
         # The class's own constructor may want other arguments than a message.
         error = exception.__new__(exception)

@@ -14,6 +14,8 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
+DEFINED: dict[str, int] = {}  # the kernels that have been loaded for linking
+
 
 @cache
 def address_of(name: str) -> int:

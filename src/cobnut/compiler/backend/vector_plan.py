@@ -48,7 +48,8 @@ class _Planner:
         self.data = DataValues()
 
     def best(self, block: Block) -> tuple[float, dict[Op, Plan]]:
-        total, plans = 0.0, {}
+        total = 0.0
+        plans: dict[Op, Plan] = {}
         for op in block.ops:
             cost: float = 0 if op.blocks else op_work(op)
             chosen: dict[Op, Plan] = {}

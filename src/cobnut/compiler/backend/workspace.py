@@ -7,13 +7,13 @@ demand and is kept. A warm call allocates nothing.
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 # The header, in 8-byte words.
-CANCELLED, RESULT, REPORTED = 0, 1, 2
+CANCELLED, RESULT, CALLBACK_ERROR, REPORTED = range(4)
 MAX_REPORTED = 6  # values that a failure's message may show
 HEADER_WORDS = REPORTED + MAX_REPORTED
 LINE_WORDS = 8  # a cache line
@@ -26,6 +26,9 @@ class Layout(NamedTuple):
     words: int
     data: list[int]  # where the address of each bound array goes
     slots: list[int]  # where each growing allocation keeps its address, then its capacity in bytes
+    handles: list[
+        tuple[slice, Callable[[np.ndarray], None]]
+    ]  # words that a C library filled, and what frees them
 
 
 class Workspace:
@@ -37,14 +40,15 @@ class Workspace:
         self.words[layout.data] = [array.ctypes.data for array in arrays]
         self.address: int = self.words.ctypes.data
         self._alive = arrays, owner
-        if layout.slots:
-            weakref.finalize(self, _release, self.words, layout.slots).atexit = False
+        weakref.finalize(self, _release, self.words, layout).atexit = False
 
     def cancel(self) -> None:
         """Make long loops, now and in later calls, give up."""
         self.words[CANCELLED] = 1
 
 
-def _release(words: np.ndarray, slots: list[int]) -> None:
-    for slot in slots:
+def _release(words: np.ndarray, layout: Layout) -> None:
+    for place, release in layout.handles:
+        release(words[place])
+    for slot in layout.slots:
         _free(int(words[slot]))

@@ -57,7 +57,7 @@ class Array(Traced):
         return static(math.prod(self.shape))
 
     @property
-    def dtype(self) -> np.dtype:
+    def dtype(self) -> Any:
         return np.dtype(DTYPES[self.type])
 
     @property
@@ -134,11 +134,6 @@ def build_or_scalar(shape: Sequence[Size], element: Callable[[Index], Any]) -> A
 
 def copy(array: Array, type: str | None = None) -> Array:
     return build(array.shape, lambda index: current().convert(array.at(index), type or array.type))
-
-
-def dense(array: Array) -> Array:
-    """An array that is the whole of its buffer: this one, or else a copy."""
-    return array if array.is_whole else copy(array)
 
 
 def flatten_index(index: Index, shape: Shape) -> Any:

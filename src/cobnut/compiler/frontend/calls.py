@@ -34,11 +34,12 @@ _CHANGES_ARRAY = {
     "partition",
 }
 _CHANGES_CONTAINER = {
-    "append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort", "update", "setdefault", "popitem", "add",
-    "discard",
+    "append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort", "update", "setdefault",
+    "popitem", "add", "discard",
 }  # fmt: skip
 _BLIND_TO_CONTENTS = {
-    "append", "insert", "pop", "clear", "reverse", "update", "setdefault", "popitem", "copy", "get", "keys", "values", "items",
+    "append", "insert", "pop", "clear", "reverse", "update", "setdefault", "popitem", "copy", "get", "keys",
+    "values", "items",
 }  # fmt: skip
 _HOLDERS = (dict, SimpleNamespace, functools.partial, slice)  # constructors that only keep their arguments
 _NEVER_TRACED = ("numpy", "scipy", "pandas", "polars", "sklearn", "torch", "jax", "statsmodels", "matplotlib")
@@ -111,18 +112,22 @@ def _may_run_now(function: Any, receiver: Any, args: Sequence[Any]) -> bool:
     return heap().is_local(target)
 
 
+def _call_method(value: Any) -> Any:
+    return inspect.getattr_static(type(value), "__call__", None)
+
+
 def _filename(function: Any) -> str | None:
     if isinstance(function, type):
         function = function.__init__  # type: ignore[misc]
     elif not inspect.isroutine(function):
-        function = getattr(type(function), "__call__", None)  # noqa: B004
+        function = _call_method(function)
     code = getattr(function, "__code__", None)
     return code.co_filename if code else None
 
 
 def _run_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[bool, Any]:
     filename = _filename(function)
-    if filename is None or is_installed(filename) or filename == "<string>" and isinstance(function, type):
+    if filename is None or is_installed(filename) or (filename == "<string>" and isinstance(function, type)):
         refuse_if_unrepeatable(function)
         return True, natively(function, *args, **kwargs)
     if is_own(filename) and not isinstance(function, type):
@@ -172,9 +177,8 @@ def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
     if not inspect.isroutine(function):
         if entry := registry.find_method(function, "__call__"):
             return use(entry, name, (function, *args), kwargs)
-        if isinstance(method := getattr(type(function), "__call__", None), FunctionType) and not _is_library(
-            method
-        ):  # noqa: B004
+        method = _call_method(function)
+        if isinstance(method, FunctionType) and not _is_library(method):
             return trace_call(method, (function, *args), kwargs)
     if hasattr(function, "cache_info") or hasattr(function, "py_func"):  # lru_cache, or numba's jit
         return call(function.__wrapped__, *args, **kwargs)
@@ -199,7 +203,11 @@ def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         plain = [indexed(arg).items() if kind is dict and isinstance(arg, Traced) else arg for arg in args]
         return natively(kind, *plain, **kwargs)
     initialiser = kind.__init__  # type: ignore[misc]
-    if not isinstance(initialiser, FunctionType) or kind.__new__ is not object.__new__ or _is_library(kind):
+    if (
+        not isinstance(initialiser, FunctionType)
+        or inspect.getattr_static(kind, "__new__") is not object.__new__
+        or _is_library(kind)
+    ):
         raise _unsupported(kind, kind.__name__)
     made = heap().own(object.__new__(kind))
     if not (dataclasses.is_dataclass(kind) and initialiser.__code__.co_filename == "<string>"):

@@ -132,6 +132,7 @@ class Loop:
             (id(container), key): _Variable(container, key, [Value(type)]) for container, key, type in numbers
         }
         self.outer_twins: dict[int, set[Storage]] = {}  # by the position of a carried array
+        self.targets: list[Array] = []  # the carried arrays of the latest attempt
         self.shared: list[tuple[int, int]] = []
 
     def floats(self) -> set[Any]:
@@ -149,6 +150,8 @@ class Loop:
             except Retrace as signal:
                 if signal.block is not block:
                     raise
+            for target in self.targets:
+                target.storage.unpair()
             while len(builder.made_stale) > already_stale:
                 builder.made_stale.pop().stale = False
         raise NeedsStatic("The values that this loop carries keep changing their types or shapes.")
@@ -158,7 +161,7 @@ class Loop:
         carried = [variable for variable in self.variables.values() if variable.step is None]
         counters = [variable for variable in self.variables.values() if variable.step is not None]
         carriers = [Carrier(variable.form) for variable in carried]
-        targets = [array for carrier in carriers for array in carrier.arrays]
+        targets = self.targets = [array for carrier in carriers for array in carrier.arrays]
         initial, sources = _all_parts(carriers, [variable.initial for variable in carried])
         at_start = transfer(targets, sources)
         self._pair(targets, at_start)

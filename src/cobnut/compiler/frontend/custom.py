@@ -22,7 +22,7 @@ class Rule:
     """
 
     def __init__(
-        self, n_inputs: int, forward: Callable[..., Any] | None, reverse: Callable[..., Any]
+        self, n_inputs: int, forward: Callable[..., Any] | None, reverse: Callable[..., Any] | None
     ) -> None:
         self.n_inputs, self.forward, self.reverse = n_inputs, forward, reverse
 
@@ -53,6 +53,8 @@ class Rule:
         return self._apply(self.forward, buffers, tangents)
 
     def pull_back(self, buffers: Sequence[Value], adjoints: Sequence[Value | None]) -> None:
+        if self.reverse is None:
+            raise NotDifferentiable("This call has no reverse derivative.", location=current().location)
         terms = self._apply(self.reverse, buffers, adjoints[self.n_inputs :])
         for adjoint, term in zip(adjoints, terms, strict=False):
             if adjoint is not None and term is not None:
@@ -68,15 +70,12 @@ def call_with_rules(
     fill: Callable[..., Any],
     inputs: Sequence[Any],
     shapes: Sequence[arrays.Shape],
-    reverse: Callable[..., Any],
+    reverse: Callable[..., Any] | None,
     forward: Callable[..., Any] | None = None,
 ) -> tuple[Any, ...]:
     """Trace `fill(inputs, outputs)`, which writes zeroed float arrays of the given shapes, and give those."""
     builder = heap()
-    given = [
-        arrays.dense(array) if array.storage.is_data else arrays.copy(array)
-        for array in map(as_array, inputs)
-    ]
+    given = [array if array.known is not None else arrays.copy(array) for array in map(as_array, inputs)]
     outputs = [arrays.empty(FLOAT, shape) for shape in shapes]
     with builder.tentatively(Block(builder.block)):
         block = builder.block

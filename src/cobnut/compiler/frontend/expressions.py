@@ -54,7 +54,7 @@ class Expressions(Scope):
         if isinstance(node, ast.BoolOp):
             return truth(
                 self._short_circuit(node, [lambda part=part: self.test(part) for part in node.values])
-            )  # type: ignore[misc]
+            )
         return self.at(node, truth, self.evaluate(node))
 
     def run_natively(self, node: ast.expr | ast.stmt) -> tuple[bool, Any]:
@@ -119,7 +119,7 @@ class Expressions(Scope):
         return self.at(node, operate, OPERATORS[type(node.op)], self.evaluate(node.operand))
 
     def on_BoolOp(self, node: ast.BoolOp) -> Any:
-        return self._short_circuit(node, [lambda part=part: self.evaluate(part) for part in node.values])  # type: ignore[misc]
+        return self._short_circuit(node, [lambda part=part: self.evaluate(part) for part in node.values])
 
     def _short_circuit(self, node: ast.expr, parts: Sequence[Callable[[], Any]]) -> Any:
         value = parts[0]()
@@ -147,7 +147,7 @@ class Expressions(Scope):
             operands[position + 1 :] = [self.evaluate(node.comparators[position])]
             return self.at(node, _compare, node.ops[position], *operands[position:])
 
-        return self._short_circuit(node, [lambda k=k: link(k) for k in range(len(node.ops))])  # type: ignore[misc]
+        return self._short_circuit(node, [lambda k=k: link(k) for k in range(len(node.ops))])
 
     def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         items = []
@@ -239,7 +239,7 @@ def _negation(condition: Any) -> Any:
 
 
 def _all_items(value: Any) -> list[Any]:
-    return natively(list, value) if is_concrete(value) else indexed(value).items()  # type: ignore[no-any-return]
+    return natively(list, value) if is_concrete(value) else indexed(value).items()
 
 
 def _unpack(targets: Sequence[ast.expr], value: Any) -> list[Any]:

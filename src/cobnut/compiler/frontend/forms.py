@@ -104,7 +104,7 @@ class _Tree(Form):
 
 def structure(value: Any) -> tuple[Any, list[Any], Callable[[list[Any]], Any]] | None:
     """For a container: what identifies its layout, its items, and how to make one like it."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, (tuple, list)):
         return (kind, len(value)), list(value), getattr(kind, "_make", kind)
     if isinstance(value, dict):

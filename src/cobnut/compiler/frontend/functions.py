@@ -52,7 +52,7 @@ class Closure(calls.Traceable):
         builder, node = heap(), self.node
         caller = builder.location
         if builder.call_depth >= MAX_CALL_DEPTH:
-            reason = f"Calls are nested more than {MAX_CALL_DEPTH} deep, as in recursion that depends on parameters."
+            reason = f"Calls are nested more than {MAX_CALL_DEPTH} deep, as when recursion never ends."
             raise CompileError(reason, "Write it as a loop.")
         given = self._arguments(args, kwargs)
         scope = Interpreter(

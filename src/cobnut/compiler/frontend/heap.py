@@ -70,6 +70,10 @@ class Storage:
             self.twins.add(twin)
             twin.twins.add(self)
 
+    def unpair(self) -> None:
+        while self.twins:
+            self.twins.pop().twins.discard(self)
+
     def before_read(self) -> None:
         if self.stale:
             raise NeedsStatic(

@@ -117,7 +117,7 @@ def _expand(array: Array, key: Any) -> list[Any]:
             part = as_array(np.zeros(0, int) if isinstance(part, list) and not part else part)
             if part.type not in (INT, BOOL):
                 raise IndexError(
-                    "an index must be an integer or a boolean, not a float. Convert it with int() or .astype(int)."
+                    "an index must be an integer, not a float. Convert it with int() or .astype(int)."
                 )
             if part.type == BOOL and not part.ndim:
                 raise NeedsStatic("A single boolean cannot be an array index here.", "Convert it with int().")
@@ -149,7 +149,8 @@ def _checked_indices(indices: Array, size: Size, own: Array) -> Callable[[Index]
         at = position(indices.at(()), size)
         return lambda _: at
     if indices.known is not None and indices.size and isinstance(size, int):
-        _check(indices.buffer.high, size), _check(indices.buffer.low, size)
+        _check(indices.buffer.high, size)
+        _check(indices.buffer.low, size)
     else:
         indices = copy(indices) if indices.storage is own.storage else indices
         for_each(indices.shape, lambda index: _check(indices.at(index), size))

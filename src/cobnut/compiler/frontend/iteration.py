@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cobnut.compiler.frontend import syntax
@@ -56,15 +57,17 @@ def for_each_item(scope: Scope, node: ast.AST, sequence: Indexed, body: Callable
         body(sequence.item(index))
         return _keeps_going(scope)
 
+    def unrolled_turn(position: int) -> None:
+        scope.set_flags(False, [SKIPPING])
+        body(sequence.item(position))
+
     def unrolled(obstacle: NeedsStatic | None = None) -> None:
         if obstacle and (not isinstance(sequence.length, int) or sequence.length > MAX_UNROLLED):
             raise obstacle
         if sequence.length > MAX_UNROLLED:
             sequence.items()
         for position in range(sequence.length):
-            scope.unless(
-                LEAVING_LOOP, lambda k=position: (scope.set_flags(False, [SKIPPING]), body(sequence.item(k)))
-            )  # type: ignore[misc]
+            scope.unless(LEAVING_LOOP, partial(unrolled_turn, position))
 
     if isinstance(sequence.length, int) and (sequence.unrolled or sequence.length <= _ALWAYS_UNROLLED):
         unrolled()
@@ -99,7 +102,10 @@ def finish_loop(scope: Scope, otherwise: Callable[[], None] | None) -> None:
     """Run the loop's `else`. From here on only `return` still skips statements."""
     left = scope.flag(LEAVING_LOOP)
     scope.set_flags(scope.flag(RETURNING), JUMPS[:2])
-    if otherwise and isinstance(left, Value):
-        fork(left, lambda: None, lambda: (scope.set_flags(False, JUMPS), otherwise())[0])
-    elif otherwise and not left:
-        otherwise()
+    if otherwise and left is not True:
+
+        def not_left() -> None:
+            scope.set_flags(False, JUMPS)
+            otherwise()
+
+        fork(left, lambda: None, not_left) if isinstance(left, Value) else not_left()

@@ -17,7 +17,7 @@ from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.sequences import Indexed, Rows, as_rows, indexed, pick
 from cobnut.compiler.frontend.source import is_installed
-from cobnut.compiler.ir.emit import static
+from cobnut.compiler.ir.emit import for_each, static
 from cobnut.compiler.ir.nodes import BOOL, Value
 
 # By the name in the `operator` module, which is also the special method's and the library's.
@@ -120,7 +120,7 @@ def update(name: str, target: Any, value: Any) -> Any:
     if name in ("add", "sub") and array.type == "float":
         operand = arrays.copy(operand) if operand.storage is array.storage else operand
         terms, sign = arrays.broadcast_to(operand, array.shape), 1.0 if name == "add" else -1.0
-        arrays.for_each(array.shape, lambda index: array.add(index, sign * terms.at(index)))
+        for_each(array.shape, lambda index: array.add(index, sign * terms.at(index)))
         return array
     result = as_array(operate(name, array, operand))
     if not np.can_cast(result.dtype, array.dtype, "same_kind"):
@@ -165,7 +165,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         )
     if isinstance(owner, Rows):
         return calls.list_method(owner, name)
-    if isinstance(owner, (ModuleType, np.ndarray, type)):
+    if isinstance(owner, (ModuleType, np.ndarray, type, Traced)):
         return natively(getattr, owner, name)
     if name in heap().scratch.get(id(owner), ()):
         return readable(heap().scratch[id(owner)][name], f"`.{name}`")

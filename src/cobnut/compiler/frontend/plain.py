@@ -84,10 +84,8 @@ def refuse_if_unrepeatable(function: Any) -> None:
         unrepeatable = not isinstance(function, type) and name != "default_rng"
     else:
         unrepeatable = (
-            name in _UNREPEATABLE_NAMES
-            and not isinstance(function, FunctionType | MethodType)
-            or name == "rvs"
-        )
+            name in _UNREPEATABLE_NAMES and not isinstance(function, FunctionType | MethodType)
+        ) or name == "rvs"
     if unrepeatable:
         raise CompileError(
             f"`{name}` gives another value each time, and a log density must not.",

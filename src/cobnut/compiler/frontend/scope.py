@@ -58,10 +58,10 @@ class Scope:
 
     def read(self, name: str) -> Any:
         value = self.peek(name)
-        if value is UNBOUND or isinstance(value, MaybeBound):
-            kind = UnboundLocalError if self.owner_of(name) else NameError
-            if value is UNBOUND:
-                raise Raised(kind(f"name {name!r} has no value here"), heap().location)
+        kind = UnboundLocalError if name in self.names else NameError
+        if value is UNBOUND:
+            raise Raised(kind(f"name {name!r} has no value here"), heap().location)
+        if isinstance(value, MaybeBound):
             require(value.is_bound, kind, f"name {name!r} has no value here")
             value = value.value
         return readable(value, f"`{name}`")

@@ -145,7 +145,7 @@ class Statements(Expressions):
         self.jump(SKIPPING)
 
     def do_For(self, node: ast.For | ast.While) -> None:
-        finished, variables = self.run_natively(node) if not node.orelse else (False, None)
+        finished, variables = self.run_natively(node) if not node.orelse else (False, {})
         if finished:
             for name, value in variables.items():
                 self.write(name, value)

@@ -25,7 +25,8 @@ class Text(Traced):
 
     def as_message(self) -> tuple[str, list[Value]]:
         """A format string and its scalars. Of arrays, only short vectors are spelled out."""
-        template, values = "", []
+        template = ""
+        values: list[Value] = []
         for piece in self.pieces:
             if isinstance(piece, str):
                 template += piece.replace("{", "{{").replace("}", "}}")

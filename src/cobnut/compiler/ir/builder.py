@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Builder:
         self._known: dict[Any, tuple[Value, Block]] = {}
         self._versions: dict[Value, int] = {}
 
-    def __enter__(self) -> Builder:
+    def __enter__(self) -> Self:
         self._outer = getattr(active, "builder", self)
         active.builder = self
         return self
@@ -198,6 +198,8 @@ class Builder:
             size = self.emit("size", [buffer], axis).add_result(INT)
         elif buffer.op is not None and buffer.op.name in ("alloc", "build"):
             return buffer.op.operands[axis]
+        elif buffer.op is not None and buffer.op.name == "foreign":
+            return buffer.op.operands[1]
         else:
             size = self.pure("size", [buffer], INT, axis)
         size.low, size.high = 0, MAX_SIZE
@@ -264,8 +266,10 @@ class Builder:
             self.emit("check", [holds, *map(as_value, values)], failure)
             self.remember(("check", holds), holds)
 
-    def call(self, address: Any, arguments: Sequence[Any], touched: Sequence[Value]) -> Value:
-        op = self.emit("call", [as_value(address), *map(as_value, arguments), *touched])
+    def call(
+        self, address: Any, arguments: Sequence[Any], touched: Sequence[Value], link: Any = None
+    ) -> Value:
+        op = self.emit("call", [as_value(address), *map(as_value, arguments), *touched], link)
         for buffer in touched:
             self.touch(buffer)
         return op.add_result(INT)

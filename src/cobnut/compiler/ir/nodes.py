@@ -14,7 +14,8 @@ Scalars are immutable; arrays are n-dimensional buffers. Besides the pure scalar
     push(*values), pop()     the stack on which reverse mode keeps what it cannot recompute
     address(buffer, offset)  call(address, *arguments, *buffers touched)
     custom(*inputs, *outputs) {block}   the block fills the outputs; the attribute differentiates it
-    callback() {*arguments -> status}   the block as a C function; gives its address and environment
+    foreign(address, size)   persistent()      buffers that outlive the function
+    callback() {*arguments}  the block as a C function; gives its address and environment
 """
 
 from __future__ import annotations
@@ -50,6 +51,7 @@ class Failure(NamedTuple):
     exception: type[BaseException] | None
     message: str  # a format string for the check's values
     location: Location | None = None
+    detail: str = ""  # the same, shown only when a single rejection is explained
 
 
 class _Active(threading.local):
@@ -116,7 +118,7 @@ class Value:
 
     @property
     def element(self) -> str:
-        return self.type.element if type(self.type) is BufferType else self.type  # type: ignore[no-any-return]
+        return self.type.element if type(self.type) is BufferType else self.type
 
     @property
     def depth(self) -> int:
@@ -216,7 +218,7 @@ def constant(number: Any, type: str | None = None) -> Value:
 def data(array: np.ndarray, fixed: bool = True) -> Value:
     """A buffer bound from outside. Passes may look at its contents only if it is `fixed`."""
     value = Value(BufferType(KINDS[array.dtype.kind], array.shape))
-    value.constant = np.require(array, DTYPES[value.element], "CA")
+    value.constant = np.require(array, DTYPES[value.element], ["C", "A"])
     value.read_only = fixed
     if fixed and value.element == INT and array.size:
         value.low, value.high = int(value.constant.min()), int(value.constant.max())

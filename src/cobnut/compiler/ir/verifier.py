@@ -56,24 +56,30 @@ _WELL_TYPED: dict[str, Callable[[Op], bool]] = {
     "if": _if,
     "check": lambda op: op.operands[0].type == BOOL,
     **dict.fromkeys(("size", "address"), lambda op: op.operands[0].is_buffer),
-    **dict.fromkeys(("symbol", "call", "push", "pop", "custom", "callback"), lambda op: True),
+    **dict.fromkeys(
+        ("symbol", "call", "push", "pop", "custom", "callback", "foreign", "persistent"), lambda op: True
+    ),
 }
 
 
-def verify(block: Block, visible: frozenset[Value] = frozenset()) -> None:
+def verify(function: Block) -> None:
     """Every value is defined before its use, in an enclosing block, and every operation is well typed."""
-    defined = {*visible, *block.params}
+    _verify(function, set())
 
+
+def _verify(block: Block, defined: set[Value]) -> None:
     def require_defined(values: Sequence[Value], user: str) -> None:
         for value in values:
             if value.constant is None and value not in defined:
                 raise InvalidIR(f"{user} uses {value}, which is not defined there")
 
+    defined.update(block.params)
     for op in block.ops:
         require_defined(op.operands, op.name)
         if op.block is not block or not _WELL_TYPED.get(op.name, _primitive)(op):
             raise InvalidIR(f"{op.name}{op.operands} is misplaced or badly typed")
         for inner in op.blocks:
-            verify(inner, frozenset(defined))
+            _verify(inner, defined)
         defined.update(op.results)
     require_defined(block.yields, "a yield")
+    defined.difference_update(block.params, *(op.results for op in block.ops))

@@ -108,7 +108,7 @@ def look_up(table: np.ndarray, index: list[Value]) -> Value:
 
 
 def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Across matrices of one length: the first position of each distinct row, and each row's number among them."""
+    """Of matrices side by side: where each distinct row first stands, and each row's number among them."""
     groups = np.zeros(len(columns[0]), np.int64)
     for column in (column for matrix in columns for column in matrix.T):
         levels, codes = np.unique(

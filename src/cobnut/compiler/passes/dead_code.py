@@ -21,6 +21,8 @@ def _mark(function: Block) -> set[Op | Value]:
         in_custom = op.name == "call" and any(
             b.owner and b.owner.name == "custom" for b in op.block.ancestors()
         )
+        if op.name in ("foreign", "persistent"):
+            pending.append(op.result)
         if op.name in _ALWAYS_LIVE or (op.name == "call" and not in_custom):
             pending.append(op)
     live: set[Op | Value] = set()

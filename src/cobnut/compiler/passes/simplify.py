@@ -129,12 +129,13 @@ class _Simplifier(Rewriter):
             return [trips, *carried]
         # A sum starts from zero and gains one term an iteration, however the source wrote it.
         sums = [k for k in range(len(carried)) if _only_accumulates(old, k + 1)]
-        unchanged = []
+        fixed = [k for k in range(len(carried)) if old.yields[k + 1] is old.params[k + 1]]
+        unchanged = fixed.copy()
         zeroed = [constant(0, value.type) if k in sums else value for k, value in enumerate(carried)]
         with builder.inside(self.open_loop(old, trips, carried)) as body:
             index, *params = body.params
             go_on, *following = self.inline(
-                old, [index, *(zeroed[k] if k in sums else p for k, p in enumerate(params))]
+                old, [index, *(zeroed[k] if k in sums or k in fixed else p for k, p in enumerate(params))]
             )
             for k in sums:
                 if following[k].constant == 0:

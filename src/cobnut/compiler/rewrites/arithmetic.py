@@ -36,7 +36,7 @@ def _users(function: Block) -> dict[Value, list[Op]]:
 def _feeding(function: Block, names: Sequence[str]) -> set[Value]:
     """The values from which an operation with one of these names can be reached."""
     sources: dict[Value, list[Value]] = {}
-    pending = []
+    pending: list[Value] = []
     for op in function.walk():
         inputs = [*op.operands, *(value for block in op.blocks for value in block.yields)]
         outputs = [*op.results, *(param for block in op.blocks for param in block.params)]

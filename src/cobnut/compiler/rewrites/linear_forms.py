@@ -79,7 +79,8 @@ class Nest:
         op = value.op
         if op is None or op.name not in ("mul", "div", "neg"):
             return (Product(), [value]) if power == 1 else None
-        product, others = Product(sign=-1 if op.name == "neg" else 1), []
+        product = Product(sign=-1 if op.name == "neg" else 1)
+        others: list[Value] = []
         for position, operand in enumerate(op.operands):
             part = self.factorise(operand, -power if position and op.name == "div" else power)
             if part is None or len(others) > 2:

@@ -138,7 +138,7 @@ class _Rows:
 def _compress(
     nest: Nest, outer: Product, terms: list[Product], axes: Axes, rows: np.ndarray, weights: np.ndarray
 ) -> list[_Rows] | None:
-    """Rows with the same sum of weighted squares for all coefficients, or None if they would not be far fewer."""
+    """Rows with the same weighted sum of squares for all coefficients, if they are far fewer."""
     widths = [grid_size(term.summed) for term in terms]
     sign = np.sign(weights[0])
     if (

@@ -1,0 +1,76 @@
+"""`scipy.integrate.quad`: Gauss-Legendre rules of two orders, on intervals halved until they agree."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.frontend.registry import substitute
+from cobnut.compiler.intrinsics import differs_from_python, is_known, reject, stop_gradient
+
+_COARSE, _FINE = np.polynomial.legendre.leggauss(11), np.polynomial.legendre.leggauss(21)
+_NODES = (np.concatenate([_COARSE[0], _FINE[0]]) + 1) / 2
+_WEIGHTS = np.concatenate([np.zeros(11), _FINE[1]]) / 2
+_ERROR_WEIGHTS = np.concatenate([-_COARSE[1], _FINE[1]]) / 2
+_INTERVALS_PER_LIMIT = 20  # SciPy extrapolates, and so needs fewer
+
+
+def _on_unit_interval(f: Any, a: Any, b: Any) -> Any:
+    """The integrand for u from 0 to 1. Its nodes crowd towards the ends, which tames singularities there."""
+    open_below, open_above = is_known(a) and np.isinf(a), is_known(b) and np.isinf(b)
+
+    def integrand(u: Any) -> Any:
+        share, rest, density = u * u * (3 - 2 * u), (1 - u) ** 2 * (1 + 2 * u), 6 * u * (1 - u)
+        if not open_below and not open_above:
+            return f(a + (b - a) * share if u < 0.5 else b - (b - a) * rest) * (b - a) * density
+        below, above = np.sign(a) if open_below else 0.0, np.sign(b) if open_above else 0.0
+        origin = 0.0 if open_below and open_above else b if open_below else a
+        x = origin + above * share / rest + below * rest / share
+        return f(x) * (above / rest**2 - below / share**2) * density
+
+    return integrand
+
+
+def _integrate(integrand: Any, epsabs: Any, epsrel: Any, limit: int) -> tuple[Any, Any]:
+    pending = [(0.0, 1.0)]
+    total = error = mass = 0.0
+    for _ in range(_INTERVALS_PER_LIMIT * limit):
+        start, width = pending.pop()
+        values = np.vectorize(integrand, otypes=[float])(start + width * _NODES)
+        estimate, doubt = width * (values @ _WEIGHTS), stop_gradient(width * abs(values @ _ERROR_WEIGHTS))
+        mass = max(mass, stop_gradient(width * (np.abs(values) @ _WEIGHTS)))
+        # A tiny integral is usually about to be logged, so its digits matter more than epsabs says.
+        if doubt > max(epsrel * mass, 1e-6 * epsabs * min(mass, 1.0)) and width > 1e-12:
+            pending.append((start + width / 2, width / 2))
+            pending.append((start, width / 2))
+        else:
+            total, error = total + estimate, error + doubt
+        if not pending:
+            return total, error
+    return reject("an integral did not converge")
+
+
+@substitute("scipy.integrate.quad")
+def _quad(
+    func: Any,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    *,
+    epsabs: Any = 1.49e-8,
+    epsrel: Any = 1.49e-8,
+    limit: int = 50,
+    points: Any = None,
+) -> tuple[Any, Any]:
+    differs_from_python(max(epsabs, epsrel) ** 0.5)
+    extra = args if isinstance(args, tuple) else (args,)
+    inner = (
+        []
+        if points is None
+        else list(np.sort(np.clip(points, min(a, b), max(a, b)) * np.sign(b - a)) * np.sign(b - a))
+    )
+    total = error = 0.0
+    for low, high in itertools.pairwise([a, *inner, b]):
+        part = _integrate(_on_unit_interval(lambda x: func(x, *extra), low, high), epsabs, epsrel, limit)
+        total, error = total + part[0], error + part[1]
+    return total, error

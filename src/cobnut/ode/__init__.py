@@ -1,0 +1,1 @@
+"""Differential equations inside a density. All of it is in the compiled subset."""

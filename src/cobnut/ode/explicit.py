@@ -1,0 +1,104 @@
+"""Adaptive explicit Runge-Kutta steps, inlined with the right-hand side.
+
+Derivatives pass through the steps as taken, but not through the choice of their sizes. That choice
+follows Hairer, Nørsett and Wanner, as SciPy's does, so the two take the same steps.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.intrinsics import stop_gradient
+from cobnut.ode.tableaus import Tableau
+
+Field = Callable[[Any, Any], Any]
+_UNROLLED_STATES = 8  # up to here each stage gets its own code, and the stages stay in registers
+
+
+def _size(vector: Any, scale: Any) -> Any:
+    return np.sqrt(np.mean(np.square(stop_gradient(vector) / scale)))
+
+
+class Stepper:
+    """After `attempt` gives True, `at` interpolates the step, and `accept` moves to its end."""
+
+    def __init__(
+        self, method: Tableau, field: Field, t: Any, y: Any, rtol: Any, atol: Any, unrolled: bool = True
+    ) -> None:
+        self.method, self.field, self.rtol, self.atol = method, field, rtol, atol
+        self.unrolled = unrolled and len(y) <= _UNROLLED_STATES
+        self.t, self.y, self.slope = 1.0 * t, y, field(t, y)
+        self.h = 0.0
+        self.may_grow = True
+
+    def choose_first_step(self, span: Any) -> None:
+        scale = self.atol + self.rtol * np.abs(stop_gradient(self.y))
+        size, speed = _size(self.y, scale), _size(self.slope, scale)
+        probe = min(1e-6 if size < 1e-5 or speed < 1e-5 else 0.01 * size / speed, stop_gradient(span))
+        ahead = self.field(stop_gradient(self.t) + probe, stop_gradient(self.y + probe * self.slope))
+        pace = max(speed, _size(ahead - self.slope, scale) / probe)
+        self.h = min(
+            100 * probe,
+            (0.01 / pace) ** (1 / (self.method.error_order + 1)) if pace > 1e-15 else max(1e-6, probe / 1000),
+        )
+
+    def attempt(self, end: Any, longest: Any = np.inf) -> "Step":
+        """Try one step towards `end`, and set the size of the next."""
+        method, remaining = self.method, stop_gradient(end - self.t)
+        h = min(self.h, longest, remaining)
+        slopes = np.zeros((len(method.nodes), len(self.y)))
+        slopes[0] = self.slope
+        stages = range(1, len(slopes))
+        for stage in tuple(stages) if self.unrolled else stages:
+            slopes[stage] = self.field(
+                self.t + method.nodes[stage] * h, self.y + h * (method.matrix[stage, :stage] @ slopes[:stage])
+            )
+        step = Step(method, self.t, self.y, h, slopes, h >= remaining)
+        scale = self.atol + self.rtol * stop_gradient(np.maximum(np.abs(self.y), np.abs(step.y)))
+        squares = [
+            np.mean(np.square(h * stop_gradient(weights @ slopes) / scale)) for weights in method.errors
+        ]
+        square = (
+            squares[0]
+            if len(squares) == 1 or squares[0] == 0
+            else squares[0] ** 2 / (squares[0] + 0.01 * squares[1])
+        )
+        factor = 0.9 * square ** (-0.5 / (method.error_order + 1))
+        step.is_good = square < 1
+        self.h = h * (min(10.0 if self.may_grow else 1.0, factor) if step.is_good else max(0.2, factor))
+        self.may_grow = step.is_good
+        return step
+
+    def accept(self, step: "Step") -> None:
+        self.t, self.y, self.slope = self.t + step.h, step.y, step.slopes[self.method.result_stage].copy()
+
+    def is_stuck(self) -> Any:
+        return not self.h > 1e-15 * abs(self.t)
+
+
+class Step:
+    def __init__(self, method: Tableau, t: Any, y: Any, h: Any, slopes: Any, is_last: Any) -> None:
+        self.method, self.start, self.y_start, self.h, self.slopes, self.is_last = (
+            method,
+            t,
+            y,
+            h,
+            slopes,
+            is_last,
+        )
+        self.y = y + h * (method.matrix[method.result_stage] @ slopes)
+        self.is_good = False
+
+    def at(self, t: Any) -> Any:
+        fraction, change = (t - self.start) / self.h, 0.0
+        for weights in tuple(self.method.dense.T[::-1]):
+            change = fraction * (change + weights @ self.slopes)
+        return self.y_start + self.h * change
+
+    def is_held_by_stability(self) -> Any:
+        """The last two stages are at one time, so they measure the fastest rate of the system."""
+        matrix, slopes = self.method.matrix, stop_gradient(self.slopes)
+        return np.sum(np.square(slopes[-1] - slopes[-2])) > 2.5**2 * np.sum(
+            np.square((matrix[-1] - matrix[-2]) @ slopes)
+        )

@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+from oracle import check_scalar, differences
+from scipy import integrate, linalg, optimize, special
+
+from cobnut import CompileError
+from cobnut.compiler.program import Program
+from cobnut.ode.explicit import Stepper
+from cobnut.ode.tableaus import METHODS, tableau
+
+TIMES = np.array([0.0, 0.4, 1.5, 3.0])
+POINT = np.array([0.9, 0.3, 1.2, 0.1, 3.5])
+
+
+def pendulum(t, y, pull, drag):
+    return [y[1], -pull * np.sin(y[0]) - drag * y[1] + 0.2 * np.cos(t)]
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_order_of_convergence(name):
+    method = tableau(name)
+
+    def errors(steps):
+        """Of y' = -2 t y², whose solution is 1 / (1 + t²): at the end, and within the last step."""
+        stepper = Stepper(method, lambda t, y: -2 * t * y**2, 0.3, np.array([1 / 1.09]), 1e3, 1e3)
+        for _ in range(steps):
+            stepper.h = 0.9 / steps
+            stepper.accept(step := stepper.attempt(np.inf))
+        inside = stepper.t - 0.4 * step.h
+        return np.abs([stepper.y[0] - 1 / (1 + stepper.t**2), step.at(inside)[0] - 1 / (1 + inside**2)])
+
+    coarse = {"RK23": 128, "RK45": 48, "DOP853": 5}[name]
+    np.testing.assert_allclose(np.log2(errors(coarse) / errors(2 * coarse)), method.order, atol=0.6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_explicit_methods_take_scipys_own_steps(method, sign):
+    def function(x):
+        solution = integrate.solve_ivp(
+            pendulum, (0, sign * 9), [x[2], 0], method, sign * 3 * TIMES, args=(x[0], x[1])
+        )
+        return solution.y if solution.success else np.zeros((2, 4))
+
+    np.testing.assert_allclose(Program(function, 5).value(POINT), function(POINT), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", [*METHODS, "BDF", "Radau", "LSODA"])
+def test_gradients_reach_parameters_start_and_times(method):
+    def function(x, method=method, tolerance=1e-9):
+        options = {"method": method, "args": (x[0], x[1]), "rtol": tolerance, "atol": tolerance}
+        first = integrate.solve_ivp(pendulum, (x[3], x[4]), [x[2], 0], **options).y[:, -1]
+        second = integrate.solve_ivp(pendulum, (x[3], 5), first, t_eval=TIMES + x[1], **options)
+        return np.sum(np.sin(second.y) * second.t)
+
+    program = Program(function, 5)
+    program.verify([POINT])
+    expected = differences(lambda x: function(x, "DOP853", 1e-13), POINT)
+    np.testing.assert_allclose(program.value_and_grad(POINT)[1], expected, atol=1e-5)
+
+
+def test_dense_output_and_own_steps():
+    def function(x):
+        solution = integrate.solve_ivp(pendulum, (0, 4), [x[2], 0], args=(x[0], x[1]), dense_output=True)
+        return (
+            solution.sol([3.0, 0.5]).sum() + solution.sol(1.0)[0] + np.interp(2.0, solution.t, solution.y[0])
+        )
+
+    assert Program(function, 5).value(POINT) == pytest.approx(function(POINT), rel=1e-9)
+
+
+@pytest.mark.parametrize("stiffness", [1.0, 1e7])
+def test_odeint_switches_when_the_problem_is_stiff(stiffness):
+    def function(x):
+        def relax(y, t, rate):
+            return [-rate * (y[0] - y[1]), -x[1] * y[1]]
+
+        return np.sum(integrate.odeint(relax, [0, x[2]], [0, 1, 1, 4], args=(stiffness * x[0],)) ** 2)
+
+    def exact(x):
+        fast, t = stiffness * x[0], np.array([0, 1, 1, 4])
+        slow = x[2] * np.exp(-x[1] * t)
+        return np.sum(slow**2 + (fast / (fast - x[1]) * (slow - x[2] * np.exp(-fast * t))) ** 2)
+
+    value, gradient = Program(function, 5).value_and_grad(POINT)
+    np.testing.assert_allclose([value, *gradient], [exact(POINT), *differences(exact, POINT)], atol=2e-5)
+
+
+def test_a_solve_that_cannot_finish_is_rejected():
+    program = Program(
+        lambda x: integrate.solve_ivp(lambda t, y: x[0] * y**2, (0, 1), [1.0], t_eval=[1]).y[0, 0], 1
+    )
+    assert program.value([2.0]) == -np.inf
+    assert "step became too small, at t = 0.49" in program.why_rejected([2.0])
+
+
+def test_events_and_an_implicit_solvers_steps_are_refused():
+    with pytest.raises(CompileError, match="events"):
+        Program(
+            lambda x: integrate.solve_ivp(lambda t, y: x * y, (0, 1), [1], events=lambda t, y: y[0]).y[0, -1],
+            1,
+        )
+    with pytest.raises(CompileError, match="t_eval"):
+        Program(lambda x: integrate.solve_ivp(lambda t, y: x * y, (0, 1), [1], "BDF").y[0, 2], 1)
+
+
+@pytest.mark.parametrize("finder", [optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder])
+def test_roots_to_second_order(finder):
+    def function(x):
+        anomalies = [
+            finder(lambda e, m: e - x[1] * np.sin(e) - m * x[0], -1, 9, args=(m,), xtol=1e-14)
+            for m in np.arange(6.0)
+        ]
+        return np.sum(np.cos(anomalies))
+
+    check_scalar(function, POINT, hessian=True)
+
+
+def test_integrals_to_second_order():
+    def function(x):
+        smooth = integrate.quad(lambda z, w: 1 / np.sqrt(w * (1 + z) ** 3 + 1 - w), x[3], x[4], args=(x[1],))[
+            0
+        ]
+        tail = integrate.quad(lambda z: np.exp(-x[0] * z) * z**2, x[2], np.inf)[0]
+        whole = integrate.quad(lambda z: np.exp(-x[0] * (z - x[1]) ** 2), -np.inf, np.inf)[0]
+        kinked = integrate.quad(lambda z: abs(z - 1) * x[0], 3, 0, points=[1])[0]
+        return smooth + tail + whole + kinked
+
+    check_scalar(function, POINT, hessian=True)
+    singular = Program(lambda x: integrate.quad(lambda z: z ** (x[0] - 1) * np.exp(-z), 0, 2)[0], 1)
+    assert singular.value([0.7]) == pytest.approx(special.gammainc(0.7, 2) * special.gamma(0.7), rel=1e-7)
+
+
+@pytest.mark.parametrize("n", [2, 7])
+def test_matrix_exponential(n):
+    base = np.random.default_rng(n).normal(size=(n, n))
+    check_scalar(
+        lambda x: np.sum(linalg.expm(base * x[4] - x[0] * 5 * np.eye(n)) * base), POINT, hessian=True
+    )
