@@ -113,6 +113,15 @@ def test_other_data_or_another_start_is_refused(sample, other):
         cn.nuts(gaussian(COVARIANCE, **other), **sample.keywords)
 
 
+def test_data_that_matter_only_far_from_the_start_are_refused_too(sample):
+    def log_post(x, slope):
+        return -0.5 * (x[0] - 20) ** 2 + slope * max(x[0] - 10, 0)
+
+    cn.nuts(log_post, [0.0], data=0.1, **sample.keywords)
+    with pytest.raises(ValueError, match="another model, data or start"):
+        cn.nuts(log_post, [0.0], data=0.2, **sample.keywords)
+
+
 def test_other_files_are_never_written_over(sample, tmp_path):
     (tmp_path / "data.csv").write_text("x\n1\n")
     for path in (tmp_path, tmp_path / "data.csv"):

@@ -158,3 +158,10 @@ def test_ctrl_c_reaches_chains_deep_inside_native_code():
         if thread.name == "cobnut chain":
             thread.join(5)
             assert not thread.is_alive()
+
+
+def test_ctrl_c_during_the_diagnostics_keeps_the_finished_draws(monkeypatch):
+    monkeypatch.setattr("cobnut.sampling.run.convergence", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(cn.Interrupted) as caught:
+        cn.nuts(correlated(), seed=1)
+    assert caught.value.fit.n_samples == 1000

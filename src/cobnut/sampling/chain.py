@@ -45,6 +45,11 @@ class Chain(ABC):
 
     @property
     @abstractmethod
+    def current(self) -> tuple[np.ndarray, float]:
+        """The position, and the log density there."""
+
+    @property
+    @abstractmethod
     def warming_up(self) -> bool: ...
 
     @property

@@ -13,13 +13,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.results.files import replacing
+from cobnut.sampling.chain import Sampler
 
 FORMAT = 1
 _HEADER = "run.json"
 _PARTIAL = ".partial"
 _CHUNK_BYTES = 1 << 24
+_N_PROBES = 8
+_ADVICE = "Repeat the original call, or choose another path to start afresh."
 
 
 class Checkpoint:
@@ -37,26 +41,26 @@ class Checkpoint:
     def seed(self) -> int | None:
         return self._stored["settings"].get("seed") if self._stored else None
 
-    def claim(self, settings: dict[str, Any], fingerprint: np.ndarray) -> None:
+    def claim(self, settings: dict[str, Any], sampler: Sampler, starts: np.ndarray) -> None:
         """Start the checkpoint, or make sure that the one there is of the same run."""
+        fingerprint = _fingerprint(sampler, starts)
         if self._stored is None:
             header = {"format": FORMAT, "settings": settings, "fingerprint": fingerprint.tolist()}
             self.folder.mkdir(parents=True, exist_ok=True)
             with replacing(self.folder / _HEADER) as temporary:
                 temporary.write_text(json.dumps(header), encoding="utf-8")
             return
-        advice = "Repeat the original call, or choose another path to start afresh."
         for name, value in json.loads(json.dumps(settings)).items():
             stored = self._stored["settings"].get(name)
             if stored != value:
                 detail = f"other {name}" if isinstance(value, list) else f"{name}={stored!r}, not {value!r}"
-                raise ValueError(f"The checkpoint {self.folder} is of a run with {detail}. {advice}")
-        stored = np.array(self._stored["fingerprint"], dtype=float)
-        # The tolerance lets a run move to another CPU, which rounds its sums differently.
-        if stored.shape != fingerprint.shape or not np.allclose(
-            stored, fingerprint, 1e-13, 0, equal_nan=True
-        ):
-            raise ValueError(f"The checkpoint {self.folder} is of another model, data or start. {advice}")
+                raise ValueError(f"The checkpoint {self.folder} is of a run with {detail}. {_ADVICE}")
+        self.require_equal(fingerprint, self._stored["fingerprint"])
+
+    def require_equal(self, now: ArrayLike, stored: ArrayLike) -> None:
+        """Of figures of the density. The tolerance lets a run move to a CPU that rounds its sums differently."""
+        if np.shape(now) != np.shape(stored) or not np.allclose(now, stored, 1e-13, 1e-13, equal_nan=True):
+            raise ValueError(f"The checkpoint {self.folder} is of another model, data or start. {_ADVICE}")
 
     def save(self, chain: int, n_stored: int, rows: np.ndarray, state: Mapping[str, Any]) -> None:
         """Add `rows` after the chain's first `n_stored`, and record the state that they led to."""
@@ -106,10 +110,30 @@ class Checkpoint:
             header = json.loads(path.read_bytes())
             version = header["format"]
             if version == FORMAT:
-                return {"settings": dict(header["settings"]), "fingerprint": list(header["fingerprint"])}
+                return {
+                    "settings": dict(header["settings"]),
+                    "fingerprint": np.array(header["fingerprint"], dtype=float),
+                }
         except (ValueError, KeyError, TypeError) as error:
             raise self._damaged(path) from error
         raise ValueError(f"The checkpoint {self.folder} has format {version!r}; this release reads {FORMAT}.")
 
     def _damaged(self, path: Path) -> ValueError:
         return ValueError(f"The checkpoint file {path} is damaged. Choose another path to start afresh.")
+
+
+def _fingerprint(sampler: Sampler, starts: np.ndarray) -> np.ndarray:
+    """What the density does at and around the starts. Edits that change nothing leave it alone."""
+    density, rng = sampler.density, np.random.default_rng(0)
+    steps = rng.uniform(-1, 1, (_N_PROBES, density.dim))
+    moved = starts[0] + np.where(density.integer, np.sign(steps), 0.2 * steps)
+    probes = np.where((density.lower < moved) & (moved < density.upper), moved, starts[0])
+    weights = rng.uniform(0.5, 1.5, sampler.target.outputs.size)
+    figures = []
+    for point in (*starts, *probes):
+        try:
+            outputs = sampler.target.with_saved(density.to_user(point[None]))[0]
+            figures += [sampler.evaluate(point), np.nansum(np.abs(outputs) * weights)]
+        except Exception:  # the user's own checks may object to a point that no chain would visit
+            figures += [np.nan, np.nan]
+    return np.array(figures)

@@ -49,6 +49,10 @@ class RemoteChain(Chain):
         return self._local.state
 
     @property
+    def current(self) -> tuple[np.ndarray, float]:
+        return self._local.current
+
+    @property
     def warming_up(self) -> bool:
         return self._local.warming_up
 

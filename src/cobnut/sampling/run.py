@@ -5,8 +5,8 @@ import math
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +30,8 @@ MAX_CHAINS = 10_000
 DEFAULT_CHAINS = 4
 # Unless max_samples says otherwise, min_ess may lengthen a run by this factor.
 DEFAULT_GROWTH = 20
+# Chains with no ESS after this many draws will not get one from more.
+_ENOUGH_TO_BE_STUCK = 100
 
 
 class Interrupted(KeyboardInterrupt):
@@ -94,15 +96,28 @@ class Run:
     def complete(self) -> Fit:
         """Sample, for longer if `min_ess` wants that, and warn of anything wrong."""
         self._start()
-        fit = self._sample(self.n_samples)
-        while self.min_ess and fit.n_samples < self.max_samples:
-            ess = np.fmin.reduce(np.fmin(fit.convergence.ess_bulk, fit.convergence.ess_tail))
-            if ess >= self.min_ess or (np.isnan(ess) and fit.n_samples >= 100):
-                break
-            # A little over the estimate saves another round, but the estimate is poor while it is small.
-            growth = np.fmin(1.1 * self.min_ess / ess, 4)
-            fit = self._sample(min(math.ceil(growth * fit.n_samples), self.max_samples))
-        return _checked(fit)
+        with self._keeping_draws():
+            fit = self._sample(self.n_samples)
+            while (wanted := self._length_wanted(fit)) > fit.n_samples:
+                fit = self._sample(wanted)
+            return _checked(fit)
+
+    def _length_wanted(self, fit: Fit) -> int:
+        if self.min_ess is None:
+            return fit.n_samples
+        ess = np.fmin.reduce(np.fmin(fit.convergence.ess_bulk, fit.convergence.ess_tail))
+        if ess >= self.min_ess or (np.isnan(ess) and fit.n_samples >= _ENOUGH_TO_BE_STUCK):
+            return fit.n_samples
+        # A little over the estimate saves another round, but the estimate is poor while it is small.
+        growth: float = np.fmin(1.1 * self.min_ess / ess, 4)
+        return min(math.ceil(growth * fit.n_samples), self.max_samples)
+
+    @contextmanager
+    def _keeping_draws(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise Interrupted(self._fit(min(len(self.rows), *(lane.n_rows for lane in self.lanes)))) from None
 
     def _start(self) -> None:
         search = np.random.SeedSequence(self.seed)
@@ -112,13 +127,16 @@ class Run:
             self.n_chains, np.random.default_rng(search), self.sampler.needs_gradient
         )
         self.lanes = self._new_lanes()
+        self.rows = np.empty((0, self.n_chains, self.columns.width))
         if self.checkpoint:
             settings = {"method": self.sampler.method, "seed": self.seed, "n_chains": self.n_chains}
             settings |= {"thin": self.thin, "save_warmup": self.save_warmup, **self.sampler.options}
             settings["parameters"] = self.columns.variables.to_json()
-            self.checkpoint.claim(settings, self._fingerprint())
+            self.checkpoint.claim(settings, self.sampler, self.starts)
             for lane in self.lanes:
                 lane.resume(self.checkpoint)
+                position, log_density = lane.chain.current
+                self.checkpoint.require_equal(self.sampler.evaluate(position), log_density)
 
     def _new_lanes(self) -> list[Lane]:
         maker, origins = self.sampler.chain_maker(), list(zip(self.starts, self.seeds, strict=True))
@@ -137,40 +155,18 @@ class Run:
             for number, chain in enumerate(chains)
         ]
 
-    def _fingerprint(self) -> np.ndarray:
-        """What the density does at and around the starts. Edits that change nothing leave it alone."""
-        density = self.sampler.density
-        weights = np.random.default_rng(0).uniform(0.5, 1.5, (8, density.dim))
-        points = [*self.starts]
-        for signs in np.random.default_rng(1).choice([-1.0, 1.0], weights.shape):
-            moved = self.starts[0] + np.where(density.integer, signs, 0.1 * signs * weights[len(points) % 8])
-            points.append(np.where((density.lower < moved) & (moved < density.upper), moved, self.starts[0]))
-        figures = []
-        for point in points:
-            try:
-                user_values = self.sampler.target.with_saved(density.to_user(point[None]))
-                figures += [
-                    self.sampler.evaluate(point),
-                    np.abs(point) @ weights[0],
-                    np.abs(user_values).sum(),
-                ]
-            except Exception:  # the user's own checks may object to a point that no chain would visit
-                figures += [math.nan] * 3
-        return np.array(figures)
-
     def _sample(self, n_samples: int) -> Fit:
         """Bring every chain up to `n_samples` stored draws."""
         spill = self.checkpoint.folder if self.checkpoint else None
-        self.rows = allocate((n_samples, self.n_chains, self.columns.width), spill)
+        rows = allocate((n_samples, self.n_chains, self.columns.width), spill)
         for lane in self.lanes:
-            lane.move_to(self.rows[:, lane.number])
+            lane.move_to(rows[:, lane.number])
+        self.rows = rows
         bar = ProgressBar(self.progress)
         try:
             with one_blas_thread if self.sampler.uses_blas else nullcontext():
                 self._finish_lanes(lambda: self._show(bar))
             self._show(bar)
-        except KeyboardInterrupt:
-            raise Interrupted(self._fit(min(lane.n_rows for lane in self.lanes))) from None
         finally:
             bar.close()
         fit = self._fit(n_samples)
@@ -251,9 +247,10 @@ class Run:
         run.lanes = run._new_lanes()
         for lane, original in zip(run.lanes, self.lanes, strict=True):
             lane.continue_from(original)
-        longer = run._sample(len(self.rows) + whole("n", n, 1))
-        discarded = fit.options.get("discarded")
-        return _checked(longer.discard(discarded) if discarded else longer)
+        with run._keeping_draws():
+            longer = run._sample(len(self.rows) + whole("n", n, 1))
+            discarded = fit.options.get("discarded")
+            return _checked(longer.discard(discarded) if discarded else longer)
 
 
 def _checked(fit: Fit) -> Fit:

@@ -59,6 +59,10 @@ class MetropolisChain(Chain):
         return self._walker._asdict() | tuned | {"sweeps": self._n_sweeps, "generator": self._custom.words}
 
     @property
+    def current(self) -> tuple[np.ndarray, float]:
+        return self._walker.position, float(self._walker.log_density[0])
+
+    @property
     def warming_up(self) -> bool:
         return bool(self._n_sweeps[0] < self._n_warmup)
 

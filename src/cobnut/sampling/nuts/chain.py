@@ -10,7 +10,7 @@ from cobnut.sampling.adaptation import step_size
 from cobnut.sampling.adaptation.memory import new_memory
 from cobnut.sampling.adaptation.stages import FLOOR, Stage, Tuning, Warmup
 from cobnut.sampling.chain import Block, Chain
-from cobnut.sampling.nuts.integrator import new_point
+from cobnut.sampling.nuts.integrator import POSITION, log_density_of, new_point
 from cobnut.sampling.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RANGE, Walker, advance
 from cobnut.sampling.nuts.metric import unit_metric
 from cobnut.sampling.stream import seed_words
@@ -56,6 +56,10 @@ class NutsChain(Chain):
         steps, metric, memory, standing = self._tuning
         loose = {"clock": self._clock, "steps": steps, "standing": standing, "report": self._report}
         return loose | self._walker._asdict() | metric._asdict() | memory._asdict()
+
+    @property
+    def current(self) -> tuple[np.ndarray, float]:
+        return self._walker.point[POSITION, 1:], log_density_of(self._walker.point)
 
     @property
     def warming_up(self) -> bool:
