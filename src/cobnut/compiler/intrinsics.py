@@ -62,12 +62,15 @@ class _Closed:
         return np.asarray(self.function(*arguments[:-2]), float)
 
     def jvp(self, arguments: Sequence[Any], tangents: dict[int, Any]) -> np.ndarray:
-        """By a difference, which is good enough for Newton's method."""
-        moving = np.concatenate([np.ravel(arguments[k])[np.ravel(t) != 0] for k, t in tangents.items()])
-        speed = max(np.abs(tangent).max(initial=1e-300) for tangent in tangents.values())
-        step = 1e-7 * np.abs(moving).max(initial=1e-2) / speed
-        moved = [argument + step * tangents.get(k, 0.0) for k, argument in enumerate(arguments)]
-        return np.asarray((self(*moved) - self(*arguments)) / step)
+        """By a difference for each argument, which is good enough for Newton's method."""
+        value = self(*arguments)
+        total = np.zeros_like(value)
+        for k, tangent in tangents.items():
+            if np.any(tangent):
+                size = np.abs(np.ravel(arguments[k])[np.ravel(tangent) != 0]).max(initial=1e-2)
+                step = 1e-7 * size / np.abs(tangent).max()
+                total += (self(*arguments[:k], arguments[k] + step * tangent, *arguments[k + 1 :]) - value) / step
+        return total
 
 
 class _Callbacks(threading.local):

@@ -232,6 +232,8 @@ def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: d
     name, builder = method.__name__, heap()
     if name in _CHANGES_CONTAINER:
         builder.require_writable(receiver)
+    if isinstance(receiver, list) and name == "pop" and receiver and not args and not builder.is_local(receiver):
+        as_rows(receiver, receiver[-1])
     if isinstance(receiver, list) and (name in ("append", "extend") or stand_in(receiver) is not receiver):
         return list_method(receiver, name)(*args, **kwargs)
     if name == "update" and isinstance(receiver, dict):
