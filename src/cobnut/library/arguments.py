@@ -1,5 +1,6 @@
 """Reading the arguments that many NumPy functions share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.sequences import indexed
 from cobnut.compiler.ir.emit import require
-from cobnut.compiler.ir.nodes import KINDS
+from cobnut.compiler.ir.nodes import KINDS, MAX_SIZE
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -70,6 +71,7 @@ def sizes(shape: Any) -> Shape:
 def new_shape(shape: Any) -> Shape:
     for size in (checked := sizes(shape)):
         require(size >= 0, ValueError, "negative dimensions are not allowed")
+    require(math.prod(checked, start=1.0) < MAX_SIZE, MemoryError, "this array is too big")
     return checked
 
 

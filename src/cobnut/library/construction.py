@@ -46,7 +46,12 @@ overload("numpy.int64", "numpy.int32")(lambda x: astype(x, int))
 overload("numpy.bool_")(lambda x: astype(x, bool))
 
 
-@overload("numpy.zeros", "numpy.empty")
+# What these leave unset is zero, so that no result depends on what the memory held.
+overload("numpy.empty", always=True)(lambda shape, dtype=float: calls.call(np.zeros, shape, dtype))
+overload("numpy.empty_like", always=True)(lambda *args, **kwargs: calls.call(np.zeros_like, *args, **kwargs))
+
+
+@overload("numpy.zeros")
 def _zeros(shape: Any, dtype: Any = float) -> Array:
     return arrays.empty(element_type(dtype, FLOAT), new_shape(shape))
 
@@ -70,7 +75,7 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None)
     )
 
 
-for _name, _fill in {"zeros_like": 0, "empty_like": 0, "ones_like": 1}.items():
+for _name, _fill in {"zeros_like": 0, "ones_like": 1}.items():
     overload(f"numpy.{_name}")(
         lambda a, dtype=None, *, shape=None, _fill=_fill: _full_like(a, _fill, dtype, shape=shape)
     )

@@ -51,9 +51,13 @@ def _distinct_reads(build: Op, loads: list[Op], sites: dict[Op, list[Site]]) -> 
         for at, outer, chain in sites[around] if around else [(load, {}, 0)]:
             index = tuple(_expression(i, outer) for i in load.operands[1:])
             # Loops inside an inlined build repeat the load as well.
-            nested = [b for b in load.block.ancestors() if around and b.depth > around.blocks[0].depth]
+            if around:
+                nested = [block for block in load.block.ancestors() if block.depth > around.blocks[0].depth]
+                blocks = (*outer[around.result], *nested[::-1])
+            else:
+                blocks = (*at.block.ancestors(),)[::-1]
             bound = dict(zip(build.blocks[0].params, index, strict=True))
-            bound[build.result] = (*(outer[around.result] if around else at.block.ancestors()), *nested)
+            bound[build.result] = _up_to_hoisting(blocks, index) if _is_static(build) else blocks
             previous = reads.get(index)
             if previous is None or previous[0].block is not at.block:
                 reads[index if previous is None else (index, at)] = at, bound, chain + 1
@@ -70,10 +74,15 @@ def _expression(value: Value, bound: dict[Value, Any]) -> Any:
     return identity(value)
 
 
-def _depth(expression: Any) -> int:
-    if isinstance(expression, Value):
-        return expression.depth
-    return max(map(_depth, expression), default=0) if isinstance(expression, tuple) else 0
+def _up_to_hoisting(blocks: tuple[Block, ...], index: Any) -> tuple[Block, ...]:
+    """Without the innermost blocks, on which the index does not depend."""
+    homes, pending = set(), [index]
+    while pending:
+        if isinstance(part := pending.pop(), Value):
+            homes.add(part.block)
+        elif isinstance(part, tuple):
+            pending += part
+    return blocks[: max((k + 1 for k, block in enumerate(blocks) if block in homes), default=0)]
 
 
 def _runs_once(build: Op, reads: list[Site]) -> bool:
@@ -84,8 +93,6 @@ def _runs_once(build: Op, reads: list[Site]) -> bool:
     for _, bound, _ in reads:
         index = [bound[param] for param in body.params]
         blocks = [block for block in bound[build.result] if block not in shared]
-        if all(_depth(i) <= build.block.depth for i in index) and _is_static(build):
-            blocks = []  # the same element each time, so it is computed ahead of the loops
         trips = [size for block in blocks for size in block.trips.values()]
         if any(block.repeats and not block.trips for block in blocks):
             return False

@@ -1,9 +1,9 @@
 """Sums over data whose cost need not grow with the rows.
 
-A term that is a coefficient times data is summed now. The square of a form that is linear in the
-data is replaced by the squares of a few equivalent rows: the means of the groups, and the
-triangular factor of what is left after centring. Cross products are never formed, so the result is
-as accurate as the plain loop.
+The square of a form that is linear in the data is replaced by the squares of a few equivalent rows:
+the means of the groups, and the triangular factor of what is left after centring. Cross products
+are never formed, so the result is as accurate as the plain loop. Terms beside it that are a
+coefficient times data are summed now.
 """
 
 from collections import Counter
@@ -38,9 +38,10 @@ def summarise_sums(function: Block, fired: Fired) -> Block:
         for position, _ in list(float_sums(loop)):
             with inserting_before(loop):
                 summariser = _Summariser(loop, data, fired)
-                Extractor(uses, summariser.is_simple, summariser.take, nests=True).from_sum(
-                    loop, position, Context((loop,))
-                )
+                extractor = Extractor(uses, summariser.is_simple, summariser.take, nests=True)
+                extractor.from_sum(loop, position, Context((loop,)))
+                if summariser.took_squares:  # the terms beside them may be all that keeps the loop
+                    extractor.from_sum(loop, position, Context((loop,)))
                 loop.operands[position] += summariser.total
     return function
 
@@ -49,6 +50,8 @@ class _Summariser:
     def __init__(self, loop: Op, data: DataValues, fired: Fired) -> None:
         self.nest, self.data, self.fired = Nest(loop, data), data, fired
         self.total = constant(0.0)
+        # Elsewhere a plain term stays: it is cheap, and may cancel its neighbour digit for digit.
+        self.took_squares = False
 
     def is_simple(self, value: Value) -> bool:
         return self.nest.is_invariant(value) or self.nest.is_column(value)
@@ -63,7 +66,7 @@ class _Summariser:
                 Product(column=((factor, power),)) if nest.is_column(factor) else Product(((factor, power),))
             )
         terms = nest.expand(others[0]) if len(others) == 2 and others[0] is others[1] else None
-        if not terms and (others or any(nest.keys(factor) for factor, _ in outer.coefficient)):
+        if not terms and (others or not self.took_squares or any(nest.keys(factor) for factor, _ in outer.coefficient)):
             return False
         included = np.ones(grid_size(axes), bool)
         for condition, truth in context.conditions:
@@ -78,6 +81,7 @@ class _Summariser:
             return False
         current().location = value.op.location if value.op else current().location
         if pieces:
+            self.took_squares = True
             self.fired.append(
                 (
                     f"a sum of {len(rows):,} squares is one of {sum(len(p.rows) for p in pieces):,}",

@@ -1,0 +1,185 @@
+"""Each rewrite against the same program without rewrites, and whether it fires."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from oracle import points
+from scipy import special, stats
+
+from cobnut.compiler.program import Program
+
+RNG = np.random.default_rng(2)
+N = 600
+X, Y, W = RNG.normal(size=(N, 11)), RNG.normal(size=N), RNG.uniform(0.5, 2, N)
+GROUP, OTHER, COUNTS = RNG.integers(0, 5, N), RNG.integers(0, 3, N), RNG.poisson(2, N)
+GAPPY = np.where(RNG.random(N) < 0.2, np.nan, Y)
+SQUARES, WEIGHTS, LOGS, ONCE = "squares is one of", "distinct ones", "log of a product", "done once"
+CASES = {}
+
+
+def fires(name):
+    def register(function):
+        CASES[function] = name
+        return function
+
+    return register
+
+
+@fires(SQUARES)
+def regression(x):
+    return stats.norm.logpdf(Y, X @ x[:11], np.exp(x[11])).sum()
+
+
+@fires(SQUARES)
+def residuals_dotted_with_weights(x):
+    residual = Y - x[0] * x[1] * X[:, 0] - np.exp(x[2]) * np.sin(X[:, 1])
+    return -(residual / W) @ residual / (2 * x[3] ** 2)
+
+
+@fires(SQUARES)
+def in_a_loop_with_missing_values(x):
+    total = 0
+    for i in range(N):
+        if not np.isnan(GAPPY[i]):
+            total -= 0.5 * ((GAPPY[i] - x[0] - x[1] * X[i, 0]) / W[i]) ** 2 + x[2] ** 2 * np.log(W[i])
+    return total
+
+
+@fires(SQUARES)
+def mean_filled_by_a_loop(x):
+    mean = np.empty(N)
+    for i in range(N):
+        mean[i] = x[0] + sum(x[k] * X[i, k] for k in range(1, 6))
+    return np.sum([(y - m) ** 2 for y, m in zip(Y, mean, strict=True)])
+
+
+@fires(SQUARES)
+def crossed_intercepts(x):
+    return np.sum((Y - np.exp(x[:5])[GROUP] - x[5:8][OTHER] - X[:, :3] @ x[8:11]) ** 2)
+
+
+@fires(SQUARES)
+def varying_slopes_and_scales(x):
+    slopes = x[:10].reshape(5, 2)
+    return stats.norm.logpdf(Y, np.sum(slopes[GROUP] * X[:, :2], axis=1), np.exp(x[9:])[OTHER]).sum()
+
+
+@fires(SQUARES)
+def matrix_of_outcomes(x):
+    return np.sum((X - x[:11] - x[11] * Y[:, None]) ** 2)
+
+
+@fires(SQUARES)
+def guarded_by_a_parameter(x):
+    return np.sum(np.where(x[1] > 0, (Y - x[0]) ** 2 * np.sqrt(x[1]), 3 * x[0]))
+
+
+@fires(WEIGHTS)
+def counts_in_cells(x):
+    return stats.poisson.logpmf(COUNTS, np.exp(x[:5][GROUP] + x[5] * OTHER)).sum()
+
+
+@fires(WEIGHTS)
+def design_of_indicators(x):
+    eta = np.eye(11)[GROUP + OTHER] @ x[:11]
+    return np.sum((Y > 0) * eta - np.logaddexp(0, eta))
+
+
+@fires(LOGS)
+def logistic(x):
+    return np.sum(special.log_expit(np.sign(Y) * (X @ x[:11]))) * x[11]
+
+
+@fires(LOGS)
+def logs_far_from_one(x):
+    return np.sum(np.log(x[0] ** 2 * 10.0 ** (80 * Y) + 1e-305)) - 3 * np.sum(np.log1p((Y - x[1]) ** 2 / 5))
+
+
+@fires(LOGS)
+def logs_in_a_recurrence(x):
+    level, total = 1.0, 0.0
+    for y in Y:
+        level = 0.1 + 0.5 * level + (x[0] * y) ** 2
+        total += np.log(level)
+    return total
+
+
+@fires(ONCE)
+def data_terms_in_a_loop(x):
+    total = 0.0
+    for k, w in zip(COUNTS, W, strict=True):
+        total += np.sin(x[0] * (special.gammaln(k + w) if k > 1 else np.log(w)))
+    return total
+
+
+@fires(None)
+def weights_of_both_signs(x):
+    return np.sum(X[:, 0] * (Y - x[0] - x[1] * W) ** 2)
+
+
+@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+def test_same_as_without(function):
+    rewritten, plain = Program(function, 12), Program(function, 12, rewrite=False)
+    for x in points(12, count=4):
+        (value, gradient), expected = rewritten.value_and_grad(x), plain.value_and_grad(x)
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose([value, function(x)], expected[0], rtol=1e-11, equal_nan=False)
+        np.testing.assert_allclose(gradient, expected[1], atol=1e-11 * np.abs(expected[1]).max(), equal_nan=False)
+    report = rewritten.explain()
+    assert CASES[function] in report if CASES[function] else SQUARES not in report
+    assert "Rewrites:\n  none" in plain.explain()
+
+
+def test_the_cost_of_a_regression_does_not_grow_with_its_rows():
+    def cost(n):
+        design, y = np.tile(X, (n, 1)) + RNG.normal(size=(n * N, 1)), RNG.normal(size=n * N)
+        return Program(lambda x: stats.norm.logpdf(y, design @ x[:11], np.exp(x[11])).sum(), 12).cost
+
+    assert cost(30) == cost(1)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_ill_conditioned_regression_is_as_accurate_as_the_plain_loop(grouped):
+    t = 1e9 + 100 * X[:, 0]
+    y = 3 + 2 * t + 1e-3 * Y
+    ids = GROUP if grouped else np.zeros(N, int)
+
+    def function(x):
+        return np.sum((y - x[:5][ids] - x[5] * t) ** 2)
+
+    def errors(rewrite):
+        program = Program(function, 6, rewrite=rewrite)
+        assert (SQUARES in program.explain()) == rewrite
+        for z in points(6, count=12):
+            x = np.append(3 + 1e-4 * z[:5] - 1e3 * z[5], 2 + 1e-6 * z[5])  # along the ridge
+            rows = zip(y, ids, t, strict=True)
+            exact = sum((Fraction(a) - Fraction(x[g]) - Fraction(x[5]) * Fraction(b)) ** 2 for a, g, b in rows)
+            yield float(abs(program.value(x) - exact) / exact)
+
+    assert max(errors(True)) < max(5 * max(errors(False)), 1e-4)
+
+
+def test_a_negative_or_zero_factor_of_a_product_of_logs_is_not_lost():
+    program = Program(lambda x: np.sum(np.log(x)), 64)
+    assert LOGS in program.explain()
+    for bad, expected in (-1.0, np.nan), (0.0, -np.inf), (np.inf, np.inf):
+        x = np.ones(64)
+        x[[3, 19, 35, 51]] = bad  # in one lane, where two negative factors would cancel
+        np.testing.assert_equal(program.value(x), expected)
+
+
+def test_a_tiny_sum_of_logs_keeps_its_digits_where_they_matter():
+    def function(x):
+        return np.log(np.sum(np.log1p(np.exp(x[0] - W))))
+
+    assert Program(function, 1).value([-50.0]) == pytest.approx(function([-50.0]), rel=1e-13)
+
+
+def test_a_quotient_that_is_rounded_stays_a_quotient():
+    tenths = np.arange(100) / 10
+
+    def function(x):
+        return np.floor(tenths / x[0] * 1.0)
+
+    np.testing.assert_array_equal(Program(function, 1).value([0.1]), function([0.1]))
