@@ -68,6 +68,12 @@ def test_a_ridge_is_named(weights, wording):
     assert findings(fit)["ridge"].summary == wording
 
 
+def test_the_warning_for_an_improper_ridge_names_it():
+    with pytest.warns(cn.SamplingWarning, match="a and b are identified only as a sum"):
+        fit = cn.nuts(lambda x: -0.5 * (x[0] + x[1]) ** 2, [0, 0], n_samples=200, names=["a", "b"], seed=1)
+    assert "proper prior" in findings(fit)["rhat"].advice
+
+
 def test_constant_and_tied_elements_of_constrained_parameters_are_no_fault():
     theta0 = {"R": cn.correlation(np.eye(2)), "p": cn.simplex([0.5, 0.5])}
     fit = cn.nuts(lambda p: 3 * np.log(1 - p["R"][0, 1] ** 2) + 3 * np.sum(np.log(p["p"])), theta0, seed=1)

@@ -16,6 +16,7 @@ from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, INT, KINDS, BufferType
 from cobnut.compiler.locking import compiling
 
 _ELEMENTS = {np.dtype(dtype): type for type, dtype in DTYPES.items()}
+_SCALARS: dict[type, str] = {float: FLOAT, int: INT, bool: BOOL}
 
 
 @functools.cache
@@ -33,7 +34,7 @@ def _describe(argument: Any, flat: list[Any]) -> Any:
             raise TypeError("A kernel takes C-contiguous arrays of float64, int64 or bool.")
         flat += (argument.ctypes.data, *argument.shape)
         return BufferType(_ELEMENTS[argument.dtype], (None,) * argument.ndim)
-    kind = KINDS[np.asarray(argument).dtype.kind]
+    kind = _SCALARS.get(type(argument)) or KINDS[np.asarray(argument).dtype.kind]
     flat.append(float(argument) if kind == FLOAT else int(argument))
     return kind
 

@@ -42,8 +42,8 @@ class Diagnosis:
         """The problems and the first thing to try, for a warning."""
         serious = [finding for finding in self.findings if finding.serious]
         lines = [finding.summary for finding in serious]
-        # A poor proposal is the usual cause of whatever else is wrong with a Metropolis run.
-        causes = [finding for finding in self.findings if finding.kind == "acceptance"] or serious[:1]
+        # A poor proposal or a ridge is the usual cause of whatever else is wrong.
+        causes = [f for f in self.findings if f.kind in ("acceptance", "ridge")] or serious[:1]
         lines += [cause.advice if cause.serious else f"{cause.summary} {cause.advice}" for cause in causes]
         return "\n".join([*map(printable, lines), "fit.diagnose() says more."]) if serious else self.verdict
 

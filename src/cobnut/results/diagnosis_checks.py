@@ -11,6 +11,7 @@ from cobnut.results.fit import Fit
 from cobnut.target.variables import abridged
 
 MAX_RHAT = 1.01
+_FAR_APART = 1.5
 MIN_ESS_PER_CHAIN = 100
 MIN_BFMI = 0.3
 MAX_SATURATED_SHARE = 0.01
@@ -53,7 +54,7 @@ def _stuck(fit: Fit) -> Iterator[Finding]:
     if broken.any():
         names = _worst_first(fit, broken, broken * 1)
         advice = "A saved quantity may be undefined at some draws, or the posterior may be improper."
-        yield Finding("not finite", names, f"Some draws of {abridged(names)} are not finite.", advice)
+        yield Finding("not finite", names, f"Some draws of {abridged(names)} are huge or not finite.", advice)
 
     still = np.zeros((fit.n_chains, fit.dim), dtype=bool)
     still[:, unknown] = (fit.draws[:, :, unknown] == fit.draws[:1, :, unknown]).all(axis=0)
@@ -162,6 +163,8 @@ def _rhat(fit: Fit) -> Iterator[Finding]:
         f"R-hat is above {limit:.4g} for {abridged(names)} (up to {rhat[worst]:.3f}): the chains disagree."
     )
     advice = "Run longer, with a larger n_warmup and n_samples."
+    if rhat[worst] > _FAR_APART:
+        advice += f" If the chains only drift further apart, {names[0]} may need a proper prior."
     # Chains that each mix well but stay apart will not be brought together by a longer run.
     column = fit.draws[:, :, worst]
     if (

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cobnut.target.density import Density
     from cobnut.target.target import Target
 
-_LARGEST_SERIAL_MATRIX = 30
+_LARGEST_SERIAL_MATRIX = 16
 
 
 class Block(NamedTuple):

@@ -58,7 +58,7 @@ class Checkpoint:
         self.require_equal(fingerprint, self._stored["fingerprint"])
 
     def require_equal(self, now: ArrayLike, stored: ArrayLike) -> None:
-        """Of figures of the density. The tolerance lets a run move to a CPU that rounds its sums differently."""
+        """Of figures of the density. The tolerance lets a run move to a CPU that rounds differently."""
         if np.shape(now) != np.shape(stored) or not np.allclose(now, stored, 1e-13, 1e-13, equal_nan=True):
             raise ValueError(f"The checkpoint {self.folder} is of another model, data or start. {_ADVICE}")
 

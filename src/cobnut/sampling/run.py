@@ -195,7 +195,7 @@ class Run:
         done = total = 0
         for lane in self.lanes:
             warmup = max(lane.n_warmup, self.sampler.expected_warmup * lane.chain.warming_up)
-            done += lane.n_warmup + lane.n_rows * self.thin
+            done += lane.n_warmup + min(lane.n_sampled, len(self.rows) * self.thin)
             total += warmup + len(self.rows) * self.thin
         n_rows = min(lane.n_rows for lane in self.lanes)
         warming = any(lane.chain.warming_up for lane in self.lanes)

@@ -1,9 +1,11 @@
 """Runs tasks in turns on a few threads, while the calling thread stays free for Ctrl-C."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from functools import lru_cache
+from typing import Any, Protocol
 
 _TICK_SECONDS = 0.1
 # After a stop, how long to wait for threads that are stuck inside a foreign call.
@@ -64,6 +66,14 @@ def run_in_turns(tasks: Sequence[Task], n_threads: int, tick: Callable[[], None]
         raise failures[0]
 
 
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> Any:
+    """The search takes a millisecond or more, and finds nothing new until something has been imported."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 class _BlasLimit:
     """The limit is the whole process's, so of runs that overlap the first sets it and the last lifts it."""
 
@@ -72,11 +82,9 @@ class _BlasLimit:
         self._n_holders = 0
 
     def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
         with self._lock:
             if not self._n_holders:
-                self._limits = threadpool_limits(1, "blas")
+                self._limits = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
             self._n_holders += 1
 
     def __exit__(self, *_: object) -> None:

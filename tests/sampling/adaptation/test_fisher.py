@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cobnut.sampling.adaptation import fisher
-from cobnut.sampling.nuts.metric import unit_metric
+from cobnut.sampling.nuts.metric import ROWS_AT_ONCE, unit_metric
 
 DEAR = 1e9
 
@@ -56,7 +56,7 @@ def test_independent_coordinates_get_a_diagonal_metric():
 def test_a_stiff_direction_is_found_from_fewer_draws_than_dimensions(budget):
     covariance = np.linalg.inv(np.eye(200) + 1.0)
     found = estimate(*normal_pairs(np.random.default_rng(2), covariance, 90), cost=20_000, budget=budget)
-    assert 1 <= len(found.variances) <= 3
+    assert 1 <= len(found.variances) <= ROWS_AT_ONCE
     assert condition(found, covariance) < np.linalg.cond(covariance) / 10
 
 

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cobnut.sampling.nuts.metric import padded
+
 _RIDGE = 1e-5
 # Directions are fitted without the oldest third of the rows, and their variances to all. So one that
 # fits noise alone comes out with a variance near 1, and is dropped.
@@ -31,7 +33,7 @@ class Costs(NamedTuple):
     dim: int
 
     def leapfrog(self, rank: np.ndarray | int) -> np.ndarray:
-        mixing = np.minimum(4 * self.dim * rank, 2 * self.dim**2)
+        mixing = np.minimum(4 * self.dim * padded(rank), 2 * self.dim**2)
         return np.asarray(self.gradient + 1000 + 25 * self.dim + mixing)
 
     def affordable_rows(self, budget: float) -> int:

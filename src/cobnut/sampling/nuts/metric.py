@@ -4,7 +4,7 @@ Momenta live in the coordinates y, where the mass matrix is the identity. So dia
 dense metrics share one integrator and one U-turn test, and differ only in how F is applied.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def unit_metric(dim: int, max_rank: int = 0) -> Metric:
     return Metric(np.ones(dim), np.zeros((n_rows, dim)), np.zeros(n_rows), np.zeros(1, dtype=np.int64))
 
 
-def padded(n: int) -> int:
+def padded(n: Any) -> Any:
     return (n + ROWS_AT_ONCE - 1) // ROWS_AT_ONCE * ROWS_AT_ONCE
 
 

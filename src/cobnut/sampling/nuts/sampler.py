@@ -23,6 +23,8 @@ from cobnut.target.target import Target
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+MAX_WARMUP = 10_000_000
+
 
 class Nuts(Sampler):
     method = "nuts"
@@ -128,7 +130,7 @@ def nuts(
     if adaptation not in ("auto", "stan"):
         raise ValueError(f'adaptation must be "auto" or "stan", not {adaptation!r}')
     options = {
-        "n_warmup": None if n_warmup is None else whole("n_warmup", n_warmup, 0),
+        "n_warmup": None if n_warmup is None else whole("n_warmup", n_warmup, 0, MAX_WARMUP),
         "max_treedepth": whole("max_treedepth", max_treedepth, 1, MAX_TREEDEPTH),
         "target_accept": positive("target_accept", target_accept, below=1),
         "step_size": positive("step_size", step_size),
