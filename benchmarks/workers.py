@@ -27,7 +27,7 @@ if __name__ == "__main__":
     for n_workers in (1, 2):
         with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
             began = time.perf_counter()
-            cn.nuts(target, n_samples=4000, seed=1, executor=client.get_executor(), progress=False)
+            cn.nuts(target, n_samples=15_000, seed=1, executor=client.get_executor(), progress=False)
             seconds[n_workers] = time.perf_counter() - began
         print(f"{n_workers} worker(s): {seconds[n_workers]:.1f} s", flush=True)
     print(f"ratio: {seconds[1] / seconds[2]:.2f} (the target is 1.7)")

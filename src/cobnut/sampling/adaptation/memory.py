@@ -22,7 +22,7 @@ class Memory(NamedTuple):
         """Welford's update. With a least weight for the new draw, old ones are forgotten gradually."""
         moments, capacity = self.moments, len(self.recent)
         if capacity:
-            self.recent[self.seen[0] % capacity] = point[:2]
+            self.recent[self.seen[0] % capacity] = point[:2, : self.recent.shape[2]]
         self.seen[0] += 1
         weight = max(1 / self.seen[0], least_weight)
         for i in range(moments.shape[1]):

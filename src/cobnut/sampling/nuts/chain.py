@@ -59,7 +59,7 @@ class NutsChain(Chain):
 
     @property
     def current(self) -> tuple[np.ndarray, float]:
-        return self._walker.point[POSITION, 1:], log_density_of(self._walker.point)
+        return self._walker.point[POSITION, 1 : 1 + self._dim], log_density_of(self._walker.point)
 
     @property
     def warming_up(self) -> bool:

@@ -1,8 +1,8 @@
 """The leapfrog step.
 
 A point is a table of three rows: the position, the gradient, and the force, which is the gradient in
-the metric's coordinates. Each row has one leading entry more. The gradient's holds the log density,
-so that the density writes that row whole.
+the metric's coordinates. Each starts at entry 1. Entry 0 of the gradient's row holds the log density,
+so that the density writes both at once.
 """
 
 import numpy as np
@@ -13,9 +13,15 @@ from cobnut.sampling.nuts.metric import Metric, padded
 POSITION, GRADIENT, FORCE = range(3)
 
 
+def row_length(dim: int) -> int:
+    """Rows are padded to whole vector registers, since partial stores make copies slow."""
+    return (dim + 8) // 8 * 8
+
+
 def new_point(position: np.ndarray, log_density: float, gradient: np.ndarray) -> np.ndarray:
-    point = np.zeros((3, 1 + len(position)))
-    point[POSITION, 1:], point[GRADIENT, 0], point[GRADIENT, 1:] = position, log_density, gradient
+    dim = len(position)
+    point = np.zeros((3, row_length(dim)))
+    point[POSITION, 1 : 1 + dim], point[GRADIENT, : 1 + dim] = position, np.append(log_density, gradient)
     return point
 
 

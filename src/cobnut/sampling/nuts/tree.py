@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.compiler.intrinsics import shift_left, shift_right
-from cobnut.sampling.nuts.integrator import Integrator, log_density_of
+from cobnut.sampling.nuts.integrator import Integrator, log_density_of, row_length
 from cobnut.sampling.stream import fill_normal, uniform
 
 MAX_ENERGY_ERROR = 1000.0
@@ -50,8 +50,8 @@ class Tree:
         self.dim = dim = integrator.dim
         self.momenta = np.empty((_row(_FIRST, max_depth + 2), dim))
         self.spans = np.empty((max_depth + 2, 3), dtype=np.int64)
-        self.ends = np.empty((_N_ENDS, 3, 1 + dim))
-        self.candidate = np.empty((3, 1 + dim))
+        self.ends = np.empty((_N_ENDS, 3, row_length(dim)))
+        self.candidate = np.empty((3, row_length(dim)))
 
     def transition(
         self, point: np.ndarray, step: float, max_depth: int, temperature: float, words: np.ndarray
