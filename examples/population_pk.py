@@ -8,7 +8,15 @@ import cobnut as cn
 
 PATIENTS, DOSE, INTERVAL, DOSES = 12, 100.0, 12.0, 3
 AFTER_DOSE = np.array([1.0, 2.0, 4.0, 8.0, 11.5])  # when blood is drawn
-truth = {"absorption": 1.1, "lag": 0.4, "v_max": 20.0, "k_m": 3.0, "volume": 25.0, "spread": 0.25, "noise": 0.08}
+truth = {
+    "absorption": 1.1,
+    "lag": 0.4,
+    "v_max": 20.0,
+    "k_m": 3.0,
+    "volume": 25.0,
+    "spread": 0.25,
+    "noise": 0.08,
+}
 
 
 def change(t, amounts, p, volume):
@@ -23,7 +31,9 @@ def levels(p, volume):
     for k in range(DOSES):
         start, end = k * INTERVAL + p["lag"], (k + 1) * INTERVAL + p["lag"]
         times = np.append(k * INTERVAL + AFTER_DOSE, end)
-        path = solve_ivp(change, (start, end), amounts + np.array([DOSE, 0]), t_eval=times, args=(p, volume), rtol=1e-5).y
+        path = solve_ivp(
+            change, (start, end), amounts + np.array([DOSE, 0]), t_eval=times, args=(p, volume), rtol=1e-5
+        ).y
         seen[k], amounts = path[1, :-1] / volume, path[:, -1]
     return seen
 
@@ -43,7 +53,10 @@ measured = np.array([levels(truth, volume) for volume in volumes])
 measured *= rng.lognormal(0, truth["noise"], measured.shape)
 
 start = {
-    **{name: cn.positive(value) for name, value in (("absorption", 1), ("v_max", 15), ("k_m", 2), ("volume", 30))},
+    **{
+        name: cn.positive(value)
+        for name, value in (("absorption", 1), ("v_max", 15), ("k_m", 2), ("volume", 30))
+    },
     "lag": cn.bounded(0.5, 0, 1),
     "spread": cn.positive(0.2),
     "noise": cn.positive(0.3),

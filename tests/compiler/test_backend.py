@@ -23,11 +23,28 @@ from cobnut.compiler.ir.nodes import FLOAT
 from cobnut.compiler.ir.printer import to_text
 from cobnut.compiler.ir.verifier import InvalidIR, verify
 from cobnut.compiler.program import Program
+from cobnut.compiler.rewrites import chunks
 
 RNG = np.random.default_rng(3)
 WIDE = RNG.choice([-1, 1], 400) * 10.0 ** RNG.uniform(-320, 308, 400)
 MODERATE = np.concatenate([RNG.uniform(-1, 1, 200), RNG.uniform(-750, 750, 200)])
-EDGES = [0.0, -0.0, 1.0, -1.0, 2.0, 5e-324, 2.2e-308, 1.7e308, -1.7e308, 709.78, 709.79, -745.1, np.inf, -np.inf, np.nan]
+EDGES = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    2.0,
+    5e-324,
+    2.2e-308,
+    1.7e308,
+    -1.7e308,
+    709.78,
+    709.79,
+    -745.1,
+    np.inf,
+    -np.inf,
+    np.nan,
+]
 IN_LANES = {
     np.exp: mpmath.exp,
     np.expm1: mpmath.expm1,
@@ -38,6 +55,8 @@ IN_LANES = {
     np.sin: mpmath.sin,
     np.cos: mpmath.cos,
     np.tanh: mpmath.tanh,
+    np.arctan: mpmath.atan,
+    special.erf: mpmath.erf,
     special.expit: lambda x: 1 / (1 + mpmath.exp(-x)),
     special.log_expit: lambda x: -mpmath.log1p(mpmath.exp(-x)),
 }
@@ -63,7 +82,46 @@ def test_vector_powers_and_log_gamma():
         program = Program(lambda both: both[: len(x)] ** both[len(x) :], 2 * len(x))
         np.testing.assert_allclose(program.value(np.append(x, power)), x**power, rtol=2e-14)
     x = x[np.isfinite(x) & (np.abs(x) > 1e-300)]
-    np.testing.assert_allclose(Program(lambda x: special.gammaln(x), len(x)).value(x), special.gammaln(x), 1e-13, 1e-14)
+    np.testing.assert_allclose(
+        Program(lambda x: special.gammaln(x), len(x)).value(x), special.gammaln(x), 1e-13, 1e-14
+    )
+
+
+@pytest.mark.parametrize("function", [special.erfc, special.erfcx, special.ndtr, special.log_ndtr])
+def test_vector_normal_tails(function):
+    """Rounding x squared in the exponent costs these up to x squared ulp, as it does SciPy's."""
+    x = np.concatenate([WIDE, MODERATE, MODERATE / 30, EDGES])
+    np.testing.assert_allclose(Program(lambda x: function(x), len(x)).value(x), function(x), 3e-13, 1e-300)
+
+
+def test_vector_angles_in_every_quadrant():
+    y, x = (np.ravel(grid) for grid in np.meshgrid(*[np.concatenate([WIDE[:15], MODERATE[:15], EDGES])] * 2))
+    actual = Program(lambda both: np.arctan2(*np.split(both, 2)), 2 * len(x)).value(np.append(y, x))
+    np.testing.assert_allclose(actual, np.arctan2(y, x), rtol=4 * 2.0**-52, atol=5e-324)
+
+
+@pytest.mark.parametrize("n", [2048, 5003])
+def test_threads_share_a_long_loop_and_change_no_digit(n, monkeypatch):
+    monkeypatch.setattr(chunks, "LEAST_WORK", 1000)
+    design, ids = RNG.normal(size=(n, 9)), RNG.integers(0, 9, n)
+
+    def function(x):
+        eta = design @ x + np.cumsum(x)[ids]
+        return np.sum(np.logaddexp(0, eta)) * np.sum(np.sin(eta) * design[(x[0] * eta).astype(int), 0])
+
+    x = points(9, 1)[0] / 100
+    program = check_scalar(function, x)
+    assert "chunks for threads" in program.explain()
+    entry = program.entry("gradient")
+
+    def run(x, threads):
+        out, workspace = np.empty(10), entry.workspace()
+        workspace.use_threads(threads)
+        call = entry.as_function(ctypes.c_void_p, ctypes.c_void_p)
+        return call(x.ctypes.data, out.ctypes.data, workspace.address) or out.tolist()
+
+    assert run(x, 1) == run(x, 2) == run(x, 5)
+    assert run(x * 1e6, 3) < 0  # an index out of bounds
 
 
 @pytest.mark.parametrize("n", [0, 1, 5, 8, 9, 67, 130, 259])
@@ -108,7 +166,9 @@ def test_an_endless_loop_can_be_cancelled():
     entry, x = Program(function, 1).entry("value"), np.ones(1)
     workspace = entry.workspace()
     threading.Timer(0.05, workspace.cancel).start()
-    status = entry.as_function(ctypes.c_void_p, ctypes.c_void_p)(x.ctypes.data, x.ctypes.data, workspace.address)
+    status = entry.as_function(ctypes.c_void_p, ctypes.c_void_p)(
+        x.ctypes.data, x.ctypes.data, workspace.address
+    )
     assert isinstance(entry.error(status, workspace), KeyboardInterrupt)
 
 
@@ -214,7 +274,10 @@ def test_a_cache_that_cannot_be_made_or_written_is_done_without(tmp_path, monkey
 def test_eight_processes_compile_into_one_cache(tmp_path):
     script = "from cobnut.compiler.program import Program; print(Program(lambda x: x @ x, 9).value([2] * 9))"
     environment = os.environ | {"COBNUT_CACHE": str(tmp_path / "cache")}
-    runs = [subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE) for _ in range(8)]
+    runs = [
+        subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE)
+        for _ in range(8)
+    ]
     assert [float(run.communicate()[0]) for run in runs] == [36] * 8
     assert len(list((tmp_path / "cache").iterdir())) == 1
 
@@ -237,4 +300,6 @@ def test_the_suite_generates_code_for_other_processors(machine):
     for function, dim in programs.SIZES.items():
         data = programs.load(function.__name__)
         program = Program(lambda x, function=function, data=data: function(x, data), dim)
-        assert native.assemble(generate(program.lowered("gradient"), machine).text, machine).startswith(b"\x7fELF")
+        assert native.assemble(generate(program.lowered("gradient"), machine).text, machine).startswith(
+            b"\x7fELF"
+        )

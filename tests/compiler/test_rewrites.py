@@ -125,7 +125,9 @@ def test_same_as_without(function):
         (value, gradient), expected = rewritten.value_and_grad(x), plain.value_and_grad(x)
         with np.errstate(all="ignore"):
             np.testing.assert_allclose([value, function(x)], expected[0], rtol=1e-11, equal_nan=False)
-        np.testing.assert_allclose(gradient, expected[1], atol=1e-11 * np.abs(expected[1]).max(), equal_nan=False)
+        np.testing.assert_allclose(
+            gradient, expected[1], atol=1e-11 * np.abs(expected[1]).max(), equal_nan=False
+        )
     report = rewritten.explain()
     assert CASES[function] in report if CASES[function] else SQUARES not in report
     assert "Rewrites:\n  none" in plain.explain()
@@ -154,7 +156,9 @@ def test_ill_conditioned_regression_is_as_accurate_as_the_plain_loop(grouped):
         for z in points(6, count=12):
             x = np.append(3 + 1e-4 * z[:5] - 1e3 * z[5], 2 + 1e-6 * z[5])  # along the ridge
             rows = zip(y, ids, t, strict=True)
-            exact = sum((Fraction(a) - Fraction(x[g]) - Fraction(x[5]) * Fraction(b)) ** 2 for a, g, b in rows)
+            exact = sum(
+                (Fraction(a) - Fraction(x[g]) - Fraction(x[5]) * Fraction(b)) ** 2 for a, g, b in rows
+            )
             yield float(abs(program.value(x) - exact) / exact)
 
     assert max(errors(True)) < max(5 * max(errors(False)), 1e-4)

@@ -16,7 +16,11 @@ NAMES = [
 @needs_shared
 @pytest.mark.parametrize(
     ("name", "value_error", "gradient_error"),
-    [*((name, 1e-11, 1e-6) for name in NAMES), ("lotka_volterra", 1e-11, 1e-4), ("one_compartment", 1e-5, 1e-4)],
+    [
+        *((name, 1e-11, 1e-6) for name in NAMES),
+        ("lotka_volterra", 1e-11, 1e-4),
+        ("one_compartment", 1e-5, 1e-4),
+    ],
 )
 def test_values_and_gradients(name, value_error, gradient_error):
     """The two ODE posteriors solve to 1e-6, which bounds how well differences of them can agree."""

@@ -15,7 +15,9 @@ def value_and_gradient(function, x):
     """Reverse mode's answer, which forward mode must share."""
     program = Program(function, len(x))
     value, gradient = program.value_and_grad(x)
-    np.testing.assert_allclose([program.jvp(x, unit)[1] for unit in np.eye(len(x))], gradient, equal_nan=False)
+    np.testing.assert_allclose(
+        [program.jvp(x, unit)[1] for unit in np.eye(len(x))], gradient, equal_nan=False
+    )
     return value, gradient.tolist()
 
 
@@ -94,7 +96,9 @@ def test_the_right_side_is_read_first(n):
 def test_pythons_integers():
     def function(x):
         seven, two, one = int(x[0]), int(x[1]), int(x[2])
-        return np.array([-seven // two, -seven % two, x[-one], one / two, seven // -one, -x[0] // x[1], -x[0] % x[1]])
+        return np.array(
+            [-seven // two, -seven % two, x[-one], one / two, seven // -one, -x[0] // x[1], -x[0] % x[1]]
+        )
 
     assert Program(function, 3).value([7, 2, 1]).tolist() == [-4, 1, 1, 0.5, -7, -4, 1]
 

@@ -74,7 +74,11 @@ def test_every_entry_has_an_example():
         path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py")
     )
     names = (
-        {name.rpartition(".")[2] for name in registry.BY_NAME if not name.startswith("cobnut.")}
+        {
+            name.rpartition(".")[2]
+            for name in registry.BY_NAME
+            if not name.startswith(("cobnut.", "scipy.stats."))
+        }
         - tabulated
         - {"trapz"}
     )  # gone from NumPy 2.4
@@ -113,7 +117,7 @@ def test_math_function(name):
     check_scalar(lambda x: function(*(x[:arity] + (name == "acosh"))) * 1.0, X[:2], hessian=True)
 
 
-@pytest.mark.parametrize("n", [3, 12, 70])
+@pytest.mark.parametrize("n", [3, 12, 70, 130])
 def test_factorisations_at_each_size_to_second_order(n):
     rng = np.random.default_rng(n)
     base, wobble, y = rng.normal(size=(n, n)), rng.normal(size=(n, n)) / n, rng.normal(size=(n, 13))

@@ -9,11 +9,12 @@ from collections.abc import Callable
 
 from cobnut.compiler.autodiff.forward import push_forward
 from cobnut.compiler.autodiff.reverse import pull_back
+from cobnut.compiler.autodiff.snapshots import take_snapshots
 from cobnut.compiler.frontend import arrays
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.emit import for_each
 from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value
-from cobnut.compiler.passes.pipeline import optimise
+from cobnut.compiler.passes.pipeline import optimise, run_pass
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
@@ -58,7 +59,7 @@ def value(function: Block) -> Block:
 
 
 def gradient(function: Block) -> Block:
-    with Builder(optimise(function)) as builder:
+    with Builder(run_pass(take_snapshots, optimise(function))) as builder:
         result = builder.root.yields[-1]
         _write([result, *pull_back(builder.root, result, builder.root.params)])
     return builder.root

@@ -13,6 +13,7 @@ from cobnut.compiler.intrinsics import call_native, is_known, reject, symbol_add
 Matrix = Any
 Arrays = tuple[Any, ...]
 
+_BLOCK = 48
 _TRACED, _LOOPED = 4, 40  # the largest orders for each
 
 
@@ -98,10 +99,41 @@ def _cholesky_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arra
 
 
 def _cholesky_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
-    factor = outputs[0]
-    middle = _half_lower(factor.T @ np.tril(cotangents[0]))
+    if _is_at_most(len(outputs[0]), 2 * _BLOCK):
+        return (_pull_factor(outputs[0], cotangents[0]),)
+    return (_pull_factor_in_blocks(outputs[0], cotangents[0]),)
+
+
+def _pull_factor(factor: Matrix, cotangent: Matrix) -> Matrix:
+    middle = _half_lower(factor.T @ np.tril(cotangent))
     whole = solve_lower(factor, solve_lower(factor, middle, transposed=True).T, transposed=True)
-    return (_half_lower(whole + whole.T),)
+    return _half_lower(whole + whole.T)
+
+
+def _pull_factor_in_blocks(factor: Matrix, cotangent: Matrix) -> Matrix:
+    """Undo a blocked factorisation from its last block column to its first, in a sixth of the arithmetic."""
+    n, bar = len(factor), np.tril(cotangent)
+    flat, flat_bar = factor.ravel(), bar.ravel()
+
+    def subtract(out: Any, a: Any, a_is: str, b: Any, rows: Any, columns: Any, inner: Any) -> None:
+        """out -= a @ b, or a.T @ b. All are windows of the two n by n matrices."""
+        _fortran("dgemm", "N", a_is, columns, rows, inner, -1.0, b, n, a, n, 1.0, out, n)
+
+    for start in range((n - 1) // _BLOCK * _BLOCK, -1, -_BLOCK):
+        end = min(start + _BLOCK, n)
+        size, rest, corner = end - start, n - end, start * n + start
+        beside, under, far = start * n, end * n + start, end * n
+        if rest > 0:
+            _fortran("dtrsm", "L", "U", "N", "N", size, rest, 1.0, flat[corner:], n, flat_bar[under:], n)
+            subtract(flat_bar[far:], flat_bar[under:], "N", flat[beside:], rest, start, size)
+            subtract(flat_bar[corner:], flat_bar[under:], "T", flat[under:], size, size, rest)
+            subtract(flat_bar[beside:], flat_bar[under:], "T", flat[far:], size, start, rest)
+        block, block_bar = np.eye(_BLOCK), np.zeros((_BLOCK, _BLOCK))
+        block[:size, :size], block_bar[:size, :size] = factor[start:end, start:end], bar[start:end, start:end]
+        bar[start:end, start:end] = _pull_factor(block, block_bar)[:size, :size]
+        for side in ("N", "T"):
+            subtract(flat_bar[beside:], flat_bar[corner:], side, flat[beside:], size, start, size)
+    return bar
 
 
 # Triangular systems

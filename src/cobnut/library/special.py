@@ -18,6 +18,7 @@ from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, branch, select
 from cobnut.compiler.ir.nodes import FLOAT, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES, REAL, Primitive
+from cobnut.library import gaussian
 from cobnut.library.arguments import known
 from cobnut.library.elementwise import Scalar, is_nan, mapped, on_scalars, real
 
@@ -230,7 +231,7 @@ for _name, _partials in _PRIMITIVE.items():
         REAL, _math_gammaln if _name == "gammaln" else _scipy(_name), 60, _symbol(_name)
     )
     PARTIALS[_name] = _partials
-VECTOR_FORMS["gammaln"] = _gammaln_in_lanes
+VECTOR_FORMS |= {"gammaln": _gammaln_in_lanes, **gaussian.IN_LANES}
 
 
 def _student_cdf(df: Value, t: Value) -> Value:

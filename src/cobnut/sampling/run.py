@@ -141,6 +141,9 @@ class Run:
     def _new_lanes(self) -> list[Lane]:
         maker, origins = self.sampler.chain_maker(), list(zip(self.starts, self.seeds, strict=True))
         chains = [maker(*origin) for origin in origins]
+        if not self.executor and not self.sampler.calls_python:
+            for chain in chains:  # threads left over share each chain's long loops
+                chain.workspace.use_threads(self._thread_count() // self.n_chains)
         if self.executor:
             from cobnut.sampling.remote import RemoteChain, Shipment
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from cobnut.compiler.backend.assembly import POINTER, Operand, literal
 from cobnut.compiler.backend.memory import WORKSPACE
-from cobnut.compiler.backend.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED
+from cobnut.compiler.backend.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, THREADS
 from cobnut.compiler.ir.analysis import captures
-from cobnut.compiler.ir.nodes import INT, Op
+from cobnut.compiler.ir.nodes import INT, Block, Op
 
 if TYPE_CHECKING:
     from cobnut.compiler.backend.codegen import Generator
@@ -44,18 +44,55 @@ def call(generator: Generator, op: Op) -> Sequence[Operand]:
     return [status]
 
 
-def callback(generator: Generator, op: Op) -> Sequence[Operand]:
-    """What the block captures travels through the workspace, which is the function's last argument."""
-    asm, inner = generator.asm, type(generator)(generator.unit)
-    name = asm.fresh(f"callback{len(generator.unit.definitions)}_")
-    for value in captures(op.blocks[0]):
+def _outlined(generator: Generator, block: Block) -> tuple[Generator, str]:
+    """A generator for a new function. What the block captures travels through the workspace, its last argument."""
+    inner = type(generator)(generator.unit)
+    for value in captures(block):
         if value.constant is None:
             loaded = []
             for part in generator.parts(value):
                 word = generator.unit.allocator.take(1)
-                asm.store(generator.memory.word(word), part)
+                generator.asm.store(generator.memory.word(word), part)
                 loaded.append(inner.asm.load(inner.memory.word(word), part.type))
             inner.values[value] = inner.assemble(value, lambda _: loaded.pop(0))  # noqa: B023
+    return inner, generator.asm.fresh(f"part{len(generator.unit.definitions)}_")
+
+
+def _addresses(generator: Generator, name: str) -> list[Operand]:
+    return [
+        generator.asm.cast("ptrtoint", pointer, INT) for pointer in (Operand(f"@{name}", POINTER), WORKSPACE)
+    ]
+
+
+def callback(generator: Generator, op: Op) -> Sequence[Operand]:
+    inner, name = _outlined(generator, op.blocks[0])
     inner.define(name, op.blocks[0])
     generator.has_callbacks = True
-    return [asm.cast("ptrtoint", pointer, INT) for pointer in (Operand(f"@{name}", POINTER), WORKSPACE)]
+    return _addresses(generator, name)
+
+
+def shared_loop(generator: Generator, loop: Op) -> Sequence[Operand]:
+    """The loop becomes a function of a range of its iterations, which `team.py` hands out."""
+    asm, trips = generator.asm, generator[loop.operands[0]]
+    inner, name = _outlined(generator, loop.blocks[0])
+    inner.memory.is_shared = True
+    first, end = Operand("%first", INT), Operand("%end", INT)
+    inner.asm.count_to(
+        inner.asm.binary("sub", end, first),
+        lambda k: inner.run(loop.blocks[0], [inner.asm.binary("add", first, k)]),
+    )
+    inner.asm.do("ret i64 0")
+    generator.unit.definitions.append(inner.asm.definition(name, [first, end, WORKSPACE]))
+    threads = asm.load(generator.memory.word(THREADS), INT)
+    (status,) = asm.either(
+        asm.binary("icmp sgt", threads, 1),
+        lambda: [
+            asm.call(
+                INT, 1, "cobnut.compiler.backend.team:share", *_addresses(generator, name), trips, threads
+            )
+        ],
+        lambda: [asm.let(INT, 1, f"call i64 @{name}(i64 0, {trips}, {WORKSPACE})")],
+    )
+    with asm.only_if(asm.binary("icmp ne", status, 0), rare=True):
+        generator.leave(status)
+    return [trips]

@@ -17,7 +17,7 @@ from cobnut.compiler.backend.memory import WORKSPACE, Allocator, Buffer, Memory
 from cobnut.compiler.backend.packing import interleave
 from cobnut.compiler.backend.vector_plan import Plan, plan_loops, stride_of
 from cobnut.compiler.backend.workspace import CALLBACK_ERROR, CANCELLED, MAX_REPORTED, REPORTED, RESULT
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Op, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, SHARED, Block, Failure, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.data_values import DataValues
 
@@ -349,6 +349,8 @@ class Generator:
     # Control flow
 
     def on_loop(self, op: Op) -> Sequence[Operand]:
+        if op.attribute == SHARED:
+            return calls.shared_loop(self, op)
         plan = self.unit.plans.get(op)
         return loops.vectorised(self, op, plan) if plan else loops.sequential(self, op)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.emit import apply, select
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Value, constant
 from cobnut.compiler.ir.rules import expit, logaddexp, softplus
 
 BY_LANE = "by lane"  # on a primitive: call the C function for each lane
@@ -29,6 +29,11 @@ _EXPM1 = (
 _ATANH = (
     0.666666666666667, 0.3999999999989889, 0.28571428626253836, 0.22222211089379496,
     0.1818289243253687, 0.15331611722055008, 0.14617807153417325,
+)  # fmt: skip
+_ATAN = (
+    -0.3333333333333333, 0.1999999999999548, -0.14285714284657894, 0.11111111014561013,
+    -0.09090904549884611, 0.07692182535116648, -0.06664502215671447, 0.058580687568615106,
+    -0.05085030492810941, 0.03921955253255129, -0.019162068915902577,
 )  # fmt: skip
 _SINE = (
     -0.16666666666666666, 0.008333333333333316, -0.00019841269841254885, 2.7557319219139183e-06,
@@ -154,6 +159,17 @@ def _sine(name: str, quarter_turns: int) -> Callable[[Value], Value]:
     return form
 
 
+def _atan2(y: Value, x: Value) -> Value:
+    steep = abs(y) > abs(x)
+    small, large = select(steep, abs(x), abs(y)), select(steep, abs(y), abs(x))
+    turned = small > large * math.tan(math.pi / 8)  # then measure from the diagonal
+    t = select(turned, small - large, small) / select(turned, small + large, large)
+    angle = t * (t * t) * polynomial(t * t, _ATAN) + t + select(turned, math.pi / 4, 0.0)
+    angle = select(steep, math.pi / 2 - angle, angle)
+    usual = apply("copysign", select(x < 0.0, math.pi - angle, angle), y)
+    return unless(~((large > 0.0) & (abs(x) + abs(y) < 1e308)), "atan2", [y, x], usual)
+
+
 def _tanh(x: Value) -> Value:
     shortfall = _expm1(abs(x) * -2.0)
     return apply("copysign", shortfall / (shortfall + 2.0), x)
@@ -190,6 +206,8 @@ VECTOR_FORMS: dict[str, Callable[..., Any]] = {
     "sin": _sine("sin", 0),
     "cos": _sine("cos", 1),
     "tanh": _tanh,
+    "atan2": _atan2,
+    "atan": lambda y: _atan2(y, constant(1.0)),
 }
 # Used everywhere: these have no C function.
 _COMPOSITES: dict[str, Callable[..., Any]] = {

@@ -76,9 +76,15 @@ class Memory:
         self.asm = asm
         self.allocator = allocator
         self.fail_if = fail_if
+        self.is_shared = False  # several threads may run the function in one workspace
 
     def word(self, number: int) -> Operand:
         return self.asm.offset(WORKSPACE, number)
+
+    def scratch(self, words: int) -> Operand:
+        if self.is_shared:
+            return self.asm.once(POINTER, f"alloca i64, i64 {words}, align 64")
+        return self.word(self.allocator.take(words))
 
     def bind(self, array: np.ndarray, element: str) -> Buffer:
         place = self.asm.once(POINTER, f"getelementptr i64, {WORKSPACE}, i64 {self.allocator.bind(array)}")
@@ -112,7 +118,7 @@ class Memory:
                 raise MemoryError(
                     f"An array of shape {type.shape} is past the limit of {MAX_BYTES >> 30} GiB."
                 )
-            buffer = self.wrap(self.word(self.allocator.take(words)), type, shape)
+            buffer = self.wrap(self.scratch(words), type, shape)
         if zeroed:
             self._zero(buffer.pointer, self._bytes(buffer))
         return buffer
@@ -228,7 +234,7 @@ class Memory:
             return
         # Lanes may share an index, so they take turns. Idle ones add to a word that nothing reads.
         flat, base = asm.widen(flat, value.width), self.snapshot(buffer).pointer
-        spare = self.word(self.allocator.take(1)) if mask else base
+        spare = self.scratch(1) if mask else base
         for lane in map(literal, range(value.width)):
             pointer = asm.offset(base, asm.lane(flat, lane))
             pointer = asm.select(asm.lane(mask, lane), pointer, spare) if mask else pointer

@@ -68,20 +68,9 @@ class _Planner:
         return total, plans
 
     def _plan(self, loop: Op, trips: int) -> Plan | None:
-        body = loop.blocks[0]
-        ops = list(body.walk())
-        if not runs_to_end(loop) or len(reductions(loop)) < len(body.params) - 1:
+        if independent_accesses(loop) is None:
             return None
-        if any(op.name not in PRIMITIVES and op.name not in _ALLOWED for op in ops):
-            return None
-        strides: Strides = {body.params[0]: 1} | dict.fromkeys(body.params[1:])
-        _propagate(body, strides)
-        accesses: dict[Value, list[Op]] = {}
-        for op in ops:
-            if op.name in ("load", "store", "add_at"):
-                accesses.setdefault(op.operands[0], []).append(op)
-        if not all(_lanes_are_independent(uses, body.params[0], strides) for uses in accesses.values()):
-            return None
+        ops, strides, accesses = list(loop.blocks[0].walk()), _strides(loop), _accesses(loop)
         private = [
             buffer
             for buffer, uses in accesses.items()
@@ -155,11 +144,38 @@ def _access_stride(op: Op, strides: Strides) -> int | None:
     return last if all(stride == 0 for stride in leading) else None
 
 
-def _lanes_are_independent(uses: list[Op], counter: Value, strides: Strides) -> bool:
-    """Whether the accesses to one buffer give the same result when iterations overlap."""
-    if len({op.name for op in uses}) == 1 and uses[0].name != "store":
-        return True
-    # Otherwise some axis must have one index throughout, which no two iterations share.
+def _strides(loop: Op) -> Strides:
+    strides: Strides = {loop.blocks[0].params[0]: 1} | dict.fromkeys(loop.blocks[0].params[1:])
+    _propagate(loop.blocks[0], strides)
+    return strides
+
+
+def _accesses(loop: Op) -> dict[Value, list[Op]]:
+    accesses: dict[Value, list[Op]] = {}
+    for op in loop.blocks[0].walk():
+        if op.name in ("load", "store", "add_at"):
+            accesses.setdefault(op.operands[0], []).append(op)
+    return accesses
+
+
+def independent_accesses(loop: Op) -> dict[Value, bool] | None:
+    """If iterations may overlap: for each buffer, whether two of them may add to one element."""
+    body = loop.blocks[0]
+    if not runs_to_end(loop) or len(reductions(loop)) < len(body.params) - 1:
+        return None
+    if any(op.name not in PRIMITIVES and op.name not in _ALLOWED for op in body.walk()):
+        return None
+    strides, collisions = _strides(loop), {}
+    for buffer, uses in _accesses(loop).items():
+        names, apart = {op.name for op in uses}, _stay_apart(uses, body.params[0], strides)
+        if not apart and names not in ({"load"}, {"add_at"}):
+            return None
+        collisions[buffer] = not apart and "add_at" in names
+    return collisions
+
+
+def _stay_apart(uses: list[Op], counter: Value, strides: Strides) -> bool:
+    """Whether some axis has one index throughout, which no two iterations share."""
     for along in zip(*map(_index, uses), strict=True):
         if len(set(map(identity, along))) == 1 and strides.get(along[0]):
             atoms = along[0].affine[0] if along[0].affine else {along[0]: 1}

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 # The header, in 8-byte words.
-CANCELLED, RESULT, CALLBACK_ERROR, REPORTED = range(4)
+CANCELLED, RESULT, CALLBACK_ERROR, THREADS, REPORTED = range(5)
 MAX_REPORTED = 6  # values that a failure's message may show
 HEADER_WORDS = REPORTED + MAX_REPORTED
 LINE_WORDS = 8  # a cache line
@@ -41,6 +41,10 @@ class Workspace:
         self.address: int = self.words.ctypes.data
         self._alive = arrays, owner
         weakref.finalize(self, _release, self.words, layout).atexit = False
+
+    def use_threads(self, count: int) -> None:
+        """Let that many threads share each very long loop. The results stay the same."""
+        self.words[THREADS] = count
 
     def cancel(self) -> None:
         """Make long loops, now and in later calls, give up."""

@@ -285,10 +285,10 @@ class Builder:
             block.trips[index] = size
         return block
 
-    def loop(self, body: Block, initial: Sequence[Value]) -> list[Value]:
+    def loop(self, body: Block, initial: Sequence[Value], attribute: str | None = None) -> list[Value]:
         """Close a loop over `body`. Gives the number of iterations, then the carried values."""
         trips = body.trips[body.params[0]]
-        op = self.emit("loop", [trips, *initial], None, [body])
+        op = self.emit("loop", [trips, *initial], attribute, [body])
         count, *carried = [op.add_result(param.type) for param in body.params]
         count.low, count.high = 0, max(trips.high, 0)
         return [self.apply("maximum", trips, 0) if body.yields[0].constant else count, *carried]

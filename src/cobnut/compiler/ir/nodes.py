@@ -36,6 +36,7 @@ DTYPES: dict[Any, Any] = {FLOAT: np.float64, INT: np.int64, BOOL: np.bool_}
 KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
 MAX_SIZE = 1 << 48
+SHARED = "shared"  # the attribute of a loop whose iterations may run on different threads
 WRITES = ("store", "add_at", "grow")
 
 

@@ -4,6 +4,7 @@ A rule gives the replacement, or None where it does not apply. Apart from the st
 only remove overflow and cancellation, no rule changes where a result is NaN or infinite.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -131,6 +132,14 @@ def _select(condition: Value, a: Value, b: Value) -> Any:
     return None
 
 
+@_rule("select")
+def _choose_first(condition: Value, a: Value, b: Value) -> Any:
+    """One costly function of a choice, in place of a choice between two."""
+    if a.op is None or b.op is None or a.op.name != b.op.name or a.op.name not in ("neg", "log", "softplus"):
+        return None
+    return _apply(a.op.name, _apply("select", condition, a.op.operands[0], b.op.operands[0]))
+
+
 @_rule("pow")
 def _power(base: Value, exponent: Value) -> Any:
     power = exponent.constant
@@ -237,6 +246,13 @@ def _log(a: Value) -> Any:
         return _apply("softplus", x)
     if x := _inner(a, "sqrt"):
         return 0.5 * _apply("log", x)
+    if (parts := a.made_by("div")) and (x := _inner(parts[1], "exp")):
+        return _apply("log", parts[0]) - x
+    for factor, other in itertools.permutations(a.made_by("mul") or (), 2):
+        if x := _inner(factor, "exp"):
+            return _apply("log", other) + x
+        if (parts := factor.made_by("div")) and parts[0].constant == 1 and (x := _inner(parts[1], "exp")):
+            return _apply("log", other) - x
     terms = a.made_by("add")
     if terms and (x := _inner(terms[0], "exp")) and (y := _inner(terms[1], "exp")):
         return _apply("logaddexp", x, y)

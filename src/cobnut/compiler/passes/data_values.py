@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.integers import affine
 from cobnut.compiler.ir.nodes import DTYPES, Block, Value, constant, data, identity, is_data
 from cobnut.compiler.ir.primitives import PRIMITIVES
 
@@ -70,6 +71,8 @@ class DataValues:
         def compute(value: Value) -> Any:
             if value.constant is not None:
                 return np.asarray(value.constant, DTYPES[value.element])
+            if value not in known and (view := _strided_view(value, axes)) is not None:
+                known[value] = view
             if value not in known:
                 assert value.op is not None
                 operands = [compute(operand) for operand in value.op.operands]
@@ -87,6 +90,23 @@ class DataValues:
         if value.op is None:
             return identity(value)
         return (value.op.name, *(self.signature(operand, axes) for operand in value.op.operands))
+
+
+def _strided_view(value: Value, axes: Axes) -> np.ndarray | None:
+    """A load of data at indices that are affine in the axes, and in bounds, needs no copy."""
+    if (operands := value.made_by("load")) is None:
+        return None
+    array, forms = operands[0].constant, [affine(i) for i in operands[1:]]
+    in_bounds = all(0 <= i.low <= i.high < size for i, size in zip(operands[1:], array.shape, strict=True))
+    if not in_bounds or not all(atom in axes for terms, _ in forms for atom in terms):
+        return None
+    steps = [
+        sum(terms.get(axis, 0) * step for (terms, _), step in zip(forms, array.strides, strict=True))
+        for axis in axes
+    ]
+    start = array[(*(slice(offset, None) for _, offset in forms), ...)]
+    shape = [trips_of(axis) if step else 1 for axis, step in zip(axes, steps, strict=True)]
+    return np.lib.stride_tricks.as_strided(start, shape, steps, writeable=False)
 
 
 def _guarded_load(array: np.ndarray, *index: np.ndarray) -> Any:

@@ -88,6 +88,6 @@ class _Promoter(Rewriter):
             self.contents.update(zip(cells, body.params[own:], strict=True))
             body.yields = [*self.inline(op.blocks[0], body.params[:own]), *map(self._read, cells)]
         self.builder.location = op.location
-        results = self.builder.loop(body, initial)
+        results = self.builder.loop(body, initial, op.attribute)
         self.contents.update(zip(cells, results[own:], strict=True))
         return results[:own]

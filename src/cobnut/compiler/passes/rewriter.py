@@ -118,7 +118,7 @@ class Rewriter:
         with self.builder.inside(self.open_loop(op.blocks[0], trips, initial)) as body:
             body.yields = self.inline(op.blocks[0], body.params)
         self.builder.location = op.location
-        return self.builder.loop(body, initial)
+        return self.builder.loop(body, initial, op.attribute)
 
     def on_build(self, op: Op) -> Sequence[Value]:
         with self.builder.inside(self.builder.indexed_block(self.all(op.operands))) as body:

@@ -11,7 +11,8 @@ from cobnut.compiler.passes.rewriter import Rewriter
 _ALWAYS_UNROLLED = 4
 _UNROLLED_IN_LOOPS = 8  # so that the loop around becomes the one to vectorise
 _UNROLLED_OPS = 240
-_SPECULATED_WORK = 12
+_SPECULATED_WORK, _SPECULATED_IN_LOOPS = 12, 80
+_COMMON_FUNCTIONS = ("exp", "log", "log1p")
 _MAX_CAPACITY = 1 << 24
 
 
@@ -143,7 +144,7 @@ class _Simplifier(Rewriter):
                 following[k] = builder.pure("add", [params[k], following[k]], params[k].type)
             body.yields = [go_on, *following]
         builder.location = op.location
-        count, *results = builder.loop(body, zeroed)
+        count, *results = builder.loop(body, zeroed, op.attribute)
         results = [zeroed[k] if k in unchanged else value for k, value in enumerate(results)]
         return [count, *(carried[k] + value if k in sums else value for k, value in enumerate(results))]
 
@@ -158,7 +159,14 @@ class _Simplifier(Rewriter):
 
     def _may_speculate(self, block: Block) -> bool:
         pure = all(op.name in PRIMITIVES for op in block.ops) and not any(v.is_buffer for v in block.yields)
-        return pure and work(block) <= _SPECULATED_WORK
+        # In vector lanes both sides nearly always run anyway, and side by side they can share work.
+        in_loop = any(outer.repeats for outer in self.builder.open)
+        common = (
+            all(op.name in _COMMON_FUNCTIONS or PRIMITIVES[op.name].symbol is None for op in block.ops)
+            if pure
+            else False
+        )
+        return pure and work(block) <= (_SPECULATED_IN_LOOPS if in_loop and common else _SPECULATED_WORK)
 
 
 def _only_accumulates(body: Block, position: int) -> bool:

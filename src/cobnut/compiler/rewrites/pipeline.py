@@ -6,6 +6,8 @@ from cobnut.compiler.ir.nodes import Block
 from cobnut.compiler.passes.filled_arrays import recognise_builds
 from cobnut.compiler.passes.pipeline import optimise, run_pass
 from cobnut.compiler.rewrites.arithmetic import multiply_before_logs, share_work
+from cobnut.compiler.rewrites.chunks import split_long_loops
+from cobnut.compiler.rewrites.columns import store_by_columns
 from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.repeated_rows import collapse_rows
 from cobnut.compiler.rewrites.sufficient_statistics import summarise_sums
@@ -23,4 +25,6 @@ def before_derivatives(function: Block, fired: Fired) -> Block:
 
 def after_derivatives(function: Block, fired: Fired) -> Block:
     function = optimise(run_pass(recognise_builds, run_pass(share_work, optimise(function))))
-    return run_pass(partial(multiply_before_logs, fired=fired), function)
+    if (split := run_pass(partial(split_long_loops, fired=fired), function)) is not function:
+        function = optimise(split)
+    return run_pass(partial(multiply_before_logs, fired=fired), store_by_columns(function))

@@ -66,7 +66,9 @@ class _Summariser:
                 Product(column=((factor, power),)) if nest.is_column(factor) else Product(((factor, power),))
             )
         terms = nest.expand(others[0]) if len(others) == 2 and others[0] is others[1] else None
-        if not terms and (others or not self.took_squares or any(nest.keys(factor) for factor, _ in outer.coefficient)):
+        if not terms and (
+            others or not self.took_squares or any(nest.keys(factor) for factor, _ in outer.coefficient)
+        ):
             return False
         included = np.ones(grid_size(axes), bool)
         for condition, truth in context.conditions:

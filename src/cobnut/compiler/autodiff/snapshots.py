@@ -1,0 +1,62 @@
+"""A loop that reads an array which is overwritten later reads a copy instead.
+
+Reverse mode can then keep the copy in one piece and replay the loop, in vector lanes, where it would
+otherwise keep each element as it is read.
+"""
+
+from cobnut.compiler.backend.vector_plan import independent_accesses
+from cobnut.compiler.ir.analysis import Timeline, op_work
+from cobnut.compiler.ir.builder import inserting_before
+from cobnut.compiler.ir.emit import for_each
+from cobnut.compiler.ir.nodes import Block, Op, Value, static_size
+
+_FEWEST_TRIPS = 8
+_WORK_PER_ELEMENT = 6  # below this, the loop is little more than a copy itself
+
+
+def take_snapshots(function: Block) -> Block:
+    """Changes the function in place."""
+    _visit(function, Timeline(function))
+    return function
+
+
+def _visit(block: Block, timeline: Timeline) -> None:
+    for op in [*block.ops]:
+        loads = _unsettled_loads(op, timeline) if op.name == "loop" else None
+        if loads:
+            _copy_before(op, loads)
+        elif op.name in ("loop", "if"):
+            for inner in op.blocks:
+                _visit(inner, timeline)
+
+
+def _unsettled_loads(loop: Op, timeline: Timeline) -> dict[Value, list[Op]] | None:
+    """By buffer, if all of them see what it held before the loop and copies are worth their cost."""
+    if loop.operands[0].high < _FEWEST_TRIPS or (collisions := independent_accesses(loop)) is None:
+        return None
+    loads: dict[Value, list[Op]] = {}
+    for op in loop.blocks[0].walk():
+        if op.name == "load" and not timeline.is_settled(op.operands[0], op):
+            loads.setdefault(op.operands[0], []).append(op)
+    for buffer, readers in loads.items():
+        size = static_size(buffer)
+        if size is None or collisions[buffer] or size * _WORK_PER_ELEMENT > op_work(loop):
+            return None
+        inside = [
+            w
+            for w in timeline.writers[buffer]
+            if timeline.start[loop] < timeline.start[w] < timeline.end[loop]
+        ]
+        last_read = max(timeline.end[timeline.span(reader, loop.blocks[0])] for reader in readers)
+        if any(timeline.start[writer] < last_read for writer in inside):
+            return None
+    return loads
+
+
+def _copy_before(loop: Op, loads: dict[Value, list[Op]]) -> None:
+    with inserting_before(loop) as builder:
+        for buffer, readers in loads.items():
+            copy = builder.alloc(buffer.element, buffer.type.shape, zeroed=False)
+            for_each(buffer.type.shape, lambda at: builder.store(copy, at, builder.load(buffer, at)))  # noqa: B023
+            for reader in readers:
+                reader.operands[0] = copy
