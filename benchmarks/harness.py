@@ -3,6 +3,7 @@
 import sys
 import time
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,19 @@ from cobnut.compiler.kernel import kernel
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT.parent / "shared" / "suite"))
+
 import programs  # noqa: E402
 import wide  # noqa: E402
 
 SUITE = [function.__name__ for function in programs.SIZES]
 WIDE = [function.__name__ for function in wide.SIZES]
+
+
+def __getattr__(name):
+    """`peers`, the suite's own script, is imported on demand: it brings in ArviZ."""
+    if name != "peers":
+        raise AttributeError(name)
+    return import_module(name)
 
 
 def suite_target(name):

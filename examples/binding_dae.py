@@ -1,4 +1,4 @@
-"""A drug binds to plasma protein at once, and only the free drug is cleared: a differential-algebraic system."""
+"""A drug binds to plasma protein at once, and only the free drug is cleared: a DAE."""
 
 import numpy as np
 from scipy import stats

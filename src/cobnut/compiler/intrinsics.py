@@ -45,6 +45,19 @@ def differs_from_python(by: float) -> None:
     """Say how far, relatively, the compiled value may be from plain Python's, as a solver's is."""
 
 
+def call_converting(
+    convert: Callable[[Any], Any], watch: Callable[[Any], None], function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """`convert(function(...))`. Only plain Python shows the unconverted result to `watch`.
+
+    Compiled code converts at each `return`, so the function's paths need agree only afterwards.
+    Converting twice must be the same as converting once.
+    """
+    result = function(*args, **kwargs)
+    watch(result)
+    return convert(result)
+
+
 def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
     """Make what a function captures explicit: gives `closed` and `captured`, two vectors.
 
@@ -69,7 +82,9 @@ class _Closed:
             if np.any(tangent):
                 size = np.abs(np.ravel(arguments[k])[np.ravel(tangent) != 0]).max(initial=1e-2)
                 step = 1e-7 * size / np.abs(tangent).max()
-                total += (self(*arguments[:k], arguments[k] + step * tangent, *arguments[k + 1 :]) - value) / step
+                total += (
+                    self(*arguments[:k], arguments[k] + step * tangent, *arguments[k + 1 :]) - value
+                ) / step
         return total
 
 

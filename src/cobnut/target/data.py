@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.ownership import promise_unchanging
+
 _WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
@@ -110,7 +112,7 @@ def _array(array: np.ndarray) -> np.ndarray:
     # A file mapped for reading cannot be changed through this array, and may not fit in memory.
     share = isinstance(array, np.memmap) and not array.flags.writeable
     kind = np.float64 if too_big else _WIDEST[array.dtype.kind]
-    return np.array(array, dtype=kind, order="C", copy=None if share else True)
+    return promise_unchanging(np.array(array, dtype=kind, order="C", copy=None if share else True))
 
 
 def _holds_numbers(items: Any) -> bool:

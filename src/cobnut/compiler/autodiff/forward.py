@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cobnut.compiler.autodiff.activity import find_active
 from cobnut.compiler.autodiff.partials import PARTIALS, partial
-from cobnut.compiler.ir.emit import apply, for_each, select
+from cobnut.compiler.ir.emit import apply, copy_elements, select
 from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant
 from cobnut.compiler.passes.shadowing import Shadowing
 
@@ -48,11 +48,5 @@ class _Forward(Shadowing):
             given = [self.shadows.get(buffer) for buffer in op.operands[:split]]
             made = op.attribute.push_forward(self.all(op.operands), given)
             for output, tangent in zip(op.operands[split:], made, strict=True):
-                self._copy_buffer(tangent, self.shadows[output])
+                copy_elements(tangent, self.shadows[output])
         return ()
-
-    def _copy_buffer(self, source: Value, target: Value) -> None:
-        builder = self.builder
-        for_each(
-            builder.shape(target), lambda index: builder.store(target, index, builder.load(source, index))
-        )

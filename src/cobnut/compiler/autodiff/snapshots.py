@@ -7,7 +7,7 @@ otherwise keep each element as it is read.
 from cobnut.compiler.backend.vector_plan import independent_accesses
 from cobnut.compiler.ir.analysis import Timeline, op_work
 from cobnut.compiler.ir.builder import inserting_before
-from cobnut.compiler.ir.emit import for_each
+from cobnut.compiler.ir.emit import copy_elements
 from cobnut.compiler.ir.nodes import Block, Op, Value, static_size
 
 _FEWEST_TRIPS = 8
@@ -57,6 +57,6 @@ def _copy_before(loop: Op, loads: dict[Value, list[Op]]) -> None:
     with inserting_before(loop) as builder:
         for buffer, readers in loads.items():
             copy = builder.alloc(buffer.element, buffer.type.shape, zeroed=False)
-            for_each(buffer.type.shape, lambda at: builder.store(copy, at, builder.load(buffer, at)))  # noqa: B023
+            copy_elements(buffer, copy)
             for reader in readers:
                 reader.operands[0] = copy

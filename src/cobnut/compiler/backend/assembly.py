@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT
 
-POINTER = "pointer"
-_TYPES = {FLOAT: "double", INT: "i64", BOOL: "i1", POINTER: "ptr"}
+POINTER, SINGLE = "pointer", "single"
+_TYPES = {FLOAT: "double", INT: "i64", BOOL: "i1", POINTER: "ptr", SINGLE: "float"}
 _SUFFIXES = {"double": "f64", "float": "f32", "ptr": "p0"}
 
 

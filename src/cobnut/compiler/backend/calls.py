@@ -45,7 +45,7 @@ def call(generator: Generator, op: Op) -> Sequence[Operand]:
 
 
 def _outlined(generator: Generator, block: Block) -> tuple[Generator, str]:
-    """A generator for a new function. What the block captures travels through the workspace, its last argument."""
+    """For a new function. What the block captures travels through the workspace, its last argument."""
     inner = type(generator)(generator.unit)
     for value in captures(block):
         if value.constant is None:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, suffix
+from cobnut.compiler.backend.assembly import POINTER, SINGLE, Assembler, Operand, literal, suffix
 from cobnut.compiler.backend.workspace import HEADER_WORDS, LINE_WORDS, MAX_BYTES, Layout
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, BufferType, Failure
 
 WORKSPACE = Operand("%workspace", POINTER)
 _BYTE = "i8"
-_STORED = {"float64": FLOAT, "int64": INT, "bool": _BYTE, "float32": "f32", "int8": _BYTE}
-_BYTES = {FLOAT: 8, INT: 8, _BYTE: 1, "f32": 4}
+_STORED = {"float64": FLOAT, "int64": INT, "bool": _BYTE, "float32": SINGLE, "int8": _BYTE}
+_BYTES = {FLOAT: 8, INT: 8, _BYTE: 1, SINGLE: 4}
 _OUT_OF_MEMORY = Failure(MemoryError, "The function asked for more memory than there is.")
 
 
@@ -199,7 +199,7 @@ class Memory:
         return self.asm.shuffle(vector, range(vector.width)[::-1]) if flat.stride == -1 else vector
 
     def load(self, buffer: Buffer, flat: Operand, width: int, mask: Operand | None) -> Operand:
-        asm, stored = self.asm, "float" if buffer.stored == "f32" else buffer.stored
+        asm, stored = self.asm, buffer.stored
         pointer, width = self._locate(buffer, flat, width), width if flat.varies else 1
         if width > 1 and (mask or pointer.width > 1):
             lanes = self._in_memory_order(flat, mask or asm.widen(literal(True, BOOL), width))

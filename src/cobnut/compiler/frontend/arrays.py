@@ -14,6 +14,7 @@ from cobnut.compiler.ir.builder import common_type, current
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, KINDS, Value, constant, data, identity, is_data
 from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ownership import may_change
 
 Size = Any  # an int, or a Value where it is known only at run time
 Shape = tuple[Size, ...]
@@ -206,7 +207,11 @@ def _from_numpy(array: np.ndarray) -> Array:
     key = id(root_of(array)), array.ctypes.data, array.shape, array.strides, array.dtype
     if key not in heap().bound:
         # A copy, so that a later change to the caller's array never mixes with earlier results.
-        heap().bound[key] = array, data(np.array(array, DTYPES[KINDS[array.dtype.kind]], order="C"))
+        can_change = may_change(array) and may_change(root_of(array))
+        heap().bound[key] = (
+            array,
+            data(np.array(array, DTYPES[KINDS[array.dtype.kind]], order="C", copy=can_change or None)),
+        )
     return Array(
         Storage(heap().bound[key][1], is_data=True), array.shape, contiguous=array.flags.c_contiguous
     )

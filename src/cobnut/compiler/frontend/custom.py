@@ -9,7 +9,7 @@ from cobnut.compiler.frontend.arrays import as_array, wrap
 from cobnut.compiler.frontend.heap import Heap, heap
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.ir.builder import current
-from cobnut.compiler.ir.emit import for_each
+from cobnut.compiler.ir.emit import copy_elements
 from cobnut.compiler.ir.nodes import FLOAT, Block, Value
 from cobnut.compiler.passes.rewriter import Rewriter
 
@@ -58,12 +58,7 @@ class Rule:
         terms = self._apply(self.reverse, buffers, adjoints[self.n_inputs :])
         for adjoint, term in zip(adjoints, terms, strict=False):
             if adjoint is not None and term is not None:
-                _accumulate(adjoint, term)
-
-
-def _accumulate(target: Value, term: Value) -> None:
-    builder = current()
-    for_each(builder.shape(target), lambda index: builder.add_at(target, index, builder.load(term, index)))
+                copy_elements(term, adjoint, adding=True)
 
 
 def call_with_rules(

@@ -67,3 +67,10 @@ def require(condition: Any, exception: type[BaseException] | None, message: str,
     """Raise at run time unless the condition holds. With no exception, reject the point."""
     builder = current()
     builder.check(condition, Failure(exception, message, builder.location), *values)
+
+
+def copy_elements(source: Value, target: Value, adding: bool = False, row: Sequence[Any] = ()) -> None:
+    """Write or add one buffer to another of its shape, or to one row of a larger one."""
+    builder = current()
+    write = builder.add_at if adding else builder.store
+    for_each(builder.shape(source), lambda at: write(target, [*row, *at], builder.load(source, at)))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cobnut.compiler.backend.vector_plan import independent_accesses
 from cobnut.compiler.ir.analysis import op_work, reductions
-from cobnut.compiler.ir.emit import apply, fold, for_each
+from cobnut.compiler.ir.emit import apply, copy_elements, fold, for_each
 from cobnut.compiler.ir.nodes import SHARED, Block, Op, Value, constant, static_size
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.rewrites.log import Fired
@@ -67,9 +67,7 @@ class _Splitter(Rewriter):
             for buffer, total in zip(sums, totals, strict=True):
                 builder.store(buffer, [chunk], total)
             for buffer, mine in zip(copies, own, strict=True):
-                for_each(
-                    mine.type.shape, lambda at: builder.store(buffer, [chunk, *at], builder.load(mine, at))
-                )  # noqa: B023
+                copy_elements(mine, buffer, row=[chunk])
             body.yields = [constant(True)]
         builder.loop(body, [], SHARED)
         self.mapping.update(zip(copied, targets, strict=True))

@@ -4,7 +4,7 @@ A coefficient may vary with the row only through integer data that index a run-t
 `alpha[group[i]]`. Those integers are its keys: rows with equal keys have equal coefficients.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from cobnut.compiler.ir.analysis import writes
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.nodes import Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
-from cobnut.compiler.passes.data_values import Axes, DataValues
+from cobnut.compiler.passes.data_values import Axes, DataValues, trips_of
 from cobnut.compiler.rewrites.terms import float_sums
 
 Factors = tuple[tuple[Value, int], ...]  # each with its power, 1 or -1
@@ -108,11 +108,12 @@ class Nest:
         return [part[0].times(term) for term in terms] if terms and len(terms) <= _MAX_TERMS else None
 
     def column(self, product: Product, axes: Axes) -> np.ndarray:
-        result = self.data.evaluate(current().convert(product.sign, "float"), axes)
+        result: Any = float(product.sign)
         for value, power in product.column:
             factor = self.data.evaluate(value, axes)
-            result = result * factor if power == 1 else result / factor
-        return result
+            is_first = isinstance(result, float) and result == power == 1  # then no copy is needed
+            result = factor if is_first else result * factor if power == 1 else result / factor
+        return np.broadcast_to(result, tuple(map(trips_of, axes)))
 
     def coefficient(self, factors: Factors, row: dict[Value, Value]) -> Value:
         """Emit a coefficient for the row with these indices."""

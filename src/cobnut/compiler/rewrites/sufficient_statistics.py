@@ -8,6 +8,7 @@ coefficient times data are summed now.
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
 _MAX_COLUMNS = 1000
+_BLOCK_ROWS = 8192
 
 
 def summarise_sums(function: Block, fired: Fired) -> Block:
@@ -160,20 +162,25 @@ def _compress(
     )
     if len(first) > len(rows) / 2:
         return None
-    order = np.argsort(groups, kind="stable")
-    table = np.hstack(
-        [nest.column(term, axes + term.summed).reshape(grid_size(axes), -1)[rows[order]] for term in terms]
+    order, counts = np.argsort(groups, kind="stable"), np.bincount(groups)
+    weights, starts, chosen = sign * weights[order], counts.cumsum() - counts, rows[order]
+    totals, roots = np.add.reduceat(weights, starts), np.sqrt(weights)
+    # A column at a time, so that the data are copied just once.
+    table, means = np.empty((sum(widths), len(rows))), np.empty((sum(widths), len(first)))
+    sources = (
+        c for term in terms for c in nest.column(term, axes + term.summed).reshape(grid_size(axes), -1).T
     )
-    if not np.isfinite(table).all():
-        return None
-    counts, weights = np.bincount(groups), sign * weights[order, None]
-    starts = counts.cumsum() - counts
-    # Measuring from a group's first row keeps a column that is constant there exactly so.
-    origins, totals = table[starts], np.add.reduceat(weights, starts)
-    table -= np.repeat(origins, counts, axis=0)
-    shifts = np.add.reduceat(weights * table, starts) / totals
-    table -= np.repeat(shifts, counts, axis=0)
-    table *= np.sqrt(weights)
+    for column, mean, source in zip(table, means, sources, strict=True):
+        column[:] = source[chosen]
+        if not np.isfinite(column).all():
+            return None
+        # Measuring from a group's first row keeps a column that is constant there exactly so.
+        mean[:] = column[starts]
+        column -= np.repeat(mean, counts)
+        shifts = np.add.reduceat(weights * column, starts) / totals
+        column -= np.repeat(shifts, counts)
+        column *= roots
+        mean += shifts
 
     def piece(borrowed: np.ndarray, weights: np.ndarray, matrix: np.ndarray) -> _Rows:
         columns = np.split(matrix, np.cumsum(widths)[:-1], axis=1)
@@ -183,18 +190,23 @@ def _compress(
         ]
         return _Rows(rows[borrowed], sign * weights, terms, shaped)
 
-    varies = table.any(axis=0)
+    varies = np.asarray(table.any(axis=1))
     pooled = not keys[0] and not (varies & np.repeat([bool(found) for found in keys[1:]], widths)).any()
     if not pooled and len(first) * (1 + varies.sum()) > len(rows) / 2:
         return None
-    factors = [
-        np.linalg.qr(part, mode="r") for part in np.split(table[:, varies], [] if pooled else starts[1:])
-    ]
+    factors = [_triangular_factor(part, varies) for part in np.split(table.T, [] if pooled else starts[1:])]
     within = np.zeros((sum(map(len, factors)), sum(widths)))
     within[:, varies] = np.vstack(factors)
     borrowed = np.repeat(first[: len(factors)], list(map(len, factors)))
-    pieces = [piece(first, totals[:, 0], origins + shifts)]
+    pieces = [piece(first, totals, means.T)]
     return [*pieces, piece(borrowed, np.ones(len(within)), within)] if len(within) else pieces
+
+
+def _triangular_factor(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    factor: Any = np.zeros((0, columns.sum()))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        factor = np.linalg.qr(np.vstack([factor, rows[start : start + _BLOCK_ROWS, columns]]), mode="r")
+    return factor
 
 
 def _keys(nest: Nest, term: Product, axes: Axes) -> list[np.ndarray]:
