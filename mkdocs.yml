@@ -1,0 +1,31 @@
+site_name: cobnut
+theme: readthedocs
+strict: true
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - coming-from.md
+  - Guides:
+      - models.md
+      - functions.md
+      - emcee.md
+      - constraints.md
+      - odes.md
+      - nuts.md
+      - metropolis.md
+      - estimation.md
+      - diagnosis.md
+      - workflow.md
+      - long-runs.md
+      - scaling.md
+  - Reference:
+      - api.md
+      - distributions.md
+      - command-line.md
+      - saving.md
+      - performance.md
+      - architecture.md
