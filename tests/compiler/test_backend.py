@@ -149,6 +149,14 @@ def test_an_index_out_of_bounds_in_a_vector_lane_is_reported():
         program.value(np.full(37, 1e300))
 
 
+def test_of_two_errors_the_earlier_iterations_is_raised():
+    def function(x):
+        return sum(np.exp(x[7 // (i - 1 + int(x[0]))]) for i in range(40))
+
+    with pytest.raises(IndexError):
+        Program(function, 2).value([0, 0])
+
+
 def test_a_huge_allocation_is_an_error_and_not_a_crash():
     program = Program(lambda x: np.cumsum(np.ones((int(x[0]), int(x[0])))).sum(), 1)
     with pytest.raises(MemoryError):

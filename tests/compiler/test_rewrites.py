@@ -113,6 +113,25 @@ def data_terms_in_a_loop(x):
     return total
 
 
+@fires("sorted by group")
+def multilevel_logistic(x):
+    eta = x[:5][GROUP] + x[5:8][OTHER] * W + X[:, :4] @ x[8:]
+    return np.sum((Y > 0) * eta - np.logaddexp(0, eta))
+
+
+@fires("outside a recurrence")
+def filter_with_costly_ends(x):
+    level, total, other = x[0], 0.0, 0.0
+    path = np.zeros(N)
+    for t in range(N):
+        drive = np.tanh(x[1] * Y[t]) * np.exp(x[2] * W[t] / 9)
+        level = 0.6 * level + drive if level < 2 else 0.1 * level
+        path[t] = level
+        total += np.logaddexp(level * x[3], Y[t]) + np.sin(level + drive)
+        other -= np.cos(t * path[t // 2])
+    return total * other + level + path @ W
+
+
 @fires(None)
 def weights_of_both_signs(x):
     return np.sum(X[:, 0] * (Y - x[0] - x[1] * W) ** 2)

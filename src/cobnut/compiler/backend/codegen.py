@@ -255,9 +255,26 @@ class Generator:
         if self.plan and op in self.plan.repacked:
             return [self._load_repacked(op.result)]
         buffer, *index = self.all(op.operands)
-        return [
-            self.memory.load(buffer, self.memory.flat_index(buffer, index, self.width), self.width, self.mask)
-        ]
+        flat = self.memory.flat_index(buffer, index, self.width)
+
+        def gather() -> list[Operand]:
+            return [self.memory.load(buffer, flat, self.width, self.mask)]
+
+        return self._by_runs(op, flat, lambda at: [self.wide(self.memory.load(buffer, at, 1, None))], gather)
+
+    def _by_runs(
+        self,
+        op: Op,
+        flat: Operand,
+        shared: Callable[[Operand], list[Operand]],
+        general: Callable[[], list[Operand]],
+    ) -> list[Operand]:
+        """Use `shared` with the one index, if all lanes turn out to have the same."""
+        if not self.plan or op not in self.plan.in_runs or self.mask:
+            return general()
+        first = self.asm.lane(flat, literal(0))
+        mixed = self.asm.any_lane(self.asm.binary("icmp ne", flat, self.wide(first)))
+        return self.asm.either(mixed, general, lambda: shared(first))
 
     def _load_repacked(self, value: Value) -> Operand:
         unit = self.unit
@@ -290,8 +307,15 @@ class Generator:
                 value = self.across_lanes("add", value, self.plan.register_width)
             else:
                 value = self.across_lanes("add", value)
-        self.memory.add_at(buffer, self.memory.flat_index(buffer, index, value.width), value, mask)
-        return ()
+        flat = self.memory.flat_index(buffer, index, value.width)
+
+        def add(at: Operand, term: Operand) -> list[Operand]:
+            self.memory.add_at(buffer, at, term, mask)
+            return []
+
+        return self._by_runs(
+            op, flat, lambda at: add(at, self.across_lanes("add", value)), lambda: add(flat, value)
+        )
 
     def across_lanes(self, reducer: str, vector: Operand, width: int = 1) -> Operand:
         while vector.width > width:

@@ -7,6 +7,8 @@ cheapest by a rough count of cycles.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from cobnut.compiler.backend.elementary import VECTOR_FORMS
 from cobnut.compiler.ir.analysis import expected_trips, op_work, reductions, runs_to_end
 from cobnut.compiler.ir.nodes import INT, Block, Op, Value, identity, is_data, static_size
@@ -25,6 +27,7 @@ class Plan(NamedTuple):
     register_width: int
     strides: Strides
     private: list[Value]  # buffers added to at one index by all lanes
+    in_runs: set[Op]  # accesses at which the lanes mostly have one index
     repacked: set[Op]  # loads of data, to be laid out in the order they are read
 
 
@@ -81,7 +84,19 @@ class _Planner:
         # Several registers at a time hide the latency of long chains of arithmetic.
         registers = 4 if any(op.name == "loop" for op in ops) else 2
         width = self.register_width * (registers if trips >= 8 * registers * self.register_width else 1)
-        return Plan(width, self.register_width, strides, private, repacked)
+        in_runs = {
+            op for uses in accesses.values() for op in uses if self._is_in_runs(op, loop, strides, width)
+        }
+        return Plan(width, self.register_width, strides, private, in_runs, repacked)
+
+    def _is_in_runs(self, access: Op, loop: Op, strides: Strides, width: int) -> bool:
+        varying = [i for i in _index(access) if i in strides]
+        if access.name == "store" or is_data(access.operands[0]) or len(varying) != 1 or strides[varying[0]]:
+            return False
+        axes = self.data.axes(varying[0])
+        if axes is None or axes[-1] is not loop.blocks[0].params[0]:
+            return False
+        return bool(np.diff(self.data.evaluate(varying[0], axes)).astype(bool).mean() * width < 0.4)
 
     def _worth_repacking(self, load: Op, strides: Strides) -> bool:
         if not is_data(load.operands[0]) or _access_stride(load, strides) in (0, 1, -1):
@@ -98,7 +113,7 @@ class _Planner:
             elif op.name in ("load", "store", "add_at"):
                 stride = (
                     1
-                    if op in plan.repacked or op.operands[0] in plan.private
+                    if op in plan.repacked or op in plan.in_runs or op.operands[0] in plan.private
                     else _access_stride(op, plan.strides)
                 )
                 if stride in (1, -1):
@@ -165,6 +180,8 @@ def independent_accesses(loop: Op) -> dict[Value, bool] | None:
         return None
     if any(op.name not in PRIMITIVES and op.name not in _ALLOWED for op in body.walk()):
         return None
+    if len({op.attribute.exception for op in body.walk() if op.name == "check"}) > 1:
+        return None  # which kind of failure comes first would depend on the order
     strides, collisions = _strides(loop), {}
     for buffer, uses in _accesses(loop).items():
         names, apart = {op.name for op in uses}, _stay_apart(uses, body.params[0], strides)

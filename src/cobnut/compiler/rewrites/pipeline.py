@@ -8,7 +8,9 @@ from cobnut.compiler.passes.pipeline import optimise, run_pass
 from cobnut.compiler.rewrites.arithmetic import multiply_before_logs, share_work
 from cobnut.compiler.rewrites.chunks import split_long_loops
 from cobnut.compiler.rewrites.columns import store_by_columns
+from cobnut.compiler.rewrites.groups import sort_by_group
 from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.recurrences import split_recurrences
 from cobnut.compiler.rewrites.repeated_rows import collapse_rows
 from cobnut.compiler.rewrites.sufficient_statistics import summarise_sums
 from cobnut.compiler.rewrites.tabulate import tabulate
@@ -18,9 +20,12 @@ def before_derivatives(function: Block, fired: Fired) -> Block:
     if not any(op.name == "loop" for op in function.walk()):
         return function
     function = optimise(run_pass(recognise_builds, run_pass(partial(tabulate, fired=fired), function)))
-    function = optimise(run_pass(partial(summarise_sums, fired=fired), function))
-    function = run_pass(partial(collapse_rows, fired=fired), function)
-    return optimise(run_pass(partial(tabulate, fired=[]), function))
+    for rewrite in (summarise_sums, collapse_rows, sort_by_group, split_recurrences):
+        before = len(fired)
+        rewritten = run_pass(partial(rewrite, fired=fired), function)
+        if len(fired) > before:  # rearranged rows are looked up through their new order, until tabulated
+            function = optimise(run_pass(partial(tabulate, fired=[]), optimise(rewritten)))
+    return function
 
 
 def after_derivatives(function: Block, fired: Fired) -> Block:

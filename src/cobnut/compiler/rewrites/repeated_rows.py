@@ -18,6 +18,16 @@ def collapse_rows(function: Block, fired: Fired) -> Block:
     return _Collapser(fired).run(function)
 
 
+def only_sums(loop: Op) -> bool:
+    """Whether it is a long loop that does nothing but add up floats, so that its rows may be rearranged."""
+    body = loop.blocks[0]
+    sums = [param for param, (kind, _) in reductions(loop).items() if kind == "add" and param.type == FLOAT]
+    if not runs_to_end(loop) or (loop.operands[0].constant or 0) < _FEWEST_ROWS:
+        return False
+    pure = all(map(body.defines, writes(body))) and not any(op.name in OPAQUE for op in body.walk())
+    return pure and 0 < len(sums) == len(body.params) - 1
+
+
 class _Collapser(Rewriter):
     def __init__(self, fired: Fired) -> None:
         super().__init__()
@@ -26,19 +36,9 @@ class _Collapser(Rewriter):
 
     def _columns(self, loop: Op) -> list[np.ndarray] | None:
         """All through which the body sees its index, with one row for each iteration."""
+        if not only_sums(loop):
+            return None
         body, trips = loop.blocks[0], loop.operands[0].constant
-        sums = [
-            param for param, (kind, _) in reductions(loop).items() if kind == "add" and param.type == FLOAT
-        ]
-        if (
-            not runs_to_end(loop)
-            or (trips or 0) < _FEWEST_ROWS
-            or not sums
-            or len(sums) < len(body.params) - 1
-        ):
-            return None
-        if not all(map(body.defines, writes(body))) or any(op.name in OPAQUE for op in body.walk()):
-            return None
         index, columns = body.params[0], []
         for value in self.data.frontier(body):
             axes = self.data.axes(value) or ()

@@ -1,0 +1,145 @@
+"""A recurrence's loop is split, so that the parts outside the recurrence vectorise.
+
+Costly work that needs no carried state goes in a loop before it, and costly work that only feeds a
+sum in a loop after it. Arrays pass the values between the three.
+"""
+
+from collections.abc import Sequence
+
+from cobnut.compiler.backend.vector_plan import independent_accesses
+from cobnut.compiler.ir.analysis import op_work, runs_to_end, used_in, writes
+from cobnut.compiler.ir.emit import fold, for_each
+from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.rewriter import Rewriter
+from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.terms import float_sums
+
+_FEWEST_TRIPS = 24
+_WORTH_PASSING = 16  # the cost of work for each value that an array has to pass on
+
+
+def split_recurrences(function: Block, fired: Fired) -> Block:
+    return _Splitter(fired).run(function)
+
+
+def _independent(body: Block) -> list[Op]:
+    """The operations that could run for all iterations ahead of the loop."""
+    written, known, ops = writes(body), {body.params[0]}, []
+    for op in body.ops:
+        movable = op.name in PRIMITIVES
+        if op.name == "load" and op.operands[0] not in written:
+            sizes = op.operands[0].type.shape
+            movable = all(
+                0 <= i.low <= i.high < (n or 0) for i, n in zip(op.operands[1:], sizes, strict=True)
+            )
+        if movable and all(value in known or not body.defines(value) for value in op.operands):
+            known.add(op.result)
+            ops.append(op)
+    return ops
+
+
+def _only_summed(body: Block, additions: Sequence[Op], excluded: Sequence[Op]) -> list[Op]:
+    """The arithmetic whose results go nowhere but into the sums."""
+    needed = {value for value in body.yields if value.op not in additions}
+    ops = []
+    for op in reversed(body.ops):
+        if op.name in PRIMITIVES and op.result not in needed and op not in excluded:
+            ops.append(op)
+        else:
+            needed.update(op.operands, *map(used_in, op.blocks))
+    return ops[::-1]
+
+
+class _Splitter(Rewriter):
+    def __init__(self, fired: Fired) -> None:
+        super().__init__()
+        self.fired = fired
+
+    def _emit(self, ops: Sequence[Op], body: Block, index: Value) -> None:
+        self.mapping[body.params[0]] = index
+        for op in ops:
+            self.builder.location = op.location
+            self.mapping.update(zip(op.results, self.rewrite(op), strict=True))
+
+    def on_loop(self, op: Op) -> Sequence[Value]:
+        builder, body, trips = self.builder, op.blocks[0], op.operands[0].constant
+        if (trips or 0) < _FEWEST_TRIPS or not runs_to_end(op) or independent_accesses(op) is not None:
+            return super().on_loop(op)
+        sums, early = dict(float_sums(op)), _independent(body)
+        late = _only_summed(body, list(sums.values()), early)
+        moved = {*early, *late}
+        middle = [inner for inner in body.ops if inner not in moved]
+        early_values, late_values = ({inner.result for inner in ops} for ops in (early, late))
+        totals = [body.params[position] for position in sums]
+        used_late = dict.fromkeys(value for inner in late for value in inner.operands if body.defines(value))
+        passed_on = [
+            v
+            for v in used_late
+            if v not in early_values and v not in late_values and v not in (*totals, body.params[0])
+        ]
+        used = dict.fromkeys(
+            [
+                *body.yields,
+                *(
+                    v
+                    for inner in middle
+                    for v in (*inner.operands, *(u for b in inner.blocks for u in used_in(b)))
+                ),
+            ]
+        )
+        passed_in = [
+            value
+            for value in used
+            if value in early_values and value.type == FLOAT and _cost(value, early_values) >= _WORTH_PASSING
+        ]
+        if sum(map(op_work, late)) < _WORTH_PASSING * max(len(passed_on), 1):
+            middle, late, passed_on, sums = [inner for inner in body.ops if inner not in early], [], [], {}
+        if not passed_in and not late:
+            return super().on_loop(op)
+        self.fired.append(("work outside a recurrence has a loop of its own", op.location))
+        arrays = {
+            value: builder.alloc(value.type, [trips], zeroed=False) for value in (*passed_in, *passed_on)
+        }
+
+        def put(values: Sequence[Value], index: Value) -> None:
+            for value in values:
+                builder.store(arrays[value], [index], self[value])
+            builder.location = op.location
+
+        def start(values: Sequence[Value], index: Value) -> None:
+            """Whatever else is independent is cheap, and is computed again."""
+            self.mapping.update({value: builder.load(arrays[value], [index]) for value in values})
+            self._emit([inner for inner in early if inner.result not in values], body, index)
+
+        def before(index: Sequence[Value]) -> None:
+            self._emit(early, body, index[0])
+            put(passed_in, index[0])
+
+        def recur(index: Value, *carried: Value) -> list[Value]:
+            self.mapping.update(zip(body.params[1:], carried, strict=True))
+            start(passed_in, index)
+            self._emit(middle, body, index)
+            put(passed_on, index)
+            return [old if k in sums else self[body.yields[k]] for k, old in enumerate(carried, 1)]
+
+        def after(index: Value, *so_far: Value) -> list[Value]:
+            self.mapping.update(zip((body.params[k] for k in sums), so_far, strict=True))
+            start([*passed_in, *passed_on], index)
+            self._emit(late, body, index)
+            return [self[body.yields[k]] for k in sums]
+
+        for_each([trips], before)
+        results = [constant(trips), *fold(trips, recur, self.all(op.operands[1:]))]
+        for position, total in zip(sums, fold(trips, after, [results[k] for k in sums]), strict=True):
+            results[position] = total
+        return results
+
+
+def _cost(value: Value, within: set[Value]) -> int:
+    steps, pending = set(), [value]
+    while pending:
+        if (value := pending.pop()) in within and value.op and value.op not in steps:
+            steps.add(value.op)
+            pending += value.op.operands
+    return sum(map(op_work, steps))
