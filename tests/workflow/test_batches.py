@@ -41,7 +41,7 @@ def test_shared_code_gives_each_fit_its_own_data_during_and_after(monkeypatch, l
     rng = np.random.default_rng(0)
     datasets = [{"x": rng.normal(size=30), "k": rng.poisson(2, 30), "g": np.arange(30) % 3} for _ in range(3)]
     traced, trace = [], Program.__init__
-    monkeypatch.setattr(Program, "__init__", lambda *arguments: traced.append(trace(*arguments)))
+    monkeypatch.setattr(Program, "__init__", lambda *args, **kwargs: traced.append(trace(*args, **kwargs)))
     batch = cn.fit_many(cn.Model(lines, datasets[0]), datasets, method="map_estimate")
     assert len(traced) == n_compiles
     for fit, data in zip(batch, datasets, strict=True):
