@@ -24,6 +24,7 @@ _EXPORTS = {
     "ModelError": "model.errors:ModelError",
     "Target": "target.target:Target",
     "compile": "target.build:compile",
+    "external": "compiler.external:external",
     "positive": "target.constraints:positive",
     "bounded": "target.constraints:bounded",
     "integer": "target.constraints:integer",

@@ -13,6 +13,9 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.linalg
+import scipy.ndimage
+import scipy.optimize
+import scipy.signal
 import scipy.sparse
 import scipy.spatial
 from oracle import check_array, check_scalar

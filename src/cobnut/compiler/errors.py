@@ -3,6 +3,11 @@
 import linecache
 from typing import NamedTuple
 
+# Why a point is rejected when the function itself says that its density is zero.
+WALL = "the function returns -inf beyond a wall"
+AS_GOOD_AS_INFINITE = 1e20  # as in `return -1e300`
+CAUGHT = " was caught"  # after the name of an exception whose handler returns -inf
+
 
 class Location(NamedTuple):
     """A span of one source line. Columns count UTF-8 bytes, as the `ast` module does."""

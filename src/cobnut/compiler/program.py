@@ -2,21 +2,23 @@
 
 import ctypes
 import math
-import warnings
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cobnut.compiler import derivatives
+from cobnut.compiler import cautions, derivatives, external
+from cobnut.compiler.agreement import require_agreement
 from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.backend import native
 from cobnut.compiler.backend.codegen import generate
-from cobnut.compiler.errors import CompileError, Location
+from cobnut.compiler.backend.workspace import REPORTED, Workspace
+from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CAUGHT, WALL, CompileError, Location
 from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.heap import Heap
 from cobnut.compiler.frontend.trace import trace
-from cobnut.compiler.intrinsics import Rejected, call_native
+from cobnut.compiler.intrinsics import call_native
 from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import FLOAT, Block
 from cobnut.compiler.ir.serial import Portable
@@ -25,7 +27,9 @@ from cobnut.compiler.locking import compiling
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
+from cobnut.compiler.walls.rejections import with_rejections
 
+_STABLE_FORMS = ("softplus", "expit", "decay", "logaddexp", "log1p")
 _AGREEMENT = 1e-8  # with plain Python, relative to the size of the terms
 
 
@@ -40,34 +44,73 @@ def _each_row(address: int, workspace: int, inputs: np.ndarray, outputs: np.ndar
     return 0
 
 
+class _Entry(native.Entry):
+    def error(self, status: int, workspace: Workspace) -> BaseException:
+        """What an external function raised is passed on as it is, with the line of the call."""
+        failure = self.failure(status)
+        if failure.exception is not external.ExternalFailure:
+            return super().error(status, workspace)
+        error = external.raised_by(int(workspace.words[REPORTED]))
+        if failure.location:
+            error.add_note(failure.location.render())
+        return error
+
+
 def _load(function: Block) -> tuple[native.Entry, Any]:
-    entry = native.Entry(generate(function).compiled())
+    entry = _Entry(generate(function).compiled())
     return entry, entry.as_function(ctypes.c_void_p, ctypes.c_void_p)
 
 
 class Program:
-    """Tracing happens at once; each of value, gradient and so on is compiled when first used."""
+    """Tracing happens at once; each of value, gradient and so on is compiled when first used.
 
-    def __init__(self, function: Callable[[np.ndarray], Any], dim: int, rewrite: bool = True) -> None:
+    With `walls`, the function is a log density, and the conditions that make it -inf become
+    rejections. `example` is a point at which plain Python can show what external calls return.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[np.ndarray], Any],
+        dim: int,
+        rewrite: bool = True,
+        *,
+        walls: bool = False,
+        example: np.ndarray | None = None,
+    ) -> None:
         self.function, self.dim = function, dim
         self.shape: tuple[int, ...] = ()
-        self.rewrites: Fired = []
+        self._fired: Fired = []
         self._rewrite = rewrite
         self._entries: dict[str, tuple[native.Entry, Any]] = {}
         self._lowered: dict[str, Block] = {}
-        with compiling():
-            traced = trace(self._call)
+        run = None if example is None else lambda: function(example.copy())
+        with compiling(), external.rehearsing(run) as rehearsal:
+            try:
+                traced = trace(self._call)
+            except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
+                raise CompileError(error.reason, error.instead, error.location) from None
             self.tolerance = max(traced.tolerance, _AGREEMENT)
+            self._sites, self._roundings = rehearsal.sites, traced.roundings
             self._plain = optimise(traced.root)
-            self._function = before_derivatives(self._plain, self.rewrites) if rewrite else self._plain
-        for location in dict.fromkeys(traced.square_broadcasts):
-            advice = "An (n, 1) column and an (n,) vector give an n × n array. Is a .ravel() missing?"
-            warnings.warn(f"{advice}\n{location.render() if location else ''}", stacklevel=2)
+            if walls and not self.shape:
+                self._plain = with_rejections(self._plain)
+        cautions.warn_at(traced.square_broadcasts, cautions.SQUARE_BROADCAST)
+
+    @cached_property
+    def _function(self) -> Block:
+        with compiling():
+            return before_derivatives(self._plain, self._fired) if self._rewrite else self._plain
+
+    @property
+    def rewrites(self) -> Fired:
+        """Those that have fired so far."""
+        _ = self._function
+        return self._fired
 
     def __getstate__(self) -> dict[str, Any]:
         """The IR and its data travel. Machine code and the Python function stay behind."""
-        kept = {name: getattr(self, name) for name in ("dim", "shape", "rewrites", "tolerance", "_rewrite")}
-        return kept | {"_function": Portable(self._function)}
+        kept = ("dim", "shape", "_fired", "tolerance", "_rewrite", "_sites")
+        return {"_function": Portable(self._function)} | {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         function = state["_function"].function
@@ -95,7 +138,7 @@ class Program:
             if kind not in self._lowered:
                 derived = derivatives.DERIVED[kind](self._function)
                 self._lowered[kind] = (
-                    after_derivatives(derived, self.rewrites) if self._rewrite else optimise(derived)
+                    after_derivatives(derived, self._fired) if self._rewrite else optimise(derived)
                 )
             return self._lowered[kind]
 
@@ -190,35 +233,38 @@ class Program:
         """Whether it calls BLAS or LAPACK, which should then be kept to one thread."""
         return any(op.name == "symbol" and ".linalg." in op.attribute for op in self._function.walk())
 
+    @property
+    def calls_python(self) -> bool:
+        return bool(self._sites)
+
     def verify(self, points: Iterable[Any]) -> None:
         """Compare with plain Python. A point at which Python itself overflows says nothing."""
+        has_stable_forms = any(op.name in _STABLE_FORMS for op in self._plain.walk())
         for point in map(self._vector, points):
-            try:
-                with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                    expected = np.asarray(self.function(point.copy()), np.float64)
-            except (ArithmeticError, ValueError, IndexError, AssertionError, Rejected):
-                continue
-            actual = self.value(point)
-            if np.isfinite(expected).all() and not self._agree(actual, expected.reshape(self.shape), point):
-                raise CompileError(
-                    f"The compiled function gives {actual} where plain Python gives {expected}, at {point}.",
-                    "Does it draw random numbers, or keep state? If not, this is a fault in cobnut.",
-                )
+            require_agreement(self.function, self.value, point, self.tolerance, has_stable_forms)
 
-    def _agree(self, actual: Any, expected: np.ndarray, point: np.ndarray) -> bool:
-        error = np.abs(actual - expected)
-        if (error <= self.tolerance * (1 + np.abs(expected))).all():
-            return True
-        # Large terms may have cancelled. Then Python's own value is as unsteady when the point barely moves.
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            nearby = [self.function(point * (1 + k * 1e-13) + k * 1e-13) for k in (-3, -2, -1, 1, 2, 3)]
-        return bool(
-            (
-                error
-                <= 30 * np.ptp(np.reshape(nearby, (6, *self.shape)), axis=0)
-                + self.tolerance * (1 + np.abs(expected))
-            ).all()
-        ) and np.array_equal(self.function(point.copy()), expected)
+    def warn_of_jumps(self) -> None:
+        """For a method that follows gradients."""
+        cautions.warn_at(cautions.rounded_parameters(self._plain, self._roundings), cautions.JUMP)
+
+    @cached_property
+    def _walled(self) -> Block | None:
+        with compiling():
+            function = with_rejections(self._plain, AS_GOOD_AS_INFINITE)
+        causes = (op.attribute.message for op in function.walk() if op.name == "check")
+        return function if any(cause == WALL or cause.endswith(CAUGHT) for cause in causes) else None
+
+    @property
+    def has_walls(self) -> bool:
+        return self._walled is not None
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds on each coordinate, outside which the density is proved to be zero."""
+        if self._walled is None:
+            return np.full(self.dim, -math.inf), np.full(self.dim, math.inf)
+        from cobnut.compiler.walls.bounds import proved_bounds
+
+        return proved_bounds(self._walled)
 
     def first_non_finite(self, x: Any) -> Location | None:
         """The line at which an infinity or NaN in the value, or else in the gradient, starts."""

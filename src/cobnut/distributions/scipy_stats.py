@@ -215,7 +215,7 @@ def _family_name(family: Any) -> str:
     if name not in UNIVARIATE or not type(family).__module__.startswith("scipy."):
         raise CompileError(
             f"The scipy.stats family {name} cannot be compiled with arguments that depend on parameters.",
-            f"Write its log density out, or use one of: {', '.join(UNIVARIATE)}.",
+            f"Write it out, wrap it in `cn.external`, or use one of: {', '.join(UNIVARIATE)}.",
         )
     return name
 
@@ -367,7 +367,7 @@ JOINT: dict[str, tuple[Callable[..., FrozenJoint], tuple[str, ...]]] = {
     "multivariate_t": (_multivariate_t, ("loc", "shape", "df")),
     "dirichlet": (_dirichlet, ("alpha",)),
     "multinomial": (_multinomial, ("n", "p")),
-    "invwishart": (_invwishart, ("df", "scale")),  # first, because SciPy makes it a subclass of the next
+    "invwishart": (_invwishart, ("df", "scale")),
     "wishart": (_wishart, ("df", "scale")),
 }
 

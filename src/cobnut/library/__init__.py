@@ -6,13 +6,14 @@ Neither needs a derivative or any code generation of its own.
 
 _CORE = (
     "elementwise", "special", "reductions", "construction", "shapes", "products", "linalg", "ordering",
-    "numerics", "python", "printing", "intrinsics",
+    "numerics", "python", "printing", "intrinsics", "external", "signals", "tables",
 )  # fmt: skip
 
 # Once the user's program has imported the key, the front end loads these modules.
 PROVIDERS: dict[str, tuple[str, ...]] = {
     "numpy": tuple(f"cobnut.library.{name}" for name in _CORE),
     "scipy.integrate": ("cobnut.ode.scipy_solvers", "cobnut.library.quadrature"),
+    "scipy.interpolate": ("cobnut.library.interpolation",),
     "scipy.optimize": ("cobnut.library.roots",),
     "scipy.stats": ("cobnut.distributions.scipy_stats",),
 }

@@ -30,6 +30,11 @@ overload(_PREFIX + "shift_right", always=True)(lambda word, bits: apply("shift_r
 overload(_PREFIX + "wrapping_add", always=True)(lambda a, b: apply("add", a, b))
 
 
+@overload(_PREFIX + "call_converting", effects=True)
+def _call_converting(convert: Any, watch: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return calls.call_converting(convert, function, *args, **kwargs)
+
+
 @overload(_PREFIX + "stop_gradient", always=True)
 def _stop_gradient(value: Any) -> Any:
     if is_concrete(value):

@@ -185,3 +185,17 @@ def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
         raise CompileError(f"The {metric!r} distance cannot be compiled.", "Write it out with NumPy.")
     squares = np.sum(gaps**2, axis=-1)
     return squares if metric == "sqeuclidean" else np.sqrt(squares)
+
+
+def _nanvar(a: Any, axis: Any, ddof: Any) -> Any:
+    a = np.asarray(a, dtype=float)
+    counts = np.sum(~np.isnan(a), axis=axis, keepdims=True)
+    gaps = np.where(np.isnan(a), 0.0, a - np.nansum(a, axis=axis, keepdims=True) / counts)
+    return np.sum(gaps**2, axis=axis) / (np.sum(counts, axis=axis) - ddof)
+
+
+substitute("numpy.nanvar")(lambda a, axis=None, *, ddof=0: _nanvar(a, axis, ddof))
+substitute("numpy.nanstd")(lambda a, axis=None, *, ddof=0: np.sqrt(_nanvar(a, axis, ddof)))
+substitute("numpy.diag_indices_from")(lambda arr: np.diag_indices(len(arr), np.ndim(arr)))
+substitute("numpy.tril_indices_from")(lambda arr, k=0: np.tril_indices(len(arr), k, arr.shape[1]))
+substitute("numpy.triu_indices_from")(lambda arr, k=0: np.triu_indices(len(arr), k, arr.shape[1]))

@@ -2,11 +2,13 @@
 
 import ctypes
 import json
+import sys
 import threading
 from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import text
 from cobnut.compiler.frontend.arrays import as_array, copy, describe, map_elements
 from cobnut.compiler.frontend.heap import heap
@@ -26,15 +28,17 @@ _line = _Line()
 
 
 def _show(recipe: Any, shape: Any, values: Any) -> int:
-    """`recipe` is a length, then JSON: the text before, and any value's type, rank and format."""
+    """`recipe` is a length, then JSON: the text before; then a value's type, rank and format,
+    or at the end of the line whether it goes to the standard error.
+    """
     before, *field = json.loads(bytes(recipe[1 : 1 + recipe[0]]))
     _line.so_far += before
-    if field:
+    if len(field) > 1:
         type, ndim, spec = field
         array = np.array(values[: int(np.prod(shape[:ndim]))]).reshape(shape[:ndim]).astype(DTYPES[type])
         _line.so_far += format(array[()], spec)
     else:
-        print(_line.so_far, end="", flush=True)
+        print(_line.so_far, end="", file=sys.stderr if field[0] else sys.stdout, flush=True)
         _line.so_far = ""
     return 0
 
@@ -49,7 +53,13 @@ def _send(recipe: list[Any], shape: tuple[Any, ...], values: Any) -> None:
 
 
 @overload("builtins.print", effects=True)
-def _print(*objects: Any, sep: str | None = " ", end: str | None = "\n", flush: bool = False) -> None:
+def _print(
+    *objects: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False
+) -> None:
+    if file not in (None, sys.stdout, sys.stderr):
+        raise CompileError(
+            "Compiled code prints only to the standard output and error.", "Return derived values."
+        )
     parts = [part for item in objects for part in (" " if sep is None else sep, text.formatted(item))]
     line = text.joined([*parts[1:], "\n" if end is None else end])
     before = ""
@@ -64,4 +74,17 @@ def _print(*objects: Any, sep: str | None = " ", end: str | None = "\n", flush: 
             map_elements(lambda x: apply("stop_gradient", x), array),
         )
         before = ""
-    _send([before], (), 0.0)
+    _send([before, file is sys.stderr], (), 0.0)
+
+
+# Compiled code does not log or warn. Running these while tracing would report what may never happen.
+_LEVELS = ("debug", "info", "warning", "error", "exception")
+
+
+@overload("warnings.warn", *(f"logging.{level}" for level in _LEVELS), effects=True)
+def _stay_silent(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+for _level in _LEVELS:
+    overload(f"logging.Logger.{_level}", effects=True)(_stay_silent)

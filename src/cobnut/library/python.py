@@ -14,7 +14,7 @@ from cobnut.compiler.frontend.forms import structure
 from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.registry import Overload, overload, substitute, substitute_method
-from cobnut.compiler.frontend.sequences import Indexed, Rows, indexed
+from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import apply, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
 from cobnut.library.arguments import items_of
@@ -121,6 +121,8 @@ def _round(number: Any, ndigits: Any = None) -> Any:
 def _classes(value: Any) -> tuple[type, ...]:
     if isinstance(value, Value):
         return _SCALAR_CLASSES[value.type]
+    if isinstance(value, Choice):
+        return (type(value.options[0]),)
     return (np.ndarray if isinstance(value, Array) else list if isinstance(value, Rows) else type(value),)
 
 

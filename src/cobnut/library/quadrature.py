@@ -74,3 +74,18 @@ def _quad(
         part = _integrate(_on_unit_interval(lambda x: func(x, *extra), low, high), epsabs, epsrel, limit)
         total, error = total + part[0], error + part[1]
     return total, error
+
+
+@substitute("scipy.integrate.dblquad")
+def _dblquad(func: Any, a: Any, b: Any, gfun: Any, hfun: Any, args: Any = (), **tolerances: Any) -> Any:
+    def across(x: Any) -> Any:
+        low, high = gfun(x) if callable(gfun) else gfun, hfun(x) if callable(hfun) else hfun
+        return _quad(func, low, high, (x, *args), **tolerances)[0]
+
+    return _quad(across, a, b, **tolerances)
+
+
+@substitute("scipy.integrate.fixed_quad")
+def _fixed_quad(func: Any, a: Any, b: Any, args: Any = (), n: int = 5) -> tuple[Any, None]:
+    nodes, weights = np.polynomial.legendre.leggauss(n)
+    return (b - a) / 2 * np.sum(weights * func((b - a) * (nodes + 1) / 2 + a, *args), axis=-1), None

@@ -58,7 +58,28 @@ def _brentq(
         rtol,
         maxiter,
     )
-    slope = closed.jvp((root, frozen, others), {0: 1.0})
+    return _differentiable(root, closed, floats, others)
+
+
+@substitute("scipy.optimize.newton")
+def _newton(
+    func: Any, x0: Any, fprime: Any = None, args: Any = (), tol: Any = 1.48e-8, maxiter: int = 50
+) -> Any:
+    """For each element on its own. The derivative is the compiler's, whether or not one is given."""
+    differs_from_python(100 * tol)
+    root = stop_gradient(1.0 * np.asarray(x0))
+    closed, (floats, others) = close_over(lambda x: func(x, *args), root)
+    frozen = stop_gradient(floats)
+    for _ in range(maxiter):
+        step = closed(root, frozen, others) / closed.jvp((root, frozen, others), {0: np.ones_like(root)})
+        root = root - step
+        if np.all(np.abs(step) < tol):
+            return _differentiable(root, closed, floats, others)
+    return reject("a root finder did not converge")
+
+
+def _differentiable(root: Any, closed: Any, floats: Any, others: Any) -> Any:
+    slope = closed.jvp((root, stop_gradient(floats), others), {0: np.ones_like(root)})
     # Newton steps of length zero. Each makes one more order of derivative exact.
     for _ in range(2):
         value = closed(root, floats, others)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cobnut.compiler.errors import WALL
 from cobnut.results.diagnosis import Finding
 from cobnut.results.diagnosis_checks import Check, free_columns
 from cobnut.results.fit import Fit
@@ -48,8 +49,20 @@ def _acceptance(fit: Fit) -> Iterator[Finding]:
         yield Finding("acceptance", tuple(group), summary, advice, serious=False)
 
 
+def _wall(count: int, n_draws: int, where: str) -> Finding:
+    summary = f"{count} trajectories for {n_draws} draws ended at a wall, where the density is -inf{where}."
+    advice = (
+        "They are not divergences and do not bias the draws, but they slow the chains. Build the limit into "
+        "the parameters: cn.simplex for a + b < 1, cn.ordered for a < b, or a share of the room that is left."
+    )
+    return Finding("wall", (), summary, advice, serious=False)
+
+
 def _rejections(fit: Fit) -> Iterator[Finding]:
     for cause, count in sorted(fit.rejections.items(), key=lambda item: -item[1]):
+        if cause.startswith(WALL) and fit.method == "nuts":
+            yield _wall(count, fit.n_samples * fit.n_chains, cause.removeprefix(WALL))
+            continue
         summary = f"{count} point{'s were' if count > 1 else ' was'} rejected after warm-up: {cause}."
         advice = (
             "That is harmless if the posterior is truly zero there. If not, the draws leave that region out."

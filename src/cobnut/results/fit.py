@@ -23,7 +23,8 @@ class Fit(Saveable):
 
     `stats` has an (n_samples, n_chains) array for each fact about an iteration, such as `lp` and
     `divergent`. `tuning` has the arrays whose last axis is the chain, such as `step_size` and
-    `accept_rate`. The entries of both are attributes too.
+    `accept_rate`. The entries of both are attributes too. `derived` holds what the function
+    returned after its log density, with the same two leading axes.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Fit(Saveable):
         options: Mapping[str, Any] | None = None,
         rejections: Mapping[str, int] | None = None,
         warmup: Fit | None = None,
+        derived: np.ndarray | dict[str, np.ndarray] | None = None,
         target: Target | None = None,
         continuation: Callable[[Fit, int], Fit] | None = None,
     ) -> None:
@@ -54,6 +56,7 @@ class Fit(Saveable):
         self.options = dict(options or {})
         self.rejections = dict(rejections or {})
         self.warmup = warmup
+        self.derived = derived
         self.target = target
         self._continuation = continuation
 
@@ -77,6 +80,11 @@ class Fit(Saveable):
     @property
     def vcov(self) -> np.ndarray:
         return np.atleast_2d(np.cov(self.flat, rowvar=False))
+
+    @property
+    def inferred_bounds(self) -> dict[str, tuple[float, float]]:
+        """The bounds that were read from the function, and sampled through a transform."""
+        return {name: (low, high) for name, (low, high) in self.options.get("inferred_bounds", {}).items()}
 
     @cached_property
     def convergence(self) -> Convergence:
@@ -109,8 +117,14 @@ class Fit(Saveable):
         """A fit without the first `n` draws of each chain. This one is left as it is."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 0 <= n < self.n_samples:
             raise ValueError(f"n must be a whole number from 0 to {self.n_samples - 1}, not {n!r}")
+        derived = self.derived
+        if derived is not None:
+            derived = (
+                {name: v[n:] for name, v in derived.items()} if isinstance(derived, dict) else derived[n:]
+            )
         return self.replace(
             draws=self.draws[n:],
+            derived=derived,
             stats={name: values[n:] for name, values in self.stats.items()},
             options=self.options | {"discarded": self.options.get("discarded", 0) + int(n)},
         )

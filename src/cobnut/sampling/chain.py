@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from cobnut.target.foreign import ForeignProgram
-
 if TYPE_CHECKING:
     from cobnut.target.density import Density
     from cobnut.target.target import Target
@@ -112,7 +110,7 @@ class Sampler(ABC):
 
     @property
     def calls_python(self) -> bool:
-        return isinstance(self.density.program, ForeignProgram)
+        return self.density.program.calls_python
 
     @property
     def uses_blas(self) -> bool:

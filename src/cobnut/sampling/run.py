@@ -211,12 +211,15 @@ class Run:
         options |= {"n_samples": n_samples, "n_chains": self.n_chains, "thin": self.thin}
         if self.min_ess:
             options |= {"min_ess": self.min_ess, "max_samples": self.max_samples}
+        target = self.sampler.target
+        if target.inferred_bounds:
+            options["inferred_bounds"] = {name: list(ends) for name, ends in target.inferred_bounds.items()}
         common: dict[str, Any] = {
             "variables": self.columns.variables,
             "method": self.sampler.method,
             "seed": self.seed,
             "options": options,
-            "target": self.sampler.target,
+            "target": target,
         }
         warmup = None
         if self.save_warmup:
@@ -230,6 +233,7 @@ class Run:
             tuning={name: np.array([tuning[name] for tuning in tunings]).T for name in tunings[0]},
             rejections=sum((Counter(lane.chain.rejections()) for lane in self.lanes), Counter()),
             warmup=warmup,
+            derived=target.derived(draws) if self.columns.variables.names == target.names else None,
             continuation=self._extend if at_the_end else None,
             **common,
         )

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from cobnut.compiler.intrinsics import call_converting
 from cobnut.target.data import clean
+from cobnut.target.derived import Derived
 from cobnut.target.layout import layout_of
 from cobnut.target.target import Target
 
@@ -48,8 +50,13 @@ def as_target(
     layout = layout_of(theta0, names=names, lower=lower, upper=upper)
     positional, keywords = _extra_arguments(f, data, args, kwargs)
 
+    def call(convert: Callable[[Any], Any], theta: Any) -> Any:
+        return call_converting(convert, derive.watch, f, theta, *positional, **keywords)
+
+    derive = Derived(call, layout)
+
     def log_density(theta: Any) -> Any:
-        value = _one_number(f(theta, *positional, **keywords))
+        value = call(_one_number, theta)
         return -value if negative else value
 
     if log_prior is None:
@@ -61,6 +68,7 @@ def as_target(
 
         target = Target(layout, log_posterior, log_likelihood=log_density)
     target.functions = (f, log_prior) if log_prior else (f,)
+    target.derive = derive
     return target
 
 
@@ -82,6 +90,8 @@ def compile(
 
 
 def _one_number(value: Any) -> Any:
+    if isinstance(value, tuple) and len(value) > 0:  # the rest are derived values
+        value = value[0]
     if value is None or isinstance(value, tuple | list | dict | str):
         raise TypeError(
             f"The function must return its log density as one number, not {type(value).__name__}."

@@ -24,7 +24,10 @@ class StartError(ValueError):
 class Density:
     """`function` is plain Python of one coordinate vector, and `program` is its compiled form."""
 
-    def __init__(self, coordinates: Coordinates, function: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, coordinates: Coordinates, function: Callable[[Any], Any], is_users: bool = False
+    ) -> None:
+        self.is_users = is_users  # written by the user, rather than generated from a model
         self.coordinates = coordinates
         self.function = function
         self.dim = coordinates.dim
@@ -45,14 +48,18 @@ class Density:
     def program(self) -> "Program":
         return self.compile(gradient=not self.integer.any())
 
-    def compile(self, gradient: bool) -> "Program":
-        """Make `program` now. A method that needs no gradient saves compiling one by saying so."""
+    @cached_property
+    def traced(self) -> "Program":
+        """The program before it has been checked, and before any machine code is made."""
         from cobnut.compiler.program import Program
 
+        return Program(self.function, self.dim, walls=self.is_users, example=self.given_starts()[0])
+
+    def compile(self, gradient: bool) -> "Program":
+        """Make `program` now. A method that needs no gradient saves compiling one by saying so."""
         if "program" in vars(self):
             return self.program
-        start = self.given_starts()[0]
-        program = Program(self.function, self.dim)
+        start, program = self.given_starts()[0], self.traced
         if program.shape != ():
             raise ValueError(
                 f"The function returns an array of shape {program.shape}, but a log density is one number. "
@@ -62,6 +69,8 @@ class Density:
             # The gradient's code gives the value too. If there is none, that matters only to who asks for it.
             with contextlib.suppress(CompileError):
                 program.entry("gradient")
+            if self.is_users:
+                program.warn_of_jumps()
         program.verify([start, self._jittered(start)])
         self.program = program
         return program

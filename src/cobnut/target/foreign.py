@@ -116,6 +116,8 @@ class ForeignProgram:
     # In the units of `Program.cost`, about what one trip through the interpreter takes.
     cost = 100_000
 
+    calls_python = True
+
     def __init__(
         self,
         dim: int,

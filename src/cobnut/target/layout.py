@@ -125,6 +125,12 @@ def take(x: Any, where: slice, shape: tuple[int, ...]) -> Any:
     return part if len(shape) == 1 else part.reshape(x.shape[:-1] + shape)
 
 
+def split_blocks(layout: Layout, values: Any) -> list[Any]:
+    """Each block's value, from a vector on the user's scale."""
+    slices = _end_to_end([block.variable.size for block in layout.blocks])
+    return [take(values, where, b.variable.shape) for b, where in zip(layout.blocks, slices, strict=True)]
+
+
 def _end_to_end(sizes: list[int]) -> list[slice]:
     ends = np.cumsum(sizes).tolist()
     return [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]

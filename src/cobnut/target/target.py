@@ -1,19 +1,22 @@
 """The one object that every sampler and optimiser takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cobnut.compiler.errors import CompileError
 from cobnut.target.constraints import real_array
-from cobnut.target.density import Density
+from cobnut.target.density import Density, StartError
 from cobnut.target.layout import Coordinates, Layout
 from cobnut.target.variables import Variables, abridged
 
 if TYPE_CHECKING:
     from cobnut.model.model import Model
+    from cobnut.target.derived import Derived
 
 
 class Target:
@@ -26,6 +29,8 @@ class Target:
     model: "Model | None" = None
     notes: tuple[str, ...] = ()
     functions: tuple[Callable[..., Any], ...] = ()  # as the user gave them, for a report to show
+    inferred_bounds: Mapping[str, tuple[float, float]] = MappingProxyType({})  # see `within_walls`
+    derive: "Derived | None" = None
 
     def __init__(
         self,
@@ -55,7 +60,7 @@ class Target:
             value = function(coordinates.layout.arrange(values))
             return value + log_jacobian if jacobian else value
 
-        return Density(coordinates, of_coordinates)
+        return Density(coordinates, of_coordinates, is_users=True)
 
     def _all_blocks(self, test: Callable[[Any], bool]) -> bool:
         return all(test(block.transform) for block in self.layout.blocks)
@@ -85,6 +90,40 @@ class Target:
         if self.log_likelihood is None:
             return self.natural
         return self.density(self.log_likelihood, free=False, jacobian=False)
+
+    @cached_property
+    def within_walls(self) -> "Target":
+        """The same posterior, with the bounds that the function is proved to keep declared as constraints."""
+        if type(self) is not Target:  # a model declares its ranges, and a foreign density cannot be read
+            return self
+        try:
+            if not self.unconstrained.traced.has_walls:
+                return self
+            lower, upper = self.natural.traced.bounds()
+        except (CompileError, StartError):  # whoever needs the program meets this again, or does without it
+            return self
+        # A start that is not allowed is reported as the user gave it.
+        starts = self.natural.given_starts()
+        doubtful = starts[((starts <= lower) | (starts >= upper)).any(axis=1)]
+        if not all(np.isfinite(self.natural.traced.value(start)) for start in doubtful):
+            return self
+        if ((starts < lower) | (starts > upper)).any():
+            return self
+        from cobnut.target.walls import describe, narrowed
+
+        layout, bounds = narrowed(self.natural.coordinates, lower, upper)
+        if not bounds:
+            return self
+        target = Target(layout, self.log_density, self.log_likelihood)
+        target.functions, target.derive, target.inferred_bounds = self.functions, self.derive, bounds
+        target.notes = (*self.notes, describe(bounds))
+        vars(target)["within_walls"] = target
+        vars(target.natural)["traced"] = self.natural.traced  # the same function of the same coordinates
+        return target
+
+    def derived(self, draws: np.ndarray) -> "np.ndarray | dict[str, np.ndarray] | None":
+        """What the function returns after its log density, at each draw of `variables`."""
+        return self.derive(draws) if self.derive else None
 
     @property
     def names(self) -> list[str]:

@@ -200,10 +200,23 @@ def writable(value: Any) -> Array:
     return as_array(value)
 
 
+def _plain_instead(array: np.ndarray) -> str:
+    if isinstance(array, np.ma.MaskedArray):
+        return "Use `y.compressed()`, or `y.filled(np.nan)` with `np.nansum`."
+    if array.dtype.kind == "c":
+        return (
+            "Keep real and imaginary parts apart, or move this part into a function wrapped in `cn.external`."
+        )
+    return "Take the numbers out of it first, as with `np.asarray(x, dtype=float)` or `x['field']`."
+
+
 def _from_numpy(array: np.ndarray) -> Array:
     if array.dtype.kind not in KINDS or isinstance(array, (np.ma.MaskedArray, np.matrix)):
         kind = f"an array of {array.dtype}" if type(array) is np.ndarray else f"a {type(array).__name__}"
-        raise NeedsStatic(f"Only plain arrays of real numbers can meet a parameter, and this is {kind}.")
+        raise NeedsStatic(
+            f"Only plain arrays of real numbers can meet a parameter, and this is {kind}.",
+            _plain_instead(array),
+        )
     key = id(root_of(array)), array.ctypes.data, array.shape, array.strides, array.dtype
     if key not in heap().bound:
         # A copy, so that a later change to the caller's array never mixes with earlier results.

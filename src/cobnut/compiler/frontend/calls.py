@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -10,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, indexing, registry
+from cobnut.compiler.frontend import arrays, choices, indexing, registry
 from cobnut.compiler.frontend.arrays import Traced, stand_in
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.plain import is_concrete, natively, refuse_if_unrepeatable, try_natively
 from cobnut.compiler.frontend.registry import Overload
-from cobnut.compiler.frontend.sequences import Rows, as_rows, indexed
+from cobnut.compiler.frontend.sequences import Choice, Rows, as_rows, indexed
 from cobnut.compiler.frontend.source import is_installed, is_own
 
-SEE_THE_LIST = "The manual's page on the compiled subset lists what is supported."
+SEE_THE_LIST = "docs/functions.md lists what is supported."
 
 # Calls that change their first argument, or their receiver.
 _CHANGES_ARRAY = {
@@ -41,7 +42,13 @@ _BLIND_TO_CONTENTS = {
     "append", "insert", "pop", "clear", "reverse", "update", "setdefault", "popitem", "copy", "get", "keys",
     "values", "items",
 }  # fmt: skip
-_HOLDERS = (dict, SimpleNamespace, functools.partial, slice)  # constructors that only keep their arguments
+_HOLDERS = (
+    dict,
+    OrderedDict,
+    SimpleNamespace,
+    functools.partial,
+    slice,
+)  # constructors that only keep their arguments
 _NEVER_TRACED = ("numpy", "scipy", "pandas", "polars", "sklearn", "torch", "jax", "statsmodels", "matplotlib")
 
 
@@ -74,6 +81,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     ):
         return _container_method(function, receiver, args, kwargs)
     entry = registry.find(function)
+    if isinstance(function, MethodType) and (unbound := registry.find(function.__func__)) and unbound.effects:
+        entry, args = unbound, (receiver, *args)
     if entry and entry.always:
         return use(entry, name, args, kwargs)
     if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
@@ -84,11 +93,51 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         finished, result = _run_now(function, args, kwargs)
         if finished:
             return result
+    if choices.can_tabulate(function, *args, *kwargs.values()) and _is_pure(function):
+        return choices.tabulate(
+            functools.partial(_call_flat, tuple(kwargs)), function, *args, *kwargs.values()
+        )
     if entry:
         return use(entry, name, args, kwargs)
+    if isinstance(function, Choice):
+        raise NeedsStatic("Which function this calls is known only at run time.", "Choose it with `if`.")
     if receiver is not None and (entry := _library_method(receiver, name)):
         return use(entry, name, (receiver, *args), kwargs)
     return _trace(function, name, args, kwargs)
+
+
+def call_converting(convert: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The compiled meaning of the intrinsic of this name."""
+    traced = function
+    while isinstance(traced, (functools.partial, MethodType)):
+        traced = traced.func if isinstance(traced, functools.partial) else traced.__func__
+    builder = heap()
+    builder.converting = (
+        traced if isinstance(traced, (FunctionType, Traceable)) else _call_method(traced),
+        convert,
+    )
+    try:
+        result = call(function, *args, **kwargs)
+    finally:
+        builder.converting = None, None
+    return call(convert, result)
+
+
+def _is_pure(function: Any) -> bool:
+    """Whether it is a library's, and changes nothing, so that it may run on options that are not chosen."""
+    function = function.options[0] if isinstance(function, Choice) else function
+    filename = _filename(function)
+    changes = getattr(function, "__name__", "") in _CHANGES_ARRAY | _CHANGES_CONTAINER
+    return not changes and (filename is None or is_installed(filename) or _is_of_table(function))
+
+
+def _is_of_table(function: Any) -> bool:
+    return hasattr(type(getattr(function, "__self__", None)), "to_numpy")
+
+
+def _call_flat(keywords: tuple[str, ...], function: Any, *operands: Any) -> Any:
+    split = len(operands) - len(keywords)
+    return call(function, *operands[:split], **dict(zip(keywords, operands[split:], strict=True)))
 
 
 def _library_method(receiver: Any, name: str) -> Overload | None:
@@ -122,7 +171,7 @@ def _filename(function: Any) -> str | None:
     elif not inspect.isroutine(function):
         function = _call_method(function)
     code = getattr(function, "__code__", None)
-    return code.co_filename if code else None
+    return code.co_filename if code and not code.co_filename.endswith(".pyx") else None
 
 
 def _run_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[bool, Any]:
@@ -130,7 +179,7 @@ def _run_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tupl
     if filename is None or is_installed(filename) or (filename == "<string>" and isinstance(function, type)):
         refuse_if_unrepeatable(function)
         return True, natively(function, *args, **kwargs)
-    if is_own(filename) and not isinstance(function, type):
+    if is_own(filename) and not isinstance(function, type) and not _is_of_table(function):
         return False, None  # it may call an intrinsic through a method, out of sight
     return try_natively(lambda: function(*args, **kwargs), (function, *args, *kwargs.values()))
 
@@ -190,17 +239,23 @@ def _is_library(function: Any) -> bool:
 
 
 def _unsupported(function: Any, name: str) -> CompileError:
+    refuse_if_unrepeatable(function)
+    spelling = name if hasattr(function, "__name__") else "the_object"
     if not callable(function):
         return CompileError(f"This calls {arrays.describe(function)}, which is not a function.")
     return NeedsStatic(
         f"`{name}` cannot be compiled when its arguments depend on parameters.",
-        f"Write it with NumPy, `math` and `scipy.special` functions. {SEE_THE_LIST}",
+        f"Wrap just this call, as `cn.external({spelling})(...)`, and it stays in Python while the rest is "
+        f"compiled. Or write it with NumPy, `math` and `scipy.special`. {SEE_THE_LIST}",
     )
 
 
 def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if kind in _HOLDERS or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
-        plain = [indexed(arg).items() if kind is dict and isinstance(arg, Traced) else arg for arg in args]
+        plain = [
+            indexed(arg).items() if issubclass(kind, dict) and isinstance(arg, Traced) else arg
+            for arg in args
+        ]
         return natively(kind, *plain, **kwargs)
     initialiser = kind.__init__  # type: ignore[misc]
     if (
@@ -232,10 +287,18 @@ def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: d
     name, builder = method.__name__, heap()
     if name in _CHANGES_CONTAINER:
         builder.require_writable(receiver)
-    if isinstance(receiver, list) and name == "pop" and receiver and not args and not builder.is_local(receiver):
+    if (
+        isinstance(receiver, list)
+        and name == "pop"
+        and receiver
+        and not args
+        and not builder.is_local(receiver)
+    ):
         as_rows(receiver, receiver[-1])
     if isinstance(receiver, list) and (name in ("append", "extend") or stand_in(receiver) is not receiver):
         return list_method(receiver, name)(*args, **kwargs)
+    if name == "get" and isinstance(receiver, dict) and isinstance(args[0], Choice):
+        return choices.tabulate(method, *args)
     if name == "update" and isinstance(receiver, dict):
         for key, value in call(dict, *args, **kwargs).items():
             builder.assign(receiver, key, value)

@@ -19,7 +19,7 @@ from cobnut.compiler.frontend.heap import (
     peek,
 )
 from cobnut.compiler.ir import integers
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value, constant, identity
 from cobnut.compiler.ir.rules import as_value
 
 _MAX_ATTEMPTS = 200
@@ -83,11 +83,25 @@ def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]
             mirrored += transfer(targets, sources)
     for target, source in mirrored:
         target.storage.pair_with(source)
-    results = iter(builder.branch(condition, *blocks))
+    results = iter(_close_branch(condition, blocks))
     value, *merged = [carrier.value(results) for carrier in carriers]
     for (place, container), new in zip(places.items(), merged, strict=True):
         builder.assign(container, place[1], new)
     return value
+
+
+def _close_branch(condition: Value, blocks: tuple[Block, Block]) -> list[Value]:
+    """Values that are equal on both sides stay one value, so that flags set together are seen to agree."""
+    sides = [
+        [constant(truth) if value is condition else value for value in block.yields]
+        for block, truth in zip(blocks, (True, False), strict=True)
+    ]
+    keys = [(identity(a), identity(b)) for a, b in zip(*sides, strict=True)]
+    first = {key: keys.index(key) for key in keys}
+    for block, values in zip(blocks, sides, strict=True):
+        block.yields = [values[position] for position in first.values()]
+    results = dict(zip(first, heap().branch(condition, *blocks), strict=True))
+    return [results[key] for key in keys]
 
 
 def _all_parts(carriers: Sequence[Carrier], values: Sequence[Any]) -> tuple[list[Value], list[Any]]:

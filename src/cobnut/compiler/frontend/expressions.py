@@ -2,24 +2,24 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import calls, iteration, objects, syntax, text
+from cobnut.compiler.frontend import calls, choices, iteration, objects, syntax, text
 from cobnut.compiler.frontend.arrays import Array, folded, stand_in
 from cobnut.compiler.frontend.control import Raised, fork, readable
 from cobnut.compiler.frontend.heap import UNBOUND, NeedsStatic, heap
 from cobnut.compiler.frontend.objects import OPERATORS, operate, truth
 from cobnut.compiler.frontend.plain import is_concrete, natively, try_natively
 from cobnut.compiler.frontend.scope import Scope
-from cobnut.compiler.frontend.sequences import indexed
+from cobnut.compiler.frontend.sequences import Choice, indexed
 from cobnut.compiler.ir.nodes import Value
 
 _INSTEAD = {
-    "Yield": "Build a list and return it.",
-    "YieldFrom": "Build a list and return it.",
+    "YieldFrom": "Write a `for` loop that yields each item.",
     "Global": "A log density may not change global variables. Return the value instead.",
     "ClassDef": "Define the class outside the function.",
     "Match": "Use `if` and `elif`.",
@@ -181,7 +181,18 @@ class Expressions(Scope):
         conversion = chr(node.conversion) if node.conversion > 0 else None
         return self.at(node, text.formatted, self.evaluate(node.value), spec, conversion)
 
-    def on_Call(self, node: ast.Call) -> Any:
+    def returned(self, node: ast.expr) -> Any:
+        """The value of a `return`. A converter passes on into a call that gives that value."""
+        if self.convert is None:
+            return self.evaluate(node)
+        if isinstance(node, ast.IfExp):
+            sides = (lambda: self.returned(node.body)), (lambda: self.returned(node.orelse))
+            return self.choose(self.test(node.test), *sides)
+        if isinstance(node, ast.Call):
+            return self.on_Call(node, partial(calls.call_converting, self.convert))
+        return self.at(node, calls.call, self.convert, self.evaluate(node))
+
+    def on_Call(self, node: ast.Call, call: Callable[..., Any] = calls.call) -> Any:
         function, args = self.evaluate(node.func), self.items(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
@@ -191,7 +202,7 @@ class Expressions(Scope):
             return super(
                 self.read("__class__"), self.read((self.node.args.posonlyargs + self.node.args.args)[0].arg)
             )
-        return folded(self.at(node, calls.call, function, *args, **kwargs))
+        return folded(self.at(node, call, function, *args, **kwargs))
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Any:
         finished, variables = self.run_natively(node)
@@ -253,6 +264,13 @@ def _unpack(targets: Sequence[ast.expr], value: Any) -> list[Any]:
     return items
 
 
+def _compare_choices(operator: ast.cmpop, left: Any, right: Any) -> Any:
+    right = tuple(right) if isinstance(right, dict) and isinstance(operator, (ast.In, ast.NotIn)) else right
+    if not choices.can_tabulate(left, right):
+        raise NeedsStatic("This comparison needs an object that is known before the run.")
+    return choices.tabulate(partial(_compare, operator), left, right)
+
+
 def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
     if type(operator) in OPERATORS:
         return folded(operate(OPERATORS[type(operator)], left, right))
@@ -264,7 +282,11 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
             raise NeedsStatic(
                 "`is` cannot tell Python's booleans from NumPy's here.", "Use `==`, or the value itself."
             )
+        if isinstance(left, Choice) or isinstance(right, Choice):
+            return _compare_choices(operator, left, right)
         return (left is right) == isinstance(operator, ast.Is)
+    if isinstance(left, Choice) or isinstance(right, Choice):
+        return _compare_choices(operator, left, right)
     if is_concrete(left, () if isinstance(right, dict) else right):
         found = natively(lambda: left in right)
     elif isinstance(right, (Array, np.ndarray)):

@@ -194,6 +194,8 @@ def _conflict(values: Sequence[Any]) -> Form:
 def _leaf_of(values: Sequence[Any]) -> Form:
     types = [KINDS[v.dtype.kind] if hasattr(v, "dtype") else as_value(v).type for v in values]
     shapes = [getattr(value, "shape", ()) for value in values]
+    if all(size == 1 for shape in shapes for size in shape):  # a number passes for an array that holds one
+        shapes = [max(shapes, key=len)]
     if len(set(map(len, shapes))) > 1:
         return _conflict(values)
     shape = []
@@ -236,7 +238,9 @@ def transfer(targets: Sequence[Array], sources: Sequence[Any]) -> list[tuple[Arr
     overwritten = {target.storage for target, _ in moving}
     staged = [arrays.copy(source) if source.storage in overwritten else source for _, source in moving]
     for (target, _), source in zip(moving, staged, strict=True):
-        for a, b in zip(target.shape, source.shape, strict=True):
+        for a, b in zip(target.shape, source.shape, strict=False):
             arrays.same_size(a, b, "an array must keep its shape through a run-time branch or loop")
         arrays.assign(arrays.wrap(target.buffer), source)
-    return [(target, arrays.storage_of(source)) for target, source in pairs]
+    return [
+        (target, arrays.storage_of(source)) for target, source in pairs if not isinstance(source, NUMBERS)
+    ]

@@ -17,6 +17,7 @@ from cobnut.compiler.frontend.statements import Statements
 from cobnut.compiler.ir.emit import require
 
 MAX_CALL_DEPTH = 100
+_YIELDED = "$yielded"
 
 
 class Interpreter(Statements):
@@ -26,6 +27,9 @@ class Interpreter(Statements):
         return Closure(
             node, self, self.items(arguments.defaults), {k.arg: self.evaluate(v) for k, v in keywords if v}
         )
+
+    def on_Yield(self, node: ast.Yield) -> None:
+        self.at(node, calls.append, self.variables[_YIELDED], node.value and self.evaluate(node.value))
 
     def do_FunctionDef(self, node: ast.FunctionDef) -> None:
         function = self.on_Lambda(node)
@@ -42,6 +46,7 @@ class Closure(calls.Traceable):
     ) -> None:
         self.node, self.outer, self.block = node, outer, heap().block
         self.defaults, self.keyword_defaults = defaults, keyword_defaults
+        self.origin: Any = self  # the live function, if it stands for one
         self.__name__ = getattr(node, "name", "<lambda>")
 
     def ingredients(self) -> Sequence[Any] | None:
@@ -59,18 +64,19 @@ class Closure(calls.Traceable):
             node, {*given, *syntax.local_names(node)}, self.outer.namespace, self.outer.filename, self.outer
         )
         scope.variables.update(given)
+        if builder.converting[0] is self.origin:
+            scope.convert, builder.converting = builder.converting[1], (None, None)
         builder.call_depth += 1
         try:
-            result = scope.evaluate(node.body) if isinstance(node, ast.Lambda) else self._result(scope, node)
+            result = scope.returned(node.body) if isinstance(node, ast.Lambda) else self._result(scope, node)
         finally:
             builder.call_depth -= 1
         builder.location = caller
         return folded(result)
 
     def _result(self, scope: Interpreter, node: ast.FunctionDef) -> Any:
-        if syntax.contains(ast.Module(node.body, []), (ast.Yield, ast.YieldFrom)):
-            scope.point_at(node)
-            raise CompileError("A generator function cannot be compiled.", "Build a list and return it.")
+        if any(syntax.contains(statement, (ast.Yield, ast.YieldFrom)) for statement in node.body):
+            return self._yielded(scope, node)
         scope.run(node.body)
         result = scope.variables[RESULT]
         if result is UNUSED or result is None:
@@ -78,6 +84,17 @@ class Closure(calls.Traceable):
         scope.point_at(node)
         require(scope.flag(RETURNING), TypeError, f"`{node.name}` reached its end without returning a value")
         return readable(result, f"what `{node.name}` returns")
+
+    def _yielded(self, scope: Interpreter, node: ast.FunctionDef) -> Any:
+        """A generator is run to its end at once, so it must have one."""
+        if any(syntax.contains(statement, (ast.While,)) for statement in node.body):
+            scope.point_at(node)
+            raise CompileError(
+                "A generator with a `while` loop cannot be compiled.", "Build a list and return it."
+            )
+        items = scope.variables[_YIELDED] = heap().own([])
+        scope.run(node.body)
+        return items
 
     def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         spec = self.node.args
@@ -114,4 +131,6 @@ def trace_call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, An
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # a cell that is still empty
             cells.variables[name] = cell.cell_contents
-    return Closure(node, cells, function.__defaults__ or (), function.__kwdefaults__ or {})(*args, **kwargs)
+    closure = Closure(node, cells, function.__defaults__ or (), function.__kwdefaults__ or {})
+    closure.origin = function
+    return closure(*args, **kwargs)

@@ -7,13 +7,14 @@ merge it, and an array or list is first promoted to a run-time buffer.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError, Location
+from cobnut.compiler.cautions import ROUNDING
+from cobnut.compiler.errors import CAUGHT, CompileError, Location
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import Block, Failure, Value
 
@@ -116,6 +117,7 @@ class Heap(Builder):
         self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
         self.caught: tuple[type[BaseException], ...] = ()  # by handlers that return -inf
         self.attributes_read: set[tuple[int, str]] = set()
+        self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
         self.scratch: dict[int, dict[str, Any]] = {}  # attributes written to objects from outside
         self.bound: dict[Any, tuple[np.ndarray, Value]] = {}
         self.journals: list[tuple[Block, Journal]] = []
@@ -125,6 +127,11 @@ class Heap(Builder):
         self.twins_read: set[Storage] = set()
         self.made_stale: list[Storage] = []
         self.square_broadcasts: list[Location | None] = []
+        self.roundings: set[Location | None] = set()  # that the user's own code asks for
+        self.in_own_code = True  # whether the syntax being traced is cobnut's
+        self.steps = 0  # nodes of syntax traced, counting every attempt
+        self.first_unrolled: CompileError | None = None  # why a loop could not stay a loop
+        self.converting: tuple[Any, Any] = None, None  # a function about to be called, and its converter
         self.float_lists: set[Any] = set()  # where lists are appended to that start with integers
 
     def note_broadcast(self, shapes: list[tuple[Any, ...]]) -> None:
@@ -132,9 +139,14 @@ class Heap(Builder):
         if any(len(shape) == 2 and shape[1] == 1 != shape[0] and shape[:1] in shapes for shape in shapes):
             self.square_broadcasts.append(self.location)
 
+    def pure(self, name: str, operands: Sequence[Value], type: str, attribute: Any = None) -> Value:
+        if name in ROUNDING and not self.in_own_code:
+            self.roundings.add(self.location)
+        return super().pure(name, operands, type, attribute)
+
     def check(self, condition: Any, failure: Failure, *values: Any) -> None:
         if failure.exception and issubclass(failure.exception, self.caught):
-            failure, values = Failure(None, f"{failure.exception.__name__} was caught", failure.location), ()
+            failure, values = Failure(None, failure.exception.__name__ + CAUGHT, failure.location), ()
         super().check(condition, failure, *values)
 
     def require_writable(self, container: Any) -> None:

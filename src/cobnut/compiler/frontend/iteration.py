@@ -45,6 +45,7 @@ def _or_unrolled(loop: Callable[[], None], unrolled: Callable[[NeedsStatic], Non
     except NeedsStatic as obstacle:
         obstacle.location = obstacle.location or builder.location
         builder.promoted = promoted
+        builder.first_unrolled = builder.first_unrolled or obstacle
         unrolled(obstacle)
 
 

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, calls, indexing, registry, text
+from cobnut.compiler.frontend import arrays, calls, choices, indexing, registry, text
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, as_array, describe, stand_in
 from cobnut.compiler.frontend.control import Raised, readable
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.plain import is_concrete, natively
-from cobnut.compiler.frontend.sequences import Indexed, Rows, as_rows, indexed, pick
-from cobnut.compiler.frontend.source import is_installed
+from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, as_rows, indexed, pick
+from cobnut.compiler.frontend.source import is_installed, is_own
 from cobnut.compiler.ir.emit import for_each, static
-from cobnut.compiler.ir.nodes import BOOL, Value
+from cobnut.compiler.ir.nodes import BOOL, KINDS, Value
 
 # By the name in the `operator` module, which is also the special method's and the library's.
 OPERATORS: dict[type, str] = {
@@ -41,6 +41,8 @@ def truth(value: Any) -> Any:
         value = value.at([0] * value.ndim)
     if isinstance(value, Rows):
         value = value.length
+    elif isinstance(value, Choice):
+        value = choices.tabulate(truth, value)
     return (
         static(heap().convert(value, BOOL))
         if isinstance(value, Value)
@@ -61,6 +63,10 @@ def operate(name: str, *operands: Any) -> Any:
     if not any(type(operand) is Value or type(operand) is Array for operand in operands):
         if is_concrete(*operands):
             return natively(function, *operands)
+        if choices.can_tabulate(*operands):
+            return choices.tabulate(functools.partial(natively, function), *operands)
+        if any(isinstance(operand, Choice) and isinstance(operand.options[0], str) for operand in operands):
+            raise NeedsStatic("This operation needs text that is known before the run.")
         if (result := _operate_on_containers(name, *operands)) is not NotImplemented:
             return result
     if isinstance(operands[0], str) and name == "mod":
@@ -160,25 +166,74 @@ def get_attribute(owner: Any, name: str) -> Any:
         method = calls.Method(entry, name, owner)
         return (
             calls.call(method)
-            if inspect.isdatadescriptor(getattr(np.ndarray, name, None)) or name == "values"
+            if inspect.isdatadescriptor(getattr(np.ndarray, name, None)) or name in ("values", "iloc")
             else method
         )
+    if isinstance(owner, Choice):
+        return _attribute_of_choice(owner, name)
     if isinstance(owner, Rows):
         return calls.list_method(owner, name)
     if isinstance(owner, (ModuleType, np.ndarray, type, Traced)):
         return natively(getattr, owner, name)
     if name in heap().scratch.get(id(owner), ()):
         return readable(heap().scratch[id(owner)][name], f"`.{name}`")
+    if id(owner) in heap().scratch and _is_frame(owner) and name not in owner.columns:
+        raise NeedsStatic(
+            f"`.{name}` is not supported on a frame with a column that depends on parameters.",
+            "Keep that column in a variable of its own.",
+        )
     descriptor = inspect.getattr_static(owner, name, None)
     getter = descriptor.fget if isinstance(descriptor, property) else getattr(descriptor, "func", None)
     if isinstance(descriptor, (property, functools.cached_property)) and not is_concrete(owner):
         return calls.call(getter, owner)
+    if (id(owner), name) in heap().counters:
+        raise _carries_state(name)
     if id(owner) not in heap().births:
         heap().attributes_read.add((id(owner), name))
+    stands_in = type(owner).__module__.startswith(("cobnut.library", "cobnut.distributions.scipy"))
+    if stands_in and not hasattr(owner, name):
+        raise CompileError(
+            f"`.{name}` is not supported on an object that is made from parameters.",
+            "Move this part into a function of its own, and wrap that in `cn.external`.",
+        )
     return readable(natively(getattr, owner, name), f"`.{name}`")
 
 
+def _attribute_of_choice(choice: Choice, name: str) -> Any:
+    """A method that the user wrote is traced once for all the options."""
+    method = inspect.getattr_static(choice.options[0], name, None)
+    if isinstance(method, FunctionType) and hasattr(type(choice.options[0]), name):
+        filename = method.__code__.co_filename
+        if not is_installed(filename) and not is_own(filename):
+            return MethodType(method, choice)
+    return choices.tabulate(get_attribute, choice, name)
+
+
+def ignore_counter(owner: Any, name: str) -> bool:
+    """For `owner.name += 1` on an object from outside: skip it, and refuse any later use of the count."""
+    builder = heap()
+    if id(owner) in builder.births or isinstance(owner, (Value, Traced)):
+        return False
+    if name not in builder.scratch.get(id(owner), ()) and (id(owner), name) not in builder.attributes_read:
+        builder.counters.add((id(owner), name))
+        return isinstance(getattr(owner, name, None), int)
+    return False
+
+
+def _carries_state(name: str) -> CompileError:
+    return CompileError(
+        f"`.{name}` is read as well as changed, so it carries state from one evaluation to the next.",
+        "A log density may depend on its arguments alone. Use a local variable.",
+    )
+
+
+def _refuse_write_to_choice(owner: Any) -> None:
+    if isinstance(owner, Choice):
+        raise NeedsStatic("Which object this changes is known only at run time.", "Use a local variable.")
+
+
 def set_attribute(owner: Any, name: str, value: Any) -> None:
+    _refuse_write_to_choice(owner)
     builder, descriptor = heap(), inspect.getattr_static(type(owner), name, None)
     if isinstance(descriptor, property):
         calls.call(descriptor.fset, owner, value)
@@ -192,22 +247,35 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
             builder.births[id(vars(owner))] = vars(owner), builder.births[id(owner)][1]
             builder.assign(vars(owner), name, value)
     elif (id(owner), name) in builder.attributes_read and name not in builder.scratch.get(id(owner), ()):
-        reason = (
-            f"`.{name}` is read before it is written, so it carries state from one evaluation to the next."
-        )
-        raise CompileError(reason, "A log density may depend on its arguments alone. Use a local variable.")
-    else:  # scratch space, which the caller's object never sees
-        scratch = builder.scratch.setdefault(id(owner), {})
-        builder.births[id(scratch)] = scratch, builder.root
-        if hasattr(owner, name):
-            scratch.setdefault(name, getattr(owner, name))
-        builder.assign(scratch, name, value)
+        raise _carries_state(name)
+    else:
+        _write_scratch(owner, name, value)
+
+
+def _write_scratch(owner: Any, name: str, value: Any) -> None:
+    """Keep an attribute or a column beside its object, which never sees it."""
+    builder = heap()
+    scratch = builder.scratch.setdefault(id(owner), {})
+    builder.births[id(scratch)] = scratch, builder.birthplace(owner) or builder.root
+    if hasattr(owner, name):
+        scratch.setdefault(name, getattr(owner, name))
+    builder.assign(scratch, name, value)
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(type(value), "columns") and hasattr(type(value), "to_numpy")
 
 
 # Subscripts
 
 
 def get_item(owner: Any, key: Any) -> Any:
+    if isinstance(owner, Choice) or isinstance(key, Choice):
+        if choices.can_tabulate(owner, key) or isinstance(owner, dict):
+            return choices.tabulate(get_item, owner, key)
+        if isinstance(owner, Choice) and not _are_positional(owner.options):
+            raise _needs_known_key(owner.options[0])
+        owner = as_array(owner) if isinstance(owner, Choice) else owner
     if isinstance(owner, (Array, Value, int)):
         return indexing.get_item(as_array(owner), key)
     if isinstance(owner, Rows):
@@ -221,6 +289,11 @@ def get_item(owner: Any, key: Any) -> Any:
     )
     if method:
         return calls.call(method, key)
+    if id(owner) in heap().scratch and _is_frame(owner):
+        if not isinstance(key, str):
+            raise _needs_known_key(owner)
+        if key in heap().scratch[id(owner)]:
+            return get_attribute(owner, key)
     if is_concrete(key):
         return readable(natively(operator.getitem, owner, key), "this item")
     if isinstance(owner, (list, tuple, range)) and isinstance(key, Value):
@@ -231,26 +304,43 @@ def get_item(owner: Any, key: Any) -> Any:
         )
     if entry := registry.find_method(owner, "__getitem__"):
         return calls.use(entry, "[]", (owner, key), {})
-    if isinstance(owner, (dict, str)) or not (
-        isinstance(owner, (np.ndarray, list, tuple)) or _is_positional(owner)
-    ):
-        raise NeedsStatic(
-            f"A {type(owner).__name__} needs a key that is known before the run.",
-            "Index a NumPy array instead.",
-        )
-    return indexing.get_item(as_array(owner), key)
+    if _is_indexed_like_array(owner):
+        return indexing.get_item(as_array(owner), key)
+    if keys := choices.among_values(key):
+        return choices.tabulate(get_item, owner, keys)
+    raise _needs_known_key(owner)
+
+
+def _needs_known_key(owner: Any) -> NeedsStatic:
+    return NeedsStatic(
+        f"A {type(owner).__name__} needs a key that is known before the run.",
+        "Take a NumPy array of numbers out of it first, and index that.",
+    )
+
+
+def _is_indexed_like_array(owner: Any) -> bool:
+    if isinstance(owner, np.ndarray):
+        return owner.dtype.kind in KINDS
+    return isinstance(owner, (list, tuple)) or (hasattr(owner, "__array__") and _is_positional(owner))
+
+
+def _are_positional(columns: Any) -> bool:
+    return all(map(_is_indexed_like_array, columns))
 
 
 def _is_positional(column: Any) -> bool:
     """Whether a data frame's column is labelled 0, 1, 2, ..., if it is labelled at all."""
     values = np.asarray(column)
-    return values.ndim == 1 and np.array_equal(
-        getattr(column, "index", np.arange(len(values))), np.arange(len(values))
+    return (
+        values.ndim == 1
+        and values.dtype.kind in KINDS
+        and np.array_equal(getattr(column, "index", np.arange(len(values))), np.arange(len(values)))
     )
 
 
 def set_item(owner: Any, key: Any, value: Any) -> None:
     builder = heap()
+    _refuse_write_to_choice(owner)
     if _may_change_now(owner, key, value):
         natively(operator.setitem, owner, key, value)
     elif isinstance(owner, (Array, np.ndarray)):
@@ -258,6 +348,12 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     elif isinstance(owner, Rows) or (isinstance(owner, list) and isinstance(key, Value)):
         rows = as_rows(owner, value)
         rows.put(indexing.position(key, rows.length), value)
+    elif _is_frame(owner) and isinstance(key, str) and not hasattr(type(owner), key):
+        builder.require_writable(owner)
+        if builder.is_local(owner) and is_concrete(owner, value):
+            natively(operator.setitem, owner, key, value)
+        else:
+            _write_scratch(owner, key, arrays.copy(arrays.broadcast_to(as_array(value), (len(owner),))))
     elif method := special_method(owner, "__setitem__"):
         calls.call(method, key, value)
     else:

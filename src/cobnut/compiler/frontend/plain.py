@@ -89,7 +89,9 @@ def refuse_if_unrepeatable(function: Any) -> None:
     if unrepeatable:
         raise CompileError(
             f"`{name}` gives another value each time, and a log density must not.",
-            "Draw the numbers once, outside the function, and pass them in as data.",
+            "Time the function from outside."
+            if module in ("time", "datetime")
+            else "Draw the numbers once, outside the function, and pass them in as data.",
         )
 
 

@@ -20,7 +20,7 @@ class Overload(NamedTuple):
 
 
 BY_NAME: dict[str, Overload] = {}
-_METHODS: dict[tuple[str, str], Overload] = {}
+METHODS: dict[tuple[str, str], Overload] = {}
 _unresolved: dict[str, Overload] = {}
 _by_function: dict[Any, Overload] = {}
 _modules_seen = 0
@@ -55,7 +55,7 @@ def substitute_method(class_name: str, *methods: str, interpreted: bool = True) 
     """The same for methods of a class and its subclasses. The function gets the object first."""
 
     def decorate(function: F) -> F:
-        _METHODS.update({(class_name, method): Overload(function, interpreted) for method in methods})
+        METHODS.update({(class_name, method): Overload(function, interpreted) for method in methods})
         return function
 
     return decorate
@@ -75,11 +75,10 @@ def find(function: Any) -> Overload | None:
 
 
 def find_method(receiver: Any, method: str) -> Overload | None:
+    """The entry of the nearest class in the receiver's ancestry."""
     _refresh()
-    for (class_name, name), entry in _METHODS.items():
-        if name == method and (owner := _resolve(class_name)) and isinstance(receiver, owner):
-            return entry
-    return None
+    owners = {_resolve(class_name): entry for (class_name, name), entry in METHODS.items() if name == method}
+    return next((owners[kind] for kind in type(receiver).__mro__ if kind in owners), None)
 
 
 def _refresh() -> None:

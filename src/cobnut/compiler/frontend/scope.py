@@ -7,7 +7,7 @@ import builtins
 from collections.abc import Callable, Collection
 from typing import Any
 
-from cobnut.compiler.errors import Location
+from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.control import Raised, fork, readable
 from cobnut.compiler.frontend.forms import MaybeBound
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
@@ -18,6 +18,17 @@ from cobnut.compiler.ir.emit import require, static
 # Each implies those before it. They are variables like any other, so branches merge them.
 SKIPPING, LEAVING_LOOP, RETURNING = JUMPS = "$continue", "$break", "$return"
 RESULT = "$result"
+MAX_STEPS = 400_000
+
+
+def _too_much_code(obstacle: CompileError | None) -> CompileError:
+    reason = (
+        f"With its loops unrolled and its calls inlined, the function is too long: over {MAX_STEPS:,} steps."
+    )
+    if obstacle is None:
+        return CompileError(reason, "Keep the values in NumPy arrays, and loop over those with `range`.")
+    reason += f" A loop had to be unrolled, for this reason: {obstacle.reason}"
+    return CompileError(reason, obstacle.instead, obstacle.location)
 
 
 class Scope:
@@ -37,13 +48,20 @@ class Scope:
         self.block = heap().block
         self.variables: dict[str, Any] = heap().own(dict.fromkeys(JUMPS, False) | {RESULT: UNUSED})
         self.float_names: dict[ast.AST, set[str]] = {}  # what each loop was found to turn into floats
+        self.convert: Any = None  # what each `return` passes its value through
         # Inside cobnut's own code, the line to blame is the user's call.
-        self.is_blamed = not is_own(filename) or heap().location is None or is_own(heap().location.filename)  # type: ignore[union-attr]
+        self.is_own, caller = is_own(filename), heap().location
+        self.is_blamed = not self.is_own or caller is None or is_own(caller.filename)
 
     def point_at(self, node: ast.stmt | ast.expr) -> None:
+        builder = heap()
+        builder.in_own_code = self.is_own
         if self.is_blamed:
             end = node.end_col_offset if node.end_lineno == node.lineno else None
-            heap().location = Location(self.filename, node.lineno, node.col_offset, end)
+            builder.location = Location(self.filename, node.lineno, node.col_offset, end)
+        builder.steps += 1
+        if builder.steps > MAX_STEPS:
+            raise _too_much_code(builder.first_unrolled)
 
     def owner_of(self, name: str) -> Scope | None:
         scope: Scope | None = self

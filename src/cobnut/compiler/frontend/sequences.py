@@ -13,6 +13,7 @@ from cobnut.compiler.frontend import arrays, indexing
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Size, Traced, as_array, stand_in
 from cobnut.compiler.frontend.forms import Conflict, Form, Leaf, form_of, is_visible, structure
 from cobnut.compiler.frontend.heap import NeedsStatic, Signal, Storage, heap
+from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, Value
 
@@ -63,12 +64,29 @@ class Indexed(Traced):
         return arrays.build((self.length, *shape), lambda index: as_array(self.item(index[0])).at(index[1:]))
 
 
+class Choice(Traced):
+    """One of many objects of the data, all of one type, by a run-time position. See `choices.py`."""
+
+    def __init__(self, options: Sequence[Any], position: Value) -> None:
+        self.options, self.position, self.block = options, position, heap().block
+
+    def to_array(self) -> Array:
+        columns = [np.asarray(option) for option in self.options]
+        if not _are_alike(columns):
+            raise TypeError(f"expected a number or an array, not {arrays.describe(self.options[0])}")
+        return _pick_ragged(columns, self.position)
+
+
 def indexed(value: Any) -> Indexed:
     value = stand_in(value)
     if isinstance(value, Indexed):
         return value
     if isinstance(value, Rows):
         return Indexed(value.length, value.row, [value])
+    if isinstance(value, Choice) and not hasattr(value.options[0], "columns"):
+        return indexed(
+            pick([tuple(o) for o in value.options], value.position) if _is_record(value) else value.to_array()
+        )
     if isinstance(value, range):
         return Indexed(len(value), lambda i: value.start + value.step * i, [])
     if isinstance(value, (*NUMBERS, Traced)) and not getattr(value, "ndim", 0):
@@ -76,10 +94,16 @@ def indexed(value: Any) -> Indexed:
     if isinstance(value, (Array, np.ndarray)) and value.dtype.kind in KINDS:
         return Indexed(value.shape[0], lambda i: _row(value, i), [value])
     items = value if isinstance(value, (list, tuple)) else _drain(value)
-    tabular = len(items) > 16 and (items is not value or id(value) not in heap().births or _is_numeric(items))
+    tabular = len(items) > 16 and (
+        items is not value or id(value) not in heap().births or _is_numeric(items) or is_concrete(value)
+    )
     return Indexed(
         len(items), lambda i: items[i] if isinstance(i, int) else pick(items, i), [items], not tabular
     )
+
+
+def _is_record(choice: Choice) -> bool:
+    return isinstance(choice.options[0], np.void)
 
 
 def _drain(iterable: Any) -> list[Any]:
@@ -103,8 +127,11 @@ def _row(array: Any, position: Any) -> Any:
     return array.view(array.shape[1:], lambda index: [position, *index], array.contiguous)
 
 
-def pick(items: Sequence[Any], position: Value) -> Any:
-    """`items[position]` for a position that is in range. Like parts of the items are tabulated."""
+def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
+    """`items[position]` for a position that is in range. Like parts of the items are tabulated.
+
+    Arrays that the function made may be copied into a table only if they are `fresh`: known to nothing else.
+    """
     items = [stand_in(item) for item in items]
     first = items[0]
     if all(item is first for item in items):
@@ -113,25 +140,56 @@ def pick(items: Sequence[Any], position: Value) -> Any:
         with heap().inside(heap().home([item for item in items if isinstance(item, Value)])):
             table = as_array(items)
         return table.at([position])
-    if all(
-        isinstance(item, np.ndarray) and item.dtype.kind in KINDS and item.shape[1:] == first.shape[1:]
-        for item in items
-    ):
-        if all(heap().birthplace(item) is None for item in items) and first.ndim:
+    if type(first) is np.ndarray and _are_alike(items):
+        if all(heap().birthplace(item) is None or (fresh and heap().is_local(item)) for item in items):
             return _pick_ragged(items, position)
     elif all(
         isinstance(item, list) and _is_numeric(item) and heap().birthplace(item) is None for item in items
     ):
         return _pick_ragged([np.array(item) for item in items], position)
-    parts = [structure(item) for item in items]
+    parts = [structure(item) if not _is_table(item) else None for item in items]
     if parts[0] is not None and all(part is not None and part[0] == parts[0][0] for part in parts):
         return parts[0][2](
-            [pick(column, position) for column in zip(*(part[1] for part in parts if part), strict=True)]
+            [
+                pick(column, position, fresh)
+                for column in zip(*(part[1] for part in parts if part), strict=True)
+            ]
         )
+    if all(type(item) is type(first) and _is_fixed(item) for item in items):
+        return Choice(items, position)
     raise NeedsStatic(
         f"A run-time index cannot choose among items such as {arrays.describe(first)}.",
         "Put the values in one NumPy array, and index that.",
     )
+
+
+def _is_table(item: Any) -> bool:
+    return hasattr(type(item), "to_numpy")
+
+
+def _are_alike(items: Sequence[Any]) -> bool:
+    """Whether they are arrays of numbers that differ in their length at most."""
+    return all(
+        isinstance(item, np.ndarray)
+        and item.ndim
+        and item.dtype.kind in KINDS
+        and item.shape[1:] == items[0].shape[1:]
+        for item in items
+    )
+
+
+def _is_fixed(item: Any) -> bool:
+    """Whether it is an object that nothing traced can be inside, or can change unnoticed."""
+    if isinstance(item, (Value, Traced, list, tuple, set, dict)) or id(item) in heap().scratch:
+        return False
+    is_from_library = type(item).__module__.partition(".")[0] in (
+        "pandas",
+        "polars",
+        "numpy",
+        "cobnut",
+        "builtins",
+    )
+    return is_concrete(item) and (is_from_library or heap().birthplace(item) is None)
 
 
 def _pick_ragged(items: Sequence[np.ndarray], position: Value) -> Array:

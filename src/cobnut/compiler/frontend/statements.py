@@ -1,15 +1,15 @@
 """Running Python's statements."""
 
 import ast
-import math
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError
 from cobnut.compiler.frontend import arrays, indexing, iteration, objects, syntax, text
 from cobnut.compiler.frontend.control import PathEnds, Raised
 from cobnut.compiler.frontend.expressions import Expressions
@@ -35,13 +35,26 @@ _NUMERICAL = (
 )
 
 
+class _Excuses(threading.local):
+    """For `obstacles.py`: what to do in place of a statement, by its file, line and column."""
+
+    active: dict[tuple[str, int, int], Callable[["Statements", ast.stmt], None]] | None = None
+
+
+excuses = _Excuses()
+
+
 class Statements(Expressions):
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for position, node in enumerate(statements):
             if self.flag(SKIPPING) is not False:
                 return self.unless(SKIPPING, lambda: self.run(statements[position:]))  # noqa: B023
             self.point_at(node)
-            if isinstance(node, ast.If):
+            if excuses.active and (
+                stand_in := excuses.active.get((self.filename, node.lineno, node.col_offset))
+            ):
+                stand_in(self, node)
+            elif isinstance(node, ast.If):
                 if self._branch(node, statements[position + 1 :]):
                     break
             elif handler := getattr(self, "do_" + type(node).__name__, None):
@@ -64,15 +77,21 @@ class Statements(Expressions):
         pass
 
     def do_Nonlocal(self, node: ast.Nonlocal) -> None:
-        owners = [self.owner_of(name) for name in node.names]
-        if any(owner is None or owner.node is self.node for owner in owners):
-            raise CompileError(
-                "This changes a variable that outlives the evaluation.", "Return the value instead."
-            )
+        for name in set(node.names) - syntax.counters(self.node):
+            owner = self.owner_of(name)
+            if owner is None or owner.node is self.node:
+                raise CompileError(
+                    "This changes a variable that outlives the evaluation.", "Return the value instead."
+                )
 
     def do_Global(self, node: ast.Global) -> None:
-        if syntax.local_names(self.node) & set(node.names):
+        if syntax.local_names(self.node) & set(node.names) - syntax.counters(self.node):
             raise self.unsupported(node)
+
+    def _is_outer_counter(self, name: str) -> bool:
+        """Whether the name only counts calls, in a variable that outlives the evaluation."""
+        owner = self.owner_of(name)
+        return name in syntax.counters(self.node) and (owner is None or owner.node is self.node)
 
     def do_Expr(self, node: ast.Expr) -> None:
         self.evaluate(node.value)
@@ -89,6 +108,8 @@ class Statements(Expressions):
     def do_AugAssign(self, node: ast.AugAssign) -> None:
         name, target = OPERATORS[type(node.op)], node.target
         if isinstance(target, ast.Name):
+            if self._is_outer_counter(target.id):
+                return
             self.point_at(target)
             self.write(
                 target.id,
@@ -97,6 +118,8 @@ class Statements(Expressions):
             return
         owner = self.evaluate(target.value)
         if isinstance(target, ast.Attribute):
+            if syntax.is_tick(node) and objects.ignore_counter(owner, target.attr):
+                return
             get, put, key = objects.get_attribute, objects.set_attribute, target.attr
         else:
             get, put, key = objects.get_item, objects.set_item, self.evaluate(target.slice)  # type: ignore[assignment]
@@ -135,7 +158,7 @@ class Statements(Expressions):
     do_ImportFrom = do_Import
 
     def do_Return(self, node: ast.Return) -> None:
-        heap().assign(self.variables, RESULT, self.evaluate(node.value) if node.value else None)
+        heap().assign(self.variables, RESULT, self.returned(node.value) if node.value else None)
         self.jump(RETURNING)
 
     def do_Break(self, node: ast.Break) -> None:
@@ -250,12 +273,16 @@ class Statements(Expressions):
         return self.run(node.orelse)
 
     def _rejects(self, handler: ast.ExceptHandler) -> bool:
+        """Whether the handler only says that the density is zero."""
         last = handler.body[-1]
-        if (
-            not isinstance(last, ast.Return)
-            or last.value is None
-            or not all(isinstance(s, ast.Expr) for s in handler.body[:-1])
-        ):
+        if not isinstance(last, ast.Return) or not all(isinstance(s, ast.Expr) for s in handler.body[:-1]):
             return False
-        finished, variables = self.run_natively(last.value)
-        return finished and isinstance(variables["$value"], float) and variables["$value"] == -math.inf
+        density = last.value
+        if isinstance(density, ast.Tuple) and density.elts:  # the rest are derived values
+            density = density.elts[0]
+        finished, variables = self.run_natively(density) if density else (False, {})
+        return (
+            finished
+            and isinstance(variables["$value"], float)
+            and variables["$value"] <= -AS_GOOD_AS_INFINITE
+        )

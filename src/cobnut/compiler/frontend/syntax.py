@@ -105,6 +105,26 @@ def local_names(function: ast.AST) -> frozenset[str]:
     return walrus.union(*map(assigned, body)) - shared
 
 
+def is_tick(node: ast.AST) -> bool:
+    """Whether this is `something += 1`, with any constant."""
+    return (
+        isinstance(node, ast.AugAssign)
+        and isinstance(node.op, ast.Add)
+        and isinstance(node.value, ast.Constant)
+    )
+
+
+@lru_cache(maxsize=1 << 10)
+def counters(function: ast.AST) -> frozenset[str]:
+    """The `global` and `nonlocal` names that the function only ever counts up."""
+    nodes = list(ast.walk(function))
+    ticked = {node.target for node in nodes if isinstance(node, ast.AugAssign) and is_tick(node)}
+    shared = {name for node in nodes if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names}
+    return frozenset(
+        shared - {node.id for node in nodes if isinstance(node, ast.Name) and node not in ticked}
+    )
+
+
 def always_jumps(statements: Sequence[ast.stmt]) -> bool:
     if statements and isinstance(statements[-1], ast.If):
         return always_jumps(statements[-1].body) and always_jumps(statements[-1].orelse)

@@ -30,7 +30,7 @@ class Metropolis(Sampler):
     needs_gradient = False
 
     def __init__(self, target: Target, proposals: Any, n_warmup: int, n_debug: float) -> None:
-        self.target = target
+        self.target = target = target.within_walls if proposals is None else target
         self._uncompiled = target.unconstrained if proposals is None else target.natural_measure
         self._plan = plan = Plan(proposals, self._uncompiled)
         self._n_debug = n_debug

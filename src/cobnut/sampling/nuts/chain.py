@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import WALL
 from cobnut.sampling.adaptation import step_size
 from cobnut.sampling.adaptation.memory import new_memory
 from cobnut.sampling.adaptation.stages import FLOOR, Stage, Tuning, Warmup
@@ -34,7 +35,12 @@ class NutsChain(Chain):
         self._max_treedepth = max_treedepth
         value, gradient = program.value_and_grad(start)
         point = new_point(start, value, gradient)
-        self._walker = Walker(point, seed_words(seed), self.rejected, np.ones(1, dtype=np.int64))
+        is_wall = np.array(
+            [k > 0 and self.entry.cause(k).startswith(WALL) for k in range(len(self.rejected))]
+        )
+        self._walker = Walker(
+            point, seed_words(seed), self.rejected, is_wall.astype(np.int64), np.ones(1, dtype=np.int64)
+        )
         self._tuning = Tuning(
             step_size.new_steps(initial_step),
             unit_metric(dim, warmup.max_rank),

@@ -27,6 +27,8 @@ class Walker(NamedTuple):
     point: np.ndarray
     words: np.ndarray
     rejected: np.ndarray
+    # For each status: whether it is a wall, where a trajectory ends without having diverged.
+    is_wall: np.ndarray
     # One flag: the metric has changed, so the point's force is out of date.
     stale: np.ndarray
 
@@ -70,7 +72,7 @@ def advance(
         stats[row, ACCEPT_STAT] = facts.accept_stat
         stats[row, TREEDEPTH] = facts.depth
         stats[row, N_LEAPFROG] = facts.n_leapfrog
-        stats[row, DIVERGENT] = facts.divergent
+        stats[row, DIVERGENT] = facts.divergent and not walker.is_wall[facts.status]
         stats[row, ENERGY] = facts.energy
         row += 1
 

@@ -33,7 +33,7 @@ class Nuts(Sampler):
 
     def __init__(self, target: Target, options: dict[str, Any]) -> None:
         target.require_continuous("nuts")
-        self.target = target
+        self.target = target.within_walls
         self.options = options
 
     @property

@@ -1,0 +1,1 @@
+"""Walls: the conditions under which a log density is minus infinity."""

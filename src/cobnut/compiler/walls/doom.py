@@ -1,0 +1,163 @@
+"""Proofs that once a condition has gone one way, the function's result can only be -inf or NaN.
+
+What is known is pushed forwards from the condition to the end of the function. A fact about a value
+is the number that it equals, or a `Beyond`. None stands for no knowledge.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.ir.analysis import captures
+from cobnut.compiler.ir.nodes import DTYPES, Block, Op, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES
+
+Facts = dict[Value, Any]
+
+_BUDGET = 1_000_000  # operations visited, over all proofs about one function
+_SMALLEST_FACTOR = 1e-6  # by which a huge number stays huge
+
+
+class Beyond(NamedTuple):
+    """NaN, or an infinity of this sign. Unless `infinite`, it may also be merely huge."""
+
+    sign: float
+    infinite: bool
+
+
+class _Rejected(Exception):
+    """The path being followed runs into a rejection."""
+
+
+class Prover:
+    """Numbers of size `huge` and more count as infinite, as in the idiom `return -1e300`."""
+
+    def __init__(self, huge: float = math.inf) -> None:
+        self.huge = huge
+        self.budget = _BUDGET
+        self._inputs: dict[Op, set[Value]] = {}
+
+    def beyond(self, fact: Any) -> Beyond | None:
+        if isinstance(fact, float):
+            return Beyond(math.copysign(1, fact), math.isinf(fact)) if abs(fact) >= self.huge else None
+        return fact if isinstance(fact, Beyond) else None
+
+    def dooms(self, facts: Facts, block: Block, position: int) -> bool:
+        """Whether the result is lost if the facts hold when `block` reaches that position."""
+        try:
+            return self.budget > 0 and self._ends_badly(dict(facts), block, position)
+        except _Rejected:
+            return True
+
+    def _ends_badly(self, facts: Facts, block: Block, position: int) -> bool:
+        yields = self._run(block, facts, position, surely=True)
+        while (owner := block.owner) is not None:
+            facts = {value: fact for value, fact in facts.items() if not block.defines(value)}
+            if owner.name == "loop":
+                yields = [
+                    None,
+                    *(yields[1:] if yields[0] is False else self._settle(block, yields[1:], facts)),
+                ]
+            _learn(facts, owner.results, yields)
+            block = owner.block
+            yields = self._run(block, facts, block.ops.index(owner) + 1, surely=True)
+        result = self.beyond(yields[0])
+        return result is not None and result.sign < 0
+
+    def _run(self, block: Block, facts: Facts, start: int = 0, surely: bool = False) -> list[Any]:
+        """The facts about what the block yields. `surely` says that it does run."""
+        self.budget -= len(block.ops) - start
+        for op in block.ops[start:] if facts else ():
+            if facts.keys().isdisjoint(self._inputs_of(op) if op.blocks else op.operands):
+                continue
+            given = [_fact(facts, operand) for operand in op.operands]
+            if op.name in PRIMITIVES:
+                _learn(facts, op.results, [self._primitive(op, given)])
+            elif op.name == "check" and surely and given[0] is False and op.attribute.exception is None:
+                raise _Rejected
+            elif op.name == "if":
+                sides = op.blocks if given[0] is None else [op.blocks[not given[0]]] * 2
+                ends = {side: self._run(side, facts) for side in dict.fromkeys(sides)}
+                _learn(facts, op.results, [*map(self._join, ends[sides[0]], ends[sides[1]])])
+            elif op.name == "loop":
+                _learn(facts, op.results[1:], self._settle(op.blocks[0], given[1:], facts))
+        return [_fact(facts, value) for value in block.yields]
+
+    def _inputs_of(self, op: Op) -> set[Value]:
+        if op not in self._inputs:
+            self._inputs[op] = {*op.operands, *(value for block in op.blocks for value in captures(block))}
+        return self._inputs[op]
+
+    def _settle(self, body: Block, carried: list[Any], facts: Facts) -> list[Any]:
+        """What stays true of the carried values through any number of further iterations."""
+        while any(fact is not None for fact in carried):
+            inside = dict(facts)
+            _learn(inside, body.params[1:], carried)
+            before, carried = carried, [*map(self._join, carried, self._run(body, inside)[1:])]
+            if repr(before) == repr(carried):  # unlike ==, this finds NaN equal to NaN
+                break
+        return carried
+
+    def _join(self, a: Any, b: Any) -> Any:
+        """What is known of a value that is one of two."""
+        if repr(a) == repr(b):
+            return a
+        if a != a or b != b:
+            return self.beyond(b if a != a else a)
+        first, second = self.beyond(a), self.beyond(b)
+        if first and second and first.sign == second.sign:
+            return Beyond(first.sign, first.infinite and second.infinite)
+        return None
+
+    def _primitive(self, op: Op, given: list[Any]) -> Any:
+        if op.name == "select":
+            return self._join(*given[1:]) if given[0] is None else given[1 if given[0] else 2]
+        if not any(fact is None or isinstance(fact, Beyond) for fact in given):
+            numbers = [DTYPES[operand.type](fact) for operand, fact in zip(op.operands, given, strict=True)]
+            with np.errstate(all="ignore"):
+                return np.asarray(PRIMITIVES[op.name].evaluate(*numbers)).item()
+        if op.name in ("and", "or"):
+            deciding = op.name == "or"
+            return deciding if any(fact is deciding for fact in given) else None
+        rule = _RULES.get(op.name)
+        return rule and rule(*(self.beyond(fact) or fact for fact in given))
+
+
+def _fact(facts: Facts, value: Value) -> Any:
+    return facts.get(value) if value.constant is None or value.is_buffer else value.constant
+
+
+def _learn(facts: Facts, values: Sequence[Value], known: Sequence[Any]) -> None:
+    facts.update((value, fact) for value, fact in zip(values, known, strict=True) if fact is not None)
+
+
+def _scaled(a: Any, factor: Any) -> Beyond | None:
+    if (
+        isinstance(a, Beyond)
+        and isinstance(factor, float)
+        and (a.infinite or abs(factor) >= _SMALLEST_FACTOR)
+    ):
+        return Beyond(a.sign * math.copysign(1, factor), a.infinite)
+    return None
+
+
+def _sum(a: Any, b: Any) -> Beyond | None:
+    terms = [term for term in (a, b) if isinstance(term, Beyond)]
+    return terms[0] if terms and terms[0].sign == terms[-1].sign else None
+
+
+_BOTTOM, _TOP = Beyond(-1.0, True), Beyond(1.0, True)
+
+# For operands of which at least one is not an exact number.
+_RULES: dict[str, Callable[..., Any]] = {
+    "add": _sum,
+    "add_log": lambda total, _: _scaled(total, 1.0),
+    "sub": lambda a, b: _sum(a, _scaled(b, -1.0)),
+    "neg": lambda a: _scaled(a, -1.0),
+    "abs": lambda a: a and Beyond(1.0, a.infinite),
+    "mul": lambda a, b: _scaled(a, b) or _scaled(b, a),
+    "div": lambda a, b: _scaled(a, 1 / b) if isinstance(b, float) and b else None,
+    "lt": lambda a, b: False if a == _TOP or b == _BOTTOM else None,
+}

@@ -1,0 +1,129 @@
+"""The compiled meaning of a call wrapped in `cn.external`."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler import external as runtime
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.external import ExternalFailure, Site, Slot, external, filled, leaves, mapped, slots
+from cobnut.compiler.frontend import arrays, calls, objects
+from cobnut.compiler.frontend.arrays import Traced, as_array, stand_in
+from cobnut.compiler.frontend.custom import call_with_rules
+from cobnut.compiler.frontend.heap import NeedsStatic, heap
+from cobnut.compiler.frontend.plain import is_concrete, natively
+from cobnut.compiler.frontend.registry import overload, substitute_method
+from cobnut.compiler.intrinsics import with_rules
+from cobnut.compiler.ir.emit import apply, require
+from cobnut.compiler.ir.nodes import Value, data
+from cobnut.library.intrinsics import call_native
+
+
+@overload("cobnut.compiler.external.external", always=True)
+def _wrap(fn: Any, derivative: Any = None, **options: Any) -> Any:
+    if isinstance(fn, Traced) or isinstance(derivative, Traced) or not is_concrete(fn, derivative):
+        raise CompileError(
+            "`cn.external` needs a function from outside the log density that holds no parameters.",
+            "Define it at the top level, and pass the parameters to it as arguments.",
+        )
+    return natively(external, fn, derivative, **options)
+
+
+@substitute_method("cobnut.compiler.external.external", "__call__", interpreted=False)
+def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
+    if is_concrete(args, *kwargs.values()):
+        return natively(wrapper.fn, *args, **kwargs)
+    rehearsal, given = runtime.stage.tracing, []
+    if rehearsal is None:
+        raise CompileError(
+            "`cn.external` cannot be called from here.", "Call it from the log density itself."
+        )
+
+    def slot_for(leaf: Any) -> Any:
+        if is_concrete(leaf):
+            return copy.copy(leaf) if isinstance(leaf, np.ndarray) and heap().birthplace(leaf) else leaf
+        if not isinstance(stand_in(leaf), (Value, Traced)):
+            raise CompileError(
+                f"An external function cannot be given {arrays.describe(leaf)} that holds parameters.",
+                "Pass numbers and arrays, or tuples, lists and dicts of them.",
+            )
+        array = as_array(leaf)
+        if not all(isinstance(size, int) for size in array.shape):
+            raise NeedsStatic("The shapes of an external function's arguments must be known before the run.")
+        given.append(calls.call(np.ravel, array))
+        return Slot(array.shape, array.dtype)
+
+    arguments = mapped(mapped((args, kwargs), stand_in), slot_for)
+    site = Site(wrapper, arguments, _result_of(wrapper, arguments, rehearsal), heap().caught)
+    rehearsal.sites.append(site)
+    x = calls.call(np.multiply, calls.call(np.concatenate, heap().own(given)), 1.0)
+    rules = _Rules(site)
+    (flat,) = call_with_rules(rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
+    return filled(site.result, flat, _stretch)
+
+
+def _stretch(flat: Any, where: slice, slot: Slot) -> Any:
+    if not slot.shape:
+        return objects.get_item(flat, where.start)
+    return calls.call(np.reshape, objects.get_item(flat, where), slot.shape)
+
+
+def _result_of(wrapper: external, arguments: Any, rehearsal: runtime.Rehearsal) -> Any:
+    """The layout of the result: as declared, or as plain Python gave it for such arguments."""
+    if wrapper.shape is not None:
+        return Slot(wrapper.shape)
+    layouts = [
+        mapped(example.result, lambda leaf: Slot(np.shape(leaf)) if runtime.is_numeric(leaf) else leaf)
+        for example in rehearsal.examples()
+        if example.fn == wrapper.fn and _outline(example.arguments) == _outline(arguments)
+    ]
+    if not layouts or any(slots(layout) != slots(layouts[0]) for layout in layouts):
+        problem = "returns results of several shapes" if layouts else "is not called"
+        raise CompileError(
+            f"`{wrapper.__name__}` {problem} at the starting point, so the shape of its result is unknown.",
+            "Start inside the support, or declare the shape: cn.external(fn, shape=...).",
+        )
+    if not slots(layouts[0]) or not all(isinstance(v, (Slot, str, type(None))) for v in leaves(layouts[0])):
+        raise CompileError(
+            f"`{wrapper.__name__}` must return numbers or arrays, or a tuple, list or dict of them.",
+            "Wrap a small function of your own that takes those out of its result.",
+        )
+    return layouts[0]
+
+
+def _outline(arguments: Any) -> list[Any]:
+    return [leaf if isinstance(leaf, str) else getattr(leaf, "shape", ()) for leaf in leaves(arguments)]
+
+
+class _Ask(calls.Traceable):
+    """`fill(inputs, outputs)`, by a call into Python."""
+
+    def __init__(self, site: Site, wanted: int) -> None:
+        self.site, self.wanted = site, wanted
+
+    def __call__(self, inputs: Any, outputs: Any) -> None:
+        # The token is read from a buffer, so that the machine code is the same in every process.
+        token = arrays.wrap(data(np.array([self.site.token]), fixed=False)).at([0])
+        status = call_native(
+            heap().symbol(f"{runtime.__name__}:answer"), token, self.wanted, *inputs, *outputs
+        )
+        name = self.site.wrapper.__name__.replace("{", "").replace("}", "")
+        require(apply("ne", status, runtime.REJECTED), None, f"`{name}` raised an exception that was caught")
+        outer, heap().caught = heap().caught, ()
+        require(apply("eq", status, runtime.OK), ExternalFailure, "{}", token)
+        heap().caught = outer
+
+
+class _Rules:
+    """The derivative rules, in the compiled subset. They have no derivatives of their own."""
+
+    def __init__(self, site: Site) -> None:
+        self.fill_value, self.fill_jacobian = _Ask(site, runtime.VALUE), _Ask(site, runtime.JACOBIAN)
+        self.shape = site.n_out, site.n_in
+
+    def forward(self, inputs: Any, outputs: Any, tangents: Any) -> Any:
+        return (with_rules(self.fill_jacobian, inputs, [self.shape], None)[0] @ tangents[0],)
+
+    def reverse(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        return (cotangents[0] @ with_rules(self.fill_jacobian, inputs, [self.shape], None)[0],)

@@ -1,0 +1,330 @@
+"""SciPy's interpolators, in the compiled subset.
+
+One that was built on data is read through its knots and coefficients. One that is built from values
+that depend on parameters is an object of the classes here.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.registry import substitute, substitute_method
+
+_MODULE = "scipy.interpolate."
+
+
+def _unsupported(what: str) -> CompileError:
+    return CompileError(
+        f"{what} cannot be compiled.", "Use linear or cubic pieces, or wrap it in `cn.external`."
+    )
+
+
+def _interval(knots: Any, x: Any, first: int, last: int) -> Any:
+    return np.clip(np.searchsorted(knots, x, side="right") - 1, first, last)
+
+
+def _over(weights: Any, n_axes: int) -> Any:
+    """Weights for points, shaped to multiply values that have further axes."""
+    return np.reshape(weights, np.shape(weights) + (1,) * n_axes) if n_axes else weights
+
+
+def _points_at(values: Any, n_point_axes: int, axis: int) -> Any:
+    """Move the leading axes, which are those of the points, to where the interpolated axis was."""
+    if axis == 0 or n_point_axes == 0:
+        return values
+    return np.moveaxis(values, list(range(n_point_axes)), list(range(axis, axis + n_point_axes)))
+
+
+def _outside(x: Any, low: Any, high: Any, extrapolate: Any, evaluate: Callable[[Any], Any]) -> Any:
+    if extrapolate == "periodic":
+        return evaluate(low + (x - low) % (high - low))
+    values = evaluate(x)
+    if extrapolate:
+        return values
+    return np.where(_over((x < low) | (x > high), np.ndim(values) - np.ndim(x)), np.nan, values)
+
+
+# Piecewise polynomials
+
+
+@substitute_method(_MODULE + "PPoly", "__call__")
+def _polynomials(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
+    knots, table, x = self.x, self.c, np.asarray(x, dtype=float)
+    if knots[0] > knots[-1]:
+        raise ValueError("the breakpoints must increase in compiled code")
+
+    def evaluate(at: Any) -> Any:
+        piece = _interval(knots, at, 0, len(knots) - 2)
+        offset, total = _over(at - knots[piece], table.ndim - 2), 0.0
+        for power in list(range(len(table) - 1, nu - 1, -1)):
+            total = total * offset + math.perm(power, nu) * table[len(table) - 1 - power][piece]
+        return total
+
+    values = _outside(
+        x, knots[0], knots[-1], self.extrapolate if extrapolate is None else extrapolate, evaluate
+    )
+    return _points_at(values, np.ndim(x), self.axis)
+
+
+def _knot_slopes(widths: Any, slopes: Any, bc_type: str) -> Any:
+    """The slopes that make the curvature continuous: a tridiagonal system, solved by elimination."""
+    if bc_type not in ("not-a-knot", "natural", "clamped") or len(widths) < 3:
+        raise _unsupported("A spline through parameters with these end conditions, or under four points,")
+
+    def end_row(a: Any, b: Any, near: Any, far: Any) -> tuple[Any, Any, Any]:
+        if bc_type == "not-a-knot":
+            return b, a + b, ((3 * a + 2 * b) * b * near + a * a * far) / (a + b)
+        return (2.0, 1.0, 3 * near) if bc_type == "natural" else (1.0, 0.0, 0.0)
+
+    first = end_row(widths[0], widths[1], slopes[0], slopes[1])
+    last = end_row(widths[-1], widths[-2], slopes[-1], slopes[-2])
+    below, above = np.append(widths[1:], last[1]), np.append(first[1], widths[:-1])
+    diagonal = np.hstack([first[0], 2 * (widths[:-1] + widths[1:]), last[0]])
+    right = np.hstack([first[2], 3 * (widths[1:] * slopes[:-1] + widths[:-1] * slopes[1:]), last[2]])
+    for i in range(len(widths)):
+        factor = below[i] / diagonal[i]
+        diagonal[i + 1] -= factor * above[i]
+        right[i + 1] -= factor * right[i]
+    right[-1] = right[-1] / diagonal[-1]
+    for i in range(len(widths) - 1, -1, -1):
+        right[i] = (right[i] - above[i] * right[i + 1]) / diagonal[i]
+    return right
+
+
+class _Cubic:
+    axis = 0
+
+    def __init__(self, x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None):
+        if np.ndim(y) != 1:
+            raise _unsupported("A spline through a matrix of parameters")
+        self.x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+        self.extrapolate = True if extrapolate is None else extrapolate
+        widths = np.diff(self.x)
+        if np.any(widths <= 0):
+            raise ValueError("`x` must be strictly increasing sequence.")
+        slopes = np.diff(y) / widths
+        at_knots = _knot_slopes(widths, slopes, bc_type)
+        bend = (at_knots[:-1] + at_knots[1:] - 2 * slopes) / widths
+        self.c = np.array([bend / widths, (slopes - at_knots[:-1]) / widths - bend, at_knots[:-1], y[:-1]])
+
+    __call__ = _polynomials
+
+
+@substitute(_MODULE + "CubicSpline")
+def _cubic_spline(*args: Any, **kwargs: Any) -> _Cubic:
+    return _Cubic(*args, **kwargs)
+
+
+@substitute(_MODULE + "InterpolatedUnivariateSpline", _MODULE + "make_interp_spline")
+def _interpolating_spline(x: Any, y: Any, *, k: int = 3) -> Any:
+    return _interp1d(x, y, k, fill_value="extrapolate", assume_sorted=True)
+
+
+# B-splines
+
+
+def _basis(knots: Any, degree: int, x: Any) -> list[tuple[Any, Any]]:
+    """The position and the value of each basis function that is not zero at x, by de Boor's recurrence."""
+    piece = _interval(knots, x, degree, len(knots) - degree - 2)
+    values: list[Any] = [np.ones(np.shape(x))[()]]
+    for order in list(range(1, degree + 1)):
+        raised: list[Any] = [0.0]
+        for j, value in enumerate(values):
+            left, right = knots[piece + (j + 1 - order)], knots[piece + (j + 1)]
+            share = value / (right - left)
+            raised = [*raised[:-1], raised[-1] + (right - x) * share, (x - left) * share]
+        values = raised
+    return [(piece + (j - degree), value) for j, value in enumerate(values)]
+
+
+def _weighted_sum(table: Any, bases: list[list[tuple[Any, Any]]]) -> Any:
+    """Over all ways to take one (position, weight) for each of the table's leading axes."""
+    total: Any = 0.0
+    for corner in list(itertools.product(*bases)):
+        weight = math.prod([weight for _, weight in corner])
+        total = total + _over(weight, np.ndim(table) - len(bases)) * table[tuple([at for at, _ in corner])]
+    return total
+
+
+class _BSpline:
+    def __init__(self, t: Any, c: Any, k: int, extrapolate: Any = True) -> None:
+        self.t, self.c, self.k = np.asarray(t, dtype=float), np.asarray(c), k
+        self.extrapolate, self.axis = extrapolate, 0
+
+    def __call__(self, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
+        knots, table, degree, x = self.t, self.c, self.k, np.asarray(x, dtype=float)
+        ends = knots[degree], knots[len(knots) - degree - 1]
+        for _ in list(range(nu)):
+            table = table[: len(knots) - degree - 1]
+            table = (
+                degree
+                * np.diff(table, axis=0)
+                / _over(knots[degree + 1 : -1] - knots[1 : -degree - 1], table.ndim - 1)
+            )
+            knots, degree = knots[1:-1], degree - 1
+        mode = self.extrapolate if extrapolate is None else extrapolate
+        values = _outside(x, *ends, mode, lambda at: _weighted_sum(table, [_basis(knots, degree, at)]))
+        return _points_at(values, np.ndim(x), self.axis)
+
+
+substitute_method(_MODULE + "BSpline", "__call__")(_BSpline.__call__)
+substitute(_MODULE + "BSpline")(lambda t, c, k, extrapolate=True: _BSpline(t, c, k, extrapolate))
+
+
+@substitute(_MODULE + "splev")
+def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
+    spline, x = _BSpline(*tck), np.asarray(x, dtype=float)
+    low, high = spline.t[spline.k], spline.t[-spline.k - 1]
+    if ext == 2 and np.any((x < low) | (x > high)):
+        raise ValueError("Found x value not in the domain")
+    values = spline(np.clip(x, low, high) if ext == 3 else x, der)
+    return np.where((x < low) | (x > high), 0.0, values) if ext == 1 else values
+
+
+@substitute_method(_MODULE + "UnivariateSpline", "__call__")
+def _univariate_spline(self: Any, x: Any, nu: int = 0) -> Any:
+    return _splev(x, self._eval_args, nu, self.ext)
+
+
+@substitute_method(_MODULE + "BivariateSpline", "__call__")
+def _bivariate_spline(self: Any, x: Any, y: Any, *, grid: bool = True) -> Any:
+    points = (np.atleast_1d(x)[:, None], np.atleast_1d(y)) if grid else (np.asarray(x), np.asarray(y))
+    axes = list(zip(self.tck[:2], self.degrees, points, strict=True))
+    table = self.tck[2].reshape([len(knots) - degree - 1 for knots, degree, _ in axes])
+    return _weighted_sum(table, [_basis(t, k, np.clip(at, t[k], t[-k - 1])) for t, k, at in axes])
+
+
+substitute_method(_MODULE + "BivariateSpline", "ev")(
+    lambda self, xi, yi: _bivariate_spline(self, xi, yi, grid=False)
+)
+
+
+# Tables
+
+
+def _neighbours(grid: Any, x: Any, kind: str) -> list[tuple[Any, Any]]:
+    """The positions in a sorted grid that make the value at x, with their weights."""
+    if kind in ("previous", "next"):
+        found = np.searchsorted(grid, x, side="right") - 1 if kind == "previous" else np.searchsorted(grid, x)
+        return [
+            (
+                np.clip(found, 0, len(grid) - 1),
+                np.where((x < grid[0]) if kind == "previous" else (x > grid[-1]), np.nan, 1.0),
+            )
+        ]
+    low = _interval(grid, x, 0, len(grid) - 2)
+    share = (x - grid[low]) / (grid[low + 1] - grid[low])
+    if kind == "linear":
+        return [(low, 1 - share), (low + 1, share)]
+    if kind not in ("nearest", "nearest-up"):
+        raise _unsupported(f"Interpolation of the kind {kind!r}")
+    return [(low + (share > 0.5 if kind == "nearest" else share >= 0.5), np.ones(np.shape(x))[()])]
+
+
+class _Line:
+    """An `interp1d`. `inside(x)` interpolates and extrapolates, with the axes of x first."""
+
+    def __init__(self, x: Any, inside: Any, axis: int, bounds_error: Any, fill_value: Any) -> None:
+        self.x, self.inside, self.axis, self.fill_value = x, inside, axis, fill_value
+        self.extrapolates = isinstance(fill_value, str)
+        self.bounds_error = not self.extrapolates if bounds_error is None else bounds_error
+
+    def __call__(self, x: Any) -> Any:
+        x = np.asarray(x, dtype=float)
+        below, above = x < self.x[0], x > self.x[-1]
+        if self.bounds_error and np.any(below | above):
+            raise ValueError("A value in x_new is outside the interpolation range.")
+        values = self.inside(x)
+        if not self.bounds_error and not self.extrapolates:
+            fill, extra = self.fill_value, np.ndim(values) - np.ndim(x)
+            low, high = fill if isinstance(fill, tuple) else (fill, fill)
+            values = np.where(_over(below, extra), low, np.where(_over(above, extra), high, values))
+        return _points_at(values, np.ndim(x), self.axis)
+
+
+def _through_table(x: Any, rows: Any, kind: str) -> Callable[[Any], Any]:
+    return lambda at: _weighted_sum(rows, [_neighbours(x, at, kind)])
+
+
+@substitute_method(_MODULE + "interp1d", "__call__")
+def _call_interp1d(self: Any, x: Any) -> Any:
+    rows = np.moveaxis(self.y, self.axis, 0)
+    if hasattr(self, "_spline"):
+        table = self._spline.c.reshape(-1, *rows.shape[1:])
+        inside: Any = _BSpline(self._spline.t, table, self._spline.k)
+    else:
+        inside = _through_table(self.x, rows, self._kind)
+    return _Line(self.x, inside, self.axis, self.bounds_error, self.fill_value)(x)
+
+
+@substitute(_MODULE + "interp1d")
+def _interp1d(
+    x: Any,
+    y: Any,
+    kind: Any = "linear",
+    axis: int = -1,
+    copy: bool = True,
+    bounds_error: Any = None,
+    fill_value: Any = math.nan,
+    assume_sorted: bool = False,
+) -> _Line:
+    x, rows = np.array(x, dtype=float), np.array(np.moveaxis(y, axis, 0), dtype=float)
+    if not assume_sorted and np.any(x[1:] < x[:-1]):
+        order = np.argsort(x)
+        x[:], rows[:] = x[order], rows[order]
+    kind = {1: "linear", "slinear": "linear", 3: "cubic"}.get(kind, kind)
+    inside = _Cubic(x, rows) if kind == "cubic" else _through_table(x, rows, kind)
+    return _Line(x, inside, axis % rows.ndim, bounds_error, fill_value)
+
+
+class _Grid:
+    def __init__(
+        self,
+        points: Any,
+        values: Any,
+        method: str = "linear",
+        bounds_error: bool = True,
+        fill_value: Any = math.nan,
+    ) -> None:
+        self.grid, self.values = [np.asarray(axis, dtype=float) for axis in points], np.asarray(values)
+        self.method, self.bounds_error, self.fill_value = method, bounds_error, fill_value
+        self._spline = None
+        if any([axis[0] > axis[-1] for axis in self.grid]):  # noqa: C419
+            raise ValueError("the grid must increase in compiled code")
+
+    def __call__(self, xi: Any, method: Any = None) -> Any:
+        grid, method = list(self.grid), method or self.method
+        if isinstance(xi, tuple) and len(xi) > 1:
+            points = list(np.broadcast_arrays(*[np.asarray(x, dtype=float) for x in xi]))
+        else:
+            xi = np.asarray(xi[0] if isinstance(xi, tuple) else xi, dtype=float)
+            xi = xi.reshape(-1, len(grid)) if xi.ndim == 1 else xi
+            points = [xi[..., k] for k in list(range(xi.shape[-1]))]
+        outside: Any = False
+        for axis, x in zip(grid, points, strict=True):
+            outside = outside | (x < axis[0]) | (x > axis[-1])
+        if self.bounds_error and np.any(outside):
+            raise ValueError("One of the requested xi is out of bounds")
+        if self._spline is not None and method == self.method:
+            spline: Any = self._spline
+            bases = [_basis(t, int(k), x) for t, k, x in zip(spline.t, list(spline.k), points, strict=True)]
+            values = _weighted_sum(spline.c, bases)
+        else:
+            bases = [_neighbours(axis, x, method) for axis, x in zip(grid, points, strict=True)]
+            values = _weighted_sum(self.values, bases)
+        if self.bounds_error or self.fill_value is None:
+            return values
+        return np.where(_over(outside, np.ndim(self.values) - len(grid)), self.fill_value, values)
+
+
+substitute_method(_MODULE + "RegularGridInterpolator", "__call__")(_Grid.__call__)
+substitute(_MODULE + "RegularGridInterpolator")(lambda *args, **kwargs: _Grid(*args, **kwargs))
+
+
+@substitute(_MODULE + "interpn")
+def _interpn(points: Any, values: Any, xi: Any, *args: Any, **kwargs: Any) -> Any:
+    return _Grid(points, values, *args, **kwargs)(xi)

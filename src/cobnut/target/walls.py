@@ -1,0 +1,66 @@
+"""A layout narrowed to the bounds that the compiler has proved."""
+
+import copy
+import math
+
+import numpy as np
+
+from cobnut.target.layout import Coordinates, Layout
+from cobnut.target.transforms import Box, Transform
+from cobnut.target.variables import abridged
+
+# A transform measures from its bound, so one this many times the size of the start costs too many digits.
+_TOO_FAR = 1e9
+_SCALE_AT_ZERO = 1e-3
+# A start that lies on a bound moves inside by this share of the range, or of the bound.
+_NUDGE = 1e-3
+
+Bounds = dict[str, tuple[float, float]]
+
+
+def narrowed(coordinates: Coordinates, lower: np.ndarray, upper: np.ndarray) -> tuple[Layout, Bounds]:
+    """The layout within bounds on its natural coordinates, and the range of each element that gained one."""
+    old = coordinates.layout
+    layout, blocks, starts = copy.copy(old), list(old.blocks), old.starts.copy()
+    found: Bounds = {}
+    for number, (where, user) in enumerate(zip(coordinates.slices, coordinates.user_slices, strict=True)):
+        if type(blocks[number].transform) not in (Transform, Box):
+            continue
+        declared = coordinates.lower[where], coordinates.upper[where]
+        low, high = _near(lower[where], upper[where], starts[:, user])
+        low, high = np.maximum(low, declared[0]), np.minimum(high, declared[1])
+        gained = ((low > declared[0]) | (high < declared[1])) & (low < high)
+        if gained.any():
+            low, high = np.where(gained, (low, high), declared) + 0.0  # no negative zeros
+            shape = blocks[number].variable.shape
+            blocks[number] = blocks[number]._replace(
+                transform=Box(low.reshape(shape)[()], high.reshape(shape)[()])
+            )
+            starts[:, user] = np.where(gained, _inside(starts[:, user], low, high), starts[:, user])
+            names = old.variables.names[user]
+            found |= {names[k]: (float(low[k]), float(high[k])) for k in np.flatnonzero(gained)}
+    layout.blocks, layout.starts = tuple(blocks), starts
+    return layout, found
+
+
+def _near(low: np.ndarray, high: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Without the bounds that are too far away. Those stay walls, which the chains never reach."""
+    size = np.abs(starts).max(axis=0)
+    reach = _TOO_FAR * np.where(size > 0, size, _SCALE_AT_ZERO)
+    return np.where(np.abs(low) <= reach, low, -math.inf), np.where(np.abs(high) <= reach, high, math.inf)
+
+
+def _inside(starts: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    step = _NUDGE * np.where(np.isfinite(high - low), high - low, np.where(starts == 0, 1.0, np.abs(starts)))
+    return np.asarray(starts + step * (starts == low) - step * (starts == high))
+
+
+def describe(bounds: Bounds) -> str:
+    def inequality(name: str, low: float, high: float) -> str:
+        if math.isinf(high):
+            return f"{name} > {low:g}"
+        return f"{name} < {high:g}" if math.isinf(low) else f"{low:g} < {name} < {high:g}"
+
+    return (
+        f"Bounds inferred from the function: {abridged(inequality(n, *ends) for n, ends in bounds.items())}."
+    )

@@ -1,0 +1,230 @@
+"""Bounds are inferred where they are proved and nowhere else, and other walls become rejections."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from cobnut.compiler.errors import WALL
+from cobnut.compiler.program import Program
+
+inf = math.inf
+LOW, HIGH = np.array([0, -1, -inf, 2, 0, 0.0]), np.array([1, 1, 3, inf, 5, 6.0])
+TABLE = list(zip(LOW.tolist(), HIGH.tolist(), strict=True))
+ALL = dict(enumerate(TABLE))
+TIMES = np.linspace(2, 9, 300)
+
+
+def chained(x):
+    a, b = x[:2]
+    if 0 < a < 1 and b >= -2:
+        return -a * b
+    return -np.inf
+
+
+def any_outside(x):
+    if np.any(x < LOW) or (x > HIGH).any():
+        return -np.inf
+    return -x @ x
+
+
+def all_inside(x):
+    return -x @ x if np.all((x > LOW) & (x < HIGH)) else -math.inf
+
+
+def prior_from_table(x):
+    for i, (low, high) in enumerate(TABLE):
+        if not low < x[i] < high:
+            return -np.inf
+    return 0.0
+
+
+def through_a_prior(x):
+    lp = prior_from_table(x)
+    return lp - x @ x if np.isfinite(lp) else -np.inf
+
+
+def is_inside(x):
+    for i in range(len(x)):
+        if x[i] < LOW[i]:
+            return False
+        if x[i] > HIGH[i]:
+            return False
+    return True
+
+
+def through_a_predicate(x):
+    return -x @ x if is_inside(x) else -np.inf
+
+
+def flag_in_a_loop(x):
+    fine = True
+    for value, (low, high) in zip([x[0], x[1], x[2], x[3], x[4], x[5]], TABLE, strict=True):
+        if value < low or value > high:
+            fine = False
+    return 0.0 if fine else -np.inf
+
+
+def added_up(x):
+    lp = 0.0
+    for i in range(6):
+        lp += 0.0 if LOW[i] < x[i] < HIGH[i] else -np.inf
+    return lp - x @ x
+
+
+def supports(x):
+    lp = stats.gamma.logpdf(x[0], 2, scale=3) + stats.uniform(1, 2).logpdf(x[1]) + stats.norm.logpdf(x[2])
+    return lp + stats.beta.logpdf(x[3:], 2, 2).sum()
+
+
+def monotone(x):
+    if abs(x[0] - 1) > 2 or np.exp(x[1]) > 1 or 10 ** x[2] < 100 or -x[3] / 2 < -1 or min(x[4], x[5]) <= 0:
+        return -np.inf
+    return 0.0
+
+
+def extremes(x):
+    return -np.inf if np.min(x) < 0 or x.max() > 4 else 0.0
+
+
+def huge_number(x):
+    return -1e300 if x[0] < 0 else -x[0]
+
+
+def log_of_a_prior(x):
+    return np.log(1.0 if 0 < x[0] < 1 else 0.0) - x[1]
+
+
+def caught(x):
+    try:
+        if x[0] <= 0:
+            raise ValueError("negative")
+    except ValueError:
+        return -np.inf
+    return 0.0
+
+
+def onset_before_all_data(x):
+    total = 0.0
+    for t in TIMES:
+        if t < x[0]:
+            return -np.inf
+        total += x[0] - t
+    return total
+
+
+def joint(x):
+    return -np.inf if x[0] + x[1] > 1 or x[2] < x[3] else 0.0
+
+
+def only_together(x):
+    return -np.inf if x[0] < 0 and x[1] < 0 else 0.0
+
+
+def conditional(x):
+    if x[1] > 0:  # noqa: SIM102
+        if x[0] < 0:
+            return -np.inf
+    return 0.0
+
+
+def mixture(x):
+    return np.logaddexp(stats.expon.logpdf(x[0]), stats.norm.logpdf(x[0]))
+
+
+def replaced_later(x):
+    lp = prior_from_table(x)
+    return lp if np.isfinite(lp) else -5.0
+
+
+def overwritten(x):
+    lp = 0.0
+    for i in range(6):
+        lp = -np.inf if x[i] < 0 else 0.0
+    return lp
+
+
+def nan_slips_through(x):
+    return -np.inf if np.log(x[0]) < 0 else 0.0
+
+
+def changed_first(x):
+    x[0] = x[0] * x[1]
+    return -np.inf if x[0] < 0 else 0.0
+
+
+def hole(x):
+    return -np.inf if abs(x[0]) < 1 else 0.0
+
+
+def left_by_break(x):
+    for i in range(6):
+        if x[i] > 1:
+            break
+        if x[i] < 0:
+            return -np.inf
+    return 0.0
+
+
+def penalty(x):
+    return -1e3 if x[0] < 0 else 0.0
+
+
+PROVED = {
+    chained: {0: (0, 1), 1: (-2, inf)},
+    **dict.fromkeys([any_outside, all_inside, through_a_prior, through_a_predicate], ALL),
+    **dict.fromkeys([flag_in_a_loop, added_up], ALL),
+    supports: {0: (0, inf), 1: (1, 3), 3: (0, 1), 4: (0, 1), 5: (0, 1)},
+    monotone: {0: (-1, 3), 1: (-inf, 0), 2: (2, inf), 3: (-inf, 2), 4: (0, inf), 5: (0, inf)},
+    extremes: dict.fromkeys(range(6), (0, 4)),
+    huge_number: {0: (0, inf)},
+    log_of_a_prior: {0: (0, 1)},
+    caught: {0: (0, inf)},
+    onset_before_all_data: {0: (-inf, 2)},
+}
+NOT_PROVED = [joint, only_together, conditional, mixture, replaced_later, nan_slips_through, changed_first]
+NOT_PROVED += [hole, penalty]
+
+
+@pytest.mark.parametrize("function", [*PROVED, *NOT_PROVED], ids=lambda function: function.__name__)
+def test_inferred_bounds(function):
+    expected = [PROVED.get(function, {}).get(k, (-inf, inf)) for k in range(6)]
+    np.testing.assert_allclose(np.transpose(Program(function, 6, walls=True).bounds()), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "function", [*PROVED, *NOT_PROVED, overwritten, left_by_break], ids=lambda function: function.__name__
+)
+def test_the_density_is_unchanged_and_zero_outside_the_bounds(function):
+    program = Program(function, 6, walls=True)
+    lower, upper = program.bounds()
+    rng = np.random.default_rng(0)
+    inside = np.clip([0.5, 0.5, 2.5, 2.5, 0.5, 0.5], lower + 0.1, upper - 0.1)
+    for x in np.where(rng.random((150, 6)) < 0.25, rng.uniform(-3, 7, (150, 6)), inside):
+        with np.errstate(all="ignore"):
+            expected = function(x.copy())
+        np.testing.assert_allclose(program.value(x), expected, rtol=1e-12)
+        assert expected < -1e299 or ((x >= lower) & (x <= upper)).all()
+
+
+def test_a_wall_is_a_rejection_with_its_line():
+    reason = Program(joint, 6, walls=True).why_rejected(np.ones(6))
+    assert WALL in reason and "x[0] + x[1] > 1" in reason
+
+
+def test_a_wall_inside_a_long_loop_leaves_it_vectorised():
+    def function(x):
+        total = 0.0
+        for t in TIMES:
+            rate = x[0] + x[1] * t
+            if rate <= 0:
+                return -np.inf
+            total += np.log(rate) - rate
+        return total
+
+    program = Program(function, 2, walls=True)
+    assert "one at a time" in Program(function, 2).explain()
+    assert "one at a time" not in program.explain()
+    assert program.value([1.0, -0.12]) == -inf
+    assert program.value([1.0, -0.1]) == pytest.approx(function([1.0, -0.1]))
