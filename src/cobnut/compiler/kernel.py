@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import marshal
 import pickle
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -91,7 +90,7 @@ class kernel:
         # What a closure captures, or a module from outside the package, may change unnoticed.
         if self.python.__closure__ or not self.python.__module__.startswith("cobnut."):
             return self._compile(types)
-        identity = self.python.__module__, marshal.dumps(self.python.__code__, 2), repr(types)
+        identity = self.python.__module__, self.python.__qualname__, repr(types)
         key = cache.digest(_package_stamp(), native.host().key, *identity)
         if stored := cache.read(key):
             return pickle.loads(stored)  # type: ignore[no-any-return]
