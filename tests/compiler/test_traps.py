@@ -132,5 +132,9 @@ def test_the_normal_tail():
     assert program.value_and_grad([np.inf])[1] == [0]
 
 
+def test_a_whole_power_is_exact():
+    assert Program(lambda x: 10.0 ** int(x[0]) + 2.0 ** np.floor(x[0]), 1).value([15]) == 1e15 + 2**15
+
+
 def test_centring_is_not_undone():
     assert Program(lambda x: np.sum((x + 1e17) - 1e17), 40).value(np.ones(40)) == 0

@@ -7,14 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.compiler.backend.assembly import POINTER, SINGLE, Assembler, Operand, literal, suffix
-from cobnut.compiler.backend.workspace import HEADER_WORDS, LINE_WORDS, MAX_BYTES, Layout
+from cobnut.compiler.backend.workspace import HEADER_WORDS, LINE_WORDS, MAX_BYTES, MAX_GROWN_BYTES, Layout
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, BufferType, Failure
 
 WORKSPACE = Operand("%workspace", POINTER)
 _BYTE = "i8"
 _STORED = {"float64": FLOAT, "int64": INT, "bool": _BYTE, "float32": SINGLE, "int8": _BYTE}
 _BYTES = {FLOAT: 8, INT: 8, _BYTE: 1, SINGLE: 4}
-_OUT_OF_MEMORY = Failure(MemoryError, "The function asked for more memory than there is.")
+_OUT_OF_MEMORY = Failure(
+    MemoryError,
+    f"An array sized at run time, or the record of a loop for its gradient, passed {MAX_GROWN_BYTES >> 30} GiB "
+    "or found no memory. Does a loop fail to end at some parameters?",
+)
 
 
 class Buffer(NamedTuple):
@@ -143,14 +147,14 @@ class Memory:
         total = literal(_BYTES[buffer.stored], FLOAT)  # floats, because the product may overflow
         for size in buffer.shape:
             total = self.asm.binary("fmul", total, self.asm.cast("uitofp", size, FLOAT))
-        self.fail_if(self.asm.binary("fcmp ogt", total, literal(MAX_BYTES, FLOAT)), _OUT_OF_MEMORY)
+        self.fail_if(self.asm.binary("fcmp ogt", total, literal(MAX_GROWN_BYTES, FLOAT)), _OUT_OF_MEMORY)
         return self._bytes(buffer)
 
     def _reserve(self, slot: Operand, size: Operand) -> Operand:
         asm = self.asm
         capacity = asm.offset(slot, 1)
         with asm.only_if(asm.binary("icmp sgt", size, asm.load(capacity, INT)), rare=True):
-            self.fail_if(asm.binary("icmp sgt", size, MAX_BYTES), _OUT_OF_MEMORY)
+            self.fail_if(asm.binary("icmp sgt", size, MAX_GROWN_BYTES), _OUT_OF_MEMORY)
             roomy = asm.binary("add", size, asm.binary("lshr", size, 1))
             moved = asm.call(POINTER, 1, "PyMem_RawRealloc", asm.load(slot, POINTER), roomy)
             self.fail_if(asm.binary("icmp eq", moved, Operand("null", POINTER)), _OUT_OF_MEMORY)

@@ -17,7 +17,8 @@ CANCELLED, RESULT, CALLBACK_ERROR, THREADS, REPORTED = range(5)
 MAX_REPORTED = 6  # values that a failure's message may show
 HEADER_WORDS = REPORTED + MAX_REPORTED
 LINE_WORDS = 8  # a cache line
-MAX_BYTES = 1 << 35  # of any one buffer
+MAX_BYTES = 1 << 35  # of a buffer of fixed size
+MAX_GROWN_BYTES = 1 << 31  # of any other, and of the stack, which a runaway loop would fill
 
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 

@@ -143,7 +143,13 @@ def _choose_first(condition: Value, a: Value, b: Value) -> Any:
 @_rule("pow")
 def _power(base: Value, exponent: Value) -> Any:
     power = exponent.constant
-    if base.constant is not None and 0 < base.constant < math.inf and base.constant != 1:
+    whole = exponent.op is not None and exponent.op.name in (
+        "to_float",
+        "floor",
+        "ceil",
+        "rint",
+    )  # then it is exact
+    if base.constant is not None and 0 < base.constant < math.inf and base.constant != 1 and not whole:
         return _apply("exp", exponent * math.log(base.constant))
     if power == 0.5:
         return _apply("sqrt", base)
