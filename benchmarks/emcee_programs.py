@@ -4,6 +4,9 @@
 
 Both are scored by their worst parameter. emcee's walkers start at draws from the posterior, so it pays
 for no burn-in. cobnut starts at the program's own point, and always pays for its warm-up.
+
+emcee is timed on the plain function. Its autocorrelation time needs a run that would take minutes that
+way, so it comes from the same sampler on the compiled function, which has the same values.
 """
 
 import argparse
@@ -17,14 +20,18 @@ import cobnut as cn
 sys.path.insert(0, str(ROOT / "tests"))
 import emcee_runs
 
+TIMED_STEPS = 30
+
 
 def compare(name, n_steps):
     log_prob, p0, args = emcee_runs.load(name)
     first, whole = timed(lambda: cn.nuts(log_prob, p0, args=args, seed=1, n_threads=1))
     again, sampling = timed(lambda: cn.nuts(first.target, seed=2, n_threads=1))
     walkers = first.flat[:: len(first.flat) // 32][:32]
-    (chain, tau), seconds = timed(lambda: emcee_runs.run_emcee(log_prob, args, walkers, n_steps, seed=1))
-    theirs = chain[..., 0].size / tau.max() / seconds
+    compiled = first.target.natural.program
+    tau = emcee_runs.run_emcee(compiled.value, (), walkers, n_steps, seed=1)[1].max()
+    seconds = timed(lambda: emcee_runs.run_emcee(log_prob, args, walkers, TIMED_STEPS, seed=1))[1]
+    theirs = len(walkers) * TIMED_STEPS / tau / seconds
     ours, cold = again.convergence.ess_bulk.min() / sampling, first.convergence.ess_bulk.min() / whole
     return theirs, ours, ours / theirs, cold / theirs
 

@@ -114,6 +114,57 @@ def onset_before_all_data(x):
     return total
 
 
+PRIORS = [stats.uniform(1, 2) if k % 2 else stats.expon(-1) for k in range(6)]
+
+
+def list_of_priors(x):
+    return np.sum([prior.logpdf(value) for prior, value in zip(PRIORS, x, strict=True)])
+
+
+def array_of_terms(x):
+    terms = np.zeros(6)
+    for i in range(6):
+        terms[i] = 0 if LOW[i] < x[i] < HIGH[i] else -np.inf
+    return terms.sum()
+
+
+def model_or_none(x):
+    if x[1] < 0:
+        return None
+    return 2 * x
+
+
+def gives_up_on_none(x):
+    curve = model_or_none(x)
+    if curve is None:
+        return -np.inf
+    return -curve @ curve
+
+
+def handler_assigns(x):
+    try:
+        assert x[0] < 2
+        ll = -x @ x
+    except AssertionError:
+        ll = -np.inf
+    return x[1] + ll
+
+
+def term_overwritten(x):
+    terms = np.zeros(6)
+    for i in range(6):
+        terms[i] = 0 if x[i] > 0 else -np.inf
+    terms[int(x[0] > 100)] = 1.0
+    return terms.sum()
+
+
+def term_left_out(x):
+    terms = np.zeros(7)
+    for i in range(7):
+        terms[i] = 0 if x[i % 6] > i // 6 else -np.inf
+    return terms[:6].sum() + terms[int(x[0] > 100)]
+
+
 def joint(x):
     return -np.inf if x[0] + x[1] > 1 or x[2] < x[3] else 0.0
 
@@ -180,6 +231,10 @@ PROVED = {
     extremes: dict.fromkeys(range(6), (0, 4)),
     huge_number: {0: (0, inf)},
     log_of_a_prior: {0: (0, 1)},
+    list_of_priors: {k: (1, 3) if k % 2 else (-1, inf) for k in range(6)},
+    array_of_terms: ALL,
+    gives_up_on_none: {1: (0, inf)},
+    handler_assigns: {0: (-inf, 2)},
     caught: {0: (0, inf)},
     onset_before_all_data: {0: (-inf, 2)},
 }
@@ -194,7 +249,9 @@ def test_inferred_bounds(function):
 
 
 @pytest.mark.parametrize(
-    "function", [*PROVED, *NOT_PROVED, overwritten, left_by_break], ids=lambda function: function.__name__
+    "function",
+    [*PROVED, *NOT_PROVED, overwritten, left_by_break, term_overwritten, term_left_out],
+    ids=lambda function: function.__name__,
 )
 def test_the_density_is_unchanged_and_zero_outside_the_bounds(function):
     program = Program(function, 6, walls=True)

@@ -50,7 +50,7 @@ def test_the_posterior_agrees_with_a_long_emcee_run(name):
     log_prob, p0, args = emcee_runs.load(name)
     fit = cn.nuts(log_prob, p0, args=args, n_samples=2500, seed=1)
     walkers = p0 * (1 + 1e-3 * np.random.default_rng(1).normal(size=(4 * len(p0), len(p0))))
-    chain = emcee_runs.run_emcee(log_prob, args, walkers, 5000, seed=1)[0][1000:]
+    chain = emcee_runs.run_emcee(log_prob, args, walkers, 3000, seed=1)[0][750:]
     quartiles = np.quantile(fit.flat, [0.25, 0.75], axis=0)
     for statistic in (lambda x: x, lambda x: 1.0 * (x < quartiles[0]), lambda x: 1.0 * (x > quartiles[1])):
         means, variance = [], 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 
 import cobnut as cn
 
@@ -38,6 +38,18 @@ def test_data_are_kept_in_the_narrowest_exact_type(design, stored):
     assert_same_as_dense(design, design.astype(float))
     entry = cn.compile(log_post, BETA, data=design).unconstrained.program.entry("gradient")
     assert max(entry.compiled.arrays, key=np.size).dtype == stored
+
+
+def test_each_column_of_a_large_mixed_design_has_its_own_type():
+    design = RNG.normal(size=(20_000, 30))
+    design[:, ::3], design[:, 1::3] = design[:, ::3] > 0, design[:, 1::3].astype(np.float32)
+    beta = np.cos(np.arange(30))
+    target = cn.compile(log_post, beta, data=design)
+    np.testing.assert_allclose(
+        target.value_and_grad(beta)[1], -special.expit(design @ beta) @ design, rtol=1e-10
+    )
+    stored = target.unconstrained.program.entry("gradient").compiled.arrays
+    assert sum(array.nbytes for array in stored) == pytest.approx(20_000 * 10 * (1 + 4 + 8), rel=0.01)
 
 
 def test_a_later_change_to_the_callers_array_changes_nothing():

@@ -26,6 +26,12 @@ def test_mass_against_a_wall(method):
     assert (np.abs(fit.flat.mean(axis=0) - [np.sqrt(2 / np.pi), 0.95]) < 5 * fit.convergence.mcse_mean).all()
 
 
+def test_the_bounds_serve_the_optimisers():
+    with pytest.warns(cn.EstimationWarning, match="bound"):
+        estimate = cn.map_estimate(piled_up, [1.0, 0.5])
+    np.testing.assert_allclose(estimate.par, [0, 1], atol=1e-5)
+
+
 def test_a_compiled_target_keeps_the_coordinates_that_were_declared():
     target = cn.compile(piled_up, [1.0, 0.5])
     assert (target.value([2.0, 0.25]), target.value([-1.0, 0.5])) == (3.0, -np.inf)
@@ -84,11 +90,13 @@ class TestDerived:
         assert fit.dim == 2 and fit.extend(5).derived.shape == (25, 2, 2)
         np.testing.assert_allclose(pickle.loads(pickle.dumps(fit)).discard(5).derived, expected[5:])
 
-    def test_names_are_kept(self):
+    def test_names_are_kept(self, tmp_path):
         def function(p):
             return -p["s"] - p["v"] @ p["v"], {"double": 2 * p["v"], "large": p["s"] > 1, "note": "text"}
 
         fit = cn.metropolis(function, {"s": cn.positive(1.0), "v": np.ones(3)}, 50, 20, seed=1).discard(2)
+        fit.save(tmp_path / "fit.nc")
+        fit = cn.load(tmp_path / "fit.nc")
         assert list(fit.derived) == ["double", "large"]
         np.testing.assert_array_equal(fit.derived["double"], 2 * fit["v"])
         np.testing.assert_array_equal(fit.derived["large"], fit["s"] > 1)

@@ -134,6 +134,27 @@ def fit(
 
 
 @app.command()
+def check(
+    function: Annotated[str, typer.Argument(help="A log density, as `file.py:function`.")],
+    data: Annotated[Path | None, typer.Argument(help="A table to pass as its second argument.")] = None,
+    start: Annotated[str | None, flag("The point to check at: `0,0,1`, or a variable of the file.")] = None,
+    args: Annotated[str | None, flag("The file's variables to pass as further arguments: `x,y`.")] = None,
+    as_json: Json = False,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """List all that keeps a function from compiling; or else check its gradient."""
+    with reporting_mistakes(as_json):
+        from cobnut.cli import inputs
+        from cobnut.cli.check import check
+
+        source = inputs.DataSource(data, separator, decimal, sheet, missing) if data else None
+        check(function, source, start, args, as_json)
+
+
+@app.command()
 def summary(
     path: SavedFit,
     functions: Functions = None,

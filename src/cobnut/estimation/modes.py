@@ -36,7 +36,7 @@ class FunctionOptions(TypedDict, total=False):
 
 def mle(f: Fittable, theta0: Any = None, **options: Unpack[FunctionOptions]) -> Estimate:
     """The maximum of a log likelihood. A `Model`'s priors are left out."""
-    target = as_target(f, theta0, **options)
+    target = as_target(f, theta0, **options).within_walls
     if target.model is not None and target.model.multilevel:
         raise ValueError(
             f"mle leaves the priors out, but this model is multilevel: the prior of "
@@ -53,7 +53,8 @@ def map_estimate(
     **options: Unpack[FunctionOptions],
 ) -> Estimate:
     """The posterior mode on the user's scale, with no Jacobian. `log_prior(theta)` is added to `f`."""
-    return _announced(_optimise(as_target(f, theta0, log_prior=log_prior, **options), "map")[0])
+    target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
+    return _announced(_optimise(target, "map")[0])
 
 
 def quap(
@@ -68,7 +69,7 @@ def quap(
 
     `seed` fixes the draws behind `pareto_k`, and those that `link`, `waic` and the plots use.
     """
-    target = as_target(f, theta0, log_prior=log_prior, **options)
+    target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
     if target.dim > MAX_HESSIAN_DIM:
         raise ValueError(
             f"quap takes at most {MAX_HESSIAN_DIM:,} parameters, not {target.dim:,}. "

@@ -71,6 +71,7 @@ def _record(result: Fit | Estimate) -> dict[str, Any]:
         fields = {name: getattr(result, name) for name in _FIT_FIELDS}
         return record | {
             "fit": fields,
+            "derived": result.derived,
             "stats": list(result.stats),
             "warmup_stats": warmup and list(warmup.stats),
         }
@@ -150,7 +151,8 @@ def _read_fit(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
         facts = {name: np.asarray(stats[ARVIZ_STATS.get(name, name)]).T for name in record[f"{prefix}stats"]}
         return Fit(draws=draws, variables=variables, stats=facts, **record["fit"], **fields)
 
-    return read("", warmup=None if record["warmup_stats"] is None else read("warmup_"))
+    warmup = None if record["warmup_stats"] is None else read("warmup_")
+    return read("", warmup=warmup, derived=record.get("derived"))
 
 
 def _read_estimate(record: dict[str, Any]) -> Estimate:

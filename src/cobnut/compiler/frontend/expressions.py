@@ -11,11 +11,13 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import calls, choices, iteration, objects, syntax, text
 from cobnut.compiler.frontend.arrays import Array, folded, stand_in
 from cobnut.compiler.frontend.control import Raised, fork, readable
+from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.heap import UNBOUND, NeedsStatic, heap
 from cobnut.compiler.frontend.objects import OPERATORS, operate, truth
 from cobnut.compiler.frontend.plain import is_concrete, natively, try_natively
 from cobnut.compiler.frontend.scope import Scope
 from cobnut.compiler.frontend.sequences import Choice, indexed
+from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import Value
 
 _INSTEAD = {
@@ -33,12 +35,18 @@ class Expressions(Scope):
             f"This kind of code ({kind}) cannot be compiled.", _INSTEAD.get(kind, calls.SEE_THE_LIST)
         )
 
-    def evaluate(self, node: ast.expr) -> Any:
+    def evaluate(self, node: ast.expr, may_be_none: bool = False) -> Any:
+        """A result that is None on some paths must not be on this one, unless `may_be_none`."""
         self.point_at(node)
         handler = getattr(self, "on_" + type(node).__name__, None)
         if handler is None:
             raise self.unsupported(node)
-        return stand_in(handler(node))
+        value = handler(node)
+        if type(value) is MaybeNone and not may_be_none:
+            self.point_at(node)
+            require(_negation(value.is_none), TypeError, "this is None here. Test it with `is None` first")
+            value = value.value
+        return stand_in(value)
 
     def at(self, node: ast.expr | ast.stmt, action: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Carry out the node's own operation. The library raises as NumPy would, for the program."""
@@ -141,7 +149,11 @@ class Expressions(Scope):
         )
 
     def on_Compare(self, node: ast.Compare) -> Any:
-        operands = [self.evaluate(node.left)]
+        is_identity = len(node.ops) == 1 and isinstance(node.ops[0], (ast.Is, ast.IsNot))
+        with_none = isinstance(node.comparators[0], ast.Constant) and node.comparators[0].value is None
+        operands = [self.evaluate(node.left, may_be_none=is_identity and with_none)]
+        if type(operands[0]) is MaybeNone:
+            return operands[0].is_none if isinstance(node.ops[0], ast.Is) else _negation(operands[0].is_none)
 
         def link(position: int) -> Any:
             operands[position + 1 :] = [self.evaluate(node.comparators[position])]
@@ -184,7 +196,7 @@ class Expressions(Scope):
     def returned(self, node: ast.expr) -> Any:
         """The value of a `return`. A converter passes on into a call that gives that value."""
         if self.convert is None:
-            return self.evaluate(node)
+            return self.evaluate(node, may_be_none=True)
         if isinstance(node, ast.IfExp):
             sides = (lambda: self.returned(node.body)), (lambda: self.returned(node.orelse))
             return self.choose(self.test(node.test), *sides)

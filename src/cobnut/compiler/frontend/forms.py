@@ -34,6 +34,13 @@ class MaybeBound(Traced):
         self.is_bound, self.value = is_bound, value
 
 
+class MaybeNone(Traced):
+    """The result of a function that returns None on some paths."""
+
+    def __init__(self, is_none: Any, value: Any) -> None:
+        self.is_none, self.value = is_none, value
+
+
 class Form:
     """The base form: one and the same object on every path."""
 
@@ -97,7 +104,7 @@ class _Tree(Form):
         if conflict := next((item for item in items if isinstance(item, Conflict)), None):
             return conflict
         made = self.rebuild(items)
-        if self.rebuild is not _maybe_bound:
+        if self.rebuild not in (_maybe_bound, _maybe_none):
             heap().merged.add(id(heap().own(made)))
         return made
 
@@ -130,6 +137,8 @@ def is_visible(value: Any, depth: int = 6) -> bool:
     )
     if isinstance(value, Array):
         return heap().is_open(value.buffer.block if value.is_whole else value.block)
+    if isinstance(value, MaybeNone):
+        return is_visible(value.is_none) and is_visible(value.value)
     if isinstance(value, (Value, Traced)):
         return heap().is_open(getattr(value, "block", None))
     parts = structure(value) if depth and (isinstance(value, tuple) or id(value) in heap().births) else None
@@ -157,6 +166,14 @@ def _maybe_bound(items: list[Any]) -> Any:
     return MaybeBound(*items) if known is None else items[1] if known else UNBOUND
 
 
+def _none_parts(value: Any) -> list[Any]:
+    return [value.is_none, value.value] if isinstance(value, MaybeNone) else [False, value]
+
+
+def _maybe_none(items: list[Any]) -> Any:
+    return items[1] if as_value(items[0]).constant is False else MaybeNone(*items)
+
+
 def form_of(values: Sequence[Any], varying: bool = False) -> Form:
     """With `varying`, numbers and arrays become leaves even if they are equal."""
     values = [value for value in values if value is not UNUSED]
@@ -171,6 +188,9 @@ def form_of(values: Sequence[Any], varying: bool = False) -> Form:
         return _Tree(
             _maybe_bound, [Leaf(BOOL), form_of([_bound_parts(value)[1] for value in values])], _bound_parts
         )
+    if any(isinstance(value, MaybeNone) for value in values):
+        rest = form_of([_none_parts(value)[1] for value in values], varying)
+        return _Tree(_maybe_none, [Leaf(BOOL), rest], _none_parts)
     if all(map(_is_numeric, values)):
         return _leaf_of(values)
     parts = [structure(stand_in(value)) for value in values]

@@ -10,6 +10,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import calls, syntax
 from cobnut.compiler.frontend.arrays import folded
 from cobnut.compiler.frontend.control import Raised, readable
+from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.heap import UNUSED, heap
 from cobnut.compiler.frontend.scope import RESULT, RETURNING, Scope
 from cobnut.compiler.frontend.source import FunctionNode, syntax_of
@@ -79,7 +80,7 @@ class Closure(calls.Traceable):
             return self._yielded(scope, node)
         scope.run(node.body)
         result = scope.variables[RESULT]
-        if result is UNUSED or result is None:
+        if result is UNUSED or (isinstance(result, MaybeNone) and result.value is UNUSED):
             return None
         scope.point_at(node)
         require(scope.flag(RETURNING), TypeError, f"`{node.name}` reached its end without returning a value")

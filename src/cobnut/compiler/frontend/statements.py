@@ -13,7 +13,8 @@ from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError
 from cobnut.compiler.frontend import arrays, indexing, iteration, objects, syntax, text
 from cobnut.compiler.frontend.control import PathEnds, Raised
 from cobnut.compiler.frontend.expressions import Expressions
-from cobnut.compiler.frontend.heap import UNBOUND, heap
+from cobnut.compiler.frontend.forms import MaybeNone
+from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
 from cobnut.compiler.frontend.objects import OPERATORS
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.scope import LEAVING_LOOP, RESULT, RETURNING, SKIPPING
@@ -97,7 +98,8 @@ class Statements(Expressions):
         self.evaluate(node.value)
 
     def do_Assign(self, node: ast.Assign) -> None:
-        value = self.evaluate(node.value)
+        only_named = all(isinstance(target, ast.Name) for target in node.targets)
+        value = self.evaluate(node.value, may_be_none=only_named)
         for target in node.targets:
             self.bind(target, value)
 
@@ -158,7 +160,8 @@ class Statements(Expressions):
     do_ImportFrom = do_Import
 
     def do_Return(self, node: ast.Return) -> None:
-        heap().assign(self.variables, RESULT, self.returned(node.value) if node.value else None)
+        value = self.returned(node.value) if node.value else None
+        heap().assign(self.variables, RESULT, MaybeNone(True, UNUSED) if value is None else value)
         self.jump(RETURNING)
 
     def do_Break(self, node: ast.Break) -> None:
@@ -233,7 +236,10 @@ class Statements(Expressions):
         builder, caught = heap(), [self.evaluate(h.type) if h.type else BaseException for h in node.handlers]
         kinds = [kind if isinstance(kind, tuple) else (kind,) for kind in caught]
         rejecting = [
-            kind for h, group in zip(node.handlers, kinds, strict=True) if self._rejects(h) for kind in group
+            kind
+            for h, group in zip(node.handlers, kinds, strict=True)
+            if self._rejects(node, h)
+            for kind in group
         ]
         others = tuple(kind for group in kinds for kind in group if kind not in rejecting)
         if node.finalbody:
@@ -272,12 +278,14 @@ class Statements(Expressions):
             )
         return self.run(node.orelse)
 
-    def _rejects(self, handler: ast.ExceptHandler) -> bool:
+    def _rejects(self, node: ast.Try, handler: ast.ExceptHandler) -> bool:
         """Whether the handler only says that the density is zero."""
         last = handler.body[-1]
-        if not isinstance(last, ast.Return) or not all(isinstance(s, ast.Expr) for s in handler.body[:-1]):
+        if not all(isinstance(statement, ast.Expr) for statement in handler.body[:-1]):
             return False
-        density = last.value
+        if not isinstance(last, ast.Return) and not syntax.sets_returned_term(self.node, node, last):
+            return False
+        density = getattr(last, "value", None)
         if isinstance(density, ast.Tuple) and density.elts:  # the rest are derived values
             density = density.elts[0]
         finished, variables = self.run_natively(density) if density else (False, {})

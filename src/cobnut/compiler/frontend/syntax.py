@@ -125,6 +125,24 @@ def counters(function: ast.AST) -> frozenset[str]:
     )
 
 
+def sets_returned_term(function: ast.AST, block: ast.stmt, statement: ast.stmt) -> bool:
+    """Whether the statement assigns a name that the function returns, alone or in a sum, right after `block`."""
+    body = function.body if isinstance(function, ast.FunctionDef) else []
+    if (
+        body[-2:-1] != [block]
+        or not isinstance(body[-1], ast.Return)
+        or not isinstance(statement, ast.Assign)
+    ):
+        return False
+    terms = [body[-1].value]
+    for term in terms:
+        terms += (
+            [term.left, term.right] if isinstance(term, ast.BinOp) and isinstance(term.op, ast.Add) else []
+        )
+    names = {term.id for term in terms if isinstance(term, ast.Name)}
+    return isinstance(statement.targets[0], ast.Name) and statement.targets[0].id in names
+
+
 def always_jumps(statements: Sequence[ast.stmt]) -> bool:
     if statements and isinstance(statements[-1], ast.If):
         return always_jumps(statements[-1].body) and always_jumps(statements[-1].orelse)

@@ -24,6 +24,7 @@ Box = dict[Any, Interval] | None
 
 _TRUE, _FALSE, _ANY = (1.0, 1.0), (0.0, 0.0), (-math.inf, math.inf)
 _LONGEST_DATA_LOOP = 1000  # of a longer loop, only as many iterations as there are parameters are read
+_NO_BOUND = 1e200  # a comparison with the largest float only asks whether a value is finite
 _BUDGET = 200_000  # questions asked, beyond a share for each parameter
 
 
@@ -33,6 +34,7 @@ def proved_bounds(function: Block) -> tuple[np.ndarray, np.ndarray]:
     bounds = np.tile(_ANY, (facts.dim, 1))
     for position, interval in (_of_parameters(_Moment(facts, {}).survives(function)) or {}).items():
         bounds[position] = interval
+    bounds = np.where(np.abs(bounds) > _NO_BOUND, np.copysign(math.inf, bounds), bounds)
     return bounds[:, 0], bounds[:, 1]
 
 

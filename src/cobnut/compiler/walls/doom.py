@@ -1,7 +1,8 @@
 """Proofs that once a condition has gone one way, the function's result can only be -inf or NaN.
 
 What is known is pushed forwards from the condition to the end of the function. A fact about a value
-is the number that it equals, or a `Beyond`. None stands for no knowledge.
+is the number that it equals, or a `Beyond`. None stands for no knowledge. A `Beyond` for a
+vector speaks of one of its elements.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.ir.analysis import captures
+from cobnut.compiler.ir.analysis import captures, runs_to_end, written_by
 from cobnut.compiler.ir.nodes import DTYPES, Block, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 
@@ -37,6 +38,7 @@ class Prover:
     def __init__(self, huge: float = math.inf) -> None:
         self.huge = huge
         self.budget = _BUDGET
+        self._writers: dict[Value, list[Op]] = {}
         self._inputs: dict[Op, set[Value]] = {}
 
     def beyond(self, fact: Any) -> Beyond | None:
@@ -81,9 +83,40 @@ class Prover:
                 sides = op.blocks if given[0] is None else [op.blocks[not given[0]]] * 2
                 ends = {side: self._run(side, facts) for side in dict.fromkeys(sides)}
                 _learn(facts, op.results, [*map(self._join, ends[sides[0]], ends[sides[1]])])
+            elif op.name == "store" and surely and self.beyond(given[-1]) and self._is_final(op):
+                facts[op.operands[0]] = self.beyond(given[-1])
             elif op.name == "loop":
-                _learn(facts, op.results[1:], self._settle(op.blocks[0], given[1:], facts))
+                carried = self._meeting_lost_element(op, facts) or given[1:]
+                _learn(facts, op.results[1:], self._settle(op.blocks[0], carried, facts))
         return [_fact(facts, value) for value in block.yields]
+
+    def _is_final(self, store: Op) -> bool:
+        """Whether this writes an element of a vector that nothing will write again."""
+        buffer, *index, _ = store.operands
+        if buffer.block is None or len(index) != 1:
+            return False
+        if buffer not in self._writers:
+            self._writers[buffer] = [op for op in buffer.block.walk() if buffer in written_by(op)]
+        later = self._writers[buffer][self._writers[buffer].index(store) + 1 :]
+        loops = [
+            block for block in store.block.ancestors() if block.repeats and block.depth > buffer.block.depth
+        ]
+        if loops:
+            rivals = [op for op in self._writers[buffer] if op in later or loops[0] in op.block.ancestors()]
+            return rivals == [store] and [loop.params[0] for loop in loops] == index
+        places = [
+            writer.operands[1].constant if writer.name == "store" else None for writer in (store, *later)
+        ]
+        return None not in places and places.count(places[0]) == 1
+
+    def _meeting_lost_element(self, loop: Op, facts: Facts) -> list[Any] | None:
+        """If the loop reads all of a vector with a lost element: what it carries on from that iteration."""
+        body = loop.blocks[0]
+        for op in body.ops if runs_to_end(loop) else ():
+            is_read = op.name == "load" and op.operands[0] in facts and op.operands[1:] == body.params[:1]
+            if is_read and op.operands[0].type.shape[0] == (loop.operands[0].constant or -1):
+                return self._run(body, facts | {op.result: facts[op.operands[0]]})[1:]
+        return None
 
     def _inputs_of(self, op: Op) -> set[Value]:
         if op not in self._inputs:
