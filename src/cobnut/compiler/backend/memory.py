@@ -16,7 +16,7 @@ _STORED = {"float64": FLOAT, "int64": INT, "bool": _BYTE, "float32": SINGLE, "in
 _BYTES = {FLOAT: 8, INT: 8, _BYTE: 1, SINGLE: 4}
 _OUT_OF_MEMORY = Failure(
     MemoryError,
-    f"An array sized at run time, or the record of a loop for its gradient, passed {MAX_GROWN_BYTES >> 30} GiB "
+    f"An array sized at run time, or a loop's record for its gradient, passed {MAX_GROWN_BYTES >> 30} GiB "
     "or found no memory. Does a loop fail to end at some parameters?",
 )
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 _NARROW_FROM = 1 << 14  # elements; smaller tables stay in the cache at any width
+LARGE = 1 << 17  # elements past which reading a table is bound by memory
 _NARROW_TYPES = {"f": (np.int8, np.float32), "i": (np.int8,)}
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.compiler.backend.elementary import VECTOR_FORMS
+from cobnut.compiler.backend.packing import LARGE, narrowest
 from cobnut.compiler.ir.analysis import expected_trips, op_work, reductions, runs_to_end
 from cobnut.compiler.ir.nodes import INT, Block, Op, Value, identity, is_data, static_size
 from cobnut.compiler.ir.primitives import PRIMITIVES
@@ -99,7 +100,10 @@ class _Planner:
         return bool(np.diff(self.data.evaluate(varying[0], axes)).astype(bool).mean() * width < 0.4)
 
     def _worth_repacking(self, load: Op, strides: Strides) -> bool:
-        if not is_data(load.operands[0]) or _access_stride(load, strides) in (0, 1, -1):
+        stride, table = _access_stride(load, strides), load.operands[0].constant
+        if not is_data(load.operands[0]) or stride == 0:
+            return False
+        if stride in (1, -1) and (table.size < LARGE or narrowest(table) is table):
             return False
         axes = self.data.axes(load.result)
         return axes is not None and grid_size(axes) <= 2 * load.operands[0].constant.size + (1 << 16)

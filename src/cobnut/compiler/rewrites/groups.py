@@ -7,13 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cobnut.compiler.ir.emit import fold
 from cobnut.compiler.ir.integers import affine
 from cobnut.compiler.ir.nodes import Block, Op, Value, is_data
-from cobnut.compiler.passes.data_values import DataValues, look_up
-from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.rewrites.log import Fired
-from cobnut.compiler.rewrites.repeated_rows import only_sums
+from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
 _ROWS_PER_GROUP = 24
 
@@ -22,12 +19,7 @@ def sort_by_group(function: Block, fired: Fired) -> Block:
     return _Sorter(fired).run(function)
 
 
-class _Sorter(Rewriter):
-    def __init__(self, fired: Fired) -> None:
-        super().__init__()
-        self.data = DataValues()
-        self.fired = fired
-
+class _Sorter(Rearranger):
     def _order(self, loop: Op) -> np.ndarray | None:
         body, keys = loop.blocks[0], []
         index = body.params[0]
@@ -52,10 +44,4 @@ class _Sorter(Rewriter):
         if order is None:
             return super().on_loop(op)
         self.fired.append(("rows are sorted by group", op.location))
-
-        def step(i: Value, *totals: Value) -> list[Value]:
-            following = self.inline(op.blocks[0], [look_up(order, [i]), *totals])[1:]
-            self.builder.location = op.location
-            return following
-
-        return [op.operands[0], *fold(len(order), step, self.all(op.operands[1:]))]
+        return [op.operands[0], *self.over_rows(op, order, self.all(op.operands[1:]))]

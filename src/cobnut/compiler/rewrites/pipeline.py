@@ -10,6 +10,7 @@ from cobnut.compiler.rewrites.chunks import split_long_loops
 from cobnut.compiler.rewrites.columns import store_by_columns
 from cobnut.compiler.rewrites.groups import sort_by_group
 from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.narrow_columns import split_by_type
 from cobnut.compiler.rewrites.recurrences import split_recurrences
 from cobnut.compiler.rewrites.repeated_rows import collapse_rows
 from cobnut.compiler.rewrites.sufficient_statistics import summarise_sums
@@ -20,7 +21,7 @@ def before_derivatives(function: Block, fired: Fired) -> Block:
     if not any(op.name == "loop" for op in function.walk()):
         return function
     function = optimise(run_pass(recognise_builds, run_pass(partial(tabulate, fired=fired), function)))
-    for rewrite in (summarise_sums, collapse_rows, sort_by_group, split_recurrences):
+    for rewrite in (summarise_sums, collapse_rows, sort_by_group, split_by_type, split_recurrences):
         before = len(fired)
         rewritten = run_pass(partial(rewrite, fired=fired), function)
         if len(fired) > before:  # rearranged rows are looked up through their new order, until tabulated

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cobnut.compiler.ir.analysis import OPAQUE, reductions, runs_to_end, writes
+from cobnut.compiler.ir.emit import fold
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.passes.data_values import DataValues, distinct_rows, look_up
 from cobnut.compiler.passes.rewriter import Rewriter
@@ -18,22 +19,37 @@ def collapse_rows(function: Block, fired: Fired) -> Block:
     return _Collapser(fired).run(function)
 
 
-def only_sums(loop: Op) -> bool:
+def only_sums(loop: Op, fewest: int = _FEWEST_ROWS) -> bool:
     """Whether it is a long loop that does nothing but add up floats, so that its rows may be rearranged."""
     body = loop.blocks[0]
     sums = [param for param, (kind, _) in reductions(loop).items() if kind == "add" and param.type == FLOAT]
-    if not runs_to_end(loop) or (loop.operands[0].constant or 0) < _FEWEST_ROWS:
+    if not runs_to_end(loop) or (loop.operands[0].constant or 0) < fewest:
         return False
     pure = all(map(body.defines, writes(body))) and not any(op.name in OPAQUE for op in body.walk())
     return pure and 0 < len(sums) == len(body.params) - 1
 
 
-class _Collapser(Rewriter):
+class Rearranger(Rewriter):
+    """The base of rewrites that run a loop of sums over other rows, or in another order."""
+
     def __init__(self, fired: Fired) -> None:
         super().__init__()
         self.data = DataValues()
         self.fired = fired
 
+    def over_rows(
+        self, loop: Op, rows: np.ndarray, totals: Sequence[Value], weights: np.ndarray | None = None
+    ) -> list[Value]:
+        def step(i: Value, *so_far: Value) -> list[Value]:
+            terms = self.inline(loop.blocks[0], [look_up(rows, [i]), *(constant(0.0) for _ in so_far)])[1:]
+            self.builder.location = loop.location
+            weight = 1.0 if weights is None else look_up(weights, [i])
+            return [total + weight * term for total, term in zip(so_far, terms, strict=True)]
+
+        return fold(len(rows), step, totals)
+
+
+class _Collapser(Rearranger):
     def _columns(self, loop: Op) -> list[np.ndarray] | None:
         """All through which the body sees its index, with one row for each iteration."""
         if not only_sums(loop):
@@ -59,14 +75,7 @@ class _Collapser(Rewriter):
         self.fired.append(
             (f"{len(groups):,} rows are {len(first):,} distinct ones with weights", op.location)
         )
-        old, initial = op.blocks[0], self.all(op.operands[1:])
-        with self.builder.inside(self.open_loop(old, constant(len(first)), initial)) as body:
-            index, *totals = body.params
-            terms = self.inline(old, [look_up(first, [index]), *(constant(0.0) for _ in totals)])[1:]
-            weight = look_up(np.bincount(groups).astype(float), [index])
-            body.yields = [
-                constant(True),
-                *(t + weight * term for t, term in zip(totals, terms, strict=True)),
-            ]
-        self.builder.location = op.location
-        return [op.operands[0], *self.builder.loop(body, initial)[1:]]
+        return [
+            op.operands[0],
+            *self.over_rows(op, first, self.all(op.operands[1:]), np.bincount(groups).astype(float)),
+        ]
