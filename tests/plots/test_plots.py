@@ -92,6 +92,14 @@ def test_the_fitted_line_is_the_mean_with_two_bands():
     assert len(cn.plots.fitted_line(groups_fit(), by="town", ax=Figure()).axes[0].lines) == 16
 
 
+def test_the_fitted_line_takes_names_from_the_text_or_the_columns():
+    data = {"Bird Count": line_data()["y"], "Tree Age": line_data()["x"]}
+    fit = cn.quap(cn.Model("bird_count ~ dnorm(mu, 1)\nmu <- b * tree_age\nb ~ dnorm(0, 5)", data))
+    for names in [(), ("tree_age", "bird_count"), ("Tree Age", "Bird Count")]:
+        x, mean = cn.plots.fitted_line(fit, *names, ax=Figure()).axes[0].lines[0].get_data()
+        assert mean == pytest.approx(fit.draws.mean() * x)
+
+
 def test_the_fitted_line_of_a_binomial_is_a_proportion():
     x = line_data()["x"]
     trials = 5 + np.arange(200) % 7

@@ -72,7 +72,7 @@ def test_worker_processes_give_the_same_draws():
 def test_calibration_passes_nuts_and_catches_a_poor_approximation():
     """The first check raises a false alarm once in a hundred times."""
     model = cn.Model(
-        "y ~ dnorm(mu, sigma)\nmu ~ dnorm(0, 1)\nsigma ~ dlnorm(0, 0.5)", {"y": [0.1, 0.5, -1, 2]}
+        "y ~ dnorm(mu, sigma)\nmu ~ dnorm(0, 1)\nsigma ~ dlnorm(0, 0.5)", {"Y": [0.1, 0.5, -1, 2]}
     )
     sound = cn.calibrate(model, 100, seed=1, n_chains=1)
     assert sound.ok and sound.ranks.shape == (100, 2) and len(sound.plot(ax=Figure()).axes) == 2

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.model.table import is_like
 from cobnut.plots.canvas import COLOURS, DEFAULT_PANELS, MAIN, colour, label, panels
 from cobnut.plots.curves import extent, finite, hide_height, levels, shares, smooth_density
 from cobnut.results.draws import Draws, evenly_spaced, interval_ends
@@ -39,14 +40,20 @@ def fitted_line(
     model = model_of(draws, "fitted_line")
     y = _named("outcome", y, list(model.outcomes))
     observed = model.outcomes[y]
-    if observed.ndim != 1 or y not in model.data:
+    # By the names in the model's text, which may differ from the columns' in case or spacing.
+    used = {
+        name: model.data[column]
+        for name, column in model.graph.survey.columns.items()
+        if column in model.data
+    }
+    if observed.ndim != 1 or y not in used:
         raise ValueError(f"A line needs an outcome that is one column of the data, and {y!r} is not.")
-    columns = {name: values for name, values in model.data.items() if name != y and np.ndim(values)}
+    columns = {name: values for name, values in used.items() if name != y and np.ndim(values)}
     per_row = {name: values for name, values in columns.items() if len(values) == len(observed)}
     numeric = [name for name, values in per_row.items() if values.ndim == 1 and values.dtype.kind in "biuf"]
     x = _named("numeric predictor", x, sorted(numeric, key=lambda name: -len(np.unique(per_row[name]))))
-    for name in [*(at or {}), *([by] if by else [])]:
-        _named("predictor", name, list(per_row))
+    at = {_named("predictor", name, list(per_row)): value for name, value in (at or {}).items()}
+    by = by and _named("predictor", by, list(per_row))
     groups = np.unique(per_row[by]) if by else [None]
     if len(groups) > len(COLOURS):
         raise ValueError(f"{by!r} has {len(groups)} groups, and at most {len(COLOURS)} can be told apart.")
@@ -60,7 +67,7 @@ def fitted_line(
     for number, group in enumerate(groups):
         fixed: dict[str, Any] = held | ({by: group} if by else {})
         data = {name: np.broadcast_to(value, (_N_GRID, *np.shape(value))) for name, value in fixed.items()}
-        simulated, mean, trials = _predictions(draws, model.data | data | {x: grid}, y, fixed)
+        simulated, mean, trials = _predictions(draws, used | data | {x: grid}, y, fixed)
         style = {"color": colour(number), "linewidth": 0}
         if not binary:
             band = np.quantile(simulated / (fixed[trials] if trials else 1), ends, axis=0)
@@ -120,9 +127,12 @@ def _predictions(
 def _named(kind: str, name: str | None, choices: list[str]) -> str:
     if not choices:
         raise ValueError(f"The model has no {kind} to plot.")
-    if name is not None and name not in choices:
+    if name is None or name in choices:
+        return name or choices[0]
+    alike = [choice for choice in choices if is_like(choice, name)]
+    if len(alike) != 1:
         raise ValueError(unknown_name(kind, name, choices))
-    return name or choices[0]
+    return alike[0]
 
 
 def _typical(values: np.ndarray) -> Any:
