@@ -57,9 +57,7 @@ def fitted_line(
     groups = np.unique(per_row[by]) if by else [None]
     if len(groups) > len(COLOURS):
         raise ValueError(f"{by!r} has {len(groups)} groups, and at most {len(COLOURS)} can be told apart.")
-    held = {name: _typical(values) for name, values in per_row.items() if name not in (x, by)} | dict(
-        at or {}
-    )
+    held = {name: _typical(values) for name, values in per_row.items() if name not in (x, by)} | dict(at)
     grid = np.linspace(np.nanmin(per_row[x]), np.nanmax(per_row[x]), _N_GRID)
 
     figure, (each,) = panels(ax, 1, size=(6.0, 4.2))
