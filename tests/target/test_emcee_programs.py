@@ -5,12 +5,16 @@ import numpy as np
 import pytest
 
 import cobnut as cn
+from cobnut.compiler.program import Program
 
 # These two spend seconds in compiling.
 QUICK = [
     pytest.param(name, marks=[pytest.mark.slow] * (name in ("seir_outbreak", "oral_dosing")))
     for name in emcee_runs.NAMES
 ]
+# emcee would need minutes for each of these in plain Python. It runs on their compiled values, with no
+# rewrites and no work on walls, and those are compared with Python's along its chain.
+COSTLY = ("dose_response", "garch_returns", "mark_recapture", "oral_dosing", "seir_outbreak", "serosurvey")
 N_BOUNDED = {
     **{"dose_response": 8, "emission_lines": 6, "fish_stock": 3, "garch_returns": 5, "mark_recapture": 2},
     **{"oral_dosing": 5, "power_spectrum": 5, "radial_velocity": 6, "seir_outbreak": 5, "serosurvey": 5},
@@ -50,7 +54,14 @@ def test_the_posterior_agrees_with_a_long_emcee_run(name):
     log_prob, p0, args = emcee_runs.load(name)
     fit = cn.nuts(log_prob, p0, args=args, n_samples=2500, seed=1)
     walkers = p0 * (1 + 1e-3 * np.random.default_rng(1).normal(size=(4 * len(p0), len(p0))))
-    chain = emcee_runs.run_emcee(log_prob, args, walkers, 3000, seed=1)[0][750:]
+    if name in COSTLY:
+        plain = cn.compile(log_prob, p0, args=args).natural.function
+        stand_in = Program(plain, len(p0), rewrite=False).value
+        chain = emcee_runs.run_emcee(stand_in, (), walkers, 3000, seed=1)[0][750:]
+        visited = chain[::300].reshape(-1, len(p0))
+        np.testing.assert_allclose([*map(stand_in, visited)], [*map(plain, visited)], rtol=1e-6, atol=1e-4)
+    else:
+        chain = emcee_runs.run_emcee(log_prob, args, walkers, 3000, seed=1)[0][750:]
     quartiles = np.quantile(fit.flat, [0.25, 0.75], axis=0)
     for statistic in (lambda x: x, lambda x: 1.0 * (x < quartiles[0]), lambda x: 1.0 * (x > quartiles[1])):
         means, variance = [], 0.0

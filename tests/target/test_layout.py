@@ -117,3 +117,15 @@ def test_a_constraint_refuses_the_wrong_shape():
         cn.covariance(np.ones((2, 3)))
     with pytest.raises(ValueError, match=r"cn\.simplex needs a vector"):
         cn.simplex(1.0)
+
+
+def test_a_labelled_value_is_packed_by_its_labels():
+    import pandas as pd
+
+    from cobnut.target.variables import Variable, Variables
+
+    variables = Variables([Variable("a", (3,), ("group",), ((3, 7, 40),))])
+    for value in (pd.Series([3, 2, 1], index=[40, 7, 3]), {7: 2, 3: 1, 40: 3}, pd.Series([1, 2, 3])):
+        assert variables.pack({"a": value}).tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match="'a' has the labels 3, 7, 40, not 3, 7, 4"):
+        variables.pack({"a": {3: 0, 7: 0, 4: 0}})

@@ -53,6 +53,18 @@ class Variable(NamedTuple):
         return [f"{self.name}[{','.join(map(str, cell))}]" for cell in itertools.product(*self.coords)]
 
 
+def _by_label(variable: Variable, value: Any) -> Any:
+    """A dict or a labelled pandas column, in the order of a vector's labels. Anything else as it is."""
+    if len(variable.shape) != 1 or not hasattr(value, "keys"):
+        return value
+    keys, labels = list(value.keys()), variable.coords[0]
+    if len(keys) == len(labels) and set(keys) == set(labels):
+        return [value[label] for label in labels]
+    if not isinstance(value, Mapping) and keys == list(range(len(keys))):  # pandas' default: no labels
+        return value
+    raise ValueError(f"{variable.name!r} has the labels {abridged(labels)}, not {abridged(keys)}.")
+
+
 class Variables:
     """Variables laid end to end in one vector."""
 
@@ -110,7 +122,7 @@ class Variables:
         for variable in self:
             if variable.name not in point:
                 raise ValueError(f"The point has no value for {variable.name!r}.")
-            value = np.asarray(point[variable.name], dtype=float)
+            value = np.asarray(_by_label(variable, point[variable.name]), dtype=float)
             if value.shape not in ((), variable.shape):
                 raise ValueError(f"{variable.name!r} has shape {variable.shape}, not {value.shape}.")
             flat[self.slices[variable.name]] = value.ravel()

@@ -126,7 +126,7 @@ def counters(function: ast.AST) -> frozenset[str]:
 
 
 def sets_returned_term(function: ast.AST, block: ast.stmt, statement: ast.stmt) -> bool:
-    """Whether the statement assigns a name that the function returns, alone or in a sum, right after `block`."""
+    """Whether the statement assigns a name that is returned, alone or in a sum, right after `block`."""
     body = function.body if isinstance(function, ast.FunctionDef) else []
     if (
         body[-2:-1] != [block]
