@@ -224,3 +224,10 @@ def test_every_method_fits_an_ode_model():
     # Half a posterior sd is over ten standard errors here: a false alarm is rarer than 1e-15.
     means = cn.metropolis(model, n_warmup=500, n_samples=2000, seed=1).draws.mean(axis=(0, 1))
     assert np.all(np.abs(means - approximation.par) < 0.5 * np.sqrt(np.diag(approximation.vcov)))
+
+
+def test_a_missing_breakpoint_and_a_missing_return_are_named():
+    with pytest.raises(ValueError, match="breakpoints must not be NaN"):
+        cn.cvode(lambda t, y, _: -y, [1.0], [0, 1], breakpoints=[0.5, np.nan])
+    with pytest.raises(ValueError, match="`return` missing"):
+        cn.cvode(lambda t, y, _: None, [1.0], [0, 1])

@@ -137,3 +137,29 @@ def test_matrix_exponential(n):
     check_scalar(
         lambda x: np.sum(linalg.expm(base * x[4] - x[0] * 5 * np.eye(n)) * base), POINT, hessian=True
     )
+
+
+@pytest.mark.parametrize("method", ["RK23", "RK45", "DOP853", "LSODA"])
+def test_derivatives_of_a_system_that_starts_at_rest(method):
+    times = np.array([1.0, 5.0, 60.0])
+
+    def function(x):
+        return integrate.solve_ivp(
+            lambda t, y: x[0] * (x[1] - y), (0, 60), [1.3], method, times, rtol=1e-7
+        ).y.sum()
+
+    program = Program(function, 2)
+    for rate in (0.7, 30.0) + (1e7,) * (method == "LSODA"):
+        gradient = program.value_and_grad(np.array([rate, 1.3]))[1]
+        np.testing.assert_allclose(gradient, [0, -np.expm1(-rate * times).sum()], atol=1e-4)
+
+
+def test_dense_output_of_an_implicit_method():
+    def function(x):
+        solution = integrate.solve_ivp(
+            lambda t, y: -x[0] * y, (0, 1), [1.0], "BDF", dense_output=True, rtol=1e-8, atol=1e-10
+        )
+        return solution.sol(0.5)[0]
+
+    value, gradient = Program(function, 1).value_and_grad(np.array([2.0]))
+    np.testing.assert_allclose([value, gradient[0]], np.exp(-1) * np.array([1, -0.5]), rtol=1e-5)

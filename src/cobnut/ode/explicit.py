@@ -2,6 +2,9 @@
 
 Derivatives pass through the steps as taken, but not through the choice of their sizes. That choice
 follows Hairer, Nørsett and Wanner, as SciPy's does, so the two take the same steps.
+
+A system that starts at rest is the exception. It has no error to limit its steps, but its derivatives
+do move, and steps that grew freely would make them explode. So its rate of response sets the limit.
 """
 
 from collections.abc import Callable
@@ -31,6 +34,7 @@ class Stepper:
         self.t, self.y, self.slope = 1.0 * t, y, field(t, y)
         self.h = 0.0
         self.may_grow = True
+        self.resting_step = np.inf  # the longest stable one, until the system starts to move
 
     def choose_first_step(self, span: Any) -> None:
         scale = self.atol + self.rtol * np.abs(stop_gradient(self.y))
@@ -42,6 +46,15 @@ class Stepper:
             100 * probe,
             (0.01 / pace) ** (1 / (self.method.error_order + 1)) if pace > 1e-15 else max(1e-6, probe / 1000),
         )
+        if speed * stop_gradient(span) < 1:
+            self.resting_step = 1 / max(self._rate_of_response(), 1e-300)
+
+    def _rate_of_response(self) -> Any:
+        """The Jacobian's size along one uneven direction, which no symmetry of the system can hide."""
+        y = stop_gradient(self.y)
+        nudge = 1e-7 * max(np.max(np.abs(y)), 1e-3) * (0.1 + 0.618 * np.arange(1, len(y) + 1) % 1)
+        rate = _size(self.field(stop_gradient(self.t), y + nudge) - self.slope, 1.0) / _size(nudge, 1.0)
+        return rate if np.isfinite(rate) else 0.0
 
     def attempt(self, end: Any, longest: Any = np.inf) -> "Step":
         """Try one step towards `end`, and set the size of the next."""
@@ -68,7 +81,20 @@ class Stepper:
         step.is_good = square < 1
         self.h = h * (min(10.0 if self.may_grow else 1.0, factor) if step.is_good else max(0.2, factor))
         self.may_grow = step.is_good
+        if self.resting_step < np.inf:
+            self._limit_at_rest(step, scale)
         return step
+
+    def _limit_at_rest(self, step: "Step", scale: Any) -> None:
+        if _size(step.y - self.y, scale) > 1:
+            self.resting_step = np.inf
+        else:
+            # Accurate while a disturbance at the start dies away, and merely stable after that.
+            accurate = self.resting_step * self.rtol ** (1 / (self.method.error_order + 1))
+            self.h = min(self.h, max(accurate, 1.03 * step.h), self.resting_step)
+
+    def is_held_at_rest(self) -> Any:
+        return self.h >= self.resting_step
 
     def accept(self, step: "Step") -> None:
         self.t, self.y, self.slope = self.t + step.h, step.y, step.slopes[self.method.result_stage].copy()

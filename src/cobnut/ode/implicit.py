@@ -8,7 +8,7 @@ import numpy as np
 from cobnut.compiler.intrinsics import call_kernel, close_over, differs_from_python, is_known, with_rules
 from cobnut.ode import drivers
 from cobnut.ode.functions import expose
-from cobnut.ode.problem import as_state, checked_times, same_length
+from cobnut.ode.problem import as_state, checked_times, require_numbers, same_length
 from cobnut.ode.sensitivities import Adjoint, Forward
 from cobnut.ode.sundials import Settings, require_sundials, settings_for
 
@@ -96,7 +96,6 @@ def solve(
 ) -> Any:
     """Of `function(t, y)`, or with `yp0` of the residual `function(t, y, yp)`."""
     require_sundials()
-    differs_from_python(10 * (settings.rtol + np.max(settings.atol)) ** 0.5)
     states = (y0,) if yp0 is None else (y0, yp0)
     closed, captured = close_over(function, 0.0, *states)
     rules = _Solve(closed, yp0 is not None, settings, sensitivity)
@@ -107,6 +106,7 @@ def solve(
 
     if np.size(breakpoints) == 0:
         return between(y0, np.concatenate([[t0], times]))
+    require_numbers(not np.any(np.isnan(breakpoints)), breakpoints, "The breakpoints must not be NaN")
     # One solve from each breakpoint to the next, so that the derivative by a breakpoint follows too.
     stops = np.append(np.clip(np.sort(np.ravel(breakpoints)), t0, times[-1]), times[-1])
     solution, y, start = np.zeros((len(times), len(y0))), y0, 1.0 * t0
@@ -135,6 +135,7 @@ def _settings(
     for problem, is_fine in problems.items():
         if not is_fine:
             raise ValueError(problem)
+    differs_from_python(10 * (rtol + np.max(atol)) ** 0.5)
     return settings_for(n, rtol, atol, max_steps, method.lower(), band)
 
 

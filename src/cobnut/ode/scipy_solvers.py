@@ -53,7 +53,7 @@ class _Problem:
                 stepper.accept(step)
                 finished = step.is_last
             if watch_stiffness:
-                held = held + 1 if step.is_held_by_stability() else held
+                held = held + 1 if step.is_held_by_stability() | stepper.is_held_at_rest() else held
                 slow = (held > _STIFF_STEPS) & (self.end - stepper.t > _WORTH_SWITCHING * stepper.h)
                 stiff = (slow | stepper.is_stuck() | (steps > MAX_STEPS // 5)) & np.logical_not(finished)
             elif (steps > MAX_STEPS) | stepper.is_stuck() and not finished:
