@@ -138,3 +138,11 @@ def test_a_whole_power_is_exact():
 
 def test_centring_is_not_undone():
     assert Program(lambda x: np.sum((x + 1e17) - 1e17), 40).value(np.ones(40)) == 0
+
+
+@pytest.mark.parametrize("n", [2, 50])
+def test_zero_to_a_power_has_a_finite_hessian(n):
+    doses = np.arange(float(n))
+    hessian = Program(lambda x: np.sum(doses ** x[0]) + 1.5 ** x[0], 1).hessian(np.array([1.3]))
+    bases = np.append(doses[1:], 1.5)
+    assert hessian.item() == pytest.approx(np.sum(bases**1.3 * np.log(bases) ** 2))

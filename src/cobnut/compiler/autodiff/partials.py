@@ -41,7 +41,8 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "cbrt": (lambda y: 1 / (3 * y * y),),
     "pow": (
         lambda a, b: apply("scale", b, a ** (b - 1)),
-        lambda a, y: apply("scale", y, apply("log", a)),
+        # 0 ** b is flat in b. Keeping log(0) out of it keeps second derivatives finite too.
+        lambda a, y: apply("scale", y, apply("log", select(apply("eq", a, 0.0), 1.0, a))),
     ),
     "exp": (lambda y: y,),
     "expm1": (lambda a: apply("exp", a),),
