@@ -98,3 +98,8 @@ def test_metropolis_finds_a_discrete_change_point():
     mean = np.average(data["year"], weights=weights)
     sd = np.sqrt(np.average((data["year"] - mean) ** 2, weights=weights))
     assert largest_z(cn.metropolis(model, n_samples=20_000, seed=0).draws, mean, sd) < Z_LIMIT
+
+
+def test_a_start_is_found_in_the_tail_of_a_wide_prior():
+    model = cn.Model("y ~ dpareto(low, 2)\nlow ~ dexp(0.01)", {"y": [0.0005, 0.07, 2.0]})
+    assert np.all(cn.metropolis(model, n_samples=10_000, seed=1).sample()["low"] <= 0.0005)

@@ -154,3 +154,11 @@ def test_conditional_lines_fill_their_own_rows_and_custom_ones_are_refused(rng):
 def test_an_outcome_on_the_right_of_its_own_line_is_the_observed_one(rng):
     model = cn.Model("W ~ dbinom(W + L, p); p ~ dunif(0, 1)", {"W": 6, "L": 3})
     assert model.simulate([[1.0]], rng=rng)["W"].tolist() == [[9]]
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_matrix_outcome_is_simulated_with_its_mean_down_the_rows(columns):
+    data = {"y": np.zeros((3, columns)), "x": [0.0, 10.0, 20.0]}
+    model = cn.Model("y ~ dnorm(b * x, 0.001)\nb ~ dnorm(0, 1)", data)
+    simulated = model.simulate([[1.0]], rng=np.random.default_rng(0))["y"]
+    np.testing.assert_allclose(simulated.ravel(), np.repeat(data["x"], columns), atol=0.1)

@@ -56,7 +56,8 @@ def numeric(value: Value, span: Span) -> Value:
         raise ModelError(
             f"{span} is text, such as {words[0]!r}, where a number is needed.",
             span,
-            "Text can be an index, as in a[group], or be compared, as in group == 'north'.",
+            "Text can be an index, as in a[group], or be compared, as in group == 'north'. "
+            "So can dates and durations; for arithmetic, convert them to numbers in a unit of your choice.",
         )
     return value
 
@@ -114,7 +115,8 @@ def missing_values(values: Any, span: Span, positions: np.ndarray | None = None)
     return ModelError(
         f"{span} has missing values{in_rows(holes, positions)}.",
         span,
-        "Drop those rows; or, for a continuous variable, give it a ~ line of its own to have them imputed.",
+        "Drop those rows; or, for a continuous variable, give it a ~ line of its own to have them imputed. "
+        "Only the fitted data are imputed, never new data.",
     )
 
 

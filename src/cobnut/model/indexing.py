@@ -43,6 +43,10 @@ def levels_of(graph: "Graph", sources: Sequence[Node]) -> Axis:
     labels: dict[Label, None] = {}
     order: list[Label] = []
     for source in sources:
+        if graph.survey.columns.get(source.value) in graph.table.rounded:
+            raise ModelError(
+                f"{source.span} has ids too long to tell apart as numbers.", source.span, "Pass them as text."
+            )
         labels |= dict.fromkeys(distinct(graph.ids(source, None).example))
         order += graph.table.orders.get(graph.survey.columns.get(source.value, ""), [])
     if len({isinstance(label, str) for label in labels}) > 1:
@@ -149,10 +153,25 @@ def rows_for_levels(graph: "Graph", axes: Sequence[Axis]) -> Rows | None:
     return rows if complete else None
 
 
+def _is_test(node: Node) -> bool:
+    """As an index, a test chooses the elements for which it holds."""
+    is_operator = node.kind in ("chain", "prefix")
+    return node.is_call("is.na") or (
+        is_operator and node.value[0] in ("==", "!=", "<", ">", "<=", ">=", "&", "|", "!")
+    )
+
+
 def _positions(graph: "Graph", base: Operand, position: int, node: Node, rows: Rows | None) -> Value:
     """The zero-based form of one index."""
     index, axis, length = graph.ids(node, rows), base.value.axis(position), base.value.shape[position]
     labels = axis.labels if axis else range(1, length + 1)
+    if _is_test(node) and not (axis and axis.sources) and not index.inputs:
+        mask = graph.translate(node, None).checked()
+        if mask.shape == (length,):
+            chosen = np.flatnonzero(mask.example)
+            if not len(chosen):
+                raise ModelError("No row meets this condition.", node.span)
+            return Value(graph.script.index("chosen", chosen), chosen)
     if index.inputs:
         if tuple(labels) != tuple(range(1, length + 1)) or np.any(index.example != np.round(index.example)):
             raise ModelError(

@@ -151,7 +151,9 @@ def _term(graph: "Graph", statement: Statement, observed: Value) -> Term | None:
             and graph.imputes_alone(statement)
         )
         if not family.inputs and not y.inputs and not is_predictor and graph.fitted is None:
-            raise clash(statement)
+            # With no parameter left in this line, one that it reads may have been taken for a column.
+            reads = graph.survey.reads(right) - set(statement.names)
+            raise clash(next((s for s in graph.survey.observations if s.names[0] in reads), statement))
         check_fits(family.example, y.shape, str(span), statement)
         _check_support(statement, family, y, rows.positions if rows else np.arange(np.size(y.example)))
         terms = derived(graph, f"{family.code}.logpdf({y.code})", right.span, [family, y])
@@ -170,7 +172,8 @@ def translate(graph: "Graph", statements: list[Statement]) -> Outcome:
     observed = _observed(graph, statements[0])
     terms = [term for statement in statements if (term := _term(graph, statement, observed))]
     if not terms:
-        raise ModelError("No row meets this condition.", statements[0].span)
+        reason = "No row meets this condition." if statements[0].condition else "Every value is missing."
+        raise ModelError(reason, statements[0].span)
     plain = [term for term in terms if not term.statement.right.is_call("custom")]
     for k, term in enumerate(plain):
         for earlier in plain[:k]:

@@ -81,6 +81,7 @@ class Survey:
         for statement in self.observations:
             if not all(i.is_range or i.kind in ("number", "blank") for i in statement.indices):
                 raise clash(statement)
+        self._check_outcomes_are_not_parameters()
         self._check_outcomes_are_spelt_right()
         self.indexings = self._find_indexings()
         self.roles = self._find_roles()
@@ -203,6 +204,30 @@ class Survey:
         for known in (self.definitions, self.priors):
             known.update({name: plain for name in statement.names if known.get(name) is statement})
         return plain
+
+    def _check_outcomes_are_not_parameters(self) -> None:
+        """A column with a line that reads no data, and that is then used as only a parameter would be."""
+        for statement in self.observations:
+            name, reads = statement.names[0], self.reads(statement.right)
+            if not statement.is_plain or statement.condition or name not in self.columns:
+                continue
+            if reads & self.columns.keys() or self.is_scaled(name):
+                continue
+            if any(self._is_coefficient(name, node) for node in self.nodes if node.kind == "chain"):
+                raise clash(statement)
+
+    def _is_coefficient(self, name: str, total: Node) -> bool:
+        """Whether it is the `b` of `a + b * x`, where `x` is a column and `a` is not data."""
+        if total.value[0] not in ("+", "-") or self.is_data(total):
+            return False
+        return any(
+            term.kind == "chain"
+            and term.value == ("*",)
+            and all(factor.kind == "name" and factor.value in self.columns for factor in term.children)
+            and len(term.names()) == 2
+            and name in term.names()
+            for term in total.children
+        )
 
     def _check_outcomes_are_spelt_right(self) -> None:
         """A misspelt outcome would be a parameter that nothing uses, and the run would sample the prior."""

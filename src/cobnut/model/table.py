@@ -1,5 +1,6 @@
 """A model's data: columns found by name, and read only when a line uses them."""
 
+import datetime
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from cobnut.model.syntax import ModelError, Span
 from cobnut.target.data import clean
-from cobnut.target.variables import Label
+from cobnut.target.variables import Label, did_you_mean
 
 _PLAIN = {int, float, bool}
 
@@ -34,11 +35,26 @@ def missing_in(values: Any) -> Any:
 def _is_null(item: Any) -> bool:
     if item is None or type(item).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(item, float | np.floating) and bool(np.isnan(item))
+    return isinstance(item, float | np.floating | np.datetime64 | np.timedelta64) and bool(np.isnan(item))
 
 
 def _is_number(item: Any) -> bool:
-    return hasattr(item, "__float__") and np.ndim(item) == 0 and not isinstance(item, str)
+    return (
+        hasattr(item, "__float__")
+        and np.ndim(item) == 0
+        and not isinstance(item, str | np.datetime64 | np.timedelta64)
+    )
+
+
+def _as_label(item: Any) -> str:
+    """One text for one moment or duration, whatever its type and resolution, so that new data match it."""
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        item = item.astype(f"{item.dtype.kind}8[us]").item()
+    if isinstance(item, datetime.datetime):
+        return item.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(item, datetime.timedelta):
+        return str(datetime.timedelta(seconds=item.total_seconds()))
+    return "" if item is None else str(item)
 
 
 def _as_array(column: Any) -> np.ndarray:
@@ -49,7 +65,8 @@ def _as_array(column: Any) -> np.ndarray:
         column = np.array(column, dtype=object)
     values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
     if values.dtype.kind in "mM":
-        values = np.where(np.isnat(values), "", values.astype(str))
+        moments, where = np.unique(values, return_inverse=True)
+        values = np.array(list(map(_as_label, moments)), dtype=str)[where].reshape(values.shape)
     elif (
         values.dtype == object
         and (kinds := set(map(type, values.flat)))
@@ -64,12 +81,19 @@ def _as_array(column: Any) -> np.ndarray:
             flat = np.array([np.nan if item is None else item for item in items])
             flat = flat.astype(float) if flat.dtype == object else flat
         else:
-            flat = np.array(["" if item is None else str(item) for item in items])
+            flat = np.array(list(map(_as_label, items)))
         values = flat.reshape(values.shape)
     if values.dtype.kind not in "fiubUS":
         raise ValueError(f"it holds {values.dtype} values")
     widened = {"b": np.int64, "S": str}.get(values.dtype.kind)
     return np.asarray(values.astype(widened) if widened else clean(values))
+
+
+def _has_merged_values(column: Any, values: np.ndarray) -> bool:
+    """Whether whole numbers that differ in the column became one float."""
+    if values.dtype.kind != "f" or values.ndim != 1 or not (long := np.abs(values) >= 2.0**53).any():
+        return False
+    return len({item for item, is_long in zip(column, long, strict=True) if is_long}) > len(set(values[long]))
 
 
 class Table:
@@ -89,7 +113,40 @@ class Table:
         self._keys = [key for key in keys if isinstance(key, str)]
         self.names = list(dict.fromkeys(self._keys))
         self.columns: dict[str, np.ndarray] = {}
-        self.orders = {name: list(order) for name, order in (orders or {}).items()}
+        # Columns of integers so long that reading them as floats made different ones equal.
+        self.rounded: set[str] = set()
+        self._row_labels: dict[str, Any] = {}
+        self.orders: dict[str, list[Label]] = {}
+        for name, order in (orders or {}).items():
+            self.orders[name] = self._order(name, order)
+
+    def _order(self, name: str, order: Sequence[Label]) -> list[Label]:
+        if name not in self:
+            raise ModelError(f"levels has {name!r}, which is not a column.{did_you_mean(name, self.names)}")
+        if isinstance(order, str) or not np.iterable(order):
+            raise TypeError(f"levels[{name!r}] must be a list of the column's values.")
+        labels: list[Label] = _as_array(list(order)).tolist()
+        # Values that are left out go last, and labels may go unused; but not both with nearly one spelling.
+        values = set(self.read(name).ravel().tolist())
+        unused = {folded(str(label)): label for label in labels if label not in values}
+        for value in sorted(values - set(labels)):
+            if (label := unused.get(folded(str(value)))) is not None:
+                raise ModelError(f"levels[{name!r}] has {label!r}, but the column has {value!r}.")
+        return labels
+
+    def _check_row_order(self, name: str, column: Any, span: Span | None) -> None:
+        """pandas pairs rows by label and we pair them by position, so the two must not disagree."""
+        labels: Any = getattr(column, "index", None)
+        if not hasattr(labels, "equals"):
+            return
+        for other, known in self._row_labels.items():
+            if len(known) == len(labels) and not known.equals(labels) and set(known) == set(labels):
+                raise ModelError(
+                    f"The columns {other!r} and {name!r} have the same pandas index in different orders.",
+                    span,
+                    "To pair rows by label, pass pd.DataFrame(data); by position, use .to_numpy().",
+                )
+        self._row_labels[name] = labels
 
     def __contains__(self, name: str) -> bool:
         return name in self.names
@@ -109,6 +166,9 @@ class Table:
                 self.columns[name] = _as_array(column)
             except (TypeError, ValueError) as error:
                 raise ModelError(f"The column {name!r} is not numbers or text: {error}.", span) from None
+            self._check_row_order(name, column, span)
+            if _has_merged_values(column, self.columns[name]):
+                self.rounded.add(name)
             kind = getattr(column, "dtype", None)
             if kind is not None and type(kind).__name__ in ("CategoricalDtype", "Enum"):
                 self.orders.setdefault(name, _as_array(kind.categories).tolist())

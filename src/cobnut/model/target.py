@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 START_ATTEMPTS = 100
 # How far each attempt strays, in spreads: closer in to avoid overflow, and further out to get past walls.
 _REACHES = (1.0, 1.0, 0.3, 2.0, 0.03, 4.0, 1e-3, 1.0, 1e-6, 8.0)
+_NEAR_ATTEMPTS = 60  # the rest reach ten times as far, for data that allow only a tail of a wide prior
 
 
 class ModelDensity(Density):
@@ -67,7 +68,8 @@ class ModelDensity(Density):
     def _find_start(self, rng: np.random.Generator, reaches: tuple[float, ...], gradient: bool) -> np.ndarray:
         for attempt in range(START_ATTEMPTS):
             with contextlib.suppress(np.linalg.LinAlgError):
-                x = self._attempt(rng, reaches[attempt % len(reaches)])
+                reach = reaches[attempt % len(reaches)] * (1 if attempt < _NEAR_ATTEMPTS else 10)
+                x = self._attempt(rng, reach)
                 if np.isfinite(x).all() and self.is_usable(x, gradient):
                     return x
         raise StartError(self.explain_failure(self.given_starts()[0]))
