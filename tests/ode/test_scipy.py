@@ -3,6 +3,7 @@ import pytest
 from oracle import check_scalar, differences
 from scipy import integrate, linalg, optimize, special
 
+import cobnut as cn
 from cobnut import CompileError
 from cobnut.compiler.program import Program
 from cobnut.ode.explicit import Stepper
@@ -84,6 +85,28 @@ def test_odeint_switches_when_the_problem_is_stiff(stiffness):
 
     value, gradient = Program(function, 5).value_and_grad(POINT)
     np.testing.assert_allclose([value, *gradient], [exact(POINT), *differences(exact, POINT)], atol=2e-5)
+
+
+@pytest.mark.parametrize("solver", ["t_eval", "steps", "odeint", "cvode"])
+def test_a_jump_at_a_time_that_is_a_parameter_has_its_derivative(solver):
+    def infusion(t, y, p):
+        return (p[2] if 0 <= t - p[0] < p[1] else 0.0) - 0.5 * y
+
+    def function(x):
+        options = {"rtol": 1e-9, "atol": 1e-11}
+        if solver == "cvode":
+            return cn.cvode(infusion, [1.0], [0, 3], x, **options)[-1, 0]
+        if solver == "odeint":
+            return integrate.odeint(infusion, [1.0], [0, 3], (x,), tfirst=True, **options)[-1, 0]
+        t_eval = [1, 3] if solver == "t_eval" else None
+        return integrate.solve_ivp(infusion, (0, 3), [1.0], t_eval=t_eval, args=(x,), **options).y[0, -1]
+
+    def exact(x):
+        return np.exp(-1.5) + 2 * x[2] * np.exp(-0.5 * (3 - x[0])) * np.expm1(0.5 * x[1])
+
+    x = np.array([0.9, 1.3, 1.2])
+    value, gradient = cn.compile(function, x).value_and_grad(x)
+    np.testing.assert_allclose([value, *gradient], [exact(x), *differences(exact, x)], rtol=1e-6)
 
 
 def test_a_solve_that_cannot_finish_is_rejected():

@@ -67,6 +67,11 @@ def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple
     return _Closed(function), (np.zeros(0), np.zeros(0))
 
 
+def switching_times(function: Callable[..., Any], *states: Any) -> tuple[float, ...]:
+    """The times at which `function(t, *states)` jumps, as in `if t < lag`, that need a derivative."""
+    return ()
+
+
 class _Closed:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function

@@ -13,6 +13,7 @@ from cobnut.compiler.frontend.custom import call_with_rules
 from cobnut.compiler.frontend.heap import Storage, heap
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
+from cobnut.compiler.frontend.switches import switching_times
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
@@ -21,6 +22,7 @@ from cobnut.compiler.kernel import Link, kernel
 _PREFIX = "cobnut.compiler.intrinsics."
 
 overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
+overload(_PREFIX + "switching_times", effects=True)(switching_times)
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)

@@ -5,10 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import call_kernel, close_over, differs_from_python, is_known, with_rules
+from cobnut.compiler.intrinsics import (
+    call_kernel,
+    close_over,
+    differs_from_python,
+    is_known,
+    switching_times,
+    with_rules,
+)
 from cobnut.ode import drivers
 from cobnut.ode.functions import expose
-from cobnut.ode.problem import as_state, checked_times, require_numbers, same_length
+from cobnut.ode.problem import as_state, checked_times, in_pieces, require_numbers, same_length
 from cobnut.ode.sensitivities import Adjoint, Forward
 from cobnut.ode.sundials import Settings, require_sundials, settings_for
 
@@ -104,17 +111,8 @@ def solve(
         inputs = y, states[-1], grid, *captured
         return with_rules(rules.fill, inputs, [(len(grid) - 1, len(y0))], rules.reverse, rules.forward)[0]
 
-    if np.size(breakpoints) == 0:
-        return between(y0, np.concatenate([[t0], times]))
     require_numbers(not np.any(np.isnan(breakpoints)), breakpoints, "The breakpoints must not be NaN")
-    # One solve from each breakpoint to the next, so that the derivative by a breakpoint follows too.
-    stops = np.append(np.clip(np.sort(np.ravel(breakpoints)), t0, times[-1]), times[-1])
-    solution, y, start = np.zeros((len(times), len(y0))), y0, 1.0 * t0
-    for k in range(len(stops)):
-        path = between(y, np.concatenate([[start], np.clip(times, start, stops[k]), stops[k : k + 1]]))
-        solution[:] = np.where(((times > start) | (k == 0))[:, None], path[:-1], solution)
-        y, start = path[-1], stops[k]
-    return solution
+    return in_pieces(between, y0, t0, times, np.append(breakpoints, switching_times(function, *states)))
 
 
 def _settings(

@@ -1,10 +1,13 @@
-"""Checking an initial value problem."""
+"""Checking an initial value problem, and cutting it at the times where it jumps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.intrinsics import is_known, reject
+
+_NUDGE = 1e-14  # relative to the times; well above their rounding
 
 
 def as_state(y0: Any) -> Any:
@@ -45,3 +48,30 @@ def checked_times(t0: Any, times: Any) -> tuple[Any, Any]:
             f"The times must be sorted, and not before the start, but {grid[k + 1]} comes after {grid[k]}"
         )
     return start, times
+
+
+def inside(t: Any, start: Any, end: Any) -> Any:
+    """A time just within the span, so that a jump at either end belongs to the neighbouring solve."""
+    nudge = _NUDGE * max(abs(start), abs(end))
+    return max(min(t, end - nudge), min(start + nudge, end))
+
+
+def stops_between(start: Any, end: Any, breakpoints: Any) -> Any:
+    return np.append(np.clip(np.sort(breakpoints), start, end), end)
+
+
+def in_pieces(between: Callable[[Any, Any], Any], y0: Any, t0: Any, times: Any, breakpoints: Any) -> Any:
+    """One solve from each breakpoint to the next, so that the derivative by a breakpoint follows too.
+
+    `between(y, grid)` starts at the grid's first time, and gives the states at the others.
+    """
+    if len(breakpoints) == 0:
+        return between(y0, np.concatenate([[t0], times]))
+    stops = stops_between(t0, times[-1], breakpoints)
+    solution, y, start = np.zeros((len(times), len(y0))), y0, 1.0 * t0
+    k = 0
+    while k < len(stops):  # a `for` this short would be unrolled, with a copy of the solver for each
+        path = between(y, np.concatenate([[start], np.clip(times, start, stops[k]), [stops[k]]]))
+        solution[:] = np.where(((times > start) | (k == 0))[:, None], path[:-1], solution)
+        y, start, k = path[-1], stops[k], k + 1
+    return solution

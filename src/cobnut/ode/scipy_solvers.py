@@ -4,16 +4,16 @@ A failed solve rejects the point there and then, so `success` is always true. Op
 an implicit solver, such as its Jacobian, are not needed.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.intrinsics import differs_from_python, is_known, stop_gradient
+from cobnut.compiler.intrinsics import differs_from_python, is_known, stop_gradient, switching_times
 from cobnut.ode import implicit
 from cobnut.ode.explicit import Field, Stepper
-from cobnut.ode.problem import as_state, checked_times, same_length
+from cobnut.ode.problem import as_state, checked_times, in_pieces, inside, same_length, stops_between
 from cobnut.ode.sundials import Settings, fail, settings_for
 from cobnut.ode.tableaus import METHODS, tableau
 
@@ -23,17 +23,17 @@ _STIFF_STEPS = 15  # held back by stability, before the steps still to go are co
 _WORTH_SWITCHING = 1000  # explicit steps cost so much less than CVODE's
 
 
-class _Problem:
-    def __init__(
-        self, field: Field, y0: Any, start: Any, end: Any, settings: Settings, first_step: Any
-    ) -> None:
-        self.field, self.y0, self.start, self.end, self.settings, self.first_step = (
-            field,
-            y0,
-            start,
-            end,
-            settings,
-            first_step,
+class _Problem(NamedTuple):
+    field: Field
+    y0: Any
+    start: Any
+    end: Any
+    settings: Settings
+    first_step: Any
+
+    def _piece(self, y0: Any, start: Any, end: Any) -> "_Problem":
+        return self._replace(
+            field=lambda t, y: self.field(inside(t, start, end), y), y0=y0, start=start, end=end
         )
 
     def explicitly(self, method: str, record: Any, watch_stiffness: bool = False) -> Any:
@@ -65,6 +65,15 @@ class _Problem:
     def at_times(self, method: str, times: Any) -> Any:
         if method in ("BDF", "Radau"):
             return implicit.solve(self.field, self.y0, None, self.start, times, self.settings)
+        if not (switches := switching_times(self.field, self.y0)):
+            return self._smoothly(method, times)
+
+        def between(y: Any, grid: Any) -> Any:
+            return self._piece(y, grid[0], grid[-1])._smoothly(method, grid[1:])
+
+        return in_pieces(between, self.y0, self.start, times, np.array(switches))
+
+    def _smoothly(self, method: str, times: Any) -> Any:
         solution, done = np.zeros((len(times), len(self.y0))), 0
 
         def record(step: Any) -> None:
@@ -86,11 +95,18 @@ class _Problem:
     def at_steps(self, method: str) -> tuple[Any, Any]:
         times, states = [self.start], [self.y0]
 
-        def record(step: Any) -> None:
-            times.append(self.end if step.is_last else step.start + step.h)
-            states.append(step.at(times[-1]))
+        def solve(piece: _Problem) -> None:
+            def record(step: Any) -> None:
+                times.append(piece.end if step.is_last else step.start + step.h)
+                states.append(step.at(times[-1]))
 
-        self.explicitly(method, record)
+            piece.explicitly(method, record)
+
+        if switches := switching_times(self.field, self.y0):
+            for stop in stops_between(self.start, self.end, np.array(switches)):
+                solve(self._piece(states[-1].copy(), times[-1], stop))
+        else:
+            solve(self)
         return np.array(times), np.array(states)
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from cobnut.ode.functions import DaeFunctions, OdeFunctions
+from cobnut.ode.problem import inside
 from cobnut.ode.sundials import Settings, Solver, fail
 
 _NEWTON_STEPS = 40
-_NUDGE = 1e-14  # relative to the times; well above their rounding
 
 
 def equations_of(functions: OdeFunctions, y0: Any, yp0: Any, times: Any) -> "Equations":
@@ -30,9 +30,7 @@ class Equations:
         self.no_dp = np.zeros(functions.n_parameters)
 
     def inside(self, t: Any) -> Any:
-        """A time just within the span, so that a jump at either end belongs to the neighbouring solve."""
-        nudge = _NUDGE * max(abs(self.start), abs(self.end))
-        return max(min(t, self.end - nudge), min(self.start + nudge, self.end))
+        return inside(t, self.start, self.end)
 
     def __call__(self, t: Any, y: Any, yp: Any) -> Any:
         return self.functions(self.inside(t), y, yp)
