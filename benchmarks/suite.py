@@ -5,7 +5,8 @@ python benchmarks/suite.py [POSTERIOR ... | suite | wide] [--seeds 3] [--rivals 
 The measure is the smallest bulk ESS over the wall time of the sampling call: 4 chains of 1,000 draws on
 2 threads, each tool's default warm-up timed and compiling not, as the median of the seeds. A star marks
 R-hat above 1.05; a starred run of cobnut is a miss. A rival's run is cut off, and shown as a dash, once it
-could not catch the best rival even with an ESS of 2.5 times its draws, or passes --limit seconds.
+could not catch the best rival even with an ESS of 2.5 times its draws, or passes --limit seconds. One
+that is less than half as fast as the best so far gets no further seeds.
 """
 
 import argparse
@@ -48,7 +49,7 @@ def run_without_reduction(name, seeds):
         yield from run_cobnut(name, seeds)
 
 
-def run_rival(name, rival, seeds, limit):
+def run_rival(name, rival, seeds, limit, best):
     """In a process of its own, so that it can be stopped."""
     command = [sys.executable, rivals.__file__, name, rival, *map(str, seeds)]
     with subprocess.Popen(
@@ -61,7 +62,9 @@ def run_rival(name, rival, seeds, limit):
             while line := lines.get(timeout=timeout):
                 timeout = limit if line.startswith("sampling") else None
                 if line.startswith("{"):
-                    yield json.loads(line)
+                    yield (run := json.loads(line))
+                    if run["ess_per_s"] < best / 2:
+                        raise queue.Empty
         except queue.Empty:
             os.killpg(process.pid, signal.SIGKILL)
 
@@ -81,7 +84,7 @@ def compare(name, options):
     for rival in options.rivals:
         best = max([speed for speed, _ in results.values()], default=0)
         results[rival] = summary(
-            run_rival(name, rival, seeds, min(most_ess / max(best, 1e-9) + 2, options.limit))
+            run_rival(name, rival, seeds, min(most_ess / max(best, 1e-9) + 2, options.limit), best)
         )
     results["cobnut"] = summary(run_cobnut(name, seeds))
     if any("squares" in line or "distinct" in line for line in suite_target(name).explain().splitlines()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -16,6 +17,7 @@ from cobnut.results.precis import precis
 from cobnut.results.table import Table, formats_for_spread
 from cobnut.results.text import listing, printable, unknown_name
 from cobnut.results.verdict import verdict_of
+from cobnut.sampling.options import usable_cores
 from cobnut.workflow.shared_code import shared_code
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ _METHODS = {
     "map_estimate": "natural",
     "mle": "likelihood",
 }
+_SAMPLERS = ("nuts", "metropolis")
+_SHORT_FIT_SECONDS = 0.05
 _MAX_TASKS = 64
 _MIN_SETS_PER_TASK = 8
 _MAX_FAILURES_SHOWN = 5
@@ -112,7 +116,14 @@ def fit_many(
         else partial(cobnut.Model, model.text, functions=model.functions, **model.options)
     )
     work = partial(_fit_each, model if build is None else None, build, method, options)
-    outcomes = work(jobs) if executor is None else _on_executor(executor, work, jobs)
+    if executor is not None:
+        outcomes = _on_executor(executor, work, jobs)
+    elif build is not None and method in _SAMPLERS and not model.functions and "n_threads" not in options:
+        outcomes = _side_by_side(
+            work, partial(_fit_each, None, build, method, options | {"n_threads": 1}), jobs
+        )
+    else:
+        outcomes = work(jobs)
     for (data, _), result in zip(jobs, outcomes, strict=True):
         if build is not None and not isinstance(result, str) and result.target is None:
             result.target = build(data).target
@@ -131,7 +142,7 @@ def _fit_each(
 ) -> list[Any]:
     """A result, or an error's message, for each data set and seed."""
     fit = getattr(cobnut, method)
-    quiet = {"progress": False} if method in ("nuts", "metropolis") else {}
+    quiet = {"progress": False} if method in _SAMPLERS else {}
     outcomes: list[Any] = []
     with warnings.catch_warnings():
         # Batch.doubtful has these, once.
@@ -150,6 +161,22 @@ def _fit_each(
             except Exception as error:
                 outcomes.append(f"{type(error).__name__}: {error}")
     return outcomes
+
+
+def _side_by_side(work: Any, on_one_thread: Any, jobs: list[tuple[Any, int]]) -> list[Any]:
+    """Short fits are half Python, so one's set-up overlaps another's sampling. The draws are the same."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    outcomes = work(jobs[:1])  # compiles
+    began = time.perf_counter()
+    outcomes += work(jobs[1:2])
+    if time.perf_counter() - began > _SHORT_FIT_SECONDS or len(jobs) < _MAX_TASKS:
+        return outcomes + work(jobs[2:])  # type: ignore[no-any-return]
+    # The threads share the warning filters, so what they leave behind is put right here.
+    with warnings.catch_warnings(), ThreadPoolExecutor(min(usable_cores(), 2) + 1) as pool:
+        for kind in (cobnut.SamplingWarning, cobnut.EstimationWarning):
+            warnings.simplefilter("ignore", kind)
+        return [*outcomes, *(done[0] for done in pool.map(on_one_thread, ([job] for job in jobs[2:])))]
 
 
 def _on_executor(executor: Executor, work: Any, jobs: list[tuple[Any, int]]) -> list[Any]:
