@@ -165,6 +165,10 @@ def term_left_out(x):
     return terms[:6].sum() + terms[int(x[0] > 100)]
 
 
+def infinite_chi2(x):
+    return -0.5 * (np.inf if x[0] < 0 else x @ x)
+
+
 def joint(x):
     return -np.inf if x[0] + x[1] > 1 or x[2] < x[3] else 0.0
 
@@ -235,6 +239,7 @@ PROVED = {
     array_of_terms: ALL,
     gives_up_on_none: {1: (0, inf)},
     handler_assigns: {0: (-inf, 2)},
+    infinite_chi2: {0: (0, inf)},
     caught: {0: (0, inf)},
     onset_before_all_data: {0: (-inf, 2)},
 }

@@ -56,7 +56,7 @@ def _suspects(block: Block, prover: Prover, logged: set[Value], leaves_early: bo
             for fatal, arm in zip((True, False), arms, strict=True):
                 if leaves_early or any(
                     not value.is_buffer
-                    and (prover.beyond(value.constant) or (value.constant == 0 and result in logged))
+                    and (_is_extreme(value, prover) or (value.constant == 0 and result in logged))
                     for value, result in zip(arm, op.results, strict=True)
                 ):
                     yield _Wall(op.operands[0], fatal, block, position)
@@ -69,6 +69,11 @@ def _suspects(block: Block, prover: Prover, logged: set[Value], leaves_early: bo
                 if op.name == "loop" and early and not inner.defines(outer := _source_of_exit(inner)):
                     yield from (_Wall(outer, fatal, inner, 0) for fatal in (True, False))
                 yield from _suspects(inner, prover, logged, early)
+
+
+def _is_extreme(value: Value, prover: Prover) -> bool:
+    """+inf often marks a pole, whose result Python gives as NaN. Only the search for bounds takes it up."""
+    return prover.beyond(value.constant) is not None and (value.constant < 0 or prover.huge < math.inf)
 
 
 def _source_of_exit(block: Block) -> Value:
