@@ -190,6 +190,7 @@ def test_an_error_in_the_right_hand_side_stops_with_its_line():
     ("changes", "message"),
     [
         ({"times": [0, 2, 1]}, "must be sorted.* 1.0 comes after 2.0"),
+        ({"y0": [1 + 1j]}, "y0 must be real"),
         ({"t0": 0.5}, "not before the start"),
         ({"y0": [1.0, 2.0]}, "right-hand side has 1 values, but y0 has 2"),
         ({"atol": [1e-8, 1e-8]}, "atol must be"),

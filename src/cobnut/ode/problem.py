@@ -11,6 +11,8 @@ _NUDGE = 1e-14  # relative to the times; well above their rounding
 
 
 def as_state(y0: Any) -> Any:
+    if np.iscomplexobj(y0):
+        raise ValueError("y0 must be real. Solve for the real and imaginary parts as two states.")
     state = np.array(y0, dtype=float, ndmin=1)
     if state.ndim != 1 or len(state) == 0:
         raise ValueError(f"y0 must be a vector of at least one state, not of shape {state.shape}")

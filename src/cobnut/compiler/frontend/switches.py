@@ -21,7 +21,8 @@ def switching_times(function: Callable[..., Any], *states: Any) -> tuple[Value, 
     with builder.tentatively(block):
         unknown = [arrays.wrap(block.add_param(BufferType(FLOAT, arrays.as_array(s).shape))) for s in states]
         calls.call(function, t, *map(arrays.copy, unknown))
-    degrees, written, roots = {t: _LINEAR}, writes(block), {}
+    degrees, written = {t: _LINEAR}, writes(block)
+    roots: dict[Value, None] = {}
 
     def degree(value: Value) -> int | None:
         return degrees.get(value) if block.defines(value) else None if value in written else _FIXED

@@ -1,5 +1,7 @@
 """A tall, narrow temporary is stored by columns, because the loop over its rows is the one to vectorise."""
 
+from typing import Any
+
 from cobnut.compiler.ir.nodes import Block, Op, Value
 
 _NARROW, _TALL = 16, 64
@@ -12,7 +14,7 @@ def store_by_columns(function: Block) -> Block:
         for value in (*op.operands, *(value for block in op.blocks for value in block.yields)):
             uses.setdefault(value, []).append(op)
     for op in function.walk():
-        shape = op.result.type.shape if op.name == "alloc" else ()
+        shape: Any = op.result.type.shape if op.name == "alloc" else ()
         if len(shape) == 2 and None not in shape and shape[0] >= _TALL and shape[1] <= _NARROW:
             accesses = uses[op.result]
             if all(use.name in ("load", "store", "add_at") and _row_is_inner(use) for use in accesses):

@@ -206,7 +206,7 @@ def _triangular_factor(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     factor: Any = np.zeros((0, columns.sum()))
     for start in range(0, len(rows), _BLOCK_ROWS):
         factor = np.linalg.qr(np.vstack([factor, rows[start : start + _BLOCK_ROWS, columns]]), mode="r")
-    return factor
+    return np.asarray(factor)
 
 
 def _keys(nest: Nest, term: Product, axes: Axes) -> list[np.ndarray]:
