@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 # Check the IR after every pass, and keep the user's own cache out of the tests.
@@ -6,3 +7,6 @@ os.environ["COBNUT_VERIFY"] = "1"
 if "COBNUT_CACHE" not in os.environ:
     _cache = tempfile.TemporaryDirectory()
     os.environ["COBNUT_CACHE"] = _cache.name
+
+# A background job inherits an ignored Ctrl-C, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
