@@ -39,7 +39,7 @@ def syntax_of(function: FunctionType) -> FunctionNode:
             return node
         linecache.checkcache(code.co_filename)  # the file may have been edited and loaded again
     where = Location(code.co_filename, code.co_firstlineno)
-    if not text:
+    if not text or code.co_filename == "<string>":  # `exec` uses that name too, not only `python -c`
         instead = "Define it in a file or a notebook, not at the plain prompt or through exec."
         raise CompileError(f"Python has kept no source for `{function.__name__}`.", instead, where)
     reason = f"The source of `{function.__name__}` has changed since Python loaded it."
