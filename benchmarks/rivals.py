@@ -122,5 +122,6 @@ RIVALS = {
 
 if __name__ == "__main__":
     name, rival, *seeds = sys.argv[1:]
+    RIVALS[rival](problem("seed_logistic"), 1)  # a first call pays for imports, which is not sampling
     for seed in seeds:
         print(json.dumps(RIVALS[rival](problem(name), int(seed))), flush=True)
