@@ -55,15 +55,13 @@ def run_rival(name):
 
 def million():
     draws, seconds, memory = in_fresh_process(sample_logistic, 1_000_000)
-    runs = {
-        "cobnut": peers.score(draws.swapaxes(0, 1), seconds),
-        "nutpie": in_fresh_process(run_rival, "nutpie"),
-    }
+    runs = {"cobnut": peers.score(draws.swapaxes(0, 1), seconds)}
+    print(f"cobnut: {runs['cobnut']}; its whole process peaked at {memory:.1f} times the data.", flush=True)
+    runs["nutpie"] = in_fresh_process(run_rival, "nutpie")
     print_table(
         ["4 × (100 + 100)", "Seconds", "ESS", "ESS per second"],
         [[name, r["seconds"], r["ess"], r["ess_per_s"]] for name, r in runs.items()],
     )
-    print(f"The peak memory of cobnut's whole process was {memory:.1f} times the data.\n")
 
 
 def threads():
