@@ -112,7 +112,7 @@ def draw_chart(ratios, path):
         xlim=(0.9, 2 * max(ratios.values())),
         ymargin=0.01,
     )
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100], [f"{tick}×" for tick in ticks])
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100, 200], [f"{tick}×" for tick in ticks])
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
