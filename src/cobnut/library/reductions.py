@@ -128,7 +128,7 @@ def _without_dtype(name: str) -> Callable[..., Any]:
     return reduce
 
 
-sum_of = function_and_method("sum")(_reducer("add"))
+function_and_method("sum")(_reducer("add"))
 function_and_method("prod")(_reducer("multiply"))
 for _name, _ufunc in {"max": "maximum", "min": "minimum", "all": "logical_and", "any": "logical_or"}.items():
     function_and_method(_name)(_without_dtype(_ufunc))
