@@ -96,6 +96,30 @@ def endless_generator(x):
     return next(terms())
 
 
+def iterates_twice(x):
+    squares = (t * t for t in x)
+    return sum(squares) / max(squares)
+
+
+def iterates_in_each_turn(x):
+    total, pairs = 0.0, zip(Y, Y, strict=True)
+    for k in range(9):
+        total += sum(a * b * x[k % 2] for a, b in pairs)
+    return total
+
+
+def grows_what_it_loops_over(x):
+    items = [x[0], x[1]]
+    for k, item in enumerate(items):
+        if k < 2:
+            items.append(2 * item)
+    return sum(items)
+
+
+def adds_booleans(x):
+    return x[0] * ((x[0] > 0) + (x[1] > 0))
+
+
 class Reports:
     def __init__(self):
         self.n_calls = 0
@@ -120,6 +144,10 @@ REFUSALS = [
     (frozen_quantile, "`.ppf` is not supported", "stats.gamma", "cn.external"),
     (carries_on_after_an_error, "can only `return -np.inf`", "except np.linalg", "with `if`"),
     (endless_generator, "generator with a `while`", "def terms", "Build a list"),
+    (iterates_twice, "can be used only once", "max(squares)", "`list`"),
+    (iterates_in_each_turn, "can be used only once", "in pairs", "`list`"),
+    (grows_what_it_loops_over, "changes its length", "enumerate(items)", "a copy"),
+    (adds_booleans, "sum of two booleans", "(x[0] > 0) +", "int(a) + int(b)"),
     (Reports(), "carries state", "x[0] / self.n_calls", "local variable"),
 ]
 

@@ -441,7 +441,7 @@ def any_library_on_data(x):
 @case
 def integer_arithmetic(x):
     k = int(3 * x[0]) - 7
-    flags = (x[1] > 0) + (x[2] > 0)
+    flags = int(x[1] > 0) + (x[2] > 0)
     return (
         x[k % 6] * (k // 2)
         + 2 ** abs(k)
@@ -536,6 +536,73 @@ def vectorised_scalar_code(x):
         return total if t > 0 else 2 * total
 
     return np.sum(np.vectorize(series)(Y * x[0]))
+
+
+@case
+def data_added_to_an_array_that_holds_a_parameter(x):
+    w = np.zeros(37)
+    w[1] = x[0]
+    w += Y
+    w *= 2
+    return w @ w
+
+
+@case
+def right_side_writes_to_the_target(x):
+    def overwrite(w):
+        w[0] = 5.0
+        return x[1]
+
+    w = x * 2
+    w[0] += overwrite(w)
+    return w @ w
+
+
+@case
+def list_written_while_it_is_looped_over(x):
+    items, total = [x[0], x[1], x[2]], 0.0
+    for item in items:
+        items[1 + int(x[3] > 0)] = item * x[4]
+        total += item
+    return total
+
+
+@case
+def list_written_on_one_path_and_grown_on_another(x):
+    items, others = [x[1]], [x[2]]
+    if x[0] > 0:
+        items[0] = np.sin(x[3])
+    else:
+        items.append(x[4] ** 2)
+    if x[3] > 0:
+        others[0] = x[5]
+        others.append(x[0])
+    return sum(items) + 2 * sum(others)
+
+
+@case
+def array_of_run_time_size_in_a_branch_of_a_recurrence(x):
+    u, k = x[0] * Y + x[1], 0
+    while k < 4:
+        k += 1
+        if x[2] > 0.3 * k:
+            break
+        u[u < 0.2] *= np.cos(x[3] + u[0])
+    return u @ u
+
+
+@case
+def iterators_used_once_on_each_path(x):
+    total = 0.0
+    for k in range(9):
+        terms = (t * k for t in x)
+        total += sum(terms) if x[0] > 0 else max(terms)
+    return total
+
+
+@case
+def neighbours_counted_with_booleans(x):
+    return sum(((i > 0) + (i < 36)) * Y[i] * x[i % 6] ** 2 for i in range(37))
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)

@@ -1,7 +1,6 @@
 """Which values have a derivative at all."""
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Iterable
 
 from cobnut.compiler.autodiff.partials import PARTIALS
 from cobnut.compiler.errors import CompileError
@@ -10,18 +9,6 @@ from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 
 class NotDifferentiable(CompileError):
     """A custom operation has no rule for the mode that was asked for."""
-
-
-class CustomRule(Protocol):
-    """The attribute of a `custom` operation. Both methods emit through the active builder."""
-
-    n_inputs: int
-
-    def push_forward(self, buffers: Sequence[Value], tangents: Sequence[Value | None]) -> list[Value]:
-        """The tangents of the outputs, given all operands and the tangents of the inputs."""
-
-    def pull_back(self, buffers: Sequence[Value], adjoints: Sequence[Value | None]) -> None:
-        """Add to the adjoints of the inputs, given all operands and all their adjoints."""
 
 
 def find_active(function: Block, inputs: Iterable[Value]) -> set[Value]:

@@ -124,13 +124,14 @@ class Generator:
             pointer, value.type, [part(INT) if n is None else literal(n) for n in value.type.shape]
         )
 
-    def parts(self, value: Value) -> list[Operand]:
+    def parts(self, value: Value, like: Value | None = None) -> list[Operand]:
+        """What `assemble` takes to make this value again, or to make one of the type of `like`."""
         if not value.is_buffer:
             return [self[value]]
         buffer = self[value]
         return [
             buffer.pointer,
-            *(size for size, n in zip(buffer.shape, value.type.shape, strict=True) if n is None),
+            *(size for size, n in zip(buffer.shape, (like or value).type.shape, strict=True) if n is None),
         ]
 
     def run(
@@ -389,7 +390,9 @@ class Generator:
 
         def side(block: Block) -> list[Operand]:
             self.run(block)
-            parts = [part for value in block.yields for part in self.parts(value)]
+            parts = [
+                part for pair in zip(block.yields, op.results, strict=True) for part in self.parts(*pair)
+            ]
             return [self.wide(part) for part in parts] if widen else parts
 
         merged = iter(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from cobnut.compiler.errors import Location
+from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, wrap
-from cobnut.compiler.frontend.forms import Carrier, Conflict, Form, Leaf, form_of, transfer
+from cobnut.compiler.frontend.forms import SPENT, Carrier, Conflict, Form, Leaf, form_of, transfer
 from cobnut.compiler.frontend.heap import (
     UNUSED,
     Journal,
@@ -292,6 +292,8 @@ def _increment(start: Any, end: Any) -> int | None:
 
 def readable(value: Any, name: str) -> Any:
     """Refuse a value that control flow could not merge."""
+    if value is SPENT:
+        raise CompileError(f"{name} is an iterator, which can be used only once.", "Make a `list` of it.")
     if isinstance(value, Conflict):
         raise NeedsStatic(
             f"Depending on a run-time branch or loop, {name} is {value.reason}.",

@@ -15,7 +15,7 @@ from cobnut.compiler.passes.rewriter import Rewriter
 
 
 class Rule:
-    """The rules are functions in the compiled subset that capture data at most.
+    """The attribute of a `custom` operation. The rules are in the compiled subset, and capture data at most.
 
     `forward(inputs, outputs, tangents)` gives a tangent for each output, and
     `reverse(inputs, outputs, cotangents)` a cotangent, or None, for each input.
@@ -48,11 +48,13 @@ class Rule:
         return [next(made) if is_present else None for is_present in present]
 
     def push_forward(self, buffers: Sequence[Value], tangents: Sequence[Value | None]) -> list[Value]:
+        """Emit the tangents of the outputs, given all operands and the tangents of the inputs."""
         if self.forward is None:
             raise NotDifferentiable("This call has no forward derivative.", location=current().location)
         return self._apply(self.forward, buffers, tangents)
 
     def pull_back(self, buffers: Sequence[Value], adjoints: Sequence[Value | None]) -> None:
+        """Add to the adjoints of the inputs, given all operands and all their adjoints."""
         if self.reverse is None:
             raise NotDifferentiable("This call has no reverse derivative.", location=current().location)
         terms = self._apply(self.reverse, buffers, adjoints[self.n_inputs :])

@@ -1,7 +1,7 @@
 """Evaluating Python's expressions."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from cobnut.compiler.frontend.heap import UNBOUND, NeedsStatic, heap
 from cobnut.compiler.frontend.objects import OPERATORS, operate, truth
 from cobnut.compiler.frontend.plain import is_concrete, natively, try_natively
 from cobnut.compiler.frontend.scope import Scope
-from cobnut.compiler.frontend.sequences import Choice, indexed
+from cobnut.compiler.frontend.sequences import Choice, Indexed, indexed
 from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import Value
 
@@ -82,7 +82,12 @@ class Expressions(Scope):
             exec(code, namespace)
             return {name: namespace.pop(name) for name in syntax.assigned(node) if name in namespace}
 
-        return try_natively(run, [*names.values(), *[np.random] * bool(attributes & {"random", "rvs"})])
+        finished, made = try_natively(
+            run, [*names.values(), *[np.random] * bool(attributes & {"random", "rvs"})]
+        )
+        for name in names if finished else ():
+            self.spend(name)
+        return finished, made
 
     def bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
@@ -100,7 +105,9 @@ class Expressions(Scope):
         return node.value
 
     def on_Name(self, node: ast.Name) -> Any:
-        return self.read(node.id)
+        value = self.read(node.id)
+        self.spend(node.id)
+        return value
 
     def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
         value = self.evaluate(node.value)
@@ -214,7 +221,11 @@ class Expressions(Scope):
             return super(
                 self.read("__class__"), self.read((self.node.args.posonlyargs + self.node.args.args)[0].arg)
             )
-        return folded(self.at(node, call, function, *args, **kwargs))
+        result = folded(self.at(node, call, function, *args, **kwargs))
+        makes_iterator = isinstance(function, type) and issubclass(function, Iterator)  # as `zip` and `map`
+        return (
+            heap().as_iterator(result) if makes_iterator and isinstance(result, (list, Indexed)) else result
+        )
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Any:
         finished, variables = self.run_natively(node)
@@ -248,7 +259,10 @@ class Expressions(Scope):
         nest(0)
         return heap().own(set(map(_known_key, _all_items(made)))) if isinstance(node, ast.SetComp) else made
 
-    on_ListComp = on_GeneratorExp = on_SetComp = on_DictComp = _comprehension
+    on_ListComp = on_SetComp = on_DictComp = _comprehension
+
+    def on_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        return heap().as_iterator(self._comprehension(node))
 
 
 def _known_key(key: Any) -> Any:

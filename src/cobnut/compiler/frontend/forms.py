@@ -29,6 +29,9 @@ class Conflict(Traced):
         self.reason = reason
 
 
+SPENT = Conflict("an iterator that has been used")
+
+
 class MaybeBound(Traced):
     def __init__(self, is_bound: Any, value: Any) -> None:
         self.is_bound, self.value = is_bound, value

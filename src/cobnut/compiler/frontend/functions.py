@@ -95,7 +95,7 @@ class Closure(calls.Traceable):
             )
         items = scope.variables[_YIELDED] = heap().own([])
         scope.run(node.body)
-        return items
+        return heap().as_iterator(items)
 
     def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         spec = self.node.args

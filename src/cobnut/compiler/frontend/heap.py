@@ -34,6 +34,18 @@ class Retrace(Signal):
         self.block = block
 
 
+class Restart(Signal):
+    """Tracing has added to its `Lessons`, and starts again."""
+
+
+class Lessons:
+    """What earlier attempts at one function found out too late. Each is a set of places in the source."""
+
+    def __init__(self) -> None:
+        self.float_lists: set[Location | None] = set()  # appends to lists that start with integers
+        self.promoting_writes: set[Location | None] = set()  # writes to lists that are promoted later
+
+
 class Marker:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -109,12 +121,14 @@ _IMMUTABLE = (int, float, complex, str, bytes, np.generic, type(None), range, ty
 class Heap(Builder):
     """The builder of a function that is being traced, with its record of Python objects."""
 
-    def __init__(self) -> None:
+    def __init__(self, lessons: Lessons) -> None:
         super().__init__()
+        self.lessons = lessons
         self.births: dict[int, tuple[Any, Block]] = {}
         self.storages: dict[int, Storage] = {}  # by the id of a NumPy array that the function made
         self.promoted: dict[int, Any] = {}  # lists
         self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
+        self.iterators: dict[int, Any] = {}  # sequences that stand for what Python can run through once
         self.caught: tuple[type[BaseException], ...] = ()  # by handlers that return -inf
         self.attributes_read: set[tuple[int, str]] = set()
         self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
@@ -132,7 +146,7 @@ class Heap(Builder):
         self.steps = 0  # nodes of syntax traced, counting every attempt
         self.first_unrolled: CompileError | None = None  # why a loop could not stay a loop
         self.converting: tuple[Any, Any] = None, None  # a function about to be called, and its converter
-        self.float_lists: set[Any] = set()  # where lists are appended to that start with integers
+        self.unmerged: dict[int, set[Location | None]] = {}  # by list: writes that a branch may yet undo
 
     def note_broadcast(self, shapes: list[tuple[Any, ...]]) -> None:
         """Remember where a column met a vector of its own length, which is seldom meant."""
@@ -158,6 +172,10 @@ class Heap(Builder):
 
     def own(self, made: Any) -> Any:
         self.births[id(made)] = made, self.block
+        return made
+
+    def as_iterator(self, made: Any) -> Any:
+        self.iterators[id(made)] = made
         return made
 
     def adopt(self, container: Any, key: Any, depth: int = 3) -> None:
@@ -194,12 +212,18 @@ class Heap(Builder):
         home = self.birthplace(made)
         if home is None:
             raise write_to_data()
+        if sites := self.unmerged.get(id(made), set()) - self.lessons.promoting_writes:
+            self.lessons.promoting_writes |= sites
+            raise Restart
         with self.inside(home):
             yield
         if loop := next((block for block in self.open[home.depth + 1 :] if block.repeats), None):
             raise Retrace(loop)
 
     def assign(self, container: Any, key: Any, value: Any) -> None:
+        if isinstance(container, list):
+            sites = self.unmerged.setdefault(id(container), set())
+            sites.clear() if self.is_local(container) else sites.add(self.location)
         if self.journals:
             block, journal = self.journals[-1]
             place = id(container), key

@@ -9,7 +9,15 @@ from cobnut.compiler.frontend import syntax
 from cobnut.compiler.frontend.arrays import NUMBERS
 from cobnut.compiler.frontend.control import Loop, fork
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
-from cobnut.compiler.frontend.scope import JUMPS, LEAVING_LOOP, RESULT, RETURNING, SKIPPING, Scope
+from cobnut.compiler.frontend.scope import (
+    JUMPS,
+    LEAVING_LOOP,
+    RESULT,
+    RETURNING,
+    SKIPPING,
+    Scope,
+    require_steps_left,
+)
 from cobnut.compiler.frontend.sequences import MAX_UNROLLED, Indexed
 from cobnut.compiler.ir.emit import select, static
 from cobnut.compiler.ir.nodes import FLOAT, Value
@@ -68,7 +76,10 @@ def for_each_item(scope: Scope, node: ast.AST, sequence: Indexed, body: Callable
         if sequence.length > MAX_UNROLLED:
             sequence.items()
         for position in range(sequence.length):
+            before = heap().steps
             scope.unless(LEAVING_LOOP, partial(unrolled_turn, position))
+            if position == 1:  # the first turn is often unlike the rest
+                require_steps_left((heap().steps - before) * (sequence.length - 2) / 2)
 
     if isinstance(sequence.length, int) and (sequence.unrolled or sequence.length <= _ALWAYS_UNROLLED):
         unrolled()

@@ -19,6 +19,8 @@ from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, as_rows, i
 from cobnut.compiler.frontend.source import is_installed, is_own
 from cobnut.compiler.ir.emit import for_each, static
 from cobnut.compiler.ir.nodes import BOOL, KINDS, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.rules import as_value
 
 # By the name in the `operator` module, which is also the special method's and the library's.
 OPERATORS: dict[type, str] = {
@@ -69,6 +71,8 @@ def operate(name: str, *operands: Any) -> Any:
             raise NeedsStatic("This operation needs text that is known before the run.")
         if (result := _operate_on_containers(name, *operands)) is not NotImplemented:
             return result
+    if name == "add":
+        _refuse_sum_of_booleans(*operands)
     if isinstance(operands[0], str) and name == "mod":
         return text.with_percent(*operands)
     if any(operand is None or isinstance(operand, str) for operand in operands) and name in ("eq", "ne"):
@@ -88,6 +92,25 @@ def operate(name: str, *operands: Any) -> Any:
     entry = registry.named(f"operator.{name}")
     assert entry is not None
     return calls.use(entry, name, operands, {})
+
+
+def _refuse_sum_of_booleans(*operands: Any) -> None:
+    """True + True is 2 in Python and True in NumPy, and a traced boolean does not say whose it is."""
+    are_boolean = all(isinstance(o, NUMBERS) and as_value(o).type == BOOL for o in operands)
+    if are_boolean and not all(isinstance(o, bool) or _compares_counters(o) for o in operands):
+        raise CompileError(
+            "The sum of two booleans is a count if they are Python's, but `or` if either is NumPy's.",
+            "Write `int(a) + int(b)` to count them, or `a | b`.",
+        )
+
+
+def _compares_counters(value: Any) -> bool:
+    """Whether it comes from loop indices and constants alone, and so is one of Python's booleans."""
+    if not isinstance(value, Value):
+        return False
+    if value.op is None:
+        return value.block is None or value in value.block.trips
+    return value.op.name in PRIMITIVES and all(map(_compares_counters, value.op.operands))
 
 
 def _is_count(value: Any) -> bool:
@@ -143,7 +166,7 @@ def _may_change_now(array: Any, *inputs: Any) -> bool:
         isinstance(array, np.ndarray)
         and heap().is_local(array)
         and array.flags.writeable
-        and is_concrete(*inputs)
+        and is_concrete(array, *inputs)
     ):
         return False
     arrays.storage_of(array).before_write()
@@ -338,14 +361,20 @@ def _is_positional(column: Any) -> bool:
     )
 
 
+def _must_promote(items: list[Any], key: Any) -> bool:
+    is_promoted_later = heap().location in heap().lessons.promoting_writes and not heap().is_local(items)
+    return isinstance(key, Value) or is_promoted_later
+
+
 def set_item(owner: Any, key: Any, value: Any) -> None:
     builder = heap()
+    owner = stand_in(owner)  # working out the key may have promoted it
     _refuse_write_to_choice(owner)
     if _may_change_now(owner, key, value):
         natively(operator.setitem, owner, key, value)
     elif isinstance(owner, (Array, np.ndarray)):
         indexing.set_item(arrays.writable(owner), key, stand_in(value))
-    elif isinstance(owner, Rows) or (isinstance(owner, list) and isinstance(key, Value)):
+    elif isinstance(owner, Rows) or (isinstance(owner, list) and _must_promote(owner, key)):
         rows = as_rows(owner, value)
         rows.put(indexing.position(key, rows.length), value)
     elif _is_frame(owner) and isinstance(key, str) and not hasattr(type(owner), key):

@@ -9,7 +9,7 @@ from typing import Any
 
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.control import Raised, fork, readable
-from cobnut.compiler.frontend.forms import MaybeBound
+from cobnut.compiler.frontend.forms import SPENT, MaybeBound
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
 from cobnut.compiler.frontend.source import is_own
 from cobnut.compiler.frontend.syntax import captured_names
@@ -21,7 +21,8 @@ RESULT = "$result"
 MAX_STEPS = 400_000
 
 
-def _too_much_code(obstacle: CompileError | None) -> CompileError:
+def _too_much_code() -> CompileError:
+    obstacle = heap().first_unrolled
     reason = (
         f"With its loops unrolled and its calls inlined, the function is too long: over {MAX_STEPS:,} steps."
     )
@@ -29,6 +30,11 @@ def _too_much_code(obstacle: CompileError | None) -> CompileError:
         return CompileError(reason, "Keep the values in NumPy arrays, and loop over those with `range`.")
     reason += f" A loop had to be unrolled, for this reason: {obstacle.reason}"
     return CompileError(reason, obstacle.instead, obstacle.location)
+
+
+def require_steps_left(count: float) -> None:
+    if heap().steps + count > MAX_STEPS:
+        raise _too_much_code()
 
 
 class Scope:
@@ -61,7 +67,7 @@ class Scope:
             builder.location = Location(self.filename, node.lineno, node.col_offset, end)
         builder.steps += 1
         if builder.steps > MAX_STEPS:
-            raise _too_much_code(builder.first_unrolled)
+            raise _too_much_code()
 
     def owner_of(self, name: str) -> Scope | None:
         scope: Scope | None = self
@@ -83,6 +89,11 @@ class Scope:
             require(value.is_bound, kind, f"name {name!r} has no value here")
             value = value.value
         return readable(value, f"`{name}`")
+
+    def spend(self, name: str) -> None:
+        """If the user's variable holds an iterator, which Python would now use up, refuse any later use."""
+        if not self.is_own and id(self.peek(name)) in heap().iterators:
+            self.write(name, SPENT)
 
     def write(self, name: str, value: Any) -> None:
         heap().assign((self.owner_of(name) or self).variables, name, value)

@@ -12,17 +12,13 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, indexing
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Size, Traced, as_array, stand_in
 from cobnut.compiler.frontend.forms import Conflict, Form, Leaf, form_of, is_visible, structure
-from cobnut.compiler.frontend.heap import NeedsStatic, Signal, Storage, heap
+from cobnut.compiler.frontend.heap import NeedsStatic, Restart, Storage, heap
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, Value
 
 MAX_UNROLLED = 2000  # iterations of one loop
 _MAX_DRAINED = 5_000_000
-
-
-class Restart(Signal):
-    """A list that began with integers turns out to hold floats; the whole trace starts again."""
 
 
 class Indexed(Traced):
@@ -32,7 +28,7 @@ class Indexed(Traced):
         self, length: Size, item: Callable[[Any], Any], sources: Sequence[Any], unrolled: bool = False
     ) -> None:
         self.length, self.item, self.sources, self.unrolled = static(length), item, sources, unrolled
-        self.block = heap().block
+        self.block, self._first_sizes = heap().block, self._sizes()
 
     def __iter__(self) -> Iterator[Any]:
         if not isinstance(self.length, int):
@@ -46,6 +42,20 @@ class Indexed(Traced):
 
     def __len__(self) -> int:
         return self.length  # type: ignore[no-any-return]
+
+    def require_same_length(self) -> None:
+        """For after a loop over it, which has taken the length once. Python would look at each turn."""
+        for source in self.sources:
+            if isinstance(source, Indexed):
+                source.require_same_length()
+        if self._sizes() != self._first_sizes:
+            raise CompileError(
+                "This list changes its length while a loop runs over it.", "Use `while`, or loop over a copy."
+            )
+
+    def _sizes(self) -> list[Any]:
+        lists = [source for source in map(stand_in, self.sources) if isinstance(source, (list, Rows))]
+        return [len(items) if isinstance(items, list) else static(items.state["length"]) for items in lists]
 
     def items(self) -> list[Any]:
         """All the items, each traced on its own."""
@@ -97,9 +107,14 @@ def indexed(value: Any) -> Indexed:
     tabular = len(items) > 16 and (
         items is not value or id(value) not in heap().births or _is_numeric(items) or is_concrete(value)
     )
-    return Indexed(
-        len(items), lambda i: items[i] if isinstance(i, int) else pick(items, i), [items], not tabular
-    )
+    return Indexed(len(items), lambda i: _item(items, i), [items], not tabular)
+
+
+def _item(items: Sequence[Any], position: Any) -> Any:
+    """As it is now: the loop that asks may have written to the list."""
+    if isinstance(rows := stand_in(items), Rows):
+        return rows.row(position)
+    return items[position] if isinstance(position, int) else pick(items, position)
 
 
 def _is_record(choice: Choice) -> bool:
@@ -235,8 +250,8 @@ class Rows(Traced):
     def put(self, position: Any, item: Any) -> None:
         wider = form_of([self.form.join(_example(leaf) for leaf in self.form.leaves()), item], varying=True)
         if wider.key() != self.form.key():
-            if self.site not in heap().float_lists and len(wider.leaves()) == len(self.columns):
-                heap().float_lists.add(self.site)
+            if self.site not in heap().lessons.float_lists and len(wider.leaves()) == len(self.columns):
+                heap().lessons.float_lists.add(self.site)
                 raise Restart
             raise _unlike_items()
         for number, part in enumerate(self.form.split(item)):
@@ -290,7 +305,7 @@ def as_rows(items: Any, newcomer: Any) -> Rows:
         sizes = [size for leaf in form.leaves() for size in leaf.shape or ()]
         if form.key() in (Form, Conflict) or not is_visible(items) or not is_visible(tuple(sizes)):
             raise _unlike_items()
-        if heap().location in heap().float_lists:
+        if heap().location in heap().lessons.float_lists:
             for leaf in form.leaves():
                 leaf.type = FLOAT
         heap().promoted[id(items)] = Rows(items, form)

@@ -45,6 +45,10 @@ class _Excuses(threading.local):
 excuses = _Excuses()
 
 
+def _version(owner: Any) -> int | None:
+    return heap().version(owner.buffer) if isinstance(owner, arrays.Array) else None
+
+
 class Statements(Expressions):
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for position, node in enumerate(statements):
@@ -125,14 +129,12 @@ class Statements(Expressions):
             get, put, key = objects.get_attribute, objects.set_attribute, target.attr
         else:
             get, put, key = objects.get_item, objects.set_item, self.evaluate(target.slice)  # type: ignore[assignment]
-        old, value = self.at(target, get, owner, key), self.evaluate(node.value)
+        owner = arrays.stand_in(owner)
+        old, version = self.at(target, get, owner, key), _version(owner)
+        value = self.evaluate(node.value)
+        is_current = version is not None and version == _version(owner)  # the right side may write to it
         owner, old = arrays.stand_in(owner), arrays.stand_in(old)
-        if (
-            isinstance(owner, arrays.Array)
-            and name in ("add", "sub")
-            and isinstance(old, Value)
-            and not syntax.contains(node.value, (ast.NamedExpr,))
-        ):
+        if is_current and name in ("add", "sub") and isinstance(old, Value):
             term = value if name == "add" else self.at(node, objects.operate, "neg", value)
             if self.at(node, indexing.add_to_element, owner, key, term):
                 return
@@ -182,6 +184,8 @@ class Statements(Expressions):
             sequence, target = self.at(node.iter, indexed, self.evaluate(node.iter)), node.target
             self.point_at(node)
             iteration.for_each_item(self, node, sequence, lambda item: self._turn(target, item, node.body))
+            self.point_at(node.iter)
+            sequence.require_same_length()
         iteration.finish_loop(self, (lambda: self.run(node.orelse)) if node.orelse else None)
 
     do_While = do_For

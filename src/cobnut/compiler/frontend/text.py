@@ -5,13 +5,13 @@ import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from cobnut.compiler.backend.workspace import MAX_REPORTED
 from cobnut.compiler.frontend.arrays import Array, Traced, describe
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.ir.nodes import Value
 
 _CONVERSIONS: dict[str | None, Any] = {"r": repr, "s": str, "a": ascii}
 _PERCENT = re.compile(r"%([-+ 0#]*\d*(?:\.\d+)?[a-zA-Z%])")
-_MAX_SHOWN = 6
 
 
 class Field(NamedTuple):
@@ -30,11 +30,11 @@ class Text(Traced):
         for piece in self.pieces:
             if isinstance(piece, str):
                 template += piece.replace("{", "{{").replace("}", "}}")
-            elif isinstance(piece.value, Value) and len(values) < _MAX_SHOWN:
+            elif isinstance(piece.value, Value) and len(values) < MAX_REPORTED:
                 template += f"{{:{piece.spec}}}"
                 values.append(piece.value)
             elif isinstance(piece.value, Array) and piece.value.shape in [
-                (n,) for n in range(_MAX_SHOWN - len(values) + 1)
+                (n,) for n in range(MAX_REPORTED - len(values) + 1)
             ]:
                 template += f"[{' '.join(['{}'] * piece.value.shape[0])}]"
                 values += [piece.value.at([k]) for k in range(piece.value.shape[0])]

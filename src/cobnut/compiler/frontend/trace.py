@@ -5,17 +5,15 @@ from typing import Any
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.control import PathEnds, Raised
-from cobnut.compiler.frontend.heap import Heap
-from cobnut.compiler.frontend.sequences import Restart
+from cobnut.compiler.frontend.heap import Heap, Lessons, Restart
 from cobnut.compiler.locking import compiling
 
 
 def trace(body: Callable[[Heap], Any]) -> Heap:
     """Build a function. `body` declares its parameters, makes the calls and sets its results."""
-    float_lists: set[Any] = set()
+    lessons = Lessons()
     while True:
-        with compiling(), Heap() as builder:
-            builder.float_lists = float_lists
+        with compiling(), Heap(lessons) as builder:
             try:
                 body(builder)
             except Restart:

@@ -27,6 +27,7 @@ from cobnut.compiler.ir.nodes import (
     Value,
     active,
     constant,
+    either_type,
     identity,
     is_data,
 )
@@ -222,7 +223,7 @@ class Builder:
     def _cell(self, buffer: Value, index: Sequence[Value]) -> Any:
         return (
             buffer,
-            self._versions.get(buffer),
+            self.version(buffer),
             self.open[self.stable_depth(buffer)],
             *map(identity, index),
         )
@@ -244,9 +245,13 @@ class Builder:
         self._known[key] = result, home
         return result
 
+    def version(self, buffer: Value) -> int:
+        """A number that changes with each write to the buffer that is emitted."""
+        return self._versions.get(buffer, 0)
+
     def touch(self, buffer: Value) -> None:
         """Forget what was loaded from a buffer that has just been written."""
-        self._versions[buffer] = self._versions.get(buffer, 0) + 1
+        self._versions[buffer] = self.version(buffer) + 1
 
     def store(self, buffer: Value, index: Sequence[Any], value: Any) -> None:
         at, stored = [as_value(i) for i in index], self.convert(value, buffer.element)
@@ -306,7 +311,7 @@ class Builder:
             if self.is_open(a.block) and self.is_open(b.block) and not a.is_buffer:
                 results.append(self.apply("select", condition, a, b))
                 continue
-            results.append(op.add_result(a.type))
+            results.append(op.add_result(either_type(a.type, b.type)))
             results[-1].low, results[-1].high = min(a.low, b.low), max(a.high, b.high)
             pairs.append((a, b))
         then.yields, otherwise.yields = [a for a, _ in pairs], [b for _, b in pairs]

@@ -237,6 +237,13 @@ def identity(value: Value) -> Any:
     return (value.type, value.constant or repr(value.constant))  # repr tells -0.0 from 0.0
 
 
+def either_type(a: Any, b: Any) -> Any:
+    """Of a value that is one of two. Buffers whose sizes differ have a size known only at run time."""
+    if type(a) is not BufferType:
+        return a
+    return a._replace(shape=tuple(m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)))
+
+
 def static_size(buffer: Value) -> int | None:
     size = 1
     for length in buffer.type.shape:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Op, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Op, Value, either_type
 from cobnut.compiler.ir.primitives import COMPARE, CONVERT, PRIMITIVES, REAL, SELECT
 
 
@@ -30,7 +30,9 @@ def _loop(op: Op) -> bool:
 
 
 def _if(op: Op) -> bool:
-    return op.operands[0].type == BOOL and all(_types(b.yields) == _types(op.results) for b in op.blocks)
+    sides = [_types(block.yields) for block in op.blocks]
+    joined = [[*map(either_type, *order)] for order in (sides, sides[::-1])]
+    return op.operands[0].type == BOOL and joined[0] == joined[1] == _types(op.results)
 
 
 def _primitive(op: Op) -> bool:
