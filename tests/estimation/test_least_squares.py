@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -57,7 +59,48 @@ def test_a_caret_is_a_power_and_factor_makes_levels():
     x = np.arange(12)
     y = 3 * x**2 + np.sin(x) / 100
     assert cn.lm("y ~ I(x^2)", {"x": x, "y": y}).par[1] == pytest.approx(3, abs=1e-3)
-    assert len(cn.lm("y ~ factor(g)", {"g": x % 3, "y": y}).par) == 3
+    by_level = cn.lm("y ~ factor(g)", {"g": x % 3, "y": y})
+    assert by_level.names == ["Intercept", "factor(g)[T.1]", "factor(g)[T.2]"]
+    assert by_level.predict({"g": [2, np.nan]}) == pytest.approx([y[2::3].mean(), np.nan], nan_ok=True)
+
+
+Y, X, SIDES = np.array([1.0, 2, 4, 3, 5, 7]), np.arange(20, 26), ["low", "high"] * 3
+
+
+@pytest.mark.parametrize(
+    "x",
+    [X, X.astype(np.int8), pd.Series(X, dtype=object), [Decimal(int(value)) for value in X]],
+    ids=["int64", "int8", "objects", "decimals"],
+)
+def test_any_kind_of_number_is_a_float(x):
+    formula = "y ~ I(x^15)"
+    found, expected = cn.lm(formula, pd.DataFrame({"y": Y, "x": x})), cn.lm(formula, {"y": Y, "x": X * 1.0})
+    assert found.t == pytest.approx(expected.t)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pd.DataFrame({"y": Y, "side": pd.Categorical(SIDES, ["unused", "low", "high"])}),
+        pl.DataFrame({"y": Y, "side": pl.Series(SIDES, dtype=pl.Enum(["low", "high"]))}),
+        {"y": Y, "side": pd.Categorical(SIDES, ["low", "high"]), "unused": [[1], [2, 3]]},
+    ],
+    ids=["pandas", "polars", "dict"],
+)
+def test_the_first_category_that_occurs_is_the_reference(data):
+    fit = cn.lm("y ~ side", data)
+    assert fit.names == ["Intercept", "side[T.high]"]
+    new = pd.DataFrame({"side": pd.Categorical(["high", "low"])})
+    assert fit.predict(new) == pytest.approx([4, 10 / 3]) and fit.predict(new[:1]) == pytest.approx([4])
+
+
+def test_masked_values_are_missing_and_rows_are_never_paired_wrongly():
+    assert cn.lm("y ~ 1", {"y": np.ma.masked_equal([1, 2, -99, 3], -99)}).par == pytest.approx([2])
+    assert cn.lm("y ~ .", {"y": Y, "x": X, "side": SIDES}).names == ["Intercept", "x", "side[T.low]"]
+    with pytest.raises(ValueError, match="in different orders"):
+        cn.lm("y ~ x", {"y": pd.Series(Y), "x": pd.Series(X)[::-1]})
+    with pytest.raises(ValueError, match="y has 6, x has 4"):
+        cn.lm("y ~ x", {"y": Y, "x": X[:4]})
 
 
 def test_a_huge_offset_costs_no_accuracy():
@@ -81,6 +124,7 @@ def test_rows_with_gaps_are_dropped_and_counted():
         ("y + x", "formula must be"),
         ("y ~ I(x / 0)", "infinite in row 1"),
         ("y ~ 0", "no coefficient"),
+        ("y ~ x | town", "use cn.Model"),
     ],
 )
 def test_mistakes_are_named(formula, message):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,16 @@ def test_a_data_frame(container):
     )
     assert table.labels == ["h", "male"] and table["mean"] == pytest.approx([2, 2 / 3])
     assert table.notes == ["h has 1 missing of 3, left out.", "Not numeric, so not shown: town."]
+
+
+def test_columns_are_read_as_a_model_reads_them():
+    data = {
+        "masked": np.ma.masked_equal([1, -99, 3], -99),
+        "price": [Decimal("1.5")],
+        "ragged": [[1], [2, 3]],
+    }
+    assert cn.precis(data)["mean"].tolist() == [2, 1.5]
+    assert cn.precis(pd.DataFrame(np.eye(2))).labels == ["0", "1"]
 
 
 @pytest.mark.parametrize(

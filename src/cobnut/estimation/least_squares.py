@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
+from cobnut.estimation import formulas
 from cobnut.results.estimate import Estimate, Normal
 from cobnut.results.table import Table, formats_for_spread
-from cobnut.results.text import listing, printable, unknown_name
+from cobnut.results.text import listing, printable
 from cobnut.target.variables import Variable, Variables
 
 INTERCEPT = "Intercept"
 _ALIASED = 1e-7  # R's tolerance: the share of a column that the earlier columns must leave unexplained
 _ROUNDING = 1e-13
-_QUOTED_OR_CARET = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|\^""")
 
 
 class LeastSquares(Estimate):
@@ -98,9 +95,8 @@ class LeastSquares(Estimate):
 
     def predict(self, data: Any) -> np.ndarray:
         """The fitted mean at each row of new data. A row with a missing predictor gives NaN."""
-        frame = _frame(data)
-        design = _evaluate(self._spec, frame)
-        predictions = np.full(len(frame), np.nan)
+        design, n_rows = formulas.new_design(self._spec, self.formula, data)
+        predictions = np.full(n_rows, np.nan)
         predictions[design.index] = np.asarray(design, dtype=float) @ np.nan_to_num(self.par)
         return predictions
 
@@ -128,7 +124,7 @@ class LeastSquares(Estimate):
     def _repr_html_(self) -> str:
         from html import escape
 
-        return f"<p><b>Least squares: {escape(self.formula)}</b></p>{self.summary()._repr_html_()}"
+        return f"<p><b>Least squares: {escape(printable(self.formula))}</b></p>{self.summary()._repr_html_()}"
 
 
 def lm(formula: str, data: Any) -> LeastSquares:
@@ -137,15 +133,7 @@ def lm(formula: str, data: Any) -> LeastSquares:
     Text and categorical columns are factors; `factor(x)` makes one of numbers. Rows with a missing
     value are left out and counted. Terms such as `log(x)` are run as Python, so trust the formula.
     """
-    if not isinstance(formula, str) or formula.count("~") != 1 or formula.strip().startswith("~"):
-        raise ValueError(f"formula must be text such as 'weight ~ height', not {formula!r}.")
-    frame = _frame(data)
-    # In Python ^ is exclusive or, which would turn I(x^2) into nonsense without complaint.
-    response, design = _evaluate(_QUOTED_OR_CARET.sub(lambda found: found[1] or "**", formula), frame)
-    if response.shape[1] != 1 or any(
-        kind.name != "NUMERICAL" for kind, _ in response.model_spec.encoder_state.values()
-    ):
-        raise ValueError(f"The left side of {formula!r} must be one numeric column.")
+    response, design, n_rows = formulas.matrices(formula, data)
     if not len(response):
         raise ValueError("There is no row without a missing value.")
     if not design.shape[1]:
@@ -154,37 +142,7 @@ def lm(formula: str, data: Any) -> LeastSquares:
         rows, columns = np.nonzero(~np.isfinite(np.asarray(matrix, dtype=float)))
         if len(rows):
             raise ValueError(f"{matrix.columns[columns[0]]} is infinite in row {matrix.index[rows[0]] + 1}.")
-    return LeastSquares(formula, design, np.asarray(response, dtype=float)[:, 0], len(frame) - len(response))
-
-
-def _frame(data: Any) -> Any:
-    import pandas as pd
-
-    from cobnut.results.frames import columns_of
-
-    # A pandas frame is kept as it is, for the order of its categories.
-    frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(columns_of(data))
-    text = [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.StringDtype)]
-    return frame.astype(dict.fromkeys(text, object)).reset_index(drop=True)
-
-
-def _evaluate(spec: Any, frame: Any) -> Any:
-    import warnings
-
-    from formulaic import model_matrix
-    from formulaic.errors import DataMismatchWarning, FormulaicError
-    from formulaic.transforms import C
-
-    context: Mapping[str, Any] = {"factor": C, "sqrt": np.sqrt, "sin": np.sin, "cos": np.cos, "pi": math.pi}
-    try:
-        with warnings.catch_warnings():
-            # Otherwise a level never seen is predicted as the reference level.
-            warnings.simplefilter("error", DataMismatchWarning)
-            return model_matrix(spec, frame, context=context)
-    except (FormulaicError, DataMismatchWarning, SyntaxError) as error:
-        missing = re.search(r"[`'](.+?)[`'] is not (?:defined|present)", str(error.__cause__))
-        reason = unknown_name("column", missing[1], map(str, frame.columns)) if missing else str(error)
-        raise ValueError(re.sub(r"\x1b\[[\d;]*m", "", reason)) from error
+    return LeastSquares(formula, design, np.asarray(response, dtype=float)[:, 0], n_rows - len(response))
 
 
 def _solve(

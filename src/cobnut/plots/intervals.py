@@ -6,7 +6,7 @@ import numpy as np
 
 from cobnut.plots.canvas import MUTED, colour, label, panels
 from cobnut.results.draws import interval_ends
-from cobnut.results.precis import choose, marginals
+from cobnut.results.precis import choose, listed, marginals
 from cobnut.workflow.comparison import by_name
 
 _MAX_LABELLED_ROWS = 60
@@ -57,7 +57,7 @@ def _present(result: Any, pars: Any, everyone: list[Any]) -> list[str] | None:
     """The wanted names that this result has. A name that no result has is an error."""
     if pars is None:
         return None
-    wanted = [pars] if isinstance(pars, str) else list(pars)
+    wanted = listed(pars)
     if unknown := [name for name in wanted if not any(name in other for other in everyone)]:
         choose(result.variables, unknown)
     return [name for name in wanted if name in result]

@@ -11,7 +11,7 @@ from cobnut.results.draws import Draws, interval_ends, narrowest_interval, perce
 from cobnut.results.estimate import Estimate, redrawn_note
 from cobnut.results.fit import Fit
 from cobnut.results.table import Table, formats_for_spread
-from cobnut.results.text import listing
+from cobnut.results.text import listing, unknown_name
 
 if TYPE_CHECKING:
     from cobnut.target.variables import Variables
@@ -89,14 +89,18 @@ def _checked_quantiles(quantiles: Sequence[float]) -> list[float]:
     return list(dict.fromkeys(values.tolist()))
 
 
+def listed(pars: str | Iterable[str]) -> list[str]:
+    names = [pars] if isinstance(pars, str) else list(pars)
+    if not names:
+        raise ValueError("pars names no parameter.")
+    return names
+
+
 def choose(variables: Variables, pars: Pars, depth: int | None = None) -> tuple[np.ndarray, list[str]]:
     """The positions of the parameters to show, and a note about any that `depth` hides."""
     positions = np.arange(variables.size)
     if pars is not None:
-        names = [pars] if isinstance(pars, str) else list(pars)
-        if not names:
-            raise ValueError("pars names no parameter.")
-        return np.concatenate([variables.select(positions, name).ravel() for name in names]), []
+        return np.concatenate([variables.select(positions, name).ravel() for name in listed(pars)]), []
     if depth is None:
         return positions, []
     if isinstance(depth, bool) or not isinstance(depth, int | np.integer) or depth < 1:
@@ -162,7 +166,7 @@ def _notes(result: Result) -> list[str]:
 
 def _numeric_columns(data: Any, pars: Pars) -> tuple[dict[str, np.ndarray], list[str]]:
     """The numeric columns of a frame, dict or array without their gaps, and notes on what was left out."""
-    from cobnut.results.frames import columns_of, pick
+    from cobnut.results.frames import columns_of
 
     if isinstance(data, np.ndarray | list | tuple):
         data = {"x": data}
@@ -170,9 +174,16 @@ def _numeric_columns(data: Any, pars: Pars) -> tuple[dict[str, np.ndarray], list
         raise TypeError(
             f"precis summarises a fit, an estimate, draws or a data frame, not {type(data).__name__}."
         )
+    source = columns_of(data)
     columns, notes, skipped = {}, [], []
-    for name, values in pick(columns_of(data), pars).items():
-        if values.dtype.kind not in "biuf":
+    for name in source.names if pars is None else listed(pars):
+        if name not in source:
+            raise KeyError(unknown_name("column", name, source.names))
+        try:
+            values = source.read(name)
+        except ValueError:  # ragged, or complex
+            values = None
+        if values is None or values.dtype.kind == "U":
             skipped.append(name)
             continue
         values = np.atleast_1d(values).astype(float)
