@@ -198,6 +198,15 @@ def test_a_simplex_has_its_mode_without_a_jacobian_and_the_multinomial_covarianc
     assert fit.sample(50)["p"].sum(axis=1) == pytest.approx(1)
 
 
+def test_a_simplex_changes_nothing_for_the_parameters_beside_it():
+    def density(p):
+        return -(((p["huge"] - 3e12) / 1e9) ** 2) / 2 - (p["low"] - 0.1) ** 2 / 2 + np.sum(np.log(p["w"]))
+
+    fit = cn.mle(density, {"huge": 2e12, "w": cn.simplex([0.3, 0.7]), "low": cn.positive(1.0)})
+    table = cn.precis(fit)
+    assert table["sd"] == pytest.approx([1e9, 1]) and table["low", "5.5%"] == 0
+
+
 def test_a_normal_posterior_is_told_from_a_heavy_tailed_and_a_flat_topped_one():
     assert cn.quap(lambda t: -0.5 * t @ t, np.ones(3)).pareto_k < 0
     with pytest.warns(cn.EstimationWarning, match="approximation is poor, most of all for scale"):

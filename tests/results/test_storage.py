@@ -43,7 +43,7 @@ def test_arviz_opens_the_file(path):
 
 
 def test_awkward_names_a_huge_seed_and_warmup(path):
-    variables = [Variable("chain"), Variable("a/b é"), Variable("g", (2,), ("g",), (("<x>", "東京"),))]
+    variables = [Variable("chain"), Variable("a/b é"), Variable("g", (2,), ("g",), (("<x\0>", "東京"),))]
     fit = made_up_fit(variables, seed=2**127 + 1, warmup=made_up_fit(variables, 20))
     fit.save(path)
     loaded = cn.load(path)
@@ -61,6 +61,20 @@ def test_estimates_come_back(path):
     with pytest.warns(cn.EstimationWarning):
         cn.mle(lambda t: t[0], [0.5], lower=0, upper=1).save(path)
     assert "on a bound" in repr(cn.load(path))
+
+
+def test_a_mode_is_saved_though_its_bounds_leave_no_draws(path):
+    fit = cn.map_estimate(lambda x: -np.sum((x - 0.1) ** 2), np.ones(40), lower=0)
+    fit.save(path)
+    assert str(cn.precis(cn.load(path))) == str(cn.precis(fit))
+
+
+def test_a_read_only_file_is_left_alone(path):
+    path.write_bytes(b"old")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="it is read-only"):
+        made_up_fit([Variable("a")]).save(path)
+    assert path.read_bytes() == b"old"
 
 
 def double(x):

@@ -130,16 +130,24 @@ def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
         optim=optim,
         problems=problems,
         normal=Normal(x, root, density.lower, density.upper, density.is_user_scale) if is_sound else None,
+        bounds=_user_bounds(density, target.names),
         target=target,
     )
     return estimate, troubles
+
+
+def _user_bounds(density: Density, names: list[str]) -> np.ndarray:
+    bounds, direct = np.full((2, len(names)), [[-np.inf], [np.inf]]), density.is_user_scale
+    bounds[:, np.isin(names, np.array(density.names)[direct])] = density.lower[direct], density.upper[direct]
+    return bounds
 
 
 def _user_covariance(density: Density, x: np.ndarray, root: np.ndarray, unknown: np.ndarray) -> np.ndarray:
     """A simplex, a correlation matrix and the like are optimised in other coordinates: the delta method."""
     unknown = unknown | ~root.any(axis=1)
     if not density.is_user_scale.all():
-        shifts = 1e-5 * np.eye(len(x))
-        jacobian = (density.to_user(x + shifts) - density.to_user(x - shifts)).T / 2e-5
+        steps = np.maximum(1e-5, 1e-6 * np.abs(x))
+        shifts = np.diag(steps)
+        jacobian = (density.to_user(x + shifts) - density.to_user(x - shifts)).T / (2 * steps)
         root, unknown = jacobian @ root, jacobian[:, unknown].any(axis=1)
     return np.where(unknown | unknown[:, None], np.nan, root @ root.T)

@@ -50,7 +50,7 @@ class Estimate(Saveable):
 
     `value` is the minimised negative log density and `optim` has the optimiser's details. `problems`
     lists in words whatever makes the estimate doubtful. `df` is finite for least squares, whose
-    intervals come from Student's t.
+    intervals come from Student's t. `bounds` has a row of lower and a row of upper limits on `par`.
     """
 
     def __init__(
@@ -65,6 +65,7 @@ class Estimate(Saveable):
         optim: Mapping[str, Any] | None = None,
         problems: Sequence[str] = (),
         normal: Normal | None = None,
+        bounds: np.ndarray | None = None,
         pareto_k: float | None = None,
         df: float = math.inf,
         seed: int = 0,
@@ -79,6 +80,7 @@ class Estimate(Saveable):
         self.optim = optim or {}
         self.problems = list(problems)
         self.normal = normal
+        self.bounds = bounds
         self.pareto_k = pareto_k
         self.df = df
         self.seed = seed
@@ -113,9 +115,7 @@ class Estimate(Saveable):
 
         scores = ndtri(probabilities) if math.isinf(self.df) else stdtrit(self.df, probabilities)
         quantiles = self.par + np.outer(scores, self.sd)
-        if self.normal is not None and self.normal.is_user_scale.all():
-            quantiles = np.clip(quantiles, self.normal.lower, self.normal.upper)
-        return np.asarray(quantiles)
+        return np.asarray(quantiles if self.bounds is None else np.clip(quantiles, *self.bounds))
 
     def sample(self, n: int = 10_000, seed: Seed = None) -> Draws:
         """`n` draws from the normal approximation. One that falls outside the bounds is drawn again."""

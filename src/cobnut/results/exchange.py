@@ -11,6 +11,7 @@ import numpy as np
 from cobnut import __version__
 from cobnut.results.draws import absent_parameters
 from cobnut.results.fit import Fit
+from cobnut.results.text import printable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -99,7 +100,12 @@ def _posterior(draws: np.ndarray, variables: Variables) -> xr.Dataset:
             dims.append(safe_names([wanted], [*names.values(), *dims, *clashing])[wanted])
             coords[dims[-1]] = labels
         arrays[names[variable.name]] = (dims, variables.select(by_chain, variable.name))
-    return _dataset(arrays, {dim: np.array(labels) for dim, labels in coords.items()}, by_chain.shape)
+    return _dataset(arrays, {dim: _storable(labels) for dim, labels in coords.items()}, by_chain.shape)
+
+
+def _storable(labels: tuple[Any, ...]) -> np.ndarray:
+    """netCDF's text cannot hold a NUL or half of a surrogate pair."""
+    return np.array([printable(label) if isinstance(label, str) else label for label in labels])
 
 
 def _sampler_groups(fit: Fit, prefix: str) -> dict[str, xr.Dataset]:

@@ -1,6 +1,7 @@
 """Writing a file so that it is either complete or untouched."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,9 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
         raise OSError(f"Cannot write {path}: it exists and is not a plain file.")
     if not os.access(destination.parent, os.W_OK):
         raise PermissionError(f"Cannot write {path}: the folder {destination.parent} is read-only.")
+    # Renaming over it would succeed, but its owner has asked for it to be left alone.
+    if destination.exists() and not destination.stat().st_mode & stat.S_IWUSR:
+        raise PermissionError(f"Cannot write {path}: it is read-only.")
     return destination
 
 

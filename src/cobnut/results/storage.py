@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut import __version__
-from cobnut.results.estimate import Estimate, Normal
+from cobnut.results.estimate import Estimate, EstimationError, Normal
 from cobnut.results.exchange import ARVIZ_STATS, arviz_groups, pointwise_size, safe_names
 from cobnut.results.files import replacing
 from cobnut.results.fit import Fit
@@ -30,7 +31,18 @@ if TYPE_CHECKING:
 FORMAT = 1
 _SMALL_POINTWISE = 2_500_000
 _FIT_FIELDS = ("method", "seed", "tuning", "options", "rejections")
-_ESTIMATE_FIELDS = ("par", "method", "value", "converged", "optim", "problems", "pareto_k", "df", "seed")
+_ESTIMATE_FIELDS = (
+    "par",
+    "method",
+    "value",
+    "converged",
+    "optim",
+    "problems",
+    "pareto_k",
+    "df",
+    "seed",
+    "bounds",
+)
 
 
 def save(result: Fit | Estimate, path: str | PathLike[str], *, log_likelihood: bool | None = None) -> None:
@@ -38,7 +50,7 @@ def save(result: Fit | Estimate, path: str | PathLike[str], *, log_likelihood: b
     import xarray as xr
 
     groups = {}
-    if isinstance(result, Fit) or result.can_sample:
+    with suppress(EstimationError):  # an estimate that gives no draws still has its mode
         if log_likelihood is None:
             log_likelihood = pointwise_size(result) <= _SMALL_POINTWISE
         groups = arviz_groups(result, log_likelihood)
