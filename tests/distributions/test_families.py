@@ -9,6 +9,7 @@ from distribution_cases import COV, MEAN, SHARES
 from scipy import special, stats
 
 import cobnut as cn
+from cobnut.distributions.spellings import FAMILIES
 
 d = cn.dist
 CUTS = np.array([-1.0, 0.5, 2.0])
@@ -32,6 +33,7 @@ class TwoNormals(stats.rv_continuous):
         return 0.3 * stats.norm.cdf(x, -1, 0.5) + 0.7 * stats.norm.cdf(x, 2, 1)
 
 
+poisson_to_3 = [*stats.poisson.pmf(np.arange(3), 2.5), stats.poisson.sf(2, 2.5)]
 poisson_2_to_5 = stats.poisson.pmf(np.arange(2, 6), 2.5)
 UNIVARIATE = [
     (d.dnorm(1, sd=2), stats.norm(1, 2)),
@@ -86,6 +88,8 @@ UNIVARIATE = [
     (d.truncated(d.normal(1, 2), 0, 3), stats.truncnorm(-0.5, 1, 1, 2)),
     (d.truncated(d.normal(), lower=12), stats.truncnorm(12, np.inf)),
     (d.truncated(d.poisson(2.5), 2, 5), table(poisson_2_to_5 / poisson_2_to_5.sum(), 2)),
+    (d.censored(d.poisson(2.5), upper=3), table(poisson_to_3, 0)),
+    (d.zero_inflated(0.2, d.geometric(0.6)), zero_inflated(0.2, stats.geom(0.6, loc=-1))),
     (d.mixture(0.3, d.normal(-1, 0.5), d.normal(2, 1)), TwoNormals()),
     (d.mixture([0.3, 0.7], d.normal(-1, 0.5), d.normal(2, 1)), TwoNormals()),
     (d.mixture([0.3, 0.7], d.normal([-1, 2], [0.5, 1])), TwoNormals()),
@@ -106,6 +110,7 @@ def test_density_and_tails_equal_scipys(ours, theirs):
     np.testing.assert_allclose(ours.sf(x), theirs.sf(x), rtol=1e-10, atol=1e-14)
     assert ours.logpdf(2) == pytest.approx(ours.logpdf([2, 1])[0])
     assert isinstance(ours.logsf(2), float)
+    assert np.isnan([ours.logpdf(np.nan), ours.logcdf(np.nan), ours.logsf(np.nan)]).all()
 
 
 def largest_gap(draws, distribution):
@@ -131,7 +136,7 @@ def test_the_check_of_draws_notices_a_scale_taken_for_a_rate():
 
 
 def test_quantiles_invert_the_distribution_function():
-    q = np.array([1e-12, 0.3, 0.9])
+    q = np.array([1e-12, 0.3, 0.9, 1])
     np.testing.assert_allclose(d.normal(1, 2).ppf(q), stats.norm.ppf(q, 1, 2), rtol=1e-12)
     np.testing.assert_array_equal(d.poisson(4).ppf(q), stats.poisson.ppf(q, 4))
 
@@ -139,11 +144,15 @@ def test_quantiles_invert_the_distribution_function():
 @pytest.mark.parametrize(
     "invalid",
     [d.normal(0, -1), d.gamma(-1.5), d.poisson(-1), d.binomial(3, 1.2), d.binomial(2.5, 0.5), d.uniform(2, 1),
-     d.categorical([0.5, 0.6]), d.ordered_logistic(0, [1, 0]), d.student_t(-1), d.negative_binomial(1, 0)],
+     d.categorical([0.5, 0.6]), d.ordered_logistic(0, [1, 0]), d.student_t(-1), d.negative_binomial(1, 0),
+     d.truncated(d.normal(), 1, 1), d.truncated(d.poisson(2), 1.2, 1.8), d.censored(d.poisson(2), 1.5),
+     d.censored(d.normal(), 2, 1), d.zero_inflated(0.2, d.discrete_uniform(-2, 2)),
+     d.multinomial(2.5, [0.5, 0.5])],
     ids=repr,
 )  # fmt: skip
 def test_invalid_parameters_give_nan_and_no_draws(invalid):
     assert np.isnan(invalid.logpdf([0, 1])).all()
+    assert invalid.event_ndim or np.isnan(invalid.logcdf(1))
     with pytest.raises(ValueError, match="outside its range"):
         invalid.draw(0)
 
@@ -157,6 +166,20 @@ def test_censored_values_count_the_mass_beyond_them():
     by_flags = d.censored(d.normal(1, 2), left=[1, 0, 0], right=[0, 0, 1])
     np.testing.assert_allclose(by_flags.logpdf([0, 1, 3]), expected[1:])
     assert d.censored(d.poisson(2), upper=3).pmf(np.arange(4)).sum() == pytest.approx(1)
+
+
+def test_a_mixture_of_angles_is_periodic():
+    for angles in (d.von_mises([0, 1], 1),), (d.von_mises(0, 1), d.von_mises(1, 1)):
+        mixture = d.mixture([0.5, 0.5], *angles)
+        assert mixture.logpdf(5) == pytest.approx(mixture.logpdf(5 - 2 * np.pi))
+
+
+@pytest.mark.parametrize(
+    "family", [d.dirichlet([1, 2, 3]), d.multinomial(SHARES), d.dmvnorm(MEAN, COV)], ids=repr
+)
+def test_a_vector_of_the_wrong_length_is_not_broadcast(family):
+    with pytest.raises(ValueError, match="must have 3 elements"):
+        family.logpdf([1.0])
 
 
 def test_categories_may_have_their_own_probabilities_in_each_row():
@@ -201,6 +224,29 @@ def test_lkj_has_beta_margins_and_the_right_constant():
     draws = d.lkj(2, order=4).draw(0, N_DRAWS)
     for row, column in ((1, 0), (3, 1), (3, 2)):
         assert largest_gap((draws[:, row, column] + 1) / 2, d.beta(3, 3)) < LARGEST_GAP
+
+
+MATRICES = [d.lkj(2, order=4), d.lkj_cholesky(2, order=4)]
+
+
+@pytest.mark.parametrize("family", MATRICES, ids=repr)
+def test_lkj_draws_follow_their_density_in_all_elements_at_once(family):
+    """Weighted by the ratio of the densities, draws must have another shape's total of one.
+
+    Five standard errors give a false alarm about once in a million times.
+    """
+
+    def z_score(draws):
+        other = type(family)(2.5)
+        ratios = np.exp([other.logpdf(matrix) - family.logpdf(matrix) for matrix in draws])
+        return abs(ratios.mean() - 1) / stats.sem(ratios)
+
+    assert z_score(family.draw(0, 2000)) < 5 < z_score(type(family)(2.5, order=4).draw(0, 2000))
+
+
+def test_every_family_has_its_draws_checked():
+    checked = {type(ours) for ours, _ in UNIVARIATE + JOINT} | set(map(type, MATRICES))
+    assert {family for family in FAMILIES.values() if isinstance(family, type)} <= checked
 
 
 def test_the_families_of_a_first_course_need_no_scipy():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from cobnut.compiler.program import Program
 from cobnut.target import transforms as t
 
 INF = np.inf
@@ -48,6 +49,27 @@ def test_the_jacobian_is_the_determinant_of_differences(transform, shape, elemen
     steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
     rows = [elements(transform.constrain(x + h)[0] - transform.constrain(x - h)[0]) / 2e-6 for h in steps]
     assert transform.constrain(x)[1] == pytest.approx(np.linalg.slogdet(rows)[1], abs=1e-7)
+
+
+@cases
+def test_the_compiled_jacobian_is_the_determinant_of_automatic_derivatives(transform, shape, elements):
+    free_shape, size = transform.free_shape(shape), int(np.prod(shape))
+    x = np.random.default_rng(2).normal(0, 1.5, free_shape).ravel()
+
+    def weighted(point):
+        """The weights follow the coordinates, so that one program gives the gradient of every output."""
+        value, log_jacobian = transform.constrain(point[: len(x)].reshape(free_shape))
+        return np.ravel(value) @ point[len(x) : -1] + log_jacobian * point[-1]
+
+    program = Program(weighted, len(x) + size + 1)
+    *outputs, (log_jacobian, _) = (program.value_and_grad([*x, *unit]) for unit in np.eye(size + 1))
+    rows = [outputs[k][1][: len(x)] for k in elements(np.arange(size).reshape(shape))]
+    assert log_jacobian == pytest.approx(np.linalg.slogdet(rows)[1], abs=1e-9)
+
+
+def test_every_smooth_transform_is_among_the_cases():
+    kinds = {kind for kind in vars(t).values() if isinstance(kind, type) and issubclass(kind, t.Transform)}
+    assert kinds - {t.Transform, t.Integer} == {type(transform) for transform, *_ in CASES.values()}
 
 
 def test_far_coordinates_stay_inside_their_bounds():

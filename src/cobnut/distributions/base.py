@@ -117,7 +117,9 @@ class Distribution:
                 x = _rank(middle).view(float)
                 reached = np.where(q < 0.5, self.logcdf(x) >= log_q, self.logsf(x) <= log_rest)
                 low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return _plain(nan_unless(self.valid() & (q >= 0) & (q <= 1), _rank(high).view(float)))
+        # Far enough out, the log of the tail is -inf too, so bisection stops short of the top.
+        x = np.where(q == 1, self.upper, _rank(high).view(float))
+        return _plain(nan_unless(self.valid() & (q >= 0) & (q <= 1), x))
 
     def draw(self, rng: "np.random.Generator | int | None" = None, size: Size = None) -> Real:
         """Random values, from a generator or a seed. `size` leaves out the event axes."""
@@ -177,6 +179,12 @@ class LocationScale(Distribution):
 def is_unbounded(bound: Real) -> bool:
     """Whether a bound of a support is the infinity that stands for none."""
     return surely(np.isinf(bound))
+
+
+def check_length(x: Real, length: int) -> None:
+    """Without this, a value of length one would be broadcast."""
+    if np.shape(x)[-1:] != (length,):
+        raise ValueError(f"The values must have {length} elements each, but their shape is {np.shape(x)}.")
 
 
 def _plain(value: Real) -> Real:

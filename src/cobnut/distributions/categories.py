@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from cobnut.distributions.base import Distribution, Shape
+from cobnut.distributions.base import Distribution, Shape, check_length
 from cobnut.distributions.links import Argument, Softmax, argument, real
-from cobnut.distributions.numerics import Real, across, log1m_exp, log_gamma, log_sum_exp, softplus, times
+from cobnut.distributions.numerics import (
+    Real,
+    across,
+    choose,
+    is_count,
+    log1m_exp,
+    log_gamma,
+    log_sum_exp,
+    softplus,
+    times,
+)
 
 # How far from one the sum of probabilities may be.
 SIMPLEX_SLACK = 1e-6
@@ -26,12 +36,14 @@ def is_simplex(prob: Argument) -> Real:
 
 
 def _pick(table: Real, position: Real) -> Real:
-    """From the last axis of `table`. Positions outside it give any value."""
+    """From the last axis of `table`. Positions outside it give any value, and NaN gives NaN."""
     count = table.shape[-1]
     if table.ndim == 1:
         inside = (position >= 0) & (position < count)
-        return table[np.where(inside, position, 0.0).astype(np.int64)]
-    return np.sum(np.where(across(position) == np.arange(count), table, 0.0), axis=-1)
+        picked = table[np.where(inside, position, 0.0).astype(np.int64)]
+    else:
+        picked = np.sum(np.where(across(position) == np.arange(count), table, 0.0), axis=-1)
+    return choose(np.isnan(position), np.nan, picked)
 
 
 def draw_positions(rng: "np.random.Generator", prob: np.ndarray, shape: Shape) -> Real:
@@ -129,13 +141,14 @@ class Multinomial(Distribution):
         )
 
     def valid(self) -> Real:
-        return is_simplex(self.prob)
+        return is_simplex(self.prob) & (True if self.size is None else is_count(self.size))
 
     def excludes(self, x: Real) -> Real:
         outside = np.any(super().excludes(x), axis=-1)
         return outside if self.size is None else outside | (np.sum(x, axis=-1) != self.size)
 
     def _logpdf(self, x: Real) -> Real:
+        check_length(x, self.prob.given.shape[-1])
         ways = log_gamma(np.sum(x, axis=-1) + 1.0) - np.sum(log_gamma(x + 1.0), axis=-1)
         return ways + np.sum(times(x, self.prob.log), axis=-1)
 

@@ -8,7 +8,7 @@ import numpy as np
 from cobnut.distributions.base import Distribution, Shape
 from cobnut.distributions.categories import draw_positions, is_simplex
 from cobnut.distributions.links import Argument, Softmax, argument, real
-from cobnut.distributions.numerics import LOG_2, Real, across, choose, log_diff_exp, log_sum_exp
+from cobnut.distributions.numerics import LOG_2, Real, across, choose, log_diff_exp, log_sum_exp, nan_unless
 
 # Rounds of rejection before the remaining draws of a truncated family are made by inversion.
 _REJECTION_ROUNDS = 30
@@ -53,9 +53,6 @@ class _Limited(Distribution):
     def upper(self) -> Real:
         return self.base.upper if self.most is None else np.minimum(self.base.upper, self.most)
 
-    def valid(self) -> Real:
-        return self.base.valid() & (self.lower <= self.upper)
-
     def excludes(self, x: Real) -> Real:
         outside = self.base.excludes(x)
         outside = outside if self.least is None else outside | (x < self.least)
@@ -70,6 +67,10 @@ class Truncated(_Limited):
 
     def __init__(self, base: Distribution, lower: Real = None, upper: Real = None) -> None:
         super().__init__(_univariate(base, "Truncation"), lower, upper)
+
+    def valid(self) -> Real:
+        has_room = np.ceil(self.lower) <= self.upper if self.discrete else self.lower < self.upper
+        return self.base.valid() & has_room
 
     def _log_kept(self) -> Real:
         return _log_mass_between(self.base, self._just_below(self.least), self.most)
@@ -114,7 +115,9 @@ class Censored(_Limited):
         self.left, self.right = _optional(left), _optional(right)
 
     def valid(self) -> Real:
-        valid = super().valid()
+        valid = self.base.valid() & (self.lower <= self.upper)
+        if self.discrete:  # the mass beyond a limit must land on a value that can occur
+            valid = valid & (self.lower == np.floor(self.lower)) & (self.upper == np.floor(self.upper))
         for flag in (self.left, self.right):
             valid = valid if flag is None else valid & ((flag == 0) | (flag == 1))
         return valid if self.left is None or self.right is None else valid & (self.left + self.right < 2)
@@ -134,7 +137,8 @@ class Censored(_Limited):
     def _log_tail(self, x: Real, tail: Any, at_bottom: float, at_top: float) -> Real:
         # Unlike any other continuous family, this one has mass at its lower limit itself.
         x = real(x)
-        return np.where(x < self.lower, at_bottom, np.where(x >= self.upper, at_top, tail(x)))[()]
+        value = np.where(x < self.lower, at_bottom, np.where(x >= self.upper, at_top, tail(x)))
+        return nan_unless(self.valid(), value[()])
 
     def _logcdf(self, x: Real) -> Real:
         return self.base.logcdf(x)
@@ -197,6 +201,12 @@ class Mixture(Distribution):
     def valid(self) -> Real:
         # An invalid component makes the density NaN by itself.
         return self.weights.is_probability() if self.first_weight_only else is_simplex(self.weights)
+
+    def excludes(self, x: Real) -> Real:
+        # Not by the bounds: a periodic component has a density beyond its own.
+        if len(self.components) > 1:
+            return self._combined([each.excludes(x) for each in self.components], np.logical_and, np.all)
+        return self._combined([self.components[0].excludes(across(x))], np.logical_and, np.all)
 
     def _mixed(self, x: Real, function: Callable[[Distribution, Real], Real]) -> Real:
         if len(self.components) == 1:

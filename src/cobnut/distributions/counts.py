@@ -11,6 +11,7 @@ from cobnut.distributions.numerics import (
     Real,
     across,
     choose,
+    is_count,
     log_beta_tail,
     log_gamma_tail,
     log_multichoose,
@@ -26,10 +27,6 @@ class Count(Distribution):
     lower: Real = 0.0
 
 
-def _is_count(n: Real) -> Real:
-    return (n >= 0) & (n == np.floor(n))
-
-
 class Binomial(Count):
     def __init__(self, size: Real, prob: Real = None, *, logit: Real = None) -> None:
         self.size, self.prob = real(size), argument("prob or logit", prob, Logit, logit)
@@ -39,7 +36,7 @@ class Binomial(Count):
         return self.size
 
     def valid(self) -> Real:
-        return _is_count(self.size) & self.prob.is_probability()
+        return is_count(self.size) & self.prob.is_probability()
 
     def _logpdf(self, k: Real) -> Real:
         n, p = self.size, self.prob
@@ -83,7 +80,7 @@ class BetaBinomial(Count):
         return self.size
 
     def valid(self) -> Real:
-        return _is_count(self.size) & (self.shape1 > 0) & (self.shape2 > 0)
+        return is_count(self.size) & (self.shape1 > 0) & (self.shape2 > 0)
 
     def _logpdf(self, k: Real) -> Real:
         ways = log_multichoose(self.shape1, k) + log_multichoose(self.shape2, self.size - k)
@@ -213,9 +210,7 @@ class DiscreteUniform(Count):
 
     def valid(self) -> Real:
         return (
-            _is_count(self.upper - self.lower)
-            & (self.lower == np.floor(self.lower))
-            & (self.upper < math.inf)
+            is_count(self.upper - self.lower) & (self.lower == np.floor(self.lower)) & (self.upper < math.inf)
         )
 
     def _log_share(self, count: Real) -> Real:
@@ -247,7 +242,7 @@ class ZeroInflated(Count):
         return self.count.upper
 
     def valid(self) -> Real:
-        return self.p_zero.is_probability() & self.count.valid()
+        return self.p_zero.is_probability() & self.count.valid() & (self.count.lower >= 0)
 
     def _logpdf(self, k: Real) -> Real:
         counted = self.p_zero.log_complement + self.count.logpdf(k)

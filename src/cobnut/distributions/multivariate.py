@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cobnut.distributions.base import Distribution, Shape
+from cobnut.distributions.base import Distribution, Shape, check_length
 from cobnut.distributions.categories import SIMPLEX_SLACK
 from cobnut.distributions.links import real
 from cobnut.distributions.numerics import LOG_2, LOG_ROOT_TAU, Real, across, log_beta, log_gamma, times
@@ -70,8 +70,7 @@ class MultivariateNormal(Distribution):
 
     def _logpdf(self, x: Real) -> Real:
         order = len(self.factor)
-        if np.shape(x)[-1:] != (order,):
-            raise ValueError(f"The values must have {order} elements each, but their shape is {np.shape(x)}.")
+        check_length(x, order)
         residual = x - self.location
         if residual.ndim == 1:
             squared_length = np.sum(solve_lower(self.factor, residual) ** 2)
@@ -102,6 +101,10 @@ class MultivariateT(MultivariateNormal):
     ) -> None:
         self.df = np.minimum(real(df), 1e100)
         super().__init__(mean, cov, cholesky=cholesky, sd=sd, corr=corr)
+
+    @property
+    def batch_shape(self) -> Shape:
+        return np.broadcast_shapes(np.shape(self.df), np.shape(self.location)[:-1])
 
     def valid(self) -> Real:
         return super().valid() & (self.df > 0)
@@ -134,6 +137,7 @@ class Dirichlet(Distribution):
 
     def _logpdf(self, x: Real) -> Real:
         alpha = self.alpha + np.zeros(x.shape[-1])
+        check_length(x, alpha.shape[-1])
         constant = log_gamma(np.sum(alpha, axis=-1)) - np.sum(log_gamma(alpha), axis=-1)
         return constant + np.sum(times(alpha - 1.0, np.log(x)), axis=-1)
 

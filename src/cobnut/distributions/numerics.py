@@ -52,6 +52,10 @@ def times(factor: Real, logarithm: Real) -> Real:
     return factor * choose(np.isinf(logarithm) & (factor == 0), 0.0, logarithm)
 
 
+def is_count(n: Real) -> Real:
+    return (n >= 0) & (n == np.floor(n))
+
+
 def across(x: Real) -> Real:
     """With a new last axis, to meet a vector of categories or nodes."""
     return np.asarray(x)[..., None]
