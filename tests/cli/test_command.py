@@ -8,9 +8,11 @@ import subprocess
 import sys
 import sysconfig
 import time
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from course import GROUPS_MODEL, HOWELL_MODEL, LINE_MODEL, groups_data, line_data, line_fit, line_quap
 from shared_files import SHARED, needs_shared
@@ -85,6 +87,14 @@ def test_fit_then_summary_then_predict(files):
         < float(second["mu 94.5%"])
         < float(second["y 94.5%"])
     )
+
+
+def test_dates_and_lists_pass_through_to_json_predictions():
+    line_quap().save("line.nc")
+    day = pl.Series([datetime(2020, 1, 31)], dtype=pl.Datetime("ns"))
+    pl.DataFrame({"x": [1.0], "day": day, "tags": [[1, 2]]}).write_parquet("new.parquet")
+    (row,) = json.loads(here("predict line.nc new.parquet --json").stdout)["rows"]
+    assert (row["day"], row["tags"]) == ("2020-01-31", "[1 2]")
 
 
 def test_compare(files):
@@ -187,6 +197,7 @@ def test_labels_stay_text_in_the_terminal(files):
         ("fit model.txt", "needs a DATA file"),
         ("fit model.txt dirty.csv", "line 3 has 'about 2', which is not a number"),
         ("fit code.py:by_position dirty.csv --start 0,0,1", "line 3 has 'about 2'"),
+        ("fit code.py:by_name data.csv --start 0 --functions code.py", "--functions goes with `~` lines"),
         ("fit code.py data.csv", "code.py:NAME"),
         ("fit code.py:by_nmae data.csv --start 0", "Did you mean 'by_name'"),
         ("fit code.py:by_name data.csv --start one", "--start must look like"),

@@ -1,4 +1,6 @@
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -76,6 +78,25 @@ def test_options_settle_doubts(read):
     assert read("x;y\n1.234;2\n", decimal=",").values["x"].tolist() == [1234]
     assert read('"x" "y"\n1.5 2\n', separator=" ").values["x"].tolist() == [1.5]
     assert read("x,g\n-99,NA\n1,ZA\n", missing=["-99"]).values["g"].tolist() == ["NA", "ZA"]
+
+
+def test_a_code_for_missing_applies_to_every_kind_of_file(tmp_path):
+    frame = pl.DataFrame({"n": [-99, 1], "x": [-99.0, -0.5], "g": ["a", "?"]})
+    writers = {"csv": frame.write_csv, "json": frame.write_json, "parquet": frame.write_parquet}
+    for suffix, write in (writers | {"xlsx": frame.write_excel}).items():
+        write(path := tmp_path / f"data.{suffix}")
+        values = read_data(path, ReadOptions(missing=["-99", "-0.5", "?"])).values
+        np.testing.assert_array_equal([values["n"], values["x"]], [[np.nan, 1], [np.nan, np.nan]])
+        assert values["g"].tolist() == ["a", None]
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="pipes have no names here")
+def test_a_pipe():
+    outlet, inlet = os.pipe()
+    os.write(inlet, SAME_TABLE["semicolons"].encode())
+    os.close(inlet)
+    with open(outlet):
+        assert as_lists(read_data(Path(f"/dev/fd/{outlet}"))) == CLEAN
 
 
 def test_gaps_and_repeated_names(read):

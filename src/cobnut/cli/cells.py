@@ -27,7 +27,7 @@ _TO_PYTHON = {
 }
 
 
-class Columns(NamedTuple):
+class Contents(NamedTuple):
     """A file's columns. `doubts` says why a column that looks numeric was left as text, or left out."""
 
     values: dict[str, Any]
@@ -45,7 +45,7 @@ def convert(
     decimal: str | None,
     usual_decimal: str | None,
     missing: Collection[str],
-) -> Columns:
+) -> Contents:
     """Each column as integers, floats or text. `lines` gives the line of the file that each row came from.
 
     1.234 and 1,234 can each be read in two ways. Such a column follows the other numbers in the file.
@@ -60,7 +60,7 @@ def convert(
     }
     proven = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
 
-    columns = Columns({}, {})
+    columns = Contents({}, {})
     for name, column in cells.items():
         fitting = marks[name]
         if len(fitting) == 2 and (example := _first_with_mark(present[name])):

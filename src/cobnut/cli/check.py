@@ -12,10 +12,11 @@ import numpy as np
 import typer
 
 from cobnut.cli import failures
-from cobnut.cli.inputs import DataSource, ModelSource, _numbers, helpers_in
+from cobnut.cli.inputs import DataSource, parse_numbers
+from cobnut.cli.user_code import function_in, run_file, split_reference
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.obstacles import obstacles
-from cobnut.results.text import printable_lines, unknown_name
+from cobnut.results.text import printable_lines
 from cobnut.target.build import as_target
 from cobnut.target.density import Density
 from cobnut.target.target import Target
@@ -28,18 +29,17 @@ _TOLERANCE = 1e-4
 _MOST_DIRECTIONS = 20
 
 
-def check(function: str, data: DataSource | None, start: str | None, args: str | None, as_json: bool) -> None:
-    source = ModelSource(function, None, start, None, None, None, False)
-    name = function.rpartition(".py:")[2]
-    if ".py:" not in function or not name:
+def check(
+    reference: str, data: DataSource | None, start: str | None, args: str | None, as_json: bool
+) -> None:
+    path, name = split_reference(reference)
+    if not name:
         raise ValueError("Name the function as file.py:function.")
     with redirect_stdout(sys.stderr), data.opened() if data else nullcontext() as columns:
-        defined = helpers_in(source.path)
-        if name not in defined:
-            raise ValueError(unknown_name("function", name, defined))
-        variables = vars(sys.modules[f"_cobnut_user_{source.path.resolve().stem}"])
-        arguments = (columns,) if data else _arguments(defined[name], args, variables)
-        report = _examine(_target(defined[name], start, arguments, variables))
+        variables = run_file(path)
+        function = function_in(variables, name)
+        arguments = (columns,) if data else _arguments(function, args, variables)
+        report = _examine(_target(function, start, arguments, variables))
     print(json.dumps(report) if as_json else printable_lines(_as_text(name, report)))
     if not report["ok"]:
         raise typer.Exit(failures.FAILED_CHECKS)
@@ -70,7 +70,7 @@ def _arguments(
 def _target(function: Any, start: str | None, args: tuple[Any, ...], variables: Mapping[str, Any]) -> Target:
     name = start or next((name for name in _USUAL_STARTS if np.ndim(variables.get(name, 0)) in (1, 2)), None)
     if name is not None:
-        theta0 = variables[name] if name in variables else _numbers("start", name)
+        theta0 = variables[name] if name in variables else parse_numbers("start", name)
         return as_target(function, theta0[0] if np.ndim(theta0) == 2 else theta0, args=args)
     for length in range(1, _LONGEST_GUESS + 1):
         for value in (0.5, 1.5, -0.5):

@@ -15,13 +15,13 @@ import typer
 
 import cobnut as cn
 from cobnut.cli.failures import FAILED_CHECKS, say
-from cobnut.cli.inputs import DataSource, ModelSource, helpers_in
+from cobnut.cli.inputs import DataSource, ModelSource
+from cobnut.cli.user_code import helpers_in
 from cobnut.results.draws import interval_ends
 from cobnut.results.estimate import Estimate
 from cobnut.results.files import check_writable, replacing
 from cobnut.results.fit import Fit
 from cobnut.results.precis import headline, precis
-from cobnut.results.table import Table
 from cobnut.results.text import printable_lines
 from cobnut.results.verdict import verdict_of
 
@@ -160,8 +160,9 @@ def _provenance(inputs: list[Path | None], repeat: Iterable[str]) -> dict[str, s
 
     lines = {"command": shlex.join(["cobnut", *sys.argv[1:], *repeat])}
     for path in filter(None, inputs):
-        with path.open("rb") as file:
-            lines[f"SHA-256 of {path.name}"] = hashlib.file_digest(file, "sha256").hexdigest()
+        if path.is_file():  # a pipe cannot be read again
+            with path.open("rb") as file:
+                lines[f"SHA-256 of {path}"] = hashlib.file_digest(file, "sha256").hexdigest()
     return lines
 
 
@@ -192,7 +193,7 @@ def predict(path: Path, data: DataSource, seed: int | None, functions: Path | No
     output.check([path, data.path, functions])
     result = _load(path, functions)
     with redirect_stdout(sys.stderr), data.opened() as columns:
-        table: Table = prediction_table(result, columns, output.prob, seed)
+        table = prediction_table(result, columns, output.prob, seed)
     table.notes += _doubts_about({str(path): result})
     if output.out:
         with replacing(output.out) as temporary:

@@ -2,16 +2,14 @@
 
 import json
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from cobnut.cli import failures
-from cobnut.cli.cells import MISSING
 from cobnut.cli.reading import ReadOptions, read_data
+from cobnut.cli.user_code import function_in, helpers_in, run_file, split_reference
 from cobnut.model.model import Model
 from cobnut.model.table import folded, is_like
 from cobnut.results.text import unknown_name
@@ -42,7 +40,7 @@ class DataSource(NamedTuple):
     @contextmanager
     def opened(self) -> Iterator[Columns]:
         """The columns. A doubtful one is harmless unless used, so its doubt is added to errors about it."""
-        options = ReadOptions(self.separator, self.decimal, self.sheet, self.missing or MISSING)
+        options = ReadOptions(self.separator, self.decimal, self.sheet, self.missing)
         values, doubts = read_data(self.path, options)
         columns = Columns(values)
         columns.doubts = doubts
@@ -71,8 +69,7 @@ class ModelSource(NamedTuple):
 
     @property
     def path(self) -> Path:
-        file, separator, _ = self.model.rpartition(".py:")
-        return Path(f"{file}.py" if separator else self.model)
+        return split_reference(self.model)[0]
 
     def read(self) -> Callable[[Columns | None], Target]:
         """Check what can be checked without data, and give what makes the target from them."""
@@ -88,7 +85,7 @@ class ModelSource(NamedTuple):
             raise ValueError(f"Cannot read {self.path}: it is not UTF-8 text.") from None
         if "~" not in text:
             raise ValueError(f"{self.path} has no `~` line. MODEL comes first, and then DATA.")
-        start = _numbers("start", self.start)
+        start = parse_numbers("start", self.start)
         if isinstance(start, list):
             raise ValueError("For `~` lines, --start names each value, as in --start a=0,sigma=1.")
         functions = helpers_in(self.functions)
@@ -106,20 +103,22 @@ class ModelSource(NamedTuple):
         return target
 
     def _read_function(self) -> Callable[[Columns | None], Target]:
-        name = self.model.rpartition(".py:")[2] if ".py:" in self.model else ""
+        name = split_reference(self.model)[1]
         if not name or self.start is None:
             raise ValueError(
                 f"A function is given as {self.path}:NAME, with starting values as in --start 0,0,1."
             )
-        defined = helpers_in(self.path)
-        if name not in defined:
-            raise ValueError(unknown_name("function", name, defined))
-        start, lower, upper = (_numbers(flag, getattr(self, flag)) for flag in ("start", "lower", "upper"))
+        if self.functions:
+            raise ValueError("--functions goes with `~` lines. A function's file imports its own helpers.")
+        function = function_in(run_file(self.path), name)
+        start, lower, upper = (
+            parse_numbers(flag, getattr(self, flag)) for flag in ("start", "lower", "upper")
+        )
         if isinstance(start, dict) and (lower or upper):
             start, lower, upper = _with_bounds(start, lower or {}, upper or {}), None, None
         names = self.names and [name.strip() for name in self.names.split(",")]
         return lambda data: as_target(
-            defined[name], start, data=data, names=names, lower=lower, upper=upper, negative=self.negative
+            function, start, data=data, names=names, lower=lower, upper=upper, negative=self.negative
         )
 
 
@@ -136,7 +135,7 @@ def _with_bounds(start: dict[str, Any], lower: Any, upper: Any) -> dict[str, Any
     }
 
 
-def _numbers(flag: str, text: str | None) -> Any:
+def parse_numbers(flag: str, text: str | None) -> Any:
     """A list from "0,1", a dict from "a=0,b=1", or whatever JSON says."""
     if text is None:
         return None
@@ -151,16 +150,3 @@ def _numbers(flag: str, text: str | None) -> Any:
         raise ValueError(
             f"--{flag} must look like 0,0,1 or mu=0,sigma=1, or be JSON. It is {text!r}."
         ) from None
-
-
-def helpers_in(path: Path | None) -> Mapping[str, Callable[..., Any]]:
-    """Run a Python file as Python would run a script, less its `__main__` block, and give its callables."""
-    if path is None:
-        return {}
-    file = path.resolve(strict=True)
-    failures.user_files.add(str(file))
-    sys.path.insert(0, str(file.parent))
-    module = sys.modules[f"_cobnut_user_{file.stem}"] = ModuleType(f"_cobnut_user_{file.stem}")
-    module.__file__ = str(file)
-    exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    return {name: value for name, value in vars(module).items() if callable(value)}

@@ -16,7 +16,11 @@ def prediction_table(result: Any, data: Columns, prob: float, seed: int | None) 
     """The new rows' own columns, then the mean and interval of each linear model and each outcome."""
     model = model_of(draws_of(result, 1), "predict")
     n_rows = max((len(values) for values in data.values() if np.ndim(values)), default=1)
-    columns = {name: values for name, values in data.items() if np.shape(values) == (n_rows,)}
+    columns = {
+        name: np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values
+        for name, values in data.items()
+        if np.shape(values) == (n_rows,)
+    }
     formats: dict[str, Any] = dict.fromkeys(columns, ".10g")
     for predict in [link, sim] if model.links else [sim]:
         summary = predict(result, data, n=_N_DRAWS, seed=seed, summary=True, prob=prob)

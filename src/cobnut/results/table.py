@@ -71,9 +71,9 @@ class Table:
         return pd.DataFrame(self.columns, index=pd.Index(self.labels, name=self.corner or None))
 
     def to_records(self) -> list[dict[str, Any]]:
-        """One dict a row, fit for JSON: a number that is not finite becomes None."""
+        """One dict a row, fit for JSON: a number that is not finite becomes None, and a date its text."""
         names = [self.corner or "name", *self.columns]
-        return [dict(zip(names, map(_finite_or_none, row), strict=True)) for row in self._rows()]
+        return [dict(zip(names, map(_exported, row), strict=True)) for row in self._rows()]
 
     def to_csv(self) -> str:
         """Every row at full precision. Text that a spreadsheet would run gets a leading apostrophe."""
@@ -82,7 +82,7 @@ class Table:
 
         buffer = io.StringIO()
         csv.writer(buffer).writerows(
-            [spreadsheet_text(cell) if isinstance(cell, str) else _finite_or_none(cell) for cell in row]
+            [spreadsheet_text(cell) if isinstance(cell, str) else _exported(cell) for cell in row]
             for row in [(self.corner or "name", *self.columns), *self._rows()]
         )
         return buffer.getvalue()
@@ -149,8 +149,10 @@ def formats_for_spread(centre: ArrayLike, spread: ArrayLike) -> list[str]:
     return formats
 
 
-def _finite_or_none(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _exported(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
 
 
 def _format_cell(value: Any, spec: str) -> str:
