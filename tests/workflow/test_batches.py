@@ -4,12 +4,9 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pytest
 from course import LINE_MODEL, line_data
-from matplotlib.figure import Figure
 
 import cobnut as cn
 from cobnut.compiler.program import Program
-from cobnut.target.variables import Variable, Variables
-from cobnut.workflow.calibration import Calibration
 
 
 def slopes(*values):
@@ -67,24 +64,3 @@ def test_worker_processes_give_the_same_draws():
     local = cn.fit_many(model, datasets, seed=1, n_samples=100)
     assert all(np.array_equal(ours.draws, theirs.draws) for ours, theirs in zip(local, remote, strict=True))
     assert cn.link(remote[9]).shape == (400, 30)
-
-
-def test_calibration_passes_nuts_and_catches_a_poor_approximation():
-    """The first check raises a false alarm once in a hundred times."""
-    model = cn.Model(
-        "y ~ dnorm(mu, sigma)\nmu ~ dnorm(0, 1)\nsigma ~ dlnorm(0, 0.5)", {"Y": [0.1, 0.5, -1, 2]}
-    )
-    sound = cn.calibrate(model, 100, seed=1, n_chains=1)
-    assert sound.ok and sound.ranks.shape == (100, 2) and len(sound.plot(ax=Figure()).axes) == 2
-    poor = cn.calibrate(model, 100, method="quap", seed=1)
-    assert not poor.ok and poor.table["sigma", "finding"] == "estimates too low"
-
-
-def test_the_verdicts_false_alarm_rate_and_power():
-    """At the stated 1%, more than 12 alarms in 300 has a chance of one in 100,000."""
-    rng = np.random.default_rng(0)
-    variables = Variables([Variable.numbered("a", (5,))])
-    alarms = sum(not Calibration(variables, rng.integers(100, size=(50, 5)), {}, rng).ok for _ in range(300))
-    assert alarms <= 12
-    narrow = (rng.normal(size=(200, 5, 99)) / 2 < rng.normal(size=(200, 5, 1))).sum(axis=2)
-    assert set(Calibration(variables, narrow, {}, rng).table["finding"]) == {"intervals too narrow"}

@@ -1,34 +1,53 @@
 """Simulation-based calibration: does a method recover parameters drawn from the model's own prior?
 
-If it does, the rank of each true value among the posterior draws is uniform.
+If it does, the rank of each true value among the posterior draws is uniform. So is the rank of the log
+likelihood, which alone exposes a method that ignores the data or gets only the margins right.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special, stats
 
+from cobnut.model.errors import ModelError
+from cobnut.model.prediction import why_not_simulated
 from cobnut.results.draws import check_count
 from cobnut.results.table import Table
 from cobnut.results.text import listing
-from cobnut.target.variables import Variables
+from cobnut.target.variables import Variable, Variables
 from cobnut.workflow.batches import fit_many
 from cobnut.workflow.blocks import draws_of
 
+if TYPE_CHECKING:
+    from cobnut.model.model import Model
+    from cobnut.model.syntax import Statement
+
 FALSE_ALARM_RATE = 0.01
 N_RANKED_DRAWS = 99
+LOG_LIKELIHOOD = "log likelihood"
 _MIN_SIMULATIONS = 20
+# Ranks among correlated draws pile up at both ends, so a sampler runs until the ranked ones are far apart.
+_DEFAULT_OPTIONS = {method: {"min_ess": 2 * N_RANKED_DRAWS} for method in ("nuts", "metropolis")}
 
 
 class Calibration:
-    """`ranks` is (simulations, parameters), each from 0 to 99. `table` has the tests behind `ok`."""
+    """`ranks` is (simulations, quantities), each from 0 to 99. `table` has the tests behind `ok`.
+
+    `p_value` is the smallest in the table, and `fits` has the result for each simulation.
+    """
 
     def __init__(
-        self, variables: Variables, ranks: np.ndarray, failures: dict[int, str], rng: np.random.Generator
+        self,
+        variables: Variables,
+        ranks: np.ndarray,
+        failures: dict[int, str],
+        rng: np.random.Generator,
+        fits: Sequence[Any] = (),
     ) -> None:
-        self.variables, self.ranks, self.failures = variables, ranks, failures
+        self.variables, self.ranks, self.failures, self.fits = variables, ranks, failures, fits
         names, n = variables.names, len(ranks)
         # Spread over its unit of width, a uniform rank is exactly uniform, so these tests are exact.
         uniform = (ranks + rng.random(ranks.shape)) / (N_RANKED_DRAWS + 1)
@@ -54,6 +73,7 @@ class Calibration:
         )
         self.miscalibrated = [name for name, finding in zip(names, findings, strict=True) if finding]
         adjusted = np.minimum(1, p_values.min(axis=0) * p_values.size)
+        self.p_value = float(adjusted.min())
         columns = {"bias": -shift, "error": np.sqrt(spread), "p": adjusted, "finding": findings}
         notes = [
             "bias and error are in posterior sds; they should be 0 and 1. p allows for the number of tests."
@@ -91,35 +111,95 @@ class Calibration:
 
 
 def calibrate(
-    model: Any, n_simulations: int = 200, *, method: str = "nuts", seed: int | None = None, **options: Any
+    model: Model,
+    n_simulations: int = 200,
+    *,
+    method: str = "nuts",
+    simulator: Model | None = None,
+    seed: int | None = None,
+    **options: Any,
 ) -> Calibration:
     """Simulate outcomes from the prior at the model's own predictors, fit each set, and test the ranks.
 
+    With `simulator`, a model with the same parameters and outcomes, the truth comes from that instead.
     `options`, such as `executor=` or `n_samples=`, go to `fit_many`.
     """
-    if not hasattr(model, "prior_draws"):
-        raise TypeError(f"calibrate simulates data, so it needs a cn.Model, not {type(model).__name__}.")
+    simulator = model if simulator is None else simulator
+    for each in (model, simulator):
+        _check_can_be_calibrated(each)
+    if simulator.variables.names != model.variables.names or _observed(simulator) != _observed(model):
+        raise ValueError("simulator must have the model's parameters, in its order, and its outcomes.")
     if check_count("n_simulations", n_simulations) < _MIN_SIMULATIONS:
         raise ValueError(f"n_simulations must be at least {_MIN_SIMULATIONS}, not {n_simulations}.")
     rng = np.random.default_rng(seed)
-    truths = model.prior_draws(n_simulations, rng)
-    simulated = model.simulate(truths, rng=rng)
-    datasets = [
-        model.data | {name: values[k] for name, values in simulated.items()} for k in range(n_simulations)
-    ]
-    batch = fit_many(model, datasets, method=method, seed=int(rng.integers(2**32)), **options)
+    truths = simulator.prior_draws(n_simulations, rng)
+    datasets = [model.data | columns for columns in _simulated_columns(simulator, truths, rng)]
+    options = _DEFAULT_OPTIONS.get(method, {}) | options
+    fits = fit_many(model, datasets, method=method, seed=int(rng.integers(2**32)), **options)
 
-    names, failures, ranks = model.variables.names, dict(batch.failures), []
-    for k, (result, truth) in enumerate(zip(batch, truths, strict=True)):
+    failures, ranks = dict(fits.failures), []
+    for k, (result, truth) in enumerate(zip(fits, truths, strict=True)):
         if result is None:
             continue
         try:
-            ranks.append(_ranks(result, names, truth, rng))
+            ranks.append(_ranks(result, model.variables.names, truth, rng))
         except ValueError as error:
             failures[k] = str(error)
     if len(ranks) < _MIN_SIMULATIONS:
         raise ValueError(f"Only {len(ranks)} simulations could be fitted. {next(iter(failures.values()))}")
-    return Calibration(model.variables, np.array(ranks), failures, rng)
+    quantities = Variables([*model.variables, Variable(LOG_LIKELIHOOD, ())])
+    return Calibration(quantities, np.array(ranks), failures, rng, fits)
+
+
+def _observed(model: Model) -> set[str]:
+    return {name for line in model.graph.survey.observations for name in line.names}
+
+
+def _has_flags(line: Statement) -> bool:
+    return any(
+        node.is_call("censored") and {"left", "right"} & {*node.keywords} for node in line.right.walk()
+    )
+
+
+def _leaves_rows_out(model: Model, line: Statement) -> bool:
+    column = model.data[model.graph.survey.columns[line.names[0]]]
+    return bool(model.outcomes[",".join(line.names)].size != column.size * len(line.names))
+
+
+# Lines whose draws cannot stand in for the data. The ranks would then condemn a sound method.
+_UNFIT_OUTCOMES: dict[str, Callable[[Model, Statement], object]] = {
+    "it cannot be simulated": lambda model, line: why_not_simulated(model.graph, line),
+    "its outcome is not a whole column; make it one": lambda model, line: (
+        not line.is_plain or not model.graph.survey.columns.keys() >= {*line.names}
+    ),
+    "its distribution depends on its own outcome": lambda model, line: (
+        model.graph.survey.reads(line.right) & {*line.names}
+    ),
+    "its flags describe only the observed values; censor by limits": lambda _, line: _has_flags(line),
+    "some rows of its outcome are missing or have no line; drop them": _leaves_rows_out,
+}
+
+
+def _check_can_be_calibrated(model: Model) -> None:
+    if not hasattr(model, "prior_draws"):
+        raise TypeError(f"calibrate simulates data, so it needs a cn.Model, not {type(model).__name__}.")
+    survey = model.graph.survey
+    for reason, applies in _UNFIT_OUTCOMES.items():
+        for line in survey.observations:
+            if applies(model, line):
+                raise ModelError(f"calibrate cannot use this line, because {reason}.", line.span)
+    for line in survey.priors.values():
+        if survey.reads(line.right) & _observed(model):
+            raise ModelError("calibrate cannot use this prior, because it depends on an outcome.", line.span)
+
+
+def _simulated_columns(model: Model, truths: np.ndarray, rng: np.random.Generator) -> list[dict[str, Any]]:
+    simulated = model.simulate(truths, names=sorted(_observed(model)), rng=rng)
+    columns, data = model.graph.survey.columns, model.data
+    return [
+        {columns[name]: values[k].reshape(data[columns[name]].shape) for name, values in simulated.items()}
+        for k in range(len(truths))
+    ]
 
 
 def _ranks(result: Any, names: list[str], truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -128,7 +208,10 @@ def _ranks(result: Any, names: list[str], truth: np.ndarray, rng: np.random.Gene
         raise ValueError(
             f"A fit must have the model's parameters, and at least {N_RANKED_DRAWS} draws of them."
         )
-    values = draws.flat[:, : len(names)]
+    points = np.vstack([truth, draws.flat[:, : len(names)]])
+    log_likelihood = sum(terms.sum(axis=1) for terms in result.model.pointwise(points).values())
+    quantities = np.column_stack([points, log_likelihood])
+    true, drawn = quantities[0], quantities[1:]
     # Ties, as of a discrete parameter or a correlation's diagonal, are broken at random.
-    tied = np.isclose(values, truth, rtol=1e-12, atol=0)
-    return np.asarray(((values < truth) & ~tied).sum(axis=0) + rng.integers(tied.sum(axis=0) + 1))
+    tied = np.isclose(drawn, true, rtol=1e-12, atol=0)
+    return np.asarray(((drawn < true) & ~tied).sum(axis=0) + rng.integers(tied.sum(axis=0) + 1))
