@@ -31,14 +31,17 @@ def test_arviz_agrees_on_the_summary_and_on_loo():
         assert ours[column].to_numpy() == pytest.approx(theirs[column][ours.index].to_numpy(), rel=0.01)
     loo = az.loo(data, reff=1.0, pointwise=True)
     score = cn.psis(fit)
-    assert score.score == pytest.approx(-2 * loo.elpd_loo, abs=0.02)
+    elpd = loo.elpd_loo if az.__version__.startswith("0.") else loo.elpd
+    assert score.score == pytest.approx(-2 * elpd, abs=0.02)
     assert score.pareto_k == pytest.approx(loo.pareto_k.values, abs=0.05)
 
 
 def test_arviz_plots_it():
     data = groups_fit().to_arviz()
-    assert az.plot_trace(data, var_names=["b", "tau"]).shape == (2, 2)
-    assert az.plot_energy(data).lines
+    az.plot_trace(data, var_names=["b", "tau"])
+    assert {"b", "tau"} <= {text for axes in plt.gcf().axes for text in (axes.get_title(), axes.get_ylabel())}
+    az.plot_energy(data)
+    assert any(axes.lines for axes in plt.gcf().axes)
     plt.close("all")
 
 
