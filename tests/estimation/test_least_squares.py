@@ -94,6 +94,14 @@ def test_the_first_category_that_occurs_is_the_reference(data):
     assert fit.predict(new) == pytest.approx([4, 10 / 3]) and fit.predict(new[:1]) == pytest.approx([4])
 
 
+def test_new_data_may_be_single_values_and_give_categories_as_numbers():
+    fit = cn.lm("y ~ x + k", {"y": Y, "x": X, "k": pd.Categorical([2, 1] * 3)})
+    assert fit.predict({"x": [20, 22], "k": 2}) == pytest.approx(fit.fitted[[0, 2]])
+    assert fit.predict({"x": 21, "k": 1}) == pytest.approx(fit.fitted[[1]])
+    with pytest.raises(ValueError, match="3"):
+        fit.predict({"x": 21, "k": 3})
+
+
 def test_masked_values_are_missing_and_rows_are_never_paired_wrongly():
     assert cn.lm("y ~ 1", {"y": np.ma.masked_equal([1, 2, -99, 3], -99)}).par == pytest.approx([2])
     assert cn.lm("y ~ .", {"y": Y, "x": X, "side": SIDES}).names == ["Intercept", "x", "side[T.low]"]

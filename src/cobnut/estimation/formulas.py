@@ -41,6 +41,9 @@ def _evaluate(spec: Any, formula: str, data: Any) -> tuple[Any, int]:
 
     columns = columns_of(data)
     frame = _frame(columns, formula)
+    # A column that was fitted as categories may come as plain numbers in new data.
+    fitted = getattr(spec, "encoder_state", {})
+    frame = frame.astype({n: object for n in frame if n in fitted and fitted[n][0].name == "CATEGORICAL"})
     context = {"factor": _factor, "C": _factor, "sqrt": np.sqrt, "sin": np.sin, "cos": np.cos, "pi": math.pi}
     try:
         with warnings.catch_warnings():
@@ -65,21 +68,23 @@ def _frame(columns: Any, formula: str) -> Any:
             f"The columns differ in length: {listing(f'{k} has {n}' for k, n in lengths.items())}."
         )
     n_rows = max(lengths.values(), default=0) or max(map(columns.length, columns.names), default=0)
-    return pd.DataFrame({name: _column(columns, name) for name in names}, index=range(n_rows))
+    n_rows = n_rows or int(any(columns.read(name).size for name in names))  # single values are one row
+    return pd.DataFrame({name: _column(columns, name, n_rows) for name in names}, index=range(n_rows))
 
 
-def _column(columns: Any, name: str) -> Any:
+def _column(columns: Any, name: str, n_rows: int) -> Any:
     import pandas as pd
 
     values = columns.read(name)
     if values.ndim > 1:
         raise ValueError(f"The column {name!r} is a matrix. Give each of its columns a name.")
+    values = np.broadcast_to(values, n_rows)
     if name in columns.orders:  # as in R, a level that does not occur is dropped
         present = set(values.tolist())
         return pd.Categorical(values, [level for level in columns.orders[name] if level in present])
     if is_text(values):
         return pd.Series(np.where(values == "", None, values.astype(object)), dtype=object)
-    return values.astype(float)[()]  # products and powers of integers would wrap around
+    return values.astype(float)  # products and powers of integers would wrap around
 
 
 def _factor(values: Any, *args: Any, **kwargs: Any) -> Any:
