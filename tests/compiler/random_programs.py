@@ -338,8 +338,9 @@ WALLS = [
 
 
 class Writer:
-    def __init__(self, random):
-        self.random = random
+    def __init__(self, random, length):
+        self.random, self.length = random, length
+        self.headers = COMPOUND
         self.leaves = {kind: list(options) for kind, options in LEAVES.items()}
         self.simple = SIMPLE
 
@@ -367,8 +368,10 @@ class Writer:
         return lines
 
     def compound(self, depth, in_loop):
-        header = self.fill(self.random.choice(COMPOUND), 1).replace("#", str(depth))
-        outer = {kind: list(options) for kind, options in self.leaves.items()}, self.simple
+        header = self.fill(self.random.choice(self.headers), 1).replace("#", str(depth))
+        outer = {kind: list(options) for kind, options in self.leaves.items()}, self.simple, self.headers
+        if self.length > 20 and _is_long(header):  # plain Python would take minutes over nests of them
+            self.headers = [other for other in COMPOUND if not _is_long(other)]
         self.leaves["I"] += [f"i{depth}", f"(i{depth} - 1)"] * 3 * (f"i{depth}" in header)
         self.leaves["F"] += [f"t{depth}"] * 6 * (f"t{depth}" in header)
         if "in range(n" in header:
@@ -377,10 +380,14 @@ class Writer:
             self.simple = self.simple + [line.replace("#", str(depth)) for line in BY_ROW] * 12
         is_loop = not header.startswith("if")
         lines = header.split("\n") + _indented(self.block(depth + 1, in_loop or is_loop))
-        self.leaves, self.simple = outer
+        self.leaves, self.simple, self.headers = outer
         if self.random.random() < (0.1 if is_loop else 0.5):
             lines += ["else:", *_indented(self.block(depth + 1, in_loop))]
         return lines
+
+
+def _is_long(header):
+    return "in range(n" in header or "enumerate" in header
 
 
 def _indented(lines):
@@ -388,7 +395,8 @@ def _indented(lines):
 
 
 def random_program(random):
-    length, body = random.choice(LENGTHS), Writer(random).block(0, in_loop=False)
+    length = random.choice(LENGTHS)
+    body = Writer(random, length).block(0, in_loop=False)
     named = {"data", "a", *re.findall(r"\w+", " ".join(body))}
     variables = {name: parts for name, parts in VARIABLES.items() if name in named}
     starts = [f"{name} = {start}" for name, (start, _) in variables.items()]

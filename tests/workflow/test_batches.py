@@ -1,3 +1,4 @@
+import linecache
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
@@ -7,6 +8,7 @@ from course import LINE_MODEL, line_data
 
 import cobnut as cn
 from cobnut.compiler.program import Program
+from cobnut.workflow import workers
 
 
 def slopes(*values):
@@ -34,11 +36,9 @@ def test_each_data_set_gets_its_own_fit_or_its_own_failure():
         ("x ~ dnorm(a, s)\na ~ dnorm(mean(k), 1)\ns ~ dunif(0, 5 + max(x))", 3),
     ],
 )
-def test_shared_code_gives_each_fit_its_own_data_during_and_after(monkeypatch, lines, n_compiles):
+def test_shared_code_gives_each_fit_its_own_data_during_and_after(traced, lines, n_compiles):
     rng = np.random.default_rng(0)
     datasets = [{"x": rng.normal(size=30), "k": rng.poisson(2, 30), "g": np.arange(30) % 3} for _ in range(3)]
-    traced, trace = [], Program.__init__
-    monkeypatch.setattr(Program, "__init__", lambda *args, **kwargs: traced.append(trace(*args, **kwargs)))
     batch = cn.fit_many(cn.Model(lines, datasets[0]), datasets, method="map_estimate")
     assert len(traced) == n_compiles
     for fit, data in zip(batch, datasets, strict=True):
@@ -57,10 +57,89 @@ def test_a_function_and_a_mistake_that_fails_them_all():
         cn.fit_many(centre, [[1.0]], method="mle")
 
 
-def test_worker_processes_give_the_same_draws():
-    model, datasets = cn.Model(LINE_MODEL, line_data()), slopes(*range(10))
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
-        remote = cn.fit_many(model, datasets, seed=1, n_samples=100, executor=executor)
-    local = cn.fit_many(model, datasets, seed=1, n_samples=100)
+@pytest.fixture
+def traced(monkeypatch):
+    """Gains an item for each program that is traced."""
+    items, trace = [], Program.__init__
+    monkeypatch.setattr(Program, "__init__", lambda *args, **kwargs: items.append(trace(*args, **kwargs)))
+    return items
+
+
+def test_a_multilevel_model_is_compiled_once_and_tuned_to_each_data_set(traced):
+    lines = """
+        y ~ dnorm(a[g], 1)
+        a[g] ~ dnorm(mu, tau)
+        mu ~ dnorm(0, 5)
+        tau ~ dexp(1)
+        gq> gap <- a[1] - y[1]
+    """
+    rng, g = np.random.default_rng(0), np.arange(48) % 6
+    datasets = [{"g": g, "y": rng.normal(0, spread, 6)[g] + rng.normal(size=48)} for spread in (0, 1, 9, 3)]
+    model = cn.Model(lines, datasets[0])
+    batch = cn.fit_many(model, datasets, seed=1)
+    assert len(traced) == 3  # the density, the map to the user's scale, and the saved value
+    for fit, data in zip(batch, datasets, strict=True):
+        np.testing.assert_allclose(fit["gap"], fit["a[1]"] - data["y"][0], atol=1e-12)
+        for draw in fit.flat[:3]:
+            density = fit.model.target.unconstrained
+            x = density.from_user(draw[: fit.model.variables.size])
+            assert density.program.value(x) == pytest.approx(fit.lp.ravel()[(fit.flat == draw).all(1)][0])
+    # A fit does not depend on the one that used the code before it.
+    assert np.array_equal(cn.fit_many(model, [datasets[2], datasets[1]], seed=1)[1].draws, batch[1].draws)
+
+
+def test_a_function_is_compiled_for_the_first_data_set_of_each_shape(traced):
+    def log_post(theta, data):
+        if theta[1] <= 0:
+            return -np.inf, 0.0
+        z = (data["y"][: data["n"]] - theta[0] - data["offset"]) / theta[1]
+        return -0.5 * z @ z - data["n"] * np.log(theta[1]), z[0]
+
+    rng = np.random.default_rng(0)
+    datasets = [{"y": rng.normal(k, 1 + k, 20), "n": 20, "offset": k / 2} for k in range(6)]
+    cn.fit_many(log_post, datasets[:1], theta0=[0, 1], seed=1)
+    for_one = len(traced)
+    batch = cn.fit_many(log_post, datasets, theta0=[0, 1], seed=1)
+    assert len(traced) == 2 * for_one and batch[5].inferred_bounds == {"theta[1]": (0, np.inf)}
+    for fit, data in zip(batch, datasets, strict=True):
+        value, first = log_post(fit.draws[7, 1], data)
+        assert fit.derived[7, 1] == pytest.approx(first)
+        assert fit.target.natural.program.value(fit.draws[7, 1]) == pytest.approx(value)
+    modes = cn.fit_many(log_post, [*datasets, datasets[1] | {"n": 9}], theta0=[0, 1], method="mle")
+    assert modes[5].par == pytest.approx([datasets[5]["y"].mean() - 2.5, datasets[5]["y"].std()])
+    assert modes[6].par[1] == pytest.approx(datasets[1]["y"][:9].std())
+
+
+def test_a_helper_edited_between_two_batches_is_used_as_it_is_now():
+    factor = [1.0]
+    model = cn.Model(
+        "y ~ dnorm(scaled(a), 1)\na ~ flat()",
+        {"y": [4.0, 4.0]},
+        functions={"scaled": lambda a: factor[0] * a},
+    )
+    assert cn.fit_many(model, [model.data], method="mle")[0]["a"] == pytest.approx(4)
+    factor[0] = 2.0
+    assert cn.fit_many(model, [model.data], method="mle")[0]["a"] == pytest.approx(2)
+
+
+def test_worker_processes_give_the_same_draws(monkeypatch):
+    model, datasets = cn.Model(LINE_MODEL, line_data()), slopes(*range(12))
+    local = cn.fit_many(model, datasets, seed=1, n_samples=100, n_threads=1)
+    sent, send = [], workers.on_executor
+    monkeypatch.setattr(workers, "on_executor", lambda *args: sent.append(len(args[1])) or send(*args))
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES_SECONDS", 0)
+    remote = cn.fit_many(model, datasets, seed=1, n_samples=100, n_threads=2)
+    assert sent == [8]
     assert all(np.array_equal(ours.draws, theirs.draws) for ours, theirs in zip(local, remote, strict=True))
-    assert cn.link(remote[9]).shape == (400, 30)
+    assert cn.link(remote[11]).shape == (400, 30)
+
+
+def test_a_function_from_a_notebook_travels_to_an_executor():
+    text = "def centre(theta, data):\n    return -((data - theta['mu']) ** 2).sum()\n"
+    linecache.cache["<cell 1>"], cell = (len(text), None, text.splitlines(True), "<cell 1>"), {}
+    exec(compile(text, "<cell 1>", "exec"), cell)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        options = {"theta0": {"mu": cn.positive()}, "seed": 1, "n_samples": 50}
+        remote = cn.fit_many(cell["centre"], [[1.0, 2.0]], executor=executor, **options)[0]
+    assert np.array_equal(remote.draws, cn.fit_many(cell["centre"], [[1.0, 2.0]], **options)[0].draws)
+    assert remote.target.dim == 1

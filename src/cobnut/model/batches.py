@@ -16,11 +16,15 @@ _WORTH_COMPILING = 1000
 
 
 class RowMap:
-    """A function from vectors to vectors, applied to each row of a matrix. A failed point gives NaN."""
+    """A function from vectors to vectors, applied to each row of a matrix. A failed point gives NaN.
 
-    def __init__(self, function: Callable[[Any], Any], n_in: int, n_out: int) -> None:
+    It is compiled once it has seen `plain_rows`. The two forms round differently, so that must be 0 for
+    a sampler's draws, which come in blocks whose lengths depend on the clock.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], n_in: int, n_out: int, plain_rows: int) -> None:
         self.function, self.n_in, self.n_out = function, n_in, n_out
-        self._rows_seen = 0
+        self._plain_rows_left = plain_rows
 
     @cached_property
     def _program(self) -> Any:
@@ -32,9 +36,12 @@ class RowMap:
             return None  # a helper outside the compiled subset still runs, as Python
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        self._rows_seen += len(rows)
-        if self._rows_seen >= _WORTH_COMPILING and self.n_in and self._program is not None:
+        self._plain_rows_left -= len(rows)
+        if self._plain_rows_left <= 0 and self.n_in and self._program is not None:
             return np.asarray(self._program.values(np.ascontiguousarray(rows)))
+        return self.in_python(rows)
+
+    def in_python(self, rows: np.ndarray) -> np.ndarray:
         results = np.empty((len(rows), self.n_out))
         with np.errstate(all="ignore"):
             for k, row in enumerate(rows):
@@ -48,7 +55,7 @@ class RowMap:
 class Batch:
     """Some values of a script, for many draws of the parameters that they depend on."""
 
-    def __init__(self, script: Script, values: Sequence[Value]) -> None:
+    def __init__(self, script: Script, values: Sequence[Value], plain_rows: int = _WORTH_COMPILING) -> None:
         shapes = {name: np.shape(script.examples[code]) for code, name in script.input_names.items()}
         needed = frozenset[str]().union(*(value.inputs for value in values))
         self.inputs = Variables(Variable(name, shape) for name, shape in shapes.items() if name in needed)
@@ -62,7 +69,7 @@ class Batch:
             results = compute({name: take(x, where, shape) for name, where, shape in places})
             return np.concatenate([np.ravel(result) for result in results])
 
-        self._map = RowMap(flat, self.inputs.size, self.outputs.size)
+        self._map = RowMap(flat, self.inputs.size, self.outputs.size, plain_rows)
 
     def flat(self, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
         rows = np.empty((count, self.inputs.size))

@@ -78,6 +78,12 @@ class FreeCoordinates(Coordinates):
         self._supplied = dict.fromkeys(self.order, "None") | {n: v.code for n, v in self.families.items()}
         self._place_all = self._function([])
 
+    def take_over(self, other: "FreeCoordinates") -> None:
+        """Use the effects that another's compiled code reads. Their tuning starts afresh."""
+        self.effects, self._user_points = other.effects, other._user_points
+        for effect in self.effects.values():
+            effect.tune(0.0, 0.0, 1.0)
+
     def widths(self) -> np.ndarray:
         """The posterior scale expected of each coordinate of an effect, and one for the others."""
         widths = np.ones(self.dim)
@@ -120,11 +126,13 @@ class FreeCoordinates(Coordinates):
 
     @cached_property
     def _user_points(self) -> RowMap:
-        return RowMap(self._user_point, self.dim, self.layout.variables.size)
+        return RowMap(self._user_point, self.dim, self.layout.variables.size, plain_rows=0)
 
     def to_user(self, xs: np.ndarray) -> np.ndarray:
         if not self.families:
             return super().to_user(xs)
+        if xs.ndim == 1:
+            return np.asarray(self._user_points.in_python(xs[None])[0])
         return self._user_points(xs.reshape(-1, self.dim)).reshape(*xs.shape[:-1], self.layout.variables.size)
 
     @cached_property

@@ -1,13 +1,23 @@
-"""Phrases that many of a model's error messages share."""
+"""The error for a mistake in a model, and phrases that many of its messages share."""
 
 from typing import Any
 
 import numpy as np
 
-from cobnut.model.syntax import ModelError
+from cobnut.model.syntax import Span
 from cobnut.target.variables import abridged
 
-__all__ = ["ModelError", "in_rows", "sized"]
+
+class ModelError(ValueError):
+    """A mistake in a model or its data. `advice` says what to do about it."""
+
+    def __init__(self, reason: str, span: Span | None = None, advice: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.span, self.advice = reason, span, advice.strip()
+
+    def __str__(self) -> str:
+        parts = [self.reason, self.span.render() if self.span else "", self.advice]
+        return "\n".join(part for part in parts if part)
 
 
 def in_rows(wrong: Any, positions: np.ndarray | None = None) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.model.syntax import ModelError
+from cobnut.model.errors import ModelError
 from cobnut.target import transforms
 from cobnut.target.constraints import Constrained, real_array
 

@@ -1,9 +1,11 @@
 """Model text to statements, with R's operators and their precedence."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-from cobnut.model.syntax import ModelError, Node, Span, Statement
+from cobnut.model.errors import ModelError
+from cobnut.model.syntax import Node, Span, Statement
 
 MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 40
@@ -261,8 +263,9 @@ def _truncated(distribution: Node, limits: Node) -> Node:
     return Node("call", "truncated", distribution.span.to(limits.span), tuple(given.values()), tuple(given))
 
 
-def parse(text: str) -> list[Statement]:
+@lru_cache(maxsize=8)  # a model is built again for each of many data sets
+def parse(text: str) -> tuple[Statement, ...]:
     statements = _Parser(text).statements()
     if not any(statement.is_random for statement in statements):
         raise ModelError("The model has no ~ line.", statements[0].span if statements else None)
-    return statements
+    return tuple(statements)

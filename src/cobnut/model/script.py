@@ -10,6 +10,8 @@ import linecache
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,8 @@ import numpy as np
 from cobnut.distributions import links
 from cobnut.distributions.spellings import dist
 from cobnut.model import functions
-from cobnut.model.syntax import ModelError, Node, Span
+from cobnut.model.errors import ModelError
+from cobnut.model.syntax import Node, Span
 from cobnut.target.variables import Label, Variable
 
 _MODULES = {"np": np, "dist": dist, "links": links, "fn": functions}
@@ -138,7 +141,7 @@ class Script:
     def evaluate(self, code: str, span: Span) -> Any:
         try:
             with np.errstate(all="ignore"):
-                return eval(code, self.examples)
+                return eval(_code_of(code, "eval"), self.examples)
         except np.linalg.LinAlgError as error:
             raise ModelError(
                 f"This fails at the starting values: {error}.", span, "Check the matrix, or give start=."
@@ -170,14 +173,20 @@ class Script:
         constants: dict[str, Any] | None = None,
     ) -> Callable[[Any], Any]:
         source = self.source("model", ending, supplied)
-        filename = f"<cobnut model {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
-        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+        code = _code_of(source, "exec")
+        linecache.cache[code.co_filename] = len(source), None, source.splitlines(True), code.co_filename
         defined: dict[str, Callable[[Any], Any]] = {}
-        exec(compile(source, filename, "exec"), dict(constants or self.constants), defined)
+        exec(code, dict(constants or self.constants), defined)
         return defined["model"]
 
     def returning(self, values: Iterable[Value]) -> Callable[[Any], Any]:
         return self.function([f"return [{', '.join(value.code for value in values)}]"])
+
+
+@lru_cache(maxsize=512)
+def _code_of(source: str, mode: str) -> CodeType:
+    filename = f"<cobnut model {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+    return compile(source, filename, mode)
 
 
 def summing(terms: Iterable[Value]) -> list[str]:

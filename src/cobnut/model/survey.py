@@ -1,11 +1,12 @@
 """What each name in a model is, and how it is used. This needs the names of the columns but no values."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from cobnut.distributions.spellings import FAMILIES
 from cobnut.model import families
-from cobnut.model.syntax import ModelError, Node, Statement
+from cobnut.model.errors import ModelError
+from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import Table
 from cobnut.target.variables import abridged, did_you_mean
 
@@ -55,7 +56,7 @@ def _one_by_one(statement: Statement) -> list[Statement]:
 
 
 class Survey:
-    def __init__(self, statements: list[Statement], table: Table, started: Collection[str]) -> None:
+    def __init__(self, statements: Sequence[Statement], table: Table, started: Collection[str]) -> None:
         self.table = table
         self.statements = [single for statement in statements for single in _one_by_one(statement)]
         self.nodes = [node for s in self.statements for root in s.expressions() for node in root.walk()]
@@ -161,9 +162,7 @@ class Survey:
     def _find_columns(self, started: Collection[str]) -> None:
         axis_names = {i.value for s in self.statements for i in s.indices if i.kind == "name"}
         for name, node in self.mentions.items():
-            if any(
-                name in known for known in (self.definitions, self.priors, self.columns, self.merged.values())
-            ):
+            if self.is_defined(name):
                 continue
             if name in self.table:
                 self.columns[name] = name

@@ -1,4 +1,4 @@
-"""The parsed form of a model, and errors that point into its text."""
+"""The parsed form of a model, which points into its text."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -28,18 +28,6 @@ class Span(NamedTuple):
         shown = "".join(c if c.isprintable() else " " for c in before + after)
         carets = "^" * max(min(self.end - self.start, len(after)), 1)
         return f"  line {self.line}\n    {shown}\n    {' ' * len(before)}{carets}"
-
-
-class ModelError(ValueError):
-    """A mistake in a model or its data. `advice` says what to do about it."""
-
-    def __init__(self, reason: str, span: Span | None = None, advice: str = "") -> None:
-        super().__init__(reason)
-        self.reason, self.span, self.advice = reason, span, advice.strip()
-
-    def __str__(self) -> str:
-        parts = [self.reason, self.span.render() if self.span else "", self.advice]
-        return "\n".join(part for part in parts if part)
 
 
 class Node:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.model.syntax import ModelError, Span
+from cobnut.model.errors import ModelError
+from cobnut.model.syntax import Span
 from cobnut.target.data import clean
 from cobnut.target.variables import Label, did_you_mean
 

@@ -1,7 +1,8 @@
 """A model as a `Target`: its densities in each system of coordinates, and their starts."""
 
 import contextlib
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from cobnut.target.target import Target
 from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
+    from cobnut.compiler.program import Program
     from cobnut.model.model import Model
 
 START_ATTEMPTS = 100
@@ -124,9 +126,13 @@ class ModelTarget(Target):
 
     @cached_property
     def unconstrained(self) -> Density:
-        coordinates = FreeCoordinates(self.model.graph, self.layout)
+        return self._tuned(FreeCoordinates(self.model.graph, self.layout))
+
+    def _tuned(self, coordinates: FreeCoordinates, program: "Program | None" = None) -> Density:
         function = coordinates.log_density(self.model.likelihood_terms, self.model.prior_terms)
         density = ModelDensity(self, coordinates, function)
+        if program is not None:
+            density.program = program
         if coordinates.effects and not coordinates.integer.any():
             from cobnut.model.tuning import tune
 
@@ -135,9 +141,24 @@ class ModelTarget(Target):
                 tune(coordinates, density.program.value_and_grad, density.starts(None)[0])
         return density
 
+    def borrowing(self, lender: "ModelTarget", densities: Iterable[str]) -> "ModelTarget":
+        """A copy whose named densities run the code of another target, which must read the same data."""
+        borrower = copy.copy(self)
+        if self.model.saved:
+            borrower._saved = lender._saved
+        for kind in densities:
+            theirs = getattr(lender, kind)
+            if isinstance(theirs.coordinates, FreeCoordinates):
+                coordinates = FreeCoordinates(self.model.graph, self.layout)
+                coordinates.take_over(theirs.coordinates)
+                borrower.unconstrained = borrower._tuned(coordinates, theirs.program)
+            else:
+                getattr(borrower, kind).program = theirs.program
+        return borrower
+
     @cached_property
     def _saved(self) -> Batch:
-        return Batch(self.model.graph.script, list(self.model.saved.values()))
+        return Batch(self.model.graph.script, list(self.model.saved.values()), plain_rows=0)
 
     def with_saved(self, draws: np.ndarray) -> np.ndarray:
         if not self.model.saved:

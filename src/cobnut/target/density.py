@@ -71,11 +71,11 @@ class Density:
                 program.entry("gradient")
             if self.is_users:
                 program.warn_of_jumps()
-        program.verify([start, self._jittered(start)])
+        program.verify([start, self.jittered(start)])
         self.program = program
         return program
 
-    def _jittered(self, x: np.ndarray) -> np.ndarray:
+    def jittered(self, x: np.ndarray) -> np.ndarray:
         """A nearby point inside the bounds, because zeros hide most mistakes."""
         # An irrational rotation gives distinct steps of both signs without the cost of importing np.random.
         direction = (np.arange(1, self.dim + 1) * 0.7548776662466927) % 1 - 0.5

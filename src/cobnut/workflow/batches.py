@@ -2,39 +2,37 @@
 
 from __future__ import annotations
 
-import time
 import warnings
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import cobnut
+from cobnut.model.model import Model
 from cobnut.results.fit import Fit
 from cobnut.results.precis import precis
 from cobnut.results.table import Table, formats_for_spread
 from cobnut.results.text import listing, printable, unknown_name
 from cobnut.results.verdict import verdict_of
-from cobnut.sampling.options import usable_cores
-from cobnut.workflow.shared_code import shared_code
+from cobnut.sampling.options import usable_cores, whole
+from cobnut.workflow.shared_code import FunctionRecipe, ModelRecipe, Needs, Recipe, forget_templates
+from cobnut.workflow.workers import here_or_on_processes, on_executor
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-# method -> the density of a Target that it uses
-_METHODS = {
-    "nuts": "unconstrained",
-    "metropolis": "unconstrained",
-    "quap": "natural",
-    "map_estimate": "natural",
-    "mle": "likelihood",
+_NEEDS = {
+    "nuts": Needs(("unconstrained",), 30_000),
+    "metropolis": Needs(("unconstrained",), 30_000),
+    "quap": Needs(("natural", "natural_measure"), 2000),
+    "map_estimate": Needs(("natural",), 200),
+    "mle": Needs(("likelihood",), 200),
 }
 _SAMPLERS = ("nuts", "metropolis")
-_SHORT_FIT_SECONDS = 0.05
-_MAX_TASKS = 64
-_MIN_SETS_PER_TASK = 8
+_FUNCTION_OPTIONS = ("theta0", "kwargs", "names", "lower", "upper", "negative", "log_prior")
 _MAX_FAILURES_SHOWN = 5
 
 
@@ -85,48 +83,41 @@ def fit_many(
     *,
     method: str = "nuts",
     seed: int | None = None,
+    n_threads: int | None = None,
     executor: Executor | None = None,
     **options: Any,
 ) -> Batch:
     """Fit a `Model`, or a function with `theta0=`, to each data set of a list or dict.
 
     A failure costs only its own data set. `options` go to the method. Each fit has a random stream of its
-    own, so the results are the same with or without an `executor`.
+    own, so the results are the same for any `n_threads` (the cores to use) and any `executor`.
     """
-    if method not in _METHODS:
-        raise ValueError(unknown_name("method", method, _METHODS))
-    if not callable(model) and not hasattr(model, "prior_draws"):
-        raise TypeError(f"model must be a cn.Model or a function, not {type(model).__name__}.")
+    if method not in _NEEDS:
+        raise ValueError(unknown_name("method", method, _NEEDS))
     if hasattr(datasets, "columns"):
         raise TypeError("datasets must be a list or dict of data sets, not one data frame.")
+    cores = usable_cores() if n_threads is None else whole("n_threads", n_threads, 1)
+    recipe = _recipe(model, method, options)
     named = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
-    seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
-    jobs = list(
-        zip(
-            named.values(),
-            np.random.SeedSequence(seed).generate_state(len(named), np.uint64).tolist(),
-            strict=True,
-        )
-    )
+    seed = int(np.random.default_rng().integers(2**32)) if seed is None else whole("seed", seed, 0)
+    seeds = np.random.SeedSequence(seed).generate_state(len(named), np.uint64).tolist()
+    jobs = list(zip(named.values(), seeds, strict=True))
 
-    # A Model travels as its lines, without the data that it was first given.
-    build = (
-        None
-        if callable(model)
-        else partial(cobnut.Model, model.text, functions=model.functions, **model.options)
-    )
-    work = partial(_fit_each, model if build is None else None, build, method, options)
+    work = _Work(recipe, method, options, n_threads)
     if executor is not None:
-        outcomes = _on_executor(executor, work, jobs)
-    elif build is not None and method in _SAMPLERS and not model.functions and "n_threads" not in options:
-        outcomes = _side_by_side(
-            work, partial(_fit_each, None, build, method, options | {"n_threads": 1}), jobs
-        )
-    else:
-        outcomes = work(jobs)
-    for (data, _), result in zip(jobs, outcomes, strict=True):
-        if build is not None and not isinstance(result, str) and result.target is None:
-            result.target = build(data).target
+        arriving = on_executor(work, jobs, executor)
+    else:  # the user's own Python may print, or hold what cannot travel, so it stays in this process
+        is_text_alone = isinstance(model, Model) and not model.functions and "proposals" not in options
+        arriving = here_or_on_processes(work, jobs, cores if is_text_alone else 1)
+    outcomes = []
+    try:
+        with closing(arriving):
+            for result, (data, _) in zip(arriving, jobs, strict=True):
+                if not isinstance(result, str) and result.target is None:  # it came from another process
+                    result.target = recipe.target(data)
+                outcomes.append(result)
+    finally:
+        forget_templates()
 
     batch = Batch(list(named), outcomes, seed)
     if batch.failures:
@@ -137,63 +128,49 @@ def fit_many(
     return batch
 
 
-def _fit_each(
-    function: Any, build: Any, method: str, options: dict[str, Any], jobs: list[tuple[Any, int]]
-) -> list[Any]:
-    """A result, or an error's message, for each data set and seed."""
-    fit = getattr(cobnut, method)
-    quiet = {"progress": False} if method in _SAMPLERS else {}
-    outcomes: list[Any] = []
-    with warnings.catch_warnings():
-        # Batch.doubtful has these, once.
-        warnings.simplefilter("ignore", cobnut.SamplingWarning)
-        warnings.simplefilter("ignore", cobnut.EstimationWarning)
-        for data, seed in jobs:
-            given = quiet | options | ({"seed": seed} if method not in ("map_estimate", "mle") else {})
-            try:
-                if build is None:
-                    result = fit(function, data=data, **given)
-                else:
-                    with shared_code(model := build(data), _METHODS[method]):
-                        result = fit(model, **given)
-                # Its chains would go on with whichever data the shared code held by then.
-                outcomes.append(result.replace(continuation=None) if isinstance(result, Fit) else result)
-            except Exception as error:
-                outcomes.append(f"{type(error).__name__}: {error}")
-    return outcomes
+def _recipe(model: Any, method: str, options: dict[str, Any]) -> Recipe:
+    """Takes out of `options` those that go with a function."""
+    needs = _NEEDS[method]
+    if options.get("proposals") is not None:
+        needs = needs._replace(densities=("natural_measure",))
+    if isinstance(model, Model):
+        return ModelRecipe(model, needs)
+    if not callable(model):
+        raise TypeError(f"model must be a cn.Model or a function, not {type(model).__name__}.")
+    return FunctionRecipe(model, {k: options.pop(k) for k in _FUNCTION_OPTIONS if k in options}, needs)
 
 
-def _side_by_side(work: Any, on_one_thread: Any, jobs: list[tuple[Any, int]]) -> list[Any]:
-    """Short fits are half Python, so one's set-up overlaps another's sampling. The draws are the same."""
-    from concurrent.futures import ThreadPoolExecutor
+class _Work:
+    """Gives a result, or an error's message, for each data set and seed."""
 
-    outcomes = work(jobs[:1])  # compiles
-    began = time.perf_counter()
-    outcomes += work(jobs[1:2])
-    if time.perf_counter() - began > _SHORT_FIT_SECONDS or len(jobs) < _MAX_TASKS:
-        return outcomes + work(jobs[2:])  # type: ignore[no-any-return]
-    # The threads share the warning filters, so what they leave behind is put right here.
-    with warnings.catch_warnings(), ThreadPoolExecutor(min(usable_cores(), 2) + 1) as pool:
-        for kind in (cobnut.SamplingWarning, cobnut.EstimationWarning):
-            warnings.simplefilter("ignore", kind)
-        return [*outcomes, *(done[0] for done in pool.map(on_one_thread, ([job] for job in jobs[2:])))]
+    def __init__(self, recipe: Recipe, method: str, options: dict[str, Any], n_threads: int | None) -> None:
+        self.recipe, self.method, self.options, self.n_threads = recipe, method, options, n_threads
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"n_threads": 1}  # other workers have the other cores
 
-def _on_executor(executor: Executor, work: Any, jobs: list[tuple[Any, int]]) -> list[Any]:
-    import cloudpickle
+    def __call__(self, jobs: Sequence[tuple[Any, int]]) -> list[Any]:
+        outcomes: list[Any] = []
+        with warnings.catch_warnings():
+            for kind in (cobnut.SamplingWarning, cobnut.EstimationWarning):  # Batch.doubtful has these, once
+                warnings.simplefilter("ignore", kind)
+            for data, seed in jobs:
+                try:
+                    outcomes.append(self._fit(data, seed))
+                except Exception as error:
+                    outcomes.append(f"{type(error).__name__}: {error}")
+        return outcomes
 
-    payload = cloudpickle.dumps(work)  # so that functions from a notebook travel to any executor
-    size = max(_MIN_SETS_PER_TASK, len(jobs) // _MAX_TASKS)
-    starts = range(0, len(jobs), size)
-    futures = [executor.submit(_unpack_and_run, payload, jobs[start : start + size]) for start in starts]
-    try:
-        return [outcome for future in futures for outcome in future.result()]
-    finally:
-        for future in futures:
-            future.cancel()
-
-
-def _unpack_and_run(payload: bytes, jobs: list[tuple[Any, int]]) -> Any:
-    import cloudpickle
-
-    return cloudpickle.loads(payload)(jobs)
+    def _fit(self, data: Any, seed: int) -> Any:
+        options = self.options | ({} if self.method in ("map_estimate", "mle") else {"seed": seed})
+        if self.method in _SAMPLERS:
+            options = {"progress": False, "n_threads": self.n_threads} | options
+        target = self.recipe.target(data)
+        result = getattr(cobnut, self.method)(self.recipe.stand_in(target, data), **options)
+        # The shared code goes on to other data, so nothing that runs it may stay with the result.
+        if isinstance(result, Fit):
+            warmup = result.warmup and result.warmup.replace(target=target)
+            figures, result = result.convergence, result.replace(continuation=None, warmup=warmup)
+            result.convergence = figures
+        result.target = target
+        return result

@@ -1,94 +1,212 @@
 """One compiled density for many data sets of the same shape.
 
-Tracing a small model takes longer than sampling it. So a template is traced once, reading its data from
-buffers, and each data set is copied into those in turn.
+Compiling a small model takes longer than sampling it. So a template is compiled once, reading its data from
+buffers, and each data set is copied into those in turn. Whether a fit uses a template depends on its own
+data alone, never on the fits before it, so the results are the same however the work is split up.
 """
 
 from __future__ import annotations
 
 import pickle
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.external import leaves, mapped
 from cobnut.compiler.intrinsics import runtime_input
 from cobnut.model.model import Model
 from cobnut.model.script import Script
 from cobnut.model.target import ModelTarget
+from cobnut.target.build import as_target
+from cobnut.target.data import clean
+from cobnut.target.density import Density
+from cobnut.target.target import Target
 
-if TYPE_CHECKING:
-    from cobnut.compiler.program import Program
-
-# Past this, rewrites that see the data, as to sufficient statistics, gain more than tracing costs.
-_MAX_VALUES = 5000
-_MAX_TEMPLATES = 32
+# A template cannot reduce its data, as to sufficient statistics. Past this many operations in a whole
+# fit, that may cost more than compiling does.
+_MOST_OPERATIONS = 1e9
+_MAX_TEMPLATES = 256
 _BUILT_IN = frozenset(Script().constants)
 
 
+class Needs(NamedTuple):
+    """Of a method: the densities of a `Target` that it uses, and roughly how many gradients."""
+
+    densities: tuple[str, ...]
+    gradients: int
+
+
+class _Buffer:
+    def __init__(self, like: Any) -> None:
+        self.values = np.array(like, dtype=float, order="C", ndmin=1)
+        self.dtype, self.shape = np.asarray(like).dtype, np.shape(like)
+
+
+def _read(leaf: Any) -> Any:
+    """No method, because the compiler has to see `runtime_input` to know that this is not data."""
+    if not isinstance(leaf, _Buffer):
+        return leaf
+    values = runtime_input(leaf.values).astype(leaf.dtype)
+    return values if leaf.shape else values[0]
+
+
 class _Template(NamedTuple):
-    program: Program
-    buffers: dict[str, np.ndarray]
+    target: Target
+    buffers: list[_Buffer]
 
 
 class _Templates(threading.local):
-    """Each thread has buffers of its own. None marks a model that needs its data to be known."""
+    """Each thread has buffers of its own, for one recipe at a time. None marks a template that failed."""
 
     def __init__(self) -> None:
-        self.by_key: dict[tuple[str, bytes], _Template | None] = {}
+        self.token = ""
+        self.by_key: dict[bytes, _Template | None] = {}
 
 
 _templates = _Templates()
 
 
-@contextmanager
-def shared_code(model: Model, kind: str) -> Iterator[None]:
-    """Inside the block, the density `kind` ("natural", say) of the model's target uses a template's code."""
-    template = _template_for(model, kind)
-    if template is None:
-        yield
-        return
-    density = getattr(model.target, kind)
-    for name, buffer in template.buffers.items():
-        buffer[...] = model.graph.script.constants[name]
-    point = density.given_starts()[0]
-    with np.errstate(all="ignore"):
-        if np.isclose(template.program.value(point), density.function(point), rtol=1e-10, atol=0):
-            density.program = template.program
-    try:
-        yield
-    finally:
-        vars(density).pop("program", None)
+def forget_templates() -> None:
+    _templates.by_key.clear()
 
 
-def _template_for(model: Model, kind: str) -> _Template | None:
-    arrays, known = _data_arrays(model), _templates.by_key
-    # Group effects are tuned to their data, and a helper may need its arguments to be known.
-    if model.target.untuned.effects or model.functions or sum(x.size for x in arrays.values()) > _MAX_VALUES:
-        return None
-    key = kind, _everything_else(model, arrays)
-    if key not in known:
-        if len(known) == _MAX_TEMPLATES:
-            known.clear()
-        known[key] = _compile(copy(model), kind)  # a copy is built anew from the text
-    return known[key]
+class Recipe(ABC):
+    """What makes a `Target` of each data set. It can be pickled."""
+
+    def __init__(self, needs: Needs) -> None:
+        self.needs = needs
+        self.token = uuid.uuid4().hex  # a helper may be edited between two batches
+
+    @abstractmethod
+    def target(self, data: Any) -> Target:
+        """One that stays valid, for a result to keep."""
+
+    @abstractmethod
+    def stand_in(self, target: Target, data: Any) -> Target:
+        """The same posterior on a template's code, valid until the next call; or else the target itself."""
+
+    def _loaded(self, key: Any, arrays: Sequence[Any], build: Callable[[], _Template]) -> Target | None:
+        """The template for all that is in `key`, with these arrays in its buffers."""
+        if _templates.token != self.token or len(_templates.by_key) > _MAX_TEMPLATES:
+            _templates.token, _templates.by_key = self.token, {}
+        known, shapes = _templates.by_key, [(np.shape(x), np.asarray(x).dtype) for x in arrays]
+        if (name := pickle.dumps((key, shapes))) not in known:
+            known[name] = None
+            with suppress(Exception):  # the fit itself will meet any error that is not the template's own
+                known[name] = template if self._is_fit_to_share((template := build()).target) else None
+        if (found := known[name]) is None:
+            return None
+        for buffer, values in zip(found.buffers, arrays, strict=True):
+            buffer.values[...] = values
+        return found.target
+
+    def _is_fit_to_share(self, template: Target) -> bool:
+        densities = [getattr(template, kind) for kind in self.needs.densities]
+        traced = densities[0].traced
+        if traced.uses_blas or traced.cost * self.needs.gradients > _MOST_OPERATIONS:
+            return False
+        return all(density.program for density in densities)  # compiles, so that any error comes now
 
 
-def _compile(twin: Model, kind: str) -> _Template | None:
-    script, buffers = twin.graph.script, {}
-    reader = script.constant("runtime_input", runtime_input)
+def _agrees(shared: Density, own: Density) -> bool:
+    """Whether the template's code gives what plain Python does on the data themselves."""
+    point = own.jittered(own.given_starts()[0])
+    with np.errstate(all="ignore"), suppress(Exception):
+        return bool(np.isclose(shared.program.value(point), own.function(point), rtol=1e-10, atol=0))
+    return False
+
+
+class FunctionRecipe(Recipe):
+    """`options` are those that go with a function, such as `theta0`."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], needs: Needs) -> None:
+        super().__init__(needs)
+        self.function, self.options = function, options
+
+    def target(self, data: Any) -> Target:
+        target = as_target(self.function, data=data, **self.options)
+        with np.errstate(all="ignore"), suppress(Exception):  # one run shows which derived values there are
+            target.natural.function(target.natural.given_starts()[0])
+        return target
+
+    def stand_in(self, target: Target, data: Any) -> Target:
+        data = clean(data)
+        if not all(
+            _is_buffered(leaf) or isinstance(leaf, int | np.integer | str | None) for leaf in leaves(data)
+        ):
+            return target
+        outline = mapped(data, lambda leaf: None if _is_buffered(leaf) else leaf)
+        arrays = [leaf for leaf in leaves(data) if _is_buffered(leaf)]
+        template = self._loaded(repr(outline), arrays, lambda: self._template(data))
+        if template is None:
+            return target
+        kind = self.needs.densities[0]
+        own = Target(template.layout, target.log_density, target.log_likelihood)  # with its inferred bounds
+        return template if _agrees(getattr(template, kind), getattr(own, kind)) else target
+
+    def _template(self, data: Any) -> _Template:
+        function, nest = self.function, mapped(data, lambda x: _Buffer(x) if _is_buffered(x) else x)
+
+        def reading_buffers(theta: Any, **kwargs: Any) -> Any:
+            return function(theta, mapped(nest, _read), **kwargs)
+
+        target = as_target(reading_buffers, **self.options).within_walls
+        return _Template(target, [leaf for leaf in leaves(nest) if isinstance(leaf, _Buffer)])
+
+
+def _is_buffered(value: Any) -> bool:
+    """A single integer is more likely a size than a measurement, so it stays known."""
+    return isinstance(value, float) or (type(value) is np.ndarray and value.dtype.kind in "fib")
+
+
+class ModelRecipe(Recipe):
+    """A model travels as its lines, without the data that it was first given."""
+
+    def __init__(self, model: Model, needs: Needs) -> None:
+        super().__init__(needs)
+        self.text, self.options = model.text, model.options | {"functions": model.functions}
+
+    def target(self, data: Any) -> Target:
+        return Model(self.text, data, **self.options).target
+
+    def stand_in(self, target: Target, data: Any) -> Target:
+        assert isinstance(target, ModelTarget)
+        model, arrays = target.model, _data_arrays(target.model)
+        helpers = set(map(id, model.functions.values()))
+        constants = {
+            name: value
+            for name, value in model.graph.script.constants.items()
+            if name not in _BUILT_IN and name not in arrays and id(value) not in helpers
+        }
+        key = (
+            model.graph.script.steps,
+            [term.code for _, term in model.terms],
+            constants,
+            target.layout.blocks,
+        )
+        template = self._loaded(key, list(arrays.values()), lambda: _model_template(copy(model)))
+        if template is None:
+            return target
+        assert isinstance(template, ModelTarget)
+        borrower = target.borrowing(template, self.needs.densities)
+        density = getattr(borrower, self.needs.densities[0])
+        return borrower if _agrees(density, density) else target
+
+
+def _model_template(twin: Model) -> _Template:
+    """`twin` is a copy, built anew from the text, whose script may be changed."""
+    script, buffers = twin.graph.script, []
+    reader = script.constant("read", _read)
     for name, values in _data_arrays(twin).items():
-        buffers[name] = np.array(values, dtype=float, order="C")
-        read = f"{reader}({script.constant(f'{name}_buffer', buffers[name])})"
-        script.steps = {name: f"{read}.astype(np.{values.dtype.type.__name__})", **script.steps}
-    try:
-        return _Template(getattr(ModelTarget(twin), kind).program, buffers)
-    except CompileError:
-        return None
+        buffers.append(_Buffer(values))
+        script.steps = {name: f"{reader}({script.constant(f'{name}_buffer', buffers[-1])})", **script.steps}
+    return _Template(ModelTarget(twin), buffers)
 
 
 def _data_arrays(model: Model) -> dict[str, np.ndarray]:
@@ -96,20 +214,8 @@ def _data_arrays(model: Model) -> dict[str, np.ndarray]:
     return {
         name: value
         for name, value in script.constants.items()
-        if isinstance(value, np.ndarray)
+        if type(value) is np.ndarray
         and value.ndim
         and value.dtype.kind in "fi"
         and name not in script.indices
     }
-
-
-def _everything_else(model: Model, arrays: dict[str, np.ndarray]) -> bytes:
-    """All that the compiled code depends on, but for the numbers in the arrays."""
-    script = model.graph.script
-    constants: dict[str, Any] = {
-        name: (arrays[name].shape, arrays[name].dtype) if name in arrays else value
-        for name, value in script.constants.items()
-        if name not in _BUILT_IN
-    }
-    terms = [term.code for _, term in model.terms]
-    return pickle.dumps((script.steps, terms, constants, model.target.layout.blocks))

@@ -34,7 +34,7 @@ def syntax_of(function: FunctionType) -> FunctionNode:
     if is_own(code.co_filename) and code.co_name != "<lambda>":
         return _own_syntax(code, code.co_filename, code.co_firstlineno)
     for _ in range(2):
-        text = _text(code.co_filename, function.__globals__)
+        text = text_of(code.co_filename, function.__globals__)
         if node := _matching_node(code, text):
             return node
         linecache.checkcache(code.co_filename)  # the file may have been edited and loaded again
@@ -46,7 +46,7 @@ def syntax_of(function: FunctionType) -> FunctionNode:
     raise CompileError(reason, "Reload the module, or restart Python.", where)
 
 
-def _text(filename: str, namespace: dict[str, Any]) -> str:
+def text_of(filename: str, namespace: dict[str, Any] | None = None) -> str:
     if filename == "<string>" and sys.argv[:1] == ["-c"]:
         return sys.orig_argv[-len(sys.argv)]
     return "".join(linecache.getlines(filename, namespace))
