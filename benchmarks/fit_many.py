@@ -3,9 +3,7 @@
 python benchmarks/fit_many.py
 """
 
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -19,6 +17,11 @@ LINES = """
 """
 
 
+def log_post(p, data):
+    z = (data["y"] - p["a"] - p["b"] * data["x"]) / p["sigma"]
+    return -z @ z / 2 - len(z) * np.log(p["sigma"]) - (p["a"] ** 2 + p["b"] ** 2) / 200 - p["sigma"]
+
+
 def report(label, model, datasets, **options):
     started = time.perf_counter()
     batch = cn.fit_many(model, datasets, seed=1, **options)
@@ -30,7 +33,7 @@ if __name__ == "__main__":
     datasets = [{"x": x, "y": rng.normal(1 + 2 * x)} for x in rng.normal(size=(N_FITS, 100))]
     model = cn.Model(LINES, datasets[0])
     report("NUTS, 4 x 1000 draws", model, datasets)
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
-        report("the same on two worker processes, with start-up", model, datasets, executor=executor)
+    report("the same on one core", model, datasets, n_threads=1)
+    report("the same as a function", log_post, datasets, theta0={"a": 0.0, "b": 0.0, "sigma": cn.positive()})
     report("quap", model, datasets, method="quap")
     report("mle", model, datasets, method="mle")

@@ -34,6 +34,12 @@ def suite_target(name):
     return cn.compile(getattr(source, name), source.start(name), data=source.load(name))
 
 
+def logistic_data(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 25))
+    return {"X": X, "y": rng.binomial(1, 1 / (1 + np.exp(-(X @ rng.normal(0, 0.5, 25)))))}
+
+
 def timed(action):
     start = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):

@@ -4,15 +4,20 @@ python benchmarks/rivals.py POSTERIOR RIVAL SEED...      prints the figures of e
 """
 
 import json
+import os
+import queue
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
+import threading
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import ROOT, SUITE, peers, programs, timed, wide
+from harness import ROOT, SUITE, logistic_data, peers, programs, timed, wide
 
 CHAINS, THREADS = 4, 2
 
@@ -28,6 +33,11 @@ class Problem(NamedTuple):
 def problem(name):
     if name in SUITE:
         return Problem(*peers.stan_inputs(name), programs.start(name) if name == "lotka_volterra" else None)
+    if name == "logistic_1m":
+        data = {key: value.tolist() for key, value in logistic_data(1_000_000).items()}
+        return Problem(
+            programs.HERE / "stan" / "logistic.stan", data | {"N": 1_000_000, "K": 25}, None, 100, 100
+        )
     data = {key: np.asarray(value).tolist() for key, value in wide.load(name).items()}
     found = Problem(ROOT / "benchmarks" / "stan" / f"{name}.stan", data)
     return found._replace(warmup=100, draws=100) if name == "gp_500" else found  # a full run takes minutes
@@ -107,6 +117,26 @@ def run_cmdstan(task, seed):
     return peers.score(fit.draws()[:, :, kept].swapaxes(0, 1), seconds)
 
 
+def run_apart(name, rival, seeds, limit, best=0):
+    """In a process of its own, so that it can be stopped."""
+    command = [sys.executable, __file__, name, rival, *map(str, seeds)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, start_new_session=True
+    ) as process:
+        lines = queue.Queue()
+        threading.Thread(target=lambda: [*map(lines.put, process.stdout), lines.put("")], daemon=True).start()
+        timeout = None
+        try:
+            while line := lines.get(timeout=timeout):
+                timeout = limit if line.startswith("sampling") else None
+                if line.startswith("{"):
+                    yield (run := json.loads(line))
+                    if run["ess_per_s"] < best / 2:
+                        raise queue.Empty
+        except queue.Empty:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
 def ready():
     """The caller's time limit starts here."""
     print("sampling", flush=True)
@@ -119,6 +149,8 @@ RIVALS = {
     "nutpie-low-rank": partial(run_nutpie, low_rank=True),
     "cmdstan": run_cmdstan,
 }
+
+AVAILABLE = [name for name in RIVALS if name != "cmdstan" or "CMDSTAN" in os.environ]
 
 if __name__ == "__main__":
     name, rival, *seeds = sys.argv[1:]

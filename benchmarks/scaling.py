@@ -2,19 +2,21 @@
 
 python benchmarks/scaling.py [million] [threads] [growth]
 
-million   logistic regression on 1,000,000 x 25: short runs beside the rivals, and the peak memory
+million   logistic regression on 1,000,000 x 25: short runs beside the rivals, and the peak memory;
+          $RIVALS chooses among them, and $LIMIT sets the seconds that each may take
 threads   one chain of that regression on one thread and on two
 growth    time and peak memory at ten times the rows, parameters and draws; each in a fresh process
 """
 
 import multiprocessing
+import os
 import resource
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-import rivals
-from harness import peers, print_table, programs, timed
+from harness import logistic_data, print_table, programs, timed
 
 import cobnut as cn
 
@@ -30,12 +32,6 @@ def in_fresh_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def logistic_data(rows):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, 25))
-    return {"X": X, "y": rng.binomial(1, 1 / (1 + np.exp(-(X @ rng.normal(0, 0.5, 25)))))}
-
-
 def sample_logistic(rows, chains=4, threads=2):
     data = logistic_data(rows)
     target = cn.compile(programs.logistic_10k, np.zeros(25), data=data)
@@ -44,24 +40,34 @@ def sample_logistic(rows, chains=4, threads=2):
     return fit.draws, seconds, peak_megabytes() / (sum(array.nbytes for array in data.values()) / 2**20)
 
 
-def run_rival(name):
-    data = {key: value.tolist() for key, value in logistic_data(1_000_000).items()} | {
-        "N": 1_000_000,
-        "K": 25,
-    }
-    task = rivals.Problem(programs.HERE / "stan" / "logistic.stan", data, None, WARMUP, DRAWS)
-    return rivals.RIVALS[name](task, 1)
-
-
 def million():
+    """A rival is stopped once the largest ESS that ArviZ can give would leave it 4 times slower."""
     draws, seconds, memory = in_fresh_process(sample_logistic, 1_000_000)
-    runs = {"cobnut": peers.score(draws.swapaxes(0, 1), seconds)}
-    print(f"cobnut: {runs['cobnut']}; its whole process peaked at {memory:.1f} times the data.", flush=True)
-    runs["nutpie"] = in_fresh_process(run_rival, "nutpie")
-    print_table(
-        ["4 × (100 + 100)", "Seconds", "ESS", "ESS per second"],
-        [[name, r["seconds"], r["ess"], r["ess_per_s"]] for name, r in runs.items()],
-    )
+    import rivals  # only now, to keep ArviZ out of the process whose memory is measured
+
+    ours, most_ess = rivals.peers.score(draws.swapaxes(0, 1), seconds), 4 * DRAWS * np.log10(4 * DRAWS)
+    print(f"cobnut's whole process peaked at {memory:.2f} times the data.")
+
+    def rows():
+        yield "cobnut", ours["seconds"], ours["ess"], ours["ess_per_s"], ""
+        limit = float(os.environ.get("LIMIT", 4 * most_ess / ours["ess_per_s"]))
+        for name in os.environ.get("RIVALS", "").split() or rivals.AVAILABLE:
+            began = time.perf_counter()
+            if run := next(iter([*rivals.run_apart("logistic_1m", name, [1], limit)]), None):
+                yield name, run["seconds"], run["ess"], run["ess_per_s"], ours["ess_per_s"] / run["ess_per_s"]
+            elif time.perf_counter() - began < limit:
+                yield name, "failed", "", "", ""
+            else:
+                best = most_ess / limit
+                yield (
+                    name,
+                    f"over {limit:.0f}",
+                    "",
+                    f"under {best:.1f}",
+                    f"over {ours['ess_per_s'] / best:.1f}",
+                )
+
+    print_table(["4 × (100 + 100)", "Seconds", "ESS", "ESS per second", "Ratio"], rows())
 
 
 def threads():
@@ -90,7 +96,7 @@ def hierarchy(groups):
 
 def leapfrogs(make, size):
     """A fixed number of short steps, so that sizes can be compared."""
-    options = {"n_warmup": 0, "n_samples": 20, "max_treedepth": 5, "step_size": 1e-5, "seed": 1}
+    options = {"n_warmup": 0, "n_samples": 5, "max_treedepth": 5, "step_size": 1e-5, "seed": 1}
     timed(lambda: cn.nuts(make(200), **options))
     target, _, compiling = measured(lambda: make(size))
     _, _, first = measured(lambda: cn.nuts(target, **options | {"n_samples": 1}))
@@ -120,8 +126,11 @@ def after_a_fit(call, rows, draws):
 
 def growth():
     cases = {
-        "2,480 leapfrog steps, 20,000 rows": lambda k: (leapfrogs, regression, 20_000 * k),
-        "2,480 leapfrog steps, 10,000 parameters": lambda k: (leapfrogs, hierarchy, 10_000 * k),
+        **{
+            f"620 leapfrog steps, {rows:,} rows": lambda k, rows=rows: (leapfrogs, regression, rows * k)
+            for rows in (4000, 40_000, 400_000)
+        },
+        "620 leapfrog steps, 10,000 parameters": lambda k: (leapfrogs, hierarchy, 10_000 * k),
         "nuts, 4 × 25,000 draws": lambda k: (after_a_fit, "nuts", 100, 25_000 * k),
         "precis, 4 × 25,000 draws": lambda k: (after_a_fit, "precis", 100, 25_000 * k),
         "psis, 1,000 rows": lambda k: (after_a_fit, "psis", 1000 * k, 250),

@@ -10,13 +10,7 @@ that is less than half as fast as the best so far gets no further seeds.
 """
 
 import argparse
-import json
-import os
-import queue
-import signal
-import subprocess
 import sys
-import threading
 from unittest import mock
 
 import numpy as np
@@ -49,26 +43,6 @@ def run_without_reduction(name, seeds):
         yield from run_cobnut(name, seeds)
 
 
-def run_rival(name, rival, seeds, limit, best):
-    """In a process of its own, so that it can be stopped."""
-    command = [sys.executable, rivals.__file__, name, rival, *map(str, seeds)]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, start_new_session=True
-    ) as process:
-        lines = queue.Queue()
-        threading.Thread(target=lambda: [*map(lines.put, process.stdout), lines.put("")], daemon=True).start()
-        timeout = None
-        try:
-            while line := lines.get(timeout=timeout):
-                timeout = limit if line.startswith("sampling") else None
-                if line.startswith("{"):
-                    yield (run := json.loads(line))
-                    if run["ess_per_s"] < best / 2:
-                        raise queue.Empty
-        except queue.Empty:
-            os.killpg(process.pid, signal.SIGKILL)
-
-
 def summary(runs):
     runs = list(runs)
     return (
@@ -84,7 +58,7 @@ def compare(name, options):
     for rival in options.rivals:
         best = max([speed for speed, _ in results.values()], default=0)
         results[rival] = summary(
-            run_rival(name, rival, seeds, min(most_ess / max(best, 1e-9) + 2, options.limit), best)
+            rivals.run_apart(name, rival, seeds, min(most_ess / max(best, 1e-9) + 2, options.limit), best)
         )
     results["cobnut"] = summary(run_cobnut(name, seeds))
     if any("squares" in line or "distinct" in line for line in suite_target(name).explain().splitlines()):
@@ -123,9 +97,7 @@ def main():
     )
     parser.add_argument("posteriors", nargs="*", default=["suite", "wide"])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument(
-        "--rivals", nargs="*", default=[r for r in rivals.RIVALS if r != "cmdstan" or "CMDSTAN" in os.environ]
-    )
+    parser.add_argument("--rivals", nargs="*", default=rivals.AVAILABLE)
     parser.add_argument("--limit", type=float, default=120)
     parser.add_argument("--chart")
     options, ratios = parser.parse_args(), {}
@@ -142,7 +114,7 @@ def main():
                 [name, *cells, ratios[name], results["unreduced"][0] / best if "unreduced" in results else ""]
             )
         print_table(["Posterior", *options.rivals, "cobnut", "Ratio", "Ratio, no data reduction"], rows)
-        found = [ratios[name] for name in names]
+        found = [ratios[name] for name in names if np.isfinite(ratios[name])] or [np.nan]
         print(f"Geometric mean {geometric_mean(found):.1f}, least {min(found):.1f}\n")
     if options.chart:
         draw_chart(ratios, options.chart)

@@ -7,6 +7,7 @@ counts from 1 through the module's failures.
 
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -25,6 +26,10 @@ _FOOTER = """
 attributes #0 = { nounwind "min-legal-vector-width"="512" }
 !0 = !{!"branch_weights", i32 1, i32 2000}
 """
+_CACHED_BYTES = 1 << 24  # a larger table comes from main memory
+
+# By what they hold, so that a function's value, gradient and Hessian share one copy.
+_packed: WeakValueDictionary[Any, np.ndarray] = WeakValueDictionary()
 
 
 class Module(NamedTuple):
@@ -59,7 +64,6 @@ class _Unit:
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
         self.failures: list[tuple[Failure, tuple[str, ...]]] = []
-        self.tables: dict[Any, np.ndarray] = {}
 
 
 class Generator:
@@ -283,11 +287,13 @@ class Generator:
         index = self.all(axes)
         axis = next(k for k, i in enumerate(index) if i.varies)
         key = unit.data.signature(value, axes), axis, self.width
-        if key not in unit.tables:
-            unit.tables[key] = interleave(unit.data.evaluate(value, axes), axis, self.width)
-        table = self.memory.bind(unit.tables[key], value.type)
+        if (packed := _packed.get(key)) is None:
+            packed = _packed[key] = interleave(unit.data.evaluate(value, axes), axis, self.width)
+        table = self.memory.bind(packed, value.type)
         index[axis] = self.asm.binary("udiv exact", index[axis], self.width)
         flat = self.memory.flat_index(table, [*index, Operand("0", INT, 1, 1)], self.width)
+        if packed.nbytes > _CACHED_BYTES:
+            self.memory.prefetch(table, flat, self.width)
         return self.memory.load(table, flat, self.width, None)
 
     def on_store(self, op: Op) -> Sequence[Operand]:

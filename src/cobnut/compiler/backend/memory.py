@@ -14,6 +14,7 @@ WORKSPACE = Operand("%workspace", POINTER)
 _BYTE = "i8"
 _STORED = {"float64": FLOAT, "int64": INT, "bool": _BYTE, "float32": SINGLE, "int8": _BYTE}
 _BYTES = {FLOAT: 8, INT: 8, _BYTE: 1, SINGLE: 4}
+_AHEAD = 8192  # bytes
 _OUT_OF_MEMORY = Failure(
     MemoryError,
     f"An array sized at run time, or a loop's record for its gradient, passed {MAX_GROWN_BYTES >> 30} GiB "
@@ -218,6 +219,14 @@ class Memory:
             return value
         widening = {BOOL: "trunc", INT: "sext", FLOAT: "sitofp" if buffer.stored == _BYTE else "fpext"}
         return asm.cast(widening[buffer.element], value, buffer.element)
+
+    def prefetch(self, buffer: Buffer, flat: Operand, width: int) -> None:
+        """Ask for what lies further on. The processor's own guesses pause while a loop computes."""
+        pointer, flags = self._locate(buffer, flat, width), [Operand(n, "i32") for n in ("0", "3", "1")]
+        for line in range(0, width * _BYTES[buffer.stored], 8 * LINE_WORDS):
+            self.asm.call(
+                "void", 1, "llvm.prefetch.p0", self.asm.offset(pointer, _AHEAD + line, _BYTE), *flags
+            )
 
     def store(self, buffer: Buffer, flat: Operand, value: Operand, mask: Operand | None) -> None:
         asm, width = self.asm, value.width
