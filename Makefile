@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-slow docs bench
+.PHONY: demo test lint test-slow test-programs docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/cobnut demo
@@ -19,6 +19,9 @@ lint: $(VENV)/installed-dev
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -q -n 2 -m slow
+
+test-programs: $(VENV)/installed-dev
+	PROGRAMS=20000 $(BIN)/pytest -q -m slow tests/compiler/test_random_programs.py
 
 docs: $(VENV)/installed-dev
 	$(BIN)/mkdocs build

@@ -51,7 +51,7 @@ _EXPORTS = {
     "psis": "workflow.scores:psis",
     "compare": "workflow.comparison:compare",
     "coeftab": "workflow.comparison:coeftab",
-    "standardize": "workflow.scaling:standardize",
+    "standardize": "workflow.standardising:standardize",
     "fit_many": "workflow.batches:fit_many",
     "calibrate": "workflow.calibration:calibrate",
     "plots": "plots",

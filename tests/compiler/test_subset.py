@@ -592,6 +592,26 @@ def array_of_run_time_size_in_a_branch_of_a_recurrence(x):
 
 
 @case
+def match_on_data(x):
+    total = 0.0
+    for k, term in enumerate(["log", ("power", 3), {"kind": "scale", "by": 2.5}, 7, ("power", 2), None]):
+        match term:
+            case "log" | "ln":
+                total += np.log1p(x[k] ** 2)
+            case ("power", order) if x[0] > 0:
+                total += x[k] ** order
+            case ("power", *_):
+                continue
+            case {"kind": "scale", **settings}:
+                for y in Y:
+                    total += y * settings["by"] * x[k]
+            case int(count):
+                total *= count * x[k]
+        total += x[5]
+    return total
+
+
+@case
 def iterators_used_once_on_each_path(x):
     total = 0.0
     for k in range(9):

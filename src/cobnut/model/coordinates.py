@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.model.batches import RowMap
 from cobnut.model.effects import Effect, effect_for
 from cobnut.model.graph import Graph
 from cobnut.model.grid import on_a_grid
+from cobnut.model.many_draws import RowMap
 from cobnut.model.parameters import Parameter, bounded_by
 from cobnut.model.script import Value, summing
 from cobnut.target import transforms

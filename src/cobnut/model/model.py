@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from cobnut.model import outcomes, parameters
-from cobnut.model.batches import Batch
 from cobnut.model.drawing import draw_prior
 from cobnut.model.errors import ModelError, in_rows
 from cobnut.model.graph import Graph
 from cobnut.model.indexing import AbsentColumn
+from cobnut.model.many_draws import Batch
 from cobnut.model.options import by_name, normalise
 from cobnut.model.outcomes import Outcome
-from cobnut.model.parser import parse, tokenise
+from cobnut.model.parser import parse
 from cobnut.model.prediction import NewDataGraph, why_not_simulated
 from cobnut.model.script import Value, summing
 from cobnut.model.survey import Survey
@@ -93,10 +93,6 @@ class Model:
         self.terms += observed
         if not graph.parameters:
             raise ModelError("The model has no parameters.", survey.statements[0].span)
-
-    @staticmethod
-    def names_in(text: str) -> set[str]:
-        return {token.value for token in tokenise(text) if token.kind == "name"}
 
     @property
     def data(self) -> dict[str, np.ndarray]:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.model.batches import Batch
 from cobnut.model.coordinates import FreeCoordinates
 from cobnut.model.errors import in_rows
+from cobnut.model.many_draws import Batch
 from cobnut.model.script import labelled, summing
 from cobnut.target.density import Density, StartError
 from cobnut.target.layout import Block, Coordinates, Layout

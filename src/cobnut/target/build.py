@@ -48,7 +48,7 @@ def as_target(
     if log_prior is not None and not callable(log_prior):
         raise TypeError(f"log_prior must be a function of the parameters, not {type(log_prior).__name__}.")
     layout = layout_of(theta0, names=names, lower=lower, upper=upper)
-    positional, keywords = _extra_arguments(f, data, args, kwargs)
+    positional, keywords = clean(extra_arguments(f, data, args, kwargs))
 
     def call(convert: Callable[[Any], Any], theta: Any) -> Any:
         return call_converting(convert, derive.watch, f, theta, *positional, **keywords)
@@ -110,7 +110,8 @@ def _refuse_options(options: dict[str, Any], is_model: bool) -> None:
             raise TypeError(f"{argument} goes with a function, not with {instead}.")
 
 
-def _extra_arguments(f: Callable[..., Any], data: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+def extra_arguments(f: Callable[..., Any], data: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """What `f` gets after the parameters: by position, and by name."""
     if data is not None and args is not None:
         raise TypeError("Give data= or args=, not both: data=d is short for args=(d,).")
     if args is not None and not isinstance(args, list | tuple):
@@ -127,4 +128,4 @@ def _extra_arguments(f: Callable[..., Any], data: Any, args: Any, kwargs: Any) -
         raise TypeError(
             f"{name} gets the parameters and then data=, args= and kwargs=, which do not fit it: {error}."
         ) from None
-    return clean(positional), clean(keywords)
+    return positional, keywords

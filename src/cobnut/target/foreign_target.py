@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cobnut.target.build import extra_arguments
 from cobnut.target.density import Density
 from cobnut.target.foreign import ForeignProgram, one_number
 from cobnut.target.layout import Coordinates, Layout, layout_of
@@ -32,9 +33,7 @@ def from_callable(
     """
     if not callable(value_and_grad):
         raise TypeError(f"value_and_grad must be a function, not {type(value_and_grad).__name__}.")
-    if data is not None and args is not None:
-        raise TypeError("Give data= or args=, not both: data=d is short for args=(d,).")
-    positional, keywords = (data,) if data is not None else tuple(args or ()), dict(kwargs or {})
+    positional, keywords = extra_arguments(value_and_grad, data, args, kwargs)
 
     def pair(theta: Any) -> Any:
         result = value_and_grad(theta, *positional, **keywords)

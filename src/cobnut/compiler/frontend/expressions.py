@@ -24,7 +24,6 @@ _INSTEAD = {
     "YieldFrom": "Write a `for` loop that yields each item.",
     "Global": "A log density may not change global variables. Return the value instead.",
     "ClassDef": "Define the class outside the function.",
-    "Match": "Use `if` and `elif`.",
 }
 
 

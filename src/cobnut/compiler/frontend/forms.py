@@ -237,7 +237,6 @@ class Carrier:
 
     def __init__(self, form: Form) -> None:
         self.form = form
-        self.scalar_leaves = [leaf for leaf in form.leaves() if leaf.shape is None]
         self.arrays = [
             arrays.empty(leaf.type, leaf.shape) for leaf in form.leaves() if leaf.shape is not None
         ]

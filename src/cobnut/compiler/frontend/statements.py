@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from cobnut.compiler.frontend.expressions import Expressions
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
 from cobnut.compiler.frontend.objects import OPERATORS
+from cobnut.compiler.frontend.patterns import captures_of
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.scope import LEAVING_LOOP, RESULT, RETURNING, SKIPPING
 from cobnut.compiler.frontend.sequences import indexed
@@ -77,6 +79,18 @@ class Statements(Expressions):
             sides = [side if jump else [*side, *rest] for side, jump in zip(sides, jumps, strict=True)]
         self.choose(condition, lambda: self.run(sides[0]), lambda: self.run(sides[1]))
         return takes_rest
+
+    def do_Match(self, node: ast.Match) -> None:
+        self._try_cases(self.evaluate(node.subject), node.cases, node.subject)
+
+    def _try_cases(self, subject: Any, cases: Sequence[ast.match_case], where: ast.expr) -> None:
+        for position, case in enumerate(cases):
+            if (captures := self.at(where, captures_of, case.pattern, subject, self)) is not None:
+                for name, value in captures.items():
+                    self.write(name, value)
+                rest = partial(self._try_cases, subject, cases[position + 1 :], where)
+                self.choose(self.test(case.guard) if case.guard else True, partial(self.run, case.body), rest)
+                return
 
     def do_Pass(self, node: ast.stmt) -> None:
         pass

@@ -5,7 +5,7 @@ from typing import Any
 
 from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.heap import heap
-from cobnut.compiler.ir.analysis import writes
+from cobnut.compiler.ir.analysis import is_in_bounds, writes
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value, constant
 from cobnut.compiler.ir.primitives import PRIMITIVES
@@ -52,12 +52,6 @@ def switching_times(function: Callable[..., Any], *states: Any) -> tuple[Value, 
             or (op.name == "div" and not found[1])
         ):
             degrees[op.result] = min(total, _LINEAR)
-        elif not total and (op.name in PRIMITIVES or (op.name == "load" and _is_safe(op.operands))):
+        elif not total and (op.name in PRIMITIVES or (op.name == "load" and is_in_bounds(op))):
             degrees[op.result] = _FIXED
     return tuple(roots)
-
-
-def _is_safe(load: list[Value]) -> bool:
-    return all(
-        0 <= i.low <= i.high < (size or 0) for i, size in zip(load[1:], load[0].type.shape, strict=True)
-    )

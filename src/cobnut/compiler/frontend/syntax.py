@@ -19,7 +19,10 @@ def assigned(node: ast.AST) -> frozenset[str]:
     if isinstance(node, ast.alias):
         return frozenset([(node.asname or node.name).partition(".")[0]])
     children = node.ifs if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
-    return frozenset().union(*map(assigned, children))
+    captured = (
+        getattr(node, "name", None) or getattr(node, "rest", None) if isinstance(node, ast.pattern) else None
+    )
+    return frozenset([captured] if captured else ()).union(*map(assigned, children))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -86,7 +89,8 @@ def needed_around_loops(function: ast.AST) -> dict[ast.AST, frozenset[str]]:
                 if isinstance(statement, (ast.For, ast.While)):
                     needed |= exposed(statement)
                     found[statement] = needed | captured
-                handlers = [handler.body for handler in getattr(statement, "handlers", ())]
+                clauses = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+                handlers = [clause.body for clause in clauses]
                 for body in [
                     getattr(statement, part, ()) for part in ("body", "orelse", "finalbody")
                 ] + handlers:

@@ -37,6 +37,21 @@ def used_in(block: Block) -> Iterator[Value]:
     yield from block.yields
 
 
+def users(function: Block) -> dict[Value, list[Op]]:
+    """For each value, the operations that take it, or whose blocks yield it."""
+    found: dict[Value, list[Op]] = {}
+    for op in function.walk():
+        for value in (*op.operands, *(value for block in op.blocks for value in block.yields)):
+            found.setdefault(value, []).append(op)
+    return found
+
+
+def is_in_bounds(load: Op) -> bool:
+    """Whether it may run ahead of any check of its index."""
+    buffer, *index = load.operands
+    return all(0 <= i.low <= i.high < (size or 0) for i, size in zip(index, buffer.type.shape, strict=True))
+
+
 def captures(block: Block) -> list[Value]:
     """The values from outside, scalar constants apart, that the block uses."""
     used = dict.fromkeys(used_in(block))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.ir.analysis import is_in_bounds
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.integers import affine
 from cobnut.compiler.ir.nodes import DTYPES, Block, Value, constant, data, identity, is_data
@@ -94,11 +95,10 @@ class DataValues:
 
 def _strided_view(value: Value, axes: Axes) -> np.ndarray | None:
     """A load of data at indices that are affine in the axes, and in bounds, needs no copy."""
-    if (operands := value.made_by("load")) is None:
+    if value.op is None or (operands := value.made_by("load")) is None:
         return None
     array, forms = operands[0].constant, [affine(i) for i in operands[1:]]
-    in_bounds = all(0 <= i.low <= i.high < size for i, size in zip(operands[1:], array.shape, strict=True))
-    if not in_bounds or not all(atom in axes for terms, _ in forms for atom in terms):
+    if not is_in_bounds(value.op) or not all(atom in axes for terms, _ in forms for atom in terms):
         return None
     steps = [
         sum(terms.get(axis, 0) * step for (terms, _), step in zip(forms, array.strides, strict=True))

@@ -1,5 +1,6 @@
 """Which built arrays need never exist, because each element can be computed where it is read."""
 
+import math
 from typing import Any
 
 from cobnut.compiler.ir.analysis import Timeline, read_by, work
@@ -107,7 +108,4 @@ def _is_static(build: Op) -> bool:
 
 
 def _product(sizes: list[Value]) -> int:
-    product = 1
-    for size in sizes:
-        product *= max(size.constant, 0)
-    return product
+    return int(math.prod(max(size.constant, 0) for size in sizes))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cobnut.compiler.ir.analysis import expected_trips, used_in
+from cobnut.compiler.ir.analysis import expected_trips, used_in, users
 from cobnut.compiler.ir.builder import appending_to, inserting_before
 from cobnut.compiler.ir.emit import select
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
@@ -23,14 +23,6 @@ _FORGIVING = (
 _ROUNDING = ("floor", "ceil", "trunc", "rint", "to_int", "mod", "fmod", "floordiv")
 _MAGNIFYING = ("div", "log", "log2", "log10", "sqrt", "pow")  # these would show a tiny sum's relative error
 _FEWEST_LOGS = 16
-
-
-def _users(function: Block) -> dict[Value, list[Op]]:
-    users: dict[Value, list[Op]] = {}
-    for op in function.walk():
-        for value in (*op.operands, *(value for block in op.blocks for value in block.yields)):
-            users.setdefault(value, []).append(op)
-    return users
 
 
 def _feeding(function: Block, names: Sequence[str]) -> set[Value]:
@@ -66,7 +58,7 @@ def share_work(function: Block) -> Block:
 class _Sharer(Rewriter):
     def __init__(self, function: Block) -> None:
         super().__init__()
-        self.users, self.rounded = _users(function), _feeding(function, _ROUNDING)
+        self.users, self.rounded = users(function), _feeding(function, _ROUNDING)
 
     def on_softplus(self, op: Op) -> Sequence[Value]:
         return [softplus(self[op.operands[0]])]

@@ -2,17 +2,15 @@
 
 from typing import Any
 
-from cobnut.compiler.ir.nodes import Block, Op, Value
+from cobnut.compiler.ir.analysis import users
+from cobnut.compiler.ir.nodes import Block, Op
 
 _NARROW, _TALL = 16, 64
 
 
 def store_by_columns(function: Block) -> Block:
     """Changes the function in place."""
-    uses: dict[Value, list[Op]] = {}
-    for op in function.walk():
-        for value in (*op.operands, *(value for block in op.blocks for value in block.yields)):
-            uses.setdefault(value, []).append(op)
+    uses = users(function)
     for op in function.walk():
         shape: Any = op.result.type.shape if op.name == "alloc" else ()
         if len(shape) == 2 and None not in shape and shape[0] >= _TALL and shape[1] <= _NARROW:

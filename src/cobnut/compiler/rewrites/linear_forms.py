@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.ir.analysis import writes
+from cobnut.compiler.ir.analysis import is_in_bounds, writes
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.nodes import Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
@@ -60,10 +60,7 @@ class Nest:
             return None
         if op.name == "load":
             buffer, *index = op.operands
-            fixed = self.is_invariant(buffer) and buffer not in self.written and None not in buffer.type.shape
-            if not fixed or not all(
-                0 <= i.low <= i.high < n for i, n in zip(index, buffer.type.shape, strict=True)
-            ):
+            if not self.is_invariant(buffer) or buffer in self.written or not is_in_bounds(op):
                 return None
             varying = [i for i in index if not self.is_invariant(i)]
             return frozenset(varying) if all(map(self.is_column, varying)) else None

@@ -7,7 +7,7 @@ sum in a loop after it. Arrays pass the values between the three.
 from collections.abc import Sequence
 
 from cobnut.compiler.backend.vector_plan import independent_accesses
-from cobnut.compiler.ir.analysis import op_work, runs_to_end, used_in, writes
+from cobnut.compiler.ir.analysis import is_in_bounds, op_work, runs_to_end, used_in, writes
 from cobnut.compiler.ir.emit import fold, for_each
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.ir.primitives import PRIMITIVES
@@ -27,12 +27,8 @@ def _independent(body: Block) -> list[Op]:
     """The operations that could run for all iterations ahead of the loop."""
     written, known, ops = writes(body), {body.params[0]}, []
     for op in body.ops:
-        movable = op.name in PRIMITIVES
-        if op.name == "load" and op.operands[0] not in written:
-            sizes = op.operands[0].type.shape
-            movable = all(
-                0 <= i.low <= i.high < (n or 0) for i, n in zip(op.operands[1:], sizes, strict=True)
-            )
+        is_fixed_load = op.name == "load" and op.operands[0] not in written and is_in_bounds(op)
+        movable = is_fixed_load or op.name in PRIMITIVES
         if movable and all(value in known or not body.defines(value) for value in op.operands):
             known.add(op.result)
             ops.append(op)
