@@ -6,7 +6,8 @@ Neither needs a derivative or any code generation of its own.
 
 _CORE = (
     "elementwise", "special", "reductions", "construction", "shapes", "products", "linalg", "ordering",
-    "numerics", "python", "printing", "intrinsics", "external", "signals", "tables",
+    "statistics", "grids", "polynomials", "signals", "mapping", "python", "printing", "intrinsics",
+    "external", "tables",
 )  # fmt: skip
 
 # Once the user's program has imported the key, the front end loads these modules.

@@ -77,3 +77,10 @@ def new_shape(shape: Any) -> Shape:
 
 def items_of(sequence: Any) -> list[Any]:
     return [stand_in(item) for item in indexed(sequence).items()]
+
+
+def require_vectors(name: str, *arrays: Any) -> None:
+    if [np.ndim(array) for array in arrays] != [1] * len(arrays):
+        raise CompileError(
+            f"`{name}` takes only vectors in compiled code.", "Wrap the call in `cn.external`."
+        )

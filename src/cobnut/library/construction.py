@@ -178,6 +178,11 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     arrays.assign(diagonal(target), val)
 
 
+substitute("numpy.diag_indices_from")(lambda arr: np.diag_indices(len(arr), np.ndim(arr)))
+substitute("numpy.tril_indices_from")(lambda arr, k=0: np.tril_indices(len(arr), k, arr.shape[1]))
+substitute("numpy.triu_indices_from")(lambda arr, k=0: np.triu_indices(len(arr), k, arr.shape[1]))
+
+
 @overload("numpy.ndarray.fill", "numpy.copyto")
 def _fill_with(dst: Any, src: Any) -> None:
     arrays.assign(arrays.writable(dst), src)

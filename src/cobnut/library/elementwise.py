@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import calls
-from cobnut.compiler.frontend.arrays import NUMBERS, Array, as_array, describe, map_elements
+from cobnut.compiler.frontend.arrays import NUMBERS, as_array, describe, map_elements
 from cobnut.compiler.frontend.control import Raised
-from cobnut.compiler.frontend.heap import Retrace, heap
+from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.indexing import nonzero
-from cobnut.compiler.frontend.registry import Overload, overload, register, substitute_method
+from cobnut.compiler.frontend.registry import Overload, overload, register
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, require, select
 from cobnut.compiler.ir.integers import UNBOUNDED
@@ -343,46 +342,3 @@ def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, n
         ),
         x,
     )
-
-
-class _Vectorised(calls.Traceable):
-    def __init__(self, pyfunc: Any, otypes: Any = None) -> None:
-        self.pyfunc, self.otypes, self.excluded, self.signature = pyfunc, otypes, (), None
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _call_vectorised(self, *args, **kwargs)
-
-
-overload("numpy.vectorize")(_Vectorised)
-
-
-@substitute_method("numpy.vectorize", "__call__", interpreted=False)
-def _call_vectorised(vectorised: Any, *args: Any, **kwargs: Any) -> Any:
-    only_default(signature=(vectorised.signature, None))
-    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-    varying = [key for key in given if key not in vectorised.excluded]
-    depth = heap().block.depth
-
-    def element(*scalars: Value) -> Value:
-        values = given | dict(zip(varying, scalars, strict=True))
-        try:
-            result = calls.call(
-                vectorised.pyfunc, *(values[k] for k in range(len(args))), **{k: values[k] for k in kwargs}
-            )
-        except Retrace as signal:
-            if signal.block.depth == depth + 1 and signal.block is heap().block:
-                raise CompileError(
-                    "A vectorised function must not write to arrays or lists outside it."
-                ) from None
-            raise
-        if isinstance(result, (tuple, Array)) and as_array(result).ndim:
-            raise CompileError(
-                "A vectorised function must return one number.", "Vectorise each result on its own."
-            )
-        return (
-            current().convert(as_scalar(result), element_type(vectorised.otypes[0], FLOAT))
-            if vectorised.otypes
-            else as_scalar(result)
-        )
-
-    return map_elements(element, *(given[key] for key in varying))

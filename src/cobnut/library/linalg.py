@@ -1,4 +1,4 @@
-"""`numpy.linalg` and `scipy.linalg`, in terms of the factorisations.
+"""`numpy.linalg` and `scipy.linalg`, in terms of the factorisations; norms and distances.
 
 SciPy's `overwrite_*` and `check_finite` only permit shortcuts, so they are accepted and need no action.
 """
@@ -204,3 +204,14 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if ord == 0:
         return np.sum(x != 0, axis=axis, keepdims=keepdims) * 1.0
     return np.sum(np.abs(x) ** ord, axis=axis, keepdims=keepdims) ** (1 / ord)
+
+
+@substitute("scipy.spatial.distance.cdist")
+def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
+    gaps = np.asarray(XA)[:, None, :] - np.asarray(XB)
+    if metric == "cityblock":
+        return np.sum(np.abs(gaps), axis=-1)
+    if metric not in ("euclidean", "sqeuclidean"):
+        raise CompileError(f"The {metric!r} distance cannot be compiled.", "Write it out with NumPy.")
+    squares = np.sum(gaps**2, axis=-1)
+    return squares if metric == "sqeuclidean" else np.sqrt(squares)

@@ -1,4 +1,4 @@
-"""Sorting, searching and quantiles."""
+"""Sorting, searching, quantiles and comparisons."""
 
 from typing import Any
 
@@ -113,3 +113,23 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 @substitute("numpy.isin")
 def _isin(element: Any, test_elements: Any) -> Any:
     return np.any(np.expand_dims(element, -1) == np.ravel(test_elements), axis=-1)
+
+
+@substitute("numpy.isclose")
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return (np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(a, b)
+
+
+@substitute("numpy.allclose")
+def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return np.all(_isclose(a, b, rtol, atol))
+
+
+@substitute("math.isclose")
+def _math_isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    return a == b or (np.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
+
+
+@substitute("numpy.array_equal")
+def _array_equal(a1: Any, a2: Any) -> Any:
+    return np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2))
