@@ -1,4 +1,5 @@
 import ctypes
+import errno
 import gc
 import os
 import pickle
@@ -7,6 +8,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import llvmlite.binding as llvm
 import mpmath
@@ -224,21 +226,35 @@ def test_use_after_fork():
     assert os.waitpid(child, 0)[1] == 0
 
 
-@pytest.mark.parametrize("count", [30, pytest.param(1000, marks=pytest.mark.slow)])
-def test_compiling_again_and_again_keeps_no_memory(count):
-    def compile_many(count):
-        for k in range(count):
-            data = np.full(10_000, float(k)) + np.arange(10_000)
-            Program(lambda x, data=data, k=k: np.sum(np.sin(x[0] * data)) + k, 1).value_and_grad([0.1])
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+def compile_many(counts):
+    for k in counts:
+        data = np.full(10_000, float(k)) + np.arange(10_000)
+        Program(lambda x, data=data, k=k: np.sum(np.sin(x[0] * data)) + k, 1).value_and_grad([0.1])
+    gc.collect()
 
+
+def test_compiling_again_and_again_keeps_no_python_objects():
     tracemalloc.start()
     try:
-        before = compile_many(2)
-        assert compile_many(count) - before < 200_000
+        compile_many(range(2))
+        before = tracemalloc.get_traced_memory()[0]
+        compile_many(range(2, 32))
+        assert tracemalloc.get_traced_memory()[0] - before < 200_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_thousand_compiles_keep_little_memory_in_llvm_too():
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    compile_many(range(100, 150))
+    before = resident_bytes()
+    compile_many(range(150, 1150))
+    print("GROWTH", before, resident_bytes() - before)
+    assert resident_bytes() - before < 20e6
 
 
 def test_the_verifier_and_the_printer():
@@ -271,6 +287,29 @@ def test_the_cache_is_private_and_survives_damage(tmp_path, monkeypatch):
     folder.chmod(0o777)
     assert cache.folder() is None
     assert square_at_three() == 9
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="folders have no owner here")
+def test_another_users_cache_is_neither_read_nor_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("COBNUT_CACHE", str(folder := tmp_path / "cache"))
+    cache.write("key", b"code")
+    assert cache.read("key") == b"code"
+    monkeypatch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1)
+    assert (cache.read("key"), square_at_three(), len(list(folder.iterdir()))) == (None, 9, 1)
+
+
+def test_a_read_only_cache_is_still_read(tmp_path, monkeypatch):
+    """The refusal is staged, because permissions do not bind a superuser."""
+
+    def refuse(path, *args):
+        raise OSError(errno.EROFS, "Read-only file system", path)
+
+    monkeypatch.setenv("COBNUT_CACHE", str(folder := tmp_path / "cache"))
+    assert square_at_three() == 9
+    monkeypatch.setattr(os, "open", refuse)
+    assert Program(lambda x: x[0] ** 3, 1).value([3.0]) == 27
+    monkeypatch.setattr(native, "assemble", None)
+    assert (square_at_three(), len(list(folder.iterdir()))) == (9, 1)
 
 
 def test_a_cache_that_cannot_be_made_or_written_is_done_without(tmp_path, monkeypatch):
