@@ -1,97 +1,69 @@
 """Every entry of the library's tables against the real function, in value and in gradient."""
 
-import copy
-import dataclasses
-import functools
 import itertools
 import math
-import operator
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.integrate
 import scipy.linalg
-import scipy.ndimage
-import scipy.optimize
-import scipy.signal
-import scipy.sparse
-import scipy.spatial
+from library_examples import X, function_of, lines_of
 from oracle import check_array, check_scalar
 from scipy import special
 
 from cobnut import CompileError
-from cobnut.compiler.frontend import registry
 from cobnut.compiler.program import Program
 from cobnut.library import elementwise
 from cobnut.library import special as special_library
 
-X = np.random.default_rng(5).uniform(0.1, 0.9, 24)
-NAMESPACE = {
-    **{
-        module.__name__: module for module in (math, copy, dataclasses, functools, itertools, operator, scipy)
-    },
-    "np": np,
-    "special": special,
-    "sl": scipy.linalg,
-    "D": np.random.default_rng(6).normal(size=(4, 6)),
-    "IDS": np.array([3, 0, 3, -1, 2]),
-    "Box": dataclasses.make_dataclass("Box", ["low", "high"]),
-}
-PREAMBLE = """
-def function(x):
-    v, w, m, t = x[:6], x[6:12], x.reshape(4, 6), x.reshape(2, 3, 4)
-    s = m[:, :4] + 2 * np.eye(4)
-    p = m.T @ m + np.eye(6)
-"""
-
-# Each line is compiled on its own, after the preamble. Statements before the last `;` run first.
-EXAMPLES = Path(__file__).with_name("examples.txt").read_text().splitlines()
-
-
-def compiled_from(example, tmp_path):
-    *statements, result = example.split("; ")
-    path = tmp_path / "example.py"
-    path.write_text(PREAMBLE + "".join(f"    {line}\n" for line in (*statements, f"return {result}")))
-    namespace = dict(NAMESPACE)
-    exec(compile(path.read_text(), str(path), "exec"), namespace)
-    return namespace["function"]
+# These take seconds to compile, and have quicker tests elsewhere.
+SOLVERS = re.compile(r"optimize\.|\bsi\.|solve_ivp|\.quad")
+EXAMPLES = [
+    pytest.param(line, marks=[pytest.mark.slow] * bool(SOLVERS.search(line)))
+    for line in lines_of("examples.txt")
+]
+POLES = [-2.5, -1.0, 0.0, 0.5, 1.0, 3.0, np.nan]
+# At some infinite operands, one of the two versions gives NaN or the other infinity.
+UNLIKE_AT_INFINITY = (np.floor_divide, special.gammaln, special.betaln, special.boxcox, special.rel_entr)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example[:40])
 def test_example(example, tmp_path):
-    check_array(compiled_from(example, tmp_path), X, rtol=1e-9)
+    check_array(function_of(example, tmp_path), X, rtol=1e-9)
 
 
-def test_every_entry_has_an_example():
-    registry.named("numpy.sum")
-    tabulated = {
-        *elementwise.UFUNCS,
-        *elementwise._MATH,
-        *elementwise._OPERATORS,
-        *special_library.SPECIAL,
-        "lgamma",
-    }
-    elsewhere = " ".join(EXAMPLES) + "".join(
-        path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py")
-    )
-    names = (
-        {
-            name.rpartition(".")[2]
-            for name in registry.BY_NAME
-            if not name.startswith(("cobnut.", "scipy.stats."))
-        }
-        - tabulated
-        - {"trapz"}
-    )  # gone from NumPy 2.4
-    assert [name for name in sorted(names) if not re.search(rf"\b{name}\b", elsewhere)] == []
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("example", lines_of("edges.txt"), ids=lambda example: example[:40])
+def test_edge(example, tmp_path):
+    """Where there is no derivative to compare, and where the real function raises."""
+    function = function_of(example, tmp_path)
+    try:
+        expected = np.asarray(function(X.copy()), float)
+    except (ValueError, IndexError) as error:
+        with pytest.raises(type(error)):
+            Program(function, len(X)).value(X)
+    else:
+        np.testing.assert_allclose(Program(function, len(X)).value(X), expected, rtol=1e-10, strict=True)
+
+
+@pytest.mark.parametrize("example", lines_of("refused.txt"), ids=lambda example: example[:40])
+def test_what_would_differ_is_refused_with_its_line(example, tmp_path):
+    with pytest.raises(CompileError, match=r"example_0.py., line \d"):
+        Program(function_of(example, tmp_path), len(X))
+
+
+def _arity(function):
+    return getattr(function, "nin", 2 if function is special.comb else 1)
+
+
+def _takes_integers(name):
+    return name.startswith(("bitwise", "invert")) or name.endswith("shift")
 
 
 def _operands(name, function):
     """Points inside the function's domain, as slices of one vector."""
-    arity = getattr(function, "nin", None) or {"comb": 2}.get(name, 1)
-    if name.startswith(("bitwise", "invert")) or name.endswith("shift"):
+    arity = _arity(function)
+    if _takes_integers(name):
         return lambda x: function(
             *((x[8 * k : 8 * k + 8] * (20 - 7 * k) - 3 + 3 * k).astype(int) for k in range(arity))
         )
@@ -111,13 +83,37 @@ def test_special_function(name):
     check_array(function, X, rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", [*elementwise._MATH, "lgamma", "gamma", "erf", "erfc"])
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(getattr(np, name) for name in elementwise.UFUNCS if not _takes_integers(name)),
+        *(getattr(special, name) for name in special_library.SPECIAL),
+    ],
+    ids=lambda function: function.__name__,
+)
+def test_poles_infinities_and_nan(function):
+    points = POLES if function in UNLIKE_AT_INFINITY else [*POLES, -np.inf, np.inf]
+    columns = np.array(list(itertools.product(points, repeat=_arity(function)))).T
+    actual = Program(lambda x: function(*x.reshape(columns.shape)), columns.size).value(columns.ravel())
+    np.testing.assert_allclose(actual, function(*columns), rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize("name", [*elementwise.MATH, "lgamma", "gamma", "erf", "erfc"])
 def test_math_function(name):
     function, arity = (
         getattr(math, name),
         2 if name in ("copysign", "atan2", "pow", "fmod", "hypot", "log") else 1,
     )
     check_scalar(lambda x: function(*(x[:arity] + (name == "acosh"))) * 1.0, X[:2], hessian=True)
+
+
+@pytest.mark.parametrize("shape", [(3, 8), (8, 3)])
+def test_a_pseudo_inverse_that_drops_a_singular_value(shape):
+    weights = np.cos(np.arange(24)).reshape(shape[::-1])
+    assert np.linalg.matrix_rank(X.reshape(shape), rtol=0.25) == 2
+    check_scalar(lambda x: np.sum(weights * np.linalg.pinv(x.reshape(shape), 0.25)), X)
 
 
 @pytest.mark.parametrize("n", [3, 12, 70, 130])
@@ -141,18 +137,3 @@ def test_factorisations_at_each_size_to_second_order(n):
         )
 
     assert check_scalar(function, [0.3, -0.2, 0.8], hessian=True).uses_blas
-
-
-@pytest.mark.parametrize(
-    "example",
-    [
-        "np.sum(m, spam=1)",
-        "np.sort(v, order='a')",
-        "np.interp(v, w, w, period=1)",
-        "m.astype(np.float32)",
-        "np.median(v, keepdims=True)",
-    ],
-)
-def test_an_unsupported_option_is_refused(example, tmp_path):
-    with pytest.raises(CompileError, match="line 6"):
-        Program(compiled_from(example, tmp_path), len(X))

@@ -186,3 +186,24 @@ def test_dense_output_of_an_implicit_method():
 
     value, gradient = Program(function, 1).value_and_grad(np.array([2.0]))
     np.testing.assert_allclose([value, gradient[0]], np.exp(-1) * np.array([1, -0.5]), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("equations", "start"),
+    [
+        (lambda u, k: [10 * (u[1] - u[0] ** 2), k[0] * k[1] - u[0]], [-1.2, 1]),
+        (lambda u, k: [1e4 * u[0] * u[1] - k[0], np.exp(-u[0]) + np.exp(-u[1]) - 1 - k[1] / 1e4], [0, 1]),
+        (lambda u, k: np.arctan(u - k**2), [6, -5]),
+    ],
+    ids=["a curved valley", "badly scaled", "Newton's steps diverge"],
+)
+def test_systems_of_equations_to_second_order(equations, start):
+    check_scalar(
+        lambda x: np.prod(optimize.fsolve(equations, start, (x,), xtol=1e-13) + 1), [0.7, 1.2], hessian=True
+    )
+
+
+def test_a_system_without_a_root_is_rejected():
+    program = Program(lambda x: optimize.fsolve(lambda u: u**2 + x[0], 1.0)[0], 1)
+    assert program.value([-4.0]) == pytest.approx(2)
+    assert "did not converge" in program.why_rejected([1.0])

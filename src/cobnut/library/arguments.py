@@ -41,7 +41,7 @@ def element_type(dtype: Any, default: str) -> str:
     if dtype is None:
         return default
     dtype = np.dtype(dtype)
-    if dtype.kind not in KINDS or (dtype.kind == "f" and dtype.itemsize != 8):
+    if dtype not in (np.float64, np.int64, np.int32, np.bool_):  # the narrower would wrap round
         raise CompileError(f"Compiled code does not compute in {dtype}.", "Use float, int or bool.")
     return KINDS[dtype.kind]
 
@@ -82,5 +82,11 @@ def items_of(sequence: Any) -> list[Any]:
 def require_vectors(name: str, *arrays: Any) -> None:
     if [np.ndim(array) for array in arrays] != [1] * len(arrays):
         raise CompileError(
-            f"`{name}` takes only vectors in compiled code.", "Wrap the call in `cn.external`."
+            f"`{name}` takes only vectors in compiled code.",
+            "Loop over the rows, or wrap it in `cn.external`.",
         )
+
+
+def as_tuple(args: Any) -> tuple[Any, ...]:
+    """SciPy's `args`, which may be one value alone."""
+    return args if isinstance(args, tuple) else (args,)

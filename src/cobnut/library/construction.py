@@ -4,15 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, calls, indexing
 from cobnut.compiler.frontend.arrays import Array, as_array, build, stand_in
 from cobnut.compiler.frontend.registry import overload, substitute
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import FLOAT
-from cobnut.library.arguments import element_type, function_and_method, known, new_shape, only_default
-from cobnut.library.elementwise import as_scalar, astype, to_integer
-from cobnut.library.shapes import at_least
+from cobnut.library.arguments import (
+    element_type,
+    function_and_method,
+    known,
+    new_shape,
+    require_vectors,
+    some_axes,
+)
+from cobnut.library.elementwise import as_scalar, to_integer
+from cobnut.library.shapes import at_least, ravel
 
 
 @overload("numpy.array")
@@ -26,9 +34,16 @@ def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: i
     return at_least(array, ndmin) if array.ndim or ndmin else current().convert(array.at(()), type)
 
 
-@overload("numpy.asarray", "numpy.asanyarray", "numpy.asarray_chkfinite")
+@overload("numpy.asarray", "numpy.asanyarray")
 def _asarray(a: Any, dtype: Any = None) -> Any:
     return _array(a, dtype, copy=None)
+
+
+@substitute("numpy.asarray_chkfinite")
+def _asarray_chkfinite(a: Any, dtype: Any = None) -> Any:
+    if not np.all(np.isfinite(np.asarray(a))):
+        raise ValueError("array must not contain infs or NaNs")
+    return np.asarray(a, dtype)
 
 
 @overload("numpy.ascontiguousarray")
@@ -39,16 +54,16 @@ def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
 function_and_method("copy")(lambda a: _array(a))
 # What a pandas column was, before it met a parameter.
 overload("numpy.ndarray.values", "numpy.ndarray.to_numpy")(lambda a: a)
-overload("numpy.float64", "builtins.float")(
-    lambda x: astype(x if as_array(x).size != 1 else as_scalar(x), float)
-)
-overload("numpy.int64", "numpy.int32")(lambda x: astype(x, int))
-overload("numpy.bool_")(lambda x: astype(x, bool))
+overload("numpy.float64")(lambda value, /: _asarray(value, float))
+overload("numpy.int64", "numpy.int32")(lambda value, /: _asarray(value, int))
+overload("numpy.bool_")(lambda value, /: _asarray(value, bool))
 
 
 # What these leave unset is zero, so that no result depends on what the memory held.
 overload("numpy.empty", always=True)(lambda shape, dtype=float: calls.call(np.zeros, shape, dtype))
-overload("numpy.empty_like", always=True)(lambda *args, **kwargs: calls.call(np.zeros_like, *args, **kwargs))
+overload("numpy.empty_like", always=True)(
+    lambda prototype, /, dtype=None, *, shape=None: calls.call(np.zeros_like, prototype, dtype, shape=shape)
+)
 
 
 @overload("numpy.zeros")
@@ -75,16 +90,17 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None)
     )
 
 
-for _name, _fill in {"zeros_like": 0, "ones_like": 1}.items():
-    overload(f"numpy.{_name}")(
-        lambda a, dtype=None, *, shape=None, _fill=_fill: _full_like(a, _fill, dtype, shape=shape)
-    )
+overload("numpy.zeros_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
+overload("numpy.ones_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
 
 
-@overload("numpy.eye", "numpy.identity")
+@overload("numpy.eye")
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
     shape, type = new_shape((N, N if M is None else M)), element_type(dtype, FLOAT)
     return build(shape, lambda index: current().convert(apply("eq", index[1] - index[0], k), type))
+
+
+overload("numpy.identity")(lambda n, dtype=None: _eye(n, dtype=dtype))
 
 
 @overload("numpy.arange")
@@ -95,6 +111,8 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> A
     else:
         length = indexing.range_length(first, last, step.constant)
     type = element_type(dtype, (first + last + step).type)
+    if type != FLOAT:  # NumPy rounds the first two points, and goes on in steps of their difference
+        first, step = to_integer(first), to_integer(first + step) - to_integer(first)
     return build((length,), lambda index: current().convert(first + step * index[0], type))
 
 
@@ -103,11 +121,13 @@ def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retst
     step = np.subtract(stop, start) / max(num - 1 if endpoint else num, 1)
     counts = np.arange(num).reshape((-1,) + (1,) * np.ndim(step))
     points = np.where((counts == num - 1) & (endpoint and num > 1), stop, start + counts * step)
-    return (points, step) if retstep else points
+    return (points, step if num > int(endpoint) else np.nan) if retstep else points
 
 
 @substitute("numpy.logspace")
 def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    if np.ndim(base):
+        raise CompileError("`np.logspace` takes only one base in compiled code.")
     return base ** np.linspace(start, stop, num, endpoint)
 
 
@@ -133,7 +153,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     array = as_array(a)
     if array.ndim < 2:
         raise ValueError("a diagonal needs an array of at least two dimensions")
-    pair = [axis1 % array.ndim, axis2 % array.ndim]
+    pair = some_axes((axis1, axis2), array.ndim)
     rest = [k for k in range(array.ndim) if k not in pair]
     starts = max(-known(offset, "offset"), 0), max(offset, 0)
     length = apply(
@@ -152,7 +172,9 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
 @overload("numpy.diag")
 def _diag(v: Any, k: int = 0) -> Array:
     array = as_array(v)
-    if array.ndim != 1:
+    if array.ndim not in (1, 2):
+        raise ValueError("np.diag needs a vector or a matrix")
+    if array.ndim == 2:
         return diagonal(array, k)
     result = arrays.empty(array.type, (array.shape[0] + abs(known(k, "k")),) * 2)
     arrays.assign(diagonal(result, k), array)
@@ -174,8 +196,11 @@ overload("numpy.triu")(lambda m, k=0: _triangle(m, lambda offset: offset >= k))
 @overload("numpy.fill_diagonal")
 def _fill_diagonal(a: Any, val: Any) -> None:
     target = arrays.writable(a)
-    only_default(ndim=(target.ndim, 2))
-    arrays.assign(diagonal(target), val)
+    if target.ndim != 2:
+        raise CompileError("`np.fill_diagonal` takes only a matrix in compiled code.")
+    line, values = diagonal(target), ravel(val)
+    if values.size != 0:
+        arrays.assign(line, values.view(line.shape, lambda index: [apply("mod", index[0], values.size)]))
 
 
 substitute("numpy.diag_indices_from")(lambda arr: np.diag_indices(len(arr), np.ndim(arr)))
@@ -183,14 +208,18 @@ substitute("numpy.tril_indices_from")(lambda arr, k=0: np.tril_indices(len(arr),
 substitute("numpy.triu_indices_from")(lambda arr, k=0: np.triu_indices(len(arr), k, arr.shape[1]))
 
 
-@overload("numpy.ndarray.fill", "numpy.copyto")
-def _fill_with(dst: Any, src: Any) -> None:
+@overload("numpy.copyto")
+def _copyto(dst: Any, src: Any) -> None:
     arrays.assign(arrays.writable(dst), src)
+
+
+overload("numpy.ndarray.fill")(lambda a, value, /: _copyto(a, value))
 
 
 @substitute("scipy.linalg.toeplitz")
 def _toeplitz(c: Any, r: Any = None) -> Any:
-    column, row = np.asarray(c), np.asarray(c if r is None else r)
+    column, row = np.atleast_1d(c, c if r is None else r)
+    require_vectors("toeplitz", column, row)
     return np.concatenate([row[:0:-1], column])[
         np.subtract.outer(np.arange(len(column)), np.arange(len(row))) + len(row) - 1
     ]
@@ -199,7 +228,8 @@ def _toeplitz(c: Any, r: Any = None) -> Any:
 @substitute("scipy.linalg.block_diag")
 def _block_diag(*arrs: Any) -> Any:
     blocks = [np.atleast_2d(block) for block in arrs]
-    result = np.zeros((sum([b.shape[0] for b in blocks]), sum([b.shape[1] for b in blocks])))
+    shape = sum([b.shape[0] for b in blocks]), sum([b.shape[1] for b in blocks])
+    result = np.zeros(shape, np.result_type(*[b.dtype for b in blocks]))
     row = column = 0
     for block in blocks:
         result[row : row + block.shape[0], column : column + block.shape[1]] = block

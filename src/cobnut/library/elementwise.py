@@ -12,8 +12,8 @@ from cobnut.compiler.frontend.arrays import NUMBERS, as_array, describe, map_ele
 from cobnut.compiler.frontend.control import Raised
 from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.indexing import nonzero
-from cobnut.compiler.frontend.registry import Overload, overload, register
-from cobnut.compiler.ir.builder import current
+from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
+from cobnut.compiler.ir.builder import common_type, current
 from cobnut.compiler.ir.emit import apply, fold, require, select
 from cobnut.compiler.ir.integers import UNBOUNDED
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MIN, Value
@@ -117,7 +117,7 @@ UFUNCS: dict[str, Scalar] = {
     **{f"arc{name}": _primitive(f"a{name}") for name in _INVERSES},
     **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
     "rint": _primitive("rint"),
-    "fix": _primitive("trunc"),
+    "fix": _rounding("trunc"),
     "add": _on_bools("or", "add"),
     "subtract": _primitive("sub", 2),
     "multiply": _on_bools("and", "mul"),
@@ -183,7 +183,7 @@ _OPERATORS = {
 
 
 def _multiply_scalars(x: Value, y: Value) -> Value:
-    product = x * y
+    product: Value = UFUNCS["multiply"](x, y)
     if product.type == INT and (product.low, product.high) == UNBOUNDED:
         _require_no_overflow(real(x) * y)
     return product
@@ -217,7 +217,7 @@ def _log(x: Value, base: Any = None) -> Value:
     return apply("log", x) if base is None else apply("log", x) / apply("log", base)
 
 
-_MATH: dict[str, Scalar] = {
+MATH: dict[str, Scalar] = {
     **{
         name: UFUNCS[name]
         for name in (
@@ -259,6 +259,9 @@ def mapped(function: Scalar) -> Scalar:
             )
         if dtype is None:
             return map_elements(function, *operands)
+        type = element_type(dtype, FLOAT)
+        if common_type(type, *(as_array(operand).type for operand in operands)) != type:
+            raise CompileError("`dtype` can only widen the operands in compiled code.", "Use `.astype`.")
         return map_elements(function, *(astype(operand, dtype) for operand in operands))
 
     return over_arrays
@@ -285,13 +288,14 @@ def _operator(name: str) -> Scalar:
 
 for _name, _function in UFUNCS.items():
     register(f"numpy.{_name}", Overload(mapped(_function)))
-for _name, _function in _MATH.items():
+for _name, _function in MATH.items():
     register(f"math.{_name}", Overload(on_scalars(_function)))
 for _name in _OPERATORS:
     register(f"operator.{_name}", Overload(_operator(_name)))
 overload("builtins.abs")(_operator("abs"))
 overload("builtins.pow")(lambda base, exp: _operator("pow")(base, exp))
-overload("numpy.real", "numpy.ndarray.real", "numpy.ndarray.conj")(lambda val: val)
+overload("numpy.ndarray.real", "numpy.ndarray.conj")(lambda a: a)
+substitute("numpy.real")(lambda val: val.real if hasattr(val, "real") else np.asarray(val))
 
 
 @function_and_method("astype")
@@ -316,17 +320,27 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
-@function_and_method("clip")
+@overload("numpy.clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    a = map_elements(UFUNCS["positive"], a)  # a copy, even with no bounds
     for name, bound in ("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max):
         a = a if bound is None else map_elements(UFUNCS[name], a, bound)
     return a
 
 
+overload("numpy.ndarray.clip")(lambda a, min=None, max=None: _clip(a, min, max))
+
+
 @overload("numpy.round", "numpy.around", "numpy.ndarray.round")
 def round_to(a: Any, decimals: int = 0) -> Any:
     unit = 10.0 ** known(decimals, "decimals")
-    return map_elements(lambda x: current().convert(apply("rint", x * unit) / unit, x.type), a)
+
+    def rounded(x: Value) -> Value:
+        if x.type != FLOAT and decimals >= 0:
+            return x
+        return current().convert(apply("rint", x * unit) / unit, x.type)
+
+    return map_elements(rounded, a)
 
 
 @overload("numpy.nan_to_num")

@@ -308,3 +308,76 @@ def _eigen_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Array
     values, vectors = outputs
     whole = vectors @ (np.diag(cotangents[0]) + _over_gaps(vectors.T @ cotangents[1], values)) @ vectors.T
     return (_half_lower(whole + whole.T),)
+
+
+# Singular values
+
+
+def _decompose(inputs: Arrays, outputs: Arrays) -> None:
+    """The outputs are U, the singular values and Vᵀ, in their thin forms."""
+    a, (left, values, right) = inputs[0].copy(), outputs
+    (m, n), k = a.shape, len(values)
+    room = 3 * k + 64 * (m + n)
+    if not np.all(np.isfinite(a)) or not (
+        k == 0 or _lapack("dgesvd", "S", "S", n, m, a, n, values, right, n, left, k, np.zeros(room), room)
+    ):
+        reject("singular values did not converge")
+
+
+def _decomposition(a: Matrix) -> Arrays:
+    """It has no derivative, so second derivatives of what uses it are differences."""
+    k = min(a.shape)
+    return with_rules(_decompose, (a,), [(a.shape[0], k), (k,), (k, a.shape[1])], None)
+
+
+def singular_values(a: Matrix) -> Any:
+    return with_rules(_singular_values, (a,), [(min(a.shape),)], _singular_reverse, _singular_forward)[0]
+
+
+def _singular_values(inputs: Arrays, outputs: Arrays) -> None:
+    outputs[0][:] = _decomposition(inputs[0])[1]
+
+
+def _singular_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+    left, _, right = _decomposition(inputs[0])
+    return (np.sum((left.T @ tangents[0]) * right, axis=1),)
+
+
+def _singular_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+    left, _, right = _decomposition(inputs[0])
+    return ((left * cotangents[0]) @ right,)
+
+
+def pseudo_inverse(a: Matrix, cutoff: Any) -> Matrix:
+    """Singular values up to `cutoff` times the largest count as zero."""
+    return with_rules(_pseudo_invert, (a, [cutoff]), [a.shape[::-1]], _pseudo_reverse, _pseudo_forward)[0]
+
+
+def _kept_reciprocals(values: Any, cutoff: Any) -> Any:
+    return np.where(values > cutoff * np.max(values, initial=0.0), 1 / values, 0.0)
+
+
+def _pseudo_invert(inputs: Arrays, outputs: Arrays) -> None:
+    left, values, right = _decomposition(inputs[0])
+    outputs[0][:] = (right.T * _kept_reciprocals(values, inputs[1])) @ left.T
+
+
+def _pseudo_change(a: Matrix, cutoff: Any, change: Matrix) -> Matrix:
+    """Divided differences within the span of the singular vectors, plus what leaves that span."""
+    left, values, right = _decomposition(a)
+    f = _kept_reciprocals(values, cutoff)
+    rotated, products, sums = right @ change.T @ left, np.outer(f, f), f + f[:, None]
+    one_dropped = (f > 0) != (f[:, None] > 0)
+    of_symmetric = np.where(one_dropped, sums / np.abs(values - values[:, None]), -products)
+    of_skew = np.where(one_dropped, sums / (values + values[:, None]), products)
+    within = (of_symmetric * (rotated + rotated.T) + of_skew * (rotated - rotated.T)) / 2
+    beyond_right, beyond_left = change.T @ left - right.T @ rotated, right @ change.T - rotated @ left.T
+    return (right.T @ within + beyond_right * f**2) @ left.T + (right.T * f**2) @ beyond_left
+
+
+def _pseudo_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+    return (_pseudo_change(inputs[0], inputs[1], tangents[0]),)
+
+
+def _pseudo_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+    return _pseudo_change(inputs[0].T, inputs[1], cotangents[0]), None

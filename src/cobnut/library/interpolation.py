@@ -4,6 +4,7 @@ One that was built on data is read through its knots and coefficients. One that 
 that depend on parameters is an object of the classes here.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -59,7 +60,7 @@ def _polynomials(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any
 
     def evaluate(at: Any) -> Any:
         piece = _interval(knots, at, 0, len(knots) - 2)
-        offset, total = _over(at - knots[piece], table.ndim - 2), 0.0
+        offset, total = _over(at - knots[piece], table.ndim - 2), np.zeros(np.shape(at) + table.shape[2:])[()]
         for power in list(range(len(table) - 1, nu - 1, -1)):
             total = total * offset + math.perm(power, nu) * table[len(table) - 1 - power][piece]
         return total
@@ -70,7 +71,7 @@ def _polynomials(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any
     return _points_at(values, np.ndim(x), self.axis)
 
 
-def _knot_slopes(widths: Any, slopes: Any, bc_type: str) -> Any:
+def _smooth_slopes(widths: Any, slopes: Any, bc_type: str) -> Any:
     """The slopes that make the curvature continuous: a tridiagonal system, solved by elimination."""
     if bc_type not in ("not-a-knot", "natural", "clamped") or len(widths) < 3:
         raise _unsupported("A spline through parameters with these end conditions, or under four points,")
@@ -95,10 +96,29 @@ def _knot_slopes(widths: Any, slopes: Any, bc_type: str) -> Any:
     return right
 
 
+def _monotone_slopes(widths: Any, slopes: Any) -> Any:
+    """Harmonic means inside, and at each end a parabola's slope, limited so that it cannot overshoot."""
+    if len(widths) == 1:
+        return np.repeat(slopes, 2)
+
+    def at_end(a: Any, b: Any, near: Any, far: Any) -> Any:
+        slope = ((2 * a + b) * near - a * far) / (a + b)
+        if np.sign(slope) != np.sign(near):
+            return 0.0
+        return 3 * near if np.sign(near) != np.sign(far) and abs(slope) > 3 * abs(near) else slope
+
+    before, after = 2 * widths[1:] + widths[:-1], widths[1:] + 2 * widths[:-1]
+    mean = (before + after) / (before / slopes[:-1] + after / slopes[1:])
+    inside = np.where(np.sign(slopes[:-1]) * np.sign(slopes[1:]) > 0, mean, 0.0)
+    return np.hstack([at_end(*widths[:2], *slopes[:2]), inside, at_end(*widths[:-3:-1], *slopes[:-3:-1])])
+
+
 class _Cubic:
+    """Hermite pieces. `knot_slopes` is given the widths and the slopes of the intervals."""
+
     axis = 0
 
-    def __init__(self, x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None):
+    def __init__(self, x: Any, y: Any, knot_slopes: Callable[[Any, Any], Any], extrapolate: Any) -> None:
         if np.ndim(y) != 1:
             raise _unsupported("A spline through a matrix of parameters")
         self.x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
@@ -107,7 +127,7 @@ class _Cubic:
         if np.any(widths <= 0):
             raise ValueError("`x` must be strictly increasing sequence.")
         slopes = np.diff(y) / widths
-        at_knots = _knot_slopes(widths, slopes, bc_type)
+        at_knots = knot_slopes(widths, slopes)
         bend = (at_knots[:-1] + at_knots[1:] - 2 * slopes) / widths
         self.c = np.array([bend / widths, (slopes - at_knots[:-1]) / widths - bend, at_knots[:-1], y[:-1]])
 
@@ -115,13 +135,24 @@ class _Cubic:
 
 
 @substitute(_MODULE + "CubicSpline")
-def _cubic_spline(*args: Any, **kwargs: Any) -> _Cubic:
-    return _Cubic(*args, **kwargs)
+def _cubic_spline(x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Any:
+    return _Cubic(x, np.moveaxis(y, axis, 0), functools.partial(_smooth_slopes, bc_type=bc_type), extrapolate)
 
 
-@substitute(_MODULE + "InterpolatedUnivariateSpline", _MODULE + "make_interp_spline")
-def _interpolating_spline(x: Any, y: Any, *, k: int = 3) -> Any:
-    return _interp1d(x, y, k, fill_value="extrapolate", assume_sorted=True)
+@substitute(_MODULE + "PchipInterpolator")
+def _pchip(x: Any, y: Any, axis: int = 0, extrapolate: Any = None) -> Any:
+    return _Cubic(x, np.moveaxis(y, axis, 0), _monotone_slopes, extrapolate)
+
+
+def _interpolating_spline(x: Any, y: Any, k: int) -> Any:
+    if k not in (1, 3):
+        raise _unsupported(f"A spline of degree {k} through parameters")
+    x = np.asarray(x, dtype=float)
+    return _cubic_spline(x, y) if k == 3 else _BSpline(np.concatenate([x[:1], x, x[-1:]]), np.array(y), 1)
+
+
+substitute(_MODULE + "make_interp_spline")(lambda x, y, k=3: _interpolating_spline(x, y, k))
+substitute(_MODULE + "InterpolatedUnivariateSpline")(lambda x, y, *, k=3: _interpolating_spline(x, y, k))
 
 
 # B-splines
@@ -181,7 +212,7 @@ def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
     low, high = spline.t[spline.k], spline.t[-spline.k - 1]
     if ext == 2 and np.any((x < low) | (x > high)):
         raise ValueError("Found x value not in the domain")
-    values = spline(np.clip(x, low, high) if ext == 3 else x, der)
+    values = spline(np.clip(x, low, high) if ext == 3 and not der else x, der)
     return np.where((x < low) | (x > high), 0.0, values) if ext == 1 else values
 
 
@@ -277,19 +308,12 @@ def _interp1d(
         order = np.argsort(x)
         x[:], rows[:] = x[order], rows[order]
     kind = {1: "linear", "slinear": "linear", 3: "cubic"}.get(kind, kind)
-    inside = _Cubic(x, rows) if kind == "cubic" else _through_table(x, rows, kind)
+    inside = _cubic_spline(x, rows) if kind == "cubic" else _through_table(x, rows, kind)
     return _Line(x, inside, axis % rows.ndim, bounds_error, fill_value)
 
 
 class _Grid:
-    def __init__(
-        self,
-        points: Any,
-        values: Any,
-        method: str = "linear",
-        bounds_error: bool = True,
-        fill_value: Any = math.nan,
-    ) -> None:
+    def __init__(self, points: Any, values: Any, method: str, bounds_error: bool, fill_value: Any) -> None:
         self.grid, self.values = [np.asarray(axis, dtype=float) for axis in points], np.asarray(values)
         self.method, self.bounds_error, self.fill_value = method, bounds_error, fill_value
         self._spline = None
@@ -322,9 +346,22 @@ class _Grid:
 
 
 substitute_method(_MODULE + "RegularGridInterpolator", "__call__")(_Grid.__call__)
-substitute(_MODULE + "RegularGridInterpolator")(lambda *args, **kwargs: _Grid(*args, **kwargs))
+
+
+@substitute(_MODULE + "RegularGridInterpolator")
+def _grid(
+    points: Any, values: Any, method: str = "linear", bounds_error: bool = True, fill_value: Any = math.nan
+) -> _Grid:
+    return _Grid(points, values, method, bounds_error, fill_value)
 
 
 @substitute(_MODULE + "interpn")
-def _interpn(points: Any, values: Any, xi: Any, *args: Any, **kwargs: Any) -> Any:
-    return _Grid(points, values, *args, **kwargs)(xi)
+def _interpn(
+    points: Any,
+    values: Any,
+    xi: Any,
+    method: str = "linear",
+    bounds_error: bool = True,
+    fill_value: Any = math.nan,
+) -> Any:
+    return _Grid(points, values, method, bounds_error, fill_value)(xi)

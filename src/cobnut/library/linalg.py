@@ -13,6 +13,8 @@ from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.intrinsics import is_known, reject, stop_gradient
 from cobnut.library import factorisations
 
+_EPSILON = 2.0**-52
+
 
 class SlogdetResult(NamedTuple):
     sign: Any
@@ -131,8 +133,8 @@ def _scipy_solve(
     return _solve(a, b)
 
 
-@substitute("numpy.linalg.inv", "scipy.linalg.inv")
-def _inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+@substitute("numpy.linalg.inv")
+def _inv(a: Any) -> Any:
     return _solve(a, np.eye(_square(a).shape[-1]))
 
 
@@ -142,8 +144,8 @@ def _slogdet(a: Any) -> SlogdetResult:
     return SlogdetResult(both[..., 0], both[..., 1])
 
 
-@substitute("numpy.linalg.det", "scipy.linalg.det")
-def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+@substitute("numpy.linalg.det")
+def _det(a: Any) -> Any:
     a = _square(a)
     if a.shape[-1] == 2:
         return a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
@@ -151,6 +153,10 @@ def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
         return np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), axis=-1)
     sign, logarithm = _slogdet(a)
     return sign * np.exp(logarithm)
+
+
+substitute("scipy.linalg.inv")(lambda a, overwrite_a=False, check_finite=True: _inv(a))
+substitute("scipy.linalg.det")(lambda a, overwrite_a=False, check_finite=True: _det(a))
 
 
 @substitute("numpy.linalg.eigh")
@@ -167,6 +173,70 @@ def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return _eigh(a, UPLO).eigenvalues
 
 
+@substitute("scipy.linalg.eigh")
+def _scipy_eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
+    values, vectors = _eigh(a, "L" if lower else "U")
+    return values if eigvals_only else (values, vectors)
+
+
+def _matrices(a: Any) -> Any:
+    a = np.asarray(a, dtype=float)
+    if a.ndim < 2:
+        raise np.linalg.LinAlgError(f"expected a matrix, not an array of shape {a.shape}")
+    return a
+
+
+@substitute("numpy.linalg.svdvals")
+def _svdvals(x: Any, /) -> Any:
+    return _for_each_matrix(factorisations.singular_values, _matrices(x))
+
+
+substitute("scipy.linalg.svdvals")(lambda a, overwrite_a=False, check_finite=True: _svdvals(a))
+
+
+@substitute("numpy.linalg.pinv")
+def _pinv(a: Any, rcond: Any = None) -> Any:
+    cutoff = 1e-15 if rcond is None else rcond
+    return _for_each_matrix(lambda matrix: factorisations.pseudo_inverse(matrix, cutoff), _matrices(a))
+
+
+@substitute("scipy.linalg.pinv")
+def _scipy_pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Any:
+    return _pinv(a, max(np.shape(a)[-2:]) * _EPSILON if rtol is None else rtol)
+
+
+@substitute("numpy.linalg.lstsq")
+def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = _matrices(a), np.asarray(b, dtype=float)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise np.linalg.LinAlgError(f"least squares cannot take arrays of shapes {a.shape} and {b.shape}")
+    cutoff = max(a.shape) * _EPSILON if rcond is None else _EPSILON / 2 if rcond < 0 else rcond
+    solution, values = np.linalg.pinv(a, cutoff) @ b, np.linalg.svdvals(a)  # of data, both are found once
+    rank = np.sum(values > cutoff * np.max(values, initial=0.0))
+    squares = np.atleast_1d(np.sum((b - a @ solution) ** 2, axis=0))
+    return solution, squares[: len(squares) * int(len(a) > rank == a.shape[1])], rank, values
+
+
+@substitute("scipy.linalg.lstsq")
+def _scipy_lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> Any:
+    solution, squares, rank, values = _lstsq(a, b, _EPSILON if cond is None else cond)
+    if np.ndim(b) == 1 and len(b) > np.shape(a)[1]:  # one number; SciPy gives none if the rank is short
+        squares = np.sum(squares) if len(squares) else np.nan
+    return solution, squares, rank, values
+
+
+@substitute("scipy.linalg.solve_discrete_lyapunov")
+def _solve_discrete_lyapunov(a: Any, q: Any) -> Any:
+    a = _square(a)
+    return np.linalg.solve(np.eye(a.size) - np.kron(a, a), np.ravel(q)).reshape(a.shape)
+
+
+@substitute("scipy.linalg.solve_continuous_lyapunov")
+def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
+    a, identity = _square(a), np.eye(len(a))
+    return np.linalg.solve(np.kron(a, identity) + np.kron(identity, a), np.ravel(q)).reshape(a.shape)
+
+
 @substitute("scipy.linalg.expm")
 def _expm(A: Any) -> Any:
     return _for_each_matrix(_exponential, _square(A))
@@ -179,35 +249,49 @@ def _exponential(a: Any) -> Any:
         reject("a matrix exponential overflowed")
     halvings = int(np.ceil(np.log2(max(size, 0.5))) + 1)
     small, identity = a * 0.5**halvings, np.eye(len(a))
-    excess = small / 14  # over the identity, which keeps slow rates accurate beside fast ones
+    excess = small / 14
     for k in range(13, 0, -1):
         excess = small @ (identity + excess) / k
+    # A slow rate keeps its digits as the diagonal's excess over one, and a fast one as the diagonal itself.
+    power, over_one, on_diagonal = identity + excess, np.diag(excess).copy(), identity > 0
     for _ in range(halvings):
-        excess = 2 * excess + excess @ excess
-    return identity + excess
+        over_one = over_one * (2 + over_one) + np.sum(np.where(on_diagonal, 0.0, power * power.T), axis=1)
+        square, near_one = power @ power, np.abs(over_one) < 0.5
+        over_one = np.where(near_one, over_one, np.diag(square) - 1)
+        power = np.where(on_diagonal & near_one, 1 + over_one, square)
+    return power
 
 
-@substitute("numpy.linalg.norm", "scipy.linalg.norm")
+@substitute("numpy.linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = np.asarray(x, dtype=float)
     of_matrices = (isinstance(axis, tuple) and len(axis) == 2) or (axis is None and x.ndim == 2)
     if ord is None or ord == "fro" or (ord == 2 and not of_matrices):
         return np.sqrt(np.sum(x * x, axis=axis, keepdims=keepdims))
     if of_matrices:
-        if ord not in (1, np.inf) or x.ndim != 2 or keepdims or axis is not None:
-            raise CompileError(
-                f"This matrix norm (ord={ord!r}) cannot be compiled.", "Use the Frobenius, 1 or inf norm."
-            )
+        if ord not in (1, 2, np.inf, "nuc") or x.ndim != 2 or keepdims or axis is not None:
+            raise CompileError(f"This matrix norm (ord={ord!r}) cannot be compiled with these options.")
+        if ord in (2, "nuc"):
+            return _svdvals(x)[0] if ord == 2 else np.sum(_svdvals(x))
         return np.max(np.sum(np.abs(x), axis=0 if ord == 1 else 1))
-    if ord in (np.inf, -np.inf):
-        return (np.max if ord > 0 else np.min)(np.abs(x), axis=axis, keepdims=keepdims)
+    if ord == np.inf:
+        return np.max(np.abs(x), axis=axis, keepdims=keepdims, initial=0.0)
+    if ord == -np.inf:
+        return np.min(np.abs(x), axis=axis, keepdims=keepdims)
     if ord == 0:
         return np.sum(x != 0, axis=axis, keepdims=keepdims) * 1.0
     return np.sum(np.abs(x) ** ord, axis=axis, keepdims=keepdims) ** (1 / ord)
 
 
+substitute("scipy.linalg.norm")(
+    lambda a, ord=None, axis=None, keepdims=False, check_finite=True: _norm(a, ord, axis, keepdims)
+)
+
+
 @substitute("scipy.spatial.distance.cdist")
 def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
+    if np.ndim(XA) != 2 or np.shape(XA)[1:] != np.shape(XB)[1:]:
+        raise ValueError("XA and XB must be matrices with the same number of columns")
     gaps = np.asarray(XA)[:, None, :] - np.asarray(XB)
     if metric == "cityblock":
         return np.sum(np.abs(gaps), axis=-1)
@@ -215,3 +299,19 @@ def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
         raise CompileError(f"The {metric!r} distance cannot be compiled.", "Write it out with NumPy.")
     squares = np.sum(gaps**2, axis=-1)
     return squares if metric == "sqeuclidean" else np.sqrt(squares)
+
+
+@substitute("scipy.spatial.distance.pdist")
+def _pdist(X: Any, metric: str = "euclidean") -> Any:
+    return _cdist(X, X, metric)[np.triu_indices(len(X), 1)]
+
+
+@substitute("scipy.spatial.distance.squareform")
+def _squareform(X: Any) -> Any:
+    X = np.asarray(X)
+    if X.ndim != 1:
+        raise CompileError("`squareform` takes only a vector in compiled code.", "Use `np.triu_indices`.")
+    n = int(np.ceil(np.sqrt(2 * len(X))))
+    upper = np.zeros((n, n), X.dtype)
+    upper[np.triu_indices(n, 1)] = X
+    return upper + upper.T

@@ -60,14 +60,18 @@ def _call_vectorised(vectorised: Any, *args: Any, **kwargs: Any) -> Any:
 
 @substitute("numpy.piecewise")
 def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
-    """Each function is given all of x, not its own piece, so it must act on each element alone."""
     x = np.asarray(x)
-    conditions = [condlist] if np.ndim(condlist) <= x.ndim else condlist
-    pieces = [f(x, *args, **kw) if callable(f) else f for f in funclist]
-    result = np.zeros(x.shape) + (pieces[-1] if len(pieces) > len(conditions) else 0)
-    for condition, piece in zip(conditions, pieces, strict=False):
-        result = np.where(condition, piece, result)
-    return np.asarray(result).astype(x.dtype)
+    conditions = list(np.asarray([condlist] if np.ndim(condlist) <= x.ndim else condlist, dtype=bool))
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~np.any(conditions, axis=0))
+    result = np.zeros_like(x)
+    for condition, piece in list(zip(conditions, funclist, strict=True)):
+        if not x.ndim or not callable(piece):
+            value = piece(x, *args, **kw) if callable(piece) else piece
+            result = np.where(condition, value, result).astype(x.dtype)
+        elif np.any(condition):
+            result[condition] = piece(x[condition], *args, **kw)
+    return result
 
 
 @substitute("numpy.apply_along_axis")

@@ -56,24 +56,39 @@ def _sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = No
     a[...] = np.sort(a, axis)
 
 
+def _sorted_first(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
+    """The given axes as one, sorted and in front; and the shape with a 1 for each of them."""
+    shape = np.shape(a)
+    axes = list(range(len(shape))) if axis is None else [k % len(shape) for k in np.ravel(axis).tolist()]
+    moved = np.moveaxis(a, axes, list(range(len(axes))))
+    kept = tuple([1 if k in axes else shape[k] for k in list(range(len(shape)))])
+    return np.sort(moved.reshape(-1, *moved.shape[len(axes) :]), axis=0), kept
+
+
 @substitute("numpy.quantile")
-def _quantile(a: Any, q: Any, axis: Any = None) -> Any:
-    ordered = np.sort(np.ravel(a) if axis is None else np.moveaxis(a, axis, 0), axis=0)
+def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if not np.all(np.greater_equal(q, 0) & np.less_equal(q, 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    ordered, kept = _sorted_first(a, axis)
     position = np.multiply(q, len(ordered) - 1)
     below = np.floor(position).astype(int)
     share = np.reshape(position - below, np.shape(q) + (1,) * (ordered.ndim - 1))
     low, high = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)]
-    return np.where(np.isnan(ordered[-1]), np.nan, np.where(share > 0, low + share * (high - low), low))
+    result = np.where(np.isnan(ordered[-1]), np.nan, np.where(share > 0, low + share * (high - low), low))
+    return np.reshape(result, np.shape(q) + kept) if keepdims else result
 
 
 @substitute("numpy.percentile")
-def _percentile(a: Any, q: Any, axis: Any = None) -> Any:
-    return _quantile(a, np.divide(q, 100), axis)
+def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return _quantile(a, np.divide(q, 100), axis, keepdims=keepdims)
 
 
 @substitute("numpy.median")
-def _median(a: Any, axis: Any = None) -> Any:
-    return _quantile(a, 0.5, axis)
+def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    ordered, kept = _sorted_first(a, axis)
+    middle = np.mean(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1], axis=0)
+    result = np.where(np.any(np.isnan(ordered[-1:]), axis=0), np.nan, middle)
+    return np.reshape(result, kept) if keepdims else result
 
 
 @function_and_method("searchsorted")
@@ -103,11 +118,11 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     bins = np.asarray(bins)
     side: Any = "left" if right else "right"
-    return (
-        np.searchsorted(bins, x, side)
-        if bins[0] <= bins[-1]
-        else len(bins) - np.searchsorted(bins[::-1], x, side)
-    )
+    if not np.any(bins[1:] < bins[:-1]):
+        return np.searchsorted(bins, x, side)
+    if np.any(bins[1:] > bins[:-1]):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return len(bins) - np.searchsorted(bins[::-1], x, side)
 
 
 @substitute("numpy.isin")
@@ -117,7 +132,9 @@ def _isin(element: Any, test_elements: Any) -> Any:
 
 @substitute("numpy.isclose")
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    return (np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(a, b)
+    return (np.abs(np.subtract(a, b, dtype=float)) <= atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(
+        a, b
+    )
 
 
 @substitute("numpy.allclose")

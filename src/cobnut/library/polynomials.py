@@ -18,7 +18,18 @@ def _polyval(p: Any, x: Any) -> Any:
 
 @substitute("numpy.polynomial.polynomial.polyval")
 def _polyval_ascending(x: Any, c: Any) -> Any:
-    return _polyval(np.asarray(c)[::-1], x)
+    coefficients = np.atleast_1d(c)
+    require_vectors("polyval", coefficients)
+    return _polyval(coefficients[::-1], x)
+
+
+@substitute("numpy.polyfit")
+def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
+    require_vectors("polyfit", x, y)
+    weights = np.ones(len(x)) if w is None else np.asarray(w)
+    design = np.vander(np.asarray(x, dtype=float), deg + 1) * weights[:, None]
+    lengths = np.linalg.norm(design, axis=0)
+    return np.linalg.pinv(design / lengths, len(x) * 2.0**-52) @ (weights * np.asarray(y)) / lengths
 
 
 class _Polynomial:

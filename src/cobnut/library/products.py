@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.arrays import Array, Index, as_array, build_or_scalar, map_elements, same_size
 from cobnut.compiler.frontend.registry import overload, substitute
@@ -15,7 +16,7 @@ from cobnut.library import factorisations
 from cobnut.library.arguments import function_and_method, known, some_axes
 from cobnut.library.elementwise import UFUNCS, astype
 from cobnut.library.reductions import total_over
-from cobnut.library.shapes import ravel, swapaxes
+from cobnut.library.shapes import ravel
 
 _BLAS_SIDE, _BLAS_WORK = 12, 40**3  # the shortest side and the multiplications from which BLAS wins
 
@@ -103,11 +104,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 @overload("numpy.inner")
 def _inner(a: Any, b: Any) -> Any:
-    return (
-        _dot(a, swapaxes(b, -1, -2) if as_array(b).ndim == 2 else b)
-        if as_array(b).ndim < 3
-        else _tensordot(a, b, (-1, -1))
-    )
+    return _tensordot(a, b, (-1, -1)) if as_array(a).ndim and as_array(b).ndim else _dot(a, b)
 
 
 overload("numpy.vdot")(lambda a, b: matmul(ravel(a), ravel(b)))
@@ -125,9 +122,19 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     )
 
 
+def _rearranged(array: Array, labels: str, output: str) -> Array:
+    """A view, as in NumPy, so that `np.einsum("ii->i", a)[:] += 1` changes `a`."""
+    lengths: dict[str, Any] = {}
+    for name, size in zip(labels, array.shape, strict=True):
+        lengths[name] = same_size(lengths.get(name, size), size, "axes with one subscript differ in length")
+    return array.view([lengths[name] for name in output], lambda at: [at[output.index(k)] for k in labels])
+
+
 @overload("numpy.einsum")
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     """`optimize` changes only the order of the arithmetic, which is chosen here anyway."""
+    if not isinstance(subscripts, str):
+        raise CompileError("`np.einsum` needs its subscripts as text in compiled code.")
     inputs, arrow, wanted = subscripts.replace(" ", "").partition("->")
     terms, given = inputs.split(","), [as_array(operand) for operand in operands]
     if len(terms) != len(given):
@@ -146,6 +153,8 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     )
     if len(set(output)) < len(output) or not set(output) <= set("".join(labels)):
         raise ValueError(f"the output of the einsum {subscripts!r} has a repeated or unknown subscript")
+    if len(given) == 1 and output and set(output) == set(labels[0]):
+        return _rearranged(given[0], labels[0], output)
     while len(given) > 2:  # two at a time, keeping only the axes that are still needed
         kept = "".join(c for c in dict.fromkeys(labels[0] + labels[1]) if c in output + "".join(labels[2:]))
         given[:2], labels[:2] = (
@@ -162,16 +171,24 @@ def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
 
 @substitute("numpy.kron")
 def _kron(a: Any, b: Any) -> Any:
-    left, right = np.atleast_2d(a), np.atleast_2d(b)
-    blocks = np.einsum("ij,kl->ikjl", left, right)
-    return blocks.reshape(len(left) * len(right), -1) if max(np.ndim(a), np.ndim(b)) > 1 else blocks.ravel()
+    ndim = max(np.ndim(a), np.ndim(b))
+    left, right = np.array(a, ndmin=ndim), np.array(b, ndmin=ndim)
+    odd, even = tuple(range(1, 2 * ndim, 2)), tuple(range(0, 2 * ndim, 2))
+    blocks = np.expand_dims(left, odd) * np.expand_dims(right, even)
+    return np.reshape(blocks, [m * n for m, n in zip(left.shape, right.shape, strict=True)])
 
 
 @substitute("numpy.cross")
 def _cross(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
-    assert a.shape[-1] == b.shape[-1] == 3, "np.cross needs vectors of length 3"
+    if not a.shape[-1] == b.shape[-1] == 3:
+        raise CompileError("`np.cross` takes only vectors of length 3 in compiled code.")
     return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+
+
+@substitute("numpy.vecdot", "numpy.linalg.vecdot")
+def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    return np.einsum("...i,...i", np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
 
 
 @substitute("numpy.linalg.multi_dot")
@@ -181,7 +198,8 @@ def _multi_dot(arrays: Any) -> Any:
 
 @substitute("numpy.linalg.matrix_power")
 def _matrix_power(a: Any, n: Any) -> Any:
-    square, result, remaining = np.linalg.inv(a) if n < 0 else 1.0 * a, np.eye(len(a)), abs(n)
+    square, remaining = np.linalg.inv(a) if n < 0 else np.array(a), abs(n)
+    result = np.zeros_like(square) + np.eye(square.shape[-1], dtype=square.dtype)
     while remaining > 0:
         if remaining % 2:
             result = result @ square

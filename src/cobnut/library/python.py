@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, calls, indexing, objects, text
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, stand_in
 from cobnut.compiler.frontend.forms import structure
@@ -18,7 +19,7 @@ from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import apply, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
 from cobnut.library.arguments import items_of
-from cobnut.library.elementwise import as_scalar, round_to, to_integer
+from cobnut.library.elementwise import as_scalar, real, round_to, to_integer
 
 _SCALAR_CLASSES: dict[str, tuple[type, ...]] = {
     FLOAT: (np.float64,),
@@ -85,7 +86,7 @@ def _filter(function: Any, iterable: Any) -> Any:
     return [item for item in iterable if (item if function is None else function(item))]
 
 
-@overload("builtins.list", "numpy.ndarray.tolist")
+@overload("builtins.list")
 def _list(iterable: Any) -> Any:
     sequence = indexed(iterable)
     if isinstance(sequence.length, int) and (sequence.unrolled or sequence.length <= 256):
@@ -97,8 +98,16 @@ def _collect(iterable: Any) -> Any:
     return [item for item in iterable]  # noqa: C416 - this is what `list` is made of
 
 
+@substitute("numpy.ndarray.tolist")
+def _tolist(a: Any) -> Any:
+    if a.ndim < 2:
+        return list(a) if a.ndim else a
+    return [_tolist(row) for row in list(a)]
+
+
 overload("builtins.tuple")(lambda iterable: tuple(items_of(iterable)))
-overload("builtins.int")(lambda x: to_integer(as_scalar(x)))
+overload("builtins.float")(lambda x, /: real(as_scalar(x)))
+overload("builtins.int")(lambda x, /: to_integer(as_scalar(x)))
 overload("builtins.bool")(objects.truth)
 overload("numpy.ndarray.item")(as_scalar)
 overload("numpy.ndarray.is_integer")(lambda x: apply("eq", x - apply("floor", x), 0))
@@ -142,11 +151,14 @@ def _getattr(obj: Any, name: str, default: Any = _MISSING) -> Any:
     return objects.get_attribute(obj, name) if default is _MISSING or _hasattr(obj, name) else default
 
 
-@substitute("builtins.sum", "math.fsum")
-def _sum(iterable: Any, start: Any = 0) -> Any:
+@substitute("builtins.sum")
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
     for item in iterable:
         start = start + item
     return start
+
+
+substitute("math.fsum")(lambda seq, /: _sum(seq, 0.0))
 
 
 @substitute("math.prod")
@@ -204,7 +216,8 @@ overload("builtins.min")(_extreme("minimum", "lt"))
 @substitute("builtins.sorted")
 def _sorted(iterable: Any, *, reverse: bool = False) -> Any:
     ordered = np.sort(np.array(list(iterable)))
-    assert ordered.ndim == 1, "sorted() takes only numbers in compiled code"
+    if ordered.ndim != 1:
+        raise CompileError("`sorted` takes only numbers in compiled code.", "Order them with `np.argsort`.")
     return list(ordered[::-1] if reverse else ordered)
 
 
@@ -239,8 +252,7 @@ overload("itertools.pairwise")(
 )
 
 
-@overload("copy.copy")
-def _copy(x: Any, deep: bool = False) -> Any:
+def _copy(x: Any, deep: bool) -> Any:
     x = stand_in(x)
     if isinstance(x, (Array, Rows)):
         return arrays.copy(x) if isinstance(x, Array) else _list(x)
@@ -254,6 +266,7 @@ def _copy(x: Any, deep: bool = False) -> Any:
     )
 
 
+overload("copy.copy")(lambda x: _copy(x, deep=False))
 overload("copy.deepcopy")(lambda x: _copy(x, deep=True))
 
 

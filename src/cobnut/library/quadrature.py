@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.intrinsics import differs_from_python, is_known, reject, stop_gradient
+from cobnut.compiler.intrinsics import differs_from_python, reject, stop_gradient
+from cobnut.library.arguments import as_tuple
 
 _COARSE, _FINE = np.polynomial.legendre.leggauss(11), np.polynomial.legendre.leggauss(21)
 _NODES = (np.concatenate([_COARSE[0], _FINE[0]]) + 1) / 2
@@ -17,16 +18,18 @@ _INTERVALS_PER_LIMIT = 20  # SciPy extrapolates, and so needs fewer
 
 def _on_unit_interval(f: Any, a: Any, b: Any) -> Any:
     """The integrand for u from 0 to 1. Its nodes crowd towards the ends, which tames singularities there."""
-    open_below, open_above = is_known(a) and np.isinf(a), is_known(b) and np.isinf(b)
+    below, above = np.sign(a) * np.isinf(a), np.sign(b) * np.isinf(b)
+    origin, is_open = np.where(np.isinf(a), np.where(np.isinf(b), 0.0, b), a)[()], np.isinf(a) | np.isinf(b)
 
     def integrand(u: Any) -> Any:
         share, rest, density = u * u * (3 - 2 * u), (1 - u) ** 2 * (1 + 2 * u), 6 * u * (1 - u)
-        if not open_below and not open_above:
-            return f(a + (b - a) * share if u < 0.5 else b - (b - a) * rest) * (b - a) * density
-        below, above = np.sign(a) if open_below else 0.0, np.sign(b) if open_above else 0.0
-        origin = 0.0 if open_below and open_above else b if open_below else a
-        x = origin + above * share / rest + below * rest / share
-        return f(x) * (above / rest**2 - below / share**2) * density
+        x, stretch = a + (b - a) * share if u < 0.5 else b - (b - a) * rest, b - a
+        if is_open:
+            x, stretch = (
+                origin + above * share / rest + below * rest / share,
+                above / rest**2 - below / share**2,
+            )
+        return f(x) * stretch * density
 
     return integrand
 
@@ -63,7 +66,7 @@ def _quad(
     points: Any = None,
 ) -> tuple[Any, Any]:
     differs_from_python(max(epsabs, epsrel) ** 0.5)
-    extra = args if isinstance(args, tuple) else (args,)
+    extra = as_tuple(args)
     inner = (
         []
         if points is None
@@ -72,17 +75,27 @@ def _quad(
     total = error = 0.0
     for low, high in itertools.pairwise([a, *inner, b]):
         part = _integrate(_on_unit_interval(lambda x: func(x, *extra), low, high), epsabs, epsrel, limit)
-        total, error = total + part[0], error + part[1]
+        if low != high or np.isfinite(part[0]):  # an empty span is zero, even at a pole
+            total, error = total + part[0], error + part[1]
     return total, error
 
 
 @substitute("scipy.integrate.dblquad")
-def _dblquad(func: Any, a: Any, b: Any, gfun: Any, hfun: Any, args: Any = (), **tolerances: Any) -> Any:
+def _dblquad(
+    func: Any,
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    args: Any = (),
+    epsabs: Any = 1.49e-8,
+    epsrel: Any = 1.49e-8,
+) -> Any:
     def across(x: Any) -> Any:
         low, high = gfun(x) if callable(gfun) else gfun, hfun(x) if callable(hfun) else hfun
-        return _quad(func, low, high, (x, *args), **tolerances)[0]
+        return _quad(func, low, high, (x, *args), epsabs=epsabs, epsrel=epsrel)[0]
 
-    return _quad(across, a, b, **tolerances)
+    return _quad(across, a, b, epsabs=epsabs, epsrel=epsrel)
 
 
 @substitute("scipy.integrate.fixed_quad")

@@ -1,4 +1,4 @@
-"""Sums, extremes, running totals and the statistics made from them."""
+"""Sums, extremes and running totals, and the methods of ufuncs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -71,13 +71,9 @@ def along(a: Any, axis: Any, keepdims: bool, summarise: Callable[[Array], Any]) 
 def _result_type(name: str, type: str) -> str:
     if name.startswith("logical"):
         return BOOL
-    return (
-        FLOAT
-        if name in ("logaddexp", "hypot")
-        else INT
-        if type == BOOL and name in ("add", "multiply")
-        else type
-    )
+    if name in ("logaddexp", "hypot"):
+        return FLOAT
+    return INT if type == BOOL and name in ("add", "multiply") else type
 
 
 def _start(name: str, type: str) -> Value:
@@ -99,7 +95,7 @@ def _reducer(name: str) -> Callable[..., Any]:
     ) -> Any:
         only_default(out=(out, None))
         array = as_array(a if dtype is None else astype(a, dtype))
-        start = _start(name, _result_type(name, array.type))
+        start = _start(name, element_type(dtype, _result_type(name, array.type)))
         if where is not True:
             array = as_array(map_elements(select, where, array, start))
 
@@ -198,7 +194,7 @@ def _log_sum_exp(part: Array) -> Value:
 @substitute("scipy.special.logsumexp")
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
     if b is None:
-        return np.logaddexp.reduce(np.asarray(a), axis=axis, keepdims=keepdims)
+        return np.logaddexp.reduce(np.atleast_1d(a), axis=axis, keepdims=keepdims)
     a = np.where(np.asarray(b) == 0, -np.inf, a)
     largest = stop_gradient(np.max(a, axis=axis, keepdims=True))
     shift = np.where(np.isfinite(largest), largest, 0.0)
@@ -210,6 +206,13 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -
 def _softmax(x: Any, axis: Any = None) -> Any:
     weights = np.exp(np.asarray(x) - stop_gradient(np.max(x, axis=axis, keepdims=True)))
     return weights / np.sum(weights, axis=axis, keepdims=True)
+
+
+@substitute("scipy.special.log_softmax")
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    largest = stop_gradient(np.max(x, axis=axis, keepdims=True))
+    shifted = np.asarray(x) - np.where(np.isfinite(largest), largest, 0.0)
+    return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 
 
 # The methods of ufuncs
@@ -230,7 +233,7 @@ def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, *, keepdims: bool = Fals
 
 @substitute_method("numpy.ufunc", "accumulate", interpreted=False)
 def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0) -> Any:
-    return _running(_name_of(ufunc, _NEUTRAL))(array, axis)
+    return _running(_name_of(ufunc, _NEUTRAL.keys() - {"hypot"}))(array, axis)
 
 
 @substitute_method("numpy.ufunc", "outer")

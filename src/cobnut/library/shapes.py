@@ -14,6 +14,7 @@ from cobnut.compiler.frontend.arrays import (
     Index,
     as_array,
     build,
+    copy,
     flatten_index,
     same_size,
     stand_in,
@@ -32,11 +33,12 @@ from cobnut.library.arguments import (
     sizes,
     some_axes,
 )
+from cobnut.library.elementwise import astype
 
 function_and_method("shape")(lambda a: as_array(a).shape)
 function_and_method("ndim")(lambda a: as_array(a).ndim)
 function_and_method("size")(
-    lambda a, axis=None: as_array(a).size if axis is None else as_array(a).shape[axis]
+    lambda a, axis=None: static(math.prod(as_array(a).shape[k] for k in some_axes(axis, as_array(a).ndim)))
 )
 overload("numpy.ndarray.dtype")(lambda a: as_array(a).dtype)
 overload("numpy.isscalar")(lambda element: isinstance(element, arrays.NUMBERS))
@@ -47,6 +49,14 @@ overload("numpy.broadcast_shapes")(lambda *args: arrays.broadcast_shape((), *map
 
 def _scalar_or_array(array: Array) -> Any:
     return array if array.ndim else array.at(())
+
+
+def _maybe_copied(array: Array) -> Array:
+    """For where NumPy may or may not copy: a write to one of the two then bars reading the other."""
+    result = copy(array)
+    if not array.storage.is_data:
+        result.storage.pair_with(array.storage)
+    return result
 
 
 def reshaped(array: Array, shape: arrays.Shape) -> Array:
@@ -61,19 +71,15 @@ def reshaped(array: Array, shape: arrays.Shape) -> Array:
         shape = (*shape[: free[0]], static(apply("floordiv", array.size, others)), *shape[free[0] + 1 :])
     same_size(static(math.prod(new_shape(shape))), array.size, problem)
     old, new = ([axis for axis, size in enumerate(s) if size != 1] for s in (array.shape, shape))
-    if [array.shape[axis] for axis in old] == [
-        shape[axis] for axis in new
-    ]:  # only axes of length one come and go
+    if [array.shape[k] for k in old] == [shape[k] for k in new]:  # only axes of length one come and go
         sources = dict(zip(old, new, strict=True))
         return array.view(
             shape,
             lambda i: [i[sources[k]] if k in sources else 0 for k in range(array.ndim)],
             array.contiguous,
         )
-    if not array.contiguous and len(old) > 1:  # NumPy may or may not copy this one
-        original, array = array, arrays.copy(array)
-        if not original.storage.is_data:
-            array.storage.pair_with(original.storage)
+    if not array.contiguous and len(old) > 1:
+        array = _maybe_copied(array)
     return array.view(
         shape, lambda i: unflatten_index(flatten_index(i, shape), array.shape), array.contiguous
     )
@@ -93,12 +99,17 @@ overload("numpy.ndarray.reshape")(
 )
 
 
-@function_and_method("ravel")
 def ravel(a: Any, order: str = "C") -> Array:
     return _reshape(a, as_array(a).size, order)  # type: ignore[no-any-return]
 
 
-overload("numpy.ndarray.flatten")(lambda a, order="C": arrays.copy(ravel(a, order)))
+@function_and_method("ravel")
+def _contiguous_ravel(a: Any, order: str = "C") -> Array:
+    flat = ravel(a, order)
+    return flat if flat.contiguous else _maybe_copied(flat)
+
+
+overload("numpy.ndarray.flatten")(lambda a, order="C": copy(ravel(a, order)))
 overload("numpy.ndarray.flat")(lambda a: ravel(a))
 
 
@@ -127,7 +138,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     return transpose(a, order)
 
 
-overload("numpy.ndarray.mT", "numpy.matrix_transpose")(lambda a: swapaxes(a, -1, -2))
+overload("numpy.ndarray.mT", "numpy.matrix_transpose")(lambda a, /: swapaxes(a, -1, -2))
 
 
 @overload("numpy.moveaxis")
@@ -163,15 +174,15 @@ def at_least(a: Any, ndim: int) -> Array:
     if array.ndim >= ndim:
         return array
     widened = reshaped(array, (1,) * (ndim - array.ndim) + array.shape)
-    return widened if array.ndim else arrays.copy(widened)
+    return widened if array.ndim else copy(widened)
 
 
-for _ndim in (1, 2):
-    overload(f"numpy.atleast_{_ndim}d")(
-        lambda *arys, _ndim=_ndim: (
-            tuple(at_least(a, _ndim) for a in arys) if len(arys) != 1 else at_least(arys[0], _ndim)
-        )
-    )
+def _each_at_least(arys: Sequence[Any], ndim: int) -> Any:
+    return at_least(arys[0], ndim) if len(arys) == 1 else tuple(at_least(a, ndim) for a in arys)
+
+
+overload("numpy.atleast_1d")(lambda *arys: _each_at_least(arys, 1))
+overload("numpy.atleast_2d")(lambda *arys: _each_at_least(arys, 2))
 
 
 @overload("numpy.broadcast_to")
@@ -213,8 +224,12 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     array = as_array(a)
     if axis is None:
         return reshaped(_roll(ravel(array), shift, 0), array.shape)
-    if isinstance(axis, tuple):
-        for by, k in zip(shift if isinstance(shift, tuple) else (shift,) * len(axis), axis, strict=True):
+    if as_array(shift).ndim or np.ndim(known(axis, "axis")):
+        shifts = as_array(shift)
+        pairs = arrays.broadcast_shape(shifts.shape, np.shape(axis))
+        for by, k in zip(
+            items_of(arrays.broadcast_to(shifts, pairs)), np.broadcast_to(axis, pairs), strict=True
+        ):
             array = _roll(array, by, k)
         return array
     length = array.shape[axis := one_axis(axis, array.ndim)]
@@ -242,9 +257,9 @@ def _tile(A: Any, reps: Any) -> Array:
 
 @overload("numpy.concatenate")
 def concatenate(arrays_: Any, /, axis: Any = 0) -> Array:
-    if isinstance(stand_in(arrays_), (Rows, Array)) and axis == 0:
+    if _is_regular(arrays_) and axis == 0:
         rows = as_array(arrays_)
-        return arrays.copy(reshaped(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:])))
+        return copy(reshaped(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:])))
     parts = [ravel(part) if axis is None else as_array(part) for part in items_of(arrays_)]
     if not parts or any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
         raise ValueError("the arrays to be joined must have the same number of dimensions, and at least one")
@@ -267,9 +282,9 @@ def concatenate(arrays_: Any, /, axis: Any = 0) -> Array:
 
 
 @overload("numpy.stack")
-def _stack(arrays_: Any, /, axis: int = 0) -> Any:
-    stacked = as_array(arrays_)
-    return arrays.copy(moveaxis(stacked, 0, axis)) if axis or stacked is arrays_ else stacked
+def _stack(arrays: Any, axis: int = 0) -> Any:
+    stacked = as_array(arrays)
+    return copy(moveaxis(stacked, 0, axis)) if axis or stacked is arrays else stacked
 
 
 def _is_regular(sequence: Any) -> bool:
@@ -279,14 +294,14 @@ def _is_regular(sequence: Any) -> bool:
 @overload("numpy.vstack")
 def _vstack(tup: Any) -> Any:
     if _is_regular(tup) and (rows := as_array(tup)).ndim <= 2:
-        return arrays.copy(rows if rows.ndim == 2 else expand_dims(rows, 1))
+        return copy(rows if rows.ndim == 2 else expand_dims(rows, 1))
     return concatenate(tup if _is_regular(tup) else [at_least(part, 2) for part in items_of(tup)])
 
 
 @overload("numpy.hstack")
 def _hstack(tup: Any) -> Any:
     if _is_regular(tup) and as_array(tup).ndim <= 2:
-        return arrays.copy(ravel(tup))
+        return copy(ravel(tup))
     parts = [at_least(part, 1) for part in items_of(tup)]
     return concatenate(parts, min(parts[0].ndim - 1, 1))
 
@@ -295,7 +310,16 @@ def _hstack(tup: Any) -> Any:
 def _column_stack(tup: Any) -> Any:
     if _is_regular(tup) and as_array(tup).ndim == 2:
         return _stack(tup, 1)
-    return concatenate([p if as_array(p).ndim > 1 else transpose(at_least(p, 2)) for p in items_of(tup)], 1)
+    return concatenate([_as_columns(part) for part in items_of(tup)], 1)
+
+
+def _as_columns(part: Any) -> Any:
+    return part if as_array(part).ndim > 1 else transpose(at_least(part, 2))
+
+
+@substitute("numpy.dstack")
+def _dstack(tup: Any) -> Any:
+    return np.concatenate([a if np.ndim(a) > 2 else np.atleast_2d(a)[..., None] for a in list(tup)], axis=2)
 
 
 overload("numpy.append")(lambda arr, values, axis=None: concatenate([arr, values], axis))
@@ -305,7 +329,9 @@ overload("numpy.append")(lambda arr, values, axis=None: concatenate([arr, values
 def _r_or_c(joiner: Any, key: Any) -> Any:
     parts: Sequence[Any] = key if isinstance(key, tuple) else (key,)
     parts = [joiner[known(part, "a slice")] if isinstance(part, slice) else part for part in parts]
-    return _column_stack(parts) if joiner is np.c_ else concatenate([at_least(part, 1) for part in parts])
+    if joiner is np.c_:
+        return concatenate([_as_columns(part) for part in parts], -1)
+    return concatenate([at_least(part, 1) for part in parts])
 
 
 @overload("numpy.array_split")
@@ -329,7 +355,8 @@ def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 @function_and_method("take")
 def _take(a: Any, indices: Any, axis: Any = None) -> Any:
     array = ravel(a) if axis is None else as_array(a)
-    return section(array, one_axis(axis or 0, array.ndim), indices)
+    taken = section(array, one_axis(axis or 0, array.ndim), astype(indices, int, copy=False))
+    return copy(taken) if isinstance(taken, Array) and taken.storage is array.storage else taken
 
 
 @overload("numpy.take_along_axis")
@@ -346,7 +373,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @substitute("numpy.delete")
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     keep = np.ones(np.size(arr) if axis is None else np.shape(arr)[axis], dtype=bool)
-    keep[obj] = False
+    keep[obj,] = False
     return np.take(arr, np.flatnonzero(keep), axis)
 
 
@@ -355,12 +382,14 @@ def _insert(arr: Any, obj: Any, values: Any) -> Any:
     flat = np.ravel(arr)
     new = np.ravel(values).astype(flat.dtype)
     if np.ndim(obj) == 0:
+        if abs(obj) > flat.size:
+            raise IndexError(f"index {obj} is out of bounds for an axis of size {flat.size}")
         return np.concatenate([flat[:obj], new, flat[obj:]])
     return np.concatenate([flat, new])[np.insert(np.arange(flat.size), obj, flat.size + np.arange(new.size))]
 
 
 @substitute("numpy.pad")
-def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
+def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
     flat, positions = np.ravel(array), np.arange(np.size(array)).reshape(np.shape(array))
     if mode in ("edge", "reflect", "symmetric", "wrap"):
         return flat[np.pad(positions, pad_width, mode)]  # type: ignore[call-overload]
@@ -371,13 +400,19 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: An
     return np.concatenate([flat, fills])[np.pad(positions, pad_width, constant_values=markers)]
 
 
-@substitute("numpy.block")
+@overload("numpy.block")
 def _block(arrays: Any) -> Any:
-    return (
-        np.vstack([np.hstack([np.atleast_2d(b) for b in row]) for row in arrays])
-        if isinstance(arrays[0], list)
-        else np.hstack(arrays)
-    )
+    def joined(item: Any) -> tuple[Any, int]:
+        """The array, and how deeply its lists were nested."""
+        if not isinstance(stand_in(item), (list, Rows)):
+            return item, 0
+        parts, depths = zip(*map(joined, items_of(item)), strict=True)
+        if len(set(depths)) > 1:
+            raise ValueError("the lists given to np.block are not nested equally deep")
+        ndim = max(depths[0] + 1, *(as_array(part).ndim for part in parts))
+        return concatenate([at_least(part, ndim) for part in parts], -1 - depths[0]), depths[0] + 1
+
+    return calls.call(np.copy, joined(arrays)[0])
 
 
 function_and_method("nonzero")(lambda a: tuple(indexing.nonzero(as_array(a))))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.library.arguments import require_vectors
 
@@ -15,7 +16,8 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
         signal, weights = weights, signal
     n, m = len(signal), len(weights)
     start, length = {"full": (0, n + m - 1), "same": ((m - 1) // 2, n), "valid": (m - 1, n - m + 1)}[mode]
-    padded = np.concatenate([np.zeros(m - 1), signal, np.zeros(m - 1)])
+    margin = np.zeros(m - 1, signal.dtype)
+    padded = np.concatenate([margin, signal, margin])
     return np.array([padded[k : k + m] @ weights[::-1] for k in range(start, start + length)])
 
 
@@ -52,10 +54,12 @@ def _gaussian_filter(
 ) -> Any:
     """The width may depend on parameters, so the window's length is known only at run time."""
     require_vectors("gaussian_filter", input)
-    signal, n, radius = np.asarray(input, dtype=float), len(input), int(truncate * sigma + 0.5)
+    signal, n, radius = np.asarray(input), len(input), max(int(truncate * sigma + 0.5), 0)
+    if signal.dtype != float:
+        raise CompileError("SciPy rounds a filtered array of integers down.", "Convert it to float first.")
     total, weights = np.zeros(n), 0.0
     for shift in range(-radius, radius + 1):
-        weight = np.exp(-0.5 * (shift / sigma) ** 2)
+        weight = np.exp(-0.5 * (shift / max(sigma, 1e-15)) ** 2)
         total += weight * _extended(signal, np.arange(n) + shift, mode, cval)
         weights += weight
     return total / weights
@@ -69,6 +73,6 @@ def _extended(signal: Any, at: Any, mode: str, cval: Any) -> Any:
         period = 2 * n if mode == "reflect" else max(2 * n - 2, 1)
         return signal[np.minimum(at % period, period - int(mode == "reflect") - at % period)]
     if mode not in ("nearest", "constant"):
-        raise ValueError("boundary mode not supported")
+        raise CompileError(f"A filter cannot be compiled with mode {mode!r}.")
     nearest = signal[np.clip(at, 0, n - 1)]
     return nearest if mode == "nearest" else np.where((at < 0) | (at >= n), cval, nearest)

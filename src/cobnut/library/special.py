@@ -12,15 +12,15 @@ import numpy as np
 
 from cobnut.compiler.autodiff.partials import PARTIALS, Partial
 from cobnut.compiler.backend.elementary import VECTOR_FORMS, polynomial, unless
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.arrays import map_elements
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
-from cobnut.compiler.ir.builder import current
-from cobnut.compiler.ir.emit import apply, branch, select
+from cobnut.compiler.ir.emit import apply, branch, require, select
 from cobnut.compiler.ir.nodes import FLOAT, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES, REAL, Primitive
 from cobnut.library import gaussian
 from cobnut.library.arguments import known
-from cobnut.library.elementwise import Scalar, is_nan, mapped, on_scalars, real
+from cobnut.library.elementwise import Scalar, is_finite, is_nan, mapped, on_scalars, real
 
 _ROOT_TWO, _TWO_BY_ROOT_PI, _LOG_ROOT_TAU = math.sqrt(2), 2 / math.sqrt(math.pi), 0.5 * math.log(math.tau)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
@@ -63,7 +63,13 @@ def digamma(argument: Value) -> Value:
     inverse = 1 / z
     tail = polynomial(inverse * inverse, [b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)])
     value = log(z) - inverse * (0.5 + inverse * tail) - select(small, reciprocals, 0.0)
-    return branch(negative, lambda: [value - math.pi / apply("tan", math.pi * argument)], lambda: [value])[0]
+    return branch(negative, lambda: [value - math.pi * _cot_pi(argument)], lambda: [value])[0]
+
+
+def _cot_pi(x: Value) -> Value:
+    """NaN at the poles, which have no sign."""
+    fraction = x - apply("rint", x)
+    return select(apply("eq", fraction, 0), math.nan, 1 / apply("tan", math.pi * fraction))
 
 
 def gammaln(x: Any) -> Value:
@@ -80,27 +86,28 @@ def _betaln(a: Value, b: Value) -> Value:
         ratio = (
             (0.5 - large) * apply("log1p", small / large) - small * log(large + small) + small + remainders
         )
-        return [gammaln(small) + ratio]
+        return [select(large < math.inf, gammaln(small) + ratio, -math.inf)]
 
-    return branch((large > 1e4) & (small > 0), lopsided, lambda: [gammaln(a) + gammaln(b) - gammaln(a + b)])[
-        0
-    ]
+    def plainly() -> list[Value]:
+        return [gammaln(a) + gammaln(b) - gammaln(a + b)]
+
+    return branch((large > 1e4) & (small > 0), lopsided, plainly)[0]
 
 
 def _density(x: Value) -> Value:
     return exp(-0.5 * (x * x) - _LOG_ROOT_TAU)
 
 
-def _by_differences(name: str, position: int, arity: int) -> Partial:
-    """For the shape of an incomplete gamma or beta function, whose derivative has no closed form."""
+def _by_differences(name: str, position: int, arity: int, is_shape: bool = True) -> Partial:
+    """For a distribution's shape or a Bessel function's order, whose derivatives have no closed form."""
 
     def slope(*operands: Value) -> Value:
-        shape = operands[position]
-        step = 2.0**-10 * apply("minimum", shape, apply("sqrt", shape))
+        at = operands[position]
+        step = 2.0**-10 * (apply("minimum", at, apply("sqrt", at)) if is_shape else 1.0)
 
         def across(k: int) -> Value:
             ends = [
-                [*operands[:position], shape + sign * k * step, *operands[position + 1 :]] for sign in (1, -1)
+                [*operands[:position], at + sign * k * step, *operands[position + 1 :]] for sign in (1, -1)
             ]
             return apply(name, *ends[0]) - apply(name, *ends[1])
 
@@ -136,6 +143,11 @@ def _erfcx_slope(a: Value, y: Value) -> Value:
     return select(a > 50, series, 2 * a * y - _TWO_BY_ROOT_PI)
 
 
+def _rgamma_slope(a: Value, y: Value) -> Value:
+    at_a_zero = apply("cos", math.pi * a) * apply("gamma", 1 - a)
+    return select(apply("eq", y, 0) & (a <= 0), at_a_zero, -y * digamma(a))
+
+
 def _mills(x: Value) -> Value:
     """The normal density over its cdf."""
     return 0.5 * _TWO_BY_ROOT_PI * _ROOT_TWO / apply("erfcx", -x / _ROOT_TWO)
@@ -151,12 +163,35 @@ def _over(x: Value, y: Value, at_zero: float) -> Value:
 
 _C_NAMES = {"gammaln": "lgamma", "gamma": "tgamma", "erf": "erf", "erfc": "erfc"}
 _OF_DOUBLES = "__pyx_fuse_1"  # Cython's prefix for the real version of a function that also has a complex one
-_FUSED = {"erfcx", "log_ndtr", "iv", "ive", "kv", "kve", "jv", "exp1", "expi"}
+_FUSED = {
+    "erfcx",
+    "log_ndtr",
+    "exp1",
+    "expi",
+    "rgamma",
+    "wrightomega",
+    "dawsn",
+    "iv",
+    "ive",
+    "kv",
+    "kve",
+    "jv",
+}
 
 # Functions with code of their own, each with its partial derivatives.
 _PRIMITIVE: dict[str, tuple[Partial, ...]] = {
     "gammaln": (lambda a: digamma(a),),
     "gamma": (lambda a, y: y * digamma(a),),
+    "rgamma": (_rgamma_slope,),
+    "beta": (
+        lambda a, b, y: y * (digamma(a) - digamma(a + b)),
+        lambda a, b, y: y * (digamma(b) - digamma(a + b)),
+    ),
+    "poch": (lambda a, b, y: y * (digamma(a + b) - digamma(a)), lambda a, b, y: y * digamma(a + b)),
+    "binom": (
+        lambda a, b, y: y * (digamma(a + 1) - digamma(a - b + 1)),
+        lambda a, b, y: y * (digamma(a - b + 1) - digamma(b + 1)),
+    ),
     "erf": (lambda a: _TWO_BY_ROOT_PI * exp(-(a * a)),),
     "erfc": (lambda a: -_TWO_BY_ROOT_PI * exp(-(a * a)),),
     "erfcx": (_erfcx_slope,),
@@ -185,21 +220,23 @@ _PRIMITIVE: dict[str, tuple[Partial, ...]] = {
     "k1e": (lambda a, y: y - apply("k0e", a) - y / a,),
     "j0": (lambda a: -apply("j1", a),),
     "j1": (lambda a, y: apply("j0", a) - _over(y, a, 0.5),),
-    "iv": (_by_differences("iv", 0, 2), _bessel_slope("iv", 1, 1)),
-    "kv": (_by_differences("kv", 0, 2), _bessel_slope("kv", -1, -1)),
-    "jv": (_by_differences("jv", 0, 2), _bessel_slope("jv", 1, -1)),
+    "iv": (_by_differences("iv", 0, 2, is_shape=False), _bessel_slope("iv", 1, 1)),
+    "kv": (_by_differences("kv", 0, 2, is_shape=False), _bessel_slope("kv", -1, -1)),
+    "jv": (_by_differences("jv", 0, 2, is_shape=False), _bessel_slope("jv", 1, -1)),
     "ive": (
-        _by_differences("ive", 0, 2),
+        _by_differences("ive", 0, 2, is_shape=False),
         lambda a, b, y: (
             0.5 * (apply("ive", a - 1, b) + apply("ive", a + 1, b)) - apply("copysign", 1.0, b) * y
         ),
     ),
     "kve": (
-        _by_differences("kve", 0, 2),
+        _by_differences("kve", 0, 2, is_shape=False),
         lambda a, b, y: y - 0.5 * (apply("kve", a - 1, b) + apply("kve", a + 1, b)),
     ),
     "exp1": (lambda a: -exp(-a) / a,),
     "expi": (lambda a: exp(a) / a,),
+    "dawsn": (lambda a, y: 1 - 2 * a * y,),
+    "wrightomega": (lambda y: y / (1 + y),),
 }
 
 
@@ -245,19 +282,49 @@ def _student_cdf(df: Value, t: Value) -> Value:
         )[0]
     )
     at_zero = 0.5 + t * exp(-_betaln(df / 2, real(0.5))) / apply("sqrt", df)
-    return select(abs(t) < 1e-8, at_zero, select(t < 0, tail, 1 - tail))
+    finite = select(abs(t) < 1e-8, at_zero, select(t < 0, tail, 1 - tail))
+    return select(apply("eq", df, math.inf), _normal_cdf(t), select(df > 0, finite, math.nan))
 
 
-def _binomial(n: Value, k: Value) -> Value:
-    return select((k < 0) | (k > n), 0.0, exp(-_betaln(n - k + 1.0, k + 1.0)) / (n + 1))
+def _normal_cdf(x: Value) -> Value:
+    return 0.5 * apply("erfc", -x / _ROOT_TWO)
+
+
+def _factorial(n: Value) -> Value:
+    value = select(n < 0, 0.0, apply("gamma", n + 1))
+    return value if n.type == FLOAT else apply("rint", value)
+
+
+def _combinations(n: Value, k: Value) -> Value:
+    value = select((k >= 0) & (k <= n), apply("binom", n, k), 0.0)
+    return value if FLOAT in (n.type, k.type) else apply("rint", value)
+
+
+def _of_counts(function: Scalar) -> Scalar:
+    """The result is a float, since 21! is too big for an integer."""
+
+    def checked(*counts: Value) -> Value:
+        for count in counts:
+            require(count >= 0, ValueError, "this is not defined for negative values")
+        return function(*counts)  # type: ignore[no-any-return]
+
+    return checked
 
 
 def _box_cox(x: Value, power: Value) -> Value:
-    return log(x) * _exprel(power * log(x))
+    at_an_end = select(apply("eq", power, 0), log(x), apply("expm1", power * log(x)) / power)
+    return select(is_finite(log(x)), log(x) * _exprel(power * log(x)), at_an_end)
+
+
+def _inverse_box_cox(y: Value, power: Value) -> Value:
+    product = apply("scale", power, y)
+    return exp(select(abs(product) < 1e-8, y * (1 - product / 2), apply("log1p", product) / power))
 
 
 def _exprel(x: Value) -> Value:
-    return select(abs(x) < 1e-4, 1 + x * (0.5 + x * (1 / 6 + x / 24)), apply("expm1", x) / x)
+    return select(
+        abs(x) < 1e-4, 1 + x * (0.5 + x * (1 / 6 + x / 24)), apply("expm1", x) / apply("minimum", x, 1e300)
+    )
 
 
 SPECIAL: dict[str, Scalar] = {
@@ -271,31 +338,22 @@ SPECIAL: dict[str, Scalar] = {
     "exp10": lambda x: 10.0**x,
     "exprel": _exprel,
     "boxcox": _box_cox,
+    "inv_boxcox": _inverse_box_cox,
     "xlogy": _xlogy,
     "xlog1py": _xlog1py,
     "entr": lambda x: select(x < 0, -math.inf, -_xlogy(x, x)),
-    "rel_entr": lambda x, y: select((x < 0) | (y < 0), math.inf, _xlogy(x, x) - _xlogy(x, y)),
+    "rel_entr": lambda x, y: select(
+        ((x < 0) | (y < 0)) & ~is_nan(x - y), math.inf, _xlogy(x, x) - _xlogy(x, y)
+    ),
     "huber": lambda delta, r: select(
         delta < 0, math.inf, select(abs(r) <= delta, 0.5 * r * r, delta * (abs(r) - delta / 2))
     ),
     "digamma": digamma,
-    "loggamma": lambda x: select(x > 0, gammaln(x), math.nan),
-    "rgamma": lambda x: 1 / apply("gamma", x),
-    "factorial": lambda n: select(n < 0, 0.0, apply("gamma", n + 1)),
+    "loggamma": lambda x: select(x >= 0, gammaln(x), math.nan),
+    "factorial": _factorial,
     "betaln": _betaln,
-    "beta": lambda a, b: select(
-        (a > 0) & (b > 0), exp(_betaln(a, b)), apply("gamma", a) * apply("gamma", b) / apply("gamma", a + b)
-    ),
-    "poch": lambda z, m: select(
-        (z > 0) & (z + m > 0), exp(gammaln(z + m) - gammaln(z)), apply("gamma", z + m) / apply("gamma", z)
-    ),
-    "comb": _binomial,
-    "binom": lambda n, k: select(
-        (k >= 0) & (k <= n),
-        _binomial(n, k),
-        apply("gamma", n + 1) / (apply("gamma", k + 1) * apply("gamma", n - k + 1)),
-    ),
-    "ndtr": lambda x: 0.5 * apply("erfc", -x / _ROOT_TWO),
+    "comb": _combinations,
+    "ndtr": _normal_cdf,
     "erfinv": lambda y: select(
         abs(y) < 1e-4,
         y * (1 + y * y * (math.pi / 12)) / _TWO_BY_ROOT_PI,
@@ -312,29 +370,30 @@ SPECIAL: dict[str, Scalar] = {
 
 for _name, _function in SPECIAL.items():
     register(f"scipy.special.{_name}", Overload(mapped(_function)))
-for _name, _special in {
-    "lgamma": "gammaln",
-    "gamma": "gamma",
-    "erf": "erf",
-    "erfc": "erfc",
-    "factorial": "factorial",
-    "comb": "comb",
-}.items():
-    register(f"math.{_name}", Overload(on_scalars(SPECIAL[_special])))
+MATH: dict[str, Scalar] = {
+    **{name: SPECIAL[name] for name in ("gamma", "erf", "erfc")},
+    "lgamma": gammaln,
+    "factorial": _of_counts(_factorial),
+    "comb": _of_counts(_combinations),
+}
+for _name, _function in MATH.items():
+    register(f"math.{_name}", Overload(on_scalars(_function)))
 register("numpy.i0", Overload(mapped(SPECIAL["i0"])))
 
 
 @overload("scipy.special.multigammaln")
 def _multigammaln(a: Any, d: int) -> Any:
     constant = known(d, "d") * (d - 1) / 4 * math.log(math.pi)
-    return map_elements(
-        lambda x: sum((gammaln(x - j / 2) for j in range(d)), current().convert(constant, FLOAT)), a
-    )
+
+    def total(x: Value) -> Value:
+        return select(x > (d - 1) / 2, sum((gammaln(x - j / 2) for j in range(d)), constant), math.nan)
+
+    return map_elements(total, a)
 
 
 @overload("scipy.special.polygamma")
 def _polygamma(n: int, x: Any) -> Any:
-    """The Hurwitz zeta series, for positive x."""
+    """The Hurwitz zeta series, reflected for negative x."""
     order = int(known(n, "n"))
 
     def series(x: Value) -> Value:
@@ -349,11 +408,47 @@ def _polygamma(n: int, x: Any) -> Any:
         total = sum((math.factorial(order) / (x + k) ** (order + 1) for k in range(20)), tail)
         return total if order % 2 else -total
 
-    return map_elements(series if order else digamma, x)
+    slope_of_cot = np.polynomial.Polynomial([0, 1])  # in powers of the cotangent
+    for _ in range(order):
+        slope_of_cot = slope_of_cot.deriv() * [-math.pi, 0, -math.pi]
+
+    def anywhere(x: Value) -> Value:
+        value = series(select(x < 0, 1.0 - x, real(x)))
+
+        def reflected() -> list[Value]:
+            return [
+                (-1) ** order * value
+                - math.pi * polynomial(_cot_pi(x), np.asarray(slope_of_cot.coef, float).tolist())
+            ]
+
+        return branch(x < 0, reflected, lambda: [value])[0]
+
+    return map_elements(anywhere if order else digamma, x)
 
 
-@substitute("scipy.special.log_softmax")
-def _log_softmax(x: Any, axis: Any = None) -> Any:
-    from scipy.special import logsumexp
+class _Complex:
+    """A result that SciPy gives as complex, though it is real. Only `.real` can be read."""
 
-    return np.asarray(x) - logsumexp(x, axis=axis, keepdims=True)
+    def __init__(self, real: Any) -> None:
+        self.real = real
+
+
+@substitute("scipy.special.lambertw")
+def _lambertw(z: Any, k: int = 0) -> _Complex:
+    """Newton steps on w + log(w) = log(z), which can be differentiated as they are."""
+    z, is_lower = np.asarray(z, dtype=float), k == -1
+    if k not in (0, -1):
+        raise CompileError("`lambertw` is compiled only on its real branches, k=0 and k=-1.")
+    if np.any((z < -math.exp(-1)) | (is_lower & (z >= 0))):
+        raise ValueError("compiled code has Lambert's W only where it is real")
+    p = np.sqrt(np.maximum(2 * (math.e * z + 1), 0.0)) * (-1 if is_lower else 1)
+    near_the_fork = -1 + p * (1 + p * (p * (11 / 72) - 1 / 3))
+    if is_lower:
+        far = np.log(-z) - np.log(-np.log(-z))
+    else:
+        far = np.log1p(z) * (1 - np.log1p(np.log1p(z)) / (2 + np.log1p(z)))
+    w = np.where(z < -0.25, near_the_fork, far)
+    for _ in range(5):
+        w = w / (1 + w) * (1 + np.log(z / w))
+    near_zero = (np.abs(z) < 1e-8) & (not is_lower)
+    return _Complex(np.where(np.abs(p) < 1e-3, near_the_fork, np.where(near_zero, z * (1 - z), w)))

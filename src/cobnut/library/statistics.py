@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 
 
@@ -32,12 +33,16 @@ def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> 
 
 
 @substitute("numpy.average")
-def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     if weights is None:
-        return np.mean(a, axis=axis)
-    if np.ndim(weights) != np.ndim(a):
-        return np.moveaxis(a, axis, -1) @ np.asarray(weights) / np.sum(weights)
-    return np.sum(np.multiply(a, weights), axis=axis) / np.sum(weights, axis=axis)
+        return np.mean(a, axis=axis, keepdims=keepdims)
+    if np.ndim(weights) != np.ndim(a):  # they span just the given axes
+        if axis is None:
+            raise TypeError("Axis must be specified when shapes of a and weights differ.")
+        spread = np.reshape(weights, np.shape(weights) + (1,) * (np.ndim(a) - np.ndim(weights)))
+        weights = np.moveaxis(spread, list(range(np.ndim(weights))), axis)
+    totals = np.sum(np.multiply(a, weights), axis=axis, keepdims=keepdims)
+    return totals / np.sum(weights, axis=axis, keepdims=keepdims)
 
 
 @substitute("numpy.nansum")
@@ -62,40 +67,59 @@ def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @substitute("numpy.bincount")
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
-    assert np.min(x) >= 0, "np.bincount needs integers that are not negative"
-    totals = np.zeros(max(np.max(x) + 1, minlength), dtype=int if weights is None else float)
+    assert np.min(x, initial=0) >= 0, "np.bincount needs integers that are not negative"
+    totals = np.zeros(max(np.max(x, initial=-1) + 1, minlength), dtype=int if weights is None else float)
     np.add.at(totals, x, 1 if weights is None else weights)
     return totals
 
 
-def _nanvar(a: Any, axis: Any, ddof: Any) -> Any:
-    a = np.asarray(a, dtype=float)
-    counts = np.sum(~np.isnan(a), axis=axis, keepdims=True)
-    gaps = np.where(np.isnan(a), 0.0, a - np.nansum(a, axis=axis, keepdims=True) / counts)
-    return np.sum(gaps**2, axis=axis) / (np.sum(counts, axis=axis) - ddof)
+@substitute("numpy.nanvar")
+def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    gaps = np.where(np.isnan(a), 0.0, np.asarray(a) - np.nanmean(a, axis=axis, keepdims=True))
+    freedom = np.sum(~np.isnan(a), axis=axis, keepdims=keepdims) - ddof
+    return np.sum(gaps**2, axis=axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)
 
 
-substitute("numpy.nanvar")(lambda a, axis=None, *, ddof=0: _nanvar(a, axis, ddof))
-substitute("numpy.nanstd")(lambda a, axis=None, *, ddof=0: np.sqrt(_nanvar(a, axis, ddof)))
+@substitute("numpy.nanstd")
+def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(_nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @substitute("numpy.cov")
-def _cov(m: Any, *, rowvar: bool = True, ddof: Any = 1) -> Any:
-    variables = np.atleast_2d(m) if rowvar or np.ndim(m) == 1 else np.transpose(m)
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    sets = [m] if y is None else [m, y]
+    variables = np.vstack([np.atleast_2d(v) if rowvar or np.ndim(v) == 1 else np.transpose(v) for v in sets])
     centred = variables - np.mean(variables, axis=1, keepdims=True)
-    return np.squeeze(centred @ centred.T / (centred.shape[1] - ddof))
+    freedom = centred.shape[1] - (int(not bias) if ddof is None else ddof)
+    return np.squeeze(centred @ centred.T / max(freedom, 0))
+
+
+@substitute("numpy.corrcoef")
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = np.atleast_2d(_cov(x, y, rowvar))
+    spreads = np.sqrt(np.diag(covariance))
+    return np.squeeze(np.clip(covariance / spreads / spreads[:, None], -1.0, 1.0))
 
 
 @substitute("numpy.histogram")
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     a = np.ravel(a)
+    if isinstance(bins, str):
+        raise CompileError("`np.histogram` cannot choose its bins in compiled code.", "Give their edges.")
     if np.ndim(bins):
         edges = np.asarray(bins)
+        if np.any(edges[1:] < edges[:-1]):
+            raise ValueError("`bins` must increase monotonically")
     else:
         low, high = (np.min(a), np.max(a)) if range is None else range
-        edges = np.linspace(low, high, bins + 1)
+        edges = np.linspace(low - 0.5 * (low == high), high + 0.5 * (low == high), bins + 1)
     places = np.clip(np.searchsorted(edges, a, side="right") - 1, 0, len(edges) - 2)
     amounts = np.where((a >= edges[0]) & (a <= edges[-1]), 1 if weights is None else np.ravel(weights), 0)
     counts = np.zeros(len(edges) - 1, dtype=amounts.dtype)
     np.add.at(counts, places, amounts)
     return counts / np.diff(edges) / np.sum(counts) if density else counts, edges
+
+
+@substitute("scipy.stats.zscore")
+def _zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
+    return (np.asarray(a) - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)

@@ -1,0 +1,56 @@
+"""One-line uses of the library's functions, from the text files in tests/library."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from pathlib import Path
+
+import numpy as np
+import scipy.integrate
+import scipy.interpolate
+import scipy.linalg
+import scipy.ndimage
+import scipy.optimize
+import scipy.signal
+import scipy.sparse
+import scipy.spatial
+import scipy.stats
+from scipy import special
+
+X = np.random.default_rng(5).uniform(0.1, 0.9, 24)
+NAMESPACE = {
+    **{
+        module.__name__: module for module in (math, copy, dataclasses, functools, itertools, operator, scipy)
+    },
+    "np": np,
+    "special": special,
+    "sl": scipy.linalg,
+    "si": scipy.interpolate,
+    "D": np.random.default_rng(6).normal(size=(4, 6)),
+    "X": X,
+    "IDS": np.array([3, 0, 3, -1, 2]),
+    "Box": dataclasses.make_dataclass("Box", ["low", "high"]),
+}
+PREAMBLE = """
+def function(x):
+    v, w, m, t = x[:6], x[6:12], x.reshape(4, 6), x.reshape(2, 3, 4)
+    s = m[:, :4] + 2 * np.eye(4)
+    p = m.T @ m + np.eye(6)
+"""
+
+
+def lines_of(name):
+    return (Path(__file__).parent / "library" / name).read_text().splitlines()
+
+
+def function_of(example, folder):
+    """The example follows the preamble. Statements before its last `;` run first."""
+    *statements, result = example.split("; ")
+    path = folder / f"example_{len(list(folder.iterdir()))}.py"
+    path.write_text(PREAMBLE + "".join(f"    {line}\n" for line in (*statements, f"return {result}")))
+    namespace = dict(NAMESPACE)
+    exec(compile(path.read_text(), str(path), "exec"), namespace)
+    return namespace["function"]
