@@ -83,7 +83,7 @@ def _column(columns: Any, name: str, n_rows: int) -> Any:
         present = set(values.tolist())
         return pd.Categorical(values, [level for level in columns.orders[name] if level in present])
     if is_text(values):
-        return pd.Series(np.where(values == "", None, values.astype(object)), dtype=object)
+        return pd.Series(values, dtype=object).mask(values == "")
     return values.astype(float)  # products and powers of integers would wrap around
 
 
