@@ -22,8 +22,8 @@ for provider in itertools.chain(*PROVIDERS.values()):
 
 # These allow a shortcut or help a solver, and leave the answer as it is.
 HINTS = {
-    "overwrite_a", "overwrite_b", "check_finite", "kind", "stable", "optimize", "copy", "flush", "fprime",
-    "jac", "jac_sparsity", "Dfun", "col_deriv", "mxstep", "printmessg", "dense_output",
+    "overwrite_a", "overwrite_b", "overwrite_ab", "check_finite", "kind", "stable", "optimize", "copy",
+    "flush", "fprime", "jac", "jac_sparsity", "Dfun", "col_deriv", "mxstep", "printmessg", "dense_output",
 }  # fmt: skip
 SWITCHES = (
     "keepdims", "endpoint", "retstep", "sparse", "increasing", "rowvar", "bias", "density", "upper", "lower",
@@ -47,9 +47,12 @@ VALUES = {
     "where": [np.arange(6) % 2 == 0, False],
     "order": ["F", "A"],
     "ord": [1, 3, np.inf, -np.inf, 0],
-    "mode": ["same", "valid", "full", "wrap", "constant"],
+    "mode": ["same", "valid", "full", "wrap", "constant", "r", "complete"],
     "side": ["left", "right"],
     "indexing": ["ij"],
+    "bc_type": ["natural", "clamped"],
+    "method": ["nearest"],
+    "fill_value": [0.3, None],
     "metric": ["cityblock", "cosine"],
     "assume_a": ["pos", "sym", "upper triangular"],
     "trans": [1, "C"],
@@ -206,7 +209,7 @@ def digest(result):
     """The shape, type and contents, in a vector whose own length is fixed."""
     if isinstance(result, (tuple, list)):
         return np.concatenate([digest(part) for part in result])
-    array = np.asarray(result)
+    array = np.asarray(result(np.linspace(0.1, 6.5, 9)) if callable(result) else result)
     total = np.sum(np.ravel(array) * np.cos(np.arange(array.size)))
     return np.array([*array.shape, array.dtype == float, array.dtype == bool, total], dtype=float)
 

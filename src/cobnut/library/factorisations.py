@@ -274,6 +274,57 @@ def _determinant_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) ->
     return (cotangents[1] * solve(inputs[0].T, np.eye(len(inputs[0]))),)
 
 
+# Banded systems
+
+
+class Band:
+    """A matrix is stored as SciPy does: entry (i, j) is at [above + i - j, j]."""
+
+    def __init__(self, below: int, above: int, n: int) -> None:
+        self.below, self.above = below, above
+        rows = np.arange(n) + np.arange(-above, below + 1)[:, None]
+        self.rows, self.is_entry = np.clip(rows, 0, n - 1), (rows >= 0) & (rows < n)
+
+    def solve(self, a: Matrix, b: Matrix) -> Matrix:
+        return with_rules(self._fill, (a, b), [b.shape], self._reverse, self._forward)[0]
+
+    def _fill(self, inputs: Arrays, outputs: Arrays) -> None:
+        (n, columns), height = inputs[1].shape, 2 * self.below + self.above + 1  # with room for pivoting
+        a, b, pivots = np.zeros((n, height)), inputs[1].T.copy(), np.zeros(n, dtype=int)
+        a[:, self.below :] = inputs[0].T
+        if not _lapack("dgbsv", n, self.below, self.above, columns, a, height, pivots, b, n):
+            reject("a matrix is singular")
+        outputs[0][:] = b.T
+
+    def _forward(self, inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+        b = tangents[1].copy()
+        np.add.at(b, self.rows, -np.where(self.is_entry, tangents[0], 0.0)[..., None] * outputs[0])
+        return (self.solve(inputs[0], b),)
+
+    def _reverse(self, inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+        transposed = Band(self.above, self.below, len(outputs[0]))
+        by_b = transposed.solve(np.take_along_axis(inputs[0][::-1], transposed.rows, 1), cotangents[0])
+        return np.where(self.is_entry, -np.sum(by_b[self.rows] * outputs[0], axis=-1), 0.0), by_b
+
+
+# Orthogonal factors
+
+
+def orthogonal_and_triangular(a: Matrix) -> Arrays:
+    """The thin QR factors, by Householder's reflections, with the signs that LAPACK gives them."""
+    r, k, rows = a.copy(), min(a.shape), np.arange(len(a))
+    mirrors, q = np.zeros((k, len(a))), np.eye(len(a), k)
+    for j in range(k):
+        if np.any((rows > j) & (r[:, j] != 0)):
+            column = np.where(rows >= j, r[:, j], 0.0)
+            normal = column + (rows == j) * np.copysign(np.linalg.norm(column), r[j, j])
+            mirrors[j] = normal * np.sqrt(2 / (normal @ normal))
+            r -= np.outer(mirrors[j], mirrors[j] @ r)
+    for j in range(k - 1, -1, -1):
+        q -= np.outer(mirrors[j], mirrors[j] @ q)
+    return q, np.triu(r[:k])
+
+
 # Symmetric eigenproblems
 
 

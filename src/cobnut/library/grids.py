@@ -10,10 +10,17 @@ from cobnut.compiler.intrinsics import is_known
 
 
 @substitute("numpy.interp")
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     x, xp, fp = np.asarray(x), np.asarray(xp), np.asarray(fp, dtype=float)
     if xp.ndim != 1 or len(xp) != len(fp):
         raise ValueError("np.interp needs xp and fp to be vectors of the same length")
+    if period is not None:
+        span = abs(period)
+        order = np.argsort(xp % span)
+        knots, values = (xp % span)[order], fp[order]
+        return _interp(
+            x % span, np.r_[knots[-1] - span, knots, knots[0] + span], np.r_[values[-1], values, values[0]]
+        )
     low = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
     high = np.minimum(low + 1, len(xp) - 1)
     inside = fp[low] + (x - xp[low]) / (xp[high] - xp[low]) * (fp[high] - fp[low])

@@ -133,15 +133,25 @@ class _Cubic:
 
     __call__ = _polynomials
 
+    def derivative(self, nu: int = 1) -> Any:
+        if nu < 0:
+            raise _unsupported("A spline's antiderivative")
+        return lambda x: self(x, nu)
+
 
 @substitute(_MODULE + "CubicSpline")
 def _cubic_spline(x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Any:
-    return _Cubic(x, np.moveaxis(y, axis, 0), functools.partial(_smooth_slopes, bc_type=bc_type), extrapolate)
+    return _Cubic(
+        x,
+        np.moveaxis(y, axis % np.ndim(y), 0),
+        functools.partial(_smooth_slopes, bc_type=bc_type),
+        extrapolate,
+    )
 
 
 @substitute(_MODULE + "PchipInterpolator")
 def _pchip(x: Any, y: Any, axis: int = 0, extrapolate: Any = None) -> Any:
-    return _Cubic(x, np.moveaxis(y, axis, 0), _monotone_slopes, extrapolate)
+    return _Cubic(x, np.moveaxis(y, axis % np.ndim(y), 0), _monotone_slopes, extrapolate)
 
 
 def _interpolating_spline(x: Any, y: Any, k: int) -> Any:

@@ -26,6 +26,11 @@ class EighResult(NamedTuple):
     eigenvectors: Any
 
 
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
 def _square(a: Any) -> Any:
     a = np.asarray(a, dtype=float)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
@@ -133,6 +138,25 @@ def _scipy_solve(
     return _solve(a, b)
 
 
+@substitute("scipy.linalg.solve_banded")
+def _solve_banded(
+    l_and_u: Any,
+    ab: Any,
+    b: Any,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    (below, above), ab, b = l_and_u, np.asarray(ab, dtype=float), np.asarray(b, dtype=float)
+    if ab.ndim > 2 or b.ndim > 2:
+        raise CompileError(
+            "`solve_banded` takes one matrix at a time in compiled code.", "Loop over the stack."
+        )
+    if ab.shape != (below + above + 1, len(b)):
+        raise ValueError(f"a band of shape {ab.shape} does not suit these diagonals and {len(b)} unknowns")
+    return factorisations.Band(below, above, len(b)).solve(ab, b.reshape(len(b), -1)).reshape(b.shape)
+
+
 @substitute("numpy.linalg.inv")
 def _inv(a: Any) -> Any:
     return _solve(a, np.eye(_square(a).shape[-1]))
@@ -184,6 +208,14 @@ def _matrices(a: Any) -> Any:
     if a.ndim < 2:
         raise np.linalg.LinAlgError(f"expected a matrix, not an array of shape {a.shape}")
     return a
+
+
+@substitute("numpy.linalg.qr")
+def _qr(a: Any, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "r") or _matrices(a).ndim > 2:
+        raise CompileError("`qr` takes one matrix, and the mode 'reduced' or 'r', in compiled code.")
+    factors = QRResult(*factorisations.orthogonal_and_triangular(_matrices(a)))
+    return factors.R if mode == "r" else factors
 
 
 @substitute("numpy.linalg.svdvals")

@@ -236,6 +236,17 @@ def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0) -> Any:
     return _running(_name_of(ufunc, _NEUTRAL.keys() - {"hypot"}))(array, axis)
 
 
+@substitute_method("numpy.ufunc", "reduceat")
+def _reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0) -> Any:
+    rows, starts = np.moveaxis(array, axis, 0), np.asarray(indices)
+    if np.any((starts < 0) | (starts >= len(rows))):
+        raise IndexError("an index given to reduceat is out of bounds")
+    ends = np.maximum(np.append(starts[1:], len(rows)), starts + 1)
+    return np.moveaxis(
+        np.array([ufunc.reduce(rows[a:b]) for a, b in zip(starts, ends, strict=True)]), 0, axis
+    )
+
+
 @substitute_method("numpy.ufunc", "outer")
 def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)

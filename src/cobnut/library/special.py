@@ -391,29 +391,45 @@ def _multigammaln(a: Any, d: int) -> Any:
     return map_elements(total, a)
 
 
+def _hurwitz(s: Value, q: Any) -> Value:
+    """Twelve terms, and the rest by Euler and Maclaurin's formula."""
+    z = real(q) + 12
+    tail, factor = z / (s - 1) + 0.5, s / z
+    for k, bernoulli in enumerate(_BERNOULLI):
+        tail += bernoulli / math.factorial(2 * k + 2) * factor
+        factor *= (s + (2 * k + 1)) * (s + (2 * k + 2)) / (z * z)
+    return sum(((real(q) + k) ** -s for k in range(12)), tail * z**-s)
+
+
+def _riemann(s: Value) -> Value:
+    series = _hurwitz(select(s < 0, 1.0 - s, real(s)), 1.0)
+
+    def reflected() -> list[Value]:
+        return [series * math.tau**s / math.pi * apply("sin", math.pi / 2 * s) * apply("gamma", 1 - s)]
+
+    return branch(s < 0, reflected, lambda: [series])[0]
+
+
+@overload("scipy.special.zeta")
+def _zeta(x: Any, q: Any = None) -> Any:
+    if q is None:
+        return map_elements(_riemann, x)
+    return map_elements(lambda s, start: select(s < 1, math.nan, _hurwitz(s, start)), x, q)
+
+
 @overload("scipy.special.polygamma")
 def _polygamma(n: int, x: Any) -> Any:
-    """The Hurwitz zeta series, reflected for negative x."""
+    """Hurwitz's zeta function, reflected for negative x."""
     order = int(known(n, "n"))
-
-    def series(x: Value) -> Value:
-        z = x + 20.0
-        terms = [
-            b * math.factorial(2 * k + 1 + order) / math.factorial(2 * k + 2)
-            for k, b in enumerate(_BERNOULLI)
-        ]
-        tail = (
-            math.factorial(order - 1) + (math.factorial(order) / 2 + polynomial(1 / (z * z), terms) / z) / z
-        ) / z**order
-        total = sum((math.factorial(order) / (x + k) ** (order + 1) for k in range(20)), tail)
-        return total if order % 2 else -total
 
     slope_of_cot = np.polynomial.Polynomial([0, 1])  # in powers of the cotangent
     for _ in range(order):
         slope_of_cot = slope_of_cot.deriv() * [-math.pi, 0, -math.pi]
 
     def anywhere(x: Value) -> Value:
-        value = series(select(x < 0, 1.0 - x, real(x)))
+        value = (
+            -((-1) ** order) * math.factorial(order) * _hurwitz(real(order + 1), select(x < 0, 1.0 - x, x))
+        )
 
         def reflected() -> list[Value]:
             return [

@@ -17,7 +17,9 @@ def _count(a: Any, axis: Any) -> Any:
 
 
 @substitute("numpy.mean", "numpy.ndarray.mean")
-def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if dtype is not None and np.dtype(dtype) != float:
+        raise CompileError("A mean is computed only in float64 in compiled code.")
     return np.sum(a, axis=axis, keepdims=keepdims) / _count(a, axis)
 
 
