@@ -27,6 +27,7 @@ def test_recursion_that_depends_on_parameters_is_refused():
         Program(lambda x: halve(x[0]), 1)
 
 
+@pytest.mark.slow
 def test_a_loop_is_unrolled_two_thousand_times():
     def over(count):
         return lambda x: sum(x[:: 1 + i % 2][-1] for i in range(count))

@@ -17,7 +17,7 @@ from cobnut.library import elementwise
 from cobnut.library import special as special_library
 
 # These take seconds to compile, and have quicker tests elsewhere.
-SOLVERS = re.compile(r"optimize\.|\bsi\.|solve_ivp|\.quad")
+SOLVERS = re.compile(r"optimize\.|\bsi\.|solve_ivp|\.quad|pinv|lstsq|polyfit")
 EXAMPLES = [
     pytest.param(line, marks=[pytest.mark.slow] * bool(SOLVERS.search(line)))
     for line in lines_of("examples.txt")
