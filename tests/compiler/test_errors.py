@@ -1,5 +1,6 @@
 """What the front end refuses or warns of, with the user's line and what to write instead."""
 
+import functools
 import logging
 import random
 import sys
@@ -116,6 +117,12 @@ def grows_what_it_loops_over(x):
     return sum(items)
 
 
+def writes_to_what_may_be_a_copy(x):
+    doubled = np.outer(x, Y).T * 2
+    doubled.ravel()[0] = 9.0
+    return doubled
+
+
 def adds_booleans(x):
     return x[0] * ((x[0] > 0) + (x[1] > 0))
 
@@ -147,6 +154,7 @@ REFUSALS = [
     (iterates_twice, "can be used only once", "max(squares)", "`list`"),
     (iterates_in_each_turn, "can be used only once", "in pairs", "`list`"),
     (grows_what_it_loops_over, "changes its length", "enumerate(items)", "a copy"),
+    (writes_to_what_may_be_a_copy, "may share memory", "", ".copy()"),
     (adds_booleans, "sum of two booleans", "(x[0] > 0) +", "int(a) + int(b)"),
     (Reports(), "carries state", "x[0] / self.n_calls", "local variable"),
 ]
@@ -204,6 +212,18 @@ def test_an_ordinary_error_on_one_path_is_raised_only_there():
         program.value([2.0, 0.0])
     with pytest.raises(NameError, match=r"(?s)'misspelt'.*total \+= misspelt"):
         program.value([0.0, 2.0])
+
+
+def test_writes_that_numpy_refuses_are_refused():
+    def write(view, x):
+        view(x * 2)[:1] += 1.0
+        return x[0]
+
+    for view in (lambda a: np.broadcast_to(a, (3, 2)), lambda a: np.diag(np.outer(a, a))):
+        with pytest.raises(ValueError, match="read-only"):
+            Program(functools.partial(write, view), 2)
+    with pytest.raises(TypeError, match="float64 in an array of int64"):
+        Program(lambda x: np.exp(x, out=np.zeros(2, int)).sum(), 2)
 
 
 def test_a_message_shows_run_time_values():

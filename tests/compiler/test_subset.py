@@ -612,6 +612,12 @@ def match_on_data(x):
 
 
 @case
+def division_only_where_it_is_safe(x):
+    counts = np.maximum(np.arange(6) - 2, 0)
+    return np.divide(x, counts, out=np.ones(6), where=counts != 0) @ x + (-(x[0] ** 2) // np.inf)
+
+
+@case
 def iterators_used_once_on_each_path(x):
     total = 0.0
     for k in range(9):

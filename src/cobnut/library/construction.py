@@ -148,7 +148,6 @@ def _meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> Any:
     return tuple([np.array(grid) for grid in (lines if sparse else np.broadcast_arrays(*lines))])
 
 
-@function_and_method("diagonal")
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     array = as_array(a)
     if array.ndim < 2:
@@ -169,13 +168,18 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     return array.view([*(array.shape[k] for k in rest), length], locate)
 
 
+@function_and_method("diagonal")
+def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return arrays.read_only(diagonal(a, offset, axis1, axis2))
+
+
 @overload("numpy.diag")
 def _diag(v: Any, k: int = 0) -> Array:
     array = as_array(v)
     if array.ndim not in (1, 2):
         raise ValueError("np.diag needs a vector or a matrix")
     if array.ndim == 2:
-        return diagonal(array, k)
+        return _diagonal(array, k)
     result = arrays.empty(array.type, (array.shape[0] + abs(known(k, "k")),) * 2)
     arrays.assign(diagonal(result, k), array)
     return result

@@ -187,13 +187,13 @@ overload("numpy.atleast_2d")(lambda *arys: _each_at_least(arys, 2))
 
 @overload("numpy.broadcast_to")
 def _broadcast_to(array: Any, shape: Any) -> Any:
-    return _scalar_or_array(arrays.broadcast_to(as_array(array), new_shape(shape)))
+    return _scalar_or_array(arrays.read_only(arrays.broadcast_to(as_array(array), new_shape(shape))))
 
 
 @overload("numpy.broadcast_arrays")
 def _broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     shape = arrays.broadcast_shape(*(as_array(a).shape for a in args))
-    return tuple(_broadcast_to(a, shape) for a in args)
+    return tuple(_scalar_or_array(arrays.broadcast_to(as_array(a), shape)) for a in args)
 
 
 def section(array: Array, axis: int, part: Any) -> Any:

@@ -175,13 +175,19 @@ def _tanh(x: Value) -> Value:
     return apply("copysign", shortfall / (shortfall + 2.0), x)
 
 
+def _falls_short(rest: Value, divisor: Value) -> Value:
+    """Whether C's remainder has the other sign than Python's."""
+    return apply("ne", rest, 0.0) & apply("xor", rest < 0.0, divisor < 0.0)
+
+
 def _mod(a: Value, b: Value) -> Value:
     rest = apply("fmod", a, b)
-    return select(apply("ne", rest, 0.0) & apply("xor", rest < 0.0, b < 0.0), rest + b, rest)
+    return select(_falls_short(rest, b), rest + b, rest)
 
 
 def _floordiv(a: Value, b: Value) -> Value:
-    return select(apply("eq", b, 0.0), a / b, apply("rint", (a - _mod(a, b)) / b))
+    rest = apply("fmod", a, b)
+    return select(apply("eq", b, 0.0), a / b, apply("rint", (a - rest) / b) - _falls_short(rest, b))
 
 
 def _log_sum_step(total: Value, product: Value, factor: Value) -> list[Value]:

@@ -33,6 +33,7 @@ class Traced:
 
 class Array(Traced):
     __array_ufunc__ = None
+    is_read_only = False
 
     def __init__(
         self,
@@ -75,18 +76,25 @@ class Array(Traced):
         return current().load(self.buffer, self.locate(index))
 
     def put(self, index: Index, value: Any) -> None:
-        self.storage.before_write()
+        self._before_write()
         current().store(self.buffer, self.locate(index), value)
 
     def add(self, index: Index, value: Any) -> None:
         self.storage.before_read()
-        self.storage.before_write()
+        self._before_write()
         current().add_at(self.buffer, self.locate(index), value)
+
+    def _before_write(self) -> None:
+        if self.is_read_only:
+            raise ValueError("assignment destination is read-only")
+        self.storage.before_write()
 
     def view(
         self, shape: Sequence[Size], locate: Callable[[Index], Index], contiguous: bool = False
     ) -> Array:
-        return Array(self.storage, shape, lambda index: self.locate(locate(index)), contiguous)
+        view = Array(self.storage, shape, lambda index: self.locate(locate(index)), contiguous)
+        view.is_read_only = self.is_read_only
+        return view
 
 
 class _Uniform(Array):
@@ -104,6 +112,11 @@ class _Uniform(Array):
         self, shape: Sequence[Size], locate: Callable[[Index], Index], contiguous: bool = False
     ) -> Array:
         return _Uniform(self.value, shape)
+
+
+def read_only(view: Array) -> Array:
+    view.is_read_only = True
+    return view
 
 
 def folded(value: Any) -> Any:
@@ -325,9 +338,12 @@ def map_elements(function: Callable[..., Any], *operands: Any) -> Any:
     arrays = [as_array(operand) for operand in operands]
     shape = broadcast_shape(*(array.shape for array in arrays))
     heap().note_broadcast([array.shape for array in arrays])
-    return build_or_scalar(
+    result = build_or_scalar(
         shape, lambda index: function(*(a.at(broadcast_index(index, a.shape)) for a in arrays))
     )
+    if len(shape) > 1:  # NumPy lays the result out as its operands are
+        result.contiguous = all(a.contiguous for a in arrays if a.ndim > 1)
+    return result
 
 
 def assign(target: Array, source: Any) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, choices, indexing, registry
 from cobnut.compiler.frontend.arrays import Traced, stand_in
+from cobnut.compiler.frontend.control import Raised
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.plain import is_concrete, natively, refuse_if_unrepeatable, try_natively
 from cobnut.compiler.frontend.registry import Overload
@@ -86,9 +87,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if entry and entry.always:
         return use(entry, name, args, kwargs)
     if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
-        target = arrays.writable(kwargs.pop("out"))
-        arrays.assign(target, call(function, *args, **kwargs))
-        return target
+        return _call_into(function, args, **kwargs)
     if is_concrete(function, *args, *kwargs.values()) and _may_run_now(function, receiver, args):
         finished, result = _run_now(function, args, kwargs)
         if finished:
@@ -104,6 +103,16 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if receiver is not None and (entry := _library_method(receiver, name)):
         return use(entry, name, (receiver, *args), kwargs)
     return _trace(function, name, args, kwargs)
+
+
+def _call_into(function: Any, args: Sequence[Any], /, out: Any, **kwargs: Any) -> arrays.Array:
+    target = arrays.writable(out)
+    where = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
+    result = arrays.as_array(call(function, *args, **kwargs))
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise Raised(TypeError(f"cannot store {result.dtype} in an array of {target.dtype}"), heap().location)
+    arrays.assign(target, result if where is True else call(np.where, where, result, target))
+    return target
 
 
 def call_converting(convert: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -72,7 +72,7 @@ class Closure(calls.Traceable):
             result = scope.returned(node.body) if isinstance(node, ast.Lambda) else self._result(scope, node)
         finally:
             builder.call_depth -= 1
-        builder.location = caller
+        builder.location = caller or builder.location
         return folded(result)
 
     def _result(self, scope: Interpreter, node: ast.FunctionDef) -> Any:
