@@ -14,9 +14,11 @@ from cobnut.model import effects
 from cobnut.sampling.adaptation import fisher
 from cobnut.sampling.adaptation.stages import Stage
 from cobnut.sampling.nuts import chain
+from cobnut.sampling.run import Run
 from cobnut.target import transforms
 
 FALSE_ALARM_RATE = 1e-4
+N_SIMULATIONS = 300
 
 _rng = np.random.default_rng(0)
 _x = _rng.normal(size=24)
@@ -36,7 +38,6 @@ class Case(NamedTuple):
     lines: str
     # The control fits the lines with the first of these replaced by the second.
     mistake: tuple[str, str]
-    n_simulations: int = 300
 
     def model(self):
         return cn.Model(self.lines, DATA)
@@ -61,13 +62,11 @@ MODELS = {
     "varying intercepts": Case(
         "y ~ dnorm(a[g], 1); a[g] ~ dnorm(mu, tau); mu ~ dnorm(0, 1); tau ~ dexp(1)",
         ("tau ~ dexp(1)", "tau ~ dgamma(2, 1)"),
-        n_simulations=200,
     ),
     "correlated slopes": Case(
         """y ~ dnorm(a[g] + b[g] * x, 1); c(a, b)[g] ~ multi_normal(c(ma, mb), Rho, tau)
         c(ma, mb) ~ dnorm(0, 1); Rho ~ lkj_corr(2); tau ~ dexp(1)""",
         ("lkj_corr(2)", "lkj_corr(12)"),
-        n_simulations=100,
     ),
     "ordered with a simplex": Case(
         """rating ~ dordlogit(b * sum(steps[1:level]), cuts); simplex[4]:steps ~ ddirichlet(2)
@@ -101,15 +100,15 @@ SAMPLERS = {
 }
 
 
-def calibrate(monkeypatch, case, sampler, mistaken=False):
-    monkeypatch.delenv("COBNUT_VERIFY")  # the same lines are traced for every simulation
+def calibrate(monkeypatch, case, sampler, mistaken=False, n_simulations=N_SIMULATIONS):
     options, n_directions, rank = sampler
     if n_directions is not None:
         monkeypatch.setattr(
             fisher, "_worth_keeping", lambda variances, _: np.argsort(-abs(np.log(variances)))[:n_directions]
         )
     model = case.mistaken_model() if mistaken else case.model()
-    result = cn.calibrate(model, case.n_simulations, simulator=case.model(), seed=1, n_chains=1, **options)
+    options = options | {"n_chains": 1, "n_threads": 1}  # other processes would not see what is patched
+    result = cn.calibrate(model, n_simulations, simulator=case.model(), seed=1, **options)
     print(result, f"p = {result.p_value:.2g}", sep="\n")
     assert not result.failures
     if rank is not None:
@@ -123,20 +122,28 @@ def is_caught(result):
 
 @pytest.mark.parametrize("mistaken", [False, True])
 def test_nuts_passes_and_a_wrong_prior_does_not(monkeypatch, mistaken):
-    case = MODELS["collinear regression"]._replace(n_simulations=100)
-    assert is_caught(calibrate(monkeypatch, case, SAMPLERS["dense metric"], mistaken)) == mistaken
+    case = MODELS["collinear regression"]
+    assert is_caught(calibrate(monkeypatch, case, SAMPLERS["dense metric"], mistaken, 100)) == mistaken
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("name", MODELS)
 def test_the_true_values_have_uniform_ranks(monkeypatch, name, sampler):
-    result = calibrate(monkeypatch, MODELS[name], SAMPLERS[sampler])
-    assert not is_caught(result)
-    for fit in result.fits if name in MULTILEVEL else ():
+    measured, complete = [], Run.complete
+
+    def complete_and_record(run):
+        fit = complete(run)
+        if effect := run.sampler.density.coordinates.effects.get("a"):
+            measured.append(effect.information.reshape(5, -1)[:, 0].copy())
+        return fit
+
+    monkeypatch.setattr(Run, "complete", complete_and_record)
+    assert not is_caught(calibrate(monkeypatch, MODELS[name], SAMPLERS[sampler]))
+    if name in MULTILEVEL:
         # Each effect is centred as far as its data inform it, which for an intercept is one for each row.
-        information = fit.target.unconstrained.coordinates.effects["a"].information
-        assert information.reshape(5, -1)[:, 0] == pytest.approx(np.bincount(DATA["g"]), rel=0.05)
+        expected = np.tile(np.bincount(DATA["g"]), (N_SIMULATIONS, 1))
+        np.testing.assert_allclose(measured, expected, rtol=0.05)
 
 
 @pytest.mark.slow
