@@ -41,7 +41,7 @@ def sample_logistic(rows, chains=4, threads=2):
 
 
 def million():
-    """A rival is stopped once the largest ESS that ArviZ can give would leave it 4 times slower."""
+    """A rival is stopped once the largest ESS that ArviZ can give would leave it 3.5 times slower."""
     draws, seconds, memory = in_fresh_process(sample_logistic, 1_000_000)
     import rivals  # only now, to keep ArviZ out of the process whose memory is measured
 
@@ -50,7 +50,7 @@ def million():
 
     def rows():
         yield "cobnut", ours["seconds"], ours["ess"], ours["ess_per_s"], ""
-        limit = float(os.environ.get("LIMIT", 4 * most_ess / ours["ess_per_s"]))
+        limit = float(os.environ.get("LIMIT", 3.5 * most_ess / ours["ess_per_s"]))
         for name in os.environ.get("RIVALS", "").split() or rivals.AVAILABLE:
             began = time.perf_counter()
             if run := next(iter([*rivals.run_apart("logistic_1m", name, [1], limit)]), None):

@@ -126,15 +126,6 @@ def test_threads_share_a_long_loop_and_change_no_digit(n, monkeypatch):
     assert run(x * 1e6, 3) < 0  # an index out of bounds
 
 
-def test_a_long_loop_gives_the_same_digits_whichever_chunk_comes_first(monkeypatch):
-    monkeypatch.setattr(chunks, "LEAST_WORK", 1000)
-    design, x = RNG.normal(size=(5003, 9)), points(9, 1)[0]
-    program = check_scalar(lambda x: np.sum(np.logaddexp(0, design @ x)), x)
-    (being_read,) = (array for array in program.entry("gradient").compiled.arrays if array.shape == (1,))
-    seen = {(int(being_read[0]), *np.append(*program.value_and_grad(x))) for _ in range(32)}
-    assert len(seen) == 32 and len({figures[1:] for figures in seen}) == 1
-
-
 @pytest.mark.parametrize("n", [0, 1, 5, 8, 9, 67, 130, 259])
 def test_every_length_of_tail(n):
     design, ids, lengths = RNG.normal(size=(n, 9)), RNG.integers(0, 9, n), RNG.integers(0, 9, n)

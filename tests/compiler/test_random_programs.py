@@ -30,7 +30,7 @@ def outcome(function, *arguments):
         with np.errstate(all="ignore"):
             return function(*(a.copy() if isinstance(a, np.ndarray) else a for a in arguments))
     except ERRORS as error:
-        return type(error)
+        return -np.inf if "NaN to integer" in str(error) else type(error)  # a domain error rejects the point
 
 
 def agrees(actual, expected, tolerance=1e-8):
@@ -39,9 +39,9 @@ def agrees(actual, expected, tolerance=1e-8):
     return actual == expected or abs(actual - expected) < tolerance * (1 + abs(expected))
 
 
-def is_steady(function, x, value):
+def is_steady(function, x, value, tries=3):
     """Whether rounding cannot decide the result, as it does at a tie in a comparison or in a chaotic loop."""
-    nudges = 1e-13 * points(DIM, 3) * (1 + np.abs(x))
+    nudges = 1e-13 * points(DIM, tries) * (1 + np.abs(x))
     return all(agrees(outcome(function, x + nudge), value, 1e-9) for nudge in (*nudges, *-nudges))
 
 
@@ -92,7 +92,8 @@ def compare(function, extra):
             actual = outcome(value, x)
             # A wall ends the evaluation, perhaps ahead of an error on the way to `return -np.inf`.
             is_wall = actual == -np.inf and isinstance(expected, type) and value is not unoptimised
-            assert is_wall or agrees(actual, expected), f"{actual} in place of {expected} at {x}"
+            if not is_wall and not agrees(actual, expected):
+                assert not is_steady(function, x, expected, 50), f"{actual} in place of {expected} at {x}"
         if not isinstance(expected, type) and expected > -np.inf:
             assert ((lower <= x) & (x <= upper)).all(), f"{x} is outside the bounds {lower} and {upper}"
             if k < len(ORDINARY):

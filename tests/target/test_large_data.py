@@ -52,6 +52,16 @@ def test_each_column_of_a_large_mixed_design_has_its_own_type():
     assert sum(array.nbytes for array in stored) == pytest.approx(20_000 * 10 * (1 + 4 + 8), rel=0.01)
 
 
+def test_a_long_loop_reads_one_packed_copy_for_gradient_and_hessian():
+    design = RNG.normal(size=(100_000, 12))
+    program = cn.compile(log_post, BETA, data=design).unconstrained.program
+    assert "chunks for threads" in program.explain()
+    for_gradient, for_hessian = (
+        max(program.entry(kind).compiled.arrays, key=np.size) for kind in ("gradient", "hessian_vector")
+    )
+    assert for_gradient.ndim > 2 and for_gradient is for_hessian
+
+
 def test_a_later_change_to_the_callers_array_changes_nothing():
     design = X.copy()
     passed, captured = (

@@ -1,24 +1,20 @@
 """A very long loop is cut into chunks that threads can share.
 
 The cuts depend on the loop alone, and the chunks' totals are added in order. So the result is the
-same to the last digit for any number of threads, and whichever chunk comes first. A chain therefore
-starts at the chunk that the other chains are reading, and all share one trip to main memory.
+same to the last digit for any number of threads.
 """
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from cobnut.compiler.backend.vector_plan import independent_accesses
 from cobnut.compiler.ir.analysis import op_work, reductions
 from cobnut.compiler.ir.emit import apply, copy_elements, fold, for_each
-from cobnut.compiler.ir.nodes import SHARED, Block, Op, Value, constant, data, static_size
+from cobnut.compiler.ir.nodes import SHARED, Block, Op, Value, constant, static_size
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.rewrites.log import Fired
 
 LEAST_WORK = 12_000_000  # a third of a millisecond or so; waking a thread takes a tenth of that
-_FEWEST_CHUNKS, _ALIGNMENT = 32, 32
-_CHUNK_WORK = 1_000_000  # reads a megabyte or two, which stays in the cache for the chain behind
+_CHUNKS, _ALIGNMENT = 32, 32
 _MAX_COPIED = 1 << 14  # elements of the buffers that each chunk adds to in a copy of its own
 
 
@@ -26,13 +22,6 @@ def split_long_loops(function: Block, fired: Fired) -> Block:
     if all(op_work(op) < LEAST_WORK for op in function.ops):
         return function
     return _Splitter(fired).run(function)
-
-
-def _chunk_count(loop: Op, copied: Sequence[Value]) -> int:
-    """Each has its own totals, and the rows that do not fill one for each are left to one thread."""
-    room = _FEWEST_CHUNKS * _MAX_COPIED // (1 + sum(static_size(buffer) or 0 for buffer in copied))
-    most_by_rows = loop.operands[0].constant // (_FEWEST_CHUNKS * _ALIGNMENT)
-    return int(max(min(op_work(loop) // _CHUNK_WORK, room, most_by_rows), _FEWEST_CHUNKS))
 
 
 class _Splitter(Rewriter):
@@ -45,7 +34,7 @@ class _Splitter(Rewriter):
         if any(block.repeats for block in loop.block.ancestors()) or op_work(loop) < LEAST_WORK:
             return None
         accesses = independent_accesses(loop)
-        if accesses is None or (loop.operands[0].constant or 0) < _FEWEST_CHUNKS * _ALIGNMENT:
+        if accesses is None or (loop.operands[0].constant or 0) < _CHUNKS * _ALIGNMENT:
             return None
         if any(kind != "add" for kind, _ in reductions(loop).values()):
             return None
@@ -67,17 +56,11 @@ class _Splitter(Rewriter):
             return super().on_loop(op)
         builder, trips = self.builder, op.operands[0].constant
         self.fired.append((f"{trips:,} iterations are cut into chunks for threads to share", op.location))
-        count, targets = _chunk_count(op, copied), self.all(copied)
-        length = trips // (count * _ALIGNMENT) * _ALIGNMENT
-        # Where a check fails first would depend on the starting chunk, so such a loop starts at 0.
-        is_checked = any(inner.name == "check" for inner in op.blocks[0].walk())
-        being_read = data(np.zeros(1, np.int64), fixed=False)  # one word for all threads
-        first = constant(0) if is_checked else builder.load(being_read, [0])
-        sums = [builder.alloc(result.type, [count], zeroed=False) for result in op.results[1:]]
-        copies = [builder.alloc(b.element, [count, *b.type.shape], zeroed=False) for b in copied]
-        with builder.inside(builder.indexed_block([constant(count)])) as body:
-            chunk = (first + body.params[0]) % count
-            builder.store(being_read, [0], chunk)
+        length, targets = trips // (_CHUNKS * _ALIGNMENT) * _ALIGNMENT, self.all(copied)
+        sums = [builder.alloc(result.type, [_CHUNKS], zeroed=False) for result in op.results[1:]]
+        copies = [builder.alloc(b.element, [_CHUNKS, *b.type.shape], zeroed=False) for b in copied]
+        with builder.inside(builder.indexed_block([constant(_CHUNKS)])) as body:
+            chunk = body.params[0]
             own = [builder.alloc(buffer.element, buffer.type.shape) for buffer in copied]
             self.mapping.update(zip(copied, own, strict=True))
             totals = self._rows(op, chunk * length, length, [constant(0, s.element) for s in sums])
@@ -91,11 +74,11 @@ class _Splitter(Rewriter):
         for buffer, target in zip(copies, targets, strict=True):
             for_each(buffer.type.shape, lambda at: builder.add_at(target, at[1:], builder.load(buffer, at)))  # noqa: B023
         totals = fold(
-            count,
+            _CHUNKS,
             lambda c, *so_far: [
                 apply("add", t, builder.load(s, [c])) for t, s in zip(so_far, sums, strict=True)
             ],
             self.all(op.operands[1:]),
         )
-        left = trips - count * length
+        left = trips - _CHUNKS * length
         return [op.operands[0], *(self._rows(op, constant(trips - left), left, totals) if left else totals)]
