@@ -131,7 +131,9 @@ def test_worker_processes_give_the_same_draws(monkeypatch):
     remote = cn.fit_many(model, datasets, seed=1, n_samples=100, n_threads=2)
     assert sent == [8]
     assert all(np.array_equal(ours.draws, theirs.draws) for ours, theirs in zip(local, remote, strict=True))
-    assert cn.link(remote[11]).shape == (400, 30)
+    observed = datasets[11]["y"].copy()
+    datasets[11]["y"][:] = 0
+    assert cn.link(remote[11]).shape == (400, 30) and np.array_equal(remote[11].model.data["y"], observed)
 
 
 def test_a_function_from_a_notebook_travels_to_an_executor():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,7 +16,18 @@ class Summarised:
     """Named values that print as a `precis` table."""
 
     variables: Variables
-    target: Target | None
+    _target: Target | partial[Target] | None
+
+    @property
+    def target(self) -> Target | None:
+        """What was fitted. It may be set to a `partial` that makes it, which runs when it is first needed."""
+        if isinstance(self._target, partial):
+            self._target = self._target()
+        return self._target
+
+    @target.setter
+    def target(self, target: Target | partial[Target] | None) -> None:
+        self._target = target
 
     @property
     def names(self) -> list[str]:

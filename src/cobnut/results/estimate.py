@@ -107,7 +107,7 @@ class Estimate(Saveable):
 
     def __getstate__(self) -> dict[str, Any]:
         # Compiled code stays behind when an estimate is sent to another process.
-        return vars(self) | {"target": None}
+        return vars(self) | {"_target": None}
 
     def quantiles(self, probabilities: Sequence[float]) -> np.ndarray:
         """Quantiles of each parameter's normal (or t) marginal, kept within its bounds."""

@@ -106,7 +106,7 @@ class Fit(Saveable):
 
     def __getstate__(self) -> dict[str, Any]:
         # Compiled code and live chains stay behind when a fit is sent to another process.
-        return vars(self) | {"target": None, "_continuation": None}
+        return vars(self) | {"_target": None, "_continuation": None}
 
     def replace(self, **changes: Any) -> Fit:
         """A fit like this one, with other values for some of the constructor's arguments."""

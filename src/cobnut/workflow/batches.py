@@ -5,6 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from copy import deepcopy
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +116,7 @@ def fit_many(
         with closing(arriving):
             for result, (data, _) in zip(arriving, jobs, strict=True):
                 if not isinstance(result, str) and result.target is None:  # it came from another process
-                    result.target = recipe.target(data)
+                    result.target = partial(recipe.target, deepcopy(data))
                 outcomes.append(result)
     finally:
         forget_templates()
