@@ -14,6 +14,8 @@ import pytest
 from oracle import check_scalar, points
 from scipy import optimize
 
+import cobnut as cn
+
 RNG = np.random.default_rng(1)
 Y = RNG.normal(size=37)
 X = RNG.normal(size=(37, 6))
@@ -618,6 +620,20 @@ def division_only_where_it_is_safe(x):
 
 
 @case
+def first_item_that_passes(x):
+    k = next((i for i, total in enumerate(np.cumsum(np.exp(x))) if total > 4), 5)
+    return x[k] * next(y for y in Y if y > 1) + next(t * t for t in x if t < 9)
+
+
+@case
+def iterator_of_data_advanced_in_a_loop(x):
+    values, total = iter(Y), 0.0
+    for k in range(12):
+        total += next(values) * x[k % 6] ** 2
+    return total
+
+
+@case
 def iterators_used_once_on_each_path(x):
     total = 0.0
     for k in range(9):
@@ -634,3 +650,17 @@ def neighbours_counted_with_booleans(x):
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_agrees_with_python(function):
     check_scalar(function, points(6, count=4), hessian=True)
+
+
+def test_integers_of_a_loop_may_outgrow_64_bits():
+    def series(x):
+        total, factorial = 0.0, 1
+        for k in range(1, 40):
+            factorial *= k
+            total += x[0] ** k / factorial + 2 ** (2 * k) * 1e-30
+        return total
+
+    value, gradient = cn.compile(series, [9.0]).value_and_grad([9.0])
+    assert value == pytest.approx(series([9.0]), rel=1e-13) and gradient[0] == pytest.approx(np.exp(9))
+    with pytest.raises(cn.CompileError, match="needs more than 64 bits"):
+        cn.compile(lambda x: int(x[0]) ** 30 * 1e-30, [9.0])

@@ -103,3 +103,16 @@ def test_metropolis_finds_a_discrete_change_point():
 def test_a_start_is_found_in_the_tail_of_a_wide_prior():
     model = cn.Model("y ~ dpareto(low, 2)\nlow ~ dexp(0.01)", {"y": [0.0005, 0.07, 2.0]})
     assert np.all(cn.metropolis(model, n_samples=10_000, seed=1).sample()["low"] <= 0.0005)
+
+
+def test_observed_values_bound_the_ends_of_their_range():
+    """The posterior is Pareto. Five Monte Carlo errors are a false alarm about once in a million times."""
+    y = np.array([3.0, 9.5, 7.0, 1.0, 8.0, 2.5])
+    model = cn.Model("y ~ dunif(0, top)\ntop ~ dpareto(2, 3)", {"y": y})
+    fit = cn.nuts(model, seed=1)
+    assert abs(fit["top"].mean() - 9.5 * 9 / 8) < 5 * fit.convergence.mcse_mean[0]
+    assert fit.rejections == {} and cn.prior(model, seed=1)["top"].min() < 2.1
+    both = cn.Model("y ~ dunif(max=b, min=a)\nc(a, b) ~ dnorm(5, 5)", {"y": y})
+    assert "below 1" in str(both) and "above 9.5" in str(both)
+    with pytest.raises(cn.ModelError, match="prior of top allows no value"):
+        cn.Model("y ~ dunif(0, top)\ntop ~ dunif(0, 9)", {"y": y})

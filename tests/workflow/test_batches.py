@@ -3,6 +3,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from course import LINE_MODEL, line_data
 
@@ -108,6 +109,21 @@ def test_a_function_is_compiled_for_the_first_data_set_of_each_shape(traced):
     modes = cn.fit_many(log_post, [*datasets, datasets[1] | {"n": 9}], theta0=[0, 1], method="mle")
     assert modes[5].par == pytest.approx([datasets[5]["y"].mean() - 2.5, datasets[5]["y"].std()])
     assert modes[6].par[1] == pytest.approx(datasets[1]["y"][:9].std())
+
+
+def test_frames_share_code_unless_the_function_needs_their_library(traced):
+    def plain(theta, frame):
+        return -np.sum((frame.y - theta[0] * frame["x"]) ** 2) / len(frame)
+
+    def with_pandas(theta, frame):
+        return -((theta[0] - frame.y.std()) ** 2)
+
+    frames = [pd.DataFrame(data | {"site": f"s{k}"}) for k, data in enumerate(slopes(1, 3, 5))]
+    batch = cn.fit_many(plain, frames, theta0=[0.0], method="mle")
+    assert len(traced) == 1
+    assert [fit.par[0] for fit in batch] == pytest.approx([f.x @ f.y / (f.x @ f.x) for f in frames])
+    batch = cn.fit_many(with_pandas, frames, theta0=[0.0], method="mle")
+    assert [fit.par[0] for fit in batch] == pytest.approx([frame.y.std() for frame in frames])
 
 
 def test_a_helper_edited_between_two_batches_is_used_as_it_is_now():

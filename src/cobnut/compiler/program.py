@@ -16,7 +16,7 @@ from cobnut.compiler.backend.codegen import generate
 from cobnut.compiler.backend.workspace import REPORTED, Workspace
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CAUGHT, WALL, CompileError, Location
 from cobnut.compiler.frontend import arrays, calls
-from cobnut.compiler.frontend.heap import Heap
+from cobnut.compiler.frontend.heap import Heap, Lessons
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.intrinsics import call_native
 from cobnut.compiler.ir.analysis import work
@@ -86,7 +86,7 @@ class Program:
         run = None if example is None else lambda: function(example.copy())
         with compiling(), external.rehearsing(run) as rehearsal:
             try:
-                traced = trace(self._call)
+                traced = self._trace(example)
             except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
                 raise CompileError(error.reason, error.instead, error.location) from None
             self.tolerance = max(traced.tolerance, _AGREEMENT)
@@ -115,6 +115,26 @@ class Program:
     def __setstate__(self, state: dict[str, Any]) -> None:
         function = state["_function"].function
         vars(self).update(state, _function=function, _plain=function, _entries={}, _lowered={})
+
+    def _trace(self, example: np.ndarray | None) -> Heap:
+        """A loop whose integers outgrow 64 bits is unrolled, which leaves them to Python."""
+        lessons = Lessons()
+        while True:
+            traced = trace(self._call, lessons)
+            checks = (op.attribute.exception for op in traced.root.walk() if op.name == "check")
+            if example is None or OverflowError not in checks:
+                return traced
+            entry, function = _load(optimise(derivatives.value(traced.root)))
+            x, out, workspace = self._vector(example), np.empty(math.prod(self.shape)), entry.workspace()
+            status = function(x.ctypes.data, out.ctypes.data, workspace.address)
+            failure = entry.failure(status) if status < 0 else None
+            if (
+                not failure
+                or failure.exception is not OverflowError
+                or failure.location in lessons.wide_integers
+            ):
+                return traced
+            lessons.wide_integers.add(failure.location)
 
     def _call(self, builder: Heap) -> None:
         x = arrays.copy(arrays.wrap(derivatives.vector_param(self.dim)))

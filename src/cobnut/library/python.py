@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, calls, indexing, objects, text
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, stand_in
 from cobnut.compiler.frontend.forms import structure
-from cobnut.compiler.frontend.heap import heap
+from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.registry import Overload, overload, substitute, substitute_method
 from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, indexed
@@ -179,6 +178,25 @@ def _all(iterable: Any) -> Any:
 @substitute("builtins.any")
 def _any(iterable: Any) -> Any:
     return not _all([not item for item in iterable])
+
+
+@overload("builtins.next", always=True)
+def _next(iterator: Any, default: Any = _MISSING) -> Any:
+    if not heap().is_iterator(iterator):
+        if not is_concrete(iterator) or not heap().is_local(iterator):
+            raise NeedsStatic(
+                "How far this iterator has got is known only at run time.", "Index a list instead."
+            )
+        return natively(next, iterator, *[default] * (default is not _MISSING))
+    return calls.call(_first, iterator, default)
+
+
+def _first(items: Any, default: Any) -> Any:
+    for item in items:
+        return item
+    if default is _MISSING:
+        raise StopIteration("there is no such item")
+    return default
 
 
 def _best(arguments: Any, key: Any, default: Any, wins: Callable[[Any, Any], Any]) -> Any:

@@ -52,7 +52,7 @@ def _sized(family: Distribution, shape: tuple[int, ...]) -> Distribution:
 def _constrained_draw(
     prior: Prior, family: Distribution, rng: np.random.Generator, lead: tuple[int, ...]
 ) -> Any:
-    transform, shape = prior.parameters[0].transform, prior.shape
+    transform, shape = prior.parameters[0].prior_range, prior.shape
     family = _sized(family, shape)
     box = transform.box if isinstance(transform, transforms.Ordered) else transform
     if family.event_ndim == 0 and (np.any(box.lower > family.lower) or np.any(box.upper < family.upper)):
@@ -67,7 +67,7 @@ def _constrained_draw(
             return np.sort(values, axis=-1)
         if type(transform) is transforms.SumToZero and isinstance(family, Normal):
             return values - values.mean(axis=-1, keepdims=True)
-    if all(type(parameter.transform) is transforms.Transform for parameter in prior.parameters):
+    if all(type(parameter.prior_range) is transforms.Transform for parameter in prior.parameters):
         return family.draw(rng, size)
     if lead:
         return np.array([_constrained_draw(prior, family, rng, ()) for _ in range(lead[0])]).reshape(
@@ -76,7 +76,8 @@ def _constrained_draw(
     for _ in range(_REJECTION_ROUNDS):
         values = family.draw(rng, size)
         if all(
-            p.transform.contains(part) for p, part in zip(prior.parameters, prior.split(values), strict=True)
+            p.prior_range.contains(part)
+            for p, part in zip(prior.parameters, prior.split(values), strict=True)
         ):
             return values
     raise ValueError(f"Its draws are hardly ever {transform.description}.")

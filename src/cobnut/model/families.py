@@ -158,6 +158,18 @@ _NEED_TWO = {
 }
 
 
+# The arguments that are ends of a family's range.
+_ENDS = {FAMILIES[name]: ("min", "max") for name in ("uniform", "log_uniform", "discrete_uniform")}
+_ENDS[FAMILIES["pareto"]] = ("xmin", "")
+
+
+def ends_of(call: Node) -> list[Node | None]:
+    """The arguments that are the lower and the upper end of its range, if there are such."""
+    named = zip(_signature(call.value).parameters, arguments_of(call), strict=False)
+    given = {keyword or name: node for name, (keyword, _, node) in named}
+    return [given.get(end) for end in _ENDS.get(FAMILIES[call.value], ("", ""))]
+
+
 def with_components(call: Node) -> list[tuple[Node, str, Node]]:
     """Each call, role and argument in a distribution and in those it is made of."""
     found = []

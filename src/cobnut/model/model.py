@@ -175,7 +175,7 @@ class Model:
     def log_prior(self, point: Any) -> float:
         """At a point on the user's scale, with no Jacobian. It is -inf outside any constraint."""
         values = self.variables.unpack(self.target.flatten(point))
-        if not all(self.graph.parameters[name].transform.contains(value) for name, value in values.items()):
+        if not all(self.graph.parameters[name].prior_range.contains(value) for name, value in values.items()):
             return -np.inf
         return self._evaluate(self._log_prior, point)
 

@@ -14,6 +14,7 @@ from cobnut.model.options import GEOMETRIES, GEOMETRY_OF, Demand, demand_of
 from cobnut.model.script import Axis, Value
 from cobnut.model.survey import SPECIAL
 from cobnut.model.syntax import Node, Span, Statement
+from cobnut.model.table import is_text
 from cobnut.model.typical import Typical, typical_of
 from cobnut.target import transforms
 from cobnut.target.constraints import check_shape
@@ -28,6 +29,7 @@ class Parameter(NamedTuple):
     value: Value
     axes: tuple[Axis, ...]
     transform: Transform  # of the bounds that are constant
+    prior_range: Transform  # the same, without those that observed values set
     moves: bool  # whether a bound of its prior depends on other parameters
     typical: Typical
 
@@ -156,6 +158,26 @@ def _demand(graph: "Graph", name: str, statement: Statement, axes: list[Axis], p
     return Demand(geometries[0], lower, upper)
 
 
+def _holding_outcomes(graph: "Graph", name: str, demand: Demand) -> Demand:
+    """In `y ~ dunif(0, top)`, `top` is at least the largest `y`. A sampler would see that as a cliff."""
+    for statement, call, _ in graph.survey.uses.get(name, []):
+        is_whole_column = statement.is_plain and not statement.condition and call is statement.right
+        if not is_whole_column or statement.names[0] not in graph.survey.columns:
+            continue
+        values = graph.as_given(statement.targets[0]).example
+        if is_text(values) or not np.isfinite(values).any():
+            continue
+        is_lower, is_upper = (end is not None and end.value == name for end in families.ends_of(call))
+        lower = max(demand.lower, np.nanmax(values)) if is_upper else demand.lower
+        upper = min(demand.upper, np.nanmin(values)) if is_lower else demand.upper
+        if lower > upper or (lower == upper and demand.geometry != "integer"):
+            raise ModelError(
+                f"The prior of {name} allows no value whose range holds all of these.", statement.span
+            )
+        demand = demand._replace(lower=lower, upper=upper)
+    return demand
+
+
 def _transform(demand: Demand, shape: tuple[int, ...], name: str, statement: Statement) -> Transform:
     kind = GEOMETRIES[demand.geometry][0]
     lower, upper = (np.broadcast_to(b, shape) if np.ndim(b) else b for b in (demand.lower, demand.upper))
@@ -201,7 +223,10 @@ def _parameter(
     graph: "Graph", statement: Statement, name: str, axes: list[Axis], prior: Value | None
 ) -> Parameter:
     shape, family = tuple(len(axis.labels) for axis in axes), prior.example if prior else None
-    transform = _transform(_demand(graph, name, statement, axes, prior), shape, name, statement)
+    demand = _demand(graph, name, statement, axes, prior)
+    transform = prior_range = _transform(demand, shape, name, statement)
+    if not shape and (narrower := _holding_outcomes(graph, name, demand)) != demand:
+        transform = _transform(narrower, shape, name, statement)
     moves = (
         prior is not None and transform.elementwise and any(np.isnan(b).any() for b in prior.blind.support)
     )
@@ -217,7 +242,7 @@ def _parameter(
             example = np.asarray(here.constrain(typical.near(here, 0.1, graph.rng))[0])
     by_row = len(axes) == 1 and graph.is_row_count(shape[0]) and not axes[0].sources
     value = graph.script.input(name, example[()])._replace(axes=tuple(axes), by_row=by_row)
-    return Parameter(name, value, tuple(axes), transform, moves, typical)
+    return Parameter(name, value, tuple(axes), transform, prior_range, moves, typical)
 
 
 def declare(graph: "Graph", statement: Statement, axes: list[Axis], prior: Value | None) -> Prior:

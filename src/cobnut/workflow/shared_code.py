@@ -24,7 +24,7 @@ from cobnut.model.model import Model
 from cobnut.model.script import Script
 from cobnut.model.target import ModelTarget
 from cobnut.target.build import as_target
-from cobnut.target.data import clean
+from cobnut.target.data import Frame, clean
 from cobnut.target.density import Density
 from cobnut.target.target import Target
 
@@ -137,27 +137,50 @@ class FunctionRecipe(Recipe):
 
     def stand_in(self, target: Target, data: Any) -> Target:
         data = clean(data)
+        wrap: Callable[[Any], Any] = _as_it_is
+        if isinstance(data, Frame):  # a function that needs any other column fails to compile as a template
+            columns = {name: np.asarray(data[name]) for name in data}
+            data, wrap = {name: x for name, x in columns.items() if _is_buffered(x)}, _Columns
         if not all(
             _is_buffered(leaf) or isinstance(leaf, int | np.integer | str | None) for leaf in leaves(data)
         ):
             return target
         outline = mapped(data, lambda leaf: None if _is_buffered(leaf) else leaf)
         arrays = [leaf for leaf in leaves(data) if _is_buffered(leaf)]
-        template = self._loaded(repr(outline), arrays, lambda: self._template(data))
+        template = self._loaded((repr(outline), wrap), arrays, lambda: self._template(data, wrap))
         if template is None:
             return target
         kind = self.needs.densities[0]
         own = Target(template.layout, target.log_density, target.log_likelihood)  # with its inferred bounds
         return template if _agrees(getattr(template, kind), getattr(own, kind)) else target
 
-    def _template(self, data: Any) -> _Template:
+    def _template(self, data: Any, wrap: Callable[[Any], Any]) -> _Template:
         function, nest = self.function, mapped(data, lambda x: _Buffer(x) if _is_buffered(x) else x)
 
         def reading_buffers(theta: Any, **kwargs: Any) -> Any:
-            return function(theta, mapped(nest, _read), **kwargs)
+            return function(theta, wrap(mapped(nest, _read)), **kwargs)
 
         target = as_target(reading_buffers, **self.options).within_walls
         return _Template(target, [leaf for leaf in leaves(nest) if isinstance(leaf, _Buffer)])
+
+
+class _Columns:
+    """The part of a data frame that a template has: its numeric columns, by key or as attributes."""
+
+    def __init__(self, columns: dict[str, Any]) -> None:
+        self._columns = columns
+        for name, values in columns.items():
+            setattr(self, str(name), values)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._columns[name]
+
+    def __len__(self) -> int:
+        return len([*self._columns.values()][0])  # noqa: RUF015 (`iter` does not compile)
+
+
+def _as_it_is(data: Any) -> Any:
+    return data
 
 
 def _is_buffered(value: Any) -> bool:

@@ -44,6 +44,7 @@ class Lessons:
     def __init__(self) -> None:
         self.float_lists: set[Location | None] = set()  # appends to lists that start with integers
         self.promoting_writes: set[Location | None] = set()  # writes to lists that are promoted later
+        self.wide_integers: set[Location | None] = set()  # arithmetic that has outgrown 64 bits
 
 
 class Marker:
@@ -159,6 +160,8 @@ class Heap(Builder):
         return super().pure(name, operands, type, attribute)
 
     def check(self, condition: Any, failure: Failure, *values: Any) -> None:
+        if failure.exception is OverflowError and failure.location in self.lessons.wide_integers:
+            raise NeedsStatic("This integer needs more than 64 bits.", "Compute it as a float.")
         if failure.exception and issubclass(failure.exception, self.caught):
             failure, values = Failure(None, failure.exception.__name__ + CAUGHT, failure.location), ()
         super().check(condition, failure, *values)
@@ -177,6 +180,9 @@ class Heap(Builder):
     def as_iterator(self, made: Any) -> Any:
         self.iterators[id(made)] = made
         return made
+
+    def is_iterator(self, value: Any) -> bool:
+        return any(value is made or value is self.promoted.get(key) for key, made in self.iterators.items())
 
     def adopt(self, container: Any, key: Any, depth: int = 3) -> None:
         """Own the result of a native call, unless something else holds it too."""

@@ -149,7 +149,9 @@ def try_natively(action: Callable[[], Any], inputs: Iterable[Any]) -> tuple[bool
             if home is builder.block and builder.storages[id(root_of(value))].twins:
                 return False, None
             frozen += [value] if home is not builder.block and value.flags.writeable else []
-        elif home is not None and home is not builder.block and isinstance(value, (list, dict, set)):
+        elif (
+            home is not None and home is not builder.block and isinstance(value, (list, dict, set, Iterator))
+        ):
             return False, None
     for array in frozen:
         array.flags.writeable = False

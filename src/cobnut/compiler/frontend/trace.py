@@ -9,9 +9,9 @@ from cobnut.compiler.frontend.heap import Heap, Lessons, Restart
 from cobnut.compiler.locking import compiling
 
 
-def trace(body: Callable[[Heap], Any]) -> Heap:
+def trace(body: Callable[[Heap], Any], lessons: Lessons | None = None) -> Heap:
     """Build a function. `body` declares its parameters, makes the calls and sets its results."""
-    lessons = Lessons()
+    lessons = lessons or Lessons()
     while True:
         with compiling(), Heap(lessons) as builder:
             try:
