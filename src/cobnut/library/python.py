@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, calls, indexing, objects, text
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, stand_in
 from cobnut.compiler.frontend.forms import structure
