@@ -117,7 +117,7 @@ BRANCHES = {
         "np.sum(V[Q])",
         "np.sum(V[Q] * V[:1].sum())",
         "np.sum(np.diff(V) ** 2)",
-        "np.sum((data - F * ids - F) ** 2) / 99",
+        "np.sum((data - F * ids - F) ** 2) / 99_999",
         "np.sum((data - design @ x[1:4] - x[group]) ** 2 / (1.2 + np.sin(F))) / 99",
         "np.sum(np.where(Q, (data - F) ** 2, F * group)) / 99",
         "np.sum(hits * x[group] - np.logaddexp(0, x[group] + F)) / 99",
