@@ -4,6 +4,8 @@ import itertools
 import linecache
 import os
 import zlib
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -43,6 +45,17 @@ def is_steady(function, x, value, tries=3):
     """Whether rounding cannot decide the result, as it does at a tie in a comparison or in a chaotic loop."""
     nudges = 1e-13 * points(DIM, tries) * (1 + np.abs(x))
     return all(agrees(outcome(function, x + nudge), value, 1e-9) for nudge in (*nudges, *-nudges))
+
+
+def is_chaotic(function, x, value):
+    """A closer look, after a mismatch. It also finds chaos that does not depend on x."""
+    rougher = {
+        name: lambda *a, name=name, **k: getattr(np, name)(*a, **k) * (1 + 1e-15) for name in ("sin", "cos")
+    }
+    with mock.patch.dict(function.__globals__, np=SimpleNamespace(**vars(np) | rougher)):
+        if not agrees(outcome(function, x), value, 1e-9):
+            return True
+    return not is_steady(function, x, value, 50)
 
 
 def difference(function, x):
@@ -93,7 +106,7 @@ def compare(function, extra):
             # A wall ends the evaluation, perhaps ahead of an error on the way to `return -np.inf`.
             is_wall = actual == -np.inf and isinstance(expected, type) and value is not unoptimised
             if not is_wall and not agrees(actual, expected):
-                assert not is_steady(function, x, expected, 50), f"{actual} in place of {expected} at {x}"
+                assert is_chaotic(function, x, expected), f"{actual} in place of {expected} at {x}"
         if not isinstance(expected, type) and expected > -np.inf:
             assert ((lower <= x) & (x <= upper)).all(), f"{x} is outside the bounds {lower} and {upper}"
             if k < len(ORDINARY):
