@@ -94,13 +94,14 @@ def hierarchy(groups):
     return cn.compile(log_post, np.zeros(groups + 2))
 
 
-def leapfrogs(make, size):
+def leapfrogs(make, size, draws):
     """A fixed number of short steps, so that sizes can be compared."""
-    options = {"n_warmup": 0, "n_samples": 5, "max_treedepth": 5, "step_size": 1e-5, "seed": 1}
+    options = {"n_warmup": 0, "n_samples": draws, "max_treedepth": 5, "step_size": 1e-9, "seed": 1}
     timed(lambda: cn.nuts(make(200), **options))
     target, _, compiling = measured(lambda: make(size))
     _, _, first = measured(lambda: cn.nuts(target, **options | {"n_samples": 1}))
-    _, seconds, sampling = measured(lambda: cn.nuts(target, **options))
+    fit, seconds, sampling = measured(lambda: cn.nuts(target, **options))
+    assert (fit.n_leapfrog == 31).all()
     return seconds, compiling + first + sampling
 
 
@@ -127,12 +128,13 @@ def after_a_fit(call, rows, draws):
 def growth():
     cases = {
         **{
-            f"620 leapfrog steps, {rows:,} rows": lambda k, rows=rows: (leapfrogs, regression, rows * k)
+            f"620 leapfrog steps, {rows:,} rows": lambda k, rows=rows: (leapfrogs, regression, rows * k, 5)
             for rows in (4000, 40_000, 400_000)
         },
-        "620 leapfrog steps, 10,000 parameters": lambda k: (leapfrogs, hierarchy, 10_000 * k),
+        "2,480 leapfrog steps, 10,000 parameters": lambda k: (leapfrogs, hierarchy, 10_000 * k, 20),
         "nuts, 4 × 25,000 draws": lambda k: (after_a_fit, "nuts", 100, 25_000 * k),
         "precis, 4 × 25,000 draws": lambda k: (after_a_fit, "precis", 100, 25_000 * k),
+        "precis, 4 × 250,000 draws": lambda k: (after_a_fit, "precis", 100, 250_000 * k),
         "psis, 1,000 rows": lambda k: (after_a_fit, "psis", 1000 * k, 250),
         "psis, 4 × 1,000 draws": lambda k: (after_a_fit, "psis", 300, 1000 * k),
     }
