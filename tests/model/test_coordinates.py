@@ -92,6 +92,6 @@ def test_starts_follow_the_prior_unless_they_are_given():
 
 
 def test_a_model_with_no_possible_start_names_the_line():
-    model = cn.Model("top ~ dunif(0, 1)\ntime ~ dunif(0, top)", DATA)
+    model = cn.Model("top ~ dunif(0, 1)\ntime ~ dunif(0, top / 2)", DATA)
     with pytest.raises(StartError, match=r"-inf at the start, where top = [\s\S]* in rows [\s\S]*line 2"):
         model.target.unconstrained.starts(1, np.random.default_rng(0))

@@ -341,8 +341,9 @@ def map_elements(function: Callable[..., Any], *operands: Any) -> Any:
     result = build_or_scalar(
         shape, lambda index: function(*(a.at(broadcast_index(index, a.shape)) for a in arrays))
     )
-    if len(shape) > 1:  # NumPy lays the result out as its operands are
-        result.contiguous = all(a.contiguous for a in arrays if a.ndim > 1)
+    if len(shape) > 1:  # NumPy lays the result out as its operands are, and in C's order if they disagree
+        orders = [a.contiguous for a in arrays if sum(size != 1 for size in a.shape) > 1]
+        result.contiguous = any(orders) or not orders
     return result
 
 
