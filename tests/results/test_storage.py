@@ -1,5 +1,6 @@
 import errno
 import os
+import sys
 from pathlib import Path
 
 import h5netcdf
@@ -131,3 +132,9 @@ def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*fit\.nc"):
         made_up_fit([Variable("a")]).save(path)
     assert path.read_bytes() == b"old" and list(path.parent.iterdir()) == [path]
+
+
+def test_without_h5py_the_error_says_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(ImportError, match="pip install h5py"):
+        cn.load(tmp_path / "fit.nc")

@@ -82,6 +82,10 @@ def fit(
         raise ValueError(f"--{unfit[0].replace('_', '-')} does not go with --method {method}.")
     inputs = [model.path, model.functions, data.path if data else None]
     output.check(inputs, options.get("checkpoint"))
+    if output.out:
+        from cobnut.results.storage import require_hdf5
+
+        require_hdf5()
     # What the user's code prints must not end up inside the JSON.
     with redirect_stdout(sys.stderr):
         target_for = model.read()

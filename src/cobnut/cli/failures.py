@@ -13,7 +13,7 @@ import typer
 from cobnut.compiler.errors import CompileError, Location
 
 BAD_INPUT, FAILED_CHECKS, INTERRUPTED = 2, 3, 130
-_MISTAKES = (ValueError, TypeError, LookupError, OSError, MemoryError, CompileError)
+_MISTAKES = (ValueError, TypeError, LookupError, OSError, MemoryError, ImportError, CompileError)
 
 # Python files that the user named. Whatever these raise is the user's to mend.
 user_files: set[str] = set()

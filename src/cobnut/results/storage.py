@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,10 +46,19 @@ _ESTIMATE_FIELDS = (
 )
 
 
+def require_hdf5() -> None:
+    if find_spec("h5py") is None:
+        raise ImportError(
+            "Saving and loading fits needs h5py, which cobnut installs only where it has wheels: up to "
+            "Python 3.14. Try `pip install h5py`."
+        )
+
+
 def save(result: Fit | Estimate, path: str | PathLike[str], *, log_likelihood: bool | None = None) -> None:
     """Write the result whole or not at all. By default a log likelihood of up to 20 MB is kept too."""
     import xarray as xr
 
+    require_hdf5()
     groups = {}
     with suppress(EstimationError):  # an estimate that gives no draws still has its mode
         if log_likelihood is None:
@@ -129,6 +139,7 @@ def load(
     """What `save` wrote. A model that called helpers needs them again, as `functions`, to predict."""
     import xarray as xr
 
+    require_hdf5()
     with Path(path).expanduser().open("rb") as file:
         try:
             with xr.open_datatree(file, engine="h5netcdf", decode_times=False) as tree:
