@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import runpy
 import subprocess
 import sys
 
@@ -29,6 +30,20 @@ def test_an_edited_file_is_refused_until_it_is_reloaded(tmp_path, monkeypatch):
     with pytest.raises(CompileError, match=r"(?s)has changed since Python loaded it.*Reload"):
         Program(module.f, 1)
     assert Program(importlib.reload(module).f, 1).value([1.0]) == 30
+
+
+@pytest.mark.parametrize(
+    "edit", [("a - b", "b - a"), (" in ", " not in "), ("np.sin(np.cos", "np.cos(np.sin"), ("True", "False")]
+)
+def test_an_edit_that_keeps_every_name_is_noticed(edit, tmp_path):
+    text = (
+        "import numpy as np\ndef f(x):\n    a, b = x\n    return a - b + np.sin(np.cos(a in (1, 2))) * True\n"
+    )
+    (path := tmp_path / "edited.py").write_text(text)
+    function = runpy.run_path(str(path))["f"]
+    path.write_text(text.replace(*edit))
+    with pytest.raises(CompileError, match="has changed since Python loaded it"):
+        Program(function, 2)
 
 
 def test_a_function_without_source_is_refused():

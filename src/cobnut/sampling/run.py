@@ -126,6 +126,7 @@ class Run:
         self.starts = density.starts(
             self.n_chains, np.random.default_rng(search), self.sampler.needs_gradient
         )
+        self.columns.values(self.starts[:1])  # compiles what that needs, once and not in each thread
         self.lanes = self._new_lanes()
         self.rows = np.empty((0, self.n_chains, self.columns.width))
         if self.checkpoint:

@@ -34,8 +34,10 @@ class Columns:
     def rows(self, block: Block) -> np.ndarray:
         if not len(block.positions):
             return np.empty((0, self.width))
-        values = self._sampler.target.with_saved(self._sampler.density.to_user(block.positions))
-        return np.concatenate([values[:, self._kept], block.stats], axis=1)
+        return np.concatenate([self.values(block.positions), block.stats], axis=1)
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        return self._sampler.target.with_saved(self._sampler.density.to_user(positions))[:, self._kept]
 
     def split(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The draws and the statistics in rows laid out (draw, chain, column)."""

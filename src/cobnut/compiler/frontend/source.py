@@ -18,7 +18,12 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 
 _OWN = str(Path(__file__).parents[2])
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_TELLING = ("LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "STORE_", "BINARY_", "COMPARE_", "UNARY_")
+# The instructions that carry a function's meaning, by how their names start in any version of Python.
+_ON_VARIABLES = ("LOAD_FAST", "STORE_FAST")  # which newer versions fuse in pairs
+_TELLING = (
+    "LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON", "LOAD_GLOBAL", "LOAD_DEREF", "STORE_", "BINARY_",
+    "COMPARE_", "UNARY_", "CONTAINS_", "IS_", "KW_NAMES", "RETURN",
+)  # fmt: skip
 
 
 def is_own(filename: str) -> bool:
@@ -108,8 +113,14 @@ def _essence(code: CodeType) -> list[Any]:
     for step in dis.get_instructions(code):
         if isinstance(step.argval, CodeType):
             parts.append(_essence(step.argval))
-        elif step.opname.startswith(_TELLING) and not isinstance(step.argval, tuple):
-            parts.append((step.opname, repr(step.argval)))
-        elif step.opname.startswith(("LOAD_CONST", "KW_NAMES", "POP_JUMP", "RETURN")):
-            parts.append(repr(step.argval) if "JUMP" not in step.opname else step.opname)
+        elif step.opname.startswith(_ON_VARIABLES):
+            parts += step.argval if isinstance(step.argval, tuple) else [step.argval]
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            parts.append(step.argval)
+        elif step.opname.startswith(_TELLING):
+            parts.append(
+                (step.opname, step.argval if isinstance(step.argval, frozenset) else repr(step.argval))
+            )
+        elif step.opname.startswith("POP_JUMP"):
+            parts.append(step.opname)
     return parts
