@@ -334,3 +334,18 @@ def test_the_comparison_catches_state_and_smooth_mistakes():
     program.function = lambda x: function(x) + 1e-5 * np.sin(3 * x[1])
     with pytest.raises(cn.CompileError, match="where plain Python gives"):
         program.verify([X])
+
+
+def test_comparing_an_iterator_with_none_does_not_use_it():
+    def weighted(x):
+        pairs = zip([2.0, 3.0], x, strict=False)
+        if pairs is not None:
+            return sum(a * b for a, b in pairs)
+        return 0.0
+
+    assert cn.compile(weighted, [0.0, 0.0]).value([1.0, 2.0]) == 8
+
+
+def test_a_narrower_out_is_refused_where_numpy_would_cast():
+    with pytest.raises(cn.CompileError, match="`out=` holds int64"):
+        cn.compile(lambda x: np.cumsum(x, out=np.zeros(2, int))[1] * x[0], [0.6, 0.6]).value([0.6, 0.6])

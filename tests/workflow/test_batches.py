@@ -111,6 +111,27 @@ def test_a_function_is_compiled_for_the_first_data_set_of_each_shape(traced):
     assert modes[6].par[1] == pytest.approx(datasets[1]["y"][:9].std())
 
 
+@pytest.mark.parametrize("spread", ["std", "var"])
+def test_a_columns_spread_divides_by_n_minus_1_wherever_it_is_used(spread):
+    def away_from_the_start(theta, frame):
+        return -((theta[0] - 9) ** 2) - max(theta[0] - 2, 0) * getattr(frame["y"], spread)()
+
+    def only_derived(theta, frame):
+        return -np.sum((frame.y - theta[0]) ** 2), theta[0] * getattr(frame.y, spread)()
+
+    frames = [pd.DataFrame({"y": [1.0, 2.0, 6.0]})] * 2
+    expected = getattr(frames[0].y, spread)()
+    estimate = cn.fit_many(away_from_the_start, frames, theta0=[0.0], method="map_estimate")[1]
+    assert estimate.par[0] == pytest.approx(9 - expected / 2)
+    fit = cn.fit_many(only_derived, frames, theta0=[1.0], seed=1)[1]
+    assert np.mean(fit.derived) == pytest.approx(cn.precis(fit)["mean"][0] * expected)
+
+
+def test_further_arguments_must_be_named():
+    with pytest.raises(TypeError, match="in kwargs=, not args="):
+        cn.fit_many(lambda theta, data, k: -k * theta[0] ** 2, slopes(1), theta0=[0.0], args=(2.0,))
+
+
 def test_frames_share_code_unless_the_function_needs_their_library(traced):
     def plain(theta, frame):
         return -np.sum((frame.y - theta[0] * frame["x"]) ** 2) / len(frame)

@@ -27,6 +27,10 @@ def runtime_input(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def refuse_attributes(*names: str) -> None:
+    """From here on, refuse to compile these attributes of any array that is not known yet."""
+
+
 def is_known(value: object) -> bool:
     """Whether `value` depends on data alone, so that a branch on it costs nothing at run time."""
     return True

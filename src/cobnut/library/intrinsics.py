@@ -51,6 +51,11 @@ def _runtime_input(array: np.ndarray) -> Array:
     return Array(Storage(heap().bound[(id(array),)][1], is_data=True), array.shape)
 
 
+@overload(_PREFIX + "refuse_attributes", effects=True)
+def _refuse_attributes(*names: str) -> None:
+    heap().refused_attributes.update(names)
+
+
 @overload(_PREFIX + "reject", effects=True)
 def _reject(cause: str, detail: str = "", *values: Any) -> None:
     heap().check(

@@ -139,6 +139,10 @@ def _recipe(model: Any, method: str, options: dict[str, Any]) -> Recipe:
         return ModelRecipe(model, needs)
     if not callable(model):
         raise TypeError(f"model must be a cn.Model or a function, not {type(model).__name__}.")
+    if "args" in options:
+        raise TypeError(
+            "Each data set is the function's second argument. Give any others in kwargs=, not args=."
+        )
     return FunctionRecipe(model, {k: options.pop(k) for k in _FUNCTION_OPTIONS if k in options}, needs)
 
 

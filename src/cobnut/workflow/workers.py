@@ -4,6 +4,8 @@ import io
 import linecache
 import marshal
 import multiprocessing
+import os
+import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor
@@ -37,11 +39,23 @@ def here_or_on_processes(work: Work, jobs: Sequence[Any], n_processes: int) -> G
     # Unlike those of multiprocessing, loky's processes do not run the user's script again.
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(n_processes)
+    pool = ProcessPoolExecutor(n_processes, initializer=_end_with_parent, initargs=(os.getpid(),))
     try:
         yield from on_executor(work, rest, pool)
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _end_with_parent(parent: int) -> None:
+    """A parent that is killed cannot shut its pool down."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":  # only there does an orphan get a new parent
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def on_executor(work: Work, jobs: Sequence[Any], executor: Executor) -> Generator[Any, None, None]:

@@ -110,6 +110,10 @@ def _call_into(function: Any, args: Sequence[Any], /, out: Any, **kwargs: Any) -
     where = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
     result = arrays.as_array(call(function, *args, **kwargs))
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        if not isinstance(function, np.ufunc):  # some raise, some cast first, and some cast last
+            raise CompileError(
+                f"`out=` holds {target.dtype}, but the result is {result.dtype}.", "Use `.astype`."
+            )
         raise Raised(TypeError(f"cannot store {result.dtype} in an array of {target.dtype}"), heap().location)
     arrays.assign(target, result if where is True else call(np.where, where, result, target))
     return target

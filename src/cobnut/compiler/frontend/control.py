@@ -293,7 +293,10 @@ def _increment(start: Any, end: Any) -> int | None:
 def readable(value: Any, name: str) -> Any:
     """Refuse a value that control flow could not merge."""
     if value is SPENT:
-        raise CompileError(f"{name} is an iterator, which can be used only once.", "Make a `list` of it.")
+        raise CompileError(
+            f"{name} is an iterator, which can be used only once.",
+            "Make a `list` of it, and loop over or index that.",
+        )
     if isinstance(value, Conflict):
         raise NeedsStatic(
             f"Depending on a run-time branch or loop, {name} is {value.reason}.",

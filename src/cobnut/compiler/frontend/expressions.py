@@ -157,6 +157,13 @@ class Expressions(Scope):
     def on_Compare(self, node: ast.Compare) -> Any:
         is_identity = len(node.ops) == 1 and isinstance(node.ops[0], (ast.Is, ast.IsNot))
         with_none = isinstance(node.comparators[0], ast.Constant) and node.comparators[0].value is None
+        if (
+            is_identity
+            and with_none
+            and isinstance(node.left, ast.Name)
+            and self.holds_iterator(node.left.id)
+        ):
+            return isinstance(node.ops[0], ast.IsNot)  # without using it up
         operands = [self.evaluate(node.left, may_be_none=is_identity and with_none)]
         if type(operands[0]) is MaybeNone:
             return operands[0].is_none if isinstance(node.ops[0], ast.Is) else _negation(operands[0].is_none)

@@ -90,9 +90,12 @@ class Scope:
             value = value.value
         return readable(value, f"`{name}`")
 
+    def holds_iterator(self, name: str) -> bool:
+        return id(self.peek(name)) in heap().iterators
+
     def spend(self, name: str) -> None:
         """If the user's variable holds an iterator, which Python would now use up, refuse any later use."""
-        if not self.is_own and id(self.peek(name)) in heap().iterators:
+        if not self.is_own and self.holds_iterator(name):
             self.write(name, SPENT)
 
     def write(self, name: str, value: Any) -> None:
