@@ -349,23 +349,3 @@ def test_comparing_an_iterator_with_none_does_not_use_it():
 def test_a_narrower_out_is_refused_where_numpy_would_cast():
     with pytest.raises(cn.CompileError, match="`out=` holds int64"):
         cn.compile(lambda x: np.cumsum(x, out=np.zeros(2, int))[1] * x[0], [0.6, 0.6]).value([0.6, 0.6])
-
-
-@pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_the_spread_of_what_may_be_a_column_needs_its_ddof(library):
-    frame = pytest.importorskip(library).DataFrame({"y": [1.0, 2.0, 6.0]})
-
-    def unsaid(x, data):
-        return (data["y"] * x[0]).var() if x[0] > 2 else -(x[0] ** 2)
-
-    def from_outside(x):
-        return (frame["y"] * x[0]).var() if x[0] > 2 else -(x[0] ** 2)
-
-    def said(x, data):
-        return (data["y"] * x[0]).var(ddof=1)
-
-    with pytest.raises(cn.CompileError, match="Say which"):
-        cn.compile(unsaid, [0.0], data=frame).value([3.0])
-    with pytest.raises(cn.CompileError, match="Say which"):
-        cn.compile(from_outside, [0.0]).value([3.0])
-    assert cn.compile(said, [1.0], data=frame).value([3.0]) == pytest.approx(63)

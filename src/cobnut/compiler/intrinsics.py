@@ -27,8 +27,8 @@ def runtime_input(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def expect_columns() -> None:
-    """From here on, any run-time vector may be a data frame's column in the user's Python."""
+def refuse_attributes(*names: str) -> None:
+    """From here on, refuse to compile these attributes of any array that is not known yet."""
 
 
 def is_known(value: object) -> bool:

@@ -51,9 +51,9 @@ def _runtime_input(array: np.ndarray) -> Array:
     return Array(Storage(heap().bound[(id(array),)][1], is_data=True), array.shape)
 
 
-@overload(_PREFIX + "expect_columns", effects=True)
-def _expect_columns() -> None:
-    heap().has_columns = True
+@overload(_PREFIX + "refuse_attributes", effects=True)
+def _refuse_attributes(*names: str) -> None:
+    heap().refused_attributes.update(names)
 
 
 @overload(_PREFIX + "reject", effects=True)

@@ -20,7 +20,6 @@ _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 class Column(np.ndarray):
     """A data frame's column as a NumPy array. What an array lacks is left to the column's library."""
 
-    is_column = True  # for the compiler
     _kind: Any = None
     _original: Any = None
 

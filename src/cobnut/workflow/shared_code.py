@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.external import leaves, mapped
-from cobnut.compiler.intrinsics import expect_columns, runtime_input
+from cobnut.compiler.intrinsics import refuse_attributes, runtime_input
 from cobnut.model.model import Model
 from cobnut.model.script import Script
 from cobnut.model.target import ModelTarget
@@ -168,7 +168,7 @@ class _Columns:
     """The part of a data frame that a template has: its numeric columns, by key or as attributes."""
 
     def __init__(self, columns: dict[str, Any]) -> None:
-        expect_columns()
+        refuse_attributes("std", "var")  # a column's divide by n - 1, and an array's by n
         self._columns = columns
         for name, values in columns.items():
             setattr(self, str(name), values)

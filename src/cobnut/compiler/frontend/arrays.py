@@ -262,8 +262,6 @@ def as_array(value: Any) -> Array:
     if isinstance(value, (Traced, str, dict, set, type(None))):
         raise TypeError(f"expected a number or an array, not {describe(value)}")
     array = np.asanyarray(value)
-    if hasattr(type(array), "is_column") or (value is not array and hasattr(type(value), "to_frame")):
-        heap().has_columns = True
     if array.ndim == 0 and array.dtype.kind in KINDS:
         return _Uniform(constant(array[()]))
     return _from_numpy(array)

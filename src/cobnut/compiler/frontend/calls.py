@@ -65,12 +65,6 @@ class Method(Traceable):
         self.entry, self.name, self.receiver = entry, name, receiver
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        is_ambiguous = self.name in ("std", "var") and "ddof" not in kwargs and heap().has_columns
-        if is_ambiguous and arrays.as_array(self.receiver).ndim == 1:
-            raise CompileError(
-                f"`.{self.name}()` divides by n - 1 if this came from a frame's column, and by n if not.",
-                "Say which, with `ddof=1` or `ddof=0`.",
-            )
         return use(self.entry, self.name, (self.receiver, *args), kwargs)
 
 

@@ -131,7 +131,7 @@ class Heap(Builder):
         self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
         self.iterators: dict[int, Any] = {}  # sequences that stand for what Python can run through once
         self.caught: tuple[type[BaseException], ...] = ()  # by handlers that return -inf
-        self.has_columns = False  # whether a run-time vector may stand for a data frame's column
+        self.refused_attributes: set[str] = set()  # of run-time arrays
         self.attributes_read: set[tuple[int, str]] = set()
         self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
         self.scratch: dict[int, dict[str, Any]] = {}  # attributes written to objects from outside

@@ -182,7 +182,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         owner = np.int64(owner)
     if isinstance(owner, (Value, Array)):
         entry = registry.named(f"numpy.ndarray.{name}")
-        if entry is None:
+        if entry is None or name in heap().refused_attributes:
             raise CompileError(
                 f"`.{name}` of an array that depends on parameters is not supported.", calls.SEE_THE_LIST
             )
