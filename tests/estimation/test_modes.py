@@ -170,6 +170,21 @@ def test_a_density_without_a_peak(form):
         cn.quap(form(lambda t: t[0] - t[1] ** 2), [0.0, 1.0], names=["up", "level"])
 
 
+@pytest.mark.parametrize("rise", [np.positive, np.square, np.exp, lambda up: np.sqrt(1 + up * up)])
+def test_parameters_beside_one_that_runs_away_keep_their_estimates(form, rise):
+    """Rounding hides their terms once the density is enormous, in a way that changes with the start."""
+
+    def density(t, scales):
+        return scales[0] * rise(t[0]) - scales[1] * (t[1] - 3) ** 2
+
+    rng = np.random.default_rng(0)
+    for start, scales in zip(rng.normal(size=(4, 2)), 10 ** rng.uniform(-2, 2, (4, 2)), strict=True):
+        with pytest.warns(cn.EstimationWarning, match="no finite estimate of up:"):
+            fit = cn.mle(form(density), start, data=scales, names=["up", "level"])
+        assert len(fit.problems) == 1 and np.isnan(fit.sd[0])
+        assert (fit["level"], fit.sd[1]) == pytest.approx((3, (2 * scales[1]) ** -0.5), rel=1e-4)
+
+
 def test_draws_of_a_scale_near_zero_are_positive_and_the_share_is_reported():
     def near_zero(theta):
         return -0.5 * (theta["sigma"] - 1) ** 2

@@ -13,11 +13,17 @@ MAX_HESSIAN_DIM = 3000
 _MAX_ROUNDS = 3
 _MAX_NEWTON_STEPS = 100
 _MAX_HALVINGS = 60
+_MAX_RESTARTS = 8
+_BLURRED = 4e12  # in a log density this large, rounding hides a change of a thousandth
+_UNREAL = 1e30  # no real peak is this high
 _EPSILON = float(np.finfo(float).eps)
 
 
 class Minimum(NamedTuple):
-    """Where the search ended. `step` is the next Newton step, and `distance` its squared length in sds."""
+    """Where the search ended. `step` is the next Newton step, and `distance` its squared length in sds.
+
+    `held` marks the coordinates along which the value has no floor, and which were kept at their start.
+    """
 
     x: np.ndarray
     value: float
@@ -26,13 +32,50 @@ class Minimum(NamedTuple):
     curvature: Curvature | None
     step: np.ndarray
     distance: float
+    held: np.ndarray = np.zeros(1, dtype=bool)
 
 
 def search(objective: Objective, start: np.ndarray) -> tuple[Minimum, OptimizeResult]:
-    """The best point found, and an account of the search."""
+    """The best point found, and an account of the search.
+
+    Once one coordinate has made the value enormous, rounding hides the terms of the others, and they drift
+    anywhere. So that coordinate is held at its start, and the search begins again.
+    """
+    held = np.zeros(len(start), dtype=bool)
+    for _ in range(_MAX_RESTARTS):
+        minimum, account = _descend(objective, start, held)
+        if not (escaped := _escaped(objective, minimum, start) & ~held).any():
+            break
+        held = held | escaped
+    return minimum._replace(at_bound=minimum.at_bound & ~held, held=held), account
+
+
+def far_gone(objective: Objective, minimum: Minimum, start: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """The coordinates that stopped only because their numbers are enormous."""
+    unsettled = flat | (minimum.distance >= objective.tolerance)
+    return np.asarray((np.abs(minimum.x) > 1e9 * (1 + np.abs(start))) & unsettled)
+
+
+def _escaped(objective: Objective, minimum: Minimum, start: np.ndarray) -> np.ndarray:
+    """The coordinates that made the value enormous: put one back, and much of the fall is lost."""
+    value = objective.value(minimum.x)  # the search takes it as infinite where the gradient overflows
+    if -value < _BLURRED:
+        return np.zeros(len(start), dtype=bool)
+    is_unreal = -value > _UNREAL + 2 * abs(objective.value(start))
+    is_flat = minimum.curvature is not None and not minimum.curvature.signs.all()
+    far = far_gone(objective, minimum, start, np.asarray(is_flat or is_unreal))
+    losses = np.zeros(len(start))
+    for k in np.flatnonzero(far | is_unreal):
+        losses[k] = objective.probe(np.where(np.arange(len(start)) == k, start, minimum.x)) / -value + 1
+    losses = np.where(np.isfinite(losses), np.minimum(losses, 1.0), 0.0)
+    blamed = losses > max(0.01 * losses.max(), 1e-6)
+    return np.asarray(blamed & far if (blamed & far).any() else blamed)
+
+
+def _descend(objective: Objective, start: np.ndarray, held: np.ndarray) -> tuple[Minimum, OptimizeResult]:
     polish = len(start) <= MAX_HESSIAN_DIM
     # A density is often infinite or undefined on a bound, and L-BFGS-B likes to step right onto one.
-    wide, narrow = _inner_box(objective, start, 1e-6), _inner_box(objective, start, 1e-30)
+    wide, narrow = (_inner_box(objective, start, held, share) for share in (1e-6, 1e-30))
     x, value, n_iterations, n_newton_steps = start, math.inf, 0, 0
     for _ in range(_MAX_ROUNDS):
         box = np.minimum(wide[0], x), np.maximum(wide[1], x)
@@ -61,14 +104,17 @@ def search(objective: Objective, start: np.ndarray) -> tuple[Minimum, OptimizeRe
     )
 
 
-def _inner_box(objective: Objective, start: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+def _inner_box(
+    objective: Objective, start: np.ndarray, held: np.ndarray, share: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The bounds, each moved this share of the way to the start, and by at least a few roundings."""
 
     def margin(bound: np.ndarray) -> np.ndarray:
         gap = np.abs(start - bound)
         return np.where(np.isfinite(bound), np.clip(4 * _EPSILON * np.abs(bound), share * gap, gap), 0.0)
 
-    return objective.lower + margin(objective.lower), objective.upper - margin(objective.upper)
+    lower, upper = objective.lower + margin(objective.lower), objective.upper - margin(objective.upper)
+    return np.where(held, start, lower), np.where(held, start, upper)
 
 
 def _quasi_newton(
@@ -86,7 +132,7 @@ def _quasi_newton(
 
     options = {"maxiter": 300} if rough else {"maxiter": 10_000, "ftol": 1e-15, "gtol": 1e-9}
     result = minimize(evaluate, start, jac=True, method="L-BFGS-B", bounds=Bounds(*box), options=options)
-    return OptimizeResult(best, nit=result.nit, message=result.message)
+    return OptimizeResult(best, nit=result.get("nit", 0), message=result.message)
 
 
 def _pressed(x: np.ndarray, gradient: np.ndarray, box: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

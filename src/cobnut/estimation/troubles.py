@@ -8,7 +8,7 @@ import numpy as np
 
 from cobnut.estimation.curvature import Curvature
 from cobnut.estimation.objective import Objective
-from cobnut.estimation.search import Minimum
+from cobnut.estimation.search import Minimum, far_gone
 from cobnut.results.text import listing
 
 
@@ -53,7 +53,7 @@ def find_troubles(objective: Objective, minimum: Minimum, start: np.ndarray) -> 
     nothing = np.zeros(len(start), dtype=bool)
     if curvature is None:
         unsettled = _leading(minimum.step) if minimum.distance >= objective.tolerance else nothing
-        return Troubles(minimum.at_bound, nothing, nothing, unsettled), np.zeros((len(start), 0))
+        return Troubles(minimum.at_bound, minimum.held, nothing, unsettled), np.zeros((len(start), 0))
 
     flat = curvature.weak.copy()
     for k in np.flatnonzero(flat & (curvature.signs > 0)):
@@ -62,7 +62,7 @@ def find_troubles(objective: Objective, minimum: Minimum, start: np.ndarray) -> 
     # The axes of the flat subspace, in units that give every coordinate the same weight.
     flat_axes = np.linalg.qr(curvature.basis[:, flat] / curvature.scale[:, None]).Q
 
-    runaway = _runaways(objective, minimum, curvature, root, flat_axes, start)
+    runaway = minimum.held | _runaways(objective, minimum, curvature, root, flat_axes, start)
     unidentified = (np.linalg.norm(flat_axes, axis=1) > 1e-3) & ~runaway
     unsettled = nothing
     if minimum.distance >= objective.tolerance and not (runaway.any() or unidentified.any()):
@@ -103,17 +103,18 @@ def _runaways(
         [minimum.step, travelled, travelled * (in_flat | (sd > reach))],
         [curvature.scale * (flat_axes @ (flat_axes.T @ (travelled / curvature.scale)))],
     )
-    # Where the density has no ceiling at all, the search ends only because its numbers are enormous.
-    found = (np.abs(x) > 1e9 * (1 + np.abs(start))) & (in_flat | (minimum.distance >= objective.tolerance))
+    found = far_gone(objective, minimum, start, in_flat)
     for direction in () if found.any() else directions:
         shares = np.abs(direction) / np.where(reach > 0, reach, curvature.scale)
         if 0 < shares.max() < np.inf:
             step = direction / shares.max()
             # Two points on each side, since one alone might happen to be a second mode.
-            rises = [
-                max(abs(objective.probe(x + t * side * step) - minimum.value) for t in (0.5, 1))
-                for side in (-1, 1)
-            ]
-            if min(rises) < 1e-3 and max(rises) > 0.1:
-                found |= shares > 0.1 * shares.max()
+            rises = np.array(
+                [[objective.probe(x + t * side * step) - minimum.value for t in (0.5, 1)] for side in (-1, 1)]
+            )
+            sizes, leading = np.abs(rises).max(axis=1), shares > 0.1 * shares.max()
+            if sizes.min() < 1e-3 and sizes.max() > 0.1:
+                found |= leading
+            elif np.any(np.all(rises < [-0.1, -0.2], axis=1)):  # a straight slope has no curvature either
+                found |= leading & in_flat
     return np.asarray(found)
