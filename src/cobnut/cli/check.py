@@ -17,14 +17,13 @@ from cobnut.cli.user_code import function_in, run_file, split_reference
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.obstacles import obstacles
 from cobnut.results.text import printable_lines
+from cobnut.support.differences import derivative
 from cobnut.target.build import as_target
 from cobnut.target.density import Density
 from cobnut.target.target import Target
 
 _USUAL_STARTS = ("theta0", "p0", "x0", "start", "initial", "guess")
 _LONGEST_GUESS = 30
-# Differences are tried with each of these relative steps, and the closest counts.
-_STEPS = 10.0 ** -np.arange(2, 9)
 _TOLERANCE = 1e-4
 _MOST_DIRECTIONS = 20
 
@@ -114,19 +113,14 @@ def _examine(target: Target) -> dict[str, Any]:
 
 def _gradient_error(density: Density, x: np.ndarray) -> tuple[float, str]:
     """The largest relative gap to differences of the plain function, and the parameter that has it."""
-    value, gradient = density.program.value_and_grad(x)
-    errors = {}
+    gradient, errors = density.program.value_and_grad(x)[1], {}
     for k in np.unique(np.linspace(0, len(x) - 1, _MOST_DIRECTIONS).astype(int)):
-        unit, scale = np.arange(len(x)) == k, abs(x[k]) or 1.0
-        floor = 1e-6 * (1 + abs(value)) / scale  # a slope below this is lost in the value's rounding
-        gaps = []
-        for step in scale * _STEPS:
-            with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
-                ahead, behind = (float(density.function(x + sign * step * unit)) for sign in (1, -1))
-                # The one-sided differences serve next to a wall.
-                slopes = np.array([(ahead - behind) / 2, ahead - value, value - behind]) / step
-                gaps += list(np.abs(slopes - gradient[k]) / max(abs(gradient[k]), floor))
-        errors[density.names[k]] = float(np.fmin.reduce([*gaps, 1.0]))
+        with np.errstate(all="ignore"):
+            slope = derivative(density.function, x, np.eye(1, len(x), k)[0])
+        gap = abs(slope.value - gradient[k]).item()
+        # A gap within the error of the differences, as at a kink, is no fault.
+        size = max(abs(gradient[k]), 3 * slope.error.item() / _TOLERANCE)
+        errors[density.names[k]] = gap / max(size, gap) if gap > 0 else float(gap != 0)
     worst = max(errors, key=errors.__getitem__)
     return errors[worst], worst
 

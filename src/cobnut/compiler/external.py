@@ -9,17 +9,17 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from cobnut.support.differences import FIRST_STEP, Jacobian
+
 VALUE, JACOBIAN = 0, 1  # what compiled code asks for
 OK, REJECTED, FAILED = 0, 1, -1  # and the answer's status
 
-_CENTRAL_STEP = float(np.finfo(float).eps) ** (1 / 3)
-_LOST_IN_ROUNDING = 1e-9
 # Other people's code is seldom safe to run in several threads at once.
 _one_at_a_time = threading.RLock()
 
@@ -36,7 +36,7 @@ class external:
             `result.shape + argument.shape`. If several arguments depend on parameters, it gives a tuple
             with one entry for each positional argument, None for data. By default, central differences.
         shape: Of the result. It is needed only if the function does not make this call at `theta0`.
-        step: Of the differences, relative to each argument. Raise it if `fn` is accurate to few digits.
+        step: The first that differences try, relative to each argument. How `fn` responds decides the rest.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class external:
         derivative: Callable[..., Any] | None = None,
         *,
         shape: int | Sequence[int] | None = None,
-        step: float = _CENTRAL_STEP,
+        step: float = FIRST_STEP,
     ) -> None:
         if not callable(fn) or not (derivative is None or callable(derivative)):
             raise TypeError("cn.external takes a function, and perhaps its derivative: cn.external(fn)(x).")
@@ -164,6 +164,7 @@ class Site:
         # Random, so that it stays unique when a program is sent to another process.
         self.token = int.from_bytes(os.urandom(6))
         self.error: BaseException | None = None
+        self._differences = Jacobian(wrapper.step)
         _sites[self.token] = self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -193,8 +194,9 @@ class Site:
         if self.wrapper.derivative:
             matrix[:, is_real] = self._given_derivative(self._call(self.wrapper.derivative, x))
         else:
+            value = self.value(x)
             for k in np.flatnonzero(is_real).tolist():
-                matrix[:, k] = self._difference(x, k)
+                matrix[:, k] = self._differences.along(k, self.value, x, value)
         return matrix
 
     def _given_derivative(self, given: Any) -> np.ndarray:
@@ -219,24 +221,6 @@ class Site:
                 )
             blocks.append(block.reshape(shape))
         return np.hstack(blocks)
-
-    def _difference(self, x: np.ndarray, k: int) -> np.ndarray:
-        """With a step in proportion to the argument, unless that is so small that nothing changes."""
-        for scale in (abs(x[k]), 1.0) if 0 < abs(x[k]) < 1 else (max(abs(x[k]), 1.0),):
-            (a, low), (b, high) = (self._beside(x, k, sign * scale * self.wrapper.step) for sign in (-1, 1))
-            if np.abs(high - low).max(initial=0) > _LOST_IN_ROUNDING * np.abs(high).max(initial=0):
-                break
-        with np.errstate(invalid="ignore"):
-            return np.asarray((high - low) / (b - a))
-
-    def _beside(self, x: np.ndarray, k: int, step: float) -> tuple[float, np.ndarray]:
-        """A neighbour and its value; or the point itself, if the neighbour is outside the domain."""
-        moved = x.copy()
-        moved[k] += step
-        with suppress(ArithmeticError, ValueError, *self.rejecting):
-            if np.isfinite(value := self.value(moved)).all():
-                return moved[k], value
-        return x[k], self.value(x)
 
 
 def numbers_in(result: Any) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from cobnut.compiler.backend.symbols import address_of
+from cobnut.support.differences import derivative
 
 T = TypeVar("T")
 
@@ -89,11 +90,11 @@ class _Closed:
         total = np.zeros_like(value)
         for k, tangent in tangents.items():
             if np.any(tangent):
-                size = np.abs(np.ravel(arguments[k])[np.ravel(tangent) != 0]).max(initial=1e-2)
-                step = 1e-7 * size / np.abs(tangent).max()
-                total += (
-                    self(*arguments[:k], arguments[k] + step * tangent, *arguments[k + 1 :]) - value
-                ) / step
+
+                def moved(x: np.ndarray, k: int = k) -> np.ndarray:
+                    return self(*arguments[:k], x.reshape(np.shape(arguments[k]))[()], *arguments[k + 1 :])
+
+                total += derivative(moved, np.ravel(arguments[k]), np.ravel(tangent), value, 1e-4).value
         return total
 
 

@@ -28,8 +28,10 @@ from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
 from cobnut.compiler.walls.rejections import with_rejections
+from cobnut.support.differences import derivative
 
 _STABLE_FORMS = ("softplus", "expit", "decay", "logaddexp", "log1p")
+_HESSIAN_ACCURACY = 1e-4  # by differences; cautious, for the error is about its square
 _AGREEMENT = 1e-8  # with plain Python, relative to the size of the terms
 
 
@@ -233,9 +235,10 @@ class Program:
                 1 : 1 + self.dim
             ]
         except NotDifferentiable:
-            step = 1e-4 * max(np.abs(x[direction != 0]).max(initial=0), 1e-2) / (np.abs(direction).max() or 1)
-            ahead, behind = (self.value_and_grad(x + sign * step * direction)[1] for sign in (1, -1))
-            return np.asarray((ahead - behind) / (2 * step))
+            return derivative(self._gradient, x, direction, accuracy=_HESSIAN_ACCURACY).value
+
+    def _gradient(self, x: np.ndarray) -> np.ndarray:
+        return self.value_and_grad(x)[1]
 
     def hessian(self, x: Any) -> np.ndarray:
         columns = np.array([self.hessian_vector(x, unit) for unit in np.eye(self.dim)]).reshape(

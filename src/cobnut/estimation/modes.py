@@ -14,6 +14,7 @@ from cobnut.estimation.search import MAX_HESSIAN_DIM, search
 from cobnut.estimation.troubles import Troubles, find_troubles
 from cobnut.results.estimate import Estimate, EstimationError, EstimationWarning, Normal
 from cobnut.results.text import listing
+from cobnut.support.differences import Jacobian
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
 from cobnut.target.foreign import compiled_or_plain
@@ -146,8 +147,6 @@ def _user_covariance(density: Density, x: np.ndarray, root: np.ndarray, unknown:
     """A simplex, a correlation matrix and the like are optimised in other coordinates: the delta method."""
     unknown = unknown | ~root.any(axis=1)
     if not density.is_user_scale.all():
-        steps = np.maximum(1e-5, 1e-6 * np.abs(x))
-        shifts = np.diag(steps)
-        jacobian = (density.to_user(x + shifts) - density.to_user(x - shifts)).T / (2 * steps)
-        root, unknown = jacobian @ root, jacobian[:, unknown].any(axis=1)
+        jacobian = Jacobian()(density.to_user, x).T
+        root, unknown = jacobian @ root, np.asarray(jacobian[:, unknown].any(axis=1))
     return np.where(unknown | unknown[:, None], np.nan, root @ root.T)

@@ -1,10 +1,11 @@
 """The negative log density that an optimiser minimises, with exact derivatives or with differences."""
 
 import math
-from itertools import combinations
 from typing import Any
 
 import numpy as np
+
+from cobnut.support.differences import Line, parabola_with_bend, second_differences
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -74,53 +75,22 @@ class DifferencedObjective(Objective):
         return math.inf, np.zeros_like(x)
 
     def _slope(self, x: np.ndarray, value: float, axis: int) -> float:
-        """One partial derivative, adapting the step until the second difference is of a useful size."""
-        wanted = _useful_difference(value)
-        lower, upper = self.lower[axis], self.upper[axis]
-        longest = min((upper - lower) / 8, 1e6 * max(1.0, abs(x[axis])))
-        step, slope = self._steps[axis], math.nan
-        for _ in range(8):
-            step = min(max(step, 64 * _EPSILON * abs(x[axis])), longest)
-            centre = min(max(x[axis], lower + 2 * step), upper - 2 * step)
-            left, right = (self._value_along(x, axis, centre + shift) for shift in (-step, step))
-            second = left + right - 2 * (value if centre == x[axis] else self._value_along(x, axis, centre))
-            if not math.isfinite(second):
-                step = longest = step / 30
-                continue
-            self._steps[axis] = step
-            slope = ((right - left) / 2 + (x[axis] - centre) * second / step) / step
-            factor = min(math.sqrt(wanted / abs(second)), 100.0) if second else 100.0
-            if 1 / 3 < factor < 3 or (factor > 1 and step == longest):
-                break
-            step *= max(factor, 0.01)
-        return slope
-
-    def _value_along(self, x: np.ndarray, axis: int, position: float) -> float:
-        moved = x.copy()
-        moved[axis] = position
-        return self.value(moved)
+        line = Line(self.value, x, np.eye(1, len(x), axis)[0], value)
+        longest = min((self.upper[axis] - self.lower[axis]) / 8, 1e6 * line.reach)
+        parabola = parabola_with_bend(line, _useful_difference(value), self._steps[axis], longest)
+        self._steps[axis] = parabola.step
+        return float(parabola.slope)
 
     def hessian(self, x: np.ndarray, free: np.ndarray) -> np.ndarray:
         centre = np.where(free, np.clip(x, self.lower + 2 * self._steps, self.upper - 2 * self._steps), x)
         steps = self._steps[free]
         return np.asarray(
-            self._second_differences(centre, np.diag(self._steps)[free]) / np.outer(steps, steps)
+            second_differences(self.value, centre, np.diag(self._steps)[free]) / np.outer(steps, steps)
         )
 
     def hessian_in(self, x: np.ndarray, basis: np.ndarray) -> np.ndarray:
         wanted = _useful_difference(self.value(x))
-        return np.asarray(self._second_differences(x, math.sqrt(wanted) * basis.T) / wanted)
-
-    def _second_differences(self, x: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        centre = self.value(x)
-
-        def along(step: np.ndarray) -> float:
-            return self.value(x + step) + self.value(x - step) - 2 * centre
-
-        matrix = np.diag([along(step) for step in steps])
-        for i, j in combinations(range(len(steps)), 2):
-            matrix[i, j] = matrix[j, i] = (along(steps[i] + steps[j]) - matrix[i, i] - matrix[j, j]) / 2
-        return matrix
+        return np.asarray(second_differences(self.value, x, math.sqrt(wanted) * basis.T) / wanted)
 
 
 def _useful_difference(value: float) -> float:

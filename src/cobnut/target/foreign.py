@@ -17,11 +17,11 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.intrinsics import Rejected
+from cobnut.support.differences import Jacobian
 from cobnut.target.density import Density
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _FAILED = -1
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Workspace:
@@ -133,13 +133,14 @@ class ForeignProgram:
             self._given_value = _like_compiled(value)
         else:
             raise TypeError("a foreign density needs value or value_and_grad")
+        self._gradient, self._hessian = Jacobian(), Jacobian()
         self._entries = {
             "value": Callback(self._write_value, dim, 1),
             "gradient": Callback(self._write_gradient, dim, 1 + dim),
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ForeignProgram, self._arguments
+        return ForeignProgram, self._arguments, {"_gradient": self._gradient}
 
     def entry(self, kind: str) -> Callback:
         return self._entries[kind]
@@ -155,9 +156,7 @@ class ForeignProgram:
         return float(out[0]), out[1:]
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
-        # Differences of differences lose more digits, and so want a longer step.
-        relative_step = _EPSILON ** (1 / 3 if self._given_gradient else 1 / 4)
-        rows = _differences(lambda point: self.value_and_grad(point)[1], x, relative_step)
+        rows = self._hessian(lambda point: self.value_and_grad(point)[1], np.asarray(x, float))
         return np.asarray((rows + rows.T) / 2)
 
     def hessian_vector(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -190,7 +189,7 @@ class ForeignProgram:
     def _write_gradient(self, x: np.ndarray, out: np.ndarray) -> None:
         if self._given_gradient is None:
             self._write_value(x.copy(), out)
-            out[1:] = _differences(self.value, x, _EPSILON ** (1 / 3))
+            out[1:] = self._gradient(self.value, x, out[0]) if math.isfinite(out[0]) else math.nan
         else:
             out[0], out[1:] = self._given_gradient(x)
 
@@ -214,20 +213,3 @@ def one_number(value: Any) -> float:
         found = "None" if value is None else f"an array of shape {np.shape(value)}"
         raise TypeError(f"the log density must be one number, not {found}")
     return float(np.asarray(value, dtype=np.float64).item())
-
-
-def _differences(function: Callable[[np.ndarray], Any], x: np.ndarray, relative_step: float) -> np.ndarray:
-    """The derivative along each axis, one per row; one-sided next to the edge of the support."""
-    rows = []
-    for axis, step in enumerate(relative_step * np.maximum(np.abs(x), 1e-2)):
-        up, down = np.array(x, dtype=np.float64), np.array(x, dtype=np.float64)
-        up[axis] += step
-        down[axis] -= step
-        above, below = function(up), function(down)
-        if not np.all(np.isfinite(above)):
-            up, above = x, function(x)
-        elif not np.all(np.isfinite(below)):
-            down, below = x, function(x)
-        with np.errstate(invalid="ignore"):
-            rows.append(np.subtract(above, below) / (up[axis] - down[axis]))
-    return np.array(rows)

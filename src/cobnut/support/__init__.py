@@ -1,0 +1,1 @@
+"""Small numerical tools that every other package may use."""
