@@ -206,3 +206,112 @@ def test_a_quotient_that_is_rounded_stays_a_quotient():
         return np.floor(tenths / x[0] * 1.0)
 
     np.testing.assert_array_equal(Program(function, 1).value([0.1]), function([0.1]))
+
+
+SECONDS = 1.7e15 + np.round(1000 * X[:, 0])
+TIED = np.round(W, 1)
+RADII = np.append(W[1:] / 2, 1.0)
+
+
+def student(x):
+    return -(np.exp(x[0]) + 1) / 2 * np.sum(np.log1p(Y**2 / np.exp(x[0])))
+
+
+def survival(x):
+    return np.sum(np.log1p(-RADII[:-1] * x[0])) / x[0]
+
+
+def mean_log_of_no_rows(x):
+    chosen = W[x[0] < Y]
+    return np.sum(np.log(chosen) / len(chosen))
+
+
+def trend_from_an_epoch(x):
+    return np.sum((Y - 0.3 * x[0] - x[0] * (SECONDS - (1.7e15 + x[0]))) ** 2)
+
+
+def grouped_trend_from_an_epoch(x):
+    effects = np.arange(11) * x[0]
+    return np.sum(((Y - effects[GROUP] - X @ effects - x[0] * (SECONDS - (1.7e15 + x[0]))) / W) ** 2)
+
+
+def modulated_trend(x):
+    return np.sum((Y - W * (SECONDS - (1.7e15 + x[0]))) ** 2)
+
+
+def missing_values_without_weight(x):
+    y, error = np.append(-1e30, Y), np.append(1e40, W)
+    return np.sum(((y - x[0]) / error) ** 2)
+
+
+def rough_kernel(x):
+    return np.sum(np.abs(x[0] * TIED - x[0] * TIED[0]) ** 0.1)
+
+
+def chords(x):
+    return np.sum(np.sqrt(x[0] ** 2 - (x[0] * RADII) ** 2) ** 0.1)
+
+
+def inside_a_disc(x):
+    return np.sum((x[0] * RADII / x[0]) ** 2 < 1) * 1.0
+
+
+def growth_since_the_first(x):
+    return np.sum(np.sqrt(np.abs(np.exp(x[0] * TIED) - np.exp(x[0] * TIED[0]))) ** 0.1)
+
+
+def at_the_largest(x):
+    return np.sum(x[0] * TIED - np.max(TIED * x[0] * 1.0) >= 0) * 1.0
+
+
+def steps_of_a_grid(x):
+    return np.sum(0.3 + x[0] * TIED <= 0.3 + x[0] * TIED[5]) * 1.0
+
+
+def digits(x):
+    return np.sum(np.floor(np.log10(x[0] ** COUNTS)) + np.floor(np.log2(x[0] * 2.0**COUNTS)))
+
+
+def whole_powers(x):
+    return np.sum(np.floor(10 ** (x[0] + COUNTS))) + (10 ** x[0] > 100)
+
+
+def angles_of_sines(x):
+    return np.sum(np.arcsin(np.sin(x[0] + 1e-8 * Y)))
+
+
+def short_range(x):
+    return np.sum(np.exp(-COUNTS / x[0]))
+
+
+SCALES = np.linspace(0.51, 2.9, 40)
+FAR_POINTS = {
+    student: [1.5, 25, 40, 300, -300],
+    survival: [1e-300, 1e-17, -1e-9, 0.01, 0.9, -1e200],
+    mean_log_of_no_rows: [0, 50],
+    **dict.fromkeys([trend_from_an_epoch, grouped_trend_from_an_epoch, modulated_trend], (0.3, 7.1)),
+    missing_values_without_weight: [0.3],
+    **dict.fromkeys([rough_kernel, chords, inside_a_disc, growth_since_the_first], SCALES),
+    **dict.fromkeys([at_the_largest, steps_of_a_grid], SCALES),
+    digits: [10, 8, 1000],
+    whole_powers: [2, 3],
+    angles_of_sines: [np.pi / 2, -np.pi / 2],
+    short_range: [1e-310, 1e308],
+}
+
+
+@pytest.mark.parametrize("function", FAR_POINTS, ids=lambda function: function.__name__)
+def test_far_from_the_start_and_at_ties(function):
+    program = Program(function, 1)
+    # The slope of arcsin at one makes 1e-8 of a last digit.
+    tolerance = 1e-7 if function is angles_of_sines else 1e-12
+    for x in np.array(FAR_POINTS[function], float)[:, None]:
+        with np.errstate(all="ignore"):
+            expected = function(x)
+        values = program.values([x])[0], program.value_and_grad(x)[0]
+        np.testing.assert_allclose(values, expected, rtol=tolerance, equal_nan=False, err_msg=f"at {x}")
+
+
+def test_those_are_still_rewritten():
+    assert LOGS in Program(student, 1).explain()
+    assert SQUARES in Program(grouped_trend_from_an_epoch, 1).explain()

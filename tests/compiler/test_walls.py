@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from cobnut.compiler.errors import WALL
 from cobnut.compiler.program import Program
@@ -226,7 +226,50 @@ def penalty(x):
     return -1e3 if x[0] < 0 else 0.0
 
 
+def stand_in_beside_a_likelihood(x):
+    lp = 0.0
+    for i in range(6):
+        lp += 0.0 if LOW[i] < x[i] < HIGH[i] else -1e30
+    return lp + np.sum(stats.norm.logpdf(TIMES, x[0], x[4])) - np.sum((TIMES - x[2]) ** 2) / x[3] ** 2
+
+
+def stand_in_normalised(x):
+    scores = np.where(x < 0, -1e30, -x)
+    return scores[0] - special.logsumexp(scores)
+
+
+def stand_ins_subtracted(x):
+    return (-1e30 if x[0] < 0 else 0.0) - np.maximum(np.log(np.maximum(x[1], 0)), -1e30)
+
+
+def stand_in_scaled_away(x):
+    return (-1e20 if x[0] < 0 else 0.0) * 1e-5 * 1e-5 * 1e-5 * 1e-5
+
+
+def stand_in_halved_away(x):
+    lp = -1e30 if x[0] < 0 else 0.0
+    for _ in range(100):
+        lp = lp / 2 - x[1] ** 2
+    return lp
+
+
+def stand_in_paid_back(x):
+    lp = 0.0
+    for k in range(1001):
+        lp += (-1e20 if x[0] < 0 else 0.0) if k == 0 else 1e17 * (x[1] > 0)
+    return lp
+
+
+def stand_in_outweighed(x):
+    return (-1e20 if x[0] < 0 else 0.0) + np.exp(30 * x[1])
+
+
+def absorbed(x):
+    return -np.inf if x[0] + 2.0**60 > 2.0**60 or np.exp(x[1]) > 0 or x[2] < 1e250 else 0.0
+
+
 PROVED = {
+    stand_in_beside_a_likelihood: ALL,
     chained: {0: (0, 1), 1: (-2, inf)},
     **dict.fromkeys([any_outside, all_inside, through_a_prior, through_a_predicate], ALL),
     **dict.fromkeys([flag_in_a_loop, added_up], ALL),
@@ -244,7 +287,8 @@ PROVED = {
     onset_before_all_data: {0: (-inf, 2)},
 }
 NOT_PROVED = [joint, only_together, conditional, mixture, replaced_later, nan_slips_through, changed_first]
-NOT_PROVED += [hole, penalty]
+NOT_PROVED += [hole, penalty, stand_in_normalised, stand_ins_subtracted, stand_in_scaled_away]
+NOT_PROVED += [stand_in_halved_away, stand_in_paid_back, stand_in_outweighed]
 
 
 @pytest.mark.parametrize("function", [*PROVED, *NOT_PROVED], ids=lambda function: function.__name__)
@@ -267,7 +311,13 @@ def test_the_density_is_unchanged_and_zero_outside_the_bounds(function):
         with np.errstate(all="ignore"):
             expected = function(x.copy())
         np.testing.assert_allclose(program.value(x), expected, rtol=1e-12)
-        assert expected < -1e299 or ((x >= lower) & (x <= upper)).all()
+        assert expected < -1e29 or ((x >= lower) & (x <= upper)).all()
+
+
+def test_bounds_allow_for_what_rounding_lets_through():
+    lower, upper = Program(absorbed, 3, walls=True).bounds()
+    x = np.array([128, -746, 1e251])
+    assert absorbed(x) == 0 and (lower <= x).all() and (x <= upper).all() and upper[0] <= 256
 
 
 def test_a_wall_is_a_rejection_with_its_line():

@@ -21,6 +21,7 @@ from cobnut.compiler.backend.workspace import CALLBACK_ERROR, CANCELLED, MAX_REP
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, SHARED, Block, Failure, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.data_values import DataValues
+from cobnut.compiler.passes.ties import Ties
 
 _FOOTER = """
 attributes #0 = { nounwind "min-legal-vector-width"="512" }
@@ -49,7 +50,7 @@ class Module(NamedTuple):
 
 
 def generate(function: Block, machine: native.Machine | None = None) -> Module:
-    unit = _Unit(plan_loops(function, (machine or native.host()).register_width))
+    unit = _Unit(plan_loops(function, (machine or native.host()).register_width), Ties(function))
     Generator(unit).define("entry", function)
     return Module("\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER]), unit)
 
@@ -57,8 +58,13 @@ def generate(function: Block, machine: native.Machine | None = None) -> Module:
 class _Unit:
     """What the functions of one module share."""
 
-    def __init__(self, plans: dict[Op, Plan]) -> None:
+    def __init__(self, plans: dict[Op, Plan], ties: Ties) -> None:
         self.plans = plans
+        self.rounded = {value.op for value in ties.rounded}
+        self.unfused = self.rounded.union(*ties.twins)
+        # The C library and a vector form round differently, so twins all take the form if one does.
+        in_lanes = {value.op for plan in plans.values() for value in plan.strides}
+        self.as_in_lanes = {op for twins in ties.twins if twins & in_lanes for op in twins}
         self.allocator = Allocator()
         self.data = DataValues()
         self.definitions: list[str] = []
@@ -160,7 +166,12 @@ class Generator:
                 return [INSTRUCTIONS[INT][op.name](self.asm, *operands)._replace(stride=stride)]
         if any(operand.varies for operand in operands):
             operands = [self.wide(operand) for operand in operands]
-        return [self.compute(op.name, operands, by_lane=op.attribute == elementary.BY_LANE)]
+        if op.name == "mul" and op in self.unit.unfused:
+            return [self.asm.binary("fmul", *operands)]
+        if op in self.unit.as_in_lanes and op.name in elementary.VECTOR_FORMS:
+            return self.expand(elementary.form(op.name), operands)
+        by_lane = op.attribute == elementary.BY_LANE or (op.name == "pow" and op in self.unit.rounded)
+        return [self.compute(op.name, operands, by_lane)]
 
     def compute(self, name: str, operands: Sequence[Operand], by_lane: bool = False) -> Operand:
         if lowering := INSTRUCTIONS[operands[0].type].get(name):

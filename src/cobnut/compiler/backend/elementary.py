@@ -137,6 +137,15 @@ def _log1p(x: Value) -> Value:
     return _log(rounded) + select(_is_normal(rounded), (x - (rounded - 1.0)) / rounded, 0.0)
 
 
+def _log_to_base(name: str, base: float) -> Callable[[Value], Value]:
+    def form(x: Value) -> Value:
+        usual = _log_of_normal(x) * (1 / math.log(base))
+        is_whole = abs(usual - ((usual + _ROUNDER) - _ROUNDER)) < 1e-12  # then it must be exactly so
+        return unless(is_whole | ~_is_normal(x), name, [x], usual)
+
+    return form
+
+
 def _pow(base: Value, exponent: Value) -> Value:
     power = exponent * _log_of_normal(base)
     # The error grows with the size of the power.
@@ -151,6 +160,8 @@ def _sine(name: str, quarter_turns: int) -> Callable[[Value], Value]:
         for part in _PI:
             r = half_turns * -part + r
         sine = r * (r * r) * polynomial(r * r, _SINE) + r
+        sine = select(sine > 1.0, 1.0, sine)  # a last digit too many would make NaN of `arccos`
+        sine = select(sine < -1.0, -1.0, sine)
         sign = apply("shift_left", apply("float_bits", shifted), 63)
         return unless(
             ~(abs(x) < 1e5), name, [x], apply("from_bits", apply("xor", apply("float_bits", sine), sign))
@@ -200,14 +211,24 @@ def _log_sum_step(total: Value, product: Value, factor: Value) -> list[Value]:
     return rarely(~((grown > 1e-300) & (grown < 1e300)), flush, [total, grown])
 
 
+def _log1p_sum_step(total: Value, excess: Value, term: Value) -> list[Value]:
+    """The same with the product's excess over one, which loses digits only as it nears -1."""
+    grown = excess * (term + 1.0) + term
+
+    def flush() -> list[Value]:
+        return [total + (apply("log1p", excess) + apply("log1p", term)), constant(0.0)]
+
+    return rarely(~((grown > 2.0**-8 - 1) & (grown < 1e300)), flush, [total, grown])
+
+
 # Used in vectorised loops, in place of the C function. The library adds more.
 VECTOR_FORMS: dict[str, Callable[..., Any]] = {
     "exp": _exp,
     "expm1": _expm1,
     "log": _log,
     "log1p": _log1p,
-    "log2": lambda x: _log(x) * (1 / math.log(2)),
-    "log10": lambda x: _log(x) * (1 / math.log(10)),
+    "log2": _log_to_base("log2", 2),
+    "log10": _log_to_base("log10", 10),
     "pow": _pow,
     "sin": _sine("sin", 0),
     "cos": _sine("cos", 1),
@@ -224,7 +245,9 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "mod": _mod,
     "floordiv": _floordiv,
     "add_log": lambda total, x: total + apply("log", x),
-    "log_sum_step": _log_sum_step,
+    "add_log1p": lambda total, x: total + apply("log1p", x),
+    "add_log_step": _log_sum_step,
+    "add_log1p_step": _log1p_sum_step,
 }
 
 

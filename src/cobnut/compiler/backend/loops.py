@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from cobnut.compiler.backend.codegen import Generator
 
 _LONG = 1 << 26  # iterations
-_NEUTRAL = {"add": 0, "add_log": 0, "mul": 1, "and": -1, "or": 0, "maximum": -math.inf, "minimum": math.inf}
+_NEUTRAL = {"add": 0, "mul": 1, "and": -1, "or": 0, "maximum": -math.inf, "minimum": math.inf}
+# The operand whose log is zero. A product is carried in the same form, so `log1p` keeps its digits.
+_EMPTY_PRODUCT = {"add_log": 1, "add_log1p": 0}
 
 
 def _poll(generator: Generator, loop: Op) -> None:
@@ -33,11 +35,14 @@ class _Carried:
         self.generator = generator
         self.body = loop.blocks[0]
         self.reducers = reductions(loop)
-        params = enumerate(self.body.params[1:])
-        self.log_sums = [k for k, param in params if self.reducers.get(param, ("",))[0] == "add_log"]
+        kinds = enumerate(self.reducers.get(param, ("",))[0] for param in self.body.params[1:])
+        self.log_sums = {k: kind for k, kind in kinds if kind in _EMPTY_PRODUCT}
+
+    def _empty_product(self, k: int, width: int) -> Operand:
+        return self.generator.asm.widen(literal(_EMPTY_PRODUCT[self.log_sums[k]], FLOAT), width)
 
     def start(self, values: list[Operand]) -> list[Operand]:
-        return values + [self.generator.asm.widen(literal(1, FLOAT), values[k].width) for k in self.log_sums]
+        return values + [self._empty_product(k, values[k].width) for k in self.log_sums]
 
     def step(self, index: Operand, state: list[Operand]) -> tuple[Operand, list[Operand]]:
         generator, own = self.generator, len(state) - len(self.log_sums)
@@ -46,9 +51,9 @@ class _Carried:
         for k, product in zip(self.log_sums, state[own:], strict=True):
             factor = generator.asm.widen(generator[self.reducers[self.body.params[k + 1]][1]], product.width)
             if generator.mask and product.width > 1:
-                factor = generator.asm.select(generator.mask, factor, generator.wide(literal(1, FLOAT)))
+                factor = generator.asm.select(generator.mask, factor, self._empty_product(k, product.width))
             values[k], product = generator.expand(
-                elementary.form("log_sum_step"), [state[k], product, factor]
+                elementary.form(self.log_sums[k] + "_step"), [state[k], product, factor]
             )
             values.append(product)
         return go_on, [generator.asm.widen(new, old.width) for new, old in zip(values, state, strict=True)]
@@ -56,7 +61,7 @@ class _Carried:
     def finish(self, state: list[Operand]) -> list[Operand]:
         values = state[: len(state) - len(self.log_sums)]
         for k, product in zip(self.log_sums, state[len(values) :], strict=True):
-            values[k] = self.generator.compute("add_log", [values[k], product])
+            values[k] = self.generator.compute(self.log_sums[k], [values[k], product])
         return values
 
 
@@ -113,7 +118,7 @@ def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
     generator.private = {
         buffer: _private_copies(generator, buffer, plan.register_width) for buffer in plan.private
     }
-    reducers = [carried.reducers[param][0] for param in params]
+    reducers = ["add" if k in carried.log_sums else carried.reducers[p][0] for k, p in enumerate(params)]
     state = carried.start(
         [generator.wide(_neutral(r, param.type)) for r, param in zip(reducers, params, strict=True)]
     )
@@ -142,9 +147,7 @@ def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
         state = tail()
     totals = [
         generator.compute(reducer, [start, generator.across_lanes(reducer, lanes)])
-        for reducer, start, lanes in zip(
-            [r.removesuffix("_log") for r in reducers], initial, carried.finish(state), strict=True
-        )
+        for reducer, start, lanes in zip(reducers, initial, carried.finish(state), strict=True)
     ]
     for buffer in plan.private:
         _merge_copies(generator, buffer, plan.register_width)

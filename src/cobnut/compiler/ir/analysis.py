@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cobnut.compiler.ir.nodes import WRITES, Block, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 
-REDUCERS = ("add", "add_log", "mul", "maximum", "minimum", "and", "or")
+REDUCERS = ("add", "add_log", "add_log1p", "mul", "maximum", "minimum", "and", "or")
 OPAQUE = ("call", "custom", "callback", "push", "pop", "grow")  # their order and number of runs matter
 _UNKNOWN_TRIPS = 32
 

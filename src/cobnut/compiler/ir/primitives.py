@@ -69,8 +69,9 @@ PRIMITIVES: dict[str, Primitive] = {
     # A product that is zero when its first factor is, even against NaN: how a derivative
     # passes through a branch not taken.
     "scale": Primitive(REAL, lambda a, b: np.where(a == 0, 0.0, a * b), 2),
-    # The step of a sum of logs, which the back end turns into the log of a product.
+    # The steps of a sum of logs, which the back end turns into the log of a product.
     "add_log": Primitive(REAL, lambda total, x: total + np.log(x), 4),
+    "add_log1p": Primitive(REAL, lambda total, x: total + np.log1p(x), 4),
     "stop_gradient": Primitive(REAL, lambda x: x, 0),
     "lt": Primitive(COMPARE, np.less),
     "le": Primitive(COMPARE, np.less_equal),

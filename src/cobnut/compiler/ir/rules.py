@@ -143,14 +143,6 @@ def _choose_first(condition: Value, a: Value, b: Value) -> Any:
 @_rule("pow")
 def _power(base: Value, exponent: Value) -> Any:
     power = exponent.constant
-    whole = exponent.op is not None and exponent.op.name in (
-        "to_float",
-        "floor",
-        "ceil",
-        "rint",
-    )  # then it is exact
-    if base.constant is not None and 0 < base.constant < math.inf and base.constant != 1 and not whole:
-        return _apply("exp", exponent * math.log(base.constant))
     if power == 0.5:
         return _apply("sqrt", base)
     if power is None or not power.is_integer() or abs(power) > 16:
@@ -231,10 +223,23 @@ _rule("mod")(_division(False))
 # Stable forms.
 
 
+def exponent_of(value: Value) -> Value | None:
+    """x, if the value is exp(x) or a power of a constant."""
+    parts = value.made_by("pow")
+    if (
+        parts
+        and parts[0].constant is not None
+        and 0 < parts[0].constant < math.inf
+        and parts[0].constant != 1
+    ):
+        return parts[1] * math.log(parts[0].constant)
+    return _inner(value, "exp")
+
+
 def _exponent_of_one_plus(value: Value) -> Value | None:
     """x, if the value is 1 + exp(x)."""
     terms = value.made_by("add")
-    return _inner(terms[0], "exp") if terms and terms[1].constant == 1 else None
+    return exponent_of(terms[0]) if terms and terms[1].constant == 1 else None
 
 
 @_rule("logaddexp")
@@ -244,7 +249,7 @@ def _softplus(a: Value, b: Value) -> Any:
 
 @_rule("log")
 def _log(a: Value) -> Any:
-    if x := _inner(a, "exp"):
+    if x := exponent_of(a):
         return x
     if x := _inner(a, "expit"):
         return -_apply("softplus", -x)
@@ -252,22 +257,22 @@ def _log(a: Value) -> Any:
         return _apply("softplus", x)
     if x := _inner(a, "sqrt"):
         return 0.5 * _apply("log", x)
-    if (parts := a.made_by("div")) and (x := _inner(parts[1], "exp")):
+    if (parts := a.made_by("div")) and (x := exponent_of(parts[1])):
         return _apply("log", parts[0]) - x
     for factor, other in itertools.permutations(a.made_by("mul") or (), 2):
-        if x := _inner(factor, "exp"):
+        if x := exponent_of(factor):
             return _apply("log", other) + x
-        if (parts := factor.made_by("div")) and parts[0].constant == 1 and (x := _inner(parts[1], "exp")):
+        if (parts := factor.made_by("div")) and parts[0].constant == 1 and (x := exponent_of(parts[1])):
             return _apply("log", other) - x
     terms = a.made_by("add")
-    if terms and (x := _inner(terms[0], "exp")) and (y := _inner(terms[1], "exp")):
+    if terms and (x := exponent_of(terms[0])) and (y := exponent_of(terms[1])):
         return _apply("logaddexp", x, y)
     return None
 
 
 @_rule("log1p")
 def _log1p(a: Value) -> Any:
-    if x := _inner(a, "exp"):
+    if x := exponent_of(a):
         return _apply("softplus", x)
     negated = _inner(a, "neg")
     return -_apply("softplus", x) if negated and (x := _inner(negated, "expit")) else None
@@ -278,7 +283,7 @@ def _logistic(a: Value, b: Value) -> Any:
     x = _exponent_of_one_plus(b)
     if x is None:
         return None
-    return _apply("expit", x) if _inner(a, "exp") is x else a * _apply("expit", -x)
+    return _apply("expit", x) if exponent_of(a) is x else a * _apply("expit", -x)
 
 
 @_rule("sub")

@@ -120,7 +120,7 @@ def look_up(table: np.ndarray, index: list[Value]) -> Value:
     """Emit a read of a table, along the axes on which it varies."""
     for axis in reversed(range(table.ndim)):
         first = table[(slice(None),) * axis + (slice(1),)]
-        if (table == first).all():
+        if (table == first).all() and (np.signbit(table) == np.signbit(first)).all():
             table, index = first.squeeze(axis), index[:axis] + index[axis + 1 :]
     if table.ndim == 1 and table.dtype.kind == "i" and (np.diff(table) == table[1] - table[0]).all():
         return index[0] * (table[1] - table[0]) + table[0]  # type: ignore[no-any-return]

@@ -5,49 +5,18 @@ from collections.abc import Sequence
 
 from cobnut.compiler.ir.analysis import expected_trips, used_in, users
 from cobnut.compiler.ir.builder import appending_to, inserting_before
-from cobnut.compiler.ir.emit import select
+from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
-from cobnut.compiler.ir.rules import expit, logaddexp, softplus
+from cobnut.compiler.ir.rules import expit, exponent_of, logaddexp, softplus
 from cobnut.compiler.passes.rewriter import Rewriter
+from cobnut.compiler.passes.ties import Ties
 from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
-_FORGIVING = (
-    "mul",
-    "scale",
-    "neg",
-    "exp",
-    "softplus",
-    "expit",
-)  # a last-digit change in an operand stays one
-_ROUNDING = ("floor", "ceil", "trunc", "rint", "to_int", "mod", "fmod", "floordiv")
-_MAGNIFYING = ("div", "log", "log2", "log10", "sqrt", "pow")  # these would show a tiny sum's relative error
+# A change in the last digit of an operand of these stays one.
+_FORGIVING = ("mul", "scale", "neg", "exp", "softplus", "expit")
 _FEWEST_LOGS = 16
-
-
-def _feeding(function: Block, names: Sequence[str]) -> set[Value]:
-    """The values from which an operation with one of these names can be reached."""
-    sources: dict[Value, list[Value]] = {}
-    pending: list[Value] = []
-    for op in function.walk():
-        inputs = [*op.operands, *(value for block in op.blocks for value in block.yields)]
-        outputs = [*op.results, *(param for block in op.blocks for param in block.params)]
-        if op.name == "loop":
-            for position, param in enumerate(op.blocks[0].params):
-                sources[param] = sources[op.results[position]] = [
-                    op.operands[position],
-                    op.blocks[0].yields[position],
-                ]
-            continue
-        for output in outputs or op.operands[:1]:
-            sources.setdefault(output, []).extend(inputs)
-        pending += op.operands if op.name in names else ()
-    found = set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += sources.get(value, ())
-    return found
+_LIFT = 2.0**64  # takes a subnormal divisor to where its reciprocal does not overflow
 
 
 def share_work(function: Block) -> Block:
@@ -58,7 +27,7 @@ def share_work(function: Block) -> Block:
 class _Sharer(Rewriter):
     def __init__(self, function: Block) -> None:
         super().__init__()
-        self.users, self.rounded = users(function), _feeding(function, _ROUNDING)
+        self.users, self.ties = users(function), Ties(function)
 
     def on_softplus(self, op: Op) -> Sequence[Value]:
         return [softplus(self[op.operands[0]])]
@@ -69,9 +38,18 @@ class _Sharer(Rewriter):
     def on_expit(self, op: Op) -> Sequence[Value]:
         return [expit(self[op.operands[0]])]
 
+    def on_pow(self, op: Op) -> Sequence[Value]:
+        """`10 ** x` is an `exp`, unless it may matter that `10 ** 2` is exactly 100."""
+        (power,) = self.on_primitive(op)
+        in_loop = any(block.repeats for block in op.block.ancestors())
+        is_exact = op.result in (self.ties.rounded if in_loop else self.ties.decisive)
+        if is_exact or op.operands[1].made_by("to_float") or not (exponent := exponent_of(power)):
+            return [power]
+        return [apply("exp", exponent)]
+
     def on_div(self, op: Op) -> Sequence[Value]:
         top, bottom = self.all(op.operands)
-        forgiven = op.result not in self.rounded and all(
+        forgiven = op.result not in self.ties.decisive and all(
             user.name in _FORGIVING for user in self.users[op.result]
         )
         shared = (
@@ -82,33 +60,29 @@ class _Sharer(Rewriter):
             > 1
         )
         hoists = self.builder.home([bottom]).depth < self.builder.home([top, bottom]).depth
-        if forgiven and top.constant is None and (hoists or shared):
-            return [top * (1 / bottom)]
-        return [top / bottom]
+        if not forgiven or top.constant is not None or not (hoists or shared):
+            return [top / bottom]
+        lift = select(abs(bottom) < 2.0**-1022, _LIFT, 1.0)
+        return [top * lift * (1 / (bottom * lift))]
 
 
 def multiply_before_logs(function: Block, fired: Fired) -> Block:
     """Changes the function in place: logs that a loop only sums get an accumulator of their own."""
-    uses, magnified = Counter(used_in(function)), _feeding(function, _MAGNIFYING)
+    uses = Counter(used_in(function))
     for loop in [op for op in function.walk() if op.name == "loop"]:
         for position, _ in list(float_sums(loop)) if expected_trips(loop.operands[0]) >= _FEWEST_LOGS else ():
-            logs = _take_logs(
-                loop, position, uses, ("log",) if loop.results[position] in magnified else ("log", "log1p")
-            )
-            if logs:
+            if logs := _take_logs(loop, position, uses):
                 fired.append(("a sum of logs is the log of a product", loop.location))
                 _accumulate(loop, position, logs)
     return function
 
 
-def _take_logs(
-    loop: Op, position: int, uses: Counter[Value], names: Sequence[str]
-) -> list[tuple[Op, Context]]:
+def _take_logs(loop: Op, position: int, uses: Counter[Value]) -> list[tuple[Op, Context]]:
     body, logs = loop.blocks[0], []
 
     def take(value: Value, context: Context) -> bool:
         op = value.op
-        if op is None or op.name not in names or op.block is not body or uses[value] > 1:
+        if op is None or op.name not in ("log", "log1p") or op.block is not body or uses[value] > 1:
             return False
         logs.append((op, context))
         return True
@@ -129,12 +103,7 @@ def _accumulate(loop: Op, position: int, logs: list[tuple[Op, Context]]) -> None
     for log, context in logs:
         with appending_to(body) as builder:
             builder.location = log.location
-            argument = (
-                log.operands[0]
-                if log.name == "log"
-                else builder.pure("add", [log.operands[0], constant(1.0)], FLOAT)
-            )
-            body.yields.append(builder.pure("add_log", [body.add_param(FLOAT), argument], FLOAT))
+            body.yields.append(builder.pure("add_" + log.name, [body.add_param(FLOAT), *log.operands], FLOAT))
         loop.operands.append(constant(0.0))
         with inserting_before(following):
             term = loop.add_result(FLOAT) * float(context.sign)
@@ -142,5 +111,5 @@ def _accumulate(loop: Op, position: int, logs: list[tuple[Op, Context]]) -> None
                 term = term * factor if power == 1 else term / factor
             for condition, truth in context.conditions:
                 term = select(condition, *((term, 0.0) if truth else (0.0, term)))
-            total += term
+            total += select(loop.operands[0] > 0, term, 0.0)  # with no rows, a factor may well be 0 / 0
     following.operands.append(total)

@@ -10,6 +10,7 @@ import numpy as np
 
 from cobnut.compiler.ir.analysis import is_in_bounds, writes
 from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.emit import fold
 from cobnut.compiler.ir.nodes import Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.data_values import Axes, DataValues, trips_of
@@ -17,6 +18,7 @@ from cobnut.compiler.rewrites.terms import float_sums
 
 Factors = tuple[tuple[Value, int], ...]  # each with its power, 1 or -1
 _MAX_TERMS = 200
+FAR = 1e4  # times their spread, from zero: such data cost digits unless they are subtracted first
 
 
 class Product(NamedTuple):
@@ -102,7 +104,16 @@ class Nest:
             if (addition := dict(float_sums(op)).get(position)) and op.operands[position].constant == 0:
                 inner = self.expand(addition.operands[addition.operands[0] is body.params[position]])
                 terms = inner and [term.times(Product(summed=(body.params[0],))) for term in inner]
-        return [part[0].times(term) for term in terms] if terms and len(terms) <= _MAX_TERMS else None
+        if not terms or len(terms) > _MAX_TERMS:
+            return None
+        # Multiplying `(t - t0) * w` out would round the products before they cancel.
+        if part[0].column and any(self._is_far(factor) for term in terms for factor, _ in term.column):
+            return None
+        return [part[0].times(term) for term in terms]
+
+    def _is_far(self, column: Value) -> bool:
+        numbers = self.data.evaluate(column, self.data.axes(column) or ())
+        return bool(np.abs(numbers.flat[0]) > FAR * np.ptp(numbers))
 
     def column(self, product: Product, axes: Axes) -> np.ndarray:
         result: Any = float(product.sign)
@@ -112,23 +123,29 @@ class Nest:
             result = factor if is_first else result * factor if power == 1 else result / factor
         return np.broadcast_to(result, tuple(map(trips_of, axes)))
 
-    def coefficient(self, factors: Factors, row: dict[Value, Value]) -> Value:
-        """Emit a coefficient for the row with these indices."""
-        builder = current()
+    def at_row(self, value: Value, row: dict[Value, Value]) -> Value:
+        """Emit a coefficient, or a sum that `expand` accepts, for the row with these indices."""
+        if value not in row and not self.is_invariant(value):
+            assert value.op is not None
+            op, builder = value.op, current()
+            if op.name == "loop":
+                body, position = op.blocks[0], op.results.index(value)
 
-        def replay(value: Value) -> Value:
-            if value not in row and not self.is_invariant(value):
-                assert value.op is not None
-                operands = [replay(operand) for operand in value.op.operands]
-                is_load = value.op.name == "load"
+                def step(i: Value, total: Value) -> list[Value]:
+                    inside = row | {body.params[0]: i, body.params[position]: total}
+                    return [self.at_row(body.yields[position], inside)]
+
+                row[value] = fold(op.operands[0], step, [0.0])[0]
+            else:
+                operands = [self.at_row(operand, row) for operand in op.operands]
+                is_load = op.name == "load"
                 row[value] = (
-                    builder.load(operands[0], operands[1:])
-                    if is_load
-                    else builder.apply(value.op.name, *operands)
+                    builder.load(operands[0], operands[1:]) if is_load else builder.apply(op.name, *operands)
                 )
-            return row.get(value, value)
+        return row.get(value, value)
 
-        result = builder.convert(1, "float")
+    def coefficient(self, factors: Factors, row: dict[Value, Value]) -> Value:
+        result = current().convert(1, "float")
         for value, power in sorted(factors, key=lambda factor: -factor[1]):
-            result = result * replay(value) if power == 1 else result / replay(value)
+            result = result * self.at_row(value, row) if power == 1 else result / self.at_row(value, row)
         return result

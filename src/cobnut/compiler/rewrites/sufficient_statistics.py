@@ -4,6 +4,9 @@ The square of a form that is linear in the data is replaced by the squares of a 
 the means of the groups, and the triangular factor of what is left after centring. Cross products
 are never formed, so the result is as accurate as the plain loop. Terms beside it that are a
 coefficient times data are summed now.
+
+Data far from zero, such as dates, cancel against a parameter. A group's mean is then measured from one
+of its rows, at which the form is computed as it was written.
 """
 
 from collections import Counter
@@ -25,7 +28,7 @@ from cobnut.compiler.passes.data_values import (
     look_up,
     trips_of,
 )
-from cobnut.compiler.rewrites.linear_forms import Nest, Product
+from cobnut.compiler.rewrites.linear_forms import FAR, Nest, Product
 from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
@@ -101,7 +104,7 @@ class _Summariser:
                     lambda: [0.0],
                 )
             if terms or not len(rows):
-                return [sum((piece.emit(nest, outer, axes) for piece in pieces), constant(0.0))]
+                return [sum((piece.emit(nest, outer, axes, others[0]) for piece in pieces), constant(0.0))]
             return [nest.coefficient(outer.coefficient, {}) * weights.sum()]
 
         self.total += emit([pair for pair in context.conditions if not nest.is_column(pair[0])])[0]
@@ -109,15 +112,17 @@ class _Summariser:
 
 
 class _Rows:
-    """Made-up rows. Each borrows the coefficients of one real row, and has columns of its own."""
+    """Made-up rows. Each borrows the coefficients of one real row, and has columns of its own.
+
+    If `relative`, those are added to the real row's.
+    """
 
     def __init__(
-        self, rows: np.ndarray, weights: np.ndarray, terms: list[Product], columns: list[np.ndarray]
+        self, rows: np.ndarray, weights: np.ndarray, terms: list[tuple[Product, np.ndarray]], relative: bool
     ) -> None:
-        self.rows, self.weights = rows, weights
-        self.terms = [(term, column) for term, column in zip(terms, columns, strict=True) if column.any()]
+        self.rows, self.weights, self.terms, self.relative = rows, weights, terms, relative
 
-    def emit(self, nest: Nest, outer: Product, axes: Axes) -> Value:
+    def emit(self, nest: Nest, outer: Product, axes: Axes, written: Value) -> Value:
         positions = np.unravel_index(self.rows, [trips_of(axis) for axis in axes])
 
         def add_square(m: Value, total: Value) -> list[Value]:
@@ -135,6 +140,7 @@ class _Rows:
                 ) * look_up(column, [m, *inner])
 
             form = sum((product(term, column, []) for term, column in self.terms), constant(0.0))
+            form += nest.at_row(written, row) if self.relative else 0.0
             square = look_up(self.weights, [m]) * (form * form)
             return [total + (square * nest.coefficient(outer.coefficient, row) if keyed else square)]
 
@@ -167,28 +173,32 @@ def _compress(
     totals, roots = np.add.reduceat(weights, starts), np.sqrt(weights)
     # A column at a time, so that the data are copied just once.
     table, means = np.empty((sum(widths), len(rows))), np.empty((sum(widths), len(first)))
+    shifts, is_far = np.empty_like(means), False
     sources = (
         c for term in terms for c in nest.column(term, axes + term.summed).reshape(grid_size(axes), -1).T
     )
-    for column, mean, source in zip(table, means, sources, strict=True):
+    # Measuring from one of a group's rows keeps a column that is constant there exactly so.
+    origins = _weightiest(weights, starts, counts)
+    for column, mean, shift, source in zip(table, means, shifts, sources, strict=True):
         column[:] = source[chosen]
         if not np.isfinite(column).all():
             return None
-        # Measuring from a group's first row keeps a column that is constant there exactly so.
-        mean[:] = column[starts]
+        mean[:] = column[origins]
         column -= np.repeat(mean, counts)
-        shifts = np.add.reduceat(weights * column, starts) / totals
-        column -= np.repeat(shifts, counts)
+        shift[:] = np.add.reduceat(weights * column, starts) / totals
+        column -= np.repeat(shift, counts)
+        is_far |= bool(0 < FAR * (np.ptp(column) or np.ptp(mean)) < np.abs(mean).max())
         column *= roots
-        mean += shifts
+        mean += shift
 
-    def piece(borrowed: np.ndarray, weights: np.ndarray, matrix: np.ndarray) -> _Rows:
-        columns = np.split(matrix, np.cumsum(widths)[:-1], axis=1)
-        shaped = [
-            c.reshape(len(matrix), *map(trips_of, term.summed))
-            for c, term in zip(columns, terms, strict=True)
+    def piece(borrowed: np.ndarray, weights: np.ndarray, matrix: np.ndarray, is_mean: bool) -> _Rows:
+        parts = np.split(matrix, np.cumsum(widths)[:-1], axis=1)
+        columns = [
+            (term, part.reshape(len(matrix), *map(trips_of, term.summed)))
+            for part, term in zip(parts, terms, strict=True)
+            if is_mean or part.any()  # a coefficient that is NaN must show somewhere
         ]
-        return _Rows(rows[borrowed], sign * weights, terms, shaped)
+        return _Rows(rows[borrowed], sign * weights, columns, is_mean and is_far)
 
     varies = np.asarray(table.any(axis=1))
     pooled = not keys[0] and not (varies & np.repeat([bool(found) for found in keys[1:]], widths)).any()
@@ -198,8 +208,14 @@ def _compress(
     within = np.zeros((sum(map(len, factors)), sum(widths)))
     within[:, varies] = np.vstack(factors)
     borrowed = np.repeat(first[: len(factors)], list(map(len, factors)))
-    pieces = [piece(first, totals, means.T)]
-    return [*pieces, piece(borrowed, np.ones(len(within)), within)] if len(within) else pieces
+    pieces = [piece(order[origins], totals, (shifts if is_far else means).T, True)]
+    return [*pieces, piece(borrowed, np.ones(len(within)), within, False)] if len(within) else pieces
+
+
+def _weightiest(weights: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """One row of each group. A stand-in for a missing value, with next to no weight, is a poor origin."""
+    candidates = np.flatnonzero(weights == np.repeat(np.maximum.reduceat(weights, starts), counts))
+    return np.asarray(candidates[np.searchsorted(candidates, starts)])
 
 
 def _triangular_factor(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -25,17 +25,25 @@ Box = dict[Any, Interval] | None
 _TRUE, _FALSE, _ANY = (1.0, 1.0), (0.0, 0.0), (-math.inf, math.inf)
 _LONGEST_DATA_LOOP = 1000  # of a longer loop, only as many iterations as there are parameters are read
 _NO_BOUND = 1e200  # a comparison with the largest float only asks whether a value is finite
+_SLIVER = 1e-13  # what rounding may let through beyond a bound, relative to it or to one
 _BUDGET = 200_000  # questions asked, beyond a share for each parameter
 
 
 def proved_bounds(function: Block) -> tuple[np.ndarray, np.ndarray]:
     """Outside these lower and upper bounds, every point is rejected."""
-    facts = _Function(function)
+    facts = _Function(function, outwards=True)
+    sure = _bounds(facts, function)
+    if facts.has_inverted:  # `x / 3 >= 0` holds for x = -5e-324 too, but 0 is the bound to report
+        neat = _bounds(_Function(function, outwards=False), function)
+        sure = np.where(np.isclose(sure, neat, _SLIVER, _SLIVER), neat, sure)
+    return sure[:, 0], sure[:, 1]
+
+
+def _bounds(facts: _Function, function: Block) -> np.ndarray:
     bounds = np.tile(_ANY, (facts.dim, 1))
     for position, interval in (_of_parameters(_Moment(facts, {}).survives(function)) or {}).items():
         bounds[position] = interval
-    bounds = np.where(np.abs(bounds) > _NO_BOUND, np.copysign(math.inf, bounds), bounds)
-    return bounds[:, 0], bounds[:, 1]
+    return np.where(np.abs(bounds) <= _NO_BOUND, bounds, _ANY)
 
 
 def _both(*boxes: Box) -> Box:
@@ -58,9 +66,10 @@ def _either(a: Box, b: Box) -> Box:
 
 
 class _Function:
-    """What holds at every moment of the function."""
+    """What holds at every moment of the function. `outwards` allows for rounding, as in `x + 1e20 > 1e20`."""
 
-    def __init__(self, function: Block) -> None:
+    def __init__(self, function: Block, outwards: bool) -> None:
+        self.outwards, self.has_inverted = outwards, False
         self.parameters = function.params[0]
         self.dim: int = self.parameters.type.shape[0]
         self.timeline = Timeline(function)
@@ -211,7 +220,10 @@ class _Moment:
         position = numbers.index(None)
         inverse = _INVERSES[op.name][position]
         known = [np.float64(number) for number in numbers if number is not None]
+        self.function.has_inverted = True
         with np.errstate(all="ignore"):
+            if self.function.outwards:
+                interval = math.nextafter(interval[0], -math.inf), math.nextafter(interval[1], math.inf)
             ends = inverse(np.array(interval), *known) if inverse else [math.nan]
         if np.isnan(ends).any():
             return {}

@@ -3,6 +3,8 @@
 What is known is pushed forwards from the condition to the end of the function. A fact about a value
 is the number that it equals, or a `Beyond`. None stands for no knowledge. A `Beyond` for a
 vector speaks of one of its elements.
+
+A huge stand-in for infinity stays huge only through terms whose range shows that they cannot cancel it.
 """
 
 import math
@@ -11,21 +13,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.ir.analysis import captures, runs_to_end, written_by
+from cobnut.compiler.ir.analysis import captures, reductions, runs_to_end, written_by
 from cobnut.compiler.ir.nodes import DTYPES, Block, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.walls.ranges import Range, Ranges
 
 Facts = dict[Value, Any]
 
 _BUDGET = 1_000_000  # operations visited, over all proofs about one function
-_SMALLEST_FACTOR = 1e-6  # by which a huge number stays huge
+_SHRINKAGE = 1e-3  # of a stand-in, by factors and terms, after which it still counts
 
 
 class Beyond(NamedTuple):
-    """NaN, or an infinity of this sign. Unless `infinite`, it may also be merely huge."""
+    """NaN, or an infinity of this sign. With a finite size: at least that far out, or not finite at all."""
 
     sign: float
-    infinite: bool
+    size: float
 
 
 class _Rejected(Exception):
@@ -35,16 +38,17 @@ class _Rejected(Exception):
 class Prover:
     """Numbers of size `huge` and more count as infinite, as in the idiom `return -1e300`."""
 
-    def __init__(self, huge: float = math.inf) -> None:
+    def __init__(self, function: Block, huge: float, budget: int = _BUDGET) -> None:
         self.huge = huge
-        self.budget = _BUDGET
+        self.budget = budget
+        self._ranges = Ranges(function)
         self._writers: dict[Value, list[Op]] = {}
         self._inputs: dict[Op, set[Value]] = {}
 
     def beyond(self, fact: Any) -> Beyond | None:
         if isinstance(fact, float):
-            return Beyond(math.copysign(1, fact), math.isinf(fact)) if abs(fact) >= self.huge else None
-        return fact if isinstance(fact, Beyond) else None
+            fact = Beyond(math.copysign(1, fact), abs(fact))
+        return fact if isinstance(fact, Beyond) and fact.size >= self.huge * _SHRINKAGE else None
 
     def dooms(self, facts: Facts, block: Block, position: int) -> bool:
         """Whether the result is lost if the facts hold when `block` reaches that position."""
@@ -125,10 +129,19 @@ class Prover:
 
     def _settle(self, body: Block, carried: list[Any], facts: Facts) -> list[Any]:
         """What stays true of the carried values through any number of further iterations."""
+        assert body.owner is not None
+        summed: dict[int, Any] = {}
+        for k, param in enumerate(body.params[1:]):
+            lost = self.beyond(carried[k])
+            if lost and lost.size < math.inf and reductions(body.owner).get(param, ("",))[0] == "add":
+                summed[k] = self.beyond(_plus(lost, self._ranges.of_partial_sums(body.owner, param)))
         while any(fact is not None for fact in carried):
             inside = dict(facts)
             _learn(inside, body.params[1:], carried)
             before, carried = carried, [*map(self._join, carried, self._run(body, inside)[1:])]
+            for k, (old, new) in enumerate(zip(before, carried, strict=True)):
+                shrinks = isinstance(old, Beyond) and isinstance(new, Beyond) and new.size < old.size
+                carried[k] = summed.get(k, None if shrinks else new)
             if repr(before) == repr(carried):  # unlike ==, this finds NaN equal to NaN
                 break
         return carried
@@ -141,7 +154,7 @@ class Prover:
             return self.beyond(b if a != a else a)
         first, second = self.beyond(a), self.beyond(b)
         if first and second and first.sign == second.sign:
-            return Beyond(first.sign, first.infinite and second.infinite)
+            return Beyond(first.sign, min(first.size, second.size))
         return None
 
     def _primitive(self, op: Op, given: list[Any]) -> Any:
@@ -154,8 +167,22 @@ class Prover:
         if op.name in ("and", "or"):
             deciding = op.name == "or"
             return deciding if any(fact is deciding for fact in given) else None
+        if op.name in ("add", "sub"):
+            return self.beyond(self._sum(op, given))
         rule = _RULES.get(op.name)
-        return rule and rule(*(self.beyond(fact) or fact for fact in given))
+        result = rule and rule(*(f if op.name in ("mul", "div") else self.beyond(f) or f for f in given))
+        return self.beyond(result) if isinstance(result, Beyond) else result
+
+    def _sum(self, op: Op, given: list[Any]) -> Beyond | None:
+        signs = 1.0, 1.0 if op.name == "add" else -1.0
+        terms = [_scaled(self.beyond(fact), sign) for fact, sign in zip(given, signs, strict=True)]
+        k = max((0, 1), key=lambda k: (terms[k] or _NOTHING).size)
+        lost, other = terms[k], terms[1 - k]
+        if lost is None or lost.size == math.inf or (other and other.sign == lost.sign):
+            return lost
+        fact = given[1 - k]
+        ends = (fact, fact) if isinstance(fact, float) else self._ranges.of(op.operands[1 - k])
+        return _plus(lost, ends if signs[1 - k] > 0 else (-ends[1], -ends[0]))
 
 
 def _fact(facts: Facts, value: Value) -> Any:
@@ -167,29 +194,21 @@ def _learn(facts: Facts, values: Sequence[Value], known: Sequence[Any]) -> None:
 
 
 def _scaled(a: Any, factor: Any) -> Beyond | None:
-    if (
-        isinstance(a, Beyond)
-        and isinstance(factor, float)
-        and (a.infinite or abs(factor) >= _SMALLEST_FACTOR)
-    ):
-        return Beyond(a.sign * math.copysign(1, factor), a.infinite)
-    return None
+    if not isinstance(a, Beyond) or not isinstance(factor, float):
+        return None
+    return Beyond(a.sign * math.copysign(1, factor), a.size * (abs(factor) if a.size < math.inf else 1))
 
 
-def _sum(a: Any, b: Any) -> Beyond | None:
-    terms = [term for term in (a, b) if isinstance(term, Beyond)]
-    return terms[0] if terms and terms[0].sign == terms[-1].sign else None
+def _plus(a: Beyond, term: Range) -> Beyond:
+    return Beyond(a.sign, a.size + min(0.0, *(a.sign * end for end in term)))
 
 
-_BOTTOM, _TOP = Beyond(-1.0, True), Beyond(1.0, True)
+_BOTTOM, _TOP, _NOTHING = Beyond(-1.0, math.inf), Beyond(1.0, math.inf), Beyond(1.0, 0.0)
 
 # For operands of which at least one is not an exact number.
 _RULES: dict[str, Callable[..., Any]] = {
-    "add": _sum,
-    "add_log": lambda total, _: _scaled(total, 1.0),
-    "sub": lambda a, b: _sum(a, _scaled(b, -1.0)),
     "neg": lambda a: _scaled(a, -1.0),
-    "abs": lambda a: a and Beyond(1.0, a.infinite),
+    "abs": lambda a: a and Beyond(1.0, a.size),
     "mul": lambda a, b: _scaled(a, b) or _scaled(b, a),
     "div": lambda a, b: _scaled(a, 1 / b) if isinstance(b, float) and b else None,
     "lt": lambda a, b: False if a == _TOP or b == _BOTTOM else None,

@@ -29,7 +29,7 @@ class _Wall(NamedTuple):
 
 def with_rejections(function: Block, huge: float = math.inf) -> Block:
     """The function itself if it has no wall. A result of `-huge` or less counts as -inf."""
-    prover = Prover(huge)
+    prover = Prover(function, huge)
     for _ in range(_MAX_ROUNDS):  # taking one wall out can lay the next one bare
         logged = {op.operands[0] for op in function.walk() if op.name == "log"}
         walls = [
@@ -40,6 +40,7 @@ def with_rejections(function: Block, huge: float = math.inf) -> Block:
         if not walls:
             break
         function = optimise(_Rejecter(walls).run(function))
+        prover = Prover(function, huge, prover.budget)
     return function
 
 
@@ -73,7 +74,7 @@ def _suspects(block: Block, prover: Prover, logged: set[Value], leaves_early: bo
 
 def _is_extreme(value: Value, prover: Prover) -> bool:
     """+inf often marks a pole, whose result Python gives as NaN. Only the search for bounds takes it up."""
-    return prover.beyond(value.constant) is not None and (value.constant < 0 or prover.huge < math.inf)
+    return abs(value.constant or 0) >= prover.huge and (value.constant < 0 or prover.huge < math.inf)
 
 
 def _source_of_exit(block: Block) -> Value:

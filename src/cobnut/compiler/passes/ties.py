@@ -1,0 +1,111 @@
+"""Where the last digit of a value decides a result, so that it must be rounded as Python rounds it.
+
+That is so ahead of a rounding, and at a tie: `s * x[i] - s * x[j]` is exactly zero for equal data at
+every `s`, and a comparison or a square root of it would show anything else.
+"""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+from cobnut.compiler.ir.analysis import reductions
+from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES
+
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint", "to_int", "mod", "fmod", "floordiv")
+_COMPARISONS = ("lt", "le", "eq", "ne")
+# The operand in which each has a jump, a pole or an infinite slope.
+_SINGULAR = {
+    "div": 1,
+    "copysign": 1,
+    "atan2": 0,
+    "pow": 0,
+    "sqrt": 0,
+    "cbrt": 0,
+    "log": 0,
+    "log2": 0,
+    "log10": 0,
+}
+_EDGED = ("asin", "acos", "acosh", "atanh")  # the same, at one
+_CHOICES = ("select", "maximum", "minimum", "stop_gradient")
+_ARITHMETIC = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "pow")
+_DEEPEST = 8  # levels of two formulas that are compared
+
+
+class Ties:
+    def __init__(self, function: Block) -> None:
+        self._copies: dict[Value, list[Value]] = {}  # the values that one may simply be
+        rounded: list[Value] = []
+        singular: list[Value] = []
+        self._edged: list[Value] = []
+        self._comparisons: list[Op] = []
+        for op in function.walk():
+            self._note_copies(op)
+            if op.name in _ROUNDINGS:
+                rounded += op.operands
+            elif op.name in _SINGULAR:
+                singular.append(op.operands[_SINGULAR[op.name]])
+            elif op.name in _EDGED:
+                self._edged += op.operands
+            elif op.name in _COMPARISONS and _may_tie(*op.operands):
+                self._comparisons.append(op)
+        self.rounded = self._feeding(rounded)
+        self._edged += [operand for op in self._comparisons for operand in op.operands]
+        watched = self._feeding([*singular, *self._edged])
+        self._differences = [value.op for value in watched if value.op and value.op.name == "sub"]
+
+    @cached_property
+    def decisive(self) -> set[Value]:
+        """The values that may be tied with something, be it a constant as in `x / radius < 1`."""
+        subtracted = [operand for op in self._differences for operand in op.operands]
+        return self.rounded | self._feeding([*self._edged, *subtracted])
+
+    @cached_property
+    def twins(self) -> list[set[Op]]:
+        """Sets of operations that stand at the same place in two formulas which may be tied."""
+        found: list[set[Op]] = []
+        for op in (*self._comparisons, *self._differences):
+            left, right = {op.operands[0]}, {op.operands[1]}
+            for _ in range(_DEEPEST):
+                sides = self._makers(left - right), self._makers(right - left)
+                names = {maker.name for maker in sides[0]} & {maker.name for maker in sides[1]}
+                if not names or sides[0] == sides[1]:  # two elements of one array are rounded alike
+                    break
+                found += [{maker for side in sides for maker in side if maker.name == name} for name in names]
+                left, right = (
+                    {operand for maker in side if maker.name in names for operand in maker.operands}
+                    for side in sides
+                )
+        return found
+
+    def _note_copies(self, op: Op) -> None:
+        if op.name in _CHOICES or op.name == "load":
+            self._copies[op.result] = op.operands
+        elif op.name == "store":
+            self._copies.setdefault(op.operands[0], []).append(op.operands[-1])
+        elif op.name in ("if", "build"):
+            for k, result in enumerate(op.results):
+                self._copies.setdefault(result, []).extend(block.yields[k] for block in op.blocks)
+        elif op.name == "loop":  # a sum or a recurrence has no last digit to keep
+            body = op.blocks[0]
+            for param, (reducer, term) in reductions(op).items() if len(op.results) > 1 else ():
+                if reducer in _CHOICES:
+                    self._copies[op.results[body.params.index(param)]] = [term]
+
+    def _feeding(self, ends: Iterable[Value], through: tuple[str, ...] = _ARITHMETIC) -> set[Value]:
+        found, pending = set(), list(ends)
+        while pending:
+            if (value := pending.pop()) not in found and value.element == FLOAT:
+                found.add(value)
+                pending += value.op.operands if value.op and value.op.name in through else ()
+                pending += self._copies.get(value, ())
+        return found
+
+    def _makers(self, values: set[Value]) -> set[Op]:
+        makers = (value.op for value in self._feeding(values, ()) if value not in self._copies)
+        return {op for op in makers if op and op.name in PRIMITIVES}
+
+
+def _may_tie(a: Value, b: Value) -> bool:
+    """Not so in a test for NaN or infinity."""
+    return a.type == FLOAT and a is not b and not any(math.isinf(v.constant or 0) for v in (a, b))

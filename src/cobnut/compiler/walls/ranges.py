@@ -1,0 +1,129 @@
+"""The interval in which a float lies at every point at which it is finite."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.ir.analysis import Timeline, reductions
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Op, Value, is_data
+from cobnut.compiler.ir.primitives import PRIMITIVES
+
+Range = tuple[float, float]
+
+_ANY: Range = (-math.inf, math.inf)
+_LARGEST, _SMALLEST = np.finfo(float).max, 5e-324
+
+
+class Ranges:
+    def __init__(self, function: Block) -> None:
+        self._function = function
+        self._known: dict[Value, Range] = {}
+
+    @cached_property
+    def _writers(self) -> dict[Value, list[Op]]:
+        return Timeline(self._function).writers
+
+    def of(self, value: Value) -> Range:
+        if value not in self._known:
+            self._known[value] = _ANY  # for a value that depends on its own earlier self
+            with np.errstate(all="ignore"):
+                low, high = self._find(value)
+            self._known[value] = (low, high) if low <= high else _ANY
+        return self._known[value]
+
+    def of_partial_sums(self, loop: Op, param: Value) -> Range:
+        """Of what any number of the loop's iterations add to one of its sums."""
+        low, high = self.of(reductions(loop)[param][1])
+        trips = max(loop.operands[0].high, 1)
+        return trips * min(low, 0), trips * max(high, 0)
+
+    def _find(self, value: Value) -> Range:
+        if value.element != FLOAT:
+            return {BOOL: (0.0, 1.0), INT: (float(value.low), float(value.high))}[value.element]
+        if value.constant is not None:
+            is_known = np.size(value.constant) and (is_data(value) or not value.is_buffer)
+            return _hull(np.ravel(value.constant)) if is_known else _ANY
+        op = value.op or (value.block.owner if value.block else None)
+        if op is None:
+            return _ANY
+        if op.name == "loop":
+            position = (op.results if value.op else op.blocks[0].params).index(value)
+            param = op.blocks[0].params[position]
+            if reductions(op).get(param, ("",))[0] != "add":
+                return _ANY
+            start, added = self.of(op.operands[position]), self.of_partial_sums(op, param)
+            return start[0] + added[0], start[1] + added[1]
+        if op.name == "mul":
+            return self._product(Counter(_factors(value)))
+        if op.name in _RULES:
+            return _RULES[op.name](op.name, *map(self.of, op.operands))
+        return _hull([end for source in self._sources(op, value) for end in self.of(source)])
+
+    def _product(self, powers: Counter[Value]) -> Range:
+        """A factor that comes twice, as in `-0.5 * z * z`, cannot change the sign."""
+        product = 1.0, 1.0
+        for factor, power in powers.items():
+            ends = self.of(factor)
+            for part in [ends] * (power % 2) + [_RULES["abs"]("abs", ends)] * (power - power % 2):
+                product = _at_corners("mul", product, part)
+        return product
+
+    def _sources(self, op: Op, value: Value) -> list[Value]:
+        """The values of which this is one, if that is known."""
+        if op.name == "if":
+            return [side.yields[op.results.index(value)] for side in op.blocks]
+        if op.name == "alloc" and all(writer.name == "store" for writer in self._writers.get(value, ())):
+            zero = [Value(BOOL)] * op.attribute
+            return [*zero, *(writer.operands[-1] for writer in self._writers.get(value, ()))]
+        if op.name in ("maximum", "minimum", "to_float"):
+            return op.operands
+        return {"select": op.operands[1:], "load": op.operands[:1]}.get(op.name, [])
+
+
+def _factors(value: Value, depth: int = 3) -> list[Value]:
+    operands = value.made_by("mul") if depth else None
+    return (
+        [factor for operand in operands for factor in _factors(operand, depth - 1)] if operands else [value]
+    )
+
+
+def _hull(numbers: Any) -> Range:
+    return (float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))) if len(numbers) else _ANY
+
+
+def _at_corners(name: str, *operands: Range) -> Range:
+    """Of a function that is monotone in each operand."""
+    corners = itertools.product(*(np.clip(ends, -_LARGEST, _LARGEST) for ends in operands))
+    return _hull([PRIMITIVES[name].evaluate(*corner) for corner in corners])
+
+
+def _of_positive(name: str, ends: Range) -> Range:
+    return _at_corners(name, (max(ends[0], _SMALLEST), max(ends[1], _SMALLEST)))
+
+
+def _quotient(name: str, top: Range, bottom: Range) -> Range:
+    return (
+        _hull([0, *_at_corners(name, top, (max(bottom[0], _SMALLEST), bottom[1]))])
+        if bottom[0] >= 0
+        else _ANY
+    )
+
+
+# Each allows for an infinite operand where that gives a finite result.
+_RULES: dict[str, Callable[..., Range]] = {
+    **dict.fromkeys(("add", "sub", "neg"), _at_corners),
+    **dict.fromkeys(("log", "log2", "log10"), _of_positive),
+    **dict.fromkeys(("sin", "cos", "tanh"), lambda *_: (-1.0, 1.0)),
+    **dict.fromkeys(("exp", "softplus"), lambda name, ends: _at_corners(name, (-math.inf, ends[1]))),
+    "expit": lambda *_: (0.0, 1.0),
+    "logaddexp": lambda _, a, b: (min(a[0], b[0]), max(a[1], b[1]) + 1),
+    "log1p": lambda name, ends: _at_corners(name, (max(ends[0], 2**-53 - 1), ends[1])),
+    "sqrt": lambda name, ends: _at_corners(name, (max(ends[0], 0), ends[1])),
+    "abs": lambda _, ends: (0.0, max(-ends[0], ends[1])),
+    "div": _quotient,
+}
