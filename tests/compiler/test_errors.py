@@ -81,14 +81,6 @@ def frozen_quantile(x):
     return stats.gamma(x[0]).ppf(0.3)
 
 
-def carries_on_after_an_error(x):
-    try:
-        factor = np.linalg.cholesky(np.diag(x))
-    except np.linalg.LinAlgError:
-        factor = np.eye(2)
-    return factor[0, 0]
-
-
 def endless_generator(x):
     def terms():
         while True:
@@ -149,7 +141,6 @@ REFUSALS = [
     (complex_numbers, "complex128", "1j * Y", "imaginary parts apart"),
     (masked, "MaskedArray", "masked_less", "filled"),
     (frozen_quantile, "`.ppf` is not supported", "stats.gamma", "cn.external"),
-    (carries_on_after_an_error, "can only `return -np.inf`", "except np.linalg", "with `if`"),
     (endless_generator, "generator with a `while`", "def terms", "Build a list"),
     (iterates_twice, "can be used only once", "max(squares)", "`list`"),
     (iterates_in_each_turn, "can be used only once", "in pairs", "`list`"),

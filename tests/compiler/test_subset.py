@@ -664,3 +664,30 @@ def test_integers_of_a_loop_may_outgrow_64_bits():
     assert value == pytest.approx(series([9.0]), rel=1e-13) and gradient[0] == pytest.approx(np.exp(9))
     with pytest.raises(cn.CompileError, match="needs more than 64 bits"):
         cn.compile(lambda x: int(x[0]) ** 30 * 1e-30, [9.0])
+
+
+def adds_to_rows(x):
+    out = np.zeros((100, 2))
+    for i in range(100):
+        out[i] += x[0] * i
+        out[i, :1] *= x[1]
+    return np.sum(out**2)
+
+
+def scales_each_row(x):
+    out = np.ones((30, 2))
+    for row in out:
+        row *= x[:2]
+    return np.sum(out**2)
+
+
+def keeps_a_view_across_a_write(x):
+    out = np.ones((2, 2))
+    row = out[int(x[0] > 0)]
+    out[:, 0] = 5
+    return row.sum() * x[1]
+
+
+@pytest.mark.parametrize("function", [adds_to_rows, scales_each_row, keeps_a_view_across_a_write])
+def test_a_view_by_a_run_time_index_shares_a_local_arrays_memory(function):
+    check_scalar(function, [[0.4, -0.7], [-1.1, 0.3]])

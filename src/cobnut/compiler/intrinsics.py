@@ -41,8 +41,11 @@ class Rejected(ArithmeticError):
     """The density has no value at this point. Samplers count the cause and go on."""
 
 
-def reject(cause: str, detail: str = "", *values: float) -> NoReturn:
-    """Give up on this evaluation without stopping the run. `detail` is a format string for the values."""
+def reject(cause: str, detail: str = "", *values: float, raises: type[Exception] | None = None) -> NoReturn:
+    """Give up on this evaluation without stopping the run. `detail` is a format string for the values.
+
+    `raises` is what NumPy or SciPy would raise here, which the user's own handler may catch.
+    """
     raise Rejected(cause + detail.format(*values))
 
 

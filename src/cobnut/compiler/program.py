@@ -27,6 +27,7 @@ from cobnut.compiler.locking import compiling
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
+from cobnut.compiler.walls.handlers import fatal_handlers
 from cobnut.compiler.walls.rejections import with_rejections
 from cobnut.support.differences import derivative
 
@@ -119,10 +120,16 @@ class Program:
         vars(self).update(state, _function=function, _plain=function, _entries={}, _lowered={})
 
     def _trace(self, example: np.ndarray | None) -> Heap:
-        """A loop whose integers outgrow 64 bits is unrolled, which leaves them to Python."""
+        """Trace again with what each attempt shows: which handlers make the density zero, and which
+        loops have integers that outgrow 64 bits. Those are unrolled, which leaves the integers to Python.
+        """
         lessons = Lessons()
+        lessons.fatal_handlers = {}
         while True:
             traced = trace(self._call, lessons)
+            if traced.trials:
+                lessons.fatal_handlers |= fatal_handlers(optimise(traced.root), traced.trials)
+                continue
             checks = (op.attribute.exception for op in traced.root.walk() if op.name == "check")
             if example is None or OverflowError not in checks:
                 return traced

@@ -17,6 +17,7 @@ from cobnut.compiler.ir.builder import common_type, current
 from cobnut.compiler.ir.emit import apply, fold, require, select
 from cobnut.compiler.ir.integers import UNBOUNDED
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MIN, Value
+from cobnut.library import python_errors
 from cobnut.library.arguments import element_type, function_and_method, items_of, known, only_default
 
 Scalar = Callable[..., Any]
@@ -51,9 +52,9 @@ def _on_bools(logical: str, otherwise: str) -> Scalar:
 
 
 def _require_no_overflow(estimate: Value) -> None:
-    require(
-        abs(estimate) < 2.0**63, OverflowError, "this integer needs more than 64 bits; compute it as a float"
-    )
+    problem = "this integer needs more than 64 bits; compute it as a float"
+    with heap().guarded_by(()):
+        require(abs(estimate) < 2.0**63, OverflowError, problem)
 
 
 def _power(base: Value, exponent: Value) -> Value:
@@ -209,6 +210,7 @@ _ON_SCALARS: dict[str, Scalar] = {
 
 def to_integer(x: Value) -> Value:
     if x.type == FLOAT:
+        python_errors.check_conversion(x)
         require(abs(x) < 2.0**63, None, "an integer was made from NaN or a huge number")
     return current().convert(x, INT)
 
@@ -267,8 +269,13 @@ def mapped(function: Scalar) -> Scalar:
     return over_arrays
 
 
-def on_scalars(function: Scalar) -> Scalar:
-    return lambda *operands: function(*map(as_scalar, operands))
+def register_math(name: str, function: Scalar) -> None:
+    def on_scalars(*operands: Any) -> Any:
+        scalars = [as_scalar(operand) for operand in operands]
+        python_errors.check_math(name, function, scalars)
+        return python_errors.as_python(function(*scalars))
+
+    register(f"math.{name}", Overload(on_scalars))
 
 
 def _operator(name: str) -> Scalar:
@@ -281,6 +288,8 @@ def _operator(name: str) -> Scalar:
         ):
             hint = "Put brackets round comparisons, as in (a > 0) & (b > 0), and write powers with **."
             raise Raised(TypeError(f"bitwise operators do not take floats. {hint}"), heap().location)
+        if scalars:
+            python_errors.check_operator(name, operands)
         return map_elements(_ON_SCALARS.get(name, on_arrays) if scalars else on_arrays, *operands)
 
     return operate
@@ -289,7 +298,7 @@ def _operator(name: str) -> Scalar:
 for _name, _function in UFUNCS.items():
     register(f"numpy.{_name}", Overload(mapped(_function)))
 for _name, _function in MATH.items():
-    register(f"math.{_name}", Overload(on_scalars(_function)))
+    register_math(_name, _function)
 for _name in _OPERATORS:
     register(f"operator.{_name}", Overload(_operator(_name)))
 overload("builtins.abs")(_operator("abs"))

@@ -11,12 +11,13 @@ from cobnut.compiler.external import ExternalFailure, Site, Slot, external, fill
 from cobnut.compiler.frontend import arrays, calls, objects
 from cobnut.compiler.frontend.arrays import Traced, as_array, stand_in
 from cobnut.compiler.frontend.custom import call_with_rules
+from cobnut.compiler.frontend.guards import Handler
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.registry import overload, substitute_method
 from cobnut.compiler.intrinsics import with_rules
 from cobnut.compiler.ir.emit import apply, require
-from cobnut.compiler.ir.nodes import Value, data
+from cobnut.compiler.ir.nodes import Failure, Value, data
 from cobnut.library.intrinsics import call_native
 
 
@@ -55,12 +56,24 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
         return Slot(array.shape, array.dtype)
 
     arguments = mapped(mapped((args, kwargs), stand_in), slot_for)
-    site = Site(wrapper, arguments, _result_of(wrapper, arguments, rehearsal), heap().caught)
+    caught = tuple(kind for handler in _handlers() for kind in handler.kinds)
+    site = Site(wrapper, arguments, _result_of(wrapper, arguments, rehearsal), caught)
     rehearsal.sites.append(site)
     x = calls.call(np.multiply, calls.call(np.concatenate, heap().own(given)), 1.0)
     rules = _Rules(site)
     (flat,) = call_with_rules(rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
     return filled(site.result, flat, _stretch)
+
+
+def _handlers() -> list[Handler]:
+    """Those around the call. It reports only that one of them has caught something."""
+    handlers = [handler for guard in heap().guards for handler in guard.handlers]
+    if len(handlers) > 1 and not all(handler.rejects for handler in handlers):
+        raise CompileError(
+            "Of several handlers around an external call, each must `return -np.inf`.",
+            "Move the `try` into the external function.",
+        )
+    return handlers
 
 
 def _stretch(flat: Any, where: slice, slot: Slot) -> Any:
@@ -109,10 +122,11 @@ class _Ask(calls.Traceable):
             heap().symbol(f"{runtime.__name__}:answer"), token, self.wanted, *inputs, *outputs
         )
         name = self.site.wrapper.__name__.replace("{", "").replace("}", "")
-        require(apply("ne", status, runtime.REJECTED), None, f"`{name}` raised an exception that was caught")
-        outer, heap().caught = heap().caught, ()
-        require(apply("eq", status, runtime.OK), ExternalFailure, "{}", token)
-        heap().caught = outer
+        failure = Failure(None, f"`{name}` raised an exception that was caught", heap().location)
+        caught = self.site.rejecting[0] if self.site.rejecting else None
+        heap().check(apply("ne", status, runtime.REJECTED), failure, raises=caught)
+        with heap().guarded_by(()):
+            require(apply("eq", status, runtime.OK), ExternalFailure, "{}", token)
 
 
 class _Rules:

@@ -72,14 +72,14 @@ def _factorise(inputs: Arrays, outputs: Arrays) -> None:
     if not _is_at_most(n, _LOOPED):
         factor[:] = np.tril(a)
         if n and not _lapack("dpotrf", "U", n, factor, n):
-            reject("a matrix is not positive definite")
+            reject("a matrix is not positive definite", raises=np.linalg.LinAlgError)
         return
     for j in range(n):
         square = a[j, j]
         for k in range(j):
             square -= factor[j, k] ** 2
         if not square > 0:
-            reject("a matrix is not positive definite")
+            reject("a matrix is not positive definite", raises=np.linalg.LinAlgError)
         factor[j, j] = root = np.sqrt(square)
         for i in range(j + 1, n):
             entry = a[i, j]
@@ -237,7 +237,7 @@ def _solve(inputs: Arrays, outputs: Arrays) -> None:
         solved = n == 0 or _lapack("dgesv", n, columns, inputs[0].T.copy(), n, np.zeros(n, dtype=int), b, n)
         outputs[0][:] = b.T
     if not solved:
-        reject("a matrix is singular")
+        reject("a matrix is singular", raises=np.linalg.LinAlgError)
 
 
 def _solve_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
@@ -293,7 +293,7 @@ class Band:
         a, b, pivots = np.zeros((n, height)), inputs[1].T.copy(), np.zeros(n, dtype=int)
         a[:, self.below :] = inputs[0].T
         if not _lapack("dgbsv", n, self.below, self.above, columns, a, height, pivots, b, n):
-            reject("a matrix is singular")
+            reject("a matrix is singular", raises=np.linalg.LinAlgError)
         outputs[0][:] = b.T
 
     def _forward(self, inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
@@ -340,7 +340,7 @@ def _diagonalise(inputs: Arrays, outputs: Arrays) -> None:
     if not np.all(np.isfinite(np.tril(inputs[0]))) or not _lapack(
         "dsyevd", "V", "L", n, vectors, max(n, 1), outputs[0], *workspace
     ):
-        reject("eigenvalues did not converge")
+        reject("eigenvalues did not converge", raises=np.linalg.LinAlgError)
     outputs[1][:] = vectors.T
 
 
@@ -372,7 +372,7 @@ def _decompose(inputs: Arrays, outputs: Arrays) -> None:
     if not np.all(np.isfinite(a)) or not (
         k == 0 or _lapack("dgesvd", "S", "S", n, m, a, n, values, right, n, left, k, np.zeros(room), room)
     ):
-        reject("singular values did not converge")
+        reject("singular values did not converge", raises=np.linalg.LinAlgError)
 
 
 def _decomposition(a: Matrix) -> Arrays:

@@ -57,10 +57,9 @@ def _refuse_attributes(*names: str) -> None:
 
 
 @overload(_PREFIX + "reject", effects=True)
-def _reject(cause: str, detail: str = "", *values: Any) -> None:
-    heap().check(
-        False, Failure(None, cause.replace("{", "{{").replace("}", "}}"), heap().location, detail), *values
-    )
+def _reject(cause: str, detail: str = "", *values: Any, raises: type[Exception] | None = None) -> None:
+    failure = Failure(None, cause.replace("{", "{{").replace("}", "}}"), heap().location, detail)
+    heap().check(False, failure, *values, raises=raises)
     raise PathEnds
 
 

@@ -20,6 +20,7 @@ from cobnut.compiler.ir.emit import apply, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
 from cobnut.library.arguments import items_of
 from cobnut.library.elementwise import as_scalar, real, round_to, to_integer
+from cobnut.library.python_errors import as_python
 
 _SCALAR_CLASSES: dict[str, tuple[type, ...]] = {
     FLOAT: (np.float64,),
@@ -106,7 +107,7 @@ def _tolist(a: Any) -> Any:
 
 
 overload("builtins.tuple")(lambda iterable: tuple(items_of(iterable)))
-overload("builtins.float")(lambda x, /: real(as_scalar(x)))
+overload("builtins.float")(lambda x, /: as_python(real(as_scalar(x))))
 overload("builtins.int")(lambda x, /: to_integer(as_scalar(x)))
 overload("builtins.bool")(objects.truth)
 overload("numpy.ndarray.item")(as_scalar)

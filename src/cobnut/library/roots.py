@@ -17,7 +17,7 @@ def _brent(f: Any, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: int) -> A
     old, best = low, high
     f_old, f_best = f(old), f(best)
     if not np.sign(f_old) * np.sign(f_best) <= 0:
-        reject("a root is not bracketed")
+        reject("a root is not bracketed", raises=ValueError)
     other, f_other = old, f_old
     step = step_before = best - old
     for _ in range(maxiter):
@@ -40,7 +40,7 @@ def _brent(f: Any, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: int) -> A
         old, f_old = best, f_best
         best += step if abs(step) > resolution else np.copysign(resolution, halfway)
         f_best = f(best)
-    return reject("a root finder did not converge")
+    return reject("a root finder did not converge", raises=RuntimeError)
 
 
 @substitute(
@@ -82,7 +82,7 @@ def _newton(
         root = root - step
         if np.all(np.abs(step) < tol):
             return _each_differentiable(root, closed, floats, others)
-    return reject("a root finder did not converge")
+    return reject("a root finder did not converge", raises=RuntimeError)
 
 
 def _differentiable(root: Any, residual: Any, over_slope: Any) -> Any:

@@ -20,7 +20,7 @@ from cobnut.compiler.ir.nodes import FLOAT, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES, REAL, Primitive
 from cobnut.library import gaussian
 from cobnut.library.arguments import known
-from cobnut.library.elementwise import Scalar, is_finite, is_nan, mapped, on_scalars, real
+from cobnut.library.elementwise import Scalar, is_finite, is_nan, mapped, real, register_math
 
 _ROOT_TWO, _TWO_BY_ROOT_PI, _LOG_ROOT_TAU = math.sqrt(2), 2 / math.sqrt(math.pi), 0.5 * math.log(math.tau)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
@@ -377,7 +377,7 @@ MATH: dict[str, Scalar] = {
     "comb": _of_counts(_combinations),
 }
 for _name, _function in MATH.items():
-    register(f"math.{_name}", Overload(on_scalars(_function)))
+    register_math(_name, _function)
 register("numpy.i0", Overload(mapped(SPECIAL["i0"])))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.heap import NeedsStatic, Storage, heap, root_of
+from cobnut.compiler.frontend.heap import NeedsStatic, Snapshot, Storage, heap, root_of
 from cobnut.compiler.ir.builder import common_type, current
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, KINDS, Value, constant, data, identity, is_data
@@ -264,7 +264,13 @@ def as_array(value: Any) -> Array:
     array = np.asanyarray(value)
     if array.ndim == 0 and array.dtype.kind in KINDS:
         return _Uniform(constant(array[()]))
-    return _from_numpy(array)
+    original = heap().storages.get(id(root_of(array))) if array is value else None
+    if original and heap().location in heap().lessons.live_views:
+        return writable(array)
+    fixed = _from_numpy(array)
+    if original:
+        fixed.storage = Snapshot(fixed.buffer, original)
+    return fixed
 
 
 def _holds_traced(items: Sequence[Any]) -> bool:

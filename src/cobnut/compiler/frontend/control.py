@@ -1,12 +1,13 @@
 """Run-time branches and loops around code that changes Python variables."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from typing import Any
 
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, wrap
 from cobnut.compiler.frontend.forms import SPENT, Carrier, Conflict, Form, Leaf, form_of, transfer
+from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Handler
 from cobnut.compiler.frontend.heap import (
     UNUSED,
     Journal,
@@ -19,6 +20,7 @@ from cobnut.compiler.frontend.heap import (
     peek,
 )
 from cobnut.compiler.ir import integers
+from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value, constant, identity
 from cobnut.compiler.ir.rules import as_value
 
@@ -41,27 +43,127 @@ class Raised(Signal):
         heap().check(False, Failure(type(self.exception), message, self.location))
 
 
-def _attempt(action: Callable[[], Any]) -> tuple[bool, Any]:
-    """Whether the action can finish, and its value."""
-    with suppress(PathEnds):
+class Leaves(Signal):
+    """Every path that gets here is on its way to an exception's handler."""
+
+
+Side = tuple[bool, Any, Journal]  # whether it can finish, its value, and what it assigns
+
+
+class Stretch:
+    """One side of a branch, or the body of a loop or a `try`, which an exception may leave at any point.
+
+    Each such point opens a branch, in which the rest of the stretch is traced. They are closed at its end,
+    and `Heap.unwinding` then says whether the exception happened.
+    """
+
+    def __init__(self) -> None:
+        self.block = heap().block
+        self.exits: list[tuple[Value, Any, Block, Journal, ExitStack]] = []
+
+    def attempt(self, action: Callable[[], Any], passes_on_raised: bool = False) -> tuple[bool, Any]:
+        """Whether the action can finish or leave for a handler, and its value."""
+        builder = heap()
+        outer, builder.stretch = builder.stretch, self
         try:
-            return True, action()
-        except Raised as raised:
-            raised.emit()
-    return False, UNUSED
+            return self._close(*self._outcome(action, passes_on_raised))
+        finally:
+            builder.stretch = outer
+            while self.exits:  # tracing was given up
+                self.exits.pop()[-1].close()
+
+    def _outcome(self, action: Callable[[], Any], passes_on_raised: bool) -> tuple[bool, Any]:
+        try:
+            try:
+                return True, action()
+            except Raised as raised:
+                if passes_on_raised and not self.exits:
+                    raise
+                raised.emit()
+        except Leaves:
+            return True, UNUSED
+        except PathEnds:
+            pass
+        return False, UNUSED
+
+    def leave_unless(self, condition: Any, handler: Handler) -> None:
+        builder, holds = heap(), as_value(condition)
+        if holds.constant is not True and builder.recall(("check", holds)) is None:
+            for guard in builder.guards:
+                if guard.handlers[-1].number >= handler.number:
+                    guard.targets.add(handler.number)
+            self.leave_if(~holds, handler.number)
+            builder.remember(("check", holds), holds)
+
+    def leave_if(self, condition: Any, handler: Any) -> None:
+        builder, leaves = heap(), static(condition)
+        if leaves is False:
+            return
+        if builder.block is not self.block:
+            raise CompileError(
+                "A handler would catch an error from inside this call, where compiled code cannot leave.",
+                "Test for the problem with `if` before the call, or have the handler `return -np.inf`.",
+            )
+        if leaves is True:
+            _set_unwinding(True, handler)
+            raise Leaves
+        stays, context, self.block = ~leaves, ExitStack(), Block(self.block)
+        journal = context.enter_context(builder.tentatively(self.block))
+        self.exits.append((stays, handler, self.block, journal, context))
+        _set_unwinding(False, UNUSED)
+
+    def _close(self, finishes: bool, value: Any) -> tuple[bool, Any]:
+        builder = heap()
+        while self.exits:
+            stays, handler, rest, journal, context = self.exits.pop()
+            context.close()
+            with builder.tentatively(aside := Block(builder.block)) as left:
+                _set_unwinding(True, handler)
+            value = _merge(stays, (rest, aside), [(finishes, value, journal), (True, UNUSED, left)])
+            finishes = True
+        return finishes, value
+
+
+def _set_unwinding(leaving: bool, handler: Any) -> None:
+    builder = heap()
+    for key, value in (LEAVING, leaving), (HANDLER, handler):
+        if builder.unwinding[key] is not value:
+            builder.assign(builder.unwinding, key, value)
+
+
+def _pass_on_exception() -> None:
+    """After a branch or a loop, go on leaving if an exception has left it."""
+    builder = heap()
+    if builder.stretch and builder.guards:
+        builder.stretch.leave_if(builder.unwinding[LEAVING], builder.unwinding[HANDLER])
 
 
 def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """Trace both sides of a branch, and merge their values and all that they assign."""
     builder = heap()
     blocks = Block(builder.block), Block(builder.block)
-    sides: list[tuple[bool, Any, Journal]] = []
+    sides: list[Side] = []
     for block, action in zip(blocks, (then, otherwise), strict=True):
         with builder.tentatively(block) as journal:
-            sides.append((*_attempt(action), journal))
+            sides.append((*Stretch().attempt(action), journal))
         if not sides[0][0]:  # the first side never comes back, so the second needs no branch around it
             builder.branch(condition, *blocks)
             return otherwise()
+    value = _merge(condition, blocks, sides)
+    _pass_on_exception()
+    return value
+
+
+def _at_end(side: Side, container: Any, key: Any) -> Any:
+    builder, (finishes, _, journal) = heap(), side
+    leaves = static(journal.get((id(builder.unwinding), LEAVING), (None, False))[1]) is True
+    if not finishes or (leaves and not any(guard.needs(container, key) for guard in builder.guards)):
+        return UNUSED
+    return journal[id(container), key][1] if (id(container), key) in journal else peek(container, key)
+
+
+def _merge(condition: Value, blocks: tuple[Block, Block], sides: Sequence[Side]) -> Any:
+    builder = heap()
     places = {
         place: container
         for finishes, _, journal in sides
@@ -69,11 +171,7 @@ def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]
         for place, (container, _) in journal.items()
     }
     columns = [[value for _, value, _ in sides]]
-    for place, container in places.items():
-        before = container, peek(container, place[1])
-        columns.append(
-            [journal.get(place, before)[1] if finishes else UNUSED for finishes, _, journal in sides]
-        )
+    columns += [[_at_end(side, container, key) for side in sides] for (_, key), container in places.items()]
     carriers = [Carrier(form_of(column)) for column in columns]
     targets = [array for carrier in carriers for array in carrier.arrays]
     mirrored = []
@@ -160,6 +258,7 @@ class Loop:
             already_stale = len(builder.made_stale)
             try:
                 if (count := self._try(block, body)) is not None:
+                    _pass_on_exception()
                     return count
             except Retrace as signal:
                 if signal.block is not block:
@@ -188,7 +287,7 @@ class Loop:
             ]
             for variable, start in zip(carried + counters, starts, strict=True):
                 builder.assign(variable.container, variable.key, start)
-            finishes, go_on = _attempt(lambda: body(index))
+            finishes, go_on = _turn(lambda: body(index))
         reads, builder.twins_read = builder.twins_read, outer_reads | builder.twins_read
         ends = [journal[id(v.container), v.key][1] if finishes else UNUSED for v in carried]
         if finishes and not self._is_settled(journal, carried, starts, ends, go_on):
@@ -281,6 +380,15 @@ class Loop:
         for variable, carrier in zip(carried, carriers, strict=True):
             carrier.arrays = [after[array] for array in carrier.arrays]
             heap().assign(variable.container, variable.key, carrier.value(scalars))
+
+
+def _turn(body: Callable[[], Any]) -> tuple[bool, Any]:
+    """Whether one turn of a loop can finish, and whether the loop then goes on."""
+    builder = heap()
+    _set_unwinding(False, UNUSED)
+    finishes, go_on = Stretch().attempt(body)
+    stays = ~as_value(builder.unwinding[LEAVING])
+    return finishes, go_on is not UNUSED and builder.convert(go_on, BOOL) & stays
 
 
 def _increment(start: Any, end: Any) -> int | None:

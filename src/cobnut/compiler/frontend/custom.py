@@ -6,6 +6,7 @@ from typing import Any
 from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.arrays import as_array, wrap
+from cobnut.compiler.frontend.dry_runs import errors_raised_first
 from cobnut.compiler.frontend.heap import Heap, heap
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.ir.builder import current
@@ -71,6 +72,17 @@ def call_with_rules(
     forward: Callable[..., Any] | None = None,
 ) -> tuple[Any, ...]:
     """Trace `fill(inputs, outputs)`, which writes zeroed float arrays of the given shapes, and give those."""
+    with errors_raised_first(fill, inputs, shapes, _custom):
+        return _custom(fill, inputs, shapes, reverse, forward)
+
+
+def _custom(
+    fill: Callable[..., Any],
+    inputs: Sequence[Any],
+    shapes: Sequence[arrays.Shape],
+    reverse: Callable[..., Any] | None = None,
+    forward: Callable[..., Any] | None = None,
+) -> tuple[Any, ...]:
     builder = heap()
     given = [array if array.known is not None else arrays.copy(array) for array in map(as_array, inputs)]
     outputs = [arrays.empty(FLOAT, shape) for shape in shapes]

@@ -260,9 +260,10 @@ def transfer(targets: Sequence[Array], sources: Sequence[Any]) -> list[tuple[Arr
     overwritten = {target.storage for target, _ in moving}
     staged = [arrays.copy(source) if source.storage in overwritten else source for _, source in moving]
     for (target, _), source in zip(moving, staged, strict=True):
-        for a, b in zip(target.shape, source.shape, strict=False):
-            arrays.same_size(a, b, "an array must keep its shape through a run-time branch or loop")
-        arrays.assign(arrays.wrap(target.buffer), source)
+        with heap().guarded_by(()):
+            for a, b in zip(target.shape, source.shape, strict=False):
+                arrays.same_size(a, b, "an array must keep its shape through a run-time branch or loop")
+            arrays.assign(arrays.wrap(target.buffer), source)
     return [
         (target, arrays.storage_of(source)) for target, source in pairs if not isinstance(source, NUMBERS)
     ]

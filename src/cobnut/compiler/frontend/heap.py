@@ -9,14 +9,18 @@ merge it, and an array or list is first promoted to a run-time buffer.
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cobnut.compiler.cautions import ROUNDING
 from cobnut.compiler.errors import CAUGHT, CompileError, Location
+from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard, Handler, innermost
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import Block, Failure, Value
+
+if TYPE_CHECKING:
+    from cobnut.compiler.frontend.control import Stretch
 
 
 class NeedsStatic(CompileError):
@@ -44,7 +48,10 @@ class Lessons:
     def __init__(self) -> None:
         self.float_lists: set[Location | None] = set()  # appends to lists that start with integers
         self.promoting_writes: set[Location | None] = set()  # writes to lists that are promoted later
+        self.live_views: set[Location | None] = set()  # uses of arrays, where a `Snapshot` will not do
         self.wide_integers: set[Location | None] = set()  # arithmetic that has outgrown 64 bits
+        # Whether each handler makes the density zero. None if nobody will look into that.
+        self.fatal_handlers: dict[Location, bool] | None = None
 
 
 class Marker:
@@ -78,6 +85,7 @@ class Storage:
         self.is_data = is_data
         self.twins: set[Storage] = set()
         self.stale = False
+        self.writes = 0
 
     def pair_with(self, other: "Storage") -> None:
         for twin in {other, *other.twins} - {self}:
@@ -100,9 +108,29 @@ class Storage:
     def before_write(self) -> None:
         if self.is_data or any(twin.is_data for twin in self.twins):
             raise write_to_data()
+        self.writes += 1
         for twin in self.twins:
             twin.stale = True
             heap().made_stale.append(twin)
+
+
+class Snapshot(Storage):
+    """An array that the function made from data alone, read as data. A view of it may outlive that state."""
+
+    def __init__(self, buffer: Value | None, original: Storage) -> None:
+        super().__init__(buffer, is_data=True)
+        self.original, self.writes, self.site = original, original.writes, heap().location
+
+    def before_read(self) -> None:
+        if self.writes != self.original.writes:
+            self.before_write()
+        super().before_read()
+
+    def before_write(self) -> None:
+        if self.site not in heap().lessons.live_views:
+            heap().lessons.live_views.add(self.site)
+            raise Restart
+        super().before_write()
 
 
 def root_of(array: np.ndarray) -> np.ndarray:
@@ -130,7 +158,11 @@ class Heap(Builder):
         self.promoted: dict[int, Any] = {}  # lists
         self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
         self.iterators: dict[int, Any] = {}  # sequences that stand for what Python can run through once
-        self.caught: tuple[type[BaseException], ...] = ()  # by handlers that return -inf
+        self.guards: tuple[Guard, ...] = ()
+        self.stretch: Stretch | None = None
+        self.unwinding = self.own({LEAVING: False, HANDLER: UNUSED})
+        self.trials: list[Location] = []  # of handlers; see `walls/handlers.py`
+        self.python_floats: set[Value] = set()  # results of `math` and `float`, which are not NumPy's
         self.refused_attributes: set[str] = set()  # of run-time arrays
         self.attributes_read: set[tuple[int, str]] = set()
         self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
@@ -160,12 +192,32 @@ class Heap(Builder):
             self.roundings.add(self.location)
         return super().pure(name, operands, type, attribute)
 
-    def check(self, condition: Any, failure: Failure, *values: Any) -> None:
+    def check(
+        self, condition: Any, failure: Failure, *values: Any, raises: type[BaseException] | None = None
+    ) -> None:
+        """For a rejection, `raises` is the exception that plain Python would raise there, if any."""
         if failure.exception is OverflowError and failure.location in self.lessons.wide_integers:
             raise NeedsStatic("This integer needs more than 64 bits.", "Compute it as a float.")
-        if failure.exception and issubclass(failure.exception, self.caught):
-            failure, values = Failure(None, failure.exception.__name__ + CAUGHT, failure.location), ()
-        super().check(condition, failure, *values)
+        handler = self.handler_of(failure.exception or raises)
+        if handler and not handler.rejects:
+            assert self.stretch
+            self.stretch.leave_unless(condition, handler)
+        elif handler and failure.exception:
+            super().check(condition, Failure(None, failure.exception.__name__ + CAUGHT, failure.location))
+        else:
+            super().check(condition, failure, *values)
+
+    def handler_of(self, kind: type[BaseException] | None) -> Handler | None:
+        return innermost(self.guards, lambda handler: issubclass(kind, handler.kinds)) if kind else None
+
+    @contextmanager
+    def guarded_by(self, guards: Sequence[Guard]) -> Iterator[None]:
+        """No guards suit a limit of the compiler's own, where plain Python raises nothing."""
+        outer, self.guards = self.guards, tuple(guards)
+        try:
+            yield
+        finally:
+            self.guards = outer
 
     def require_writable(self, container: Any) -> None:
         if id(container) not in self.births:

@@ -43,7 +43,9 @@ def _check(index: Any, size: Size) -> None:
         raise IndexError(problem.format(index, size) + (f". {_ONE_BASED}" if index == size else ""))
     index = as_value(index)
     within = (index < size) & (index >= -as_value(size))
-    if within.constant is not True:
+    if heap().handler_of(IndexError):  # nobody will read the message
+        require(within, IndexError, problem, index, size)
+    elif within.constant is not True:
         branch(~within, lambda: _fail(index, size, problem))
 
 

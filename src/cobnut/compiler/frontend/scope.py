@@ -53,6 +53,8 @@ class Scope:
         self.parent = parent
         self.block = heap().block
         self.variables: dict[str, Any] = heap().own(dict.fromkeys(JUMPS, False) | {RESULT: UNUSED})
+        for guard in heap().guards:
+            guard.abandons(self.variables, captured_names(node))
         self.float_names: dict[ast.AST, set[str]] = {}  # what each loop was found to turn into floats
         self.convert: Any = None  # what each `return` passes its value through
         # Inside cobnut's own code, the line to blame is the user's call.

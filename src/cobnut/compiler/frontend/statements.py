@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, indexing, iteration, objects, syntax, text
 from cobnut.compiler.frontend.control import PathEnds, Raised
-from cobnut.compiler.frontend.expressions import Expressions
 from cobnut.compiler.frontend.forms import MaybeNone
+from cobnut.compiler.frontend.handlers import Handlers
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
 from cobnut.compiler.frontend.objects import OPERATORS
 from cobnut.compiler.frontend.patterns import captures_of
@@ -25,17 +25,6 @@ from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import Value
 
 _HARMLESS_CONTEXTS = (np.errstate, warnings.catch_warnings)
-# What arithmetic on parameters can raise in plain Python.
-_NUMERICAL = (
-    ValueError,
-    IndexError,
-    AssertionError,
-    RuntimeWarning,
-    OverflowError,
-    ZeroDivisionError,
-    FloatingPointError,
-    np.linalg.LinAlgError,
-)
 
 
 class _Excuses(threading.local):
@@ -51,7 +40,7 @@ def _version(owner: Any) -> int | None:
     return heap().version(owner.buffer) if isinstance(owner, arrays.Array) else None
 
 
-class Statements(Expressions):
+class Statements(Handlers):
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for position, node in enumerate(statements):
             if self.flag(SKIPPING) is not False:
@@ -248,67 +237,3 @@ class Statements(Expressions):
         ).as_message()
         require(False, kind, template, *values)
         raise PathEnds
-
-    def do_Try(self, node: ast.Try) -> None:
-        """Errors on data are handled now. One that depends on parameters can only reject the point."""
-        builder, caught = heap(), [self.evaluate(h.type) if h.type else BaseException for h in node.handlers]
-        kinds = [kind if isinstance(kind, tuple) else (kind,) for kind in caught]
-        rejecting = [
-            kind
-            for h, group in zip(node.handlers, kinds, strict=True)
-            if self._rejects(node, h)
-            for kind in group
-        ]
-        others = tuple(kind for group in kinds for kind in group if kind not in rejecting)
-        if node.finalbody:
-            raise CompileError("`finally` cannot be compiled.", "Put those statements after the `try`.")
-        outer, emitted = builder.caught, len(builder.block.ops)
-        builder.caught = (*outer, *rejecting)
-        try:
-            self.run(node.body)
-        except Raised as raised:
-            builder.caught = outer
-            handler = next(
-                (h for h, k in zip(node.handlers, kinds, strict=True) if isinstance(raised.exception, k)),
-                None,
-            )
-            if handler is None:
-                raise
-            if handler.name:
-                self.variables[handler.name] = raised.exception
-                self.names.add(handler.name)
-            return self.run(handler.body)
-        finally:
-            builder.caught = outer
-        checks = [
-            op.attribute.exception
-            for top in builder.block.ops[emitted:]
-            for op in (top, *(o for b in top.blocks for o in b.walk()))
-            if op.name == "check"
-        ]
-        if len(builder.block.ops) > emitted and any(
-            issubclass(kind, others) for kind in (*_NUMERICAL, *filter(None, checks))
-        ):
-            self.point_at(node.handlers[0])  # type: ignore[arg-type]
-            raise CompileError(
-                "A handler for an error that depends on parameters can only `return -np.inf`.",
-                "Test for the problem with `if` before it happens.",
-            )
-        return self.run(node.orelse)
-
-    def _rejects(self, node: ast.Try, handler: ast.ExceptHandler) -> bool:
-        """Whether the handler only says that the density is zero."""
-        last = handler.body[-1]
-        if not all(isinstance(statement, ast.Expr) for statement in handler.body[:-1]):
-            return False
-        if not isinstance(last, ast.Return) and not syntax.sets_returned_term(self.node, node, last):
-            return False
-        density = getattr(last, "value", None)
-        if isinstance(density, ast.Tuple) and density.elts:  # the rest are derived values
-            density = density.elts[0]
-        finished, variables = self.run_natively(density) if density else (False, {})
-        return (
-            finished
-            and isinstance(variables["$value"], float)
-            and variables["$value"] <= -AS_GOOD_AS_INFINITE
-        )

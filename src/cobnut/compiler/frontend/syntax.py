@@ -79,25 +79,26 @@ def captured_names(function: ast.AST) -> frozenset[str]:
 @lru_cache(maxsize=1 << 10)
 def needed_around_loops(function: ast.AST) -> dict[ast.AST, frozenset[str]]:
     """For each loop of a function, the names needed by its next iteration or after it."""
-    captured = captured_names(function)
     found: dict[ast.AST, frozenset[str]] = {}
 
-    def visit(statements: Sequence[ast.stmt], afterwards: frozenset[str]) -> None:
+    def visit(statements: Sequence[ast.stmt], afterwards: frozenset[str], always: frozenset[str]) -> None:
         for position, statement in enumerate(statements):
             if contains(statement, (ast.For, ast.While)):
                 needed = live(statements[position + 1 :], afterwards)
                 if isinstance(statement, (ast.For, ast.While)):
                     needed |= exposed(statement)
-                    found[statement] = needed | captured
+                    found[statement] = needed | always
                 clauses = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
                 handlers = [clause.body for clause in clauses]
                 for body in [
                     getattr(statement, part, ()) for part in ("body", "orelse", "finalbody")
                 ] + handlers:
-                    visit(body, needed | afterwards | (exposed(statement) if handlers else frozenset()))
+                    later = needed | afterwards | (exposed(statement) if handlers else frozenset())
+                    # An exception may skip the assignments that follow a loop.
+                    visit(body, later, always | later if isinstance(statement, ast.Try) else always)
 
     if isinstance(function, ast.FunctionDef):
-        visit(function.body, frozenset())
+        visit(function.body, frozenset(), captured_names(function))
     return found
 
 
@@ -129,22 +130,19 @@ def counters(function: ast.AST) -> frozenset[str]:
     )
 
 
-def sets_returned_term(function: ast.AST, block: ast.stmt, statement: ast.stmt) -> bool:
-    """Whether the statement assigns a name that is returned, alone or in a sum, right after `block`."""
-    body = function.body if isinstance(function, ast.FunctionDef) else []
-    if (
-        body[-2:-1] != [block]
-        or not isinstance(body[-1], ast.Return)
-        or not isinstance(statement, ast.Assign)
-    ):
-        return False
-    terms = [body[-1].value]
-    for term in terms:
-        terms += (
-            [term.left, term.right] if isinstance(term, ast.BinOp) and isinstance(term.op, ast.Add) else []
+def needed_by_handlers(node: ast.Try, names: Iterable[str]) -> frozenset[str]:
+    """Which of a function's names may be read once an exception has left the body."""
+    return frozenset().union(
+        *(
+            live(clause.body, () if isinstance(clause.body[-1], ast.Return) else names)
+            | frozenset(names if contains(clause, (ast.Break, ast.Continue, ast.Raise)) else ())
+            for clause in node.handlers
         )
-    names = {term.id for term in terms if isinstance(term, ast.Name)}
-    return isinstance(statement.targets[0], ast.Name) and statement.targets[0].id in names
+    )
+
+
+def mentions(node: ast.AST, words: Sequence[str]) -> bool:
+    return any(isinstance(inner, ast.Constant) and inner.value in words for inner in ast.walk(node))
 
 
 def always_jumps(statements: Sequence[ast.stmt]) -> bool:

@@ -1,0 +1,35 @@
+"""The `try` statements around the code that is being traced."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+# The keys of `Heap.unwinding`: whether an exception is on its way to a handler, and that handler's number.
+LEAVING, HANDLER = "leaving", "handler"
+
+
+class Handler(NamedTuple):
+    kinds: tuple[type[BaseException], ...]
+    number: int  # from 1, and unlike that of any handler around it
+    rejects: bool  # all that it does is make the density zero, so an error may as well end the evaluation
+
+
+class Guard:
+    """One `try`, in the call that has these variables. `needed` are those that its handlers may read."""
+
+    def __init__(
+        self, handlers: Sequence[Handler], variables: dict[str, Any], needed: Collection[str]
+    ) -> None:
+        self.handlers = handlers
+        self.targets: set[int] = set()  # the handlers, its own or outer ones, that its body may leave for
+        self._needed = {id(variables): needed}
+
+    def abandons(self, variables: dict[str, Any], captured: Collection[str]) -> None:
+        """Note a call made in the body. An exception leaves nothing of it but what closures hold."""
+        self._needed[id(variables)] = captured
+
+    def needs(self, container: Any, key: Any) -> bool:
+        return key in self._needed.get(id(container), (key,))
+
+
+def innermost(guards: Sequence[Guard], test: Callable[[Handler], bool]) -> Handler | None:
+    return next((handler for guard in reversed(guards) for handler in guard.handlers if test(handler)), None)
