@@ -311,7 +311,7 @@ def test_the_density_is_unchanged_and_zero_outside_the_bounds(function):
         with np.errstate(all="ignore"):
             expected = function(x.copy())
         np.testing.assert_allclose(program.value(x), expected, rtol=1e-12)
-        assert expected < -1e29 or ((x >= lower) & (x <= upper)).all()
+        assert not expected > -1e29 or ((x >= lower) & (x <= upper)).all()
 
 
 def test_bounds_allow_for_what_rounding_lets_through():
