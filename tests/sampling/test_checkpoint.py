@@ -1,10 +1,13 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
+import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,7 +83,10 @@ def test_a_killed_run_resumes_to_identical_draws(tmp_path):
 
     target = cn.Target.from_callable(lambda x: (-0.5 * x @ x, -x), np.zeros(2))
     sample = partial(cn.nuts, target, n_warmup=50, n_samples=1000, n_chains=2)
+    with warnings.catch_warnings(action="ignore"):  # the other chain may have saved nothing
+        unfinished = cn.load(folder)
     resumed = sample(checkpoint=folder)
+    assert np.array_equal(unfinished.draws, resumed.draws[: unfinished.n_samples])
     assert same_draws(resumed, sample(seed=resumed.seed))
 
 
@@ -138,6 +144,82 @@ def test_a_truncated_file_is_called_damaged(sample, tmp_path, name, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(ValueError, match=f"{name} is damaged"):
         sample()
+
+
+@pytest.mark.parametrize("name", ["run.json", "chain-0.npz", "chain-1.rows"])
+def test_no_changed_bit_gives_other_draws(sample, tmp_path, name):
+    expected, path = sample(), tmp_path / "run" / name
+    whole, n_refused = path.read_bytes(), 0
+    for position in range(0, len(whole), len(whole) // 60):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
+        try:
+            assert_same_fit(cn.load(path.parent), expected)  # an archive has bytes that mean nothing
+        except ValueError as error:
+            assert f"{name} is damaged" in str(error) or "format" in str(error)
+            n_refused += 1
+    assert n_refused > 45
+
+
+def test_a_damaged_chain_is_refused_and_can_be_run_again(sample, tmp_path):
+    expected, folder = sample(), tmp_path / "run"
+    for suffix in ".rows", ".npz":
+        shutil.copy(folder / f"chain-0{suffix}", folder / f"chain-1{suffix}")
+    with pytest.raises(ValueError, match=r"chain-1.rows is damaged. Delete chain-1.npz"):
+        sample()
+    (folder / "chain-1.npz").unlink()
+    with pytest.warns(UserWarning, match="chain 1 has no draws"):
+        assert cn.load(folder).draws.shape == (0, 2, 3)
+    assert same_draws(sample(), expected)
+
+
+def assert_same_fit(actual, expected):
+    for name in "draws", "stats", "tuning", "options", "seed", "method", "names":
+        np.testing.assert_equal(getattr(actual, name), getattr(expected, name), name)
+    assert [values.dtype for values in actual.stats.values()] == [v.dtype for v in expected.stats.values()]
+    assert (actual.warmup is None) == (expected.warmup is None)
+    if expected.warmup is not None:
+        np.testing.assert_equal(actual.warmup.draws, expected.warmup.draws)
+        np.testing.assert_equal(actual.warmup.stats, expected.warmup.stats)
+
+
+@pytest.mark.parametrize("method", [cn.nuts, partial(cn.metropolis, n_warmup=200)])
+def test_a_checkpoint_opens_as_the_fit_that_it_gave(method, tmp_path):
+    def walled(x):
+        return -x @ x if x[0] > 0 and x[0] + x[1] < 1 else -np.inf
+
+    fit = method(walled, [0.2, 0.1], n_samples=60, seed=1, thin=3, save_warmup=True, checkpoint=tmp_path)
+    loaded = cn.load(tmp_path)
+    assert_same_fit(loaded, fit)
+    assert loaded.inferred_bounds and loaded.rejections == fit.rejections != {}
+    assert str(loaded.diagnose()) == str(fit.diagnose())
+
+
+def test_chains_of_unequal_length_open_to_the_shortest(sample, tmp_path):
+    short = sample(checkpoint=tmp_path / "short", n_samples=25)
+    sample()
+    shutil.copy(tmp_path / "short" / "chain-1.npz", tmp_path / "run")  # as if killed between two writes
+    assert np.array_equal(cn.load(tmp_path / "run").draws, short.draws)
+
+
+FORMAT_1 = Path(__file__).with_name("format_1")  # made by cobnut 0.1.0, with the script in there
+
+
+@pytest.mark.parametrize("name", ["nuts", "metropolis"])
+def test_format_1_opens_whole_and_is_left_alone(sample, tmp_path, name):
+    folder = shutil.copytree(FORMAT_1 / name, tmp_path / "run")
+    with pytest.raises(ValueError, match=r"another release.*cn\.load"):
+        sample()
+    loaded, saved = cn.load(folder), cn.load(FORMAT_1 / f"{name}.nc")
+    assert loaded.draws.shape == (20, 2, 3) and loaded.names == ["z[0]", "z[1]", "sd"]
+    assert_same_fit(loaded, saved)
+    assert sum(loaded.rejections.values()) == sum(saved.rejections.values()) > 0
+
+
+def test_zeros_in_format_1_are_noticed(tmp_path):
+    path = shutil.copytree(FORMAT_1 / "nuts", tmp_path / "run") / "chain-1.rows"
+    path.write_bytes(bytes(512) + path.read_bytes()[512:])
+    with pytest.raises(ValueError, match="is damaged"):
+        cn.load(path.parent)
 
 
 def test_a_newer_format_is_refused(sample, tmp_path):

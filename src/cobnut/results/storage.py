@@ -136,7 +136,15 @@ def _decode(group: xr.Dataset) -> dict[str, Any]:
 def load(
     path: str | PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None
 ) -> Fit | Estimate:
-    """What `save` wrote. A model that called helpers needs them again, as `functions`, to predict."""
+    """What `save` wrote, or the draws in a checkpoint's folder.
+
+    A model that called helpers needs them again, as `functions`, to predict.
+    """
+    if (folder := Path(path).expanduser()).is_dir():
+        from cobnut.results.checkpoint_files import load_draws
+
+        return load_draws(folder)
+
     import xarray as xr
 
     require_hdf5()

@@ -1,37 +1,43 @@
 """A run on disk, from which the same call can resume.
 
-A checkpoint is a folder. `run.json` says which run it is. Each chain appends its rows to
-`chain-K.rows`, and only then replaces `chain-K.npz`, which has its state and says how many of those
-rows count. So after a crash at any moment, the state on disk matches rows that are all there.
+Each chain appends its rows, and only then replaces its state, which says how many of those rows count.
+So after a crash at any moment, the state on disk matches rows that are all there. The files are
+described in `results/checkpoint_files.py`.
 """
 
 import json
 import os
-import zipfile
-from collections.abc import Iterator, Mapping
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cobnut.results.checkpoint_files import FORMAT, HEADER, TUNING, ChainFiles, State, checksum, read_header
 from cobnut.results.files import replacing
-from cobnut.sampling.chain import Sampler
+from cobnut.sampling.chain import Chain, Sampler
 
-FORMAT = 1
-_HEADER = "run.json"
 _PARTIAL = ".partial"
-_CHUNK_BYTES = 1 << 24
 _N_PROBES = 8
-_ADVICE = "Repeat the original call, or choose another path to start afresh."
+_ADVICE = "Repeat the original call, or choose another path to start afresh. cn.load opens its draws."
+
+
+def _of_another_release(folder: Path) -> ValueError:
+    return ValueError(
+        f"The checkpoint {folder} is of another release, whose chains this one cannot resume. "
+        f"cn.load({str(folder)!r}) opens its draws. Choose another path to start afresh."
+    )
 
 
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.folder = Path(path).expanduser()
         self._stored: dict[str, Any] | None = None
-        if (self.folder / _HEADER).is_file():
-            self._stored = self._read_header()
+        if (self.folder / HEADER).is_file():
+            self._stored = read_header(self.folder)
+            if self._stored["format"] != FORMAT:
+                raise _of_another_release(self.folder)
         elif self.folder.exists() and (
             not self.folder.is_dir() or any(file.suffix != _PARTIAL for file in self.folder.iterdir())
         ):
@@ -44,17 +50,23 @@ class Checkpoint:
     def claim(self, settings: dict[str, Any], sampler: Sampler, starts: np.ndarray) -> None:
         """Start the checkpoint, or make sure that the one there is of the same run."""
         fingerprint = _fingerprint(sampler, starts)
+        stats = {name: np.dtype(dtype).name for name, dtype in sampler.stat_types.items()}
         if self._stored is None:
             header = {"format": FORMAT, "settings": settings, "fingerprint": fingerprint.tolist()}
+            header |= {"stats": stats, "inferred_bounds": dict(sampler.target.inferred_bounds)}
+            self._stored = json.loads(json.dumps(header))
+            self._stored["checksum"] = checksum(self._stored)
             self.folder.mkdir(parents=True, exist_ok=True)
-            with replacing(self.folder / _HEADER) as temporary:
-                temporary.write_text(json.dumps(header), encoding="utf-8")
+            with replacing(self.folder / HEADER) as temporary:
+                temporary.write_text(json.dumps(self._stored), encoding="utf-8")
             return
         for name, value in json.loads(json.dumps(settings)).items():
             stored = self._stored["settings"].get(name)
             if stored != value:
                 detail = f"other {name}" if isinstance(value, list) else f"{name}={stored!r}, not {value!r}"
                 raise ValueError(f"The checkpoint {self.folder} is of a run with {detail}. {_ADVICE}")
+        if list(stats.items()) != list(self._stored["stats"].items()):
+            raise _of_another_release(self.folder)
         self.require_equal(fingerprint, self._stored["fingerprint"])
 
     def require_equal(self, now: ArrayLike, stored: ArrayLike) -> None:
@@ -62,64 +74,46 @@ class Checkpoint:
         if np.shape(now) != np.shape(stored) or not np.allclose(now, stored, 1e-13, 1e-13, equal_nan=True):
             raise ValueError(f"The checkpoint {self.folder} is of another model, data or start. {_ADVICE}")
 
-    def save(self, chain: int, n_stored: int, rows: np.ndarray, state: Mapping[str, Any]) -> None:
-        """Add `rows` after the chain's first `n_stored`, and record the state that they led to."""
-        path = self._path(chain, ".rows")
-        path.touch()
-        try:
-            with path.open("r+b") as file:
-                file.seek(n_stored * rows.shape[1] * 8)
-                file.write(np.ascontiguousarray(rows, dtype="<f8").tobytes())
-                file.flush()
-                os.fsync(file.fileno())
-            with replacing(self._path(chain, ".npz")) as temporary, temporary.open("wb") as file:
-                np.savez(file, **state)
-        except OSError as error:
-            error.add_note(f"The checkpoint {self.folder} is intact. Repeat the call to resume from it.")
-            raise
+    def journal(self, number: int) -> "Journal":
+        assert self._stored is not None
+        return Journal(self.folder, self._stored, number)
 
-    def load_state(self, chain: int, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray] | None:
+
+class Journal(ChainFiles):
+    """One chain's files, and how far they have been written."""
+
+    n_rows = _checksum = 0
+
+    def resume(self, like: State) -> State | None:
         """The chain's last state, which must have the arrays of `like`. None if it has saved none."""
-        path = self._path(chain, ".npz")
-        if not path.exists():
-            return None
-        try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-                state = {name: stored[name] for name in like}
-        except (zipfile.BadZipFile, EOFError, KeyError, ValueError, OSError, NotImplementedError) as error:
-            raise self._damaged(path) from error
-        if any(state[name].shape != array.shape for name, array in like.items()):
-            raise self._damaged(path)
+        state = self.read_state()
+        if state and any(name not in state or state[name].shape != like[name].shape for name in like):
+            raise _of_another_release(self.state_path.parent)
+        self.n_rows = sum(self.counts(state))
+        self._checksum = int(state["checksum"]) if state else self.empty_checksum
         return state
 
-    def load_rows(self, chain: int, first: int, stop: int, width: int) -> Iterator[np.ndarray]:
-        """The chain's rows from `first` up to `stop`, a few megabytes at a time."""
-        path, step = self._path(chain, ".rows"), max(1, _CHUNK_BYTES // (8 * width))
-        if first < stop and (not path.exists() or path.stat().st_size < 8 * stop * width):
-            raise self._damaged(path)
-        for start in range(first, stop, step):
-            count = min(step, stop - start) * width
-            yield np.fromfile(path, "<f8", count, offset=8 * start * width).reshape(-1, width)
-
-    def _path(self, chain: int, suffix: str) -> Path:
-        return self.folder / f"chain-{chain}{suffix}"
-
-    def _read_header(self) -> dict[str, Any]:
-        path = self.folder / _HEADER
+    def append(self, rows: np.ndarray, state: State, chain: Chain) -> None:
+        """Add rows, and record the state that they led to."""
+        content = np.ascontiguousarray(rows, dtype="<f8").tobytes()
+        following = zlib.crc32(content, self._checksum)
+        entries: dict[str, Any] = {TUNING + name: value for name, value in chain.tuning().items()}
+        entries |= {**state, "checksum": following, "rejections": json.dumps(chain.rejections())}
+        self.rows_path.touch()
         try:
-            header = json.loads(path.read_bytes())
-            version = header["format"]
-            if version == FORMAT:
-                return {
-                    "settings": dict(header["settings"]),
-                    "fingerprint": np.array(header["fingerprint"], dtype=float),
-                }
-        except (ValueError, KeyError, TypeError) as error:
-            raise self._damaged(path) from error
-        raise ValueError(f"The checkpoint {self.folder} has format {version!r}; this release reads {FORMAT}.")
-
-    def _damaged(self, path: Path) -> ValueError:
-        return ValueError(f"The checkpoint file {path} is damaged. Choose another path to start afresh.")
+            with self.rows_path.open("r+b") as file:
+                file.seek(self.n_rows * self.width * 8)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            with replacing(self.state_path) as temporary, temporary.open("wb") as file:
+                np.savez(file, **entries)
+        except OSError as error:
+            error.add_note(
+                f"The checkpoint {self.rows_path.parent} is intact. Repeat the call to resume from it."
+            )
+            raise
+        self.n_rows, self._checksum = self.n_rows + len(rows), following
 
 
 def _fingerprint(sampler: Sampler, starts: np.ndarray) -> np.ndarray:

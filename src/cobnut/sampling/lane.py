@@ -9,7 +9,7 @@ from cobnut.sampling.chain import Block, Chain
 from cobnut.sampling.trace import Columns
 
 if TYPE_CHECKING:
-    from cobnut.sampling.checkpoint import Checkpoint
+    from cobnut.sampling.checkpoint import Checkpoint, Journal
 
 _BLOCK_VALUES = 1 << 19
 _SAVE_SECONDS = 1.0
@@ -28,14 +28,13 @@ class Lane:
         self.columns = columns
         self.thin = thin
         self.save_warmup = save_warmup
-        self.checkpoint: Checkpoint | None = None
+        self._journal: Journal | None = None
         self.rows = np.empty((0, columns.width))
         self.warmup_rows = [self.rows]
         # Iterations so far, before thinning.
         self.n_warmup = self.n_sampled = 0
         self._longest_block = max(1, _BLOCK_VALUES // max(dim, columns.width))
         self._block = max(1, int(1e7 / (cost + 100 * dim)))
-        self._n_saved = 0
         self._next_save = 0.0
 
     @property
@@ -59,8 +58,8 @@ class Lane:
             n_run = self._advance(min(self._block, self._longest_block))
             before, now = now, time.perf_counter()
             self._block = max(1, int(n_run * self.chain.turn_seconds / max(now - before, 1e-6)))
-        if self.checkpoint and (self.idle or now >= self._next_save):
-            self._save(self.checkpoint)
+        if self._journal and (self.idle or now >= self._next_save):
+            self._save(self._journal)
             finished = time.perf_counter()
             self._next_save = finished + max(_SAVE_SECONDS, (finished - now) / _SAVE_SHARE)
         return self.idle
@@ -89,24 +88,22 @@ class Lane:
     def _state(self) -> dict[str, np.ndarray]:
         return self.chain.state | {"iterations": np.array([self.n_warmup, self.n_sampled])}
 
-    def _save(self, checkpoint: "Checkpoint") -> None:
+    def _save(self, journal: "Journal") -> None:
         # On disk, the warm-up's rows come first.
-        first = self._n_saved - self._n_warmup_rows
+        first = journal.n_rows - self._n_warmup_rows
         unsaved = self.rows[max(first, 0) : self.n_rows]
         if first < 0:
             unsaved = np.concatenate([np.concatenate(self.warmup_rows)[first:], unsaved])
-        checkpoint.save(self.number, self._n_saved, unsaved, self._state())
-        self._n_saved += len(unsaved)
+        journal.append(unsaved, self._state(), self.chain)
 
     def resume(self, checkpoint: "Checkpoint") -> None:
         """Take up whatever the checkpoint has of this chain, and save to it from now on."""
-        self.checkpoint = checkpoint
-        state = checkpoint.load_state(self.number, self._state())
+        self._journal = checkpoint.journal(self.number)
+        state = self._journal.resume(self._state())
         if state is not None:
             self.chain.restore(state)
             self.n_warmup, self.n_sampled = state["iterations"].tolist()
-            self.warmup_rows += checkpoint.load_rows(self.number, 0, self._n_warmup_rows, self.columns.width)
-            self._n_saved = self._n_warmup_rows + self.n_sampled // self.thin
+            self.warmup_rows += self._journal.read_rows(0, self._n_warmup_rows)
 
     def continue_from(self, other: "Lane") -> None:
         self.chain.restore(other.chain.state)
@@ -118,8 +115,5 @@ class Lane:
         filled = len(self.rows)
         rows[:filled] = self.rows
         self.rows = rows
-        if self.checkpoint:
-            first, stop = self._n_warmup_rows + filled, self._n_warmup_rows + self.n_rows
-            for stored in self.checkpoint.load_rows(self.number, first, stop, self.columns.width):
-                rows[filled : filled + len(stored)] = stored
-                filled += len(stored)
+        if self._journal:
+            self._journal.fill(rows[filled : self.n_rows], self._n_warmup_rows + filled)

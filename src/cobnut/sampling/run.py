@@ -14,6 +14,7 @@ import numpy as np
 from cobnut.results.convergence import convergence
 from cobnut.results.diagnosis import SamplingWarning, diagnose
 from cobnut.results.fit import Fit
+from cobnut.results.rows import side_by_side, split
 from cobnut.sampling.chain import Sampler
 from cobnut.sampling.lane import Lane
 from cobnut.sampling.options import flag, positive, usable_cores, whole
@@ -224,29 +225,20 @@ class Run:
         }
         warmup = None
         if self.save_warmup:
-            draws, stats = self.columns.split(self._warmup_rows())
-            warmup = Fit(draws=draws, stats=stats, **common)
-        draws, stats = self.columns.split(self.rows[:n_samples])
+            warmups = [np.concatenate(lane.warmup_rows) for lane in self.lanes]
+            rows = side_by_side(warmups, self.columns.variables.size)
+            warmup = Fit(**split(rows, self.sampler.stat_types), **common)
+        stored = split(self.rows[:n_samples], self.sampler.stat_types)
         at_the_end = all(lane.n_sampled == n_samples * self.thin and lane.done for lane in self.lanes)
         return Fit(
-            draws=draws,
-            stats=stats,
+            **stored,
             tuning={name: np.array([tuning[name] for tuning in tunings]).T for name in tunings[0]},
             rejections=sum((Counter(lane.chain.rejections()) for lane in self.lanes), Counter()),
             warmup=warmup,
-            derived=target.derived(draws) if self.columns.variables.names == target.names else None,
+            derived=target.derived(stored["draws"]) if self.columns.variables.names == target.names else None,
             continuation=self._extend if at_the_end else None,
             **common,
         )
-
-    def _warmup_rows(self) -> np.ndarray:
-        """An automatic warm-up can be longer in some chains; the others then start with NaN draws."""
-        chains = [np.concatenate(lane.warmup_rows) for lane in self.lanes]
-        rows = np.zeros((max(map(len, chains)), self.n_chains, self.columns.width))
-        rows[..., : self.columns.variables.size + 1] = np.nan
-        for number, chain in enumerate(chains):
-            rows[len(rows) - len(chain) :, number] = chain
-        return rows
 
     def _extend(self, fit: Fit, n: int) -> Fit:
         """Continue on copies of the chains, so that `fit` can be extended again to the same draws."""

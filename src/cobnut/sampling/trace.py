@@ -39,14 +39,6 @@ class Columns:
     def values(self, positions: np.ndarray) -> np.ndarray:
         return self._sampler.target.with_saved(self._sampler.density.to_user(positions))[:, self._kept]
 
-    def split(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The draws and the statistics in rows laid out (draw, chain, column)."""
-        size = self.variables.size
-        types = self._sampler.stat_types.items()
-        return rows[..., :size], {
-            name: rows[..., size + k].astype(dtype) for k, (name, dtype) in enumerate(types)
-        }
-
 
 def allocate(shape: tuple[int, int, int], spill: Path | None) -> np.ndarray:
     """Room for the rows of a run: in memory, or if they do not fit there in the folder `spill`."""

@@ -9,7 +9,7 @@ from cobnut.compiler.walls.doom import Prover
 
 def fatal_handlers(function: Block, trials: Sequence[Location]) -> dict[Location, bool]:
     """In `function`, the handler at `trials[k]` runs wherever a call to the address `-1 - k` gives 1."""
-    verdicts, prover = dict.fromkeys(trials, True), Prover(AS_GOOD_AS_INFINITE)
+    verdicts, prover = dict.fromkeys(trials, True), Prover(function, AS_GOOD_AS_INFINITE)
     for op in function.walk():
         if op.name == "call" and (address := op.operands[0].constant or 0) < 0:
             verdicts[trials[-1 - address]] &= prover.dooms(
