@@ -37,11 +37,17 @@ class Location(NamedTuple):
 class CompileError(Exception):
     """Code that cobnut cannot translate faithfully. `instead` says what to write."""
 
+    instead = ""
+    location: Location | None = None
+
     def __init__(self, reason: str, instead: str = "", location: Location | None = None) -> None:
         super().__init__(reason)
-        self.reason = reason
         self.instead = instead
         self.location = location
+
+    @property
+    def reason(self) -> str:
+        return str(self.args[0])
 
     def __str__(self) -> str:
         parts = [self.reason, self.location.render() if self.location else "", self.instead]

@@ -19,7 +19,7 @@ from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.external import mapped, rehearsing
 from cobnut.compiler.frontend import arrays, calls, syntax
 from cobnut.compiler.frontend.control import PathEnds, Raised
-from cobnut.compiler.frontend.heap import Heap, heap
+from cobnut.compiler.frontend.heap import Heap, Lessons, heap
 from cobnut.compiler.frontend.scope import RESULT, RETURNING
 from cobnut.compiler.frontend.source import is_installed, is_own
 from cobnut.compiler.frontend.statements import Statements, excuses
@@ -154,7 +154,7 @@ def obstacles(function: Callable[[np.ndarray], Any], x: np.ndarray) -> list[Comp
         while len(search.found) < MOST_OBSTACLES:
             try:
                 with rehearsing(lambda: function(x.copy())):
-                    trace(body)
+                    trace(body, Lessons(lambda: function(x.copy())))
                 break
             except CompileError as error:
                 search.found.setdefault(error.location, error)

@@ -89,7 +89,7 @@ class Program:
         run = None if example is None else lambda: function(example.copy())
         with compiling(), external.rehearsing(run) as rehearsal:
             try:
-                traced = self._trace(example)
+                traced = self._trace(Lessons(run), example)
             except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
                 raise CompileError(error.reason, error.instead, error.location) from None
             self.tolerance = max(traced.tolerance, _AGREEMENT)
@@ -119,11 +119,10 @@ class Program:
         function = state["_function"].function
         vars(self).update(state, _function=function, _plain=function, _entries={}, _lowered={})
 
-    def _trace(self, example: np.ndarray | None) -> Heap:
+    def _trace(self, lessons: Lessons, example: np.ndarray | None) -> Heap:
         """Trace again with what each attempt shows: which handlers make the density zero, and which
         loops have integers that outgrow 64 bits. Those are unrolled, which leaves the integers to Python.
         """
-        lessons = Lessons()
         lessons.fatal_handlers = {}
         while True:
             traced = trace(self._call, lessons)

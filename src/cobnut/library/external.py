@@ -8,7 +8,7 @@ import numpy as np
 from cobnut.compiler import external as runtime
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.external import ExternalFailure, Site, Slot, external, filled, leaves, mapped, slots
-from cobnut.compiler.frontend import arrays, calls, objects
+from cobnut.compiler.frontend import arrays, calls, effects, objects
 from cobnut.compiler.frontend.arrays import Traced, as_array, stand_in
 from cobnut.compiler.frontend.custom import call_with_rules
 from cobnut.compiler.frontend.guards import Handler
@@ -34,6 +34,7 @@ def _wrap(fn: Any, derivative: Any = None, **options: Any) -> Any:
 @substitute_method("cobnut.compiler.external.external", "__call__", interpreted=False)
 def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
     if is_concrete(args, *kwargs.values()):
+        effects.require_may_run(wrapper.fn, (*args, *kwargs.values()))
         return natively(wrapper.fn, *args, **kwargs)
     rehearsal, given = runtime.stage.tracing, []
     if rehearsal is None:

@@ -60,7 +60,9 @@ def _is_caught(kind: type[Exception]) -> bool:
 
 def _raise_if(kind: type[Exception], test: Test, *operands: Any) -> None:
     if _is_caught(kind):
-        require(~as_value(test(*operands)), kind, "an error that is caught")
+        heap().in_own_code = True  # a test that rounds is no jump in the user's function
+        fails, heap().in_own_code = as_value(test(*operands)), False
+        require(~fails, kind, "an error that is caught")
 
 
 def _overflows(function: Test, *operands: Value) -> Value:

@@ -11,34 +11,18 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, choices, indexing, registry
+from cobnut.compiler.frontend import arrays, choices, effects, indexing, registry
 from cobnut.compiler.frontend.arrays import Traced, stand_in
 from cobnut.compiler.frontend.control import Raised
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.plain import is_concrete, natively, refuse_if_unrepeatable, try_natively
+from cobnut.compiler.frontend.purity import CHANGES_ARRAY, CHANGES_CONTAINER, changes_receiver, is_pure
 from cobnut.compiler.frontend.registry import Overload
 from cobnut.compiler.frontend.sequences import Choice, Rows, as_rows, indexed
 from cobnut.compiler.frontend.source import is_installed, is_own
 
 SEE_THE_LIST = "docs/functions.md lists what is supported."
 
-# Calls that change their first argument, or their receiver.
-_CHANGES_ARRAY = {
-    "fill",
-    "sort",
-    "put",
-    "at",
-    "fill_diagonal",
-    "copyto",
-    "place",
-    "putmask",
-    "resize",
-    "partition",
-}
-_CHANGES_CONTAINER = {
-    "append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort", "update", "setdefault",
-    "popitem", "add", "discard",
-}  # fmt: skip
 _BLIND_TO_CONTENTS = {
     "append", "insert", "pop", "clear", "reverse", "update", "setdefault", "popitem", "copy", "get", "keys",
     "values", "items",
@@ -88,11 +72,16 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return use(entry, name, args, kwargs)
     if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
         return _call_into(function, args, **kwargs)
+    if changes_receiver(function, kwargs) and not heap().is_local(receiver):
+        heap().require_writable(receiver)
+        raise NeedsStatic(
+            f"Whether `.{name}` changes its object is known only at run time.", "Change a copy."
+        )
     if is_concrete(function, *args, *kwargs.values()) and _may_run_now(function, receiver, args):
         finished, result = _run_now(function, args, kwargs)
         if finished:
             return result
-    if choices.can_tabulate(function, *args, *kwargs.values()) and _is_pure(function):
+    if choices.can_tabulate(function, *args, *kwargs.values()) and _suits_any_option(function):
         return choices.tabulate(
             functools.partial(_call_flat, tuple(kwargs)), function, *args, *kwargs.values()
         )
@@ -136,12 +125,13 @@ def call_converting(convert: Any, function: Any, /, *args: Any, **kwargs: Any) -
     return call(convert, result)
 
 
-def _is_pure(function: Any) -> bool:
+def _suits_any_option(function: Any) -> bool:
     """Whether it is a library's, and changes nothing, so that it may run on options that are not chosen."""
     function = function.options[0] if isinstance(function, Choice) else function
     filename = _filename(function)
-    changes = getattr(function, "__name__", "") in _CHANGES_ARRAY | _CHANGES_CONTAINER
-    return not changes and (filename is None or is_installed(filename) or _is_of_table(function))
+    changes = getattr(function, "__name__", "") in CHANGES_ARRAY | CHANGES_CONTAINER
+    is_library = filename is None or is_installed(filename) or _is_of_table(function)
+    return is_library and not changes and is_pure(function)
 
 
 def _is_of_table(function: Any) -> bool:
@@ -163,7 +153,7 @@ def _may_run_now(function: Any, receiver: Any, args: Sequence[Any]) -> bool:
     name = getattr(function, "__name__", "")
     target = receiver if isinstance(receiver, np.ndarray) else args[0] if args else None
     if (
-        name not in _CHANGES_ARRAY
+        name not in CHANGES_ARRAY
         or not isinstance(target, np.ndarray)
         or function in (np.sort, np.resize, np.partition)
     ):
@@ -191,10 +181,12 @@ def _run_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tupl
     filename = _filename(function)
     if filename is None or is_installed(filename) or (filename == "<string>" and isinstance(function, type)):
         refuse_if_unrepeatable(function)
+        if not heap().in_own_code:
+            effects.require_may_run(function, (*args, *kwargs.values()))
         return True, natively(function, *args, **kwargs)
     if is_own(filename) and not isinstance(function, type) and not _is_of_table(function):
         return False, None  # it may call an intrinsic through a method, out of sight
-    return try_natively(lambda: function(*args, **kwargs), (function, *args, *kwargs.values()))
+    return try_natively(lambda: function(*args, **kwargs), function, (*args, *kwargs.values()))
 
 
 def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -298,7 +290,7 @@ def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     name, builder = method.__name__, heap()
-    if name in _CHANGES_CONTAINER:
+    if name in CHANGES_CONTAINER:
         builder.require_writable(receiver)
     if (
         isinstance(receiver, list)
@@ -317,7 +309,7 @@ def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: d
             builder.assign(receiver, key, value)
         return None
     keys = args[:1] if name in _BLIND_TO_CONTENTS else (receiver, *args, *kwargs.values())
-    if not is_concrete(*keys) or (name in _CHANGES_CONTAINER and not builder.is_local(receiver)):
+    if not is_concrete(*keys) or (name in CHANGES_CONTAINER and not builder.is_local(receiver)):
         raise NeedsStatic(
             f"`.{name}` of a {type(receiver).__name__} cannot depend on a run-time value.", SEE_THE_LIST
         )

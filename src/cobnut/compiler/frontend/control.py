@@ -38,9 +38,11 @@ class Raised(Signal):
         self.exception, self.location = exception, location
 
     def emit(self) -> None:
-        text = self.exception.args[0] if isinstance(self.exception, KeyError) else self.exception
+        builder, error = heap(), self.exception
+        text = error.args[0] if isinstance(error, KeyError) else error
         message = str(text).replace("{", "{{").replace("}", "}}")
-        heap().check(False, Failure(type(self.exception), message, self.location))
+        with builder.guarded_by(() if isinstance(error, CompileError) else builder.guards):
+            builder.check(False, Failure(type(error), message, self.location))
 
 
 class Leaves(Signal):

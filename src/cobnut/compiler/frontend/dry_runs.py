@@ -13,7 +13,7 @@ from cobnut.compiler.frontend.control import Stretch
 from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard
 from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.ir.emit import apply, select, static
-from cobnut.compiler.ir.nodes import FLOAT, INT, Block
+from cobnut.compiler.ir.nodes import FLOAT, Block
 
 
 class _Reporting(calls.Traceable):
@@ -47,7 +47,7 @@ def errors_raised_first(
             dry_run()
     if reporting.can_leave:
         assert builder.stretch
-        number = builder.convert(dry_run(), INT)
+        number = dry_run()
         builder.stretch.leave_if(number > 0, number)
     rejecting = [handler._replace(rejects=True) for handler in handlers]
     with builder.guarded_by([Guard(rejecting, {}, ())] if rejecting else ()):

@@ -82,7 +82,7 @@ class Expressions(Scope):
             return {name: namespace.pop(name) for name in syntax.assigned(node) if name in namespace}
 
         finished, made = try_natively(
-            run, [*names.values(), *[np.random] * bool(attributes & {"random", "rvs"})]
+            run, code, [*names.values(), *[np.random] * bool(attributes & {"random", "rvs"})]
         )
         for name in names if finished else ():
             self.spend(name)

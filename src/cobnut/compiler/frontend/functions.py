@@ -56,7 +56,7 @@ class Closure(calls.Traceable):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         builder, node = heap(), self.node
-        caller = builder.location
+        caller, site = builder.location, builder.site
         if builder.call_depth >= MAX_CALL_DEPTH:
             reason = f"Calls are nested more than {MAX_CALL_DEPTH} deep, as when recursion never ends."
             raise CompileError(reason, "Write it as a loop.")
@@ -72,7 +72,7 @@ class Closure(calls.Traceable):
             result = scope.returned(node.body) if isinstance(node, ast.Lambda) else self._result(scope, node)
         finally:
             builder.call_depth -= 1
-        builder.location = caller or builder.location
+        builder.location, builder.site = caller or builder.location, site
         return folded(result)
 
     def _result(self, scope: Interpreter, node: ast.FunctionDef) -> Any:

@@ -59,7 +59,7 @@ class Handlers(Expressions):
                 finishes, _ = Stretch().attempt(lambda: self.run(node.body), passes_on_raised=True)
         except Raised as raised:
             clause = next((c for h, c in clauses.items() if isinstance(raised.exception, h.kinds)), None)
-            if clause is None:
+            if clause is None or isinstance(raised.exception, CompileError):
                 raise
             return self._handle(clause, raised.exception)
         if not finishes:

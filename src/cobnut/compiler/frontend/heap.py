@@ -6,8 +6,9 @@ loop, a variable, item or attribute is changed through a journal, so that the br
 merge it, and an array or list is first promoted to a run-time buffer.
 """
 
+import ast
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +19,11 @@ from cobnut.compiler.errors import CAUGHT, CompileError, Location
 from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard, Handler, innermost
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import Block, Failure, Value
+from cobnut.compiler.ir.rules import as_value
 
 if TYPE_CHECKING:
     from cobnut.compiler.frontend.control import Stretch
+    from cobnut.compiler.frontend.scope import Scope
 
 
 class NeedsStatic(CompileError):
@@ -43,9 +46,11 @@ class Restart(Signal):
 
 
 class Lessons:
-    """What earlier attempts at one function found out too late. Each is a set of places in the source."""
+    """What earlier attempts at one function found out too late, about places in its source."""
 
-    def __init__(self) -> None:
+    def __init__(self, run_plainly: Callable[[], Any] | None = None) -> None:
+        self.run_plainly = run_plainly  # the function, at its starting point
+        self.visits: dict[ast.AST, list[dict[str, Any]]] = {}  # what such runs showed; see `effects.py`
         self.float_lists: set[Location | None] = set()  # appends to lists that start with integers
         self.promoting_writes: set[Location | None] = set()  # writes to lists that are promoted later
         self.live_views: set[Location | None] = set()  # uses of arrays, where a `Snapshot` will not do
@@ -177,10 +182,17 @@ class Heap(Builder):
         self.square_broadcasts: list[Location | None] = []
         self.roundings: set[Location | None] = set()  # that the user's own code asks for
         self.in_own_code = True  # whether the syntax being traced is cobnut's
+        self.site: tuple[Scope, ast.stmt | ast.expr] | None = None  # the syntax at `location`
+        self.may_have_stopped = False  # at a check
         self.steps = 0  # nodes of syntax traced, counting every attempt
         self.first_unrolled: CompileError | None = None  # why a loop could not stay a loop
         self.converting: tuple[Any, Any] = None, None  # a function about to be called, and its converter
         self.unmerged: dict[int, set[Location | None]] = {}  # by list: writes that a branch may yet undo
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether some evaluations may not get to the code being traced."""
+        return len(self.open) > 1 or self.may_have_stopped
 
     def note_broadcast(self, shapes: list[tuple[Any, ...]]) -> None:
         """Remember where a column met a vector of its own length, which is seldom meant."""
@@ -198,6 +210,7 @@ class Heap(Builder):
         """For a rejection, `raises` is the exception that plain Python would raise there, if any."""
         if failure.exception is OverflowError and failure.location in self.lessons.wide_integers:
             raise NeedsStatic("This integer needs more than 64 bits.", "Compute it as a float.")
+        self.may_have_stopped |= as_value(condition).constant is not True
         handler = self.handler_of(failure.exception or raises)
         if handler and not handler.rejects:
             assert self.stretch

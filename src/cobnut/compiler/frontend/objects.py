@@ -4,13 +4,14 @@ import ast
 import functools
 import inspect
 import operator
+from collections.abc import Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, calls, choices, indexing, registry, text
+from cobnut.compiler.frontend import arrays, calls, choices, effects, indexing, registry, text
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, as_array, describe, stand_in
 from cobnut.compiler.frontend.control import Raised, readable
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
@@ -63,7 +64,7 @@ def special_method(value: Any, name: str) -> Any:
 def operate(name: str, *operands: Any) -> Any:
     function = getattr(operator, f"__{name}__")
     if not any(type(operand) is Value or type(operand) is Array for operand in operands):
-        if is_concrete(*operands):
+        if is_concrete(*operands) and _may_operate_now(name, operands):
             return natively(function, *operands)
         if choices.can_tabulate(*operands):
             return choices.tabulate(functools.partial(natively, function), *operands)
@@ -92,6 +93,11 @@ def operate(name: str, *operands: Any) -> Any:
     entry = registry.named(f"operator.{name}")
     assert entry is not None
     return calls.use(entry, name, operands, {})
+
+
+def _may_operate_now(name: str, operands: Sequence[Any]) -> bool:
+    methods = (special_method(operand, f"__{side}{name}__") for operand in operands for side in ("", "r"))
+    return not heap().is_conditional or all(effects.may_run(m, operands) for m in methods if m)
 
 
 def _refuse_sum_of_booleans(*operands: Any) -> None:
@@ -207,7 +213,9 @@ def get_attribute(owner: Any, name: str) -> Any:
         )
     descriptor = inspect.getattr_static(owner, name, None)
     getter = descriptor.fget if isinstance(descriptor, property) else getattr(descriptor, "func", None)
-    if isinstance(descriptor, (property, functools.cached_property)) and not is_concrete(owner):
+    if isinstance(descriptor, (property, functools.cached_property)) and not (
+        is_concrete(owner) and _may_get_now(getter, owner)
+    ):
         return calls.call(getter, owner)
     if (id(owner), name) in heap().counters:
         raise _carries_state(name)
@@ -220,6 +228,12 @@ def get_attribute(owner: Any, name: str) -> Any:
             "Move this part into a function of its own, and wrap that in `cn.external`.",
         )
     return readable(natively(getattr, owner, name), f"`.{name}`")
+
+
+def _may_get_now(getter: Any, owner: Any) -> bool:
+    """A library's properties only read."""
+    is_users = isinstance(getter, FunctionType) and not is_installed(getter.__code__.co_filename)
+    return not is_users or effects.may_run(getter, [owner])
 
 
 def _attribute_of_choice(choice: Choice, name: str) -> Any:

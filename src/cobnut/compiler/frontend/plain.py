@@ -1,7 +1,7 @@
 """Work on data alone runs as ordinary Python, once, while the function is traced."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import registry
+from cobnut.compiler.frontend import effects, registry
 from cobnut.compiler.frontend.arrays import Traced, stand_in
 from cobnut.compiler.frontend.control import Raised
 from cobnut.compiler.frontend.heap import heap, root_of
@@ -135,13 +135,13 @@ def _has_effects(value: Any) -> bool:
     return (entry is not None and entry.effects) or module.startswith("numpy.random") or module == "random"
 
 
-def try_natively(action: Callable[[], Any], inputs: Iterable[Any]) -> tuple[bool, Any]:
-    """Run the user's own code on data. If it is unsafe or fails, it must be traced instead.
+def try_natively(action: Callable[[], Any], code: Any, inputs: Sequence[Any]) -> tuple[bool, Any]:
+    """Run a function of the user's, or a piece of one, on data. If it is unsafe or fails, it must be traced.
 
     Arrays that it must not change are read-only meanwhile, so that tracing then finds the write.
     """
     builder, frozen = heap(), []
-    for value in _reachable(inputs):
+    for value in _reachable([code, *inputs]):
         home = builder.birthplace(value)
         if _has_effects(value) or not is_concrete(value):
             return False, None
@@ -153,6 +153,8 @@ def try_natively(action: Callable[[], Any], inputs: Iterable[Any]) -> tuple[bool
             home is not None and home is not builder.block and isinstance(value, (list, dict, set, Iterator))
         ):
             return False, None
+    if not effects.may_run(code, inputs):
+        return False, None
     for array in frozen:
         array.flags.writeable = False
     try:

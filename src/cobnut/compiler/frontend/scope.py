@@ -67,6 +67,7 @@ class Scope:
         if self.is_blamed:
             end = node.end_col_offset if node.end_lineno == node.lineno else None
             builder.location = Location(self.filename, node.lineno, node.col_offset, end)
+            builder.site = self, node
         builder.steps += 1
         if builder.steps > MAX_STEPS:
             raise _too_much_code()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, indexing, iteration, objects, syntax, text
+from cobnut.compiler.frontend import arrays, effects, indexing, iteration, objects, syntax, text
 from cobnut.compiler.frontend.control import PathEnds, Raised
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.handlers import Handlers
@@ -102,7 +102,10 @@ class Statements(Handlers):
         return name in syntax.counters(self.node) and (owner is None or owner.node is self.node)
 
     def do_Expr(self, node: ast.Expr) -> None:
-        self.evaluate(node.value)
+        try:
+            self.evaluate(node.value)
+        except effects.NotReached as refusal:  # made for its effect, often where the run never gets
+            raise Raised(CompileError(refusal.reason, refusal.instead), heap().location) from None
 
     def do_Assign(self, node: ast.Assign) -> None:
         only_named = all(isinstance(target, ast.Name) for target in node.targets)
@@ -158,7 +161,10 @@ class Statements(Handlers):
 
     def do_Import(self, node: ast.Import | ast.ImportFrom) -> None:
         namespace = dict(self.namespace)
-        natively(exec, compile(ast.Module([node], []), self.filename, "exec"), namespace)
+        code = compile(ast.Module([node], []), self.filename, "exec")
+        if not effects.imports_only_libraries(node):
+            effects.require_may_run(__import__)
+        natively(exec, code, namespace)
         for name in syntax.assigned(node):
             self.write(name, namespace[name])
 

@@ -1,0 +1,161 @@
+"""Compiling does nothing that plain Python would not do at the starting point."""
+
+import os
+import pdb
+import sys
+from collections import deque
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.interpolate import interp1d
+
+import cobnut as cn
+
+FRAME = pd.DataFrame({"x": [3.0, 1.0, 2.0]})
+NOTES, QUEUE, COUNTS = [], deque(), {"bad": 0}
+
+
+class Cleaner:
+    def __init__(self, path):
+        self.path = path
+
+    def clean(self):
+        self.remove()
+
+    def remove(self):
+        os.remove(self.path)
+
+    @property
+    def gone(self):
+        return self.clean()
+
+    def __neg__(self):
+        return self.clean()
+
+
+def note():
+    NOTES.append("bad")
+
+
+def count():
+    COUNTS["bad"] += 1
+
+
+def in_a_loop(path):
+    for each in [path]:
+        each.unlink()
+
+
+def after_an_import(path):
+    import shutil
+
+    shutil.move(path, path.with_suffix(".old"))
+
+
+def opens(path):
+    with open(path, "w"):
+        pass
+
+
+ACTIONS = {
+    "os": lambda path: os.remove(path),
+    "method": lambda path: path.write_text("lost"),
+    "NumPy": lambda path: np.savetxt(path, [1.0]),
+    "array": lambda path: np.ones(2).tofile(path),
+    "pandas": lambda path: FRAME.to_csv(path),
+    "in place": lambda path: FRAME.sort_values("x", inplace=True),
+    "passed on": lambda path: pd.Series([path]).apply(os.remove),
+    "map": lambda path: list(map(os.remove, [path])),
+    "comprehension": lambda path: [os.remove(each) for each in [path]],
+    "object": lambda path: Cleaner(path).clean(),
+    "property": lambda path: Cleaner(path).gone,
+    "operator": lambda path: -Cleaner(path),
+    "external": lambda path: cn.external(os.remove)(path),
+    "exit": lambda path: sys.exit(1),
+    "debugger": lambda path: pdb.set_trace(),
+    "breakpoint": lambda path: breakpoint(),
+    "list": lambda path: note(),
+    "dict": lambda path: count(),
+    "deque": lambda path: QUEUE.appendleft(1),
+    **{action.__name__: action for action in (in_a_loop, after_an_import, opens)},
+}
+
+
+@pytest.fixture
+def kept(tmp_path):
+    (path := tmp_path / "results.txt").write_text("results")
+    return path
+
+
+@pytest.mark.parametrize("action", ACTIONS.values(), ids=ACTIONS)
+def test_a_branch_that_is_not_taken_does_nothing(action, kept):
+    def function(p):
+        if p[0] < 0:
+            action(kept)
+        return -p @ p
+
+    with suppress(cn.CompileError):
+        cn.compile(function, [1.0])
+    assert kept.read_text() == "results"
+    assert (NOTES, list(QUEUE), COUNTS, FRAME.x.tolist()) == ([], [], {"bad": 0}, [3, 1, 2])
+
+
+def test_a_call_that_is_made_for_some_data_is_not_made_for_others(tmp_path):
+    paths = [tmp_path / "first", tmp_path / "second"]
+
+    def function(p):
+        for value, path in zip(p, paths, strict=True):
+            _ = value > 0 and path.touch() is None
+        return -p @ p
+
+    with pytest.raises(cn.CompileError, match="`touch` may have an effect"):
+        cn.compile(function, [1.0, -1.0])
+    assert not paths[1].exists()
+
+
+def test_a_call_for_its_effect_stops_only_a_run_that_reaches_it(kept):
+    def function(p):
+        try:
+            if p[0] < 0:
+                os.remove(kept)
+        except Exception:
+            return -np.inf
+        return -p @ p
+
+    target = cn.compile(function, [1.0])
+    assert target.value([2.0]) == -4
+    with pytest.raises(cn.CompileError, match=r"(?s)`remove` may have an effect.*os\.remove\(kept\)"):
+        target.value([-1.0])
+    assert kept.exists()
+
+
+def scale(path):
+    return len(Path(path).read_text())
+
+
+def test_any_library_may_work_on_data_where_plain_python_gets(kept):
+    def function(p):
+        if p[0] < 0:
+            return -np.inf
+        sizes = [kept.stat().st_size for _ in range(2)]
+        return -p[0] * (os.stat(kept).st_size + scale(str(kept)) + sum(sizes))
+
+    assert cn.compile(function, [1.0]).value([2.0]) == -56
+
+
+def spread(column):
+    return {round(value) for value in column}
+
+
+def test_pure_calls_run_in_a_branch_that_is_not_taken():
+    def function(p):
+        if p[0] < 0:
+            curve = interp1d(FRAME.x, FRAME.x**2)
+            return p[0] * (float(Fraction(1, 2)) + curve(2.0) + FRAME.x.median() + len(spread(FRAME.x)))
+        return -p @ p
+
+    assert cn.compile(function, [1.0]).value([-2.0]) == -19
