@@ -120,7 +120,9 @@ class kernel:
             builder.root.yields = [] if result is None else [as_value(result)]
 
         function = optimise(trace(body).root)
-        return function.yields[0].type if function.yields else None, generate(function).compiled()
+        return function.yields[0].type if function.yields else None, generate(
+            function, hears_signals=False
+        ).compiled()
 
 
 class unchecked_kernel(kernel):

@@ -135,7 +135,7 @@ class Program:
             entry, function = _load(optimise(derivatives.value(traced.root)))
             x, out, workspace = self._vector(example), np.empty(math.prod(self.shape)), entry.workspace()
             status = function(x.ctypes.data, out.ctypes.data, workspace.address)
-            failure = entry.failure(status) if status < 0 else None
+            failure = entry.failure_unless_interrupted(status, workspace) if status < 0 else None
             if (
                 not failure
                 or failure.exception is not OverflowError
@@ -306,7 +306,9 @@ class Program:
             entry, function = _load(optimise(labelled))
         labels, workspace = np.zeros(size), entry.workspace()
         status = function(x.ctypes.data, labels.ctypes.data, workspace.address)
-        return entry.failure(status).location if status else locations[int(labels.max())]
+        if status:
+            return entry.failure_unless_interrupted(status, workspace).location
+        return locations[int(labels.max())]
 
     def why_rejected(self, x: Any) -> str | None:
         """The cause and the line, if the point is rejected, as when a solver fails."""
@@ -314,6 +316,8 @@ class Program:
         entry, function = self._compiled("gradient" if "gradient" in self._entries else "value")
         with entry.borrowed_workspace() as workspace:
             status = function(x.ctypes.data, out.ctypes.data, workspace.address)
+            if status < 0:
+                entry.failure_unless_interrupted(status, workspace)
             return str(entry.error(status, workspace)) if status > 0 else None
 
     def explain(self) -> str:

@@ -23,6 +23,9 @@ def call(generator: Generator, op: Op) -> Sequence[Operand]:
         compiled = op.attribute.load().compiled
         start = generator.unit.allocator.embed(compiled.layout, compiled.arrays)
         arguments.append(memory.word(start))
+    elif (symbol := op.operands[0].op) and symbol.name == "symbol" and symbol.attribute.startswith("cobnut."):
+        # A handler that ran on entering a Python callback would raise where nothing can catch it.
+        generator.interrupts.run_signal_handlers()
     function = asm.cast("inttoptr", address, POINTER)
     status = asm.let(INT, 1, f"call i64 {function.text}({', '.join(map(str, arguments))})")
     if generator.has_callbacks:

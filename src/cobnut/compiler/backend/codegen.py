@@ -14,10 +14,11 @@ import numpy as np
 from cobnut.compiler.backend import calls, elementary, loops, native
 from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, llvm_type
 from cobnut.compiler.backend.instructions import INSTRUCTIONS
+from cobnut.compiler.backend.interrupts import Interrupts
 from cobnut.compiler.backend.memory import WORKSPACE, Allocator, Buffer, Memory
 from cobnut.compiler.backend.packing import interleave
 from cobnut.compiler.backend.vector_plan import Plan, plan_loops, stride_of
-from cobnut.compiler.backend.workspace import CALLBACK_ERROR, CANCELLED, MAX_REPORTED, REPORTED, RESULT
+from cobnut.compiler.backend.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, RESULT
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, SHARED, Block, Failure, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.data_values import DataValues
@@ -49,8 +50,9 @@ class Module(NamedTuple):
         )
 
 
-def generate(function: Block, machine: native.Machine | None = None) -> Module:
-    unit = _Unit(plan_loops(function, (machine or native.host()).register_width), Ties(function))
+def generate(function: Block, machine: native.Machine | None = None, *, hears_signals: bool = True) -> Module:
+    plans = plan_loops(function, (machine or native.host()).register_width)
+    unit = _Unit(plans, Ties(function), hears_signals)
     Generator(unit).define("entry", function)
     return Module("\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER]), unit)
 
@@ -58,8 +60,8 @@ def generate(function: Block, machine: native.Machine | None = None) -> Module:
 class _Unit:
     """What the functions of one module share."""
 
-    def __init__(self, plans: dict[Op, Plan], ties: Ties) -> None:
-        self.plans = plans
+    def __init__(self, plans: dict[Op, Plan], ties: Ties, hears_signals: bool) -> None:
+        self.plans, self.hears_signals = plans, hears_signals
         self.rounded = {value.op for value in ties.rounded}
         self.unfused = self.rounded.union(*ties.twins)
         # The C library and a vector form round differently, so twins all take the form if one does.
@@ -79,6 +81,7 @@ class Generator:
         self.unit = unit
         self.asm = Assembler(unit.declarations)
         self.memory = Memory(self.asm, unit.allocator, self.fail_if)
+        self.interrupts = Interrupts(self, unit.hears_signals)
         self.values: dict[Value, Any] = {}
         self.plan: Plan | None = None
         self.mask: Operand | None = None
@@ -116,7 +119,7 @@ class Generator:
             self.asm.store(self.memory.word(CALLBACK_ERROR), literal(0))
         else:
             self.callers_stack = self.asm.load(self.memory.stack_top(), INT)
-        self.poll()
+        self.interrupts.leave_if_cancelled()
         for result in self.run(function, arguments):
             self.asm.store(self.memory.word(RESULT), self._as_word(result))
         self.asm.do("ret i64 0")
@@ -242,10 +245,6 @@ class Generator:
             self.asm.store(self.memory.word(CALLBACK_ERROR), status)
         self.asm.do(f"ret {status}")
         self.asm.begin(self.asm.fresh("unreachable"))
-
-    def poll(self) -> None:
-        flag = self.asm.let(INT, 1, f"load volatile i64, {self.memory.word(CANCELLED)}")
-        self.fail_if(self.asm.binary("icmp ne", flag, 0), Failure(KeyboardInterrupt, ""))
 
     def live(self, lanes: Operand) -> Operand:
         return self.asm.binary("and", lanes, self.mask) if self.mask else lanes

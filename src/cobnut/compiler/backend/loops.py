@@ -10,22 +10,14 @@ from cobnut.compiler.backend.assembly import Operand, literal
 from cobnut.compiler.backend.memory import Buffer
 from cobnut.compiler.backend.vector_plan import Plan
 from cobnut.compiler.ir.analysis import reductions, runs_to_end
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT_MAX, INT_MIN, MAX_SIZE, BufferType, Op, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT_MAX, INT_MIN, BufferType, Op, Value
 
 if TYPE_CHECKING:
     from cobnut.compiler.backend.codegen import Generator
 
-_LONG = 1 << 26  # iterations
 _NEUTRAL = {"add": 0, "mul": 1, "and": -1, "or": 0, "maximum": -math.inf, "minimum": math.inf}
 # The operand whose log is zero. A product is carried in the same form, so `log1p` keeps its digits.
 _EMPTY_PRODUCT = {"add_log": 1, "add_log1p": 0}
-
-
-def _poll(generator: Generator, loop: Op) -> None:
-    """Give up when cancelled. Loops over an array's length are short enough not to ask."""
-    trips = loop.operands[0]
-    if trips.high > MAX_SIZE or trips.low > _LONG:
-        generator.poll()
 
 
 class _Carried:
@@ -75,7 +67,7 @@ def sequential(generator: Generator, loop: Op) -> list[Operand]:
         return _divergent(generator, loop, generator.wide(trips), initial)
 
     def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
-        _poll(generator, loop)
+        generator.interrupts.count_iteration(loop)
         go_on, values = carried.step(state[0], state[1:])
         following = asm.binary("add nsw nuw", state[0], 1)
         more = asm.binary("icmp slt", following, trips)
@@ -91,7 +83,7 @@ def _divergent(generator: Generator, loop: Op, trips: Operand, initial: list[Ope
 
     def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
         index, lanes, *old = state
-        _poll(generator, loop)
+        generator.interrupts.count_iteration(loop)
         generator.mask = lanes
         go_on, *values = map(generator.wide, generator.run(loop.blocks[0], [index, *old[1:]]))
         following = asm.binary("add", index, 1)
@@ -125,7 +117,7 @@ def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
     whole = asm.binary("and", trips, -plan.width) if known is None else literal(known & -plan.width)
 
     def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
-        _poll(generator, loop)
+        generator.interrupts.count_iteration(loop)
         _, values = carried.step(state[0]._replace(stride=1), state[1:])
         following = asm.binary("add nsw nuw", state[0], plan.width)
         return asm.binary("icmp slt", following, whole), [following, *values]

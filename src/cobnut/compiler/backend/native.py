@@ -16,6 +16,10 @@ from cobnut.compiler.backend.symbols import DEFINED, address_of
 from cobnut.compiler.backend.workspace import REPORTED, Layout, Workspace
 from cobnut.compiler.ir.nodes import DTYPES, FLOAT, Failure
 
+INTERRUPTED = Failure(KeyboardInterrupt, "a signal's handler raised")
+# Like every function of `pythonapi`, it raises the exception that it leaves set.
+_raise = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
+
 
 class Machine(NamedTuple):
     triple: str
@@ -120,6 +124,12 @@ class Entry:
     def failure(self, status: int) -> Failure:
         return self.compiled.failures[abs(status) - 1][0]
 
+    def failure_unless_interrupted(self, status: int, workspace: Workspace) -> Failure:
+        """For a caller that raises no error of the function's own."""
+        if self.failure(status) == INTERRUPTED:
+            raise self.error(status, workspace)
+        return self.failure(status)
+
     def cause(self, status: int) -> str:
         """Why a point was rejected, and where."""
         failure = self.failure(status)
@@ -129,6 +139,12 @@ class Entry:
         """The exception that a negative status stands for."""
         failure, types = self.compiled.failures[abs(status) - 1]
         words = workspace.words[REPORTED:]
+        if failure == INTERRUPTED:
+            addresses, words[:3] = words[:3].tolist(), 0  # their references are handed over, once
+            try:
+                _raise(*addresses)
+            except BaseException as raised:
+                return raised
         values = [
             words.view(np.float64)[k] if type == FLOAT else DTYPES[type](words[k])
             for k, type in enumerate(types)
