@@ -60,17 +60,17 @@ def value(function: Block) -> Block:
 
 def gradient(function: Block) -> Block:
     with Builder(run_pass(take_snapshots, optimise(function))) as builder:
-        result = builder.root.yields[-1]
-        _write([result, *pull_back(builder.root, result, builder.root.params)])
+        result, inputs = builder.root.yields[-1], builder.root.params
+        _write([result, *pull_back(builder.root, result, inputs, generic=inputs)])
     return builder.root
 
 
-def _directional(function: Block) -> Block:
+def _directional(function: Block, rejects_kinks: bool = False) -> Block:
     dim = _size(function.params[0])
     with Builder() as builder:
         both = vector_param(2 * dim)
         x, direction = _part(both, 0, dim), _part(both, dim, dim)
-        (result,), (tangent,) = push_forward(function, [x], [direction])
+        (result,), (tangent,) = push_forward(function, [x], [direction], function.params, rejects_kinks)
         if result.is_buffer and not tangent.is_buffer:
             tangent = builder.alloc(FLOAT, result.type.shape)
         builder.root.yields = [result, tangent]
@@ -83,7 +83,7 @@ def jvp(function: Block) -> Block:
 
 def hessian_vector(function: Block) -> Block:
     """Reverse over forward: the gradient of the directional derivative. Its first half is the product."""
-    return gradient(_directional(function))
+    return gradient(_directional(function, rejects_kinks=True))
 
 
 DERIVED: dict[str, Callable[[Block], Block]] = {

@@ -186,6 +186,7 @@ def with_rules(
     shapes: Sequence[tuple[int, ...]],
     reverse: Callable[..., Any] | None,
     forward: Callable[..., Any] | None = None,
+    has_blind_spots: bool = False,
 ) -> tuple[Any, ...]:
     """Run `fill(inputs, outputs)` on new float arrays of these shapes, and give those.
 

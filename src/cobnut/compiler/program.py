@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler import cautions, derivatives, external
+from cobnut.compiler import cautions, derivatives, external, special_points
 from cobnut.compiler.agreement import require_agreement
-from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.backend import native
 from cobnut.compiler.backend.codegen import generate
 from cobnut.compiler.backend.workspace import REPORTED, Workspace
@@ -29,10 +28,8 @@ from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
 from cobnut.compiler.walls.handlers import fatal_handlers
 from cobnut.compiler.walls.rejections import with_rejections
-from cobnut.support.differences import derivative
 
 _STABLE_FORMS = ("softplus", "expit", "decay", "logaddexp", "log1p")
-_HESSIAN_ACCURACY = 1e-4  # by differences; cautious, for the error is about its square
 _AGREEMENT = 1e-8  # with plain Python, relative to the size of the terms
 
 
@@ -204,7 +201,7 @@ class Program:
 
     def value(self, x: Any) -> Any:
         if "value" not in self._entries and "gradient" in self._entries:
-            return self.value_and_grad(x)[0]
+            return float(self._run("gradient", self._vector(x), 1 + self.dim)[0])
         return self._shaped(self._run("value", self._vector(x), math.prod(self.shape)))
 
     def values(self, points: Any) -> np.ndarray:
@@ -226,7 +223,17 @@ class Program:
                 f"Only a function that returns one number has a gradient, not one of shape {self.shape}."
             )
         out = self._run("gradient", self._vector(x), 1 + self.dim)
+        if self._has_blind_spots:
+            out[1:] = special_points.mended_gradient(self.value, self.jvp, self._vector(x), out[1:])
         return float(out[0]), out[1:]
+
+    @cached_property
+    def _has_blind_spots(self) -> bool:
+        return special_points.can_mend(self._function, lambda: self.lowered("jvp"))
+
+    @cached_property
+    def hessians(self) -> special_points.Hessians:
+        return special_points.Hessians()
 
     def jvp(self, x: Any, direction: Any) -> tuple[Any, Any]:
         """The value and its derivative along a direction, by forward mode."""
@@ -235,13 +242,10 @@ class Program:
         return self._shaped(out[:size]), self._shaped(out[size:])
 
     def hessian_vector(self, x: Any, direction: Any) -> np.ndarray:
-        x, direction = self._vector(x), self._vector(direction)
-        try:
-            return self._run("hessian_vector", np.concatenate([x, direction]), 1 + 2 * self.dim)[
-                1 : 1 + self.dim
-            ]
-        except NotDifferentiable:
-            return derivative(self._gradient, x, direction, accuracy=_HESSIAN_ACCURACY).value
+        return self.hessians.times(self._second, self._gradient, self._vector(x), self._vector(direction))
+
+    def _second(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return self._run("hessian_vector", np.concatenate([x, direction]), 1 + 2 * self.dim)[1 : 1 + self.dim]
 
     def _gradient(self, x: np.ndarray) -> np.ndarray:
         return self.value_and_grad(x)[1]

@@ -118,7 +118,7 @@ def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
     problems = troubles.describe(density.names, x)
     if problems and target.model is not None and target.model.multilevel:
         problems.append("A multilevel model seldom has a useful mode. Use cn.nuts.")
-    converged = not (troubles.unsettled | troubles.runaway | troubles.unidentified).any()
+    converged = not (troubles.unsettled | troubles.runaway | troubles.unidentified | troubles.undefined).any()
     optim.update(success=converged, message=" ".join(problems) or "Converged.")
     is_sound = root.shape[1] == density.dim and not troubles.without_spread.any()
     estimate = Estimate(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.program import Program
 from cobnut.support.differences import Line, parabola_with_bend, second_differences
 
 _EPSILON = float(np.finfo(float).eps)
@@ -13,10 +14,6 @@ _EPSILON = float(np.finfo(float).eps)
 class Objective:
     """Derivatives come from the program. A point out of bounds, or with no finite density, is +inf."""
 
-    # For the Hessian scaled to a unit diagonal: the rounding noise in an eigenvalue, and the size below
-    # which one needs a second look.
-    noise = 1e-14
-    weak = 1e-9
     # The squared distance to the mode, in standard deviations, that counts as having arrived.
     tolerance = 1e-6
 
@@ -24,6 +21,19 @@ class Objective:
         self.program = program
         self.lower, self.upper = lower, upper
         self.n_evaluations = 0
+
+    @property
+    def noise(self) -> float:
+        """For the Hessian scaled to a unit diagonal: the rounding noise in an eigenvalue."""
+        return 1e-14 if self._has_exact_hessian() else 1e-7
+
+    @property
+    def weak(self) -> float:
+        """The size below which such an eigenvalue needs a second look."""
+        return 1e-9 if self._has_exact_hessian() else 1e-5
+
+    def _has_exact_hessian(self) -> bool:
+        return isinstance(self.program, Program) and self.program.hessians.is_exact
 
     def value(self, x: np.ndarray) -> float:
         if not np.all((x >= self.lower) & (x <= self.upper)):
@@ -58,8 +68,6 @@ class Objective:
 class DifferencedObjective(Objective):
     """For plain Python. Each step is sized by the curvature, so that any units and offsets work."""
 
-    noise = 1e-7
-    weak = 1e-5
     tolerance = 1e-4
 
     def __init__(self, program: Any, lower: np.ndarray, upper: np.ndarray) -> None:

@@ -19,11 +19,12 @@ class Troubles(NamedTuple):
     runaway: np.ndarray
     unidentified: np.ndarray
     unsettled: np.ndarray
+    undefined: np.ndarray
 
     @property
     def without_spread(self) -> np.ndarray:
         """The coordinates whose curvature says nothing about their uncertainty."""
-        return np.asarray(self.at_bound | self.runaway | self.unidentified)
+        return np.asarray(self.at_bound | self.runaway | self.unidentified | self.undefined)
 
     def describe(self, names: Sequence[str], x: np.ndarray) -> list[str]:
         sentences = []
@@ -44,6 +45,8 @@ _MESSAGES = (
     "without changing the fit. Remove one, or give them priors.",
     "The optimiser did not converge; it stopped at {values}. Try another start. If the density has a kink "
     "or a spike there, use cn.nuts.",
+    "The optimiser did not converge; it stopped at {values}, where the density has no second derivative, as "
+    "at a kink or a cusp. A normal approximation does not hold there. Use cn.nuts.",
 )
 
 
@@ -53,7 +56,9 @@ def find_troubles(objective: Objective, minimum: Minimum, start: np.ndarray) -> 
     nothing = np.zeros(len(start), dtype=bool)
     if curvature is None:
         unsettled = _leading(minimum.step) if minimum.distance >= objective.tolerance else nothing
-        return Troubles(minimum.at_bound, minimum.held, nothing, unsettled), np.zeros((len(start), 0))
+        return Troubles(minimum.at_bound, minimum.held, nothing, unsettled, nothing), np.zeros(
+            (len(start), 0)
+        )
 
     flat = curvature.weak.copy()
     for k in np.flatnonzero(flat & (curvature.signs > 0)):
@@ -63,11 +68,11 @@ def find_troubles(objective: Objective, minimum: Minimum, start: np.ndarray) -> 
     flat_axes = np.linalg.qr(curvature.basis[:, flat] / curvature.scale[:, None]).Q
 
     runaway = minimum.held | _runaways(objective, minimum, curvature, root, flat_axes, start)
-    unidentified = (np.linalg.norm(flat_axes, axis=1) > 1e-3) & ~runaway
+    unidentified = (np.linalg.norm(flat_axes, axis=1) > 1e-3) & ~runaway & ~curvature.undefined
     unsettled = nothing
     if minimum.distance >= objective.tolerance and not (runaway.any() or unidentified.any()):
         unsettled = _leading(minimum.step / curvature.scale)
-    return Troubles(minimum.at_bound, runaway, unidentified, unsettled), root
+    return Troubles(minimum.at_bound, runaway, unidentified, unsettled, curvature.undefined & ~runaway), root
 
 
 def _leading(sizes: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def _fortran(routine: str, *arguments: Any) -> None:
     call_native(symbol_address(f"scipy.linalg.cython_{library}:{routine}"), *pointers)
 
 
-def _lapack(routine: str, *arguments: Any) -> Any:
+def lapack(routine: str, *arguments: Any) -> Any:
     """Gives whether the routine succeeded."""
     info = np.zeros(1, dtype=int)
     _fortran(routine, *arguments, info)
@@ -71,7 +71,7 @@ def _factorise(inputs: Arrays, outputs: Arrays) -> None:
     a, factor, n = inputs[0], outputs[0], len(inputs[0])
     if not _is_at_most(n, _LOOPED):
         factor[:] = np.tril(a)
-        if n and not _lapack("dpotrf", "U", n, factor, n):
+        if n and not lapack("dpotrf", "U", n, factor, n):
             reject("a matrix is not positive definite", raises=np.linalg.LinAlgError)
         return
     for j in range(n):
@@ -88,14 +88,14 @@ def _factorise(inputs: Arrays, outputs: Arrays) -> None:
             factor[i, j] = entry * (1 / root)
 
 
-def _half_lower(a: Matrix) -> Matrix:
+def half_lower(a: Matrix) -> Matrix:
     rows, columns = np.arange(len(a))[:, None], np.arange(len(a))
     return np.where(rows > columns, a, np.where(rows == columns, 0.5 * a, 0.0))
 
 
 def _cholesky_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-    factor, half = outputs[0], _half_lower(tangents[0])
-    return (factor @ _half_lower(solve_lower(factor, solve_lower(factor, half + half.T).T)),)
+    factor, half = outputs[0], half_lower(tangents[0])
+    return (factor @ half_lower(solve_lower(factor, solve_lower(factor, half + half.T).T)),)
 
 
 def _cholesky_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
@@ -105,9 +105,9 @@ def _cholesky_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Ar
 
 
 def _pull_factor(factor: Matrix, cotangent: Matrix) -> Matrix:
-    middle = _half_lower(factor.T @ np.tril(cotangent))
+    middle = half_lower(factor.T @ np.tril(cotangent))
     whole = solve_lower(factor, solve_lower(factor, middle, transposed=True).T, transposed=True)
-    return _half_lower(whole + whole.T)
+    return half_lower(whole + whole.T)
 
 
 def _pull_factor_in_blocks(factor: Matrix, cotangent: Matrix) -> Matrix:
@@ -234,7 +234,7 @@ def _solve(inputs: Arrays, outputs: Arrays) -> None:
         _Substitution(True).fill((a.T, b), outputs)
     else:
         b = inputs[1].T.copy()
-        solved = n == 0 or _lapack("dgesv", n, columns, inputs[0].T.copy(), n, np.zeros(n, dtype=int), b, n)
+        solved = n == 0 or lapack("dgesv", n, columns, inputs[0].T.copy(), n, np.zeros(n, dtype=int), b, n)
         outputs[0][:] = b.T
     if not solved:
         reject("a matrix is singular", raises=np.linalg.LinAlgError)
@@ -259,7 +259,7 @@ def _determinant(inputs: Arrays, outputs: Arrays) -> None:
         sign = _eliminate(a, np.zeros((n, 0)))
     else:
         packed = np.zeros(n, dtype=int)  # LAPACK's pivots are 32 bits wide, and count from 1
-        _lapack("dgetrf", n, n, a, max(n, 1), packed)
+        lapack("dgetrf", n, n, a, max(n, 1), packed)
         rows = np.arange(n)
         sign = 1.0 - 2 * (np.sum((packed[rows // 2] >> 32 * (rows % 2)) & 0xFFFFFFFF != rows + 1) % 2)
     outputs[0][...] = sign * np.prod(np.sign(np.diag(a)))
@@ -271,7 +271,8 @@ def _determinant_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> A
 
 
 def _determinant_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
-    return (cotangents[1] * solve(inputs[0].T, np.eye(len(inputs[0]))),)
+    identity = np.eye(len(inputs[0]))  # stands in for a singular matrix on a branch not taken
+    return (cotangents[1] * solve(np.where(cotangents[1] == 0, identity, inputs[0].T), identity),)
 
 
 # Banded systems
@@ -292,7 +293,7 @@ class Band:
         (n, columns), height = inputs[1].shape, 2 * self.below + self.above + 1  # with room for pivoting
         a, b, pivots = np.zeros((n, height)), inputs[1].T.copy(), np.zeros(n, dtype=int)
         a[:, self.below :] = inputs[0].T
-        if not _lapack("dgbsv", n, self.below, self.above, columns, a, height, pivots, b, n):
+        if not lapack("dgbsv", n, self.below, self.above, columns, a, height, pivots, b, n):
             reject("a matrix is singular", raises=np.linalg.LinAlgError)
         outputs[0][:] = b.T
 
@@ -323,112 +324,3 @@ def orthogonal_and_triangular(a: Matrix) -> Arrays:
     for j in range(k - 1, -1, -1):
         q -= np.outer(mirrors[j], mirrors[j] @ q)
     return q, np.triu(r[:k])
-
-
-# Symmetric eigenproblems
-
-
-def eigenvalues_and_vectors(a: Matrix) -> Arrays:
-    """From the lower triangle."""
-    return with_rules(_diagonalise, (a,), [a.shape[:1], a.shape], _eigen_reverse, _eigen_forward)
-
-
-def _diagonalise(inputs: Arrays, outputs: Arrays) -> None:
-    n, vectors = len(inputs[0]), inputs[0].T.copy()
-    room, integers = 1 + 6 * n + 2 * n * n, 3 + 5 * n
-    workspace = np.zeros(room), room, np.zeros(integers, dtype=int), integers
-    if not np.all(np.isfinite(np.tril(inputs[0]))) or not _lapack(
-        "dsyevd", "V", "L", n, vectors, max(n, 1), outputs[0], *workspace
-    ):
-        reject("eigenvalues did not converge", raises=np.linalg.LinAlgError)
-    outputs[1][:] = vectors.T
-
-
-def _over_gaps(a: Matrix, values: Any) -> Matrix:
-    gaps = values - values[:, None]
-    return np.where(gaps == 0, 0.0, a / gaps)
-
-
-def _eigen_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-    (values, vectors), half = outputs, _half_lower(tangents[0])
-    rotated = vectors.T @ (half + half.T) @ vectors
-    return np.diag(rotated), vectors @ _over_gaps(rotated, values)
-
-
-def _eigen_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
-    values, vectors = outputs
-    whole = vectors @ (np.diag(cotangents[0]) + _over_gaps(vectors.T @ cotangents[1], values)) @ vectors.T
-    return (_half_lower(whole + whole.T),)
-
-
-# Singular values
-
-
-def _decompose(inputs: Arrays, outputs: Arrays) -> None:
-    """The outputs are U, the singular values and Vᵀ, in their thin forms."""
-    a, (left, values, right) = inputs[0].copy(), outputs
-    (m, n), k = a.shape, len(values)
-    room = 3 * k + 64 * (m + n)
-    if not np.all(np.isfinite(a)) or not (
-        k == 0 or _lapack("dgesvd", "S", "S", n, m, a, n, values, right, n, left, k, np.zeros(room), room)
-    ):
-        reject("singular values did not converge", raises=np.linalg.LinAlgError)
-
-
-def _decomposition(a: Matrix) -> Arrays:
-    """It has no derivative, so second derivatives of what uses it are differences."""
-    k = min(a.shape)
-    return with_rules(_decompose, (a,), [(a.shape[0], k), (k,), (k, a.shape[1])], None)
-
-
-def singular_values(a: Matrix) -> Any:
-    return with_rules(_singular_values, (a,), [(min(a.shape),)], _singular_reverse, _singular_forward)[0]
-
-
-def _singular_values(inputs: Arrays, outputs: Arrays) -> None:
-    outputs[0][:] = _decomposition(inputs[0])[1]
-
-
-def _singular_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-    left, _, right = _decomposition(inputs[0])
-    return (np.sum((left.T @ tangents[0]) * right, axis=1),)
-
-
-def _singular_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
-    left, _, right = _decomposition(inputs[0])
-    return ((left * cotangents[0]) @ right,)
-
-
-def pseudo_inverse(a: Matrix, cutoff: Any) -> Matrix:
-    """Singular values up to `cutoff` times the largest count as zero."""
-    return with_rules(_pseudo_invert, (a, [cutoff]), [a.shape[::-1]], _pseudo_reverse, _pseudo_forward)[0]
-
-
-def _kept_reciprocals(values: Any, cutoff: Any) -> Any:
-    return np.where(values > cutoff * np.max(values, initial=0.0), 1 / values, 0.0)
-
-
-def _pseudo_invert(inputs: Arrays, outputs: Arrays) -> None:
-    left, values, right = _decomposition(inputs[0])
-    outputs[0][:] = (right.T * _kept_reciprocals(values, inputs[1])) @ left.T
-
-
-def _pseudo_change(a: Matrix, cutoff: Any, change: Matrix) -> Matrix:
-    """Divided differences within the span of the singular vectors, plus what leaves that span."""
-    left, values, right = _decomposition(a)
-    f = _kept_reciprocals(values, cutoff)
-    rotated, products, sums = right @ change.T @ left, np.outer(f, f), f + f[:, None]
-    one_dropped = (f > 0) != (f[:, None] > 0)
-    of_symmetric = np.where(one_dropped, sums / np.abs(values - values[:, None]), -products)
-    of_skew = np.where(one_dropped, sums / (values + values[:, None]), products)
-    within = (of_symmetric * (rotated + rotated.T) + of_skew * (rotated - rotated.T)) / 2
-    beyond_right, beyond_left = change.T @ left - right.T @ rotated, right @ change.T - rotated @ left.T
-    return (right.T @ within + beyond_right * f**2) @ left.T + (right.T * f**2) @ beyond_left
-
-
-def _pseudo_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-    return (_pseudo_change(inputs[0], inputs[1], tangents[0]),)
-
-
-def _pseudo_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
-    return _pseudo_change(inputs[0].T, inputs[1], cotangents[0]), None

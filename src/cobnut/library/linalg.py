@@ -11,7 +11,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.intrinsics import is_known, reject, stop_gradient
-from cobnut.library import factorisations
+from cobnut.library import factorisations, spectra
 
 _EPSILON = 2.0**-52
 
@@ -175,32 +175,33 @@ def _det(a: Any) -> Any:
         return a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
     if a.shape[-1] == 3:
         return np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), axis=-1)
-    sign, logarithm = _slogdet(a)
-    return sign * np.exp(logarithm)
+    return _for_each_matrix(spectra.determinant, a)
 
 
 substitute("scipy.linalg.inv")(lambda a, overwrite_a=False, check_finite=True: _inv(a))
 substitute("scipy.linalg.det")(lambda a, overwrite_a=False, check_finite=True: _det(a))
 
 
-@substitute("numpy.linalg.eigh")
-def _eigh(a: Any, UPLO: str = "L") -> EighResult:
+def _one_square(a: Any) -> Any:
     if _square(a).ndim > 2:
         raise CompileError("`eigh` takes one matrix at a time in compiled code.", "Loop over the stack.")
-    return EighResult(
-        *factorisations.eigenvalues_and_vectors(_square(a) if UPLO.upper() == "L" else _square(a).T)
-    )
+    return _square(a)
+
+
+@substitute("numpy.linalg.eigh")
+def _eigh(a: Any, UPLO: str = "L") -> EighResult:
+    return EighResult(*spectra.Eigenproblem("dsyevd", UPLO.upper() == "L").values_and_vectors(_one_square(a)))
 
 
 @substitute("numpy.linalg.eigvalsh")
 def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return _eigh(a, UPLO).eigenvalues
+    return spectra.Eigenproblem("dsyevd", UPLO.upper() == "L").values(_one_square(a))
 
 
 @substitute("scipy.linalg.eigh")
 def _scipy_eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
-    values, vectors = _eigh(a, "L" if lower else "U")
-    return values if eigvals_only else (values, vectors)
+    problem = spectra.Eigenproblem("dsyevr", lower)
+    return problem.values(_one_square(a)) if eigvals_only else problem.values_and_vectors(_one_square(a))
 
 
 def _matrices(a: Any) -> Any:
@@ -220,7 +221,7 @@ def _qr(a: Any, mode: str = "reduced") -> Any:
 
 @substitute("numpy.linalg.svdvals")
 def _svdvals(x: Any, /) -> Any:
-    return _for_each_matrix(factorisations.singular_values, _matrices(x))
+    return _for_each_matrix(spectra.singular_values, _matrices(x))
 
 
 substitute("scipy.linalg.svdvals")(lambda a, overwrite_a=False, check_finite=True: _svdvals(a))
@@ -229,7 +230,7 @@ substitute("scipy.linalg.svdvals")(lambda a, overwrite_a=False, check_finite=Tru
 @substitute("numpy.linalg.pinv")
 def _pinv(a: Any, rcond: Any = None) -> Any:
     cutoff = 1e-15 if rcond is None else rcond
-    return _for_each_matrix(lambda matrix: factorisations.pseudo_inverse(matrix, cutoff), _matrices(a))
+    return _for_each_matrix(lambda matrix: spectra.pseudo_inverse(matrix, cutoff), _matrices(a))
 
 
 @substitute("scipy.linalg.pinv")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.autodiff.partials import PARTIALS, Partial
+from cobnut.compiler.autodiff.partials import PARTIALS, POLES, STEEP, Partial
 from cobnut.compiler.backend.elementary import VECTOR_FORMS, polynomial, unless
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.arrays import map_elements
@@ -268,6 +268,8 @@ for _name, _partials in _PRIMITIVE.items():
         REAL, _math_gammaln if _name == "gammaln" else _scipy(_name), 60, _symbol(_name)
     )
     PARTIALS[_name] = _partials
+STEEP |= {"gammainc", "gammaincc", "gammaincinv", "betainc", "betaincc", "betaincinv", "iv", "ive", "jv"}
+POLES |= dict.fromkeys(("gammaln", "gamma", "ndtri", "erfcinv", "exp1", "expi", "k0e", "k1e"), 0)
 VECTOR_FORMS |= {"gammaln": _gammaln_in_lanes, **gaussian.IN_LANES}
 
 

@@ -35,6 +35,8 @@ class OdeFunctions(NamedTuple):
         """The cotangent of y, followed by that of the parameters."""
         out = np.empty(len(y) + self.n_parameters)
         self._call(self.vjp, 1.0 * t, y, yp, cotangent.copy(), out)
+        # A state that is still zero has no sensitivity for an infinite slope to act on, as in forward mode.
+        out[: len(y)] = np.where((y == 0) & ~np.isfinite(out[: len(y)]), 0.0, out[: len(y)])
         return out
 
 

@@ -97,6 +97,7 @@ class _Window:
     ) -> None:
         n, powers = solver.n, 13 if solver.settings.method == ADAMS else 6
         self.equations, self.start = equations, checkpoint[0]
+        self.noise = 10 * np.max(solver.settings.atol)
         first = np.zeros((powers, n))
         first[0], first[1] = checkpoint[1 : n + 1], checkpoint[n + 1 :]
         solver.restart(self.start, first[0], first[1])
@@ -121,6 +122,9 @@ class _Window:
             value = slope = 0.0
             for power in range(len(series) - 1, -1, -1):
                 value, slope = value * offset + series[power, i], slope * offset + value
+            # Rounding must not make a state negative between two steps where it is not: sqrt(y) would fail.
+            if -self.noise < value < 0 and min(series[0, i], self.series[max(step - 1, 0)][0, i]) >= 0:
+                value = -value
             y[i], yp[i] = value, slope
         return self.equations.linearised(t, y, yp)
 

@@ -183,6 +183,8 @@ class Solver:
         entries = floats_at(_c("SUNBandMatrix_Data", matrix), self.n * height).reshape(self.n, height)
         for colour in range(colours):
             product = apply(1.0 * (np.arange(block) % colours == colour))
+            # The matrix only guides Newton's method, so it can do without an infinite slope: sqrt(y) at 0.
+            product = np.where(np.isfinite(product), product, 0.0)
             for column in range(colour, block, colours):
                 for row in range(max(column - self.above, 0), min(column + self.below + 1, block)):
                     for copy in range(self.copies):

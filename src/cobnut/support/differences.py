@@ -49,11 +49,10 @@ class Line:
         self._is_finite = np.isfinite(self.value)
         self.rounding = 4 * _EPSILON * np.where(self._is_finite, np.abs(self.value), 0.0)
         self.has_met_wall = False
-        moving = np.flatnonzero(direction)
-        sizes = np.abs(x[moving] / direction[moving])
+        length = float(np.abs(direction).max(initial=0.0)) or 1.0
         # How far t must go to change x by its own size, and by that or 1.
-        self.size = float(sizes.max(initial=0.0))
-        self.reach = max(self.size, 1 / (float(np.abs(direction).max(initial=0.0)) or 1.0))
+        self.size = float(np.abs(x[direction != 0]).max(initial=0.0)) / length
+        self.reach = max(self.size, 1 / length)
 
     def _change(self, t: float) -> np.ndarray | None:
         try:
@@ -146,23 +145,21 @@ class _Search:
         return min(float(slope.error.max() * slope.step / response), 1.0) if response > 0 else 1.0
 
     def _best(self) -> Slope:
-        """Each element at its own best step. One that is nowhere smooth follows the rest."""
+        """Each element at its own best step. One that is nowhere smooth has the short step of least error."""
         overall = np.nan_to_num([self._overall(k) for k in range(len(self.slopes))], nan=1.0)
-        if overall.min() < _SMOOTH:
-            common = self.slopes[int(overall.argmin())]
-        elif not self.parabolas[0].response.any():
-            common = self.slopes[0]._replace(step=FIRST_STEP * self.line.reach)
-        else:
-            nearest = sorted(self.slopes, key=lambda slope: abs(math.log(slope.step / self.first.step)))
-            common = next((slope for slope in nearest if np.isfinite(slope.value).all()), self.first)
+        common = self.slopes[int(overall.argmin())] if overall.min() < _SMOOTH else self.first
         value, error, step = common.value, common.error, common.step
-        roughness = np.clip(common.roughness, None, _SMOOTH)
+        if overall.min() >= _SMOOTH and not self.parabolas[0].response.any():
+            step = FIRST_STEP * self.line.reach
+        roughness = np.minimum(common.roughness, _SMOOTH)
         for slope in self.slopes[::-1]:
-            better = (slope.roughness < roughness / 3) & (roughness >= self.accuracy)
-            if np.any(better & (slope.roughness < 1e-5) & (common.roughness > 1e-3)):
+            is_smoother = (slope.roughness < roughness / 3) & (roughness >= self.accuracy)
+            is_closer = (roughness == _SMOOTH) & (slope.step < common.step) & ~(slope.error >= error)
+            if np.any(is_smoother & (slope.roughness < 1e-5) & (common.roughness > 1e-3)):
                 step = min(step, slope.step)
-            value, error = np.where(better, slope.value, value), np.where(better, slope.error, error)
-            roughness = np.where(better, slope.roughness, roughness)
+            is_better = is_smoother | is_closer
+            value, error = np.where(is_better, slope.value, value), np.where(is_better, slope.error, error)
+            roughness = np.where(is_smoother, slope.roughness, roughness)
         return Slope(value, error, np.asarray(overall.min()), step)
 
 
@@ -176,6 +173,16 @@ def derivative(
 
 def _first_step(line: Line, accuracy: float) -> float:
     return math.sqrt(accuracy / _ACCURACY) * FIRST_STEP * (line.size or line.reach)
+
+
+def is_too_steep(
+    function: Function, x: np.ndarray, direction: np.ndarray, value: Any, step: float
+) -> np.ndarray:
+    """Which elements jump at x, or have an infinite slope, well within `step`. Noise would look the same."""
+    line = Line(function, x, direction, value)
+    far, near = (line.parabola(share * min(step, _first_step(line, 1e-4))) for share in (1e-2, 1e-5))
+    floor = np.maximum(1e-8, 1e6 * line.rounding)
+    return np.asarray(near.response > np.maximum(10 * far.response * near.step / far.step, floor))
 
 
 def directional(

@@ -1,4 +1,4 @@
-"""The partial derivatives of every primitive, one per operand; a primitive not listed has none.
+"""The partial derivatives of every primitive, one per operand. `None` is a slope of zero.
 
 A rule asks by name for what it needs: the operands `a`, `b`, `c` and the result `y`. Reverse mode
 keeps no more than that.
@@ -52,6 +52,10 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "log1p": (lambda a: 1 / (1 + a),),
     "softplus": (lambda a: apply("expit", a),),
     "logaddexp": (lambda a, b: apply("expit", gap(a, b)), lambda a, b: apply("expit", -gap(a, b))),
+    "decay": (lambda y: -y,),
+    "add_log": (1.0, lambda b: 1 / b),
+    **dict.fromkeys(("floor", "ceil", "trunc", "rint", "stop_gradient"), (None,)),
+    "floordiv": (None, None),
     "expit": (lambda a, y: y * apply("expit", -a),),
     "sin": (lambda a: apply("cos", a),),
     "cos": (lambda a: -apply("sin", a),),
@@ -59,7 +63,10 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "asin": (lambda a: _inverse_root((1 - a) * (1 + a)),),
     "acos": (lambda a: -_inverse_root((1 - a) * (1 + a)),),
     "atan": (lambda a: 1 / (1 + a * a),),
-    "atan2": (lambda a, b: b / (a * a + b * b), lambda a, b: -a / (a * a + b * b)),
+    "atan2": (
+        lambda a, b: apply("scale", b, 1 / (a * a + b * b)),
+        lambda a, b: apply("scale", -a, 1 / (a * a + b * b)),
+    ),
     "hypot": (lambda a, y: apply("scale", a, 1 / y), lambda b, y: apply("scale", b, 1 / y)),
     "sinh": (lambda a: apply("cosh", a),),
     "cosh": (lambda a: apply("sinh", a),),
@@ -71,7 +78,11 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
 
 # Finite functions with an infinite slope. In sqrt(0 * x), as in the distance from a point to
 # itself, that slope meets a factor of exactly zero, and the zero must win.
-STEEP = ("sqrt", "cbrt", "pow")
+STEEP = {"sqrt", "cbrt", "pow", "asin", "acos", "acosh"}
+# Functions that are infinite for a finite operand, with its position.
+POLES = {"div": 1, **dict.fromkeys(("log", "log2", "log10", "log1p", "pow", "atanh"), 0)}
+# Functions with a kink or a cusp where they are zero, which what follows may smooth out.
+KINKS = {"abs", "sqrt", "cbrt", "pow", "copysign", "hypot"}
 # Functions that can ignore an operand altogether, so that its own slope may be NaN and not matter.
 GATES = ("select", "maximum", "minimum", "scale", "logaddexp")
 # Functions whose derivatives cost next to nothing when computed beside them.

@@ -5,11 +5,13 @@ value. One whose iterations are independent is replayed, with nothing stored. An
 its adjoint needs on a stack.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from cobnut.compiler.autodiff.activity import NotDifferentiable, find_active
+from cobnut.compiler.autodiff.activity import STACK, NotDifferentiable, find_active
+from cobnut.compiler.autodiff.infinities import Infinities
 from cobnut.compiler.autodiff.partials import GATES, PARTIALS, STEEP
 from cobnut.compiler.autodiff.primals import BranchFrame, Frame, Primals, ReplayedFrame, StackFrame
 from cobnut.compiler.ir.analysis import OPAQUE, Timeline, captures, op_work, reductions, runs_to_end, writes
@@ -30,9 +32,14 @@ class Cotangent(NamedTuple):
 Cotangents = dict[Value, Cotangent]
 
 
-def pull_back(function: Block, result: Value, inputs: Sequence[Value]) -> list[Value]:
+def pull_back(
+    function: Block, result: Value, inputs: Sequence[Value], generic: Sequence[Value] = ()
+) -> list[Value]:
     """Extend a simplified function, the root of the active builder, with the gradient of `result`."""
-    reverser = _Reverser(find_active(function, inputs), Timeline(function))
+    active = find_active(function, inputs)
+    if STACK in active:
+        raise NotDifferentiable("What reverse mode keeps on its stack has no reverse derivative.")
+    reverser = _Reverser(Infinities(function, active, generic), Timeline(function))
     cotangents = {result: Cotangent(constant(1.0), gated=False)}
     with reverser.entering(Frame(function, function)):
         reverser.reverse(function, cotangents)
@@ -50,9 +57,21 @@ def _times(cotangent: Cotangent, slope: Value) -> Value:
     return select(apply("eq", slope, 0.0), 0.0, product) if cotangent.steep else product
 
 
+def _drop_infinite_at_zeros(output: Value, adjoint: Value) -> None:
+    """A rule cannot let its own zeros win. An exact zero, as of a state before its dose, is taken to stay."""
+    builder = current()
+
+    def drop(index: Sequence[Value]) -> None:
+        slope = builder.load(adjoint, index)
+        stays = apply("eq", builder.load(output, index), 0.0) & ~(abs(slope) < math.inf)
+        builder.store(adjoint, index, select(stays, 0.0, slope))
+
+    for_each(builder.shape(adjoint), drop)
+
+
 class _Reverser:
-    def __init__(self, active: set[Value], timeline: Timeline) -> None:
-        self.active = active
+    def __init__(self, infinities: Infinities, timeline: Timeline) -> None:
+        self.infinities, self.active = infinities, infinities.active
         self.timeline = timeline
         self.primals = Primals(timeline)
         self.adjoints: dict[Value, Value] = {}
@@ -89,11 +108,12 @@ class _Reverser:
         cotangent = cotangents.get(op.result)
         if cotangent is None:
             return
+        through = cotangent._replace(gated=cotangent.gated or op.result in self.infinities.ended_overflows)
         for position, operand in enumerate(op.operands):
             if operand in self.active and (slope := self.primals.slope(op, position)) is not None:
-                gated = cotangent.gated or op.name in GATES
+                gated = cotangent.gated or op.name in GATES or self.infinities.ends(op)
                 steep = cotangent.steep or op.name in STEEP
-                self.add(cotangents, operand, Cotangent(_times(cotangent, slope), gated, steep))
+                self.add(cotangents, operand, Cotangent(_times(through, slope), gated, steep))
 
     def on_load(self, op: Op, cotangents: Cotangents) -> None:
         if cotangent := cotangents.get(op.result):
@@ -123,14 +143,14 @@ class _Reverser:
             i in index for block in store.block.ancestors() if block.depth > buffer.depth for i in block.trips
         )
 
-    def on_call(self, op: Op, cotangents: Cotangents) -> None:
-        if any(operand in self.active for operand in op.operands):
-            raise NotDifferentiable("A native call has no derivative.", location=op.location)
-
     def on_custom(self, op: Op, cotangents: Cotangents) -> None:
         if any(buffer in self.active for buffer in op.operands):
             adjoints = [self.adjoint(buffer) if buffer in self.active else None for buffer in op.operands]
-            op.attribute.pull_back([*map(self.primals.get, op.operands)], adjoints)
+            buffers, split = [*map(self.primals.get, op.operands)], op.attribute.n_inputs
+            for old, output, adjoint in list(zip(op.operands, buffers, adjoints, strict=True))[split:]:
+                if old in self.steep_buffers and adjoint is not None:
+                    _drop_infinite_at_zeros(output, adjoint)
+            op.attribute.pull_back(buffers, adjoints)
 
     def _outer_scalars(self, op: Op) -> list[Value]:
         found = dict.fromkeys(value for block in op.blocks for value in captures(block))
@@ -219,8 +239,11 @@ class _Reverser:
                 values = frame.replay(self.primals, [index, *carried], checks=with_value)[1 : 1 + own]
                 self._reuse_stored(frame)
             inner: Cotangents = {}
+            steep = any(cotangents[slot[3]].steep for slot in chained if slot[3] in cotangents) or any(
+                each.name in STEEP and each.result in self.active for each in forward.walk()
+            )
             for slot, param in zip(chained, params[own:], strict=False):
-                self.add(inner, slot[1], Cotangent(param))
+                self.add(inner, slot[1], Cotangent(param, True, steep))
             for param, _, _, result in slots:
                 if param in sums and result in cotangents:
                     self.add(inner, sums[param], cotangents[result])
@@ -235,7 +258,7 @@ class _Reverser:
             if param in sums and result in cotangents:
                 self.add(cotangents, start, cotangents[result])
         for value, total in zip([*(slot[2] for slot in chained), *outer], results[own:], strict=True):
-            found = inner.get(value, Cotangent(total))
+            found = inner.get(value, Cotangent(total, True, steep and bool(chained)))
             self.add(cotangents, value, Cotangent(total, found.gated or trips.low <= 0, found.steep))
         return results[:own]
 
@@ -279,7 +302,7 @@ class _Reverser:
             for_each(buffer.type.shape, add_scaled)
 
     def _replace_with_one_pass(self, loop: Op, result: Value) -> tuple[Cotangents, dict[Value, Value]]:
-        inner = _Reverser(self.active, self.timeline)
+        inner = _Reverser(self.infinities, self.timeline)
         inner.steep_buffers = self.steep_buffers
         unit = {result: Cotangent(constant(1.0), gated=False)}
         with inserting_before(loop) as builder:

@@ -19,13 +19,19 @@ class Rule:
     """The attribute of a `custom` operation. The rules are in the compiled subset, and capture data at most.
 
     `forward(inputs, outputs, tangents)` gives a tangent for each output, and
-    `reverse(inputs, outputs, cotangents)` a cotangent, or None, for each input.
+    `reverse(inputs, outputs, cotangents)` a cotangent, or None, for each input. With `has_blind_spots`,
+    `reverse` is wrong at some isolated points without being able to tell, and `forward` rejects those.
     """
 
     def __init__(
-        self, n_inputs: int, forward: Callable[..., Any] | None, reverse: Callable[..., Any] | None
+        self,
+        n_inputs: int,
+        forward: Callable[..., Any] | None,
+        reverse: Callable[..., Any] | None,
+        has_blind_spots: bool = False,
     ) -> None:
         self.n_inputs, self.forward, self.reverse = n_inputs, forward, reverse
+        self.has_blind_spots = has_blind_spots
 
     def _apply(
         self, rule: Callable[..., Any], buffers: Sequence[Value], seeds: Sequence[Value | None]
@@ -70,10 +76,11 @@ def call_with_rules(
     shapes: Sequence[arrays.Shape],
     reverse: Callable[..., Any] | None,
     forward: Callable[..., Any] | None = None,
+    has_blind_spots: bool = False,
 ) -> tuple[Any, ...]:
     """Trace `fill(inputs, outputs)`, which writes zeroed float arrays of the given shapes, and give those."""
     with errors_raised_first(fill, inputs, shapes, _custom):
-        return _custom(fill, inputs, shapes, reverse, forward)
+        return _custom(fill, inputs, shapes, reverse, forward, has_blind_spots)
 
 
 def _custom(
@@ -82,6 +89,7 @@ def _custom(
     shapes: Sequence[arrays.Shape],
     reverse: Callable[..., Any] | None = None,
     forward: Callable[..., Any] | None = None,
+    has_blind_spots: bool = False,
 ) -> tuple[Any, ...]:
     builder = heap()
     given = [array if array.known is not None else arrays.copy(array) for array in map(as_array, inputs)]
@@ -90,6 +98,9 @@ def _custom(
         block = builder.block
         calls.call(fill, tuple(given), tuple(outputs))
     builder.emit(
-        "custom", [array.buffer for array in (*given, *outputs)], Rule(len(given), forward, reverse), [block]
+        "custom",
+        [array.buffer for array in (*given, *outputs)],
+        Rule(len(given), forward, reverse, has_blind_spots),
+        [block],
     )
     return tuple(arrays.build_or_scalar(output.shape, output.at) for output in outputs)
