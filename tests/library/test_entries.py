@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.stats
 from library_examples import X, function_of, lines_of
 from oracle import check_array, check_scalar
 from scipy import special
@@ -22,9 +23,7 @@ EXAMPLES = [
     pytest.param(line, marks=[pytest.mark.slow] * bool(SOLVERS.search(line)))
     for line in lines_of("examples.txt")
 ]
-POLES = [-2.5, -1.0, 0.0, 0.5, 1.0, 3.0, np.nan]
-# At some infinite operands, one of the two versions gives NaN or the other infinity.
-UNLIKE_AT_INFINITY = (np.floor_divide, special.gammaln, special.boxcox, special.rel_entr)
+POLES = [-3.0, -2.5, -1.0, 0.0, 0.5, 1.0, 3.0, np.nan]
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example[:40])
@@ -89,13 +88,12 @@ def test_special_function(name):
     "function",
     [
         *(getattr(np, name) for name in elementwise.UFUNCS if not _takes_integers(name)),
-        *(getattr(special, name) for name in special_library.SPECIAL if name != "betaln"),
+        *(getattr(special, name) for name in special_library.SPECIAL),
     ],
     ids=lambda function: function.__name__,
 )
 def test_poles_infinities_and_nan(function):
-    """`betaln` is left out: it stays in vector lanes, at the price of NaN where two poles meet."""
-    points = POLES if function in UNLIKE_AT_INFINITY else [*POLES, -np.inf, np.inf]
+    points = [*POLES, -np.inf, np.inf]
     columns = np.array(list(itertools.product(points, repeat=_arity(function)))).T
     actual = Program(lambda x: function(*x.reshape(columns.shape)), columns.size).value(columns.ravel())
     np.testing.assert_allclose(actual, function(*columns), rtol=1e-12, atol=1e-15)
@@ -145,3 +143,56 @@ def test_factorisations_at_each_size_to_second_order(n):
         )
 
     assert check_scalar(function, [0.3, -0.2, 0.8], hessian=True).uses_blas
+
+
+def _ramp(a):
+    if a < 0:
+        return 0
+    if a > 9:
+        return 9
+    return a
+
+
+def _sum_below(a):
+    total = 0
+    while total < a:
+        total += 0.3
+    return total
+
+
+@pytest.mark.parametrize(
+    "function", [_ramp, _sum_below, lambda a: 2 * max(0, a), lambda a: a if a > 0 else 0]
+)
+def test_vectorize_does_not_hide_that_numpy_would_truncate(function):
+    program, x = Program(lambda x: np.vectorize(function)(x), 3), np.array([0.7, -1.0, 1.2])
+    np.testing.assert_allclose(program.value(x), program.function(x))
+    assert program.function(x[[1, 0, 2]]).dtype == int
+    with pytest.raises(ValueError, match=r"otypes=\[float\]"):
+        program.value(x[[1, 0, 2]])
+
+
+def test_factorials_that_no_float_can_hold():
+    def poisson(x):
+        return sum(k * math.log(x[0]) - math.log(math.factorial(k)) for k in counts)
+
+    counts, x = list(range(100, 200)), np.array([2.0])
+    assert Program(poisson, 1, example=x).value(x) == pytest.approx(poisson(x))
+    with pytest.raises(OverflowError, match="exact remainder"):
+        Program(lambda x: math.factorial(int(x[0])) % 101, 1).value([30.0])
+
+
+@pytest.mark.parametrize("n", [3, 8, 50])
+def test_an_asymmetric_matrix_is_read_by_the_same_triangle(n):
+    def function(x):
+        a, y = n * np.eye(n) + x[0] * np.sin(np.arange(n * n)).reshape(n, n), np.cos(np.arange(n))
+        factors = np.linalg.cholesky(a), np.linalg.cholesky(a, upper=True), scipy.linalg.cholesky(a)
+        return np.array([
+            *(y @ factor @ y for factor in factors),
+            y @ scipy.linalg.cho_solve(scipy.linalg.cho_factor(a), y),
+            y @ scipy.linalg.solve(a, y, assume_a="pos"),
+            y @ np.linalg.eigvalsh(a, "U"),
+            scipy.stats.multivariate_normal.logpdf(y, y * x[0], a),
+            scipy.stats.multivariate_t.logpdf(y, y * x[0], a, 4),
+        ])  # fmt: skip
+
+    np.testing.assert_allclose(Program(function, 1).value([0.7]), function([0.7]), rtol=1e-10)

@@ -190,10 +190,23 @@ def _multiply_scalars(x: Value, y: Value) -> Value:
     return product
 
 
+def _dividing_counts(name: str, x: Value, y: Value) -> Value:
+    """x may be a factorial that has lost its last digits, as in n! // (k! * (n - k)!)."""
+    is_exact = (abs(x) < 2.0**51) | ~is_finite(x)
+    if name == "mod":
+        with heap().guarded_by(()):
+            require(is_exact, OverflowError, "this integer is too large for an exact remainder")
+        return apply(name, x, y)
+    nearest = apply("rint", x / y)
+    return select(~is_exact & (abs(x / y - nearest) <= 1e-14 * abs(nearest)), nearest, apply(name, x, y))
+
+
 def _dividing(name: str) -> Scalar:
     def divide(x: Value, y: Value) -> Value:
         if FLOAT not in (x.type, y.type):
             require(apply("ne", y, 0), ZeroDivisionError, "integer division or modulo by zero")
+        elif heap().has_float_counts:
+            return _dividing_counts(name, x, y)
         return apply(name, x, y)
 
     return divide

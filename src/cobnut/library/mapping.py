@@ -1,5 +1,7 @@
 """Calling the user's function for each element, piece or row of an array."""
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ from cobnut.compiler.frontend.arrays import Array, as_array, map_elements
 from cobnut.compiler.frontend.heap import Retrace, heap
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
 from cobnut.compiler.ir.builder import current
-from cobnut.compiler.ir.nodes import FLOAT, Value
+from cobnut.compiler.ir.emit import select
+from cobnut.compiler.ir.nodes import FLOAT, Value, constant
 from cobnut.library.arguments import element_type, only_default
 from cobnut.library.elementwise import as_scalar
 
@@ -55,7 +58,58 @@ def _call_vectorised(vectorised: Any, *args: Any, **kwargs: Any) -> Any:
             else as_scalar(result)
         )
 
-    return map_elements(element, *(given[key] for key in varying))
+    operands, mixed = [given[key] for key in varying], []
+
+    def noted(*scalars: Value) -> Value:
+        result = element(*scalars)
+        mixed.append(result.type == FLOAT and _may_be_integer(result).constant is not False)
+        return result
+
+    results = map_elements(noted, *operands)
+    if any(mixed) and not vectorised.otypes and isinstance(results, Array):
+        is_integer = map_elements(lambda *scalars: _may_be_integer(element(*scalars)), *operands)
+        calls.call(_refuse_truncation, results, is_integer)
+    return results
+
+
+def _refuse_truncation(results: Any, is_integer: Any) -> None:
+    if np.any(is_integer.ravel()[:1] & (results.ravel()[:1] % 1 == 0)) and np.any(results % 1 != 0):
+        raise ValueError(
+            "the first result of this vectorised function is an integer, so NumPy would cut the others to "
+            "integers too; write np.vectorize(..., otypes=[float])"
+        )
+
+
+def _may_be_integer(value: Value, depth: int = 12) -> Value:
+    """Whether Python's number, on the path that is taken, may be an integer or a bool."""
+    op = value.op
+    if value.type != FLOAT or value in heap().widened:
+        return constant(True)
+    if op is None or not depth or not heap().widened:
+        return constant(False)
+
+    def either(condition: Value, *paths: Value) -> Value:
+        a, b = (_may_be_integer(path, depth - 1) for path in paths)
+        return select(condition, a, b) if heap().is_open(condition.block) else a | b
+
+    if op.name == "select":
+        return either(*op.operands)
+    if op.name == "if":
+        return either(op.operands[0], *(block.yields[op.results.index(value)] for block in op.blocks))
+    if op.name == "loop":
+        start, end = (slots[op.results.index(value)] for slots in (op.operands, op.blocks[0].yields))
+        may_skip = op.operands[0].low <= 0 or op.blocks[0].yields[0].constant is None
+        return _may_be_integer(end, depth - 1) | (_may_be_integer(start, depth - 1) & may_skip)
+    if op.name in ("add", "sub", "mul", "neg", "abs", "maximum", "minimum"):
+        # A whole constant may have been written as an integer.
+        rest = [v for v in op.operands if not v.made_by("to_float") and not _is_whole_constant(v)]
+        flags = [_may_be_integer(v, depth - 1) for v in rest]
+        return functools.reduce(operator.and_, flags) if flags else constant(False)
+    return constant(False)
+
+
+def _is_whole_constant(value: Value) -> bool:
+    return value.constant is not None and value.constant % 1 == 0 and value not in heap().widened
 
 
 @substitute("numpy.piecewise")

@@ -219,6 +219,8 @@ def _extreme(name: str, comparison: str) -> Callable[..., Any]:
             scalars = [as_scalar(argument) for argument in arguments]
             if all(scalar.type == INT for scalar in scalars):
                 return functools.reduce(lambda a, b: apply(name, a, b), scalars)
+            if any(scalar.type == FLOAT for scalar in scalars):
+                scalars = [heap().widen(scalar, FLOAT) for scalar in scalars]
             return functools.reduce(lambda a, b: select(objects.operate(comparison, b, a), b, a), scalars)
         if len(arguments) == 1 and not isinstance(stand_in(arguments[0]), (Array, Rows)):
             arguments = (_list(arguments[0]),)

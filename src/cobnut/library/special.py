@@ -14,9 +14,11 @@ from cobnut.compiler.autodiff.partials import PARTIALS, POLES, STEEP, Partial
 from cobnut.compiler.backend.elementary import VECTOR_FORMS, polynomial, unless
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.arrays import map_elements
+from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
-from cobnut.compiler.ir.emit import apply, branch, require, select
-from cobnut.compiler.ir.nodes import FLOAT, Value
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.emit import apply, branch, fold, require, select
+from cobnut.compiler.ir.nodes import FLOAT, INT, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES, REAL, Primitive
 from cobnut.library import gaussian
 from cobnut.library.arguments import known
@@ -86,12 +88,31 @@ def _betaln(a: Value, b: Value) -> Value:
         ratio = (
             (0.5 - large) * apply("log1p", small / large) - small * log(large + small) + small + remainders
         )
-        return [select(large < math.inf, gammaln(small) + ratio, -math.inf)]
+        return [select(large < math.inf, gammaln(small) + ratio, small * -math.inf)]
 
     def plainly() -> list[Value]:
         return [gammaln(a) + gammaln(b) - gammaln(a + b)]
 
-    return branch((large > 1e4) & (small > 0), lopsided, plainly)[0]
+    return branch((large > 1e4) & (small > -0.5 * large) & (small < math.inf), lopsided, plainly)[0]
+
+
+def _is_pole(x: Value) -> Value:
+    """Of the gamma function."""
+    return (x <= 0) & apply("eq", apply("floor", x), x)
+
+
+def _betaln_anywhere(a: Value, b: Value) -> Value:
+    """Where the poles of Γ(a) and Γ(a + b) cancel, B(a, b) is ±B(1 - a - b, b)."""
+    pole, other = real(select(_is_pole(a), a, b)), real(select(_is_pole(a), b, a))
+    cancel = apply("eq", apply("floor", other), other) & (other > 0) & (pole + other < 1) & (pole >= -(2**31))
+    value = _betaln(select(_is_pole(pole), 1 - pole - other, pole), other)
+    return select(_is_pole(pole) & ~cancel, math.inf, value)
+
+
+def _relative_entropy(x: Value, y: Value) -> Value:
+    logarithm = select(abs(x - y) < 0.5 * y, apply("log1p", (x - y) / y), log(x) - log(y))
+    inside = select((x > 0) & (y > 0), x * logarithm, select(apply("eq", x, 0) & (y >= 0), 0.0, math.inf))
+    return select(is_nan(x) | is_nan(y), math.nan, inside)
 
 
 def _density(x: Value) -> Value:
@@ -302,25 +323,38 @@ def _combinations(n: Value, k: Value) -> Value:
     return value if FLOAT in (n.type, k.type) else apply("rint", value)
 
 
+def _choose(n: Value, k: Value) -> Value:
+    """Exact below 2**51, which SciPy's `binom` is not. With more than 600 factors it overflows."""
+    fewer = apply("minimum", k, n - k)
+    factors = apply("maximum", apply("minimum", current().convert(fewer, INT), 600), 0)
+    (value,) = fold(factors, lambda i, so_far: [apply("rint", so_far * ((n - i) / (i + 1)))], [1.0])
+    return select(k <= n, value, 0.0)
+
+
 def _of_counts(function: Scalar) -> Scalar:
-    """The result is a float, since 21! is too big for an integer."""
+    """The result is a float, since 21! is too big for an integer. `//` and `%` allow for that."""
 
     def checked(*counts: Value) -> Value:
         for count in counts:
             require(count >= 0, ValueError, "this is not defined for negative values")
-        return function(*counts)  # type: ignore[no-any-return]
+        result: Value = function(*counts)
+        heap().has_float_counts = True
+        with heap().guarded_by(()):
+            require(result < math.inf, OverflowError, "this is too large for a float; use math.lgamma")
+        return result
 
     return checked
 
 
 def _box_cox(x: Value, power: Value) -> Value:
     at_an_end = select(apply("eq", power, 0), log(x), apply("expm1", power * log(x)) / power)
-    return select(is_finite(log(x)), log(x) * _exprel(power * log(x)), at_an_end)
+    return select(is_finite(log(x)) & is_finite(power), log(x) * _exprel(power * log(x)), at_an_end)
 
 
 def _inverse_box_cox(y: Value, power: Value) -> Value:
     product = apply("scale", power, y)
-    return exp(select(abs(product) < 1e-8, y * (1 - product / 2), apply("log1p", product) / power))
+    logarithm = select(product < math.inf, apply("log1p", product), log(abs(power)) + log(abs(y)))
+    return exp(select(abs(product) < 1e-8, y * (1 - product / 2), logarithm / power))
 
 
 def _exprel(x: Value) -> Value:
@@ -331,6 +365,7 @@ def _exprel(x: Value) -> Value:
 
 SPECIAL: dict[str, Scalar] = {
     **{name: _of_arity(name, len(partials)) for name, partials in _PRIMITIVE.items()},
+    "gammaln": lambda x: select(x > -math.inf, gammaln(x), x),
     "expit": lambda x: apply("expit", x),
     "log_expit": lambda x: -apply("softplus", -x),
     "logit": lambda p: log(p) - apply("log1p", -p),
@@ -344,16 +379,14 @@ SPECIAL: dict[str, Scalar] = {
     "xlogy": _xlogy,
     "xlog1py": _xlog1py,
     "entr": lambda x: select(x < 0, -math.inf, -_xlogy(x, x)),
-    "rel_entr": lambda x, y: select(
-        ((x < 0) | (y < 0)) & ~is_nan(x - y), math.inf, _xlogy(x, x) - _xlogy(x, y)
-    ),
+    "rel_entr": _relative_entropy,
     "huber": lambda delta, r: select(
         delta < 0, math.inf, select(abs(r) <= delta, 0.5 * r * r, delta * (abs(r) - delta / 2))
     ),
     "digamma": digamma,
     "loggamma": lambda x: select(x >= 0, gammaln(x), math.nan),
     "factorial": _factorial,
-    "betaln": _betaln,
+    "betaln": _betaln_anywhere,
     "comb": _combinations,
     "ndtr": _normal_cdf,
     "erfinv": lambda y: select(
@@ -376,7 +409,7 @@ MATH: dict[str, Scalar] = {
     **{name: SPECIAL[name] for name in ("gamma", "erf", "erfc")},
     "lgamma": gammaln,
     "factorial": _of_counts(_factorial),
-    "comb": _of_counts(_combinations),
+    "comb": _of_counts(_choose),
 }
 for _name, _function in MATH.items():
     register_math(_name, _function)
@@ -393,23 +426,26 @@ def _multigammaln(a: Any, d: int) -> Any:
     return map_elements(total, a)
 
 
-def _hurwitz(s: Value, q: Any) -> Value:
+def _hurwitz(s: Value, q: Value) -> Value:
     """Twelve terms, and the rest by Euler and Maclaurin's formula."""
     z = real(q) + 12
     tail, factor = z / (s - 1) + 0.5, s / z
     for k, bernoulli in enumerate(_BERNOULLI):
         tail += bernoulli / math.factorial(2 * k + 2) * factor
         factor *= (s + (2 * k + 1)) * (s + (2 * k + 2)) / (z * z)
-    return sum(((real(q) + k) ** -s for k in range(12)), tail * z**-s)
+    rest = select(apply("eq", z**-s, 0.0), 0.0, tail * z**-s)
+    return select(_is_pole(q), math.inf, sum(((real(q) + k) ** -s for k in range(12)), rest))
 
 
 def _riemann(s: Value) -> Value:
-    series = _hurwitz(select(s < 0, 1.0 - s, real(s)), 1.0)
+    series = _hurwitz(select(s < 0, 1.0 - s, real(s)), real(1.0))
 
     def reflected() -> list[Value]:
         return [series * math.tau**s / math.pi * apply("sin", math.pi / 2 * s) * apply("gamma", 1 - s)]
 
-    return branch(s < 0, reflected, lambda: [series])[0]
+    return select(
+        _is_pole(s / 2) & is_finite(s) & (s < 0), 0.0, branch(s < 0, reflected, lambda: [series])[0]
+    )
 
 
 @overload("scipy.special.zeta")
@@ -439,7 +475,7 @@ def _polygamma(n: int, x: Any) -> Any:
                 - math.pi * polynomial(_cot_pi(x), np.asarray(slope_of_cot.coef, float).tolist())
             ]
 
-        return branch(x < 0, reflected, lambda: [value])[0]
+        return select(_is_pole(x), -((-1) ** order) * math.inf, branch(x < 0, reflected, lambda: [value])[0])
 
     return map_elements(anywhere if order else digamma, x)
 
@@ -468,5 +504,6 @@ def _lambertw(z: Any, k: int = 0) -> _Complex:
     w = np.where(z < -0.25, near_the_fork, far)
     for _ in range(5):
         w = w / (1 + w) * (1 + np.log(z / w))
+    w = np.where(z == np.inf, z, w)
     near_zero = (np.abs(z) < 1e-8) & (not is_lower)
     return _Complex(np.where(np.abs(p) < 1e-3, near_the_fork, np.where(near_zero, z * (1 - z), w)))

@@ -85,7 +85,7 @@ class Leaf(Form):
     def scalar(self, part: Any) -> Value:
         if part is UNUSED:
             return constant(math.nan if self.type == FLOAT else 0, self.type)
-        return heap().convert(arrays.as_array(part).at(()), self.type)
+        return heap().widen(arrays.as_array(part).at(()), self.type)
 
 
 class _Tree(Form):

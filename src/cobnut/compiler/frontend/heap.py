@@ -168,6 +168,8 @@ class Heap(Builder):
         self.unwinding = self.own({LEAVING: False, HANDLER: UNUSED})
         self.trials: list[Location] = []  # of handlers; see `walls/handlers.py`
         self.python_floats: set[Value] = set()  # results of `math` and `float`, which are not NumPy's
+        self.widened: set[Value] = set()  # floats that stand for an integer, where paths differ in type
+        self.has_float_counts = False  # integers too large for 64 bits, held as floats
         self.refused_attributes: set[str] = set()  # of run-time arrays
         self.attributes_read: set[tuple[int, str]] = set()
         self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
@@ -203,6 +205,13 @@ class Heap(Builder):
         if name in ROUNDING and not self.in_own_code:
             self.roundings.add(self.location)
         return super().pure(name, operands, type, attribute)
+
+    def widen(self, value: Value, type: str) -> Value:
+        """`value`, in the type that it shares with the other paths."""
+        converted = self.convert(value, type)
+        if converted is not value:
+            self.widened.add(converted)
+        return converted
 
     def check(
         self, condition: Any, failure: Failure, *values: Any, raises: type[BaseException] | None = None
