@@ -104,3 +104,18 @@ def test_a_program_with_an_external_call_can_be_pickled():
     np.testing.assert_allclose(
         pickle.loads(stored).value_and_grad(X)[1], differences(structured, X), rtol=1e-6
     )
+
+
+def test_a_julian_date_gets_a_short_step_and_two_calls():
+    days, calls = 2459000 + np.linspace(-0.3, 0.3, 200), []
+
+    def dip(middle):
+        return np.exp(-(((days - middle) / 0.05) ** 2))
+
+    seen, outside = dip(2459000.0), cn.external(lambda middle: calls.append(middle) or dip(middle))
+    native = cn.compile(lambda p: -np.sum((seen - dip(p[0])) ** 2), [2459000.03])
+    wrapped = cn.compile(lambda p: -np.sum((seen - outside(p[0])) ** 2), [2459000.03])
+    calls.clear()
+    gradients = [target.value_and_grad([2458999.98])[1] for target in (wrapped, native)]
+    np.testing.assert_allclose(*gradients, rtol=1e-6)
+    assert len(calls) == 1 + 2

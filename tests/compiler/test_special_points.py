@@ -48,6 +48,7 @@ CURVES = {
     "log-logistic": lambda p: 1 / (1 + np.exp(p[1] * (np.log(DOSE) - np.log(p[0])))),
     "probit": lambda p: stats.norm.cdf(p[0] + p[1] * np.log10(DOSE)),
     "weibull": lambda p: np.exp(-np.exp(p[1] * np.log(DOSE / p[0]))),
+    "an infinite power": lambda p: p[1] ** (p[0] / DOSE),
     "arrhenius": lambda p: np.exp(-p[0] / (p[1] * DOSE)),
     "after a lag": lambda p: 1 / (1 + (p[0] / np.maximum(DOSE - 1.234 * p[1], 0)) ** 4),
     "absorbed first": lambda p: 1 / (1 + (p[0] / (1 - np.exp(-p[1] * DOSE))) ** p[1]),
@@ -98,6 +99,17 @@ def test_an_infinite_slope_is_not_hidden(function):
 )
 def test_hessians_at_zero(function, hessian):
     assert_allclose(Program(function, 2).hessian([0, 0]), hessian, atol=1e-6)
+
+
+def test_kinks_that_cancel_at_a_start_of_zero():
+    def softplus(p):
+        eta = p[0] + p[1] * DOSE / 8
+        return np.sum(np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))))
+
+    assert_true_derivatives(softplus, [0, 0])
+    assert_true_derivatives(
+        lambda p: np.sin(np.maximum(*p) + np.minimum(*p)) * np.maximum(*p) * np.minimum(*p), [1, 1]
+    )
 
 
 def test_a_kink_at_the_mode_is_not_called_unidentified():

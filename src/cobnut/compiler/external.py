@@ -8,6 +8,7 @@ import ctypes
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -164,6 +165,7 @@ class Site:
         # Random, so that it stays unique when a program is sent to another process.
         self.token = int.from_bytes(os.urandom(6))
         self.error: BaseException | None = None
+        self._recent: deque[tuple[bytes, np.ndarray]] = deque(maxlen=16)
         self._differences = Jacobian(wrapper.step)
         _sites[self.token] = self
 
@@ -186,6 +188,18 @@ class Site:
             raise ValueError(f"`{self.wrapper.__name__}` returned the shapes {shapes}, and not {wanted}.")
         return np.concatenate([part.ravel() for part in parts])
 
+    def value_at_hand(self, x: np.ndarray) -> np.ndarray:
+        """Differences need the value that was asked for just before them, or before another chain's."""
+        for earlier, value in self._recent:
+            if earlier == x.tobytes():
+                return value
+        return self.value(x)
+
+    def remembered_value(self, x: np.ndarray) -> np.ndarray:
+        value = self.value(x)
+        self._recent.appendleft((x.tobytes(), value))
+        return value
+
     def jacobian(self, x: np.ndarray) -> np.ndarray:
         is_real = np.repeat(
             *zip(*((s.dtype == np.float64, s.size) for s in slots(self.arguments)), strict=True)
@@ -194,7 +208,7 @@ class Site:
         if self.wrapper.derivative:
             matrix[:, is_real] = self._given_derivative(self._call(self.wrapper.derivative, x))
         else:
-            value = self.value(x)
+            value = self.value_at_hand(x)
             for k in np.flatnonzero(is_real).tolist():
                 matrix[:, k] = self._differences.along(k, self.value, x, value)
         return matrix
@@ -245,7 +259,7 @@ def _answer(token: int, wanted: int, inputs: int, outputs: int) -> int:
     try:
         with _one_at_a_time:
             x = np.array((ctypes.c_double * site.n_in).from_address(inputs))
-            result = (site.value if wanted == VALUE else site.jacobian)(x).ravel()
+            result = (site.remembered_value if wanted == VALUE else site.jacobian)(x).ravel()
         np.asarray((ctypes.c_double * result.size).from_address(outputs))[:] = result
     except BaseException as error:  # it cannot cross the native frames
         if isinstance(error, site.rejecting) and not isinstance(error, KeyboardInterrupt):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cobnut.compiler.autodiff.activity import STACK, find_active
 from cobnut.compiler.autodiff.infinities import Infinities
-from cobnut.compiler.autodiff.partials import KINKS, PARTIALS, partial
+from cobnut.compiler.autodiff.partials import EXTREMES, KINKS, PARTIALS, partial
 from cobnut.compiler.ir.emit import apply, copy_elements, require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant
 from cobnut.compiler.passes.shadowing import Shadowing
@@ -36,12 +36,8 @@ class _Forward(Shadowing):
     def on_primitive(self, op: Op) -> Sequence[Value]:
         (self.mapping[op.result],) = results = super().on_primitive(op)
         if op.result in self.followed:
-            if (
-                self.rejects_kinks
-                and op.name in KINKS
-                and (op.name != "pow" or op.operands[0] in self.followed)
-            ):
-                require(apply("ne", results[0], 0.0), None, "the chain rule gives no second derivative")
+            if self.rejects_kinks:
+                require(self._is_smooth(op), None, "the chain rule gives no second derivative")
             total = constant(0.0)
             for position in range(len(PARTIALS[op.name])):
                 tangent = self.shadow(op.operands[position])
@@ -50,9 +46,18 @@ class _Forward(Shadowing):
             self.shadows[op.result] = total
         return results
 
+    def _is_smooth(self, op: Op) -> Value:
+        if op.name in EXTREMES:
+            return apply("ne", *self.all(op.operands))
+        if op.name in KINKS and (op.name != "pow" or op.operands[0] in self.followed):
+            return apply("ne", self[op.result], 0.0)
+        return constant(True)
+
     def _times(self, op: Op, tangent: Value, slope: Value) -> Value:
         if slope.type == BOOL:
             return select(slope, tangent, 0.0)
+        if op.name in EXTREMES:
+            return apply("scale", slope, tangent)
         if self.infinities.ends(op) or self.infinities.ends_overflow(op):
             # Only a tangent that is not finite gives way, so that second derivatives see the product.
             tangent = select(apply("eq", slope, 0.0) & ~(abs(tangent) < math.inf), 0.0, tangent)

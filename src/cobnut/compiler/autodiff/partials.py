@@ -19,6 +19,17 @@ def _sign(x: Value) -> Value:
     return select(x > 0, 1.0, select(x < 0, -1.0, 0.0))
 
 
+def _share(a: Value, b: Value) -> Value:
+    """Half at a tie, as for `abs`, so that kinks which cancel do so there: max(x, 0) - abs(x) / 2."""
+    return select(a > b, 1.0, select(apply("eq", a, b), 0.5, 0.0))
+
+
+def _power_slope(a: Value, b: Value) -> Value:
+    """Zero if either factor is: the exponent may be zero, or infinite."""
+    lower = a ** (b - 1)
+    return select(apply("eq", lower, 0.0), 0.0, apply("scale", b, lower))
+
+
 def _inverse_root(x: Value) -> Value:
     return 1 / apply("sqrt", x)
 
@@ -31,8 +42,8 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "scale": (lambda b: b, lambda a: a),
     "div": (lambda b: 1 / b, lambda y, b: y * -(1 / b)),
     "select": (None, lambda a: a, lambda a: ~a),  # a boolean partial lets the derivative through or not
-    "maximum": (lambda a, b: a >= b, lambda a, b: a < b),
-    "minimum": (lambda a, b: a <= b, lambda a, b: a > b),
+    "maximum": (lambda a, b: _share(a, b), lambda a, b: _share(b, a)),
+    "minimum": (lambda a, b: _share(b, a), lambda a, b: _share(a, b)),
     "abs": (lambda a: _sign(a),),
     "copysign": (lambda a, y: _sign(a) * _sign(y), None),
     "mod": (1.0, lambda a, b: -(a // b)),
@@ -40,7 +51,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "sqrt": (lambda y: 0.5 / y,),
     "cbrt": (lambda y: 1 / (3 * y * y),),
     "pow": (
-        lambda a, b: apply("scale", b, a ** (b - 1)),
+        lambda a, b: apply("scale", b, a ** (b - 1)) if b.constant is not None else _power_slope(a, b),
         # 0 ** b is flat in b. Keeping log(0) out of it keeps second derivatives finite too.
         lambda a, y: apply("scale", y, apply("log", select(apply("eq", a, 0.0), 1.0, a))),
     ),
@@ -83,6 +94,8 @@ STEEP = {"sqrt", "cbrt", "pow", "asin", "acos", "acosh"}
 POLES = {"div": 1, **dict.fromkeys(("log", "log2", "log10", "log1p", "pow", "atanh"), 0)}
 # Functions with a kink or a cusp where they are zero, which what follows may smooth out.
 KINKS = {"abs", "sqrt", "cbrt", "pow", "copysign", "hypot"}
+# Functions that choose an operand. Their slope of zero wins over anything.
+EXTREMES = ("maximum", "minimum")
 # Functions that can ignore an operand altogether, so that its own slope may be NaN and not matter.
 GATES = ("select", "maximum", "minimum", "scale", "logaddexp")
 # Functions whose derivatives cost next to nothing when computed beside them.

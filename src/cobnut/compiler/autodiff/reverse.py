@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cobnut.compiler.autodiff.activity import STACK, NotDifferentiable, find_active
 from cobnut.compiler.autodiff.infinities import Infinities
-from cobnut.compiler.autodiff.partials import GATES, PARTIALS, STEEP
+from cobnut.compiler.autodiff.partials import EXTREMES, GATES, PARTIALS, STEEP
 from cobnut.compiler.autodiff.primals import BranchFrame, Frame, Primals, ReplayedFrame, StackFrame
 from cobnut.compiler.ir.analysis import OPAQUE, Timeline, captures, op_work, reductions, runs_to_end, writes
 from cobnut.compiler.ir.builder import current, inserting_before
@@ -113,7 +113,8 @@ class _Reverser:
             if operand in self.active and (slope := self.primals.slope(op, position)) is not None:
                 gated = cotangent.gated or op.name in GATES or self.infinities.ends(op)
                 steep = cotangent.steep or op.name in STEEP
-                self.add(cotangents, operand, Cotangent(_times(through, slope), gated, steep))
+                term = apply("scale", slope, through.value) if op.name in EXTREMES else _times(through, slope)
+                self.add(cotangents, operand, Cotangent(term, gated, steep))
 
     def on_load(self, op: Op, cotangents: Cotangents) -> None:
         if cotangent := cotangents.get(op.result):
