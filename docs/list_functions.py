@@ -11,7 +11,11 @@ from cobnut.library import PROVIDERS
 PAGE = Path(__file__).with_name("functions.md")
 MARK = "<!-- What follows is written by docs/list_functions.py. -->\n"
 _SPELLINGS = {"numpy.lib._index_tricks_impl.AxisConcatenator.__getitem__": "numpy.r_"}
-_HEADINGS = {"builtins": "built in", "numpy.ndarray": "array methods"}
+_HEADINGS = {
+    "builtins": "built in",
+    "numpy.ndarray": "array methods",
+    "pandas.table": "methods of columns and frames",
+}
 
 
 def listing():
@@ -22,7 +26,9 @@ def listing():
     methods = [owner if name == "__call__" else f"{owner}.{name}" for owner, name in registry.METHODS]
     for name in [*registry.BY_NAME, *(name for name in methods if not name.startswith("scipy.stats"))]:
         name = _SPELLINGS.get(name, name)
-        module, function = re.fullmatch(r"(numpy\.ndarray|[a-z_.]+?)\.((?:[A-Z]\w*\.)?\w+)", name).groups()
+        module, function = re.fullmatch(
+            r"(numpy\.ndarray|pandas\.table|[a-z_.]+?)\.((?:[A-Z]\w*\.)?\w+)", name
+        ).groups()
         if not module.startswith(("cobnut", "builtins.")):
             groups.setdefault(module, set()).add(function)
     rows = [

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import cobnut as cn
 from cobnut.target.build import as_target
 from cobnut.target.data import clean
 
@@ -35,7 +36,7 @@ FORMS = {
 
 def narrow_types_would_go_wrong(theta, data):
     x = data["x"]
-    return theta[0] * np.sum(x * x) + np.sum((x[1:] - x[:-1]) / 3) + x[0] + x[:, None].mean()
+    return theta[0] * np.sum(x * x) + np.sum(np.diff(x) / 3) + np.sum((3 - x) / 7) + x.mean()
 
 
 def value_with(data):
@@ -53,7 +54,7 @@ def test_a_frame_gives_clean_columns(library):
     assert value_with(frame) == value_with({"x": X.astype(float)})
     cleaned = clean(frame)
     assert len(cleaned) == 4
-    assert cleaned.x.values.dtype == np.int64
+    assert cleaned["x"].to_numpy().dtype == np.int64
     assert cleaned[["x", "y"]].to_numpy().dtype == np.float64
 
 
@@ -96,3 +97,19 @@ def test_a_columns_own_methods_keep_their_meaning(library):
 
     series = library.Series(X)
     assert summary(clean(series)) == pytest.approx(summary(series), rel=1e-14)
+
+
+def test_the_check_runs_on_the_callers_own_objects(monkeypatch):
+    monkeypatch.setattr("cobnut.target.build.clean", lambda given: ((given[0][0].fillna(0),), {}))
+    with pytest.raises(cn.CompileError, match="where plain Python gives"):
+        cn.compile(lambda p, x: p[0] * x.mean(), [1.0], data=pd.Series([1.0, np.nan]))
+
+
+def test_a_helper_that_adds_a_column_leaves_the_callers_frame_alone():
+    def centred(frame):
+        frame["centred"] = frame.x - frame.x.mean()
+        return frame.centred
+
+    frame = pd.DataFrame({"x": X})
+    cn.compile(lambda p, d: -np.sum((centred(d) - p[0]) ** 2), [1.0], data=frame)
+    assert list(frame) == ["x"]

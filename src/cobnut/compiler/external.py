@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from cobnut.compiler.number_lists import NumberList
 from cobnut.support.differences import FIRST_STEP, Jacobian
 
 VALUE, JACOBIAN = 0, 1  # what compiled code asks for
@@ -78,7 +79,7 @@ def mapped(nest: Any, function: Callable[[Any], Any]) -> Any:
     """A nest like this one, with the function applied to all that is not a container."""
     if isinstance(nest, dict):
         return {key: mapped(item, function) for key, item in nest.items()}
-    if isinstance(nest, (tuple, list)) and not isinstance(nest, Slot):
+    if isinstance(nest, (tuple, list)) and not isinstance(nest, (Slot, NumberList)):
         return getattr(type(nest), "_make", type(nest))([mapped(item, function) for item in nest])
     return function(nest)
 

@@ -11,6 +11,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from cobnut.compiler.backend.symbols import address_of
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.table_kinds import PANDAS, library_of
 from cobnut.support.differences import derivative
 
 T = TypeVar("T")
@@ -28,8 +30,13 @@ def runtime_input(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def refuse_attributes(*names: str) -> None:
-    """From here on, refuse to compile these attributes of any array that is not known yet."""
+def in_form_of(example: Any, values: np.ndarray) -> Any:
+    """The values as a list, or as a column with the example's labels, if the example is one."""
+    if isinstance(example, list):
+        return NumberList(values.tolist(), values)
+    if library := library_of(example):
+        return type(example)(values, example.index) if library == PANDAS else type(example)(values=values)
+    return values
 
 
 def is_known(value: object) -> bool:

@@ -14,3 +14,9 @@ def promise_unchanging(array: np.ndarray) -> np.ndarray:
 
 def may_change(array: np.ndarray) -> bool:
     return id(array) not in _unchanging
+
+
+def root_of(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array

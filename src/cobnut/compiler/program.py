@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler import cautions, derivatives, external, special_points
-from cobnut.compiler.agreement import require_agreement
+from cobnut.compiler.agreement import require_agreement, require_numerical_trouble
 from cobnut.compiler.backend import native
 from cobnut.compiler.backend.codegen import generate
 from cobnut.compiler.backend.workspace import REPORTED, Workspace
@@ -256,7 +256,7 @@ class Program:
         )
         return np.asarray((columns + columns.T) / 2)
 
-    @property
+    @cached_property
     def cost(self) -> int:
         """A count of the operations in one gradient."""
         return work(self.lowered("gradient"))
@@ -270,11 +270,25 @@ class Program:
     def calls_python(self) -> bool:
         return bool(self._sites)
 
-    def verify(self, points: Iterable[Any]) -> None:
-        """Compare with plain Python. A point at which Python itself overflows says nothing."""
-        has_stable_forms = any(op.name in _STABLE_FORMS for op in self._plain.walk())
+    @cached_property
+    def plain_cost(self) -> int:
+        """A count of the operations in one value, as it was written."""
+        return work(self._plain)
+
+    @cached_property
+    def _has_stable_forms(self) -> bool:
+        return any(op.name in _STABLE_FORMS for op in self._plain.walk())
+
+    def verify(
+        self, points: Iterable[Any], function: Callable[[Any], Any] | None = None, has_mass: bool = False
+    ) -> list[np.ndarray]:
+        """Compare with plain Python, and give its values. `has_mass` says that a fit has been there."""
+        plain, values = function or self.function, []
         for point in map(self._vector, points):
-            require_agreement(self.function, self.value, point, self.tolerance, has_stable_forms)
+            values.append(require_agreement(plain, self.value, point, self.tolerance, self._has_stable_forms))
+            if has_mass and not np.isfinite(values[-1]):
+                require_numerical_trouble(plain, self.value, point)
+        return values
 
     def warn_of_jumps(self) -> None:
         """For a method that follows gradients."""

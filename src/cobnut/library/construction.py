@@ -52,8 +52,6 @@ def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
 
 
 function_and_method("copy")(lambda a: _array(a))
-# What a pandas column was, before it met a parameter.
-overload("numpy.ndarray.values", "numpy.ndarray.to_numpy")(lambda a: a)
 overload("numpy.float64")(lambda value, /: _asarray(value, float))
 overload("numpy.int64", "numpy.int32")(lambda value, /: _asarray(value, int))
 overload("numpy.bool_")(lambda value, /: _asarray(value, bool))

@@ -11,6 +11,7 @@ from cobnut.compiler.frontend.closed import as_callback, close_over
 from cobnut.compiler.frontend.control import PathEnds
 from cobnut.compiler.frontend.custom import call_with_rules
 from cobnut.compiler.frontend.heap import Storage, heap
+from cobnut.compiler.frontend.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.switches import switching_times
@@ -51,9 +52,11 @@ def _runtime_input(array: np.ndarray) -> Array:
     return Array(Storage(heap().bound[(id(array),)][1], is_data=True), array.shape)
 
 
-@overload(_PREFIX + "refuse_attributes", effects=True)
-def _refuse_attributes(*names: str) -> None:
-    heap().refused_attributes.update(names)
+@overload(_PREFIX + "in_form_of")
+def _in_form_of(example: Any, values: Any) -> Any:
+    if is_labelled(example):
+        return as_labelled(example).holding(values)
+    return arrays.as_list(values) if isinstance(example, list) else values
 
 
 @overload(_PREFIX + "reject", effects=True)

@@ -13,11 +13,13 @@ from cobnut.compiler.frontend import arrays, calls, indexing, objects, text
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, stand_in
 from cobnut.compiler.frontend.forms import structure
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
+from cobnut.compiler.frontend.labelled import Labelled
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.registry import Overload, overload, substitute, substitute_method
 from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import apply, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
+from cobnut.compiler.number_lists import NumberList
 from cobnut.library.arguments import items_of
 from cobnut.library.elementwise import as_scalar, real, round_to, to_integer
 from cobnut.library.python_errors import as_python
@@ -34,6 +36,8 @@ _MISSING: Any = object()
 def _len(obj: Any) -> Any:
     if method := objects.special_method(obj, "__len__"):
         return calls.call(method)
+    if isinstance(obj, Labelled):
+        return obj.shape[0]
     return indexed(obj).length if isinstance(obj, (Traced, Value)) else natively(len, obj)
 
 
@@ -133,6 +137,12 @@ def _classes(value: Any) -> tuple[type, ...]:
         return _SCALAR_CLASSES[value.type]
     if isinstance(value, Choice):
         return (type(value.options[0]),)
+    if isinstance(value, Labelled):
+        if value.is_table is not True:
+            raise NeedsStatic("This is a column on some paths and an array on others.", "Use `.to_numpy()`.")
+        return (value.kind,)
+    if isinstance(value, NumberList) or getattr(value, "stands_for_list", False) is True:
+        return (list,)
     return (np.ndarray if isinstance(value, Array) else list if isinstance(value, Rows) else type(value),)
 
 

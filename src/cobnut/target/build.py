@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from cobnut.compiler.intrinsics import call_converting
-from cobnut.target.data import clean
+from cobnut.target.data import as_given, clean
 from cobnut.target.derived import Derived
 from cobnut.target.layout import layout_of
 from cobnut.target.target import Target
@@ -48,25 +48,30 @@ def as_target(
     if log_prior is not None and not callable(log_prior):
         raise TypeError(f"log_prior must be a function of the parameters, not {type(log_prior).__name__}.")
     layout = layout_of(theta0, names=names, lower=lower, upper=upper)
-    positional, keywords = clean(extra_arguments(f, data, args, kwargs))
+    given = extra_arguments(f, data, args, kwargs)
 
-    def call(convert: Callable[[Any], Any], theta: Any) -> Any:
-        return call_converting(convert, derive.watch, f, theta, *positional, **keywords)
+    def caller(positional: Any, keywords: Any) -> Callable[[Callable[[Any], Any], Any], Any]:
+        def call(convert: Callable[[Any], Any], theta: Any) -> Any:
+            return call_converting(convert, derive.watch, f, theta, *positional, **keywords)
 
-    derive = Derived(call, layout)
+        return call
 
-    def log_density(theta: Any) -> Any:
-        value = call(_one_number, theta)
-        return -value if negative else value
+    def target_of(call: Callable[[Callable[[Any], Any], Any], Any]) -> Target:
+        def log_density(theta: Any) -> Any:
+            value = call(_one_number, theta)
+            return -value if negative else value
 
-    if log_prior is None:
-        target = Target(layout, log_density)
-    else:
+        if log_prior is None:
+            return Target(layout, log_density)
 
         def log_posterior(theta: Any) -> Any:
             return _one_number(log_prior(theta)) + log_density(theta)
 
-        target = Target(layout, log_posterior, log_likelihood=log_density)
+        return Target(layout, log_posterior, log_likelihood=log_density)
+
+    call = caller(*clean(given))
+    derive, target, own = Derived(call, layout), target_of(call), target_of(caller(*as_given(given)))
+    target.as_given = {target.log_density: own.log_density, target.log_likelihood: own.log_likelihood}
     target.functions = (f, log_prior) if log_prior else (f,)
     target.derive = derive
     return target

@@ -1,101 +1,23 @@
-"""The user's data, as private arrays of float64, int64 or bool.
+"""The user's data, as private copies whose numbers are float64, int64 or bool.
 
-Work on data alone runs as ordinary NumPy, in whatever type it is given. Widening once, here, is
-what makes a float32 or int32 column give the same density as a float64 one.
+Work on data alone runs as ordinary Python, in whatever type it is given. Widening once, here, is what makes
+a float32 or int32 column give the same density as a float64 one. All else about the data stays as it is.
 """
 
 import copy
 import dataclasses
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.ownership import promise_unchanging
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.ownership import promise_unchanging, root_of
+from cobnut.compiler.table_kinds import PANDAS, is_frame, library_of
 
 _WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-
-
-class Column(np.ndarray):
-    """A data frame's column as a NumPy array. What an array lacks is left to the column's library."""
-
-    _kind: Any = None
-    _original: Any = None
-
-    def __array_finalize__(self, parent: Any) -> None:
-        self._kind = getattr(parent, "_kind", None)
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if array.ndim == 0 else super().__array_wrap__(array, context, False)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self._kind, name):
-            raise AttributeError(f"This column has no attribute {name!r}.")
-        return getattr(self._kind(np.asarray(self)) if self._original is None else self._original, name)
-
-    @property
-    def values(self) -> np.ndarray:
-        return np.asarray(self)
-
-    iloc = values
-
-    def to_numpy(self, dtype: Any = None, copy: bool = False) -> np.ndarray:
-        return np.array(self, dtype=dtype, copy=copy or None)
-
-    # pandas and polars divide by n - 1, and the user's function was written for them.
-    def var(self, *args: Any, ddof: Any = 1, **options: Any) -> Any:
-        return np.asarray(self).var(*args, ddof=ddof, **options)
-
-    def std(self, *args: Any, ddof: Any = 1, **options: Any) -> Any:
-        return np.asarray(self).std(*args, ddof=ddof, **options)
-
-
-class Frame:
-    """A data frame whose columns come out as clean arrays. Anything else is left to the frame's library."""
-
-    def __init__(self, original: Any) -> None:
-        self._original = original
-        self._columns = {name: _column(original[name]) for name in original.columns}
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str | int) and key in self._columns:
-            return self._columns[key]
-        return clean(self._original[key])
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if name in self._columns and not hasattr(type(self._original), name):
-            return self._columns[name]
-        return clean(getattr(self._original, name))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(np.column_stack(list(self._columns.values())), dtype=dtype)
-
-    def to_numpy(self, dtype: Any = None) -> np.ndarray:
-        return np.asarray(self, dtype=dtype)
-
-    def __len__(self) -> int:
-        return len(self._original)
-
-    def __iter__(self) -> Any:
-        return iter(self._columns)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._columns
-
-
-def is_tabular(value: Any) -> bool:
-    """Whether this is a frame or a column of pandas or polars, decided without importing either."""
-    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
-    return any(library in ("pandas", "polars") and name in ("Series", "DataFrame") for library, name in kinds)
-
-
-def _column(series: Any) -> Any:
-    column = _array(np.asarray(series.to_numpy())).view(Column)
-    column._kind, column._original = type(series), series
-    return column
 
 
 def _array(array: np.ndarray) -> np.ndarray:
@@ -133,30 +55,117 @@ def _numbers(items: list[Any]) -> np.ndarray:
     return array.astype(float) if array.dtype == object else _array(array)  # integers beyond 64 bits
 
 
-def clean(value: Any) -> Any:
-    """`value` with every array, list of numbers and column in it replaced by a clean copy."""
+def _number_list(items: list[Any], array: np.ndarray) -> NumberList:
+    if array.ndim > 1:
+        return NumberList(map(_number_list, items, array), array)
+    return NumberList(items if set(map(type, items)) <= {int, float, bool} else array.tolist(), array)
+
+
+def _wider(column: Any) -> Any:
+    """The type that a column of pandas is to have."""
+    dtype = column.dtype
+    if dtype.kind == "O" and _holds_numbers(column.tolist()):
+        return _numbers(column.tolist()).dtype
+    if dtype.kind not in "fiu" or hasattr(dtype, "fill_value"):  # a sparse one stays so
+        return dtype
+    is_real = dtype.kind == "f" or (dtype.kind == "u" and column.max() > np.iinfo(np.int64).max)
+    name = "float64" if is_real else "int64"
+    if isinstance(dtype, np.dtype):
+        return name
+    return f"{name}[pyarrow]" if hasattr(dtype, "pyarrow_dtype") else name.capitalize()
+
+
+def _columns(table: Any) -> list[Any]:
+    return [column for _, column in table.items()] if is_frame(table) else [table]
+
+
+def _table(table: Any) -> Any:
+    if library_of(table) != PANDAS:
+        from cobnut.target import polars_columns
+
+        return polars_columns.widened(table)
+    private = table.copy()
+    for position, column in enumerate(_columns(table)):
+        if (wider := _wider(column)) != column.dtype:
+            if not is_frame(table):
+                return _table(table.astype(wider))
+            private.isetitem(position, column.astype(wider))
+    for column in _columns(private):
+        if isinstance(column.dtype, np.dtype):
+            promise_unchanging(root_of(np.asarray(column)))
+    return private
+
+
+def _cleaned(value: Any) -> Any:
     if type(value) in (np.ndarray, np.memmap):
         return _array(value)
     if isinstance(value, np.generic) and value.dtype.kind in _WIDEST:
         return _array(np.asarray(value))[()]
-    if is_tabular(value):
-        return Frame(value) if hasattr(type(value), "columns") else _column(value)
-    if type(value) is list:
-        return _numbers(value) if _holds_numbers(value) else [clean(item) for item in value]
+    if library_of(value):
+        return _table(value)
+    return (
+        _number_list(value, _numbers(value)) if isinstance(value, list) and _holds_numbers(value) else value
+    )
+
+
+def _rebuilt(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """A copy of a nest of containers, with `convert` applied to each array, table and list of numbers."""
+
+    def inner(part: Any) -> Any:
+        return _rebuilt(part, convert)
+
+    if type(value) is list and not _holds_numbers(value):
+        return [*map(inner, value)]
     if type(value) is tuple:
-        return tuple(map(clean, value))
+        return tuple(map(inner, value))
     if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map(clean, value))
+        return value._make(map(inner, value))
     if isinstance(value, dict):
-        cleaned = copy.copy(value)
-        cleaned.update({key: clean(item) for key, item in value.items()})
-        return cleaned
+        rebuilt = copy.copy(value)
+        for key, item in value.items():
+            rebuilt[key] = inner(item)
+        return rebuilt
     if isinstance(value, SimpleNamespace):
-        return SimpleNamespace(**clean(vars(value)))
+        return SimpleNamespace(**inner(vars(value)))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         record = copy.copy(value)
         for field in dataclasses.fields(value):
             if hasattr(value, field.name):
-                object.__setattr__(record, field.name, clean(getattr(value, field.name)))
+                object.__setattr__(record, field.name, inner(getattr(value, field.name)))
         return record
-    return value
+    return convert(value) if type(value) is list or not isinstance(value, list) else value
+
+
+def clean(value: Any) -> Any:
+    """`value` with every array, list of numbers, column and frame in it replaced by a wide copy."""
+    return _rebuilt(value, _cleaned)
+
+
+def _is_narrow(value: Any) -> bool:
+    if library_of(value) == PANDAS:
+        return any(_wider(column) != column.dtype for column in _columns(value))
+    if library_of(value):
+        from cobnut.target import polars_columns
+
+        return polars_columns.is_narrow(value)
+    if isinstance(value, list):
+        is_nested = isinstance(value[0], list)
+        return any(map(_is_narrow, value if is_nested else {type(item): item for item in value}.values()))
+    if not isinstance(value, (np.ndarray, np.generic)):
+        return False
+    dtypes = [field[0].base for field in (value.dtype.fields or {}).values()] or [value.dtype]
+    return any(dtype.kind in _WIDEST and dtype != _WIDEST[dtype.kind] for dtype in dtypes)
+
+
+def as_given(value: Any) -> Any:
+    """The caller's own objects, for the check against plain Python. Only narrow numbers are widened.
+
+    Tables and lists are shallow copies, which spare the caller a helper that adds a column or sorts a list.
+    """
+
+    def kept(part: Any) -> Any:
+        if _is_narrow(part):
+            return _cleaned(part)
+        return copy.copy(part) if library_of(part) or isinstance(part, list) else part
+
+    return _rebuilt(value, kept)

@@ -24,6 +24,10 @@ class StartError(ValueError):
 class Density:
     """`function` is plain Python of one coordinate vector, and `program` is its compiled form."""
 
+    as_given: Callable[[Any], Any] | None = None  # `function`, on the caller's own data and not on copies
+    python_cost: float | None = None  # of `function`; see `spot_checks.py`
+    _checked: tuple[np.ndarray, Any] | None = None  # a point, and what `function` gave there when compiled
+
     def __init__(
         self, coordinates: Coordinates, function: Callable[[Any], Any], is_users: bool = False
     ) -> None:
@@ -71,9 +75,25 @@ class Density:
                 program.entry("gradient")
             if self.is_users:
                 program.warn_of_jumps()
-        program.verify([start, self.jittered(start)])
+        self._verify(program, start)
         self.program = program
         return program
+
+    def _verify(self, program: "Program", start: np.ndarray) -> None:
+        nearby = self.jittered(start)
+        self._checked = start, program.verify([start])[0]
+        with contextlib.suppress(TypeError, AttributeError):  # as where a list is used as an array
+            if np.isfinite(program.verify([nearby], self.as_given)[0]) or not self.as_given:
+                return
+        program.verify([nearby])
+
+    def reads_the_same_data(self) -> bool:
+        """As when it was compiled. The program keeps its copy of a global that has since been changed."""
+        from cobnut.compiler.agreement import in_python
+
+        if self._checked is None:
+            return True
+        return np.array_equal(in_python(self.function, self._checked[0]), self._checked[1], equal_nan=True)
 
     def jittered(self, x: np.ndarray) -> np.ndarray:
         """A nearby point inside the bounds, because zeros hide most mistakes."""

@@ -31,6 +31,7 @@ class Target:
     functions: tuple[Callable[..., Any], ...] = ()  # as the user gave them, for a report to show
     inferred_bounds: Mapping[str, tuple[float, float]] = MappingProxyType({})  # see `within_walls`
     derive: "Derived | None" = None
+    as_given: Mapping[Any, Any] = MappingProxyType({})  # each function, on the caller's own data
 
     def __init__(
         self,
@@ -55,12 +56,17 @@ class Target:
     def density(self, function: Callable[[Any], Any], *, free: bool, jacobian: bool) -> Density:
         coordinates = Coordinates(self.layout, free)
 
-        def of_coordinates(x: Any) -> Any:
-            values, log_jacobian = coordinates.constrain(x.copy())
-            value = function(coordinates.layout.arrange(values))
-            return value + log_jacobian if jacobian else value
+        def in_coordinates(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            def of_coordinates(x: Any) -> Any:
+                values, log_jacobian = coordinates.constrain(x.copy())
+                value = function(coordinates.layout.arrange(values))
+                return value + log_jacobian if jacobian else value
 
-        return Density(coordinates, of_coordinates, is_users=True)
+            return of_coordinates
+
+        density = Density(coordinates, in_coordinates(function), is_users=True)
+        density.as_given = in_coordinates(self.as_given[function]) if function in self.as_given else None
+        return density
 
     def _all_blocks(self, test: Callable[[Any], bool]) -> bool:
         return all(test(block.transform) for block in self.layout.blocks)
@@ -116,7 +122,7 @@ class Target:
             return self
         target = Target(layout, self.log_density, self.log_likelihood)
         target.functions, target.derive, target.inferred_bounds = self.functions, self.derive, bounds
-        target.notes = (*self.notes, describe(bounds))
+        target.notes, target.as_given = (*self.notes, describe(bounds)), self.as_given
         vars(target)["within_walls"] = target
         vars(target.natural)["traced"] = self.natural.traced  # the same function of the same coordinates
         return target

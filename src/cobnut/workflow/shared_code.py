@@ -19,12 +19,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.external import leaves, mapped
-from cobnut.compiler.intrinsics import refuse_attributes, runtime_input
+from cobnut.compiler.intrinsics import in_form_of, runtime_input
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.table_kinds import PANDAS, is_frame, library_of
 from cobnut.model.model import Model
 from cobnut.model.script import Script
 from cobnut.model.target import ModelTarget
 from cobnut.target.build import as_target
-from cobnut.target.data import Frame, clean
+from cobnut.target.data import clean
 from cobnut.target.density import Density
 from cobnut.target.target import Target
 
@@ -46,6 +48,7 @@ class _Buffer:
     def __init__(self, like: Any) -> None:
         self.values = np.array(like, dtype=float, order="C", ndmin=1)
         self.dtype, self.shape = np.asarray(like).dtype, np.shape(like)
+        self.form = like if isinstance(like, list) or library_of(like) else None
 
 
 def _read(leaf: Any) -> Any:
@@ -53,7 +56,7 @@ def _read(leaf: Any) -> Any:
     if not isinstance(leaf, _Buffer):
         return leaf
     values = runtime_input(leaf.values).astype(leaf.dtype)
-    return values if leaf.shape else values[0]
+    return in_form_of(leaf.form, values) if leaf.shape else values[0]
 
 
 class _Template(NamedTuple):
@@ -138,14 +141,14 @@ class FunctionRecipe(Recipe):
     def stand_in(self, target: Target, data: Any) -> Target:
         data = clean(data)
         wrap: Callable[[Any], Any] = _as_it_is
-        if isinstance(data, Frame):  # a function that needs any other column fails to compile as a template
-            columns = {name: np.asarray(data[name]) for name in data}
+        if is_frame(data):  # a function that needs any other column fails to compile as a template
+            columns = {name: data[name] for name in data.columns}
             data, wrap = {name: x for name, x in columns.items() if _is_buffered(x)}, _Columns
         if not all(
             _is_buffered(leaf) or isinstance(leaf, int | np.integer | str | None) for leaf in leaves(data)
         ):
             return target
-        outline = mapped(data, lambda leaf: None if _is_buffered(leaf) else leaf)
+        outline = mapped(data, lambda leaf: _form(leaf) if _is_buffered(leaf) else leaf)
         arrays = [leaf for leaf in leaves(data) if _is_buffered(leaf)]
         template = self._loaded((repr(outline), wrap), arrays, lambda: self._template(data, wrap))
         if template is None:
@@ -168,7 +171,6 @@ class _Columns:
     """The part of a data frame that a template has: its numeric columns, by key or as attributes."""
 
     def __init__(self, columns: dict[str, Any]) -> None:
-        refuse_attributes("std", "var")  # a column's divide by n - 1, and an array's by n
         self._columns = columns
         for name, values in columns.items():
             setattr(self, str(name), values)
@@ -186,7 +188,17 @@ def _as_it_is(data: Any) -> Any:
 
 def _is_buffered(value: Any) -> bool:
     """A single integer is more likely a size than a measurement, so it stays known."""
-    return isinstance(value, float) or (type(value) is np.ndarray and value.dtype.kind in "fib")
+    if is_frame(value):
+        return False
+    if library := library_of(value):  # a buffer has no nulls
+        is_plain = isinstance(value.dtype, np.dtype) if library == PANDAS else not value.null_count()
+        return is_plain and _is_buffered(np.asarray(value))
+    return isinstance(value, float | NumberList) or (type(value) is np.ndarray and value.dtype.kind in "fib")
+
+
+def _form(value: Any) -> Any:
+    """What a template keeps of a buffered value. Columns share one only if their labels are equal."""
+    return type(value), value.index.tolist() if library_of(value) == PANDAS else None
 
 
 class ModelRecipe(Recipe):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy as copy_of_handle
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.heap import NeedsStatic, Snapshot, Storage, heap, root_of
+from cobnut.compiler.frontend.heap import NeedsStatic, Snapshot, Storage, heap
 from cobnut.compiler.ir.builder import common_type, current
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, KINDS, Value, constant, data, identity, is_data
 from cobnut.compiler.ir.rules import as_value
-from cobnut.compiler.ownership import may_change
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.ownership import may_change, root_of
+from cobnut.compiler.table_kinds import library_of, numbers_in
 
 Size = Any  # an int, or a Value where it is known only at run time
 Shape = tuple[Size, ...]
@@ -34,6 +37,7 @@ class Traced:
 class Array(Traced):
     __array_ufunc__ = None
     is_read_only = False
+    stands_for_list = False  # of the data, which `+` would join and `*` repeat
 
     def __init__(
         self,
@@ -70,6 +74,10 @@ class Array(Traced):
     def known(self) -> np.ndarray | None:
         """The contents, if the array is the whole of a piece of data."""
         return self.buffer.constant if self.is_whole and is_data(self.buffer) else None
+
+    def plain(self) -> Array:
+        """Without the labels of a column or a frame."""
+        return self
 
     def at(self, index: Index) -> Value:
         self.storage.before_read()
@@ -169,13 +177,13 @@ def unflatten_index(flat: Any, shape: Shape) -> Index:
 
 
 def stand_in(value: Any) -> Any:
-    """The run-time form of an array or list that has been promoted; anything else as it is."""
+    """The run-time form of an array, list or column that has been promoted; anything else as it is."""
     if isinstance(value, np.ndarray):
         storage = heap().storages.get(id(root_of(value)))
         if storage is not None:
             storage.before_read()
             return value if storage.buffer is None else _view_of_promoted(value, storage)
-    return heap().promoted.get(id(value), value) if type(value) is list else value
+    return heap().promoted.get(id(value), value) if isinstance(value, list) or library_of(value) else value
 
 
 def _view_of_promoted(array: np.ndarray, storage: Storage) -> Array:
@@ -252,7 +260,9 @@ def storage_of(value: Any) -> Storage:
 def as_array(value: Any) -> Array:
     value = stand_in(value)
     if isinstance(value, Array):
-        return value
+        return value.plain()
+    if isinstance(value, NumberList) and value.known is not None:
+        return _from_numpy(value.known)
     if isinstance(value, NUMBERS):
         return _Uniform(as_value(value))
     if isinstance(value, Traced) and hasattr(value, "to_array"):
@@ -261,7 +271,7 @@ def as_array(value: Any) -> Array:
         return stack([as_array(item) for item in value])
     if isinstance(value, (Traced, str, dict, set, type(None))):
         raise TypeError(f"expected a number or an array, not {describe(value)}")
-    array = np.asanyarray(value)
+    array = numbers_of_table(value) if library_of(value) else np.asanyarray(value)
     if array.ndim == 0 and array.dtype.kind in KINDS:
         return _Uniform(constant(array[()]))
     original = heap().storages.get(id(root_of(array))) if array is value else None
@@ -273,6 +283,26 @@ def as_array(value: Any) -> Array:
     return fixed
 
 
+def numbers_of_table(table: Any) -> np.ndarray:
+    if id(table) in heap().scratch:
+        raise NeedsStatic(
+            "A frame with a column that depends on parameters cannot be used as a whole.",
+            "Keep that column in a variable of its own.",
+        )
+    values = numbers_in(table)
+    if may_change(root_of(values)):
+        heap().in_tables.add(id(root_of(values)))
+    return values
+
+
+def as_list(part: Any, is_list: bool = True) -> Any:
+    """A number or an array that was taken out of a list; or the same as a plain array again."""
+    if isinstance(part, Array):
+        part = copy_of_handle(part)
+        part.stands_for_list = is_list
+    return part
+
+
 def _holds_traced(items: Sequence[Any]) -> bool:
     for item in map(stand_in, items):
         if isinstance(item, (Value, Traced)) or (isinstance(item, (list, tuple)) and _holds_traced(item)):
@@ -281,10 +311,12 @@ def _holds_traced(items: Sequence[Any]) -> bool:
 
 
 def describe(value: Any) -> str:
+    if library_of(value) or (isinstance(value, Array) and value.plain() is not value):
+        return f"a {'frame' if len(value.shape) > 1 else 'column'} of shape {show_shape(value.shape)}"
     if isinstance(value, (Array, np.ndarray)):
         return f"an array of shape {show_shape(value.shape)}"
     if isinstance(value, (list, tuple)):
-        return f"a {type(value).__name__} of {len(value)}"
+        return f"a {'list' if isinstance(value, list) else type(value).__name__} of {len(value)}"
     return (
         "a number" if isinstance(value, NUMBERS) else "None" if value is None else f"a {type(value).__name__}"
     )

@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, choices, effects, indexing, registry
+from cobnut.compiler.frontend import arrays, choices, effects, indexing, registry, table_calls
 from cobnut.compiler.frontend.arrays import Traced, stand_in
 from cobnut.compiler.frontend.control import Raised
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
+from cobnut.compiler.frontend.labelled import as_labelled, is_labelled, without_labels
 from cobnut.compiler.frontend.plain import is_concrete, natively, refuse_if_unrepeatable, try_natively
 from cobnut.compiler.frontend.purity import CHANGES_ARRAY, CHANGES_CONTAINER, changes_receiver, is_pure
 from cobnut.compiler.frontend.registry import Overload
 from cobnut.compiler.frontend.sequences import Choice, Rows, as_rows, indexed
 from cobnut.compiler.frontend.source import is_installed, is_own
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.table_kinds import library_of
 
 SEE_THE_LIST = "docs/functions.md lists what is supported."
 
@@ -61,7 +64,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         getattr(function, "__name__", type(function).__name__),
         getattr(function, "__self__", None),
     )
-    if type(receiver) in (list, dict, set) or (
+    if type(receiver) in (list, NumberList, dict, set) or (
         isinstance(receiver, dict) and not isinstance(function, MethodType)
     ):
         return _container_method(function, receiver, args, kwargs)
@@ -72,11 +75,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return use(entry, name, args, kwargs)
     if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
         return _call_into(function, args, **kwargs)
-    if changes_receiver(function, kwargs) and not heap().is_local(receiver):
-        heap().require_writable(receiver)
-        raise NeedsStatic(
-            f"Whether `.{name}` changes its object is known only at run time.", "Change a copy."
-        )
+    if changes_receiver(function, kwargs):
+        _before_change(receiver, name)
     if is_concrete(function, *args, *kwargs.values()) and _may_run_now(function, receiver, args):
         finished, result = _run_now(function, args, kwargs)
         if finished:
@@ -85,13 +85,26 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return choices.tabulate(
             functools.partial(_call_flat, tuple(kwargs)), function, *args, *kwargs.values()
         )
+    if entry and any(map(is_labelled, args)):
+        return table_calls.on_tables(lambda e, a, k: use(e, name, a, k), function, entry, args, kwargs)
     if entry:
         return use(entry, name, args, kwargs)
     if isinstance(function, Choice):
         raise NeedsStatic("Which function this calls is known only at run time.", "Choose it with `if`.")
     if receiver is not None and (entry := _library_method(receiver, name)):
         return use(entry, name, (receiver, *args), kwargs)
+    if library_of(receiver) and (entry := registry.named(registry.TABLE + name)):
+        return use(entry, name, (as_labelled(receiver), *args), kwargs)
     return _trace(function, name, args, kwargs)
+
+
+def _before_change(receiver: Any, name: str) -> None:
+    heap().require_writable(receiver)
+    if not heap().is_local(receiver):
+        raise NeedsStatic(
+            f"Whether `.{name}` changes its object is known only at run time.", "Change a copy."
+        )
+    heap().changed_natively()
 
 
 def _call_into(function: Any, args: Sequence[Any], /, out: Any, **kwargs: Any) -> arrays.Array:
@@ -135,7 +148,7 @@ def _suits_any_option(function: Any) -> bool:
 
 
 def _is_of_table(function: Any) -> bool:
-    return hasattr(type(getattr(function, "__self__", None)), "to_numpy")
+    return library_of(getattr(function, "__self__", None)) is not None
 
 
 def _call_flat(keywords: tuple[str, ...], function: Any, *operands: Any) -> Any:
@@ -179,18 +192,21 @@ def _filename(function: Any) -> str | None:
 
 def _run_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[bool, Any]:
     filename = _filename(function)
-    if filename is None or is_installed(filename) or (filename == "<string>" and isinstance(function, type)):
+    is_generated = filename == "<string>" and isinstance(function, type)
+    if filename is None or is_installed(filename) or is_generated or _is_of_table(function):
         refuse_if_unrepeatable(function)
         if not heap().in_own_code:
             effects.require_may_run(function, (*args, *kwargs.values()))
         return True, natively(function, *args, **kwargs)
-    if is_own(filename) and not isinstance(function, type) and not _is_of_table(function):
+    if is_own(filename) and not isinstance(function, type):
         return False, None  # it may call an intrinsic through a method, out of sight
     return try_natively(lambda: function(*args, **kwargs), function, (*args, *kwargs.values()))
 
 
 def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a library entry. An argument that it does not take is refused, never ignored."""
+    if table_calls.takes_arrays(entry):
+        args, kwargs = _as_arrays(args, kwargs)
     if kwargs or len(args) > 1:
         _check_arguments(entry.function, name, len(args), tuple(kwargs))
     if entry.interpreted:
@@ -203,6 +219,24 @@ def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any])
         and not any(result is a for a in args)
         else result
     )
+
+
+def _as_arrays(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """As a function of NumPy's or SciPy's sees them. Its `args` are for a function of the user's."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, NumberList) and value.known is not None:
+            return value.known
+        if isinstance(value, arrays.Array) and value.stands_for_list:
+            return arrays.as_list(value, False)
+        return without_labels(stand_in(value)) if is_labelled(value) else value
+
+    return [*map(plain, args)], {key: v if key == "args" else plain(v) for key, v in kwargs.items()}
+
+
+def stands_in(value: Any) -> bool:
+    """Whether it is the library's version of an object of SciPy's, such as a frozen distribution."""
+    return type(value).__module__.startswith(("cobnut.library", "cobnut.distributions.scipy"))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -218,6 +252,8 @@ def _check_arguments(function: Callable[..., Any], name: str, count: int, keywor
 def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     from cobnut.compiler.frontend.functions import trace_call  # the interpreter calls back into this module
 
+    if stands_in(getattr(function, "__self__", function)):
+        args, kwargs = _as_arrays(args, kwargs)
     if isinstance(function, type):
         return _construct(function, args, kwargs)
     if isinstance(function, MethodType) and not _is_library(function.__func__):

@@ -13,12 +13,14 @@ from cobnut.compiler.frontend.arrays import Array, folded, stand_in
 from cobnut.compiler.frontend.control import Raised, fork, readable
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.heap import UNBOUND, NeedsStatic, heap
+from cobnut.compiler.frontend.labelled import Labelled
 from cobnut.compiler.frontend.objects import OPERATORS, operate, truth
 from cobnut.compiler.frontend.plain import is_concrete, natively, try_natively
 from cobnut.compiler.frontend.scope import Scope
 from cobnut.compiler.frontend.sequences import Choice, Indexed, indexed
 from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import Value
+from cobnut.compiler.table_kinds import PANDAS, library_of
 
 _INSTEAD = {
     "YieldFrom": "Write a `for` loop that yields each item.",
@@ -319,6 +321,10 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
         return (left is right) == isinstance(operator, ast.Is)
     if isinstance(left, Choice) or isinstance(right, Choice):
         return _compare_choices(operator, left, right)
+    if isinstance(right, Labelled) and right.library == PANDAS:  # it looks among the labels
+        right = objects.get_attribute(right, "columns" if right.ndim > 1 else "index")
+    elif library_of(right) == PANDAS and not is_concrete(left):
+        right = right.keys()
     if is_concrete(left, () if isinstance(right, dict) else right):
         found = natively(lambda: left in right)
     elif isinstance(right, (Array, np.ndarray)):

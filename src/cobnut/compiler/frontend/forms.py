@@ -17,9 +17,19 @@ import numpy as np
 from cobnut.compiler.frontend import arrays
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, describe, stand_in
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, Storage, heap
+from cobnut.compiler.frontend.labelled import (
+    Labelled,
+    Selected,
+    are_surely_same,
+    as_labelled,
+    is_labelled,
+    without_labels,
+)
 from cobnut.compiler.ir.builder import common_type
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, KINDS, Value, constant
 from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.table_kinds import library_of
 
 
 class Conflict(Traced):
@@ -69,6 +79,7 @@ class Leaf(Form):
 
     def __init__(self, type: str, shape: arrays.Shape | None = None) -> None:
         self.type, self.shape = type, shape
+        self.stands_for_list = False
 
     def key(self) -> Any:
         return self.type, self.shape
@@ -80,7 +91,7 @@ class Leaf(Form):
         return [stand_in(value)]
 
     def join(self, parts: Iterator[Any]) -> Any:
-        return next(parts)
+        return arrays.as_list(next(parts)) if self.stands_for_list else next(parts)
 
     def scalar(self, part: Any) -> Value:
         if part is UNUSED:
@@ -114,7 +125,9 @@ class _Tree(Form):
 
 def structure(value: Any) -> tuple[Any, list[Any], Callable[[list[Any]], Any]] | None:
     """For a container: what identifies its layout, its items, and how to make one like it."""
-    kind: Any = type(value)
+    if library_of(value):
+        return None
+    kind: Any = list if isinstance(value, NumberList) else type(value)
     if isinstance(value, (tuple, list)):
         return (kind, len(value)), list(value), getattr(kind, "_make", kind)
     if isinstance(value, dict):
@@ -194,6 +207,8 @@ def form_of(values: Sequence[Any], varying: bool = False) -> Form:
     if any(isinstance(value, MaybeNone) for value in values):
         rest = form_of([_none_parts(value)[1] for value in values], varying)
         return _Tree(_maybe_none, [Leaf(BOOL), rest], _none_parts)
+    if any(isinstance(value, Labelled) or library_of(value) for value in values):
+        return _table_of([stand_in(value) for value in values])
     if all(map(_is_numeric, values)):
         return _leaf_of(values)
     parts = [structure(stand_in(value)) for value in values]
@@ -229,7 +244,35 @@ def _leaf_of(values: Sequence[Any]) -> Form:
         if len(known) < len(sizes) or len(fixed) > 1:
             return _conflict(values)
         shape.append(known[0])
-    return Leaf(common_type(*types), tuple(shape) or None)
+    leaf = Leaf(common_type(*types), tuple(shape) or None)
+    leaf.stands_for_list = any(getattr(value, "stands_for_list", False) for value in values)
+    return leaf
+
+
+def _table_of(values: Sequence[Any]) -> Form:
+    """Columns or frames with one set of labels. A plain vector may stand among columns."""
+    if not all(_is_numeric(without_labels(value)) for value in values):
+        return _conflict(values)
+    first, *others = tables = [as_labelled(value) for value in values if is_labelled(value)]
+    leaf = _leaf_of([without_labels(value) for value in values])
+    is_mixed = len(tables) < len(values) or any(table.is_table is not True for table in tables)
+    are_alike = all(
+        table.library == first.library and all(map(are_surely_same, table.axes, first.axes))
+        for table in others
+    )
+    are_known = all(is_visible(labels.positions) for labels in first.axes if isinstance(labels, Selected))
+    if not (isinstance(leaf, Leaf) and are_alike and are_known) or (is_mixed and first.ndim > 1):
+        return _conflict(values)
+    has_nulls = any(table.missing is not None for table in tables)
+
+    def take_apart(value: Any) -> list[Any]:
+        table = as_labelled(value) if is_labelled(value) else None
+        return [without_labels(value), table.is_table if table else False, (table and table.missing) or False]
+
+    children = [leaf, Leaf(BOOL) if is_mixed else Form(True), Leaf(BOOL, leaf.shape) if has_nulls else Form()]
+    return _Tree(
+        lambda parts: Labelled(parts[0], first.library, first.axes, parts[2], parts[1]), children, take_apart
+    )
 
 
 class Carrier:

@@ -20,6 +20,7 @@ from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard, Handler, in
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import Block, Failure, Value
 from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ownership import root_of
 
 if TYPE_CHECKING:
     from cobnut.compiler.frontend.control import Stretch
@@ -138,12 +139,6 @@ class Snapshot(Storage):
         super().before_write()
 
 
-def root_of(array: np.ndarray) -> np.ndarray:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
-
-
 def _references(container: Any, key: Any) -> int:
     return sys.getrefcount(container[key])
 
@@ -160,7 +155,7 @@ class Heap(Builder):
         self.lessons = lessons
         self.births: dict[int, tuple[Any, Block]] = {}
         self.storages: dict[int, Storage] = {}  # by the id of a NumPy array that the function made
-        self.promoted: dict[int, Any] = {}  # lists
+        self.promoted: dict[int, Any] = {}  # lists and columns
         self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
         self.iterators: dict[int, Any] = {}  # sequences that stand for what Python can run through once
         self.guards: tuple[Guard, ...] = ()
@@ -170,7 +165,7 @@ class Heap(Builder):
         self.python_floats: set[Value] = set()  # results of `math` and `float`, which are not NumPy's
         self.widened: set[Value] = set()  # floats that stand for an integer, where paths differ in type
         self.has_float_counts = False  # integers too large for 64 bits, held as floats
-        self.refused_attributes: set[str] = set()  # of run-time arrays
+        self.in_tables: set[int] = set()  # the ids of arrays behind columns and frames that may yet change
         self.attributes_read: set[tuple[int, str]] = set()
         self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
         self.scratch: dict[int, dict[str, Any]] = {}  # attributes written to objects from outside
@@ -285,7 +280,8 @@ class Heap(Builder):
         return self.birthplace(made) is self.block
 
     def changed_natively(self) -> None:
-        self.bound = {key: entry for key, entry in self.bound.items() if key[0] not in self.storages}
+        changing = self.storages.keys() | self.in_tables
+        self.bound = {key: entry for key, entry in self.bound.items() if key[0] not in changing}
 
     @contextmanager
     def promoting(self, made: Any) -> Iterator[None]:

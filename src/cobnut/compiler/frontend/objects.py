@@ -11,10 +11,21 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, calls, choices, effects, indexing, registry, text
+from cobnut.compiler.frontend import (
+    arrays,
+    calls,
+    choices,
+    effects,
+    indexing,
+    labelled,
+    registry,
+    table_items,
+    text,
+)
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, as_array, describe, stand_in
 from cobnut.compiler.frontend.control import Raised, readable
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
+from cobnut.compiler.frontend.labelled import Labelled, as_labelled, is_labelled
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, as_rows, indexed, pick
 from cobnut.compiler.frontend.source import is_installed, is_own
@@ -22,6 +33,8 @@ from cobnut.compiler.ir.emit import for_each, static
 from cobnut.compiler.ir.nodes import BOOL, KINDS, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.table_kinds import PANDAS, is_frame, library_of
 
 # By the name in the `operator` module, which is also the special method's and the library's.
 OPERATORS: dict[type, str] = {
@@ -31,6 +44,7 @@ OPERATORS: dict[type, str] = {
     ast.Invert: "invert", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq",
     ast.NotEq: "ne",
 }  # fmt: skip
+_AS_FOR_ARRAYS = ("shape", "size", "ndim", "dtype", "item", "tolist")  # of columns and frames
 _SEQUENCES = (list, tuple, Rows, Indexed)
 
 
@@ -56,8 +70,12 @@ def truth(value: Any) -> Any:
 def special_method(value: Any, name: str) -> Any:
     """The method of a class that the user wrote, bound to the value."""
     method = inspect.getattr_static(type(value), name, None)
-    if isinstance(method, FunctionType) and not isinstance(value, (Traced, Value)):
-        return None if is_installed(method.__code__.co_filename) else MethodType(method, value)
+    if isinstance(method, FunctionType) and not isinstance(value, (Traced, Value, NumberList)):
+        return (
+            None
+            if library_of(value) or is_installed(method.__code__.co_filename)
+            else MethodType(method, value)
+        )
     return None
 
 
@@ -72,6 +90,11 @@ def operate(name: str, *operands: Any) -> Any:
             raise NeedsStatic("This operation needs text that is known before the run.")
         if (result := _operate_on_containers(name, *operands)) is not NotImplemented:
             return result
+    if any(map(is_labelled, operands)):
+        combine = labelled.product if name == "matmul" else labelled.elementwise
+        return combine(functools.partial(operate, name), *operands)
+    if any(isinstance(operand, Array) and operand.stands_for_list for operand in operands):
+        _refuse_operation_on_lists(name, *operands)
     if name == "add":
         _refuse_sum_of_booleans(*operands)
     if isinstance(operands[0], str) and name == "mod":
@@ -98,6 +121,22 @@ def operate(name: str, *operands: Any) -> Any:
 def _may_operate_now(name: str, operands: Sequence[Any]) -> bool:
     methods = (special_method(operand, f"__{side}{name}__") for operand in operands for side in ("", "r"))
     return not heap().is_conditional or all(effects.may_run(m, operands) for m in methods if m)
+
+
+def _refuse_operation_on_lists(name: str, *operands: Any) -> None:
+    """Where Python would join, repeat or compare whole lists. In an unrolled loop they are lists again."""
+    lists = [isinstance(o, _SEQUENCES) or getattr(o, "stands_for_list", False) for o in operands]
+    integers = [isinstance(o, NUMBERS) and as_value(o).type != "float" for o in operands]
+    numbers = [isinstance(o, NUMBERS) for o in operands]
+    if (
+        (all(lists) and name in ("add", "lt", "le", "gt", "ge", "eq", "ne"))
+        or (any(integers) and name == "mul")
+        or (any(numbers) and name in ("eq", "ne"))
+    ):
+        raise NeedsStatic(
+            "A list that is chosen at run time cannot be joined, repeated or compared.",
+            "For arithmetic on its items, convert it with `np.array`. To join lists, use `np.concatenate`.",
+        )
 
 
 def _refuse_sum_of_booleans(*operands: Any) -> None:
@@ -133,6 +172,8 @@ def _operate_on_containers(name: str, *operands: Any) -> Any:
                 all, [*map(functools.partial(operate, "eq"), left, right)]
             )
             return operate("eq", equal, name == "eq")
+        if name not in ("add", "mul", "or") and any(isinstance(o, NumberList) for o in operands):
+            return NotImplemented
         if name not in ("add", "mul", "or"):
             raise NeedsStatic(
                 "This operation on a list or tuple is not supported.", "Convert it with `np.array`."
@@ -147,8 +188,13 @@ def update(name: str, target: Any, value: Any) -> Any:
     if isinstance(target, (list, Rows)) and name == "add":
         calls.call(get_attribute(target, "extend"), value)
         return target
+    if is_labelled(target):
+        return _update_table(name, target, value)
     if not isinstance(target, (Array, np.ndarray)):
         return operate(name, target, value)
+    if is_labelled(value):  # pandas takes over, and labels the result
+        updated = update(name, target, labelled.without_labels(value))
+        return as_labelled(value).holding(updated) if updated.shape == as_array(value).shape else updated
     if _may_change_now(target, value):
         return natively(getattr(operator, f"i{name}"), target, value)
     array, operand = arrays.writable(target), as_array(value)
@@ -165,6 +211,24 @@ def update(name: str, target: Any, value: Any) -> Any:
         raise Raised(TypeError(problem), heap().location)
     arrays.assign(array, result)
     return array
+
+
+def _update_table(name: str, target: Any, value: Any) -> Any:
+    """Only pandas changes the object itself, so that its other names see the change."""
+    if isinstance(target, Choice) or (library_of(target) or target.library) != PANDAS:
+        return operate(name, target, value)
+    if library_of(target):
+        heap().require_writable(target)
+        if heap().is_local(target) and is_concrete(target, value):
+            heap().changed_natively()
+            return natively(getattr(operator, f"i{name}"), target, value)
+    result, table = operate(name, as_labelled(target), value), as_labelled(target)
+    is_fixed = table.is_read_only or any(twin.is_data for twin in table.storage.twins)
+    if is_fixed or result.type != table.type:
+        return result
+    table = table_items.writable(target)
+    arrays.assign(table.values, result)
+    return table.holding(table.values) if table.is_table is True else result
 
 
 def _may_change_now(array: Any, *inputs: Any) -> bool:
@@ -186,18 +250,16 @@ def _may_change_now(array: Any, *inputs: Any) -> bool:
 def get_attribute(owner: Any, name: str) -> Any:
     if type(owner) is int and not hasattr(owner, name):  # a NumPy integer that was folded
         owner = np.int64(owner)
+    if isinstance(owner, Labelled):
+        return _attribute_of_table(owner, name)
     if isinstance(owner, (Value, Array)):
         entry = registry.named(f"numpy.ndarray.{name}")
-        if entry is None or name in heap().refused_attributes:
+        if entry is None:
             raise CompileError(
                 f"`.{name}` of an array that depends on parameters is not supported.", calls.SEE_THE_LIST
             )
         method = calls.Method(entry, name, owner)
-        return (
-            calls.call(method)
-            if inspect.isdatadescriptor(getattr(np.ndarray, name, None)) or name in ("values", "iloc")
-            else method
-        )
+        return calls.call(method) if inspect.isdatadescriptor(getattr(np.ndarray, name, None)) else method
     if isinstance(owner, Choice):
         return _attribute_of_choice(owner, name)
     if isinstance(owner, Rows):
@@ -206,7 +268,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         return natively(getattr, owner, name)
     if name in heap().scratch.get(id(owner), ()):
         return readable(heap().scratch[id(owner)][name], f"`.{name}`")
-    if id(owner) in heap().scratch and _is_frame(owner) and name not in owner.columns:
+    if id(owner) in heap().scratch and is_frame(owner) and name not in owner.columns:
         raise NeedsStatic(
             f"`.{name}` is not supported on a frame with a column that depends on parameters.",
             "Keep that column in a variable of its own.",
@@ -221,13 +283,34 @@ def get_attribute(owner: Any, name: str) -> Any:
         raise _carries_state(name)
     if id(owner) not in heap().births:
         heap().attributes_read.add((id(owner), name))
-    stands_in = type(owner).__module__.startswith(("cobnut.library", "cobnut.distributions.scipy"))
-    if stands_in and not hasattr(owner, name):
+    if calls.stands_in(owner) and not hasattr(owner, name):
         raise CompileError(
             f"`.{name}` is not supported on an object that is made from parameters.",
             "Move this part into a function of its own, and wrap that in `cn.external`.",
         )
     return readable(natively(getattr, owner, name), f"`.{name}`")
+
+
+def _attribute_of_table(table: Labelled, name: str) -> Any:
+    keys = table.axes[-1]
+    if not hasattr(table.kind, name) and hasattr(keys, "equals") and name in keys:
+        return get_item(table, name)
+    if name in _AS_FOR_ARRAYS or (table.is_table is not True and not hasattr(table.kind, name)):
+        return get_attribute(table.values, name)
+    declared = natively(inspect.getattr_static, table.kind, name)
+    if name in table_items.INDEXERS:
+        return table_items.Indexer(table, name)
+    if name in ("index", "columns") and not isinstance(
+        labels := table.axes[name != "index"], labelled.Selected
+    ):
+        return labels
+    if (entry := registry.named(registry.TABLE + name)) is None:
+        raise CompileError(
+            f"`.{name}` of a column or a frame that depends on parameters is not supported.",
+            f"Take its numbers with `.to_numpy()`. {calls.SEE_THE_LIST}",
+        )
+    method = calls.Method(entry, name, table)
+    return calls.call(method) if isinstance(declared, property) else method
 
 
 def _may_get_now(getter: Any, owner: Any) -> bool:
@@ -274,6 +357,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     builder, descriptor = heap(), inspect.getattr_static(type(owner), name, None)
     if isinstance(descriptor, property):
         calls.call(descriptor.fset, owner, value)
+    elif is_frame(owner) and name in (*owner.columns, *builder.scratch.get(id(owner), ())):
+        set_item(owner, name, value)
     elif isinstance(owner, (Value, Traced, np.ndarray, ModuleType, type)):
         raise CompileError(f"`.{name}` of {describe(owner)} cannot be set in compiled code.")
     elif id(owner) in builder.births:
@@ -294,19 +379,19 @@ def _write_scratch(owner: Any, name: str, value: Any) -> None:
     builder = heap()
     scratch = builder.scratch.setdefault(id(owner), {})
     builder.births[id(scratch)] = scratch, builder.birthplace(owner) or builder.root
-    if hasattr(owner, name):
+    if is_frame(owner) and name in owner.columns:
+        scratch.setdefault(name, owner[name])
+    elif hasattr(owner, name):
         scratch.setdefault(name, getattr(owner, name))
     builder.assign(scratch, name, value)
-
-
-def _is_frame(value: Any) -> bool:
-    return hasattr(type(value), "columns") and hasattr(type(value), "to_numpy")
 
 
 # Subscripts
 
 
 def get_item(owner: Any, key: Any) -> Any:
+    if (reached := table_items.subscripted(owner)) and _needs_traced_table(reached[0], key):
+        return table_items.get_item(*reached, key)
     if isinstance(owner, Choice) or isinstance(key, Choice):
         if choices.can_tabulate(owner, key) or isinstance(owner, dict):
             return choices.tabulate(get_item, owner, key)
@@ -314,7 +399,7 @@ def get_item(owner: Any, key: Any) -> Any:
             raise _needs_known_key(owner.options[0])
         owner = as_array(owner) if isinstance(owner, Choice) else owner
     if isinstance(owner, (Array, Value, int)):
-        return indexing.get_item(as_array(owner), key)
+        return _item_of_array(owner, key)
     if isinstance(owner, Rows):
         return owner.get(key)
     if isinstance(owner, Indexed):
@@ -326,7 +411,7 @@ def get_item(owner: Any, key: Any) -> Any:
     )
     if method:
         return calls.call(method, key)
-    if id(owner) in heap().scratch and _is_frame(owner):
+    if id(owner) in heap().scratch and is_frame(owner):
         if not isinstance(key, str):
             raise _needs_known_key(owner)
         if key in heap().scratch[id(owner)]:
@@ -342,10 +427,28 @@ def get_item(owner: Any, key: Any) -> Any:
     if entry := registry.find_method(owner, "__getitem__"):
         return calls.use(entry, "[]", (owner, key), {})
     if _is_indexed_like_array(owner):
-        return indexing.get_item(as_array(owner), key)
+        return _item_of_array(owner, key)
     if keys := choices.among_values(key):
         return choices.tabulate(get_item, owner, keys)
     raise _needs_known_key(owner)
+
+
+def _needs_traced_table(table: Any, key: Any) -> bool:
+    """Otherwise its library picks the item now: once, or for each value that the key may have."""
+    if isinstance(table, Labelled):
+        return True
+    if isinstance(table, Choice):
+        return not choices.can_tabulate(table, key)
+    if is_concrete(key) or isinstance(key, Choice) or id(table) in heap().scratch:
+        return False
+    holds_numbers = labelled.without_labels(table).dtype.kind in KINDS
+    return holds_numbers and (not is_frame(table) or isinstance(key, (Array, slice)))
+
+
+def _item_of_array(owner: Any, key: Any) -> Any:
+    item = indexing.get_item(as_array(owner), key)
+    is_list = isinstance(owner, (list, tuple)) or getattr(owner, "stands_for_list", False)
+    return arrays.as_list(item) if is_list and isinstance(key, (slice, *NUMBERS)) else item
 
 
 def _needs_known_key(owner: Any) -> NeedsStatic:
@@ -358,21 +461,13 @@ def _needs_known_key(owner: Any) -> NeedsStatic:
 def _is_indexed_like_array(owner: Any) -> bool:
     if isinstance(owner, np.ndarray):
         return owner.dtype.kind in KINDS
-    return isinstance(owner, (list, tuple)) or (hasattr(owner, "__array__") and _is_positional(owner))
+    if library_of(owner) or not hasattr(owner, "__array__"):
+        return isinstance(owner, (list, tuple))
+    return isinstance(owner, list) or (np.ndim(owner) == 1 and np.asarray(owner).dtype.kind in KINDS)
 
 
 def _are_positional(columns: Any) -> bool:
     return all(map(_is_indexed_like_array, columns))
-
-
-def _is_positional(column: Any) -> bool:
-    """Whether a data frame's column is labelled 0, 1, 2, ..., if it is labelled at all."""
-    values = np.asarray(column)
-    return (
-        values.ndim == 1
-        and values.dtype.kind in KINDS
-        and np.array_equal(getattr(column, "index", np.arange(len(values))), np.arange(len(values)))
-    )
 
 
 def _must_promote(items: list[Any], key: Any) -> bool:
@@ -386,17 +481,13 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     _refuse_write_to_choice(owner)
     if _may_change_now(owner, key, value):
         natively(operator.setitem, owner, key, value)
+    elif reached := table_items.subscripted(owner):
+        _set_in_table(owner, *reached, key, value)
     elif isinstance(owner, (Array, np.ndarray)):
         indexing.set_item(arrays.writable(owner), key, stand_in(value))
     elif isinstance(owner, Rows) or (isinstance(owner, list) and _must_promote(owner, key)):
         rows = as_rows(owner, value)
         rows.put(indexing.position(key, rows.length), value)
-    elif _is_frame(owner) and isinstance(key, str) and not hasattr(type(owner), key):
-        builder.require_writable(owner)
-        if builder.is_local(owner) and is_concrete(owner, value):
-            natively(operator.setitem, owner, key, value)
-        else:
-            _write_scratch(owner, key, arrays.copy(arrays.broadcast_to(as_array(value), (len(owner),))))
     elif method := special_method(owner, "__setitem__"):
         calls.call(method, key, value)
     else:
@@ -415,3 +506,16 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
             builder.assign(
                 owner, indexing.position(key, len(owner)) if isinstance(owner, list) else key, value
             )
+
+
+def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> None:
+    builder = heap()
+    if library_of(table):
+        builder.require_writable(table)
+    if builder.is_local(table) and is_concrete(table, key, value):
+        builder.changed_natively()
+        natively(operator.setitem, owner, key, value)
+    elif is_frame(table) and not how and isinstance(key, str) and not hasattr(type(table), key):
+        _write_scratch(table, key, table_items.new_column(table, value))
+    else:
+        table_items.set_item(table, how, key, value)

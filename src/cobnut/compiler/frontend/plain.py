@@ -12,9 +12,12 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import effects, registry
 from cobnut.compiler.frontend.arrays import Traced, stand_in
 from cobnut.compiler.frontend.control import Raised
-from cobnut.compiler.frontend.heap import heap, root_of
+from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.source import is_installed
 from cobnut.compiler.ir.nodes import Value
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.ownership import root_of
+from cobnut.compiler.table_kinds import library_of
 
 _ATOMS = (int, float, str, np.generic, type(None), type, ModuleType, range, np.ufunc)
 _SEARCHED = 256  # items of a container from outside
@@ -57,8 +60,13 @@ def is_concrete(*values: Any) -> bool:
             or isinstance(value, (tuple, slice, functools.partial))
             or callable(value)
         ):
-            pending += () if isinstance(value, np.ndarray) else _parts(value)
+            pending += () if _holds_only_data(value) else _parts(value)
     return True
+
+
+def _holds_only_data(value: Any) -> bool:
+    is_unchanged_list = isinstance(value, NumberList) and value.known is not None
+    return is_unchanged_list or isinstance(value, np.ndarray) or library_of(value) is not None
 
 
 def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -120,7 +128,7 @@ def _reachable(values: Iterable[Any]) -> Iterator[Any]:
                 parts += [cell.cell_contents for cell in value.__closure__ or ()]
         elif isinstance(value, MethodType):
             parts = [value.__func__, value.__self__]
-        elif not isinstance(value, (np.ndarray, ModuleType, FunctionType, Traced)):
+        elif not isinstance(value, (np.ndarray, ModuleType, FunctionType, Traced)) and not library_of(value):
             parts = [part for part, _ in zip(_parts(value), range(_SEARCHED), strict=False)]
         pending += [(part, depth - 1) for part in parts if depth]
 
@@ -150,7 +158,9 @@ def try_natively(action: Callable[[], Any], code: Any, inputs: Sequence[Any]) ->
                 return False, None
             frozen += [value] if home is not builder.block and value.flags.writeable else []
         elif (
-            home is not None and home is not builder.block and isinstance(value, (list, dict, set, Iterator))
+            home is not None
+            and home is not builder.block
+            and (isinstance(value, (list, dict, set, Iterator)) or library_of(value))
         ):
             return False, None
     if not effects.may_run(code, inputs):

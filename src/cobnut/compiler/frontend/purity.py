@@ -15,6 +15,7 @@ import numpy as np
 from cobnut.compiler.frontend.arrays import Traced
 from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.source import is_installed, is_own
+from cobnut.compiler.table_kinds import library_of
 
 # Whether the functions of a module, and of those inside it, only compute. The longest name counts.
 _MODULES = dict.fromkeys((
@@ -85,7 +86,7 @@ def changes_receiver(function: Any, keywords: dict[str, Any]) -> bool:
         return False
     if keywords.get("inplace") is True or keywords.get("in_place") is True:
         return True
-    is_arithmetic = name in ("add", "subtract", "sort", "reverse", "clear") and hasattr(receiver, "to_numpy")
+    is_arithmetic = name in ("add", "subtract", "sort", "reverse", "clear") and library_of(receiver)
     has_state = hasattr(type(receiver), "__setitem__") and _is_pure_module(_module_of(function))
     return name in _CHANGES and has_state and not is_arithmetic
 

@@ -17,7 +17,10 @@ class Overload(NamedTuple):
     interpreted: bool = False  # written in the compiled subset, rather than building IR itself
     always: bool = False  # used even when all arguments are data
     effects: bool = False  # does something at run time, so code that calls it never runs while tracing
+    name: str = ""  # the dotted one that it was registered under
 
+
+TABLE = "pandas.table."  # before the name of a method of columns and frames; see `library/tables.py`
 
 BY_NAME: dict[str, Overload] = {}
 METHODS: dict[tuple[str, str], Overload] = {}
@@ -28,11 +31,11 @@ _modules_seen = 0
 
 def register(name: str, entry: Overload) -> None:
     global _modules_seen
-    BY_NAME[name] = _unresolved[name] = entry
+    BY_NAME[name] = _unresolved[name] = entry._replace(name=name)
     _modules_seen = 0
 
 
-def _registering(names: tuple[str, ...], **options: bool) -> Callable[[F], F]:
+def _registering(names: tuple[str, ...], **options: Any) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for name in names:
             register(name, Overload(function, **options))
@@ -55,7 +58,10 @@ def substitute_method(class_name: str, *methods: str, interpreted: bool = True) 
     """The same for methods of a class and its subclasses. The function gets the object first."""
 
     def decorate(function: F) -> F:
-        METHODS.update({(class_name, method): Overload(function, interpreted) for method in methods})
+        entry = Overload(function, interpreted)
+        METHODS.update(
+            {(class_name, method): entry._replace(name=f"{class_name}.{method}") for method in methods}
+        )
         return function
 
     return decorate

@@ -10,12 +10,15 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, indexing
-from cobnut.compiler.frontend.arrays import NUMBERS, Array, Size, Traced, as_array, stand_in
+from cobnut.compiler.frontend.arrays import NUMBERS, Array, Size, Traced, as_array, as_list, stand_in
 from cobnut.compiler.frontend.forms import Conflict, Form, Leaf, form_of, is_visible, structure
 from cobnut.compiler.frontend.heap import NeedsStatic, Restart, Storage, heap
+from cobnut.compiler.frontend.labelled import Labelled, without_labels
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, Value
+from cobnut.compiler.number_lists import NumberList
+from cobnut.compiler.table_kinds import PANDAS, is_frame, library_of
 
 MAX_UNROLLED = 2000  # iterations of one loop
 _MAX_DRAINED = 5_000_000
@@ -81,7 +84,7 @@ class Choice(Traced):
         self.options, self.position, self.block = options, position, heap().block
 
     def to_array(self) -> Array:
-        columns = [np.asarray(option) for option in self.options]
+        columns = [np.asarray(without_labels(option)) for option in self.options]
         if not _are_alike(columns):
             raise TypeError(f"expected a number or an array, not {arrays.describe(self.options[0])}")
         return _pick_ragged(columns, self.position)
@@ -91,6 +94,14 @@ def indexed(value: Any) -> Indexed:
     value = stand_in(value)
     if isinstance(value, Indexed):
         return value
+    if isinstance(value, Labelled) and value.ndim > 1:
+        if value.library != PANDAS:
+            raise NeedsStatic("A loop cannot run over this frame.", "Loop over the names of its columns.")
+        return indexed(list(value.axes[1]))
+    if library_of(value) and not is_frame(value) and _iterates_as_array(value):
+        value = without_labels(value)
+    if isinstance(value, NumberList) and value.known is not None:
+        return Indexed(len(value), lambda i: _item(value, i), [value])
     if isinstance(value, Rows):
         return Indexed(value.length, value.row, [value])
     if isinstance(value, Choice) and not hasattr(value.options[0], "columns"):
@@ -101,6 +112,8 @@ def indexed(value: Any) -> Indexed:
         return Indexed(len(value), lambda i: value.start + value.step * i, [])
     if isinstance(value, (*NUMBERS, Traced)) and not getattr(value, "ndim", 0):
         raise TypeError(f"cannot iterate over {arrays.describe(value)}")
+    if isinstance(value, Array) and value.stands_for_list:
+        return Indexed(value.shape[0], lambda i: as_list(_row(value, i)), [value])
     if isinstance(value, (Array, np.ndarray)) and value.dtype.kind in KINDS:
         return Indexed(value.shape[0], lambda i: _row(value, i), [value])
     items = value if isinstance(value, (list, tuple)) else _drain(value)
@@ -108,6 +121,12 @@ def indexed(value: Any) -> Indexed:
         items is not value or id(value) not in heap().births or _is_numeric(items) or is_concrete(value)
     )
     return Indexed(len(items), lambda i: _item(items, i), [items], not tabular)
+
+
+def _iterates_as_array(column: Any) -> bool:
+    """Nulls and `pd.NA` are NaN in an array, but not in a loop."""
+    is_plain = isinstance(column.dtype, np.dtype) if library_of(column) == PANDAS else not column.null_count()
+    return is_plain and np.asarray(column).dtype.kind in KINDS
 
 
 def _item(items: Sequence[Any], position: Any) -> Any:
@@ -147,6 +166,8 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
 
     Arrays that the function made may be copied into a table only if they are `fresh`: known to nothing else.
     """
+    if isinstance(items, NumberList) and items.known is not None:
+        return as_list(_row(items.known, position))
     items = [stand_in(item) for item in items]
     first = items[0]
     if all(item is first for item in items):
@@ -161,8 +182,8 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
     elif all(
         isinstance(item, list) and _is_numeric(item) and heap().birthplace(item) is None for item in items
     ):
-        return _pick_ragged([np.array(item) for item in items], position)
-    parts = [structure(item) if not _is_table(item) else None for item in items]
+        return as_list(_pick_ragged([np.array(item) for item in items], position))
+    parts = [structure(item) for item in items]
     if parts[0] is not None and all(part is not None and part[0] == parts[0][0] for part in parts):
         return parts[0][2](
             [
@@ -176,10 +197,6 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
         f"A run-time index cannot choose among items such as {arrays.describe(first)}.",
         "Put the values in one NumPy array, and index that.",
     )
-
-
-def _is_table(item: Any) -> bool:
-    return hasattr(type(item), "to_numpy")
 
 
 def _are_alike(items: Sequence[Any]) -> bool:

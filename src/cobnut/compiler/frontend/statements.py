@@ -16,6 +16,7 @@ from cobnut.compiler.frontend.control import PathEnds, Raised
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.handlers import Handlers
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
+from cobnut.compiler.frontend.labelled import is_labelled
 from cobnut.compiler.frontend.objects import OPERATORS
 from cobnut.compiler.frontend.patterns import captures_of
 from cobnut.compiler.frontend.plain import is_concrete, natively
@@ -37,7 +38,7 @@ excuses = _Excuses()
 
 
 def _version(owner: Any) -> int | None:
-    return heap().version(owner.buffer) if isinstance(owner, arrays.Array) else None
+    return heap().version(owner.buffer) if type(owner) is arrays.Array else None
 
 
 class Statements(Handlers):
@@ -148,9 +149,8 @@ class Statements(Handlers):
         is_view = isinstance(old, (arrays.Array, np.ndarray)) and isinstance(
             owner, (arrays.Array, np.ndarray)
         )
-        if not (is_view and arrays.storage_of(old) is arrays.storage_of(owner)) and not (
-            new is old and not is_view
-        ):
+        is_done = arrays.storage_of(old) is arrays.storage_of(owner) if is_view else new is old
+        if not is_done or is_labelled(old):  # a part of a table is a copy
             self.at(target, put, arrays.stand_in(owner), key, new)
 
     def do_Delete(self, node: ast.Delete) -> None:

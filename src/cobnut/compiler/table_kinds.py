@@ -1,0 +1,34 @@
+"""Telling the columns and frames of pandas and polars, without importing either."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+PANDAS, POLARS = "pandas", "polars"
+
+
+@cache
+def _library_of(kind: type) -> str | None:
+    named = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)
+    found = (root for root, name in named if root in (PANDAS, POLARS) and name in ("Series", "DataFrame"))
+    return next(found, None)
+
+
+def library_of(value: Any) -> str | None:
+    """Of a column or a frame; None for anything else."""
+    return _library_of(type(value))  # type: ignore[arg-type]
+
+
+def is_frame(value: Any) -> bool:
+    return library_of(value) is not None and hasattr(type(value), "columns")
+
+
+def numbers_in(table: Any) -> np.ndarray:
+    """Its values, with NaN for missing ones. What is not a number stays as it is."""
+    values = np.asarray(table)
+    if values.dtype == object and library_of(table) == PANDAS:  # as for nullable types, or a mixture
+        kinds = {dtype.kind for dtype in (table.dtypes if is_frame(table) else [table.dtype])}
+        if kinds <= set("fiub"):
+            return np.asarray(table.to_numpy(dtype=float, na_value=np.nan))
+    return values
