@@ -1,5 +1,6 @@
 """Maximum likelihood, the posterior mode, and the normal approximation around it."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -18,6 +19,7 @@ from cobnut.support.differences import Jacobian
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
 from cobnut.target.foreign import compiled_or_plain
+from cobnut.target.spot_checks import spot_check
 from cobnut.target.target import Target
 
 _libraries = cache(ThreadpoolController)  # finding them takes longer than a small fit
@@ -134,7 +136,18 @@ def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
         bounds=_user_bounds(density, target.names),
         target=target,
     )
+    _compare_with_python(estimate, density, minimum.x, root, objective.n_evaluations)
     return estimate, troubles
+
+
+def _compare_with_python(
+    estimate: Estimate, density: Density, x: np.ndarray, root: np.ndarray, evaluations: int
+) -> None:
+    """At the peak, and in the region that its standard errors describe."""
+    direction = root @ np.cos(np.arange(root.shape[1])) / math.sqrt(max(root.shape[1], 1))
+    around = [x + reach * direction for reach in (3, -3, 0.5)]
+    inside = [point for point in around if ((density.lower < point) & (point < density.upper)).all()]
+    spot_check(estimate, density, [x, *inside], direction if direction.any() else None, evaluations)
 
 
 def _user_bounds(density: Density, names: list[str]) -> np.ndarray:

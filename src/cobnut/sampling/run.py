@@ -6,7 +6,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from cobnut.sampling.options import flag, positive, usable_cores, whole
 from cobnut.sampling.progress import ProgressBar
 from cobnut.sampling.threads import one_blas_thread, run_in_turns
 from cobnut.sampling.trace import Columns, allocate
+from cobnut.target.spot_checks import spot_check, telling_rows
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -101,7 +102,7 @@ class Run:
             fit = self._sample(self.n_samples)
             while (wanted := self._length_wanted(fit)) > fit.n_samples:
                 fit = self._sample(wanted)
-            return _checked(fit)
+            return self._checked(fit)
 
     def _length_wanted(self, fit: Fit) -> int:
         if self.min_ess is None:
@@ -250,11 +251,26 @@ class Run:
         with run._keeping_draws():
             longer = run._sample(len(self.rows) + whole("n", n, 1))
             discarded = fit.options.get("discarded")
-            return _checked(longer.discard(discarded) if discarded else longer)
+            return run._checked(longer.discard(discarded) if discarded else longer)
 
+    def _checked(self, fit: Fit) -> Fit:
+        self._compare_with_python(fit)
+        diagnosis = diagnose(fit, only_if_faulty=True)
+        if not diagnosis.ok:
+            warnings.warn(diagnosis.brief(), SamplingWarning, stacklevel=4)
+        return fit
 
-def _checked(fit: Fit) -> Fit:
-    diagnosis = diagnose(fit, only_if_faulty=True)
-    if not diagnosis.ok:
-        warnings.warn(diagnosis.brief(), SamplingWarning, stacklevel=4)
-    return fit
+    def _compare_with_python(self, fit: Fit) -> None:
+        density, size = self.sampler.density, self.sampler.target.variables.size
+        points = ends = [lane.chain.current[0] for lane in self.lanes]
+        direction = (ends[0] - ends[-1]) / math.sqrt(2 * density.dim)
+        if self.columns.variables.names[:size] == self.sampler.target.names:  # `keep` has dropped none
+            draws = self.rows.reshape(-1, self.columns.width)
+            chosen = telling_rows(draws[:, :size], draws[:, self.columns.variables.size])
+            with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):  # a draw rounded to its bound
+                points = list(density.from_user(draws[[len(draws) // 2, *chosen], :size]))
+                direction = (points.pop(0) - points[-1]) / math.sqrt(2 * density.dim)
+        steps = float(np.mean(fit.stats["n_leapfrog"])) if "n_leapfrog" in fit.stats else 1.0
+        evaluations = steps * sum(lane.n_warmup + lane.n_sampled for lane in self.lanes)
+        has_slope = self.sampler.needs_gradient and np.isfinite(direction).all()
+        spot_check(fit, density, points, direction if has_slope else None, evaluations / self._thread_count())

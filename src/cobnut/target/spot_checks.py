@@ -1,0 +1,137 @@
+"""After a fit, compiled code is compared with plain Python where the fit has been.
+
+The checks before a fit see two points, and a posterior reaches far from those. These take at most a
+twentieth of the fit's cost, beyond the first point. Costs are counted, in nominal nanoseconds, and not
+timed, so that the same fit always gets the same checks.
+"""
+
+import math
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.support.differences import derivative, directional
+from cobnut.target.density import Density
+
+if TYPE_CHECKING:
+    from cobnut.compiler.program import Program
+
+SHARE = 0.05
+MOST_POINTS = 8
+# Nanoseconds, each on the side that leads to fewer checks.
+_COMPILING = 1e8  # a fit's first, however small the function
+_STEP, _COMPILED_OPERATION = 100.0, 0.03  # around one evaluation in a sampler, and inside it
+_PYTHON_LINE, _NUMPY_OPERATION = 400.0, 1.0
+_CALLS_FOR_A_SLOPE = 7
+_SLOPE_ACCURACY = 1e-4  # as a share of the terms that make it up
+
+
+class MismatchError(CompileError):
+    """Compiled code differs from plain Python where a fit has been. `fit` has what was computed."""
+
+    fit: Any = None
+
+
+def spot_check(
+    fit: Any, density: Density, points: Sequence[np.ndarray], direction: np.ndarray | None, evaluations: float
+) -> None:
+    """`points` come in order of interest. The slope is taken at the last, along about one posterior sd."""
+    program = density.program
+    if not hasattr(program, "verify"):  # it is plain Python already
+        return
+    budget = SHARE * evaluations * (_STEP + _COMPILED_OPERATION * program.cost)
+    budget += SHARE * _COMPILING * (density.python_cost is None)
+    usable = [x for x in points if np.isfinite(x).all() and np.isfinite(program.value(x))]
+    try:
+        if usable:
+            _compare(density, program, usable, direction, budget)
+    except CompileError as error:
+        if density.reads_the_same_data():
+            mismatch = MismatchError(
+                f"{error.reason}\nThe fit went there, so do not trust it. It is this exception's .fit.",
+                error.instead,
+            )
+            mismatch.fit = fit
+            raise mismatch from None
+
+
+def _compare(
+    density: Density,
+    program: "Program",
+    points: list[np.ndarray],
+    direction: np.ndarray | None,
+    budget: float,
+) -> None:
+    def verify(chosen: Sequence[np.ndarray]) -> None:
+        program.verify(chosen, density.function, has_mass=True)
+
+    if density.python_cost is None:
+        with _lines_counted(budget / _PYTHON_LINE) as lines:
+            verify(points[:1])
+        density.python_cost = _PYTHON_LINE * lines() + _NUMPY_OPERATION * program.plain_cost
+    else:
+        verify(points[:1])
+    calls = int(budget / density.python_cost) - 2  # counting makes the first call cost two
+    if direction is not None and calls >= _CALLS_FOR_A_SLOPE:
+        _require_same_slope(density.function, program, points[-1], direction)
+        calls -= _CALLS_FOR_A_SLOPE
+    verify(points[1 : 1 + max(calls, 0)])
+
+
+@contextmanager
+def _lines_counted(most: float) -> Iterator[Callable[[], float]]:
+    """The lines of Python that run in this thread. Past `most`, counting stops and gives infinity."""
+    count, outer = 0, sys.gettrace()
+
+    def note(frame: FrameType, event: str, _: Any) -> Any:
+        nonlocal count
+        count += 1
+        if count > most:
+            sys.settrace(None)
+        return note
+
+    sys.settrace(note)
+    try:
+        yield lambda: max(count, 1) if count <= most else math.inf
+    finally:
+        sys.settrace(outer)
+
+
+def _require_same_slope(
+    function: Callable[[Any], Any], program: "Program", x: np.ndarray, direction: np.ndarray
+) -> None:
+    value, gradient = program.value_and_grad(x)
+    slope = float(gradient @ direction)
+    # A solver's error changes smoothly with the parameters, so differences cannot tell it from the slope.
+    allowed = _SLOPE_ACCURACY * (1 + np.abs(gradient) @ np.abs(direction))
+    allowed += 10 * program.tolerance * (1 + abs(value))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        try:
+            expected, error = directional(function, x, direction)
+        except Exception:  # Python gives up here, as where it overflows
+            return
+        if not abs(slope - expected) > allowed + error:
+            return
+        second_opinion = derivative(function, x, direction)
+    if abs(slope - second_opinion.value) > allowed + 20 * second_opinion.error:
+        raise CompileError(
+            f"Along {direction}, the compiled function has a slope of {slope:.6g} where plain Python has "
+            f"{expected:.6g}, at {x}.",
+            "Was a wrong `derivative` given to `cn.external`? If not, this is a fault in cobnut.",
+        )
+
+
+def telling_rows(draws: np.ndarray, log_densities: np.ndarray) -> list[int]:
+    """Which rows to check: the least and most likely, those furthest out, and lastly an ordinary one."""
+    columns = draws[:, :: 1 + draws.shape[1] // 64]
+    with np.errstate(all="ignore"):
+        distances = np.nan_to_num(np.abs(columns - columns.mean(axis=0)) / columns.std(axis=0))
+    furthest = distances.argmax(axis=0)[np.argsort(-distances.max(axis=0))]
+    rows = dict.fromkeys(map(int, [log_densities.argmin(), *furthest[:2], log_densities.argmax(), *furthest]))
+    return [*list(rows)[: MOST_POINTS - 1], len(draws) - 1]
