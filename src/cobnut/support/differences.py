@@ -86,10 +86,10 @@ class Slope(NamedTuple):
     step: float
 
 
-def _compare(line: Line, short: Parabola, long: Parabola) -> Slope:
+def _compare(line: Line, short: Parabola, long: Parabola, least_misfit: Any = 0.0) -> Slope:
     ratio = long.step / short.step
     misfit = np.abs(short.rise - long.rise / ratio) + np.abs(short.bend - long.bend / ratio / ratio)
-    misfit = misfit + line.rounding
+    misfit = np.maximum(misfit + line.rounding, least_misfit)
     with np.errstate(all="ignore"):
         roughness = np.fmin(misfit / short.response, 1.0)
         value = short.slope + (short.slope - long.slope) / max(ratio * ratio - 1, 1.0)
@@ -102,7 +102,7 @@ class _Search:
     def __init__(self, line: Line, first: Parabola, accuracy: float) -> None:
         self.line, self.accuracy = line, accuracy
         self.parabolas = [first, line.parabola(first.step * _RATIO)]
-        self.slopes = [_compare(line, *self.parabolas)]
+        self.slopes = [_compare(line, first, self.parabolas[1])]
         self.first = self.slopes[0]
 
     def run(self) -> Slope:
@@ -120,7 +120,8 @@ class _Search:
             if settled.all() or slope.step < 16 * _RATIO * _EPSILON * line.size:
                 return
             self.parabolas.insert(0, line.parabola(slope.step / _RATIO))
-            self.slopes.insert(0, _compare(line, *self.parabolas[:2]))
+            self.slopes.insert(0, _compare(line, self.parabolas[0], self.parabolas[1]))
+            self.slopes[1] = self._confirmed(1)
 
     def _lengthen(self) -> None:
         line = self.line
@@ -137,7 +138,13 @@ class _Search:
             is_lost = longest.response.max() <= line.rounding.max()  # then there is no need to creep
             leap = max(line.reach * 1e-12 / longest.step, 1) if is_lost else 1
             self.parabolas.append(line.parabola(longest.step * _RATIO * leap))
-            self.slopes.append(_compare(line, *self.parabolas[-2:]))
+            self.slopes.append(self._confirmed(len(self.slopes)))
+
+    def _confirmed(self, k: int) -> Slope:
+        """A misfit below that of the shorter step is luck, for noise does not shrink as the step grows."""
+        before, short, long = self.parabolas[k - 1 : k + 2]
+        shorter = _compare(self.line, before, short)
+        return _compare(self.line, short, long, np.nan_to_num(shorter.error * shorter.step))
 
     def _overall(self, k: int) -> float:
         """The roughness of all elements together."""
