@@ -39,7 +39,7 @@ class Raised(Signal):
 
     def emit(self) -> None:
         builder, error = heap(), self.exception
-        text = error.args[0] if isinstance(error, KeyError) else error
+        text = error.args[0] if isinstance(error, KeyError) and error.args else error
         message = str(text).replace("{", "{{").replace("}", "}}")
         with builder.guarded_by(() if isinstance(error, CompileError) else builder.guards):
             builder.check(False, Failure(type(error), message, self.location))
