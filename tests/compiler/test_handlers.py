@@ -75,6 +75,18 @@ def stops_part_way(p):
     return total + last + out @ out
 
 
+def stops_part_way_on_data(p):
+    counts, seen = np.zeros(2), []
+    try:
+        for y in Y:
+            counts[0] += 1
+            seen.append(y)
+            math.log(-y)
+    except ValueError:
+        pass
+    return counts[0] * p[0] + len(seen) * p[1]
+
+
 def checked(x):
     assert x < 3, "too large"
     if x < -2:
@@ -186,6 +198,7 @@ def in_a_while_loop(p):
         *(mixture, mixture_in_a_loop, best_of_two, only_the_last_counts, skips_terms, stops_part_way),
         *(several_handlers, translated, out_of_range, overflow, python_divides_by_zero, numpy_does_not),
         *(*map(fallback_for, (3, 8, 45)), unbracketed, inside_a_solver, in_a_while_loop),
+        stops_part_way_on_data,
     ],
 )
 def test_it_agrees_with_python(function):

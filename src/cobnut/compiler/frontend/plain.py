@@ -143,16 +143,28 @@ def _has_effects(value: Any) -> bool:
     return (entry is not None and entry.effects) or module.startswith("numpy.random") or module == "random"
 
 
+def _undoer(value: Any) -> Callable[[], Any]:
+    """Gives a function that puts back what an array, a container or an object holds now."""
+    if isinstance(value, np.ndarray):
+        return functools.partial(np.copyto, value, value.copy()) if value.flags.writeable else tuple
+    if isinstance(value, list):
+        return functools.partial(value.__setitem__, slice(None), value.copy())
+    contents = value if isinstance(value, (dict, set)) else getattr(value, "__dict__", {})
+    before: Any = contents.copy()
+    return lambda: (contents.clear(), contents.update(before))
+
+
 def try_natively(action: Callable[[], Any], code: Any, inputs: Sequence[Any]) -> tuple[bool, Any]:
     """Run a function of the user's, or a piece of one, on data. If it is unsafe or fails, it must be traced.
 
     Arrays that it must not change are read-only meanwhile, so that tracing then finds the write.
     """
-    builder, frozen = heap(), []
+    builder, frozen, changeable = heap(), [], []
     for value in _reachable([code, *inputs]):
         home = builder.birthplace(value)
         if _has_effects(value) or not is_concrete(value):
             return False, None
+        changeable += [value] if home is builder.block else []
         if isinstance(value, np.ndarray):
             if home is builder.block and builder.storages[id(root_of(value))].twins:
                 return False, None
@@ -167,9 +179,12 @@ def try_natively(action: Callable[[], Any], code: Any, inputs: Sequence[Any]) ->
         return False, None
     for array in frozen:
         array.flags.writeable = False
+    undoers = [_undoer(value) for value in changeable]
     try:
         return True, natively(action)
     except Raised:
+        for undo in undoers:  # tracing starts again from the top
+            undo()
         return False, None
     finally:
         for array in sorted(frozen, key=lambda array: array.base is not None):
