@@ -130,6 +130,13 @@ def out_of_range(p):
         return -p[1]
 
 
+def index_arrays(p):
+    try:
+        return np.sum(Y[p[0] < Y]) * p[1] + np.sum(Y[(np.abs(p) * 20 + 0.5).astype(int)])
+    except IndexError:
+        return -p[1]
+
+
 def overflow(p):
     try:
         return 1 / (1 + math.exp(300 * p[0])) + p[1]
@@ -198,7 +205,7 @@ def in_a_while_loop(p):
         *(mixture, mixture_in_a_loop, best_of_two, only_the_last_counts, skips_terms, stops_part_way),
         *(several_handlers, translated, out_of_range, overflow, python_divides_by_zero, numpy_does_not),
         *(*map(fallback_for, (3, 8, 45)), unbracketed, inside_a_solver, in_a_while_loop),
-        stops_part_way_on_data,
+        *(stops_part_way_on_data, index_arrays),
     ],
 )
 def test_it_agrees_with_python(function):

@@ -146,6 +146,16 @@ def _expand(array: Array, key: Any) -> list[Any]:
     return expanded
 
 
+def _an_index_outside(indices: Array, size: Size) -> Value:
+    """Zero if there is none."""
+
+    def step(k: Value, found: Value) -> list[Value]:
+        index = as_value(indices.at(unflatten_index(k, indices.shape)))
+        return [select((index < size) & (index >= -as_value(size)), found, index)]
+
+    return fold(indices.size, step, [0])[0]
+
+
 def _checked_indices(indices: Array, size: Size, own: Array) -> Callable[[Index], Any]:
     if not indices.ndim:
         at = position(indices.at(()), size)
@@ -155,7 +165,10 @@ def _checked_indices(indices: Array, size: Size, own: Array) -> Callable[[Index]
         _check(indices.buffer.low, size)
     else:
         indices = copy(indices) if indices.storage is own.storage else indices
-        for_each(indices.shape, lambda index: _check(indices.at(index), size))
+        if heap().handler_of(IndexError):  # a handler is reached from outside the loop alone
+            _check(_an_index_outside(indices, size), select(indices.size > 0, size, 1))
+        else:
+            for_each(indices.shape, lambda index: _check(indices.at(index), size))
     return lambda index: _wrapped(indices.at(broadcast_index(index, indices.shape)), size)
 
 
