@@ -174,3 +174,8 @@ def test_lists_still_serve_as_arrays(source):
 def test_a_list_that_is_compared_with_a_number_is_refused():
     with pytest.raises(cn.CompileError, match="compares a whole list"):
         cn.compile(function_of("p[0] * np.sum(d['b'] == 3)"), POINTS[0], data=LISTS)
+
+
+def test_a_sum_of_squares_that_may_skip_rows_is_still_reduced_to_statistics():
+    frame = pd.DataFrame(RNG.normal(size=(500, 2)), columns=["x", "y"])
+    assert "500 squares" in cn.compile(function_of("-(r**2).mean()"), POINTS[0], data=frame).explain()

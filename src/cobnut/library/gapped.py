@@ -13,7 +13,9 @@ def _filled(x: Any, gaps: Any, filler: Any) -> Any:
 
 def count(x: Any, gaps: Any, axis: Any) -> Any:
     size = x.size if axis is None else x.shape[axis]
-    return size - np.sum(np.zeros(x.shape, bool) if gaps is False else gaps, axis=axis)
+    if gaps is False:
+        return size if axis is None or x.ndim == 1 else np.full(x.shape[1 - axis], size)
+    return size - np.sum(gaps, axis=axis)
 
 
 def total(x: Any, gaps: Any, axis: Any) -> Any:

@@ -13,14 +13,19 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, calls, labelled, objects, table_items
 from cobnut.compiler.frontend.arrays import as_array
+from cobnut.compiler.frontend.control import fork
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.labelled import Labelled, as_labelled, elementwise, is_labelled
 from cobnut.compiler.frontend.registry import TABLE, Overload, register, substitute_method
+from cobnut.compiler.ir.emit import apply
+from cobnut.compiler.ir.nodes import FLOAT
 from cobnut.compiler.table_kinds import PANDAS, POLARS
 from cobnut.library import gapped
 from cobnut.library.arguments import known, only_default
 
 _AXES = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1}
+# These are NaN if anything is to be skipped.
+_SHOW_GAPS = (gapped.total, gapped.mean, gapped.variance, gapped.deviation, gapped.standard_error)
 
 
 def method(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -43,8 +48,20 @@ def _axis(table: Labelled, axis: Any) -> int | None:
 
 def _reduced(table: Labelled, summary: Callable[..., Any], axis: Any, skipna: bool, *options: Any) -> Any:
     along = _axis(table, axis) if table.ndim > 1 else _axis(table, axis or 0)
-    result = calls.call(summary, table.values, skipna and table.gaps(), along, *options)
-    if table.ndim == 1 or along is None:
+
+    def summarise(skips: bool) -> Any:
+        return calls.call(summary, table.values, skips and table.gaps(), along, *options)
+
+    is_one_number, may_have_gaps = (
+        table.ndim == 1 or along is None,
+        table.library == PANDAS and table.type == FLOAT,
+    )
+    if skipna and is_one_number and may_have_gaps and summary in _SHOW_GAPS and not table.expects_gaps:
+        # Most have none, and without the test a sum of squares can be reduced to a few statistics.
+        whole = as_array(summarise(False)).at(())
+        return fork(apply("ne", whole, whole), lambda: summarise(True), lambda: whole)
+    result = summarise(skipna)
+    if along is None or is_one_number:
         return result
     if table.library == POLARS:  # a frame of one row
         return table.holding(calls.call(np.atleast_2d, result), table.axes)

@@ -36,6 +36,8 @@ class Labelled(Array):
     flow has merged a column with a plain array.
     """
 
+    expects_gaps = False  # because the data have some; this bears only on speed
+
     def __init__(
         self,
         values: Array,
@@ -58,7 +60,11 @@ class Labelled(Array):
     def holding(self, values: Any, axes: Sequence[Any] | None = None) -> Labelled:
         """Another of its kind."""
         missing = self.missing if axes is None else None
-        return Labelled(as_array(values), self.library, axes or self.axes, missing, self.is_table)
+        return Labelled(as_array(values), self.library, axes or self.axes, missing, self.is_table).after(self)
+
+    def after(self, *sources: Labelled) -> Labelled:
+        self.expects_gaps |= any(source.expects_gaps for source in sources)
+        return self
 
     def gaps(self) -> Any:
         """Which elements its library's reductions skip, or False if none."""
@@ -83,7 +89,9 @@ def as_labelled(value: Any) -> Labelled:
     if isinstance(value, arrays.Traced):
         return _of_choice(value)
     if library_of(value) == PANDAS:
-        return Labelled(as_array(value), PANDAS, value.axes)
+        table = Labelled(as_array(value), PANDAS, value.axes)
+        table.expects_gaps = table.known is not None and bool(np.isnan(table.known).any())
+        return table
     axes = [None, tuple(value.columns)] if is_frame(value) else [None]
     return Labelled(
         as_array(value), POLARS, axes, None if (nulls := _nulls(value)) is None else as_array(nulls)
@@ -177,7 +185,7 @@ def elementwise(action: Callable[..., Any], *operands: Any) -> Any:
                 if missing is None
                 else map_elements(type(is_table).__or__, missing, table.missing)
             )
-    return Labelled(as_array(result), widest.library, widest.axes, missing, is_table)
+    return Labelled(as_array(result), widest.library, widest.axes, missing, is_table).after(*tables)
 
 
 def product(multiply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:

@@ -48,13 +48,18 @@ def subscripted(owner: Any) -> tuple[Any, str] | None:
     return (owner, "") if is_labelled(owner) else None
 
 
-def _positions(table: Labelled) -> Any:
-    """A table with the same labels, which holds the place of each element."""
+def _known_axes(table: Labelled) -> tuple[Any, ...]:
     if table.library != PANDAS or any(isinstance(labels, Selected) for labels in table.axes):
         raise NeedsStatic(
             "This needs labels that are known before the run.", "Use `.to_numpy()`, and go by position."
         )
-    return table.kind(np.arange(table.size).reshape(table.shape), *table.axes)
+    return table.axes
+
+
+def _positions(table: Labelled) -> Any:
+    """A table with the same labels, which holds the place of each element."""
+    axes = _known_axes(table)
+    return table.kind(np.arange(table.size).reshape(table.shape), *axes)
 
 
 def rearranged(table: Labelled, action: Callable[[Any], Any]) -> Any:
@@ -67,9 +72,11 @@ def rearranged(table: Labelled, action: Callable[[Any], Any]) -> Any:
     known = np.where(is_found, places, 0).astype(int)
     where = [_as_formula(part, is_found) for part in np.unravel_index(known, table.shape)]
     values = arrays.build(places.shape, lambda index: table.at([along(index) for along in where]))
-    if not is_found.all():
-        values = map_elements(lambda x, is_there: select(is_there, x, np.nan), values, is_found)
-    return table.holding(values, found.axes)
+    if is_found.all():
+        return table.holding(values, found.axes)
+    gapped = table.holding(map_elements(select, is_found, values, np.nan), found.axes)
+    gapped.expects_gaps = True
+    return gapped
 
 
 def _as_formula(positions: np.ndarray, matters: np.ndarray) -> Callable[[Any], Any]:
@@ -114,11 +121,11 @@ def _rows(table: Labelled, key: Any) -> Any:
         before = selection(labels)
         labels = Selected(before.among, indexing.get_item(before.positions, key), (before.token, _token(key)))
     missing = table.missing and indexing.get_item(table.missing, key)
-    return Labelled(values, table.library, [labels, *table.axes[1:]], missing, table.is_table)
+    return Labelled(values, table.library, [labels, *table.axes[1:]], missing, table.is_table).after(table)
 
 
 def _position_of_label(table: Labelled, key: Any) -> Any:
-    index = _positions(table).index
+    index = _known_axes(table)[0]
     if isinstance(key, Choice):
         return choices.tabulate(lambda label: natively(index.get_loc, label), key)
     labels = np.asarray(index)

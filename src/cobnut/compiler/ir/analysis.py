@@ -94,7 +94,16 @@ def op_work(op: Op) -> int:
     repeats = 1
     for trips in op.blocks[0].trips.values():
         repeats *= expected_trips(trips)
-    return repeats * max(map(work, op.blocks))
+    return repeats * max(work(block) for block in op.blocks if not is_rare(block))
+
+
+def is_rare(block: Block) -> bool:
+    """Whether it runs only where some number is NaN, so that its speed hardly matters."""
+    branch = block.owner
+    if branch is None or branch.name != "if" or block is not branch.blocks[0]:
+        return False
+    compared = branch.operands[0].made_by("ne")
+    return bool(compared and compared[0] is compared[1])
 
 
 class Timeline:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from cobnut.compiler.ir.analysis import Timeline, read_by, work
+from cobnut.compiler.ir.analysis import Timeline, is_rare, read_by, work
 from cobnut.compiler.ir.nodes import Block, Op, Value, identity
 from cobnut.compiler.ir.primitives import PRIMITIVES
 
@@ -90,6 +90,7 @@ def _runs_once(build: Op, reads: list[Site]) -> bool:
     """Whether all the reads together compute no more elements than the build would."""
     body = build.blocks[0]
     shared = set(build.block.ancestors())
+    reads = [read for read in reads if not any(map(is_rare, set(read[0].block.ancestors()) - shared))]
     total = 0
     for _, bound, _ in reads:
         index = [bound[param] for param in body.params]
