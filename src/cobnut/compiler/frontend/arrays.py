@@ -38,6 +38,7 @@ class Array(Traced):
     __array_ufunc__ = None
     is_read_only = False
     stands_for_list = False  # of the data, which `+` would join and `*` repeat
+    may_be_number = False  # on some paths, where on others it is an array of one element
 
     def __init__(
         self,
@@ -132,6 +133,15 @@ def folded(value: Any) -> Any:
     if type(value) is not Value or value.constant is None or value.type == BOOL:
         return value
     return np.float64(value.constant) if value.type == FLOAT else value.constant
+
+
+def axisless(number: Value) -> Value:
+    """The number as an array with no axes: a value of its own, so that its names can be told from others'."""
+    name = "and" if number.type == BOOL else "mul"
+    twin = heap().emit(name, [number, constant(1, number.type)]).add_result(number.type)
+    twin.low, twin.high = number.low, number.high
+    heap().axisless.add(twin)
+    return twin
 
 
 def wrap(buffer: Value) -> Array:
@@ -379,6 +389,8 @@ def map_elements(function: Callable[..., Any], *operands: Any) -> Any:
     result = build_or_scalar(
         shape, lambda index: function(*(a.at(broadcast_index(index, a.shape)) for a in arrays))
     )
+    if len(shape):
+        result.may_be_number = all(a.may_be_number or not a.ndim for a in arrays)
     if len(shape) > 1:  # NumPy lays the result out as its operands are, and in C's order if they disagree
         orders = [a.contiguous for a in arrays if sum(size != 1 for size in a.shape) > 1]
         result.contiguous = any(orders) or not orders
@@ -392,11 +404,22 @@ def assign(target: Array, source: Any) -> None:
     for_each(target.shape, lambda index: target.put(index, values.at(index)))
 
 
+def require_known_axes(value: Any) -> None:
+    """Arithmetic and sums treat a number and an array of one alike, but not all else does."""
+    if isinstance(value, Array) and value.may_be_number:
+        raise NeedsStatic(
+            "Depending on a run-time branch or loop, this is a number or an array of one element.",
+            "Make it a number on every path, with `.item()` or `[0]`.",
+        )
+
+
 def stack(items: Sequence[Array]) -> Array:
     """A new array with the items along its first axis."""
     problem = "all input arrays must have the same shape, not " + " ".join(
         dict.fromkeys(show_shape(a.shape) for a in items)
     )
+    for item in items:
+        require_known_axes(item)
     shape, type = items[0].shape, common_type(*(item.type for item in items))
     for item in items[1:]:
         if item.ndim != len(shape):

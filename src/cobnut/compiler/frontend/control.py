@@ -218,10 +218,13 @@ class _Variable:
         self.seen = [self.initial, *seen]
         self.step: int | None = None  # of a counter, whose value is then a formula in the index
         self.form: Form = form_of(self.seen)
+        self.grows = False  # one turn surely makes a number an array of one element
 
     def admit(self, value: Any) -> bool:
         """Widen the form to fit the value, and say whether it already did."""
-        if isinstance(self.form, Leaf) and self.form.shape is None and isinstance(value, NUMBERS):
+        is_number = isinstance(self.form, Leaf) and self.form.shape is None
+        self.grows |= is_number and type(value) is Array and not value.may_be_number
+        if is_number and isinstance(value, NUMBERS):
             self.seen.append(Value(as_value(value).type))  # only the type matters
         else:
             self.seen.append(value)
@@ -308,6 +311,10 @@ class Loop:
             if place not in self.variables and not self.needed(container, place[1]):
                 builder.assign(container, place[1], UNUSED)
         self._leave(carried, carriers, results, at_end + (at_start if block.trips[index].low <= 0 else []))
+        for variable, end in zip(carried, ends, strict=True):
+            last = peek(variable.container, variable.key)
+            if type(end) is Array and type(last) is Array and block.trips[index].low > 0:
+                last.may_be_number = end.may_be_number and not variable.grows
         for variable in counters:
             builder.assign(variable.container, variable.key, variable.initial + variable.step * count)
         return count

@@ -1,15 +1,15 @@
 """Evaluating Python's expressions."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import calls, choices, iteration, objects, syntax, text
-from cobnut.compiler.frontend.arrays import Array, folded, stand_in
+from cobnut.compiler.frontend import calls, choices, generators, iteration, objects, syntax, text
+from cobnut.compiler.frontend.arrays import Array, axisless, folded, require_known_axes, stand_in
 from cobnut.compiler.frontend.control import Raised, fork, readable
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.heap import UNBOUND, NeedsStatic, heap
@@ -27,6 +27,17 @@ _INSTEAD = {
     "Global": "A log density may not change global variables. Return the value instead.",
     "ClassDef": "Define the class outside the function.",
 }
+_ARRAY_MAKERS = (
+    np.array,
+    np.asarray,
+    np.copy,
+    np.where,
+    np.squeeze,
+    np.zeros_like,
+    np.ones_like,
+    np.full_like,
+)
+_SEE_AXES = (np.ndim, np.shape, np.isscalar, np.iterable, isinstance, type, hasattr, len)
 
 
 class Expressions(Scope):
@@ -107,6 +118,8 @@ class Expressions(Scope):
 
     def on_Name(self, node: ast.Name) -> Any:
         value = self.read(node.id)
+        if not self.is_own and self.holds_iterator(node.id):
+            generators.require_undisturbed(value)
         self.spend(node.id)
         return value
 
@@ -116,7 +129,10 @@ class Expressions(Scope):
         return value
 
     def on_Attribute(self, node: ast.Attribute) -> Any:
-        return self.at(node, objects.get_attribute, self.evaluate(node.value), node.attr)
+        owner = self.evaluate(node.value)
+        if node.attr in ("ndim", "shape") and not self.is_own:
+            self.at(node, require_known_axes, owner)
+        return self.at(node, objects.get_attribute, owner, node.attr)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
         return self.at(node, objects.get_item, self.evaluate(node.value), self.evaluate(node.slice))
@@ -229,8 +245,20 @@ class Expressions(Scope):
             return super(
                 self.read("__class__"), self.read((self.node.args.posonlyargs + self.node.args.args)[0].arg)
             )
-        result = folded(self.at(node, call, function, *args, **kwargs))
-        makes_iterator = isinstance(function, type) and issubclass(function, Iterator)  # as `zip` and `map`
+        run = partial(self.at, node, call, function, *args, **kwargs)
+        if self.is_own:
+            return folded(run())
+        if args and any(function is asking for asking in _SEE_AXES):
+            self.at(node, require_known_axes, args[0])
+        if any(function is partial_reader for partial_reader in (any, all, next, zip)):
+            for argument in args:
+                generators.require_undisturbed(argument)
+        if function is map or function is filter:
+            return generators.eagerly(run, lambda: args) if not is_concrete(*args) else run()
+        result = folded(run())
+        if isinstance(result, Value) and any(function is maker for maker in _ARRAY_MAKERS):
+            return result if function is np.asarray and result in heap().axisless else axisless(result)
+        makes_iterator = isinstance(function, type) and issubclass(function, Iterator)  # as `zip` does
         return (
             heap().as_iterator(result) if makes_iterator and isinstance(result, (list, Indexed)) else result
         )
@@ -270,7 +298,15 @@ class Expressions(Scope):
     on_ListComp = on_SetComp = on_DictComp = _comprehension
 
     def on_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
-        return heap().as_iterator(self._comprehension(node))
+        names = sorted(syntax.exposed(node))
+        values = [*map(self.peek, names)]
+
+        def read() -> Iterable[Any]:
+            """Once this call has returned, its variables can no longer change."""
+            site = heap().site
+            return map(self.peek, names) if site and self in site[0].callers() else values
+
+        return generators.eagerly(lambda: self._comprehension(node), read)
 
 
 def _known_key(key: Any) -> Any:

@@ -79,7 +79,7 @@ class Leaf(Form):
 
     def __init__(self, type: str, shape: arrays.Shape | None = None) -> None:
         self.type, self.shape = type, shape
-        self.stands_for_list = False
+        self.stands_for_list = self.may_be_number = False
 
     def key(self) -> Any:
         return self.type, self.shape
@@ -91,7 +91,10 @@ class Leaf(Form):
         return [stand_in(value)]
 
     def join(self, parts: Iterator[Any]) -> Any:
-        return arrays.as_list(next(parts)) if self.stands_for_list else next(parts)
+        part = next(parts)
+        if self.may_be_number:
+            part.may_be_number = True
+        return arrays.as_list(part) if self.stands_for_list else part
 
     def scalar(self, part: Any) -> Value:
         if part is UNUSED:
@@ -246,6 +249,9 @@ def _leaf_of(values: Sequence[Any]) -> Form:
         shape.append(known[0])
     leaf = Leaf(common_type(*types), tuple(shape) or None)
     leaf.stands_for_list = any(getattr(value, "stands_for_list", False) for value in values)
+    leaf.may_be_number = bool(shape) and any(
+        not getattr(value, "ndim", 0) or getattr(value, "may_be_number", False) for value in values
+    )
     return leaf
 
 

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import calls, syntax
+from cobnut.compiler.frontend import calls, generators, syntax
 from cobnut.compiler.frontend.arrays import folded
 from cobnut.compiler.frontend.control import Raised, readable
 from cobnut.compiler.frontend.forms import MaybeNone
@@ -18,7 +18,7 @@ from cobnut.compiler.frontend.statements import Statements
 from cobnut.compiler.ir.emit import require
 
 MAX_CALL_DEPTH = 100
-_YIELDED = "$yielded"
+_YIELDED, _YIELDED_STATES = "$yielded", "$yielded states"
 
 
 class Interpreter(Statements):
@@ -30,7 +30,9 @@ class Interpreter(Statements):
         )
 
     def on_Yield(self, node: ast.Yield) -> None:
-        self.at(node, calls.append, self.variables[_YIELDED], node.value and self.evaluate(node.value))
+        item = node.value and self.evaluate(node.value)
+        self.at(node, calls.append, self.variables[_YIELDED], item)
+        self.variables[_YIELDED_STATES].append(generators.State(lambda: [item]))
 
     def do_FunctionDef(self, node: ast.FunctionDef) -> None:
         function = self.on_Lambda(node)
@@ -94,8 +96,16 @@ class Closure(calls.Traceable):
                 "A generator with a `while` loop cannot be compiled.", "Build a list and return it."
             )
         items = scope.variables[_YIELDED] = heap().own([])
-        scope.run(node.body)
-        return heap().as_iterator(items)
+        states = scope.variables[_YIELDED_STATES] = []
+        given = [scope.peek(name) for name in scope.names]
+
+        def run() -> Any:
+            scope.run(node.body)
+            scope.point_at(node)
+            generators.require_unchanged_items(states)
+            return items
+
+        return generators.eagerly(run, lambda: [self, *given])
 
     def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         spec = self.node.args

@@ -158,6 +158,8 @@ class Heap(Builder):
         self.promoted: dict[int, Any] = {}  # lists and columns
         self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
         self.iterators: dict[int, Any] = {}  # sequences that stand for what Python can run through once
+        self.generators: dict[int, tuple[Any, Any]] = {}  # their items, and the state that those came from
+        self.axisless: set[Value] = set()  # numbers that are arrays with no axes in Python
         self.guards: tuple[Guard, ...] = ()
         self.stretch: Stretch | None = None
         self.unwinding = self.own({LEAVING: False, HANDLER: UNUSED})

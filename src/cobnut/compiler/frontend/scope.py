@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.control import Raised, fork, readable
 from cobnut.compiler.frontend.forms import SPENT, MaybeBound
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
+from cobnut.compiler.frontend.sequences import Rows
 from cobnut.compiler.frontend.source import is_own
 from cobnut.compiler.frontend.syntax import captured_names
 from cobnut.compiler.ir.emit import require, static
@@ -52,6 +53,7 @@ class Scope:
         self.filename = filename
         self.parent = parent
         self.block = heap().block
+        self.caller = site[0] if (site := heap().site) else None  # the user's code that is running
         self.variables: dict[str, Any] = heap().own(dict.fromkeys(JUMPS, False) | {RESULT: UNUSED})
         for guard in heap().guards:
             guard.abandons(self.variables, captured_names(node))
@@ -71,6 +73,13 @@ class Scope:
         builder.steps += 1
         if builder.steps > MAX_STEPS:
             raise _too_much_code()
+
+    def callers(self) -> Iterator[Scope]:
+        """This one, and those that wait for it."""
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.caller
 
     def owner_of(self, name: str) -> Scope | None:
         scope: Scope | None = self
@@ -94,7 +103,8 @@ class Scope:
         return readable(value, f"`{name}`")
 
     def holds_iterator(self, name: str) -> bool:
-        return id(self.peek(name)) in heap().iterators
+        value = self.peek(name)
+        return heap().is_iterator(value) if isinstance(value, Rows) else id(value) in heap().iterators
 
     def spend(self, name: str) -> None:
         """If the user's variable holds an iterator, which Python would now use up, refuse any later use."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, effects, indexing, iteration, objects, syntax, text
+from cobnut.compiler.frontend import arrays, effects, generators, indexing, iteration, objects, syntax, text
 from cobnut.compiler.frontend.control import PathEnds, Raised
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.handlers import Handlers
@@ -124,10 +124,12 @@ class Statements(Handlers):
             if self._is_outer_counter(target.id):
                 return
             self.point_at(target)
-            self.write(
-                target.id,
-                self.at(node, objects.update, name, self.read(target.id), self.evaluate(node.value)),
-            )
+            old = self.read(target.id)
+            new = self.at(node, objects.update, name, old, self.evaluate(node.value))
+            if isinstance(old, Value) and old in heap().axisless:
+                self._refuse_other_names(old)
+                new = arrays.axisless(new) if isinstance(new, Value) else new
+            self.write(target.id, new)
             return
         owner = self.evaluate(target.value)
         if isinstance(target, ast.Attribute):
@@ -152,6 +154,16 @@ class Statements(Handlers):
         is_done = arrays.storage_of(old) is arrays.storage_of(owner) if is_view else new is old
         if not is_done or is_labelled(old):  # a part of a table is a copy
             self.at(target, put, arrays.stand_in(owner), key, new)
+
+    def _refuse_other_names(self, number: Value) -> None:
+        """Python changes an array with no axes in place, and here it is a number."""
+        held = [value for scope in self.callers() for value in scope.variables.values()]
+        held += [item for value in held if isinstance(value, (list, tuple)) for item in value[:256]]
+        if sum(value is number for value in held) > 1:
+            raise CompileError(
+                "This changes an array with no axes in place, and another variable holds it too.",
+                "Write `x = x + y`, or make it a number with `float`.",
+            )
 
     def do_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -195,6 +207,8 @@ class Statements(Handlers):
             iteration.for_each_item(self, node, sequence, lambda item: self._turn(target, item, node.body))
             self.point_at(node.iter)
             sequence.require_same_length()
+            if not self.is_own:
+                generators.require_undisturbed(sequence)
         iteration.finish_loop(self, (lambda: self.run(node.orelse)) if node.orelse else None)
 
     do_While = do_For
