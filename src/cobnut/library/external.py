@@ -8,7 +8,7 @@ import numpy as np
 from cobnut.compiler import external as runtime
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.external import ExternalFailure, Site, Slot, external, filled, leaves, mapped, slots
-from cobnut.compiler.frontend import arrays, calls, effects, objects
+from cobnut.compiler.frontend import arrays, calls, effects, subscripts
 from cobnut.compiler.frontend.arrays import Traced, as_array, stand_in
 from cobnut.compiler.frontend.custom import call_with_rules
 from cobnut.compiler.frontend.guards import Handler
@@ -79,8 +79,8 @@ def _handlers() -> list[Handler]:
 
 def _stretch(flat: Any, where: slice, slot: Slot) -> Any:
     if not slot.shape:
-        return objects.get_item(flat, where.start)
-    return calls.call(np.reshape, objects.get_item(flat, where), slot.shape)
+        return subscripts.get_item(flat, where.start)
+    return calls.call(np.reshape, subscripts.get_item(flat, where), slot.shape)
 
 
 def _result_of(wrapper: external, arguments: Any, rehearsal: runtime.Rehearsal) -> Any:

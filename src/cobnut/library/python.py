@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, calls, indexing, objects, text
+from cobnut.compiler.frontend import arrays, attributes, calls, indexing, operators, subscripts, text
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Traced, stand_in
 from cobnut.compiler.frontend.forms import structure
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
@@ -34,7 +34,7 @@ _MISSING: Any = object()
 
 @overload("builtins.len")
 def _len(obj: Any) -> Any:
-    if method := objects.special_method(obj, "__len__"):
+    if method := operators.special_method(obj, "__len__"):
         return calls.call(method)
     if isinstance(obj, Labelled):
         return obj.shape[0]
@@ -113,15 +113,17 @@ def _tolist(a: Any) -> Any:
 overload("builtins.tuple")(lambda iterable: tuple(items_of(iterable)))
 overload("builtins.float")(lambda x, /: as_python(real(as_scalar(x))))
 overload("builtins.int")(lambda x, /: to_integer(as_scalar(x)))
-overload("builtins.bool")(objects.truth)
+overload("builtins.bool")(operators.truth)
 overload("numpy.ndarray.item")(as_scalar)
 overload("numpy.ndarray.is_integer")(lambda x: apply("eq", x - apply("floor", x), 0))
 overload("builtins.str", "builtins.repr")(lambda value: text.formatted(value))
 overload("builtins.format")(lambda value, spec="": text.formatted(value, spec))
 overload("builtins.callable")(lambda obj: isinstance(obj, calls.Traceable) or callable(obj))
-overload("builtins.divmod")(lambda a, b: (objects.operate("floordiv", a, b), objects.operate("mod", a, b)))
-overload("builtins.setattr", always=True)(objects.set_attribute)
-overload("operator.getitem")(objects.get_item)
+overload("builtins.divmod")(
+    lambda a, b: (operators.operate("floordiv", a, b), operators.operate("mod", a, b))
+)
+overload("builtins.setattr", always=True)(attributes.set_attribute)
+overload("operator.getitem")(subscripts.get_item)
 substitute_method("builtins.str", "format", interpreted=False)(text.with_braces)
 
 
@@ -159,7 +161,7 @@ def _hasattr(obj: Any, name: str) -> bool:
 
 @overload("builtins.getattr")
 def _getattr(obj: Any, name: str, default: Any = _MISSING) -> Any:
-    return objects.get_attribute(obj, name) if default is _MISSING or _hasattr(obj, name) else default
+    return attributes.get_attribute(obj, name) if default is _MISSING or _hasattr(obj, name) else default
 
 
 @substitute("builtins.sum")
@@ -231,11 +233,11 @@ def _extreme(name: str, comparison: str) -> Callable[..., Any]:
                 return functools.reduce(lambda a, b: apply(name, a, b), scalars)
             if any(scalar.type == FLOAT for scalar in scalars):
                 scalars = [heap().widen(scalar, FLOAT) for scalar in scalars]
-            return functools.reduce(lambda a, b: select(objects.operate(comparison, b, a), b, a), scalars)
+            return functools.reduce(lambda a, b: select(operators.operate(comparison, b, a), b, a), scalars)
         if len(arguments) == 1 and not isinstance(stand_in(arguments[0]), (Array, Rows)):
             arguments = (_list(arguments[0]),)
         return calls.call(
-            _best, arguments, key, default, calls.Method(Overload(objects.operate), name, comparison)
+            _best, arguments, key, default, calls.Method(Overload(operators.operate), name, comparison)
         )
 
     return extreme
@@ -280,7 +282,7 @@ overload("itertools.chain")(
     lambda *iterables: [item for iterable in iterables for item in items_of(iterable)]
 )
 overload("itertools.pairwise")(
-    lambda iterable: _zip(iterable, objects.get_item(_list(iterable), slice(1, None)))
+    lambda iterable: _zip(iterable, subscripts.get_item(_list(iterable), slice(1, None)))
 )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, calls, labelled, objects, table_items
+from cobnut.compiler.frontend import arrays, attributes, calls, labelled, operators, subscripts, table_items
 from cobnut.compiler.frontend.arrays import as_array
 from cobnut.compiler.frontend.control import fork
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
@@ -94,7 +94,7 @@ def _label_of(summary: Callable[..., Any]) -> Callable[..., Any]:
     def label_of(table: Labelled) -> Any:
         if table.ndim > 1 or isinstance(table.axes[0], labelled.Selected):
             raise NeedsStatic("This needs a column whose labels are known.", "Use `np.nanargmax`.")
-        return objects.get_item(table.axes[0].tolist(), _reduced(table, summary, 0, True))
+        return subscripts.get_item(table.axes[0].tolist(), _reduced(table, summary, 0, True))
 
     return label_of
 
@@ -122,7 +122,7 @@ def _arithmetic(name: str, reflected: bool = False) -> Callable[..., Any]:
     def arithmetic(table: Labelled, other: Any, axis: Any = None) -> Any:
         if table.ndim > 1 and _AXES.get(axis) == 0 and as_array(other).ndim == 1:
             return _transposed(arithmetic(_transposed(table), other))
-        return objects.operate(name, *(table, other)[:: -1 if reflected else 1])
+        return operators.operate(name, *(table, other)[:: -1 if reflected else 1])
 
     return arithmetic
 
@@ -143,14 +143,14 @@ for _name in ("abs", "exp", "log", "log1p", "log10", "sqrt", "sin", "cos", "tanh
     method(_name)(lambda table, name=_name, /: calls.call(getattr(np, name), table))
 
 method("T", "transpose")(_transposed)
-method("dot")(lambda table, other: objects.operate("matmul", table, other))
+method("dot")(lambda table, other: operators.operate("matmul", table, other))
 method("copy", "clone")(lambda table: table.holding(arrays.copy(table.values)))
 method("astype")(lambda table, dtype: table.holding(calls.call(np.astype, table.values, dtype)))
 method("round")(lambda table, decimals=0: table.holding(calls.call(np.round, table.values, decimals)))
 method("between")(lambda table, left, right: elementwise(_plainly(gapped.between), table, left, right))
 method("len")(lambda table: table.shape[0])
 method("values", "to_numpy")(lambda table, dtype=None: calls.call(np.asarray, table.values, dtype))
-method("to_list")(lambda table: calls.call(objects.get_attribute(table.values, "tolist")))
+method("to_list")(lambda table: calls.call(attributes.get_attribute(table.values, "tolist")))
 method("filter")(lambda table, predicate: _picked(table, predicate))
 
 
@@ -172,7 +172,7 @@ def _is_missing(table: Labelled) -> Labelled:
 
 @method("notna", "notnull", "is_not_null")
 def _is_present(table: Labelled) -> Any:
-    return objects.operate("invert", _is_missing(table))
+    return operators.operate("invert", _is_missing(table))
 
 
 @method("dropna", "drop_nulls")
@@ -189,7 +189,7 @@ def _where(table: Labelled, cond: Any, other: Any = np.nan) -> Any:
     return elementwise(lambda x, keep, instead: calls.call(np.where, keep, x, instead), table, cond, other)
 
 
-method("mask")(lambda table, cond, other=np.nan: _where(table, objects.operate("invert", cond), other))
+method("mask")(lambda table, cond, other=np.nan: _where(table, operators.operate("invert", cond), other))
 
 
 @method("fillna", "fill_null")
@@ -201,7 +201,7 @@ def _filled(table: Labelled, value: Any) -> Labelled:
 def _clip(table: Labelled, lower: Any = None, upper: Any = None) -> Any:
     for bound, beyond in (lower, "lt"), (upper, "gt"):  # a bound that is NaN is no bound
         if bound is not None:
-            table = _where(table, objects.operate("invert", objects.operate(beyond, table, bound)), bound)
+            table = _where(table, operators.operate("invert", operators.operate(beyond, table, bound)), bound)
     return table
 
 
@@ -217,7 +217,7 @@ def _map(table: Any, mapping: Any) -> Any:
         keys = list(mapping.axes[0] if isinstance(mapping, Labelled) else mapping)
         found = table.map(dict(zip(keys, range(len(keys)), strict=True))).astype(float).fillna(len(keys))
         options = mapping.values if isinstance(mapping, Labelled) else heap().own(list(mapping.values()))
-        values = objects.get_item(calls.call(np.append, options, np.nan), found.to_numpy(dtype=int))
+        values = subscripts.get_item(calls.call(np.append, options, np.nan), found.to_numpy(dtype=int))
     return Labelled(as_array(values), PANDAS, table.axes)
 
 
@@ -260,4 +260,4 @@ for _name in (
 
 @method("diff")
 def _diff(table: Labelled, periods: int = 1) -> Any:
-    return objects.operate("sub", table, _rearranging("shift")(table, periods))
+    return operators.operate("sub", table, _rearranging("shift")(table, periods))

@@ -8,13 +8,22 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import calls, choices, generators, iteration, objects, syntax, text
+from cobnut.compiler.frontend import (
+    attributes,
+    calls,
+    choices,
+    generators,
+    iteration,
+    subscripts,
+    syntax,
+    text,
+)
 from cobnut.compiler.frontend.arrays import Array, axisless, folded, require_known_axes, stand_in
 from cobnut.compiler.frontend.control import Raised, fork, readable
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.heap import UNBOUND, NeedsStatic, heap
 from cobnut.compiler.frontend.labelled import Labelled
-from cobnut.compiler.frontend.objects import OPERATORS, operate, truth
+from cobnut.compiler.frontend.operators import OPERATORS, operate, truth
 from cobnut.compiler.frontend.plain import is_concrete, natively, try_natively
 from cobnut.compiler.frontend.scope import Scope
 from cobnut.compiler.frontend.sequences import Choice, Indexed, indexed
@@ -86,7 +95,7 @@ class Expressions(Scope):
         if isinstance(node, ast.expr):
             as_list = ast.ListComp(node.elt, node.generators) if isinstance(node, ast.GeneratorExp) else node
             node = ast.copy_location(ast.Assign([ast.Name("$value", ast.Store())], as_list), node)
-        attributes = {inner.attr for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
+        mentioned = {inner.attr for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
         code = compile(ast.fix_missing_locations(ast.Module([node], [])), self.filename, "exec")
 
         def run() -> dict[str, Any]:
@@ -95,7 +104,7 @@ class Expressions(Scope):
             return {name: namespace.pop(name) for name in syntax.assigned(node) if name in namespace}
 
         finished, made = try_natively(
-            run, code, [*names.values(), *[np.random] * bool(attributes & {"random", "rvs"})]
+            run, code, [*names.values(), *[np.random] * bool(mentioned & {"random", "rvs"})]
         )
         for name in names if finished else ():
             self.spend(name)
@@ -105,9 +114,11 @@ class Expressions(Scope):
         if isinstance(target, ast.Name):
             self.write(target.id, value)
         elif isinstance(target, ast.Attribute):
-            self.at(target, objects.set_attribute, self.evaluate(target.value), target.attr, value)
+            self.at(target, attributes.set_attribute, self.evaluate(target.value), target.attr, value)
         elif isinstance(target, ast.Subscript):
-            self.at(target, objects.set_item, self.evaluate(target.value), self.evaluate(target.slice), value)
+            self.at(
+                target, subscripts.set_item, self.evaluate(target.value), self.evaluate(target.slice), value
+            )
         else:
             assert isinstance(target, (ast.Tuple, ast.List))
             for part, item in zip(target.elts, self.at(target, _unpack, target.elts, value), strict=True):
@@ -132,10 +143,10 @@ class Expressions(Scope):
         owner = self.evaluate(node.value)
         if node.attr in ("ndim", "shape") and not self.is_own:
             self.at(node, require_known_axes, owner)
-        return self.at(node, objects.get_attribute, owner, node.attr)
+        return self.at(node, attributes.get_attribute, owner, node.attr)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
-        return self.at(node, objects.get_item, self.evaluate(node.value), self.evaluate(node.slice))
+        return self.at(node, subscripts.get_item, self.evaluate(node.value), self.evaluate(node.slice))
 
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and folded(self.evaluate(part)) for part in (node.lower, node.upper, node.step)))
@@ -273,7 +284,7 @@ class Expressions(Scope):
 
         def innermost() -> None:
             if isinstance(node, ast.DictComp):
-                self.at(node, objects.set_item, made, inner.evaluate(node.key), inner.evaluate(node.value))
+                self.at(node, subscripts.set_item, made, inner.evaluate(node.key), inner.evaluate(node.value))
             else:
                 self.at(node, calls.append, made, inner.evaluate(node.elt))
 
@@ -358,7 +369,7 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return _compare_choices(operator, left, right)
     if isinstance(right, Labelled) and right.library == PANDAS:  # it looks among the labels
-        right = objects.get_attribute(right, "columns" if right.ndim > 1 else "index")
+        right = attributes.get_attribute(right, "columns" if right.ndim > 1 else "index")
     elif library_of(right) == PANDAS and not is_concrete(left):
         right = right.keys()
     if is_concrete(left, () if isinstance(right, dict) else right):

@@ -11,13 +11,24 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, effects, generators, indexing, iteration, objects, syntax, text
+from cobnut.compiler.frontend import (
+    arrays,
+    attributes,
+    effects,
+    generators,
+    indexing,
+    iteration,
+    operators,
+    subscripts,
+    syntax,
+    text,
+)
 from cobnut.compiler.frontend.control import PathEnds, Raised
 from cobnut.compiler.frontend.forms import MaybeNone
 from cobnut.compiler.frontend.handlers import Handlers
 from cobnut.compiler.frontend.heap import UNBOUND, UNUSED, heap
 from cobnut.compiler.frontend.labelled import is_labelled
-from cobnut.compiler.frontend.objects import OPERATORS
+from cobnut.compiler.frontend.operators import OPERATORS
 from cobnut.compiler.frontend.patterns import captures_of
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.scope import LEAVING_LOOP, RESULT, RETURNING, SKIPPING
@@ -125,7 +136,7 @@ class Statements(Handlers):
                 return
             self.point_at(target)
             old = self.read(target.id)
-            new = self.at(node, objects.update, name, old, self.evaluate(node.value))
+            new = self.at(node, operators.update, name, old, self.evaluate(node.value))
             if isinstance(old, Value) and old in heap().axisless:
                 self._refuse_other_names(old)
                 new = arrays.axisless(new) if isinstance(new, Value) else new
@@ -133,21 +144,21 @@ class Statements(Handlers):
             return
         owner = self.evaluate(target.value)
         if isinstance(target, ast.Attribute):
-            if syntax.is_tick(node) and objects.ignore_counter(owner, target.attr):
+            if syntax.is_tick(node) and attributes.ignore_counter(owner, target.attr):
                 return
-            get, put, key = objects.get_attribute, objects.set_attribute, target.attr
+            get, put, key = attributes.get_attribute, attributes.set_attribute, target.attr
         else:
-            get, put, key = objects.get_item, objects.set_item, self.evaluate(target.slice)  # type: ignore[assignment]
+            get, put, key = subscripts.get_item, subscripts.set_item, self.evaluate(target.slice)  # type: ignore[assignment]
         owner = arrays.stand_in(owner)
         old, version = self.at(target, get, owner, key), _version(owner)
         value = self.evaluate(node.value)
         is_current = version is not None and version == _version(owner)  # the right side may write to it
         owner, old = arrays.stand_in(owner), arrays.stand_in(old)
         if is_current and name in ("add", "sub") and isinstance(old, Value):
-            term = value if name == "add" else self.at(node, objects.operate, "neg", value)
+            term = value if name == "add" else self.at(node, operators.operate, "neg", value)
             if self.at(node, indexing.add_to_element, owner, key, term):
                 return
-        new = self.at(node, objects.update, name, old, value)
+        new = self.at(node, operators.update, name, old, value)
         is_view = isinstance(old, (arrays.Array, np.ndarray)) and isinstance(
             owner, (arrays.Array, np.ndarray)
         )
