@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import cobnut as cn
-from cobnut.compiler.intrinsics import call_native
-from cobnut.compiler.kernel import kernel
+from cobnut.compiler.runtime.intrinsics import call_native
+from cobnut.compiler.runtime.kernel import kernel
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT.parent / "shared" / "suite"))

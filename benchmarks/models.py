@@ -19,9 +19,9 @@ from pathlib import Path
 import numpy as np
 
 import cobnut as cn
-from cobnut.compiler.intrinsics import call_native
-from cobnut.compiler.kernel import kernel
-from cobnut.results.convergence import convergence
+from cobnut.compiler.runtime.intrinsics import call_native
+from cobnut.compiler.runtime.kernel import kernel
+from cobnut.results.diagnostics.convergence import convergence
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT.parent / "shared" / "suite"), str(ROOT / "tests")]

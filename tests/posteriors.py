@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cobnut as cn
-from cobnut.results.convergence import convergence
+from cobnut.results.diagnostics.convergence import convergence
 
 # For runs that are too short or too poorly tuned to converge, on purpose.
 unconverged = pytest.mark.filterwarnings("ignore::cobnut.SamplingWarning")

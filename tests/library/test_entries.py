@@ -14,8 +14,8 @@ from scipy import special
 
 from cobnut import CompileError
 from cobnut.compiler.program import Program
-from cobnut.library import elementwise
-from cobnut.library import special as special_library
+from cobnut.library.numpy import elementwise
+from cobnut.library.scipy import special as special_library
 
 # These take seconds to compile, and have quicker tests elsewhere.
 SOLVERS = re.compile(r"optimize\.|\bsi\.|solve_ivp|\.quad|pinv|lstsq|polyfit")

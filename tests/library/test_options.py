@@ -13,9 +13,12 @@ import pytest
 from library_examples import NAMESPACE, PREAMBLE, X, function_of, lines_of
 
 from cobnut import CompileError
-from cobnut.compiler.frontend import calls, registry
+from cobnut.compiler.frontend import registry
+from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.program import Program
-from cobnut.library import PROVIDERS, elementwise, special
+from cobnut.library import PROVIDERS
+from cobnut.library.numpy import elementwise
+from cobnut.library.scipy import special
 
 for provider in itertools.chain(*PROVIDERS.values()):
     import_module(provider)

@@ -8,7 +8,7 @@ import pytest
 
 import cobnut as cn
 from cobnut.target.build import as_target
-from cobnut.target.data import clean
+from cobnut.target.data_copies import clean
 
 X = np.array([100_000, 70_001, 3, 250_000])
 

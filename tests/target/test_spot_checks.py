@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cobnut as cn
-from cobnut.compiler.intrinsics import is_known, stop_gradient
+from cobnut.compiler.runtime.intrinsics import is_known, stop_gradient
 from cobnut.target.spot_checks import MOST_POINTS
 
 SAMPLING = {"n_samples": 500, "seed": 1}

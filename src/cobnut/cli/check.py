@@ -15,9 +15,9 @@ from cobnut.cli import failures
 from cobnut.cli.inputs import DataSource, parse_numbers
 from cobnut.cli.user_code import function_in, run_file, split_reference
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.obstacles import obstacles
-from cobnut.results.text import printable_lines
+from cobnut.compiler.explain.obstacles import obstacles
 from cobnut.support.differences import derivative
+from cobnut.support.text import printable_lines
 from cobnut.target.build import as_target
 from cobnut.target.density import Density
 from cobnut.target.target import Target

@@ -17,13 +17,13 @@ import cobnut as cn
 from cobnut.cli.failures import FAILED_CHECKS, say
 from cobnut.cli.inputs import DataSource, ModelSource
 from cobnut.cli.user_code import helpers_in
+from cobnut.results.diagnostics.verdict import verdict_of
 from cobnut.results.draws import interval_ends
 from cobnut.results.estimate import Estimate
-from cobnut.results.files import check_writable, replacing
 from cobnut.results.fit import Fit
-from cobnut.results.precis import headline, precis
-from cobnut.results.text import printable_lines
-from cobnut.results.verdict import verdict_of
+from cobnut.results.tables.precis import headline, precis
+from cobnut.support.files import check_writable, replacing
+from cobnut.support.text import printable_lines
 
 _SAMPLER_FLAGS = (
     *("seed", "n_warmup", "n_samples", "n_chains", "n_threads", "thin", "keep"),
@@ -83,7 +83,7 @@ def fit(
     inputs = [model.path, model.functions, data.path if data else None]
     output.check(inputs, options.get("checkpoint"))
     if output.out:
-        from cobnut.results.storage import require_hdf5
+        from cobnut.results.storage.netcdf import require_hdf5
 
         require_hdf5()
     # What the user's code prints must not end up inside the JSON.

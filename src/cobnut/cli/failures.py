@@ -21,7 +21,7 @@ user_files: set[str] = set()
 
 def say(text: object) -> None:
     """A remark beside the result, kept off the standard output."""
-    from cobnut.results.text import printable_lines
+    from cobnut.support.text import printable_lines
 
     print(printable_lines(text), file=sys.stderr)
 

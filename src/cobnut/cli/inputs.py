@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cobnut.cli import failures
-from cobnut.cli.reading import ReadOptions, read_data
 from cobnut.cli.user_code import function_in, helpers_in, run_file, split_reference
+from cobnut.data.files.reading import ReadOptions, read_data
 from cobnut.model.model import Model
 from cobnut.model.table import folded, is_like
-from cobnut.results.text import unknown_name
+from cobnut.support.text import unknown_name
 from cobnut.target.build import as_target
 from cobnut.target.constraints import bounded
 from cobnut.target.target import Target

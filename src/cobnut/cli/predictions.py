@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.cli.inputs import Columns
-from cobnut.results.table import Table, formats_for_spread
+from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.workflow.blocks import draws_of, model_of
 from cobnut.workflow.predictions import link, sim
 

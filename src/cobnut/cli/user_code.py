@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from cobnut.cli import failures
-from cobnut.results.text import unknown_name
+from cobnut.support.text import unknown_name
 
 
 def split_reference(reference: str) -> tuple[Path, str]:

@@ -8,26 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler import cautions, derivatives, external, special_points
-from cobnut.compiler.agreement import require_agreement, require_numerical_trouble
-from cobnut.compiler.backend import native
+from cobnut.compiler.analyses.agreement import require_agreement, require_numerical_trouble
+from cobnut.compiler.analyses.handlers import fatal_handlers
+from cobnut.compiler.analyses.rejections import with_rejections
+from cobnut.compiler.autodiff import derivatives, special_points
 from cobnut.compiler.backend.codegen import generate
-from cobnut.compiler.backend.workspace import REPORTED, Workspace
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CAUGHT, WALL, CompileError, Location
-from cobnut.compiler.frontend import arrays, calls
-from cobnut.compiler.frontend.heap import Heap, Lessons
+from cobnut.compiler.explain import cautions
+from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.trace import trace
-from cobnut.compiler.intrinsics import call_native
+from cobnut.compiler.frontend.tracer import Lessons, Tracer
+from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import FLOAT, Block
 from cobnut.compiler.ir.serial import Portable
-from cobnut.compiler.kernel import kernel
-from cobnut.compiler.locking import compiling
 from cobnut.compiler.passes.pipeline import optimise
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
-from cobnut.compiler.walls.handlers import fatal_handlers
-from cobnut.compiler.walls.rejections import with_rejections
+from cobnut.compiler.runtime import external, native
+from cobnut.compiler.runtime.intrinsics import call_native
+from cobnut.compiler.runtime.kernel import kernel
+from cobnut.compiler.runtime.locking import compiling
+from cobnut.compiler.runtime.workspace import REPORTED, Workspace
 
 _STABLE_FORMS = ("softplus", "expit", "decay", "logaddexp", "log1p")
 _AGREEMENT = 1e-8  # with plain Python, relative to the size of the terms
@@ -84,13 +86,13 @@ class Program:
         self._entries: dict[str, tuple[native.Entry, Any]] = {}
         self._lowered: dict[str, Block] = {}
         run = None if example is None else lambda: function(example.copy())
-        with compiling(), external.rehearsing(run) as rehearsal:
+        with compiling(), external.with_example_run(run) as example_run:
             try:
                 traced = self._trace(Lessons(run), example)
             except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
                 raise CompileError(error.reason, error.instead, error.location) from None
             self.tolerance = max(traced.tolerance, _AGREEMENT)
-            self._sites, self._roundings = rehearsal.sites, traced.roundings
+            self._sites, self._roundings = example_run.sites, traced.roundings
             self._plain = optimise(traced.root)
             if walls and not self.shape:
                 self._plain = with_rejections(self._plain)
@@ -116,7 +118,7 @@ class Program:
         function = state["_function"].function
         vars(self).update(state, _function=function, _plain=function, _entries={}, _lowered={})
 
-    def _trace(self, lessons: Lessons, example: np.ndarray | None) -> Heap:
+    def _trace(self, lessons: Lessons, example: np.ndarray | None) -> Tracer:
         """Trace again with what each attempt shows: which handlers make the density zero, and which
         loops have integers that outgrow 64 bits. Those are unrolled, which leaves the integers to Python.
         """
@@ -141,7 +143,7 @@ class Program:
                 return traced
             lessons.wide_integers.add(failure.location)
 
-    def _call(self, builder: Heap) -> None:
+    def _call(self, builder: Tracer) -> None:
         x = arrays.copy(arrays.wrap(derivatives.vector_param(self.dim)))
         returned = calls.call(self.function, x)
         try:
@@ -309,13 +311,13 @@ class Program:
         """Lower and upper bounds on each coordinate, outside which the density is proved to be zero."""
         if self._walled is None:
             return np.full(self.dim, -math.inf), np.full(self.dim, math.inf)
-        from cobnut.compiler.walls.bounds import proved_bounds
+        from cobnut.compiler.analyses.bounds import proved_bounds
 
         return proved_bounds(self._walled)
 
     def first_non_finite(self, x: Any) -> Location | None:
         """The line at which an infinity or NaN in the value, or else in the gradient, starts."""
-        from cobnut.compiler.provenance import with_labels
+        from cobnut.compiler.explain.non_finite import with_labels
 
         x = self._vector(x)
         kind, size = ("gradient", 1 + self.dim) if np.isfinite(self.value(x)) else ("value", 1)
@@ -340,7 +342,7 @@ class Program:
 
     def explain(self) -> str:
         """Which loops were vectorised, which rewrites fired, and which lines cost most."""
-        from cobnut.compiler.inspection import explain
+        from cobnut.compiler.explain.costs import explain
 
         with compiling():
             return explain(self.lowered("value" if self.shape else "gradient"), self.rewrites)

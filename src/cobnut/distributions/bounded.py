@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import stop_gradient
+from cobnut.compiler.runtime.intrinsics import stop_gradient
 from cobnut.distributions.base import Distribution, Shape
 from cobnut.distributions.links import real
 from cobnut.distributions.numerics import Real, across, log1m_exp, log_beta, log_beta_tail, times

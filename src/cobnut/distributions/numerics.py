@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import is_known
+from cobnut.compiler.runtime.intrinsics import is_known
 
 # A number or an array, known now or only at run time.
 Real: TypeAlias = Any

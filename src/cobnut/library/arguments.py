@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.arrays import NUMBERS, Shape, stand_in
-from cobnut.compiler.frontend.heap import NeedsStatic
-from cobnut.compiler.frontend.indexing import as_integer
-from cobnut.compiler.frontend.plain import is_concrete
+from cobnut.compiler.frontend.calling.on_data import is_concrete
 from cobnut.compiler.frontend.registry import overload
-from cobnut.compiler.frontend.sequences import indexed
+from cobnut.compiler.frontend.tracer import NeedsStatic
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Shape, stand_in
+from cobnut.compiler.frontend.values.indexing import as_integer
+from cobnut.compiler.frontend.values.sequences import indexed
 from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import KINDS, MAX_SIZE
 

@@ -5,46 +5,56 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler import external as runtime
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.external import ExternalFailure, Site, Slot, external, filled, leaves, mapped, slots
-from cobnut.compiler.frontend import arrays, calls, effects, subscripts
-from cobnut.compiler.frontend.arrays import Traced, as_array, stand_in
-from cobnut.compiler.frontend.custom import call_with_rules
+from cobnut.compiler.frontend.calling import calls, effects
+from cobnut.compiler.frontend.calling.derivative_rules import call_with_rules
+from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.guards import Handler
-from cobnut.compiler.frontend.heap import NeedsStatic, heap
-from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.registry import overload, substitute_method
-from cobnut.compiler.intrinsics import with_rules
+from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.values import arrays, subscripts
+from cobnut.compiler.frontend.values.arrays import Traced, as_array, stand_in
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import Failure, Value, data
+from cobnut.compiler.runtime import external as runtime
+from cobnut.compiler.runtime.external import (
+    ExternalFailure,
+    Site,
+    Slot,
+    external,
+    filled,
+    leaves,
+    mapped,
+    slots,
+)
+from cobnut.compiler.runtime.intrinsics import with_rules
 from cobnut.library.intrinsics import call_native
 
 
-@overload("cobnut.compiler.external.external", always=True)
+@overload("cobnut.compiler.runtime.external.external", always=True)
 def _wrap(fn: Any, derivative: Any = None, **options: Any) -> Any:
     if isinstance(fn, Traced) or isinstance(derivative, Traced) or not is_concrete(fn, derivative):
         raise CompileError(
             "`cn.external` needs a function from outside the log density that holds no parameters.",
             "Define it at the top level, and pass the parameters to it as arguments.",
         )
-    return natively(external, fn, derivative, **options)
+    return run_now(external, fn, derivative, **options)
 
 
-@substitute_method("cobnut.compiler.external.external", "__call__", interpreted=False)
+@substitute_method("cobnut.compiler.runtime.external.external", "__call__", interpreted=False)
 def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
     if is_concrete(args, *kwargs.values()):
         effects.require_may_run(wrapper.fn, (*args, *kwargs.values()))
-        return natively(wrapper.fn, *args, **kwargs)
-    rehearsal, given = runtime.stage.tracing, []
-    if rehearsal is None:
+        return run_now(wrapper.fn, *args, **kwargs)
+    example_run, given = runtime.stage.tracing, []
+    if example_run is None:
         raise CompileError(
             "`cn.external` cannot be called from here.", "Call it from the log density itself."
         )
 
     def slot_for(leaf: Any) -> Any:
         if is_concrete(leaf):
-            return copy.copy(leaf) if isinstance(leaf, np.ndarray) and heap().birthplace(leaf) else leaf
+            return copy.copy(leaf) if isinstance(leaf, np.ndarray) and tracer().birthplace(leaf) else leaf
         if not isinstance(stand_in(leaf), (Value, Traced)):
             raise CompileError(
                 f"An external function cannot be given {arrays.describe(leaf)} that holds parameters.",
@@ -58,9 +68,9 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
 
     arguments = mapped(mapped((args, kwargs), stand_in), slot_for)
     caught = tuple(kind for handler in _handlers() for kind in handler.kinds)
-    site = Site(wrapper, arguments, _result_of(wrapper, arguments, rehearsal), caught)
-    rehearsal.sites.append(site)
-    x = calls.call(np.multiply, calls.call(np.concatenate, heap().own(given)), 1.0)
+    site = Site(wrapper, arguments, _result_of(wrapper, arguments, example_run), caught)
+    example_run.sites.append(site)
+    x = calls.call(np.multiply, calls.call(np.concatenate, tracer().own(given)), 1.0)
     rules = _Rules(site)
     (flat,) = call_with_rules(rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
     return filled(site.result, flat, _stretch)
@@ -68,7 +78,7 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
 
 def _handlers() -> list[Handler]:
     """Those around the call. It reports only that one of them has caught something."""
-    handlers = [handler for guard in heap().guards for handler in guard.handlers]
+    handlers = [handler for guard in tracer().guards for handler in guard.handlers]
     if len(handlers) > 1 and not all(handler.rejects for handler in handlers):
         raise CompileError(
             "Of several handlers around an external call, each must `return -np.inf`.",
@@ -83,13 +93,13 @@ def _stretch(flat: Any, where: slice, slot: Slot) -> Any:
     return calls.call(np.reshape, subscripts.get_item(flat, where), slot.shape)
 
 
-def _result_of(wrapper: external, arguments: Any, rehearsal: runtime.Rehearsal) -> Any:
+def _result_of(wrapper: external, arguments: Any, example_run: runtime.ExampleRun) -> Any:
     """The layout of the result: as declared, or as plain Python gave it for such arguments."""
     if wrapper.shape is not None:
         return Slot(wrapper.shape)
     layouts = [
         mapped(example.result, lambda leaf: Slot(np.shape(leaf)) if runtime.is_numeric(leaf) else leaf)
-        for example in rehearsal.examples()
+        for example in example_run.examples()
         if example.fn == wrapper.fn and _outline(example.arguments) == _outline(arguments)
     ]
     if not layouts or any(slots(layout) != slots(layouts[0]) for layout in layouts):
@@ -120,13 +130,13 @@ class _Ask(calls.Traceable):
         # The token is read from a buffer, so that the machine code is the same in every process.
         token = arrays.wrap(data(np.array([self.site.token]), fixed=False)).at([0])
         status = call_native(
-            heap().symbol(f"{runtime.__name__}:answer"), token, self.wanted, *inputs, *outputs
+            tracer().symbol(f"{runtime.__name__}:answer"), token, self.wanted, *inputs, *outputs
         )
         name = self.site.wrapper.__name__.replace("{", "").replace("}", "")
-        failure = Failure(None, f"`{name}` raised an exception that was caught", heap().location)
+        failure = Failure(None, f"`{name}` raised an exception that was caught", tracer().location)
         caught = self.site.rejecting[0] if self.site.rejecting else None
-        heap().check(apply("ne", status, runtime.REJECTED), failure, raises=caught)
-        with heap().guarded_by(()):
+        tracer().check(apply("ne", status, runtime.REJECTED), failure, raises=caught)
+        with tracer().guarded_by(()):
             require(apply("eq", status, runtime.OK), ExternalFailure, "{}", token)
 
 

@@ -1,33 +1,34 @@
-"""The compiled meanings of `compiler/intrinsics.py`."""
+"""The compiled meanings of `compiler/runtime/intrinsics.py`."""
 
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend import arrays, calls
-from cobnut.compiler.frontend.arrays import NUMBERS, Array, as_array, map_elements
-from cobnut.compiler.frontend.closed import as_callback, close_over
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.calling.derivative_rules import call_with_rules
+from cobnut.compiler.frontend.calling.function_values import as_callback, close_over
+from cobnut.compiler.frontend.calling.on_data import is_concrete
+from cobnut.compiler.frontend.calling.switches import switching_times
 from cobnut.compiler.frontend.control import PathEnds
-from cobnut.compiler.frontend.custom import call_with_rules
-from cobnut.compiler.frontend.heap import Storage, heap
-from cobnut.compiler.frontend.labelled import as_labelled, is_labelled
-from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
-from cobnut.compiler.frontend.switches import switching_times
+from cobnut.compiler.frontend.tracer import Storage, tracer
+from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, map_elements
+from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
-from cobnut.compiler.kernel import Link, kernel
+from cobnut.compiler.runtime.kernel import Link, kernel
 
-_PREFIX = "cobnut.compiler.intrinsics."
+_PREFIX = "cobnut.compiler.runtime.intrinsics."
 
 overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
 overload(_PREFIX + "switching_times", effects=True)(switching_times)
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)
-overload(_PREFIX + "symbol_address", effects=True)(lambda name: heap().symbol(name))
+overload(_PREFIX + "symbol_address", effects=True)(lambda name: tracer().symbol(name))
 overload(_PREFIX + "shift_left", always=True)(lambda word, bits: apply("shift_left", word, bits))
 overload(_PREFIX + "shift_right", always=True)(lambda word, bits: apply("shift_right", word, bits))
 overload(_PREFIX + "wrapping_add", always=True)(lambda a, b: apply("add", a, b))
@@ -47,9 +48,9 @@ def _stop_gradient(value: Any) -> Any:
 
 @overload(_PREFIX + "runtime_input", effects=True)
 def _runtime_input(array: np.ndarray) -> Array:
-    if (id(array),) not in heap().bound:
-        heap().bound[(id(array),)] = array, data(array, fixed=False)
-    return Array(Storage(heap().bound[(id(array),)][1], is_data=True), array.shape)
+    if (id(array),) not in tracer().bound:
+        tracer().bound[(id(array),)] = array, data(array, fixed=False)
+    return Array(Storage(tracer().bound[(id(array),)][1], is_data=True), array.shape)
 
 
 @overload(_PREFIX + "in_form_of")
@@ -61,34 +62,34 @@ def _in_form_of(example: Any, values: Any) -> Any:
 
 @overload(_PREFIX + "reject", effects=True)
 def _reject(cause: str, detail: str = "", *values: Any, raises: type[Exception] | None = None) -> None:
-    failure = Failure(None, cause.replace("{", "{{").replace("}", "}}"), heap().location, detail)
-    heap().check(False, failure, *values, raises=raises)
+    failure = Failure(None, cause.replace("{", "{{").replace("}", "}}"), tracer().location, detail)
+    tracer().check(False, failure, *values, raises=raises)
     raise PathEnds
 
 
 @overload(_PREFIX + "differs_from_python", effects=True)
 def _differs_from_python(by: float) -> None:
-    heap().tolerance = max(heap().tolerance, by)
+    tracer().tolerance = max(tracer().tolerance, by)
 
 
 @overload(_PREFIX + "floats_at", effects=True)
 def _floats_at(address: Value, length: Any) -> Array:
     size = as_value(length)
     return arrays.wrap(
-        heap().emit("foreign", [address, size]).add_result(BufferType(FLOAT, (size.constant,)))
+        tracer().emit("foreign", [address, size]).add_result(BufferType(FLOAT, (size.constant,)))
     )
 
 
 @overload(_PREFIX + "with_memory", effects=True)
 def _with_memory(words: int, release: Any, action: Any) -> Any:
     return calls.call(
-        action, arrays.wrap(heap().emit("persistent", [], release).add_result(BufferType(INT, (words,))))
+        action, arrays.wrap(tracer().emit("persistent", [], release).add_result(BufferType(INT, (words,))))
     )
 
 
 def _pass(argument: Any, passed: list[Value], touched: list[Value]) -> Any:
     """Add the C argument for a number or an array, and give that as a traced value."""
-    builder = heap()
+    builder = tracer()
     if isinstance(argument, NUMBERS):
         passed.append(as_value(argument) + 0)
         return as_value(argument)
@@ -110,7 +111,7 @@ def call_native(address: Any, *arguments: Any) -> Value:
     touched: list[Value] = []
     for argument in arguments:
         _pass(argument, passed, touched)
-    return heap().call(address, passed, touched)
+    return tracer().call(address, passed, touched)
 
 
 @overload(_PREFIX + "call_kernel", effects=True)
@@ -126,4 +127,4 @@ def _call_kernel(callee: kernel, *arguments: Any) -> None:
         return BufferType(traced.type, (None,) * traced.ndim) if isinstance(traced, Array) else traced.type
 
     link = Link(callee, describe(arguments))
-    heap().call(heap().symbol(link.symbol), passed, touched, link)
+    tracer().call(tracer().symbol(link.symbol), passed, touched, link)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import runtime_input
+from cobnut.compiler.runtime.intrinsics import runtime_input
 from cobnut.distributions.base import Distribution, LocationScale
 from cobnut.distributions.bounded import Beta
 from cobnut.distributions.half_line import Gamma, LogNormal

@@ -9,7 +9,7 @@ import numpy as np
 
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Span
-from cobnut.target.data import clean
+from cobnut.target.data_copies import clean
 from cobnut.target.variables import Label, did_you_mean
 
 _PLAIN = {int, float, bool}

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import with_memory
-from cobnut.compiler.kernel import kernel
+from cobnut.compiler.runtime.intrinsics import with_memory
+from cobnut.compiler.runtime.kernel import kernel
 from cobnut.ode import sensitivities
 from cobnut.ode.functions import OdeFunctions
 from cobnut.ode.sundials import MEMORY_WORDS, Settings, is_at, release, require_steps_left

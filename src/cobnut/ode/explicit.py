@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import stop_gradient
+from cobnut.compiler.runtime.intrinsics import stop_gradient
 from cobnut.ode.tableaus import Tableau
 
 Field = Callable[[Any, Any], Any]

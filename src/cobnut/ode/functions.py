@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import as_callback, call_native, floats_at, reject
+from cobnut.compiler.runtime.intrinsics import as_callback, call_native, floats_at, reject
 
 
 class OdeFunctions(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import (
+from cobnut.compiler.runtime.intrinsics import (
     call_kernel,
     close_over,
     differs_from_python,

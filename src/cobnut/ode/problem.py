@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import is_known, reject
+from cobnut.compiler.runtime.intrinsics import is_known, reject
 
 _NUDGE = 1e-14  # relative to the times; well above their rounding
 

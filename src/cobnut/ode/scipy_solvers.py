@@ -10,7 +10,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.intrinsics import differs_from_python, is_known, stop_gradient, switching_times
+from cobnut.compiler.runtime.intrinsics import differs_from_python, is_known, stop_gradient, switching_times
 from cobnut.ode import implicit
 from cobnut.ode.explicit import Field, Stepper
 from cobnut.ode.problem import as_state, checked_times, in_pieces, inside, same_length, stops_between

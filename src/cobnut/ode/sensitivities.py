@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import with_memory
+from cobnut.compiler.runtime.intrinsics import with_memory
 from cobnut.ode.explicit import Stepper
 from cobnut.ode.sundials import ADAMS, BDF, MEMORY_WORDS, Settings, Solver, is_at, release, require_steps_left
 from cobnut.ode.systems import Equations, Linearised

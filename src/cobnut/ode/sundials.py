@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import as_callback, call_native, floats_at, reject, symbol_address
+from cobnut.compiler.runtime.intrinsics import as_callback, call_native, floats_at, reject, symbol_address
 
 # The words of a solver's memory.
 _CONTEXT, _SOLVER, _MATRIX, _LINEAR_SOLVER, _Y, _YP, _SCRATCH, _IS_IDA = range(8)

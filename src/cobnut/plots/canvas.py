@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import FigureBase
 
-from cobnut.results.precis import choose
-from cobnut.results.text import printable
+from cobnut.results.tables.precis import choose
+from cobnut.support.text import printable
 from cobnut.target.variables import Variables
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.

@@ -6,7 +6,7 @@ import numpy as np
 
 from cobnut.plots.canvas import MUTED, colour, label, panels
 from cobnut.results.draws import interval_ends
-from cobnut.results.precis import choose, listed, marginals
+from cobnut.results.tables.precis import choose, listed, marginals
 from cobnut.workflow.comparison import by_name
 
 _MAX_LABELLED_ROWS = 60

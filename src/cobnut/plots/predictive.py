@@ -10,7 +10,7 @@ from cobnut.model.table import is_like
 from cobnut.plots.canvas import COLOURS, DEFAULT_PANELS, MAIN, colour, label, panels
 from cobnut.plots.curves import extent, finite, hide_height, levels, shares, smooth_density
 from cobnut.results.draws import Draws, evenly_spaced, interval_ends
-from cobnut.results.text import unknown_name
+from cobnut.support.text import unknown_name
 from cobnut.workflow.blocks import draw_blocks, draws_of, model_of
 
 _N_GRID = 50

@@ -18,12 +18,12 @@ from matplotlib.figure import Figure
 
 from cobnut import __version__, plots
 from cobnut.plots.canvas import DEFAULT_PANELS, pick
+from cobnut.results.diagnostics.verdict import Verdict, verdict_of
 from cobnut.results.estimate import Estimate
-from cobnut.results.files import check_writable, replacing
 from cobnut.results.fit import Fit
-from cobnut.results.precis import choose, headline, precis
-from cobnut.results.text import printable_lines
-from cobnut.results.verdict import Verdict, verdict_of
+from cobnut.results.tables.precis import choose, headline, precis
+from cobnut.support.files import check_writable, replacing
+from cobnut.support.text import printable_lines
 
 _MAX_OPEN_ROWS = 30
 _MAX_FORESTS = 4

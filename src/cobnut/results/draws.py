@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cobnut.results.conveniences import Summarised
+from cobnut.results.shared_methods import Summarised
 
 if TYPE_CHECKING:
     from cobnut.target.target import Target

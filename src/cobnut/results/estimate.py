@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cobnut.results.conveniences import Saveable
 from cobnut.results.draws import Draws, check_count
-from cobnut.results.text import listing
+from cobnut.results.shared_methods import Saveable
+from cobnut.support.text import listing
 
 if TYPE_CHECKING:
     from cobnut.results.draws import Seed
@@ -177,7 +177,7 @@ class Estimate(Saveable):
 
     def to_pandas(self) -> Any:
         """The table that `precis` prints, with every parameter."""
-        from cobnut.results.precis import precis
+        from cobnut.results.tables.precis import precis
 
         return precis(self, depth=None).to_pandas()
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cobnut.results.conveniences import Saveable
-from cobnut.results.convergence import Convergence, convergence
+from cobnut.results.diagnostics.convergence import Convergence, convergence
 from cobnut.results.draws import Draws, evenly_spaced
+from cobnut.results.shared_methods import Saveable
 
 if TYPE_CHECKING:
-    from cobnut.results.diagnosis import Diagnosis
+    from cobnut.results.diagnostics.diagnosis import Diagnosis
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
@@ -144,7 +144,7 @@ class Fit(Saveable):
 
     def diagnose(self) -> Diagnosis:
         """What is wrong with these draws, if anything, and what to try next."""
-        from cobnut.results.diagnosis import diagnose
+        from cobnut.results.diagnostics.diagnosis import diagnose
 
         return diagnose(self)
 
@@ -154,6 +154,6 @@ class Fit(Saveable):
         return trace(self, pars, **options)
 
     def to_pandas(self) -> Any:
-        from cobnut.results.exchange import to_pandas
+        from cobnut.results.storage.exchange import to_pandas
 
         return to_pandas(self)

@@ -1,1 +1,1 @@
-"""Small numerical tools that every other package may use."""
+"""Small tools that every other package may use."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import call_converting
-from cobnut.target.data import as_given, clean
+from cobnut.compiler.runtime.intrinsics import call_converting
+from cobnut.target.data_copies import as_given, clean
 from cobnut.target.derived import Derived
 from cobnut.target.layout import layout_of
 from cobnut.target.target import Target

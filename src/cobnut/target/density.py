@@ -89,7 +89,7 @@ class Density:
 
     def reads_the_same_data(self) -> bool:
         """As when it was compiled. The program keeps its copy of a global that has since been changed."""
-        from cobnut.compiler.agreement import in_python
+        from cobnut.compiler.analyses.agreement import in_python
 
         if self._checked is None:
             return True

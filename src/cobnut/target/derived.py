@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError
-from cobnut.compiler.external import is_numeric
+from cobnut.compiler.runtime.external import is_numeric
 from cobnut.target.layout import Layout, split_blocks
 
 Arrays = np.ndarray | dict[str, np.ndarray]

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.intrinsics import Rejected
+from cobnut.compiler.runtime.intrinsics import Rejected
 from cobnut.support.differences import Jacobian
 from cobnut.target.density import Density
 

@@ -10,7 +10,7 @@ import numpy as np
 from cobnut.results.draws import Draws, absent_parameters, check_count, evenly_spaced
 from cobnut.results.estimate import N_DEFAULT_DRAWS, Estimate
 from cobnut.results.fit import Fit
-from cobnut.results.text import listing
+from cobnut.support.text import listing
 
 if TYPE_CHECKING:
     from cobnut.model.model import Model

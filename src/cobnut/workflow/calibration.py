@@ -15,8 +15,8 @@ from scipy import special, stats
 from cobnut.model.errors import ModelError
 from cobnut.model.prediction import why_not_simulated
 from cobnut.results.draws import check_count
-from cobnut.results.table import Table
-from cobnut.results.text import listing
+from cobnut.results.tables.table import Table
+from cobnut.support.text import listing
 from cobnut.target.variables import Variable, Variables
 from cobnut.workflow.batches import fit_many
 from cobnut.workflow.blocks import draws_of

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.results.precis import precis
-from cobnut.results.table import Table, formats_for_spread
-from cobnut.results.text import listing
+from cobnut.results.tables.precis import precis
+from cobnut.results.tables.table import Table, formats_for_spread
+from cobnut.support.text import listing
 from cobnut.workflow.scores import Score, psis, standard_error, waic
 
 _SCORES: dict[str, Callable[..., Score]] = {"waic": waic, "psis": psis}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut.results.draws import Draws, check_count, interval_ends, percent_label
-from cobnut.results.precis import summarise
-from cobnut.results.table import Table, formats_for_spread
+from cobnut.results.tables.precis import summarise
+from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.target.variables import Variable
 from cobnut.workflow.blocks import draws_of, model_of, row_blocks
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cobnut.results.table import Table
-from cobnut.results.text import listing, unknown_name
+from cobnut.results.tables.table import Table
+from cobnut.support.text import listing, unknown_name
 from cobnut.workflow.blocks import Evaluate, draw_blocks, draws_of, model_of, row_blocks
 
 if TYPE_CHECKING:

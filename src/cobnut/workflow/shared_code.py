@@ -18,15 +18,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.external import leaves, mapped
-from cobnut.compiler.intrinsics import in_form_of, runtime_input
-from cobnut.compiler.number_lists import NumberList
-from cobnut.compiler.table_kinds import PANDAS, is_frame, library_of
+from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.runtime.external import leaves, mapped
+from cobnut.compiler.runtime.intrinsics import in_form_of, runtime_input
+from cobnut.data.table_kinds import PANDAS, is_frame, library_of
 from cobnut.model.model import Model
 from cobnut.model.script import Script
 from cobnut.model.target import ModelTarget
 from cobnut.target.build import as_target
-from cobnut.target.data import clean
+from cobnut.target.data_copies import clean
 from cobnut.target.density import Density
 from cobnut.target.target import Target
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from cobnut.compiler.backend.assembly import POINTER, Operand, literal
 from cobnut.compiler.backend.memory import WORKSPACE
-from cobnut.compiler.backend.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, THREADS
 from cobnut.compiler.ir.analysis import captures
 from cobnut.compiler.ir.nodes import INT, Block, Op
+from cobnut.compiler.runtime.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, THREADS
 
 if TYPE_CHECKING:
     from cobnut.compiler.backend.codegen import Generator
@@ -91,7 +91,12 @@ def shared_loop(generator: Generator, loop: Op) -> Sequence[Operand]:
         asm.binary("icmp sgt", threads, 1),
         lambda: [
             asm.call(
-                INT, 1, "cobnut.compiler.backend.team:share", *_addresses(generator, name), trips, threads
+                INT,
+                1,
+                "cobnut.compiler.runtime.loop_threads:share",
+                *_addresses(generator, name),
+                trips,
+                threads,
             )
         ],
         lambda: [asm.let(INT, 1, f"call i64 @{name}(i64 0, {trips}, {WORKSPACE})")],

@@ -11,18 +11,19 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from cobnut.compiler.backend import calls, elementary, loops, native
+from cobnut.compiler.backend import calls, elementary, loops
 from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, llvm_type
 from cobnut.compiler.backend.instructions import INSTRUCTIONS
-from cobnut.compiler.backend.interrupts import Interrupts
 from cobnut.compiler.backend.memory import WORKSPACE, Allocator, Buffer, Memory
 from cobnut.compiler.backend.packing import interleave
 from cobnut.compiler.backend.vector_plan import Plan, plan_loops, stride_of
-from cobnut.compiler.backend.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, RESULT
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, SHARED, Block, Failure, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.data_values import DataValues
 from cobnut.compiler.passes.ties import Ties
+from cobnut.compiler.runtime import native
+from cobnut.compiler.runtime.interrupts import Interrupts
+from cobnut.compiler.runtime.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, RESULT
 
 _FOOTER = """
 attributes #0 = { nounwind "min-legal-vector-width"="512" }

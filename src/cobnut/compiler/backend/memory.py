@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.compiler.backend.assembly import POINTER, SINGLE, Assembler, Operand, literal, suffix
-from cobnut.compiler.backend.workspace import HEADER_WORDS, LINE_WORDS, MAX_BYTES, MAX_GROWN_BYTES, Layout
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, BufferType, Failure
+from cobnut.compiler.runtime.workspace import HEADER_WORDS, LINE_WORDS, MAX_BYTES, MAX_GROWN_BYTES, Layout
 
 WORKSPACE = Operand("%workspace", POINTER)
 _BYTE = "i8"

@@ -5,10 +5,8 @@ from contextlib import ExitStack
 from typing import Any
 
 from cobnut.compiler.errors import CompileError, Location
-from cobnut.compiler.frontend.arrays import NUMBERS, Array, wrap
-from cobnut.compiler.frontend.forms import SPENT, Carrier, Conflict, Form, Leaf, form_of, transfer
 from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Handler
-from cobnut.compiler.frontend.heap import (
+from cobnut.compiler.frontend.tracer import (
     UNUSED,
     Journal,
     NeedsStatic,
@@ -16,9 +14,11 @@ from cobnut.compiler.frontend.heap import (
     Retrace,
     Signal,
     Storage,
-    heap,
     peek,
+    tracer,
 )
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, wrap
+from cobnut.compiler.frontend.values.merging import SPENT, Carrier, Conflict, Form, Leaf, form_of, transfer
 from cobnut.compiler.ir import integers
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value, constant, identity
@@ -38,7 +38,7 @@ class Raised(Signal):
         self.exception, self.location = exception, location
 
     def emit(self) -> None:
-        builder, error = heap(), self.exception
+        builder, error = tracer(), self.exception
         text = error.args[0] if isinstance(error, KeyError) and error.args else error
         message = str(text).replace("{", "{{").replace("}", "}}")
         with builder.guarded_by(() if isinstance(error, CompileError) else builder.guards):
@@ -56,16 +56,16 @@ class Stretch:
     """One side of a branch, or the body of a loop or a `try`, which an exception may leave at any point.
 
     Each such point opens a branch, in which the rest of the stretch is traced. They are closed at its end,
-    and `Heap.unwinding` then says whether the exception happened.
+    and `Tracer.unwinding` then says whether the exception happened.
     """
 
     def __init__(self) -> None:
-        self.block = heap().block
+        self.block = tracer().block
         self.exits: list[tuple[Value, Any, Block, Journal, ExitStack]] = []
 
     def attempt(self, action: Callable[[], Any], passes_on_raised: bool = False) -> tuple[bool, Any]:
         """Whether the action can finish or leave for a handler, and its value."""
-        builder = heap()
+        builder = tracer()
         outer, builder.stretch = builder.stretch, self
         try:
             return self._close(*self._outcome(action, passes_on_raised))
@@ -89,7 +89,7 @@ class Stretch:
         return False, UNUSED
 
     def leave_unless(self, condition: Any, handler: Handler) -> None:
-        builder, holds = heap(), as_value(condition)
+        builder, holds = tracer(), as_value(condition)
         if holds.constant is not True and builder.recall(("check", holds)) is None:
             for guard in builder.guards:
                 if guard.handlers[-1].number >= handler.number:
@@ -98,7 +98,7 @@ class Stretch:
             builder.remember(("check", holds), holds)
 
     def leave_if(self, condition: Any, handler: Any) -> None:
-        builder, leaves = heap(), static(condition)
+        builder, leaves = tracer(), static(condition)
         if leaves is False:
             return
         if builder.block is not self.block:
@@ -115,7 +115,7 @@ class Stretch:
         _set_unwinding(False, UNUSED)
 
     def _close(self, finishes: bool, value: Any) -> tuple[bool, Any]:
-        builder = heap()
+        builder = tracer()
         while self.exits:
             stays, handler, rest, journal, context = self.exits.pop()
             context.close()
@@ -127,7 +127,7 @@ class Stretch:
 
 
 def _set_unwinding(leaving: bool, handler: Any) -> None:
-    builder = heap()
+    builder = tracer()
     for key, value in (LEAVING, leaving), (HANDLER, handler):
         if builder.unwinding[key] is not value:
             builder.assign(builder.unwinding, key, value)
@@ -135,14 +135,14 @@ def _set_unwinding(leaving: bool, handler: Any) -> None:
 
 def _pass_on_exception() -> None:
     """After a branch or a loop, go on leaving if an exception has left it."""
-    builder = heap()
+    builder = tracer()
     if builder.stretch and builder.guards:
         builder.stretch.leave_if(builder.unwinding[LEAVING], builder.unwinding[HANDLER])
 
 
 def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """Trace both sides of a branch, and merge their values and all that they assign."""
-    builder = heap()
+    builder = tracer()
     blocks = Block(builder.block), Block(builder.block)
     sides: list[Side] = []
     for block, action in zip(blocks, (then, otherwise), strict=True):
@@ -157,7 +157,7 @@ def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]
 
 
 def _at_end(side: Side, container: Any, key: Any) -> Any:
-    builder, (finishes, _, journal) = heap(), side
+    builder, (finishes, _, journal) = tracer(), side
     leaves = static(journal.get((id(builder.unwinding), LEAVING), (None, False))[1]) is True
     if not finishes or (leaves and not any(guard.needs(container, key) for guard in builder.guards)):
         return UNUSED
@@ -165,7 +165,7 @@ def _at_end(side: Side, container: Any, key: Any) -> Any:
 
 
 def _merge(condition: Value, blocks: tuple[Block, Block], sides: Sequence[Side]) -> Any:
-    builder = heap()
+    builder = tracer()
     places = {
         place: container
         for finishes, _, journal in sides
@@ -200,7 +200,7 @@ def _close_branch(condition: Value, blocks: tuple[Block, Block]) -> list[Value]:
     first = {key: keys.index(key) for key in keys}
     for block, values in zip(blocks, sides, strict=True):
         block.yields = [values[position] for position in first.values()]
-    results = dict(zip(first, heap().branch(condition, *blocks), strict=True))
+    results = dict(zip(first, tracer().branch(condition, *blocks), strict=True))
     return [results[key] for key in keys]
 
 
@@ -257,7 +257,7 @@ class Loop:
 
     def run(self, trips: Any, body: Callable[[Value], Any]) -> Value:
         """`body(index)` gives whether to go on. The result is the number of iterations."""
-        builder = heap()
+        builder = tracer()
         for _ in range(_MAX_ATTEMPTS):
             block = builder.indexed_block([as_value(trips)])
             already_stale = len(builder.made_stale)
@@ -275,7 +275,7 @@ class Loop:
         raise NeedsStatic("The values that this loop carries keep changing their types or shapes.")
 
     def _try(self, block: Block, body: Callable[[Value], Any]) -> Value | None:
-        builder, index = heap(), block.params[0]
+        builder, index = tracer(), block.params[0]
         carried = [variable for variable in self.variables.values() if variable.step is None]
         counters = [variable for variable in self.variables.values() if variable.step is not None]
         carriers = [Carrier(variable.form) for variable in carried]
@@ -361,7 +361,7 @@ class Loop:
                 if (
                     storage.buffer is not None
                     and not storage.is_data
-                    and heap().is_open(storage.buffer.block)
+                    and tracer().is_open(storage.buffer.block)
                 ):
                     self.outer_twins.setdefault(position, set()).add(storage)
             for other, other_source in at_end:
@@ -388,12 +388,12 @@ class Loop:
         scalars = iter(results)
         for variable, carrier in zip(carried, carriers, strict=True):
             carrier.arrays = [after[array] for array in carrier.arrays]
-            heap().assign(variable.container, variable.key, carrier.value(scalars))
+            tracer().assign(variable.container, variable.key, carrier.value(scalars))
 
 
 def _turn(body: Callable[[], Any]) -> tuple[bool, Any]:
     """Whether one turn of a loop can finish, and whether the loop then goes on."""
-    builder = heap()
+    builder = tracer()
     _set_unwinding(False, UNUSED)
     finishes, go_on = Stretch().attempt(body)
     stays = ~as_value(builder.unwinding[LEAVING])

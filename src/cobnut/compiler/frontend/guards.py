@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-# The keys of `Heap.unwinding`: whether an exception is on its way to a handler, and that handler's number.
+# The keys of `Tracer.unwinding`: whether an exception is on its way to a handler, and that handler's number.
 LEAVING, HANDLER = "leaving", "handler"
 
 

@@ -20,7 +20,7 @@ class Overload(NamedTuple):
     name: str = ""  # the dotted one that it was registered under
 
 
-TABLE = "pandas.table."  # before the name of a method of columns and frames; see `library/tables.py`
+TABLE = "pandas.table."  # before the name of a method of columns and frames; see `library/pandas/methods.py`
 
 BY_NAME: dict[str, Overload] = {}
 METHODS: dict[tuple[str, str], Overload] = {}

@@ -5,15 +5,15 @@ from typing import Any
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.control import PathEnds, Raised
-from cobnut.compiler.frontend.heap import Heap, Lessons, Restart
-from cobnut.compiler.locking import compiling
+from cobnut.compiler.frontend.tracer import Lessons, Restart, Tracer
+from cobnut.compiler.runtime.locking import compiling
 
 
-def trace(body: Callable[[Heap], Any], lessons: Lessons | None = None) -> Heap:
+def trace(body: Callable[[Tracer], Any], lessons: Lessons | None = None) -> Tracer:
     """Build a function. `body` declares its parameters, makes the calls and sets its results."""
     lessons = lessons or Lessons()
     while True:
-        with compiling(), Heap(lessons) as builder:
+        with compiling(), Tracer(lessons) as builder:
             try:
                 body(builder)
             except Restart:

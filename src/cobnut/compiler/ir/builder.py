@@ -183,7 +183,7 @@ class Builder:
         return total
 
     def symbol(self, name: str) -> Value:
-        """The address of a C function; see `backend/symbols.py` for the names."""
+        """The address of a C function; see `runtime/symbols.py` for the names."""
         return self.pure("symbol", [], INT, name)
 
     # Buffers

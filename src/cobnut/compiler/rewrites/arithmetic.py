@@ -10,7 +10,7 @@ from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.ir.rules import expit, exponent_of, logaddexp, softplus
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.passes.ties import Ties
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
 # A change in the last digit of an operand of these stays one.

@@ -11,7 +11,7 @@ from cobnut.compiler.ir.analysis import op_work, reductions
 from cobnut.compiler.ir.emit import apply, copy_elements, fold, for_each
 from cobnut.compiler.ir.nodes import SHARED, Block, Op, Value, constant, static_size
 from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 
 LEAST_WORK = 12_000_000  # a third of a millisecond or so; waking a thread takes a tenth of that
 _CHUNKS, _ALIGNMENT = 32, 32

@@ -9,7 +9,7 @@ import numpy as np
 
 from cobnut.compiler.ir.integers import affine
 from cobnut.compiler.ir.nodes import Block, Op, Value, is_data
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
 _ROWS_PER_GROUP = 24

@@ -10,7 +10,7 @@ import numpy as np
 from cobnut.compiler.backend.packing import LARGE, narrowest
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.passes.data_values import grid_size
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
 

@@ -8,8 +8,8 @@ from cobnut.compiler.passes.pipeline import optimise, run_pass
 from cobnut.compiler.rewrites.arithmetic import multiply_before_logs, share_work
 from cobnut.compiler.rewrites.chunks import split_long_loops
 from cobnut.compiler.rewrites.columns import store_by_columns
+from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.groups import sort_by_group
-from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.narrow_columns import split_by_type
 from cobnut.compiler.rewrites.recurrences import split_recurrences
 from cobnut.compiler.rewrites.repeated_rows import collapse_rows

@@ -12,7 +12,7 @@ from cobnut.compiler.ir.emit import fold, for_each
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.terms import float_sums
 
 _FEWEST_TRIPS = 24

@@ -9,7 +9,7 @@ from cobnut.compiler.ir.emit import fold
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.passes.data_values import DataValues, distinct_rows, look_up
 from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 
 _FEWEST_ROWS = 32
 _SAMPLED = 4096  # rows that show whether a continuous column is there

@@ -28,8 +28,8 @@ from cobnut.compiler.passes.data_values import (
     look_up,
     trips_of,
 )
+from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.linear_forms import FAR, Nest, Product
-from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
 _MAX_COLUMNS = 1000

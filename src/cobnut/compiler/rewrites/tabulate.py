@@ -6,7 +6,7 @@ from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant, is_data
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.passes.data_values import DataValues, grid_size, look_up
 from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.log import Fired
+from cobnut.compiler.rewrites.fired import Fired
 
 _SMALL_TABLE = 1 << 16  # elements that may be stored whatever the size of the data
 _COSTLY = 20  # from this cost on, a table may be much larger than the data that it comes from

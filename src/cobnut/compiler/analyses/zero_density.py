@@ -1,0 +1,215 @@
+"""Proofs that once a condition has gone one way, the function's result can only be -inf or NaN.
+
+What is known is pushed forwards from the condition to the end of the function. A fact about a value
+is the number that it equals, or a `Beyond`. None stands for no knowledge. A `Beyond` for a
+vector speaks of one of its elements.
+
+A huge stand-in for infinity stays huge only through terms whose range shows that they cannot cancel it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.analyses.ranges import Range, Ranges
+from cobnut.compiler.ir.analysis import captures, reductions, runs_to_end, written_by
+from cobnut.compiler.ir.nodes import DTYPES, Block, Op, Value
+from cobnut.compiler.ir.primitives import PRIMITIVES
+
+Facts = dict[Value, Any]
+
+_BUDGET = 1_000_000  # operations visited, over all proofs about one function
+_SHRINKAGE = 1e-3  # of a stand-in, by factors and terms, after which it still counts
+
+
+class Beyond(NamedTuple):
+    """NaN, or an infinity of this sign. With a finite size: at least that far out, or not finite at all."""
+
+    sign: float
+    size: float
+
+
+class _Rejected(Exception):
+    """The path being followed runs into a rejection."""
+
+
+class Prover:
+    """Numbers of size `huge` and more count as infinite, as in the idiom `return -1e300`."""
+
+    def __init__(self, function: Block, huge: float, budget: int = _BUDGET) -> None:
+        self.huge = huge
+        self.budget = budget
+        self._ranges = Ranges(function)
+        self._writers: dict[Value, list[Op]] = {}
+        self._inputs: dict[Op, set[Value]] = {}
+
+    def beyond(self, fact: Any) -> Beyond | None:
+        if isinstance(fact, float):
+            fact = Beyond(math.copysign(1, fact), abs(fact))
+        return fact if isinstance(fact, Beyond) and fact.size >= self.huge * _SHRINKAGE else None
+
+    def proves_zero(self, facts: Facts, block: Block, position: int) -> bool:
+        """Whether the result is lost if the facts hold when `block` reaches that position."""
+        try:
+            return self.budget > 0 and self._ends_badly(dict(facts), block, position)
+        except _Rejected:
+            return True
+
+    def _ends_badly(self, facts: Facts, block: Block, position: int) -> bool:
+        yields = self._run(block, facts, position, surely=True)
+        while (owner := block.owner) is not None:
+            facts = {value: fact for value, fact in facts.items() if not block.defines(value)}
+            if owner.name == "loop":
+                yields = [
+                    None,
+                    *(yields[1:] if yields[0] is False else self._settle(block, yields[1:], facts)),
+                ]
+            _learn(facts, owner.results, yields)
+            block = owner.block
+            yields = self._run(block, facts, block.ops.index(owner) + 1, surely=True)
+        result = self.beyond(yields[0])
+        return result is not None and result.sign < 0
+
+    def _run(self, block: Block, facts: Facts, start: int = 0, surely: bool = False) -> list[Any]:
+        """The facts about what the block yields. `surely` says that it does run."""
+        self.budget -= len(block.ops) - start
+        for op in block.ops[start:] if facts else ():
+            if facts.keys().isdisjoint(self._inputs_of(op) if op.blocks else op.operands):
+                continue
+            given = [_fact(facts, operand) for operand in op.operands]
+            if op.name in PRIMITIVES:
+                _learn(facts, op.results, [self._primitive(op, given)])
+            elif op.name == "check" and surely and given[0] is False and op.attribute.exception is None:
+                raise _Rejected
+            elif op.name == "if":
+                sides = op.blocks if given[0] is None else [op.blocks[not given[0]]] * 2
+                ends = {side: self._run(side, facts) for side in dict.fromkeys(sides)}
+                _learn(facts, op.results, [*map(self._join, ends[sides[0]], ends[sides[1]])])
+            elif op.name == "store" and surely and self.beyond(given[-1]) and self._is_final(op):
+                facts[op.operands[0]] = self.beyond(given[-1])
+            elif op.name == "loop":
+                carried = self._meeting_lost_element(op, facts) or given[1:]
+                _learn(facts, op.results[1:], self._settle(op.blocks[0], carried, facts))
+        return [_fact(facts, value) for value in block.yields]
+
+    def _is_final(self, store: Op) -> bool:
+        """Whether this writes an element of a vector that nothing will write again."""
+        buffer, *index, _ = store.operands
+        if buffer.block is None or len(index) != 1:
+            return False
+        if buffer not in self._writers:
+            self._writers[buffer] = [op for op in buffer.block.walk() if buffer in written_by(op)]
+        later = self._writers[buffer][self._writers[buffer].index(store) + 1 :]
+        loops = [
+            block for block in store.block.ancestors() if block.repeats and block.depth > buffer.block.depth
+        ]
+        if loops:
+            rivals = [op for op in self._writers[buffer] if op in later or loops[0] in op.block.ancestors()]
+            return rivals == [store] and [loop.params[0] for loop in loops] == index
+        places = [
+            writer.operands[1].constant if writer.name == "store" else None for writer in (store, *later)
+        ]
+        return None not in places and places.count(places[0]) == 1
+
+    def _meeting_lost_element(self, loop: Op, facts: Facts) -> list[Any] | None:
+        """If the loop reads all of a vector with a lost element: what it carries on from that iteration."""
+        body = loop.blocks[0]
+        for op in body.ops if runs_to_end(loop) else ():
+            is_read = op.name == "load" and op.operands[0] in facts and op.operands[1:] == body.params[:1]
+            if is_read and op.operands[0].type.shape[0] == (loop.operands[0].constant or -1):
+                return self._run(body, facts | {op.result: facts[op.operands[0]]})[1:]
+        return None
+
+    def _inputs_of(self, op: Op) -> set[Value]:
+        if op not in self._inputs:
+            self._inputs[op] = {*op.operands, *(value for block in op.blocks for value in captures(block))}
+        return self._inputs[op]
+
+    def _settle(self, body: Block, carried: list[Any], facts: Facts) -> list[Any]:
+        """What stays true of the carried values through any number of further iterations."""
+        assert body.owner is not None
+        summed: dict[int, Any] = {}
+        for k, param in enumerate(body.params[1:]):
+            lost = self.beyond(carried[k])
+            if lost and lost.size < math.inf and reductions(body.owner).get(param, ("",))[0] == "add":
+                summed[k] = self.beyond(_plus(lost, self._ranges.of_partial_sums(body.owner, param)))
+        while any(fact is not None for fact in carried):
+            inside = dict(facts)
+            _learn(inside, body.params[1:], carried)
+            before, carried = carried, [*map(self._join, carried, self._run(body, inside)[1:])]
+            for k, (old, new) in enumerate(zip(before, carried, strict=True)):
+                shrinks = isinstance(old, Beyond) and isinstance(new, Beyond) and new.size < old.size
+                carried[k] = summed.get(k, None if shrinks else new)
+            if repr(before) == repr(carried):  # unlike ==, this finds NaN equal to NaN
+                break
+        return carried
+
+    def _join(self, a: Any, b: Any) -> Any:
+        """What is known of a value that is one of two."""
+        if repr(a) == repr(b):
+            return a
+        if a != a or b != b:
+            return self.beyond(b if a != a else a)
+        first, second = self.beyond(a), self.beyond(b)
+        if first and second and first.sign == second.sign:
+            return Beyond(first.sign, min(first.size, second.size))
+        return None
+
+    def _primitive(self, op: Op, given: list[Any]) -> Any:
+        if op.name == "select":
+            return self._join(*given[1:]) if given[0] is None else given[1 if given[0] else 2]
+        if not any(fact is None or isinstance(fact, Beyond) for fact in given):
+            numbers = [DTYPES[operand.type](fact) for operand, fact in zip(op.operands, given, strict=True)]
+            with np.errstate(all="ignore"):
+                return np.asarray(PRIMITIVES[op.name].evaluate(*numbers)).item()
+        if op.name in ("and", "or"):
+            deciding = op.name == "or"
+            return deciding if any(fact is deciding for fact in given) else None
+        if op.name in ("add", "sub"):
+            return self.beyond(self._sum(op, given))
+        rule = _RULES.get(op.name)
+        result = rule and rule(*(f if op.name in ("mul", "div") else self.beyond(f) or f for f in given))
+        return self.beyond(result) if isinstance(result, Beyond) else result
+
+    def _sum(self, op: Op, given: list[Any]) -> Beyond | None:
+        signs = 1.0, 1.0 if op.name == "add" else -1.0
+        terms = [_scaled(self.beyond(fact), sign) for fact, sign in zip(given, signs, strict=True)]
+        k = max((0, 1), key=lambda k: (terms[k] or _NOTHING).size)
+        lost, other = terms[k], terms[1 - k]
+        if lost is None or lost.size == math.inf or (other and other.sign == lost.sign):
+            return lost
+        fact = given[1 - k]
+        ends = (fact, fact) if isinstance(fact, float) else self._ranges.of(op.operands[1 - k])
+        return _plus(lost, ends if signs[1 - k] > 0 else (-ends[1], -ends[0]))
+
+
+def _fact(facts: Facts, value: Value) -> Any:
+    return facts.get(value) if value.constant is None or value.is_buffer else value.constant
+
+
+def _learn(facts: Facts, values: Sequence[Value], known: Sequence[Any]) -> None:
+    facts.update((value, fact) for value, fact in zip(values, known, strict=True) if fact is not None)
+
+
+def _scaled(a: Any, factor: Any) -> Beyond | None:
+    if not isinstance(a, Beyond) or not isinstance(factor, float):
+        return None
+    return Beyond(a.sign * math.copysign(1, factor), a.size * (abs(factor) if a.size < math.inf else 1))
+
+
+def _plus(a: Beyond, term: Range) -> Beyond:
+    return Beyond(a.sign, a.size + min(0.0, *(a.sign * end for end in term)))
+
+
+_BOTTOM, _TOP, _NOTHING = Beyond(-1.0, math.inf), Beyond(1.0, math.inf), Beyond(1.0, 0.0)
+
+# For operands of which at least one is not an exact number.
+_RULES: dict[str, Callable[..., Any]] = {
+    "neg": lambda a: _scaled(a, -1.0),
+    "abs": lambda a: a and Beyond(1.0, a.size),
+    "mul": lambda a, b: _scaled(a, b) or _scaled(b, a),
+    "div": lambda a, b: _scaled(a, 1 / b) if isinstance(b, float) and b else None,
+    "lt": lambda a, b: False if a == _TOP or b == _BOTTOM else None,
+}

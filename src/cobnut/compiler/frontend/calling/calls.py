@@ -1,0 +1,402 @@
+"""Calls: run now if all is data, looked up in the library, or traced into."""
+
+import dataclasses
+import functools
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend import registry
+from cobnut.compiler.frontend.calling import effects, table_calls
+from cobnut.compiler.frontend.calling.on_data import (
+    is_concrete,
+    refuse_if_unrepeatable,
+    run_now,
+    try_running_now,
+)
+from cobnut.compiler.frontend.calling.purity import (
+    CHANGES_ARRAY,
+    CHANGES_CONTAINER,
+    changes_receiver,
+    is_pure,
+)
+from cobnut.compiler.frontend.control import Raised
+from cobnut.compiler.frontend.registry import Overload
+from cobnut.compiler.frontend.source import is_installed, is_own
+from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.values import arrays, choices, indexing
+from cobnut.compiler.frontend.values.arrays import Traced, stand_in
+from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled, without_labels
+from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.frontend.values.sequences import Choice, Rows, as_rows, indexed
+from cobnut.data.table_kinds import library_of
+
+SEE_THE_LIST = "docs/functions.md lists what is supported."
+
+_BLIND_TO_CONTENTS = {
+    "append", "insert", "pop", "clear", "reverse", "update", "setdefault", "popitem", "copy", "get", "keys",
+    "values", "items",
+}  # fmt: skip
+_HOLDERS = (
+    dict,
+    OrderedDict,
+    SimpleNamespace,
+    functools.partial,
+    slice,
+)  # constructors that only keep their arguments
+_NEVER_TRACED = ("numpy", "scipy", "pandas", "polars", "sklearn", "torch", "jax", "statsmodels", "matplotlib")
+
+
+class Traceable(Traced):
+    """A callable that exists only while tracing."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+class Method(Traceable):
+    def __init__(self, entry: Overload, name: str, receiver: Any) -> None:
+        self.entry, self.name, self.receiver = entry, name, receiver
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return use(self.entry, self.name, (self.receiver, *args), kwargs)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(function, Traceable):
+        return function(*args, **kwargs)
+    if isinstance(function, functools.partial):
+        return call(function.func, *function.args, *args, **function.keywords | kwargs)
+    name, receiver = (
+        getattr(function, "__name__", type(function).__name__),
+        getattr(function, "__self__", None),
+    )
+    if type(receiver) in (list, NumberList, dict, set) or (
+        isinstance(receiver, dict) and not isinstance(function, MethodType)
+    ):
+        return _container_method(function, receiver, args, kwargs)
+    entry = registry.find(function)
+    if isinstance(function, MethodType) and (unbound := registry.find(function.__func__)) and unbound.effects:
+        entry, args = unbound, (receiver, *args)
+    if entry and entry.always:
+        return use(entry, name, args, kwargs)
+    if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
+        return _call_into(function, args, **kwargs)
+    if changes_receiver(function, kwargs):
+        _before_change(receiver, name)
+    if is_concrete(function, *args, *kwargs.values()) and _may_run_now(function, receiver, args):
+        finished, result = _call_now(function, args, kwargs)
+        if finished:
+            return result
+    if choices.can_tabulate(function, *args, *kwargs.values()) and _suits_any_option(function):
+        return choices.tabulate(
+            functools.partial(_call_flat, tuple(kwargs)), function, *args, *kwargs.values()
+        )
+    if entry and any(map(is_labelled, args)):
+        return table_calls.on_tables(lambda e, a, k: use(e, name, a, k), function, entry, args, kwargs)
+    if entry:
+        return use(entry, name, args, kwargs)
+    if isinstance(function, Choice):
+        raise NeedsStatic("Which function this calls is known only at run time.", "Choose it with `if`.")
+    if receiver is not None and (entry := _library_method(receiver, name)):
+        return use(entry, name, (receiver, *args), kwargs)
+    if library_of(receiver) and (entry := registry.named(registry.TABLE + name)):
+        return use(entry, name, (as_labelled(receiver), *args), kwargs)
+    return _trace(function, name, args, kwargs)
+
+
+def _before_change(receiver: Any, name: str) -> None:
+    tracer().require_writable(receiver)
+    if not tracer().is_local(receiver):
+        raise NeedsStatic(
+            f"Whether `.{name}` changes its object is known only at run time.", "Change a copy."
+        )
+    tracer().note_changed_data()
+
+
+def _call_into(function: Any, args: Sequence[Any], /, out: Any, **kwargs: Any) -> arrays.Array:
+    target = arrays.writable(out)
+    where = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
+    result = arrays.as_array(call(function, *args, **kwargs))
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        if not isinstance(function, np.ufunc):  # some raise, some cast first, and some cast last
+            raise CompileError(
+                f"`out=` holds {target.dtype}, but the result is {result.dtype}.", "Use `.astype`."
+            )
+        raise Raised(
+            TypeError(f"cannot store {result.dtype} in an array of {target.dtype}"), tracer().location
+        )
+    arrays.assign(target, result if where is True else call(np.where, where, result, target))
+    return target
+
+
+def call_converting(convert: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The compiled meaning of the intrinsic of this name."""
+    traced = function
+    while isinstance(traced, (functools.partial, MethodType)):
+        traced = traced.func if isinstance(traced, functools.partial) else traced.__func__
+    builder = tracer()
+    builder.converting = (
+        traced if isinstance(traced, (FunctionType, Traceable)) else _call_method(traced),
+        convert,
+    )
+    try:
+        result = call(function, *args, **kwargs)
+    finally:
+        builder.converting = None, None
+    return call(convert, result)
+
+
+def _suits_any_option(function: Any) -> bool:
+    """Whether it is a library's, and changes nothing, so that it may run on options that are not chosen."""
+    function = function.options[0] if isinstance(function, Choice) else function
+    filename = _filename(function)
+    changes = getattr(function, "__name__", "") in CHANGES_ARRAY | CHANGES_CONTAINER
+    is_library = filename is None or is_installed(filename) or _is_of_table(function)
+    return is_library and not changes and is_pure(function)
+
+
+def _is_of_table(function: Any) -> bool:
+    return library_of(getattr(function, "__self__", None)) is not None
+
+
+def _call_flat(keywords: tuple[str, ...], function: Any, *operands: Any) -> Any:
+    split = len(operands) - len(keywords)
+    return call(function, *operands[:split], **dict(zip(keywords, operands[split:], strict=True)))
+
+
+def _library_method(receiver: Any, name: str) -> Overload | None:
+    if isinstance(receiver, (np.ndarray, np.generic)):
+        return registry.named(f"numpy.ndarray.{name}")
+    return registry.find_method(receiver, name)
+
+
+def _may_run_now(function: Any, receiver: Any, args: Sequence[Any]) -> bool:
+    name = getattr(function, "__name__", "")
+    target = receiver if isinstance(receiver, np.ndarray) else args[0] if args else None
+    if (
+        name not in CHANGES_ARRAY
+        or not isinstance(target, np.ndarray)
+        or function in (np.sort, np.resize, np.partition)
+    ):
+        return True
+    if tracer().is_local(target):
+        arrays.storage_of(target).before_write()
+        tracer().note_changed_data()
+    return tracer().is_local(target)
+
+
+def _call_method(value: Any) -> Any:
+    return inspect.getattr_static(type(value), "__call__", None)
+
+
+def _filename(function: Any) -> str | None:
+    if isinstance(function, type):
+        function = function.__init__  # type: ignore[misc]
+    elif not inspect.isroutine(function):
+        function = _call_method(function)
+    code = getattr(function, "__code__", None)
+    return code.co_filename if code and not code.co_filename.endswith(".pyx") else None
+
+
+def _call_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[bool, Any]:
+    filename = _filename(function)
+    is_generated = filename == "<string>" and isinstance(function, type)
+    if filename is None or is_installed(filename) or is_generated or _is_of_table(function):
+        refuse_if_unrepeatable(function)
+        if not tracer().in_own_code:
+            effects.require_may_run(function, (*args, *kwargs.values()))
+        return True, run_now(function, *args, **kwargs)
+    if is_own(filename) and not isinstance(function, type):
+        return False, None  # it may call an intrinsic through a method, out of sight
+    return try_running_now(lambda: function(*args, **kwargs), function, (*args, *kwargs.values()))
+
+
+def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a library entry. An argument that it does not take is refused, never ignored."""
+    if table_calls.takes_arrays(entry):
+        args, kwargs = _as_arrays(args, kwargs)
+    if kwargs or len(args) > 1:
+        _check_arguments(entry.function, name, len(args), tuple(kwargs))
+    if entry.interpreted:
+        return _trace(entry.function, name, args, kwargs)
+    result = entry.function(*args, **kwargs)
+    return (
+        tracer().own(result)
+        if type(result) in (list, dict)
+        and id(result) not in tracer().births
+        and not any(result is a for a in args)
+        else result
+    )
+
+
+def _as_arrays(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """As a function of NumPy's or SciPy's sees them. Its `args` are for a function of the user's."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, NumberList) and value.known is not None:
+            return value.known
+        if isinstance(value, arrays.Array) and value.stands_for_list:
+            return arrays.as_list(value, False)
+        return without_labels(stand_in(value)) if is_labelled(value) else value
+
+    return [*map(plain, args)], {key: v if key == "args" else plain(v) for key, v in kwargs.items()}
+
+
+def stands_in(value: Any) -> bool:
+    """Whether it is the library's version of an object of SciPy's, such as a frozen distribution."""
+    return type(value).__module__.startswith(("cobnut.library", "cobnut.distributions.scipy"))
+
+
+@functools.lru_cache(maxsize=4096)
+def _check_arguments(function: Callable[..., Any], name: str, count: int, keywords: tuple[str, ...]) -> None:
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise CompileError(
+            f"`{name}` is not supported with these arguments: {error}.", SEE_THE_LIST
+        ) from None
+
+
+def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    from cobnut.compiler.frontend.interpreter.functions import (
+        trace_call,  # the interpreter calls back into this module
+    )
+
+    if stands_in(getattr(function, "__self__", function)):
+        args, kwargs = _as_arrays(args, kwargs)
+    if isinstance(function, type):
+        return _construct(function, args, kwargs)
+    if isinstance(function, MethodType) and not _is_library(function.__func__):
+        return (
+            call(function.__func__, function.__self__, *args, **kwargs)
+            if not isinstance(function.__func__, FunctionType)
+            else trace_call(function.__func__, (function.__self__, *args), kwargs)
+        )
+    if isinstance(function, FunctionType) and not _is_library(function):
+        return trace_call(function, args, kwargs)
+    if not inspect.isroutine(function):
+        if entry := registry.find_method(function, "__call__"):
+            return use(entry, name, (function, *args), kwargs)
+        method = _call_method(function)
+        if isinstance(method, FunctionType) and not _is_library(method):
+            return trace_call(method, (function, *args), kwargs)
+    if hasattr(function, "cache_info") or hasattr(function, "py_func"):  # lru_cache, or numba's jit
+        return call(function.__wrapped__, *args, **kwargs)
+    raise _unsupported(function, name)
+
+
+def _is_library(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).split(".")[0] in _NEVER_TRACED
+
+
+def _unsupported(function: Any, name: str) -> CompileError:
+    refuse_if_unrepeatable(function)
+    spelling = name if hasattr(function, "__name__") else "the_object"
+    if not callable(function):
+        return CompileError(f"This calls {arrays.describe(function)}, which is not a function.")
+    return NeedsStatic(
+        f"`{name}` cannot be compiled when its arguments depend on parameters.",
+        f"Wrap just this call, as `cn.external({spelling})(...)`, and it stays in Python while the rest is "
+        f"compiled. Or write it with NumPy, `math` and `scipy.special`. {SEE_THE_LIST}",
+    )
+
+
+def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if kind in _HOLDERS or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+        plain = [
+            indexed(arg).items() if issubclass(kind, dict) and isinstance(arg, Traced) else arg
+            for arg in args
+        ]
+        return run_now(kind, *plain, **kwargs)
+    initialiser = kind.__init__  # type: ignore[misc]
+    if (
+        not isinstance(initialiser, FunctionType)
+        or inspect.getattr_static(kind, "__new__") is not object.__new__
+        or _is_library(kind)
+    ):
+        raise _unsupported(kind, kind.__name__)
+    made = tracer().own(object.__new__(kind))
+    if not (dataclasses.is_dataclass(kind) and initialiser.__code__.co_filename == "<string>"):
+        _trace(initialiser, kind.__name__, (made, *args), kwargs)
+        return made
+    # A dataclass's generated constructor has no source.
+    given = run_now(inspect.signature(kind).bind, *args, **kwargs).arguments
+    for field in dataclasses.fields(kind):
+        factory = field.default_factory
+        default = field.default if factory is dataclasses.MISSING or field.name in given else call(factory)
+        if (value := given.pop(field.name, default)) is not dataclasses.MISSING:
+            object.__setattr__(made, field.name, value)
+    if hasattr(made, "__post_init__"):
+        _trace(made.__post_init__, "__post_init__", list(given.values()), {})
+    return made
+
+
+# Lists and dicts
+
+
+def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    name, builder = method.__name__, tracer()
+    if name in CHANGES_CONTAINER:
+        builder.require_writable(receiver)
+    if (
+        isinstance(receiver, list)
+        and name == "pop"
+        and receiver
+        and not args
+        and not builder.is_local(receiver)
+    ):
+        as_rows(receiver, receiver[-1])
+    if isinstance(receiver, list) and (name in ("append", "extend") or stand_in(receiver) is not receiver):
+        return list_method(receiver, name)(*args, **kwargs)
+    if name == "get" and isinstance(receiver, dict) and isinstance(args[0], Choice):
+        return choices.tabulate(method, *args)
+    if name == "update" and isinstance(receiver, dict):
+        for key, value in call(dict, *args, **kwargs).items():
+            builder.assign(receiver, key, value)
+        return None
+    keys = args[:1] if name in _BLIND_TO_CONTENTS else (receiver, *args, *kwargs.values())
+    if not is_concrete(*keys) or (name in CHANGES_CONTAINER and not builder.is_local(receiver)):
+        raise NeedsStatic(
+            f"`.{name}` of a {type(receiver).__name__} cannot depend on a run-time value.", SEE_THE_LIST
+        )
+    result = run_now(method, *args, **kwargs)
+    return (
+        builder.own(list(result))
+        if name in ("keys", "values", "items") and not is_concrete(receiver)
+        else result
+    )
+
+
+def append(items: Any, item: Any) -> None:
+    items = stand_in(items)
+    if isinstance(items, list) and tracer().is_local(items):
+        items.append(item)
+    else:
+        as_rows(items, item).append(item)
+
+
+def _extend(items: Any, more: Any) -> None:
+    for item in list(more) if is_concrete(more) else indexed(more).items():
+        append(items, item)
+
+
+def _pop(items: Rows) -> Any:
+    last = indexing.position(-1, items.length)
+    tracer().assign(items.state, "length", last)
+    item = items.row(last)
+    return arrays.copy(item) if isinstance(item, arrays.Array) else item
+
+
+def list_method(items: Any, name: str) -> Method:
+    methods: dict[str, Callable[..., Any]] = {"append": append, "extend": _extend, "pop": _pop}
+    if name not in methods:
+        raise NeedsStatic(
+            f"`.{name}` is not supported on a list that changes at run time.", "Convert it with `np.array`."
+        )
+    return Method(Overload(methods[name]), name, stand_in(items))

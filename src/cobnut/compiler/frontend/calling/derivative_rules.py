@@ -1,0 +1,107 @@
+"""Functions whose derivatives are given by rules, rather than found from their code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cobnut.compiler.autodiff.activity import NotDifferentiable
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.calling.dry_runs import errors_raised_first
+from cobnut.compiler.frontend.trace import trace
+from cobnut.compiler.frontend.tracer import Tracer, tracer
+from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.frontend.values.arrays import as_array, wrap
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.emit import copy_elements
+from cobnut.compiler.ir.nodes import FLOAT, Block, Value
+from cobnut.compiler.passes.rewriter import Rewriter
+
+
+class Rule:
+    """The attribute of a `custom` operation. The rules are in the compiled subset, and capture data at most.
+
+    `forward(inputs, outputs, tangents)` gives a tangent for each output, and
+    `reverse(inputs, outputs, cotangents)` a cotangent, or None, for each input. With `has_blind_spots`,
+    `reverse` is wrong at some isolated points without being able to tell, and `forward` rejects those.
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        forward: Callable[..., Any] | None,
+        reverse: Callable[..., Any] | None,
+        has_blind_spots: bool = False,
+    ) -> None:
+        self.n_inputs, self.forward, self.reverse = n_inputs, forward, reverse
+        self.has_blind_spots = has_blind_spots
+
+    def _apply(
+        self, rule: Callable[..., Any], buffers: Sequence[Value], seeds: Sequence[Value | None]
+    ) -> list[Any]:
+        split, location = self.n_inputs, current().location
+        models = buffers[:split] if rule is self.forward else buffers[split:]
+        seeds = [
+            seed or current().alloc(FLOAT, current().shape(like))
+            for seed, like in zip(seeds, models, strict=True)
+        ]
+        present: list[bool] = []
+
+        def body(builder: Tracer) -> None:
+            builder.location = location
+            given = tuple(wrap(builder.root.add_param(buffer.type)) for buffer in (*buffers, *seeds))
+            results = calls.call(rule, given[:split], given[split : len(buffers)], given[len(buffers) :])
+            present[:] = [result is not None for result in results]
+            builder.root.yields = [arrays.copy(as_array(r), FLOAT).buffer for r in results if r is not None]
+
+        made = iter(Rewriter().inline(trace(body).root, [*buffers, *seeds]))
+        return [next(made) if is_present else None for is_present in present]
+
+    def push_forward(self, buffers: Sequence[Value], tangents: Sequence[Value | None]) -> list[Value]:
+        """Emit the tangents of the outputs, given all operands and the tangents of the inputs."""
+        if self.forward is None:
+            raise NotDifferentiable("This call has no forward derivative.", location=current().location)
+        return self._apply(self.forward, buffers, tangents)
+
+    def pull_back(self, buffers: Sequence[Value], adjoints: Sequence[Value | None]) -> None:
+        """Add to the adjoints of the inputs, given all operands and all their adjoints."""
+        if self.reverse is None:
+            raise NotDifferentiable("This call has no reverse derivative.", location=current().location)
+        terms = self._apply(self.reverse, buffers, adjoints[self.n_inputs :])
+        for adjoint, term in zip(adjoints, terms, strict=False):
+            if adjoint is not None and term is not None:
+                copy_elements(term, adjoint, adding=True)
+
+
+def call_with_rules(
+    fill: Callable[..., Any],
+    inputs: Sequence[Any],
+    shapes: Sequence[arrays.Shape],
+    reverse: Callable[..., Any] | None,
+    forward: Callable[..., Any] | None = None,
+    has_blind_spots: bool = False,
+) -> tuple[Any, ...]:
+    """Trace `fill(inputs, outputs)`, which writes zeroed float arrays of the given shapes, and give those."""
+    with errors_raised_first(fill, inputs, shapes, _custom):
+        return _custom(fill, inputs, shapes, reverse, forward, has_blind_spots)
+
+
+def _custom(
+    fill: Callable[..., Any],
+    inputs: Sequence[Any],
+    shapes: Sequence[arrays.Shape],
+    reverse: Callable[..., Any] | None = None,
+    forward: Callable[..., Any] | None = None,
+    has_blind_spots: bool = False,
+) -> tuple[Any, ...]:
+    builder = tracer()
+    given = [array if array.known is not None else arrays.copy(array) for array in map(as_array, inputs)]
+    outputs = [arrays.empty(FLOAT, shape) for shape in shapes]
+    with builder.tentatively(Block(builder.block)):
+        block = builder.block
+        calls.call(fill, tuple(given), tuple(outputs))
+    builder.emit(
+        "custom",
+        [array.buffer for array in (*given, *outputs)],
+        Rule(len(given), forward, reverse, has_blind_spots),
+        [block],
+    )
+    return tuple(arrays.build_or_scalar(output.shape, output.at) for output in outputs)

@@ -1,0 +1,175 @@
+"""Functions as values, with what they capture made explicit, so that compiled code can differentiate them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cobnut.compiler.autodiff.forward import push_forward
+from cobnut.compiler.autodiff.reverse import pull_back
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.registry import Overload
+from cobnut.compiler.frontend.tracer import NeedsStatic, Retrace, tracer
+from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.frontend.values.arrays import Array, as_array, wrap
+from cobnut.compiler.ir.analysis import captures
+from cobnut.compiler.ir.builder import Builder, current
+from cobnut.compiler.ir.emit import fold
+from cobnut.compiler.ir.nodes import FLOAT, WRITES, Block, BufferType, Value, static_size
+from cobnut.compiler.ir.serial import Portable
+from cobnut.compiler.passes.dead_code import remove_dead_code
+from cobnut.compiler.passes.pipeline import optimise
+from cobnut.compiler.passes.rewriter import Rewriter
+
+
+def _lower(argument: Any) -> Value:
+    array = as_array(argument)
+    return arrays.copy(array, FLOAT).buffer if array.ndim else current().convert(array.at(()), FLOAT)
+
+
+def _lift(value: Value) -> Any:
+    return wrap(value) if value.is_buffer else value
+
+
+class Closed(calls.Traceable, Portable):
+    """`function(*arguments, floats, others)`, where the last two are the vectors of captured values."""
+
+    @property
+    def jvp(self) -> calls.Method:
+        return calls.Method(Overload(Closed._jvp), "jvp", self)
+
+    @property
+    def vjp(self) -> calls.Method:
+        return calls.Method(Overload(Closed._vjp), "vjp", self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._result(Rewriter().inline(self.function, [*map(_lower, args)])[0])
+
+    def _result(self, value: Value) -> Any:
+        return arrays.copy(wrap(value)) if value.is_buffer else value
+
+    def _jvp(self, arguments: Sequence[Any], tangents: dict[int, Any]) -> Any:
+        """The derivative along the tangents of the arguments at the given positions."""
+        seeds = [_lower(tangents[k]) if k in tangents else None for k in range(len(arguments))]
+        (result,), (tangent,) = push_forward(self.function, [*map(_lower, arguments)], seeds)
+        return (
+            arrays.empty(FLOAT, result.type.shape)
+            if result.is_buffer and not tangent.is_buffer
+            else self._result(tangent)
+        )
+
+    def _vjp(self, arguments: Sequence[Any], cotangent: Any, positions: Sequence[int]) -> tuple[Any, ...]:
+        """The cotangents of the arguments at the given positions. The result must be a vector."""
+        with Builder() as builder:
+            *params, weights = [
+                builder.root.add_param(v.type) for v in (*self.function.params, *self.function.yields)
+            ]
+            (result,) = Rewriter().inline(self.function, params)
+            builder.root.yields = fold(
+                result.type.shape[0],
+                lambda i, s: [s + builder.load(result, [i]) * builder.load(weights, [i])],
+                [0.0],
+            )
+        with Builder(optimise(builder.root)) as builder:
+            root = builder.root
+            root.yields = pull_back(root, root.yields[0], [root.params[k] for k in positions])
+        return tuple(
+            map(self._result, Rewriter().inline(optimise(root), [*map(_lower, (*arguments, cotangent))]))
+        )
+
+
+@contextmanager
+def _self_contained() -> Iterator[Block]:
+    """A block that will run at other times, and so may change nothing outside itself."""
+    block = Block(tracer().block, repeats=True)
+    try:
+        with tracer().tentatively(block) as journal:
+            yield block
+        changes = bool(journal) or not all(map(block.defines, _stored_to(block)))
+    except Retrace as signal:
+        if signal.block is not block:
+            raise
+        changes = True
+    if changes:
+        raise CompileError(
+            "A function that a solver calls must not change anything outside itself.",
+            "Make a new array for the result.",
+        )
+
+
+def _stored_to(block: Block) -> Iterator[Value]:
+    return (op.operands[0] for op in block.walk() if op.name in WRITES)
+
+
+def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Closed, tuple[Array, Array]]:
+    """Trace a function of floats and float arrays shaped like the examples."""
+    builder, shapes = tracer(), [as_array(example).shape for example in examples]
+    with _self_contained() as traced:
+        params = [traced.add_param(BufferType(FLOAT, _static(shape)) if shape else FLOAT) for shape in shapes]
+        traced.yields = [
+            _lower(calls.call(function, *(arrays.copy(wrap(p)) if p.is_buffer else p for p in params)))
+        ]
+    _static(traced.yields[0].type.shape if traced.yields[0].is_buffer else ())
+    # Copying it as a loop body moves out whatever does not depend on the arguments.
+    with builder.inside(Block(builder.block, repeats=True)) as body:
+        body.clobbers = set()
+        body.yields = Rewriter().inline(
+            remove_dead_code(traced), [body.add_param(param.type) for param in params]
+        )
+    outer = [value for value in captures(body) if not (value.constant is not None and value.is_buffer)]
+    groups = (
+        [value for value in outer if value.element == FLOAT],
+        [value for value in outer if value.element != FLOAT],
+    )
+    packed = _pack(groups[0]), _pack(groups[1])
+    with Builder() as closed:
+        arguments, unpacker = [closed.root.add_param(param.type) for param in params], Rewriter()
+        for group, vector in zip(groups, packed, strict=True):
+            unpacker.mapping |= _unpack(group, closed.root.add_param(vector.buffer.type))
+        closed.root.yields = unpacker.inline(body, arguments)
+    return Closed(optimise(closed.root)), packed
+
+
+def _static(shape: Sequence[Any]) -> tuple[int, ...]:
+    if not all(isinstance(size, int) for size in shape):
+        raise NeedsStatic(
+            "The arrays that a solver's function takes, captures and returns must have fixed sizes."
+        )
+    return tuple(shape)
+
+
+def _size(value: Value) -> int:
+    return (_static(value.type.shape) and static_size(value)) or 0 if value.is_buffer else 1
+
+
+def _section(vector: Array, start: int, shape: arrays.Shape) -> Array:
+    return vector.view(shape, lambda index: [start + arrays.flatten_index(index, shape)])
+
+
+def _pack(values: list[Value]) -> Array:
+    vector, start = arrays.empty(FLOAT, (sum(map(_size, values)),)), 0
+    for value in values:
+        array = as_array(_lift(value))
+        arrays.assign(_section(vector, start, array.shape), array)
+        start += _size(value)
+    return vector
+
+
+def _unpack(values: list[Value], vector: Value) -> dict[Value, Value]:
+    builder, mapping, start = current(), {}, 0
+    for value in values:
+        part = _section(wrap(vector), start, value.type.shape if value.is_buffer else ())
+        mapping[value] = (
+            arrays.copy(part, value.element).buffer
+            if value.is_buffer
+            else builder.convert(part.at(()), value.element)
+        )
+        start += _size(value)
+    return mapping
+
+
+def as_callback(function: Callable[..., Any], *types: type) -> tuple[Value, Value]:
+    with _self_contained() as block:
+        calls.call(function, *(block.add_param(FLOAT if type is float else "int") for type in types))
+    op = tracer().emit("callback", [], None, [block])
+    return op.add_result("int"), op.add_result("int")

@@ -1,0 +1,211 @@
+"""Which calls on data are known to have no effects, so that they may run whether or not Python would."""
+
+import builtins
+import dis
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.frontend.source import is_installed, is_own
+from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.values.arrays import Traced
+from cobnut.data.table_kinds import library_of
+
+# Whether the functions of a module, and of those inside it, only compute. The longest name counts.
+_MODULES = dict.fromkeys((
+    "builtins", "math", "cmath", "operator", "itertools", "functools", "collections", "copy", "bisect",
+    "statistics", "string", "re", "textwrap", "fractions", "decimal", "numbers", "datetime", "enum",
+    "dataclasses", "types", "typing", "posixpath", "ntpath", "genericpath", "numpy", "scipy", "pandas",
+    "polars", "cobnut",
+), True) | dict.fromkeys((
+    "numpy.ctypeslib", "numpy.f2py", "numpy.testing", "scipy.io", "scipy.datasets", "pandas.io",
+    "pandas.plotting", "polars.io", "polars.config", "cobnut.cli", "cobnut.plots",
+    "cobnut.report", "cobnut.results", "cobnut.inference", "cobnut.workflow",
+), False)  # fmt: skip
+# What has an effect even in those modules.
+_EFFECTS = re.compile(
+    r"(save|write|dump|sink|set_?(option|print|err|bufsize|flags|attr|context)|reset_option|delattr|open|show"
+    r"|plot|boxplot|register|to_(csv|excel|json|pickle|parquet|hdf|sql|feather|stata|html|latex|xml|orc"
+    r"|markdown|string|clipboard|iceberg)).*|tofile|memmap|flush|hist|info|glimpse|print|input|exec|eval"
+    r"|breakpoint|__import__"
+)
+# Methods and functions that change their receiver or first argument.
+CHANGES_ARRAY = {
+    "fill", "sort", "put", "at", "fill_diagonal", "copyto", "place", "putmask", "resize", "partition",
+    "put_along_axis",
+}  # fmt: skip
+CHANGES_CONTAINER = {
+    "append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort", "update", "setdefault",
+    "popitem", "add", "discard",
+}  # fmt: skip
+_CHANGES = CHANGES_CONTAINER | {
+    "appendleft", "extendleft", "popleft", "rotate", "move_to_end", "subtract", "setitem", "delitem",
+    "insort", "scatter", "insert_column", "replace_column", "drop_in_place", "next", "send", "inplace",
+    "in_place",
+}  # fmt: skip
+_SHARED_WRITES = ("STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME")
+_WRITES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_DEREF", "DELETE_ATTR", "DELETE_SUBSCR")
+_ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.ndarray, np.ufunc, np.dtype)
+_MOST_OBJECTS = 20_000
+
+
+def _is_pure_module(name: str) -> bool:
+    name = name.lstrip("_")  # as in `_operator`
+    while name and name not in _MODULES:
+        name = name.rpartition(".")[0]
+    return _MODULES.get(name, False)
+
+
+def _module_of(value: Any) -> str:
+    receiver = getattr(value, "__self__", None) if callable(value) else None
+    if receiver is not None and not isinstance(receiver, ModuleType):
+        value = getattr(value, "__func__", receiver)
+    value = getattr(value, "__objclass__", value) if callable(value) else value
+    return str((callable(value) and getattr(value, "__module__", None)) or type(value).__module__)
+
+
+def _is_users(kind: type) -> bool:
+    """Whether the class has its source outside all libraries, as in a script or a notebook."""
+    module = sys.modules.get(kind.__module__)
+    filename = getattr(module, "__file__", None)
+    if filename is None:
+        return module is None or kind.__module__ == "__main__"
+    return not is_installed(filename) and not is_own(filename)
+
+
+def changes_receiver(function: Any, keywords: dict[str, Any]) -> bool:
+    """Whether a library's method changes its object, as a frame's do with `inplace=True`."""
+    receiver, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if receiver is None or isinstance(receiver, (*_ATOMS, ModuleType, type)) or _is_users(type(receiver)):
+        return False
+    if keywords.get("inplace") is True or keywords.get("in_place") is True:
+        return True
+    is_arithmetic = name in ("add", "subtract", "sort", "reverse", "clear") and library_of(receiver)
+    has_state = hasattr(type(receiver), "__setitem__") and _is_pure_module(_module_of(function))
+    return name in _CHANGES and has_state and not is_arithmetic
+
+
+def _code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _code_objects(inner)
+
+
+class _Survey:
+    """Looks at all that a call could get at: arguments, globals, closures, and attributes that it names."""
+
+    def __init__(self) -> None:
+        self.seen: dict[int, Any] = {}
+        self.names: set[str] = set()  # that the user's code mentions
+        self.namespaces: list[Any] = []  # modules and classes, of which only those names matter
+        self.writes = self.shares_state = False
+
+    def finds_no_effect(self, values: Iterable[Any]) -> bool:
+        pending = list(values)
+        while pending:
+            while pending:
+                if isinstance(value := pending.pop(), _ATOMS) or id(value) in self.seen:
+                    continue
+                self.seen[id(value)] = value
+                if (parts := self._parts(value)) is None or len(self.seen) > _MOST_OBJECTS:
+                    return False
+                pending += parts
+            pending = [member for member in self._members() if not isinstance(member, _ATOMS)]
+            pending = [member for member in pending if id(member) not in self.seen]
+        writes = self.writes or not self.names.isdisjoint(_CHANGES)
+        return not (writes and self.shares_state) and not any(map(_EFFECTS.fullmatch, self.names))
+
+    def _members(self) -> Iterator[Any]:
+        for namespace in self.namespaces:
+            for name, member in list(vars(namespace).items()):
+                is_special = name.startswith("__") and isinstance(member, FunctionType)
+                if name in self.names or (is_special and isinstance(namespace, type)):
+                    yield member
+
+    def _parts(self, value: Any) -> Iterable[Any] | None:
+        """What to look at next, or None if the value itself may have an effect."""
+        if isinstance(value, ModuleType):
+            self.namespaces.append(value)
+            return ()
+        if isinstance(value, Traced):
+            own = getattr(value, "node", None)  # a function defined in the traced code vets its own calls
+            return () if own else value.ingredients() or ()
+        if isinstance(value, CodeType):
+            return self._read(value)
+        if isinstance(value, FunctionType) and not _is_library_code(value.__code__):
+            return self._function_parts(value)
+        if isinstance(value, partial):
+            return [value.func, *value.args, *value.keywords.values()]
+        if isinstance(value, (property, cached_property, classmethod, staticmethod)):
+            return [getattr(value, name, None) for name in ("fget", "fset", "func", "__func__")]
+        if isinstance(value, type) and _is_users(value):
+            self.namespaces.append(value)
+            return value.__bases__
+        return self._object_parts(value)
+
+    def _object_parts(self, value: Any) -> Iterable[Any] | None:
+        kind = type(value)
+        if not callable(value) or _is_users(kind):
+            self.shares_state |= not isinstance(value, (tuple, frozenset)) and not tracer().is_local(value)
+        if isinstance(value, (tuple, list, set, frozenset, dict)):
+            items = value.values() if isinstance(value, dict) else value
+            are_atoms = all(issubclass(item_kind, _ATOMS) for item_kind in set(map(type, items)))
+            return [kind, *(() if are_atoms else items)]
+        if _is_users(kind):
+            slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
+            return [kind, *getattr(value, "__dict__", {}).values(), *slots]
+        if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
+            return [value.__func__, value.__self__]
+        name = str(getattr(value, "__name__", "")) if callable(value) else ""
+        if not _is_pure_module(_module_of(value)) or _EFFECTS.fullmatch(name):
+            return None
+        wrapped = (
+            [vars(value).get(key) for key in ("__wrapped__", "pyfunc")] if name and _has_dict(value) else []
+        )
+        is_namespace = kind.__module__ == "types"
+        return [*wrapped, *(vars(value).values() if is_namespace and _has_dict(value) else ())]
+
+    def _function_parts(self, function: FunctionType) -> Iterable[Any] | None:
+        names = {name for code in _code_objects(function.__code__) for name in code.co_names}
+        known = vars(builtins) | function.__globals__
+        parts = [function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).values()]
+        with suppress(ValueError):  # a cell that is still empty
+            parts += [cell.cell_contents for cell in function.__closure__ or ()]
+        return [*parts, *(known[name] for name in names if name in known)]
+
+    def _read(self, outermost: CodeType) -> Iterable[Any] | None:
+        for code in _code_objects(outermost):
+            self.names.update(code.co_names)
+            keywords = (constant for constant in code.co_consts if isinstance(constant, tuple))
+            self.writes |= any(word in _CHANGES for words in keywords for word in words)
+            for step in dis.get_instructions(code):
+                rebinds_outer = step.opname == "STORE_DEREF" and step.argval in outermost.co_freevars
+                if step.opname in _SHARED_WRITES or rebinds_outer:
+                    return None
+                self.writes |= step.opname in _WRITES or step.argrepr in ("+=", "-=", "*=", "/=", "|=", "&=")
+        return ()
+
+
+def _has_dict(value: Any) -> bool:
+    return hasattr(value, "__dict__")
+
+
+def _is_library_code(code: CodeType) -> bool:
+    return is_installed(code.co_filename) or is_own(code.co_filename)
+
+
+def is_pure(function: Any, arguments: Iterable[Any] = ()) -> bool:
+    """Whether the call is known to do nothing but give a result. `function` may also be a piece of code."""
+    code = function if isinstance(function, CodeType) else getattr(function, "__code__", None)
+    owner = function if isinstance(function, type) else type(function)
+    if (code is None or _is_library_code(code)) and not _is_users(owner):
+        # A library calls the functions among its arguments, and only reads the rest.
+        arguments = [argument for argument in arguments if callable(argument)]
+    return _Survey().finds_no_effect([function, *arguments])

@@ -1,0 +1,1 @@
+"""Running the function's syntax tree, a statement at a time."""

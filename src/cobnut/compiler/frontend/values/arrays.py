@@ -1,0 +1,447 @@
+"""Traced arrays: a view is its base's storage and a map from its own indices to the base's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from copy import copy as copy_of_handle
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.tracer import NeedsStatic, Snapshot, Storage, tracer
+from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.ir.builder import common_type, current
+from cobnut.compiler.ir.emit import apply, for_each, require, select, static
+from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, KINDS, Value, constant, data, identity, is_data
+from cobnut.compiler.ir.rules import as_value
+from cobnut.data.ownership import may_change, root_of
+from cobnut.data.table_kinds import library_of, numbers_in
+
+Size = Any  # an int, or a Value where it is known only at run time
+Shape = tuple[Size, ...]
+Index = Sequence[Any]
+NUMBERS = (Value, int, float, np.integer, np.floating, np.bool_)
+_SHORT = 4  # items that are picked by comparisons rather than stored
+
+
+class Traced:
+    """The base of the front end's own stand-ins for Python objects."""
+
+    def ingredients(self) -> Sequence[Any] | None:
+        """The objects on which it depends, if plain Python could use it when those are all data."""
+        return None
+
+
+class Array(Traced):
+    __array_ufunc__ = None
+    is_read_only = False
+    stands_for_list = False  # of the data, which `+` would join and `*` repeat
+    may_be_number = False  # on some paths, where on others it is an array of one element
+
+    def __init__(
+        self,
+        storage: Storage,
+        shape: Sequence[Size],
+        locate: Callable[[Index], Index] = tuple,
+        contiguous: bool = True,
+    ) -> None:
+        assert storage.buffer is not None
+        self.storage, self.buffer = storage, storage.buffer
+        self.shape: Shape = tuple(map(static, shape))
+        self.type = self.buffer.element
+        self.locate = locate
+        self.contiguous = contiguous
+        self.block = current().block
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Size:
+        return static(math.prod(self.shape))
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype(DTYPES[self.type])
+
+    @property
+    def is_whole(self) -> bool:
+        return self.locate is tuple
+
+    @property
+    def known(self) -> np.ndarray | None:
+        """The contents, if the array is the whole of a piece of data."""
+        return self.buffer.constant if self.is_whole and is_data(self.buffer) else None
+
+    def plain(self) -> Array:
+        """Without the labels of a column or a frame."""
+        return self
+
+    def at(self, index: Index) -> Value:
+        self.storage.before_read()
+        return current().load(self.buffer, self.locate(index))
+
+    def put(self, index: Index, value: Any) -> None:
+        self._before_write()
+        current().store(self.buffer, self.locate(index), value)
+
+    def add(self, index: Index, value: Any) -> None:
+        self.storage.before_read()
+        self._before_write()
+        current().add_at(self.buffer, self.locate(index), value)
+
+    def _before_write(self) -> None:
+        if self.is_read_only:
+            raise ValueError("assignment destination is read-only")
+        self.storage.before_write()
+
+    def view(
+        self, shape: Sequence[Size], locate: Callable[[Index], Index], contiguous: bool = False
+    ) -> Array:
+        view = Array(self.storage, shape, lambda index: self.locate(locate(index)), contiguous)
+        view.is_read_only = self.is_read_only
+        return view
+
+
+class _Uniform(Array):
+    """A scalar seen as an array."""
+
+    def __init__(self, value: Value, shape: Sequence[Size] = ()) -> None:
+        self.value, self.shape, self.type = value, tuple(map(static, shape)), value.type
+        self.storage, self.contiguous, self.block = Storage(None, is_data=True), True, current().block
+        self.buffer, self.locate = value, list
+
+    def at(self, index: Index) -> Value:
+        return self.value
+
+    def view(
+        self, shape: Sequence[Size], locate: Callable[[Index], Index], contiguous: bool = False
+    ) -> Array:
+        return _Uniform(self.value, shape)
+
+
+def read_only(view: Array) -> Array:
+    view.is_read_only = True
+    return view
+
+
+def folded(value: Any) -> Any:
+    """A number that turned out constant, as data. Booleans stay: Python's and NumPy's disagree on ~ and +."""
+    if type(value) is not Value or value.constant is None or value.type == BOOL:
+        return value
+    return np.float64(value.constant) if value.type == FLOAT else value.constant
+
+
+def axisless(number: Value) -> Value:
+    """The number as an array with no axes: a value of its own, so that its names can be told from others'."""
+    name = "and" if number.type == BOOL else "mul"
+    twin = tracer().emit(name, [number, constant(1, number.type)]).add_result(number.type)
+    twin.low, twin.high = number.low, number.high
+    tracer().axisless.add(twin)
+    return twin
+
+
+def wrap(buffer: Value) -> Array:
+    return Array(Storage(buffer, buffer.read_only), current().shape(buffer))
+
+
+def empty(type: str, shape: Sequence[Size], zeroed: bool = True) -> Array:
+    return wrap(current().alloc(type, shape, zeroed))
+
+
+def build(shape: Sequence[Size], element: Callable[[Index], Any]) -> Array:
+    """A new array whose element at each index is `element(index)`."""
+    builder = current()
+    with builder.inside(builder.indexed_block([as_value(size) for size in shape])) as body:
+        body.yields = [as_value(element(body.params))]
+    return wrap(builder.build(body))
+
+
+def build_or_scalar(shape: Sequence[Size], element: Callable[[Index], Any]) -> Any:
+    return build(shape, element) if len(shape) else as_value(element(()))
+
+
+def copy(array: Array, type: str | None = None) -> Array:
+    return build(array.shape, lambda index: current().convert(array.at(index), type or array.type))
+
+
+def flatten_index(index: Index, shape: Shape) -> Any:
+    flat: Any = 0
+    for i, size in zip(index, shape, strict=True):
+        flat = flat * size + i
+    return flat
+
+
+def unflatten_index(flat: Any, shape: Shape) -> Index:
+    index = []
+    for size in shape[:0:-1]:
+        index.append(as_value(flat) % size)
+        flat = as_value(flat) // size
+    return [flat, *index[::-1]] if shape else []
+
+
+# From Python objects
+
+
+def stand_in(value: Any) -> Any:
+    """The run-time form of an array, list or column that has been promoted; anything else as it is."""
+    if isinstance(value, np.ndarray):
+        storage = tracer().storages.get(id(root_of(value)))
+        if storage is not None:
+            storage.before_read()
+            return value if storage.buffer is None else _view_of_promoted(value, storage)
+    return tracer().promoted.get(id(value), value) if isinstance(value, list) or library_of(value) else value
+
+
+def _view_of_promoted(array: np.ndarray, storage: Storage) -> Array:
+    root = root_of(array)
+    if array is root and root.flags.c_contiguous:
+        return Array(storage, root.shape)
+    if array.dtype != root.dtype:
+        raise CompileError("An array that is written cannot also be viewed as another type.")
+    start = (array.ctypes.data - root.ctypes.data) // root.itemsize
+    steps = [stride // root.itemsize for stride in array.strides]
+    shape = _in_memory_order(root).shape
+
+    def locate(index: Index) -> Index:
+        return unflatten_index(sum((i * step for i, step in zip(index, steps, strict=True)), start), shape)
+
+    return Array(storage, array.shape, locate, array.flags.c_contiguous)
+
+
+def _in_memory_order(root: np.ndarray) -> np.ndarray:
+    return root if root.flags.c_contiguous else root.ravel("K")
+
+
+def writable(value: Any) -> Array:
+    """The array as a target of run-time writes."""
+    if isinstance(value, np.ndarray) and isinstance(stand_in(value), np.ndarray):
+        with tracer().promoting(value):
+            contents = _in_memory_order(root_of(value))
+            source = _from_numpy(contents)
+            uniform = contents.size and (contents == contents.flat[0]).all()
+            if uniform and not contents.flat[0]:
+                fresh = empty(source.type, source.shape)
+            else:
+                fresh = copy(_Uniform(constant(contents.flat[0]), contents.shape) if uniform else source)
+            tracer().storages[id(root_of(value))].buffer = fresh.buffer
+    return as_array(value)
+
+
+def _plain_instead(array: np.ndarray) -> str:
+    if isinstance(array, np.ma.MaskedArray):
+        return "Use `y.compressed()`, or `y.filled(np.nan)` with `np.nansum`."
+    if array.dtype.kind == "c":
+        return (
+            "Keep real and imaginary parts apart, or move this part into a function wrapped in `cn.external`."
+        )
+    return "Take the numbers out of it first, as with `np.asarray(x, dtype=float)` or `x['field']`."
+
+
+def _from_numpy(array: np.ndarray) -> Array:
+    if array.dtype.kind not in KINDS or isinstance(array, (np.ma.MaskedArray, np.matrix)):
+        kind = f"an array of {array.dtype}" if type(array) is np.ndarray else f"a {type(array).__name__}"
+        raise NeedsStatic(
+            f"Only plain arrays of real numbers can meet a parameter, and this is {kind}.",
+            _plain_instead(array),
+        )
+    key = id(root_of(array)), array.ctypes.data, array.shape, array.strides, array.dtype
+    if key not in tracer().bound:
+        # A copy, so that a later change to the caller's array never mixes with earlier results.
+        can_change = may_change(array) and may_change(root_of(array))
+        tracer().bound[key] = (
+            array,
+            data(np.array(array, DTYPES[KINDS[array.dtype.kind]], order="C", copy=can_change or None)),
+        )
+    return Array(
+        Storage(tracer().bound[key][1], is_data=True), array.shape, contiguous=array.flags.c_contiguous
+    )
+
+
+def storage_of(value: Any) -> Storage:
+    if isinstance(value, np.ndarray):
+        return tracer().storages.get(id(root_of(value))) or Storage(None, is_data=True)
+    return as_array(value).storage
+
+
+def as_array(value: Any) -> Array:
+    value = stand_in(value)
+    if isinstance(value, Array):
+        return value.plain()
+    if isinstance(value, NumberList) and value.known is not None:
+        return _from_numpy(value.known)
+    if isinstance(value, NUMBERS):
+        return _Uniform(as_value(value))
+    if isinstance(value, Traced) and hasattr(value, "to_array"):
+        return value.to_array()  # type: ignore[no-any-return]
+    if isinstance(value, (list, tuple)) and _holds_traced(value):
+        return stack([as_array(item) for item in value])
+    if isinstance(value, (Traced, str, dict, set, type(None))):
+        raise TypeError(f"expected a number or an array, not {describe(value)}")
+    array = numbers_of_table(value) if library_of(value) else np.asanyarray(value)
+    if array.ndim == 0 and array.dtype.kind in KINDS:
+        return _Uniform(constant(array[()]))
+    original = tracer().storages.get(id(root_of(array))) if array is value else None
+    if original and tracer().location in tracer().lessons.live_views:
+        return writable(array)
+    fixed = _from_numpy(array)
+    if original:
+        fixed.storage = Snapshot(fixed.buffer, original)
+    return fixed
+
+
+def numbers_of_table(table: Any) -> np.ndarray:
+    if id(table) in tracer().scratch:
+        raise NeedsStatic(
+            "A frame with a column that depends on parameters cannot be used as a whole.",
+            "Keep that column in a variable of its own.",
+        )
+    values = numbers_in(table)
+    if may_change(root_of(values)):
+        tracer().in_tables.add(id(root_of(values)))
+    return values
+
+
+def as_list(part: Any, is_list: bool = True) -> Any:
+    """A number or an array that was taken out of a list; or the same as a plain array again."""
+    if isinstance(part, Array):
+        part = copy_of_handle(part)
+        part.stands_for_list = is_list
+    return part
+
+
+def _holds_traced(items: Sequence[Any]) -> bool:
+    for item in map(stand_in, items):
+        if isinstance(item, (Value, Traced)) or (isinstance(item, (list, tuple)) and _holds_traced(item)):
+            return True
+    return False
+
+
+def describe(value: Any) -> str:
+    if library_of(value) or (isinstance(value, Array) and value.plain() is not value):
+        return f"a {'frame' if len(value.shape) > 1 else 'column'} of shape {show_shape(value.shape)}"
+    if isinstance(value, (Array, np.ndarray)):
+        return f"an array of shape {show_shape(value.shape)}"
+    if isinstance(value, (list, tuple)):
+        return f"a {'list' if isinstance(value, list) else type(value).__name__} of {len(value)}"
+    return (
+        "a number" if isinstance(value, NUMBERS) else "None" if value is None else f"a {type(value).__name__}"
+    )
+
+
+def show_shape(shape: Shape) -> str:
+    return str(tuple(size if isinstance(size, int) else "?" for size in shape)).replace("'", "")
+
+
+# Shapes
+
+
+def same_size(a: Size, b: Size, problem: str) -> Size:
+    """Require two sizes to be equal, and give the better known."""
+    if isinstance(a, int) and isinstance(b, int):
+        if a != b:
+            raise ValueError(problem)
+    elif identity(as_value(a)) != identity(as_value(b)):
+        require(apply("eq", a, b), ValueError, problem + " (sizes {} and {})", a, b)
+    return b if isinstance(b, int) else a
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    result: list[Size] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size != 1 and size != result[axis]:
+                problem = "operands could not be broadcast together with shapes " + " ".join(
+                    map(show_shape, shapes)
+                )
+                result[axis] = same_size(result[axis], size, problem)
+    return tuple(result)
+
+
+def broadcast_to(array: Array, shape: Shape) -> Array:
+    problem = (
+        f"could not broadcast an array from shape {show_shape(array.shape)} into shape {show_shape(shape)}"
+    )
+    if any(size != 1 for size in array.shape[: max(array.ndim - len(shape), 0)]):
+        raise ValueError(problem)
+    for size, wanted in zip(array.shape[::-1], shape[::-1], strict=False):
+        if size != 1:
+            same_size(size, wanted, problem)
+    return array.view(shape, lambda index: broadcast_index(index, array.shape))
+
+
+def broadcast_index(index: Index, shape: Shape) -> Index:
+    return [0 if size == 1 else index[axis] for axis, size in enumerate(shape, len(index) - len(shape))]
+
+
+def map_elements(function: Callable[..., Any], *operands: Any) -> Any:
+    """Apply a function of scalars across broadcast operands."""
+    if all(isinstance(operand, NUMBERS) for operand in operands):
+        return as_value(function(*map(as_value, operands)))
+    arrays = [as_array(operand) for operand in operands]
+    shape = broadcast_shape(*(array.shape for array in arrays))
+    tracer().note_broadcast([array.shape for array in arrays])
+    result = build_or_scalar(
+        shape, lambda index: function(*(a.at(broadcast_index(index, a.shape)) for a in arrays))
+    )
+    if len(shape):
+        result.may_be_number = all(a.may_be_number or not a.ndim for a in arrays)
+    if len(shape) > 1:  # NumPy lays the result out as its operands are, and in C's order if they disagree
+        orders = [a.contiguous for a in arrays if sum(size != 1 for size in a.shape) > 1]
+        result.contiguous = any(orders) or not orders
+    return result
+
+
+def assign(target: Array, source: Any) -> None:
+    """target[...] = source, reading all of the source first where the two may overlap."""
+    values = as_array(source)
+    values = broadcast_to(copy(values) if values.storage is target.storage else values, target.shape)
+    for_each(target.shape, lambda index: target.put(index, values.at(index)))
+
+
+def require_known_axes(value: Any) -> None:
+    """Arithmetic and sums treat a number and an array of one alike, but not all else does."""
+    if isinstance(value, Array) and value.may_be_number:
+        raise NeedsStatic(
+            "Depending on a run-time branch or loop, this is a number or an array of one element.",
+            "Make it a number on every path, with `.item()` or `[0]`.",
+        )
+
+
+def stack(items: Sequence[Array]) -> Array:
+    """A new array with the items along its first axis."""
+    problem = "all input arrays must have the same shape, not " + " ".join(
+        dict.fromkeys(show_shape(a.shape) for a in items)
+    )
+    for item in items:
+        require_known_axes(item)
+    shape, type = items[0].shape, common_type(*(item.type for item in items))
+    for item in items[1:]:
+        if item.ndim != len(shape):
+            raise ValueError(problem)
+        shape = tuple(same_size(a, b, problem) for a, b in zip(shape, item.shape, strict=True))
+    if (
+        len(items) <= _SHORT
+        and shape
+        and all(isinstance(size, int) for size in shape)
+        and math.prod(shape) > 16
+    ):
+        return build(
+            (len(items), *shape), lambda index: _pick([item.at(index[1:]) for item in items], index[0])
+        )
+    result = empty(type, (len(items), *shape), zeroed=False)
+    for position, item in enumerate(items):
+        for_each(shape, lambda index, k=position, a=item: result.put((k, *index), a.at(index)))  # type: ignore[misc]
+    return result
+
+
+def _pick(values: Sequence[Value], position: Value) -> Value:
+    chosen = values[-1]
+    for k in reversed(range(len(values) - 1)):
+        chosen = select(apply("eq", position, k), values[k], chosen)
+    return chosen

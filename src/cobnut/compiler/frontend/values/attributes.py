@@ -1,0 +1,152 @@
+"""Reading and writing `owner.name`, on any mixture of data and traced values."""
+
+import functools
+import inspect
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend import registry
+from cobnut.compiler.frontend.calling import calls, effects
+from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
+from cobnut.compiler.frontend.control import readable
+from cobnut.compiler.frontend.source import is_installed, is_own
+from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.values import choices, labelled, table_items
+from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
+from cobnut.compiler.frontend.values.labelled import Labelled
+from cobnut.compiler.frontend.values.sequences import Choice, Rows
+from cobnut.compiler.frontend.values.subscripts import (
+    get_item,
+    refuse_write_to_choice,
+    set_item,
+    write_scratch,
+)
+from cobnut.compiler.ir.nodes import Value
+from cobnut.data.table_kinds import is_frame
+
+_AS_FOR_ARRAYS = ("shape", "size", "ndim", "dtype", "item", "tolist")  # of columns and frames
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    if type(owner) is int and not hasattr(owner, name):  # a NumPy integer that was folded
+        owner = np.int64(owner)
+    if isinstance(owner, Labelled):
+        return _attribute_of_table(owner, name)
+    if isinstance(owner, (Value, Array)):
+        entry = registry.named(f"numpy.ndarray.{name}")
+        if entry is None:
+            raise CompileError(
+                f"`.{name}` of an array that depends on parameters is not supported.", calls.SEE_THE_LIST
+            )
+        method = calls.Method(entry, name, owner)
+        return calls.call(method) if inspect.isdatadescriptor(getattr(np.ndarray, name, None)) else method
+    if isinstance(owner, Choice):
+        return _attribute_of_choice(owner, name)
+    if isinstance(owner, Rows):
+        return calls.list_method(owner, name)
+    if isinstance(owner, (ModuleType, np.ndarray, type, Traced)):
+        return run_now(getattr, owner, name)
+    if name in tracer().scratch.get(id(owner), ()):
+        return readable(tracer().scratch[id(owner)][name], f"`.{name}`")
+    if id(owner) in tracer().scratch and is_frame(owner) and name not in owner.columns:
+        raise NeedsStatic(
+            f"`.{name}` is not supported on a frame with a column that depends on parameters.",
+            "Keep that column in a variable of its own.",
+        )
+    descriptor = inspect.getattr_static(owner, name, None)
+    getter = descriptor.fget if isinstance(descriptor, property) else getattr(descriptor, "func", None)
+    if isinstance(descriptor, (property, functools.cached_property)) and not (
+        is_concrete(owner) and _may_get_now(getter, owner)
+    ):
+        return calls.call(getter, owner)
+    if (id(owner), name) in tracer().counters:
+        raise _carries_state(name)
+    if id(owner) not in tracer().births:
+        tracer().attributes_read.add((id(owner), name))
+    if calls.stands_in(owner) and not hasattr(owner, name):
+        raise CompileError(
+            f"`.{name}` is not supported on an object that is made from parameters.",
+            "Move this part into a function of its own, and wrap that in `cn.external`.",
+        )
+    return readable(run_now(getattr, owner, name), f"`.{name}`")
+
+
+def _attribute_of_table(table: Labelled, name: str) -> Any:
+    keys = table.axes[-1]
+    if not hasattr(table.kind, name) and hasattr(keys, "equals") and name in keys:
+        return get_item(table, name)
+    if name in _AS_FOR_ARRAYS or (table.is_table is not True and not hasattr(table.kind, name)):
+        return get_attribute(table.values, name)
+    declared = run_now(inspect.getattr_static, table.kind, name)
+    if name in table_items.INDEXERS:
+        return table_items.Indexer(table, name)
+    if name in ("index", "columns") and not isinstance(
+        labels := table.axes[name != "index"], labelled.Selected
+    ):
+        return labels
+    if (entry := registry.named(registry.TABLE + name)) is None:
+        raise CompileError(
+            f"`.{name}` of a column or a frame that depends on parameters is not supported.",
+            f"Take its numbers with `.to_numpy()`. {calls.SEE_THE_LIST}",
+        )
+    method = calls.Method(entry, name, table)
+    return calls.call(method) if isinstance(declared, property) else method
+
+
+def _may_get_now(getter: Any, owner: Any) -> bool:
+    """A library's properties only read."""
+    is_users = isinstance(getter, FunctionType) and not is_installed(getter.__code__.co_filename)
+    return not is_users or effects.may_run(getter, [owner])
+
+
+def _attribute_of_choice(choice: Choice, name: str) -> Any:
+    """A method that the user wrote is traced once for all the options."""
+    method = inspect.getattr_static(choice.options[0], name, None)
+    if isinstance(method, FunctionType) and hasattr(type(choice.options[0]), name):
+        filename = method.__code__.co_filename
+        if not is_installed(filename) and not is_own(filename):
+            return MethodType(method, choice)
+    return choices.tabulate(get_attribute, choice, name)
+
+
+def ignore_counter(owner: Any, name: str) -> bool:
+    """For `owner.name += 1` on an object from outside: skip it, and refuse any later use of the count."""
+    builder = tracer()
+    if id(owner) in builder.births or isinstance(owner, (Value, Traced)):
+        return False
+    if name not in builder.scratch.get(id(owner), ()) and (id(owner), name) not in builder.attributes_read:
+        builder.counters.add((id(owner), name))
+        return isinstance(getattr(owner, name, None), int)
+    return False
+
+
+def _carries_state(name: str) -> CompileError:
+    return CompileError(
+        f"`.{name}` is read as well as changed, so it carries state from one evaluation to the next.",
+        "A log density may depend on its arguments alone. Use a local variable.",
+    )
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    refuse_write_to_choice(owner)
+    builder, descriptor = tracer(), inspect.getattr_static(type(owner), name, None)
+    if isinstance(descriptor, property):
+        calls.call(descriptor.fset, owner, value)
+    elif is_frame(owner) and name in (*owner.columns, *builder.scratch.get(id(owner), ())):
+        set_item(owner, name, value)
+    elif isinstance(owner, (Value, Traced, np.ndarray, ModuleType, type)):
+        raise CompileError(f"`.{name}` of {describe(owner)} cannot be set in compiled code.")
+    elif id(owner) in builder.births:
+        builder.require_writable(owner)
+        if builder.is_local(owner):
+            run_now(object.__setattr__, owner, name, value)
+        else:
+            builder.births[id(vars(owner))] = vars(owner), builder.births[id(owner)][1]
+            builder.assign(vars(owner), name, value)
+    elif (id(owner), name) in builder.attributes_read and name not in builder.scratch.get(id(owner), ()):
+        raise _carries_state(name)
+    else:
+        write_scratch(owner, name, value)

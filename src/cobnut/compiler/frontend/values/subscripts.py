@@ -1,0 +1,170 @@
+"""Reading and writing `owner[key]`, on any mixture of data and traced values."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.frontend import registry
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
+from cobnut.compiler.frontend.control import readable
+from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.values import arrays, choices, indexing, labelled, table_items
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, describe, stand_in
+from cobnut.compiler.frontend.values.labelled import Labelled
+from cobnut.compiler.frontend.values.operators import may_change_now, special_method
+from cobnut.compiler.frontend.values.sequences import Choice, Indexed, Rows, as_rows, indexed, pick
+from cobnut.compiler.ir.nodes import KINDS, Value
+from cobnut.data.table_kinds import is_frame, library_of
+
+
+def get_item(owner: Any, key: Any) -> Any:
+    if (reached := table_items.subscripted(owner)) and _needs_traced_table(reached[0], key):
+        return table_items.get_item(*reached, key)
+    if isinstance(owner, Choice) or isinstance(key, Choice):
+        if choices.can_tabulate(owner, key) or isinstance(owner, dict):
+            return choices.tabulate(get_item, owner, key)
+        if isinstance(owner, Choice) and not _are_positional(owner.options):
+            raise _needs_known_key(owner.options[0])
+        owner = as_array(owner) if isinstance(owner, Choice) else owner
+    if isinstance(owner, (Array, Value, int)):
+        return _item_of_array(owner, key)
+    if isinstance(owner, Rows):
+        return owner.get(key)
+    if isinstance(owner, Indexed):
+        return owner.item(indexing.position(key, owner.length))
+    method = (
+        special_method(owner, "__getitem__")
+        if not isinstance(owner, (dict, tuple, list, np.ndarray))
+        else None
+    )
+    if method:
+        return calls.call(method, key)
+    if id(owner) in tracer().scratch and is_frame(owner):
+        if not isinstance(key, str):
+            raise _needs_known_key(owner)
+        if key in tracer().scratch[id(owner)]:
+            return readable(tracer().scratch[id(owner)][key], f"`.{key}`")
+    if is_concrete(key):
+        return readable(run_now(operator.getitem, owner, key), "this item")
+    if isinstance(owner, (list, tuple, range)) and isinstance(key, Value):
+        return (
+            pick(owner, tracer().convert(indexing.position(key, len(owner)), "int"))
+            if owner
+            else run_now(owner.__getitem__, 0)
+        )
+    if entry := registry.find_method(owner, "__getitem__"):
+        return calls.use(entry, "[]", (owner, key), {})
+    if _is_indexed_like_array(owner):
+        return _item_of_array(owner, key)
+    if keys := choices.among_values(key):
+        return choices.tabulate(get_item, owner, keys)
+    raise _needs_known_key(owner)
+
+
+def _needs_traced_table(table: Any, key: Any) -> bool:
+    """Otherwise its library picks the item now: once, or for each value that the key may have."""
+    if isinstance(table, Labelled):
+        return True
+    if isinstance(table, Choice):
+        return not choices.can_tabulate(table, key)
+    if is_concrete(key) or isinstance(key, Choice) or id(table) in tracer().scratch:
+        return False
+    holds_numbers = labelled.without_labels(table).dtype.kind in KINDS
+    return holds_numbers and (not is_frame(table) or isinstance(key, (Array, slice)))
+
+
+def _item_of_array(owner: Any, key: Any) -> Any:
+    item = indexing.get_item(as_array(owner), key)
+    is_list = isinstance(owner, (list, tuple)) or getattr(owner, "stands_for_list", False)
+    return arrays.as_list(item) if is_list and isinstance(key, (slice, *NUMBERS)) else item
+
+
+def _needs_known_key(owner: Any) -> NeedsStatic:
+    return NeedsStatic(
+        f"A {type(owner).__name__} needs a key that is known before the run.",
+        "Take a NumPy array of numbers out of it first, and index that.",
+    )
+
+
+def _is_indexed_like_array(owner: Any) -> bool:
+    if isinstance(owner, np.ndarray):
+        return owner.dtype.kind in KINDS
+    if library_of(owner) or not hasattr(owner, "__array__"):
+        return isinstance(owner, (list, tuple))
+    return isinstance(owner, list) or (np.ndim(owner) == 1 and np.asarray(owner).dtype.kind in KINDS)
+
+
+def _are_positional(columns: Any) -> bool:
+    return all(map(_is_indexed_like_array, columns))
+
+
+def _must_promote(items: list[Any], key: Any) -> bool:
+    is_promoted_later = tracer().location in tracer().lessons.promoting_writes and not tracer().is_local(
+        items
+    )
+    return isinstance(key, Value) or is_promoted_later
+
+
+def set_item(owner: Any, key: Any, value: Any) -> None:
+    builder = tracer()
+    owner = stand_in(owner)  # working out the key may have promoted it
+    refuse_write_to_choice(owner)
+    if may_change_now(owner, key, value):
+        run_now(operator.setitem, owner, key, value)
+    elif reached := table_items.subscripted(owner):
+        _set_in_table(owner, *reached, key, value)
+    elif isinstance(owner, (Array, np.ndarray)):
+        indexing.set_item(arrays.writable(owner), key, stand_in(value))
+    elif isinstance(owner, Rows) or (isinstance(owner, list) and _must_promote(owner, key)):
+        rows = as_rows(owner, value)
+        rows.put(indexing.position(key, rows.length), value)
+    elif method := special_method(owner, "__setitem__"):
+        calls.call(method, key, value)
+    else:
+        builder.require_writable(owner)
+        if (
+            not is_concrete(key)
+            or not isinstance(owner, (list, dict))
+            or (isinstance(key, slice) and not builder.is_local(owner))
+        ):
+            raise NeedsStatic(
+                f"This write to {describe(owner)} is not supported.", "Write to a NumPy array instead."
+            )
+        if isinstance(key, slice):
+            owner[key] = indexed(value).items()
+        else:
+            builder.assign(
+                owner, indexing.position(key, len(owner)) if isinstance(owner, list) else key, value
+            )
+
+
+def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> None:
+    builder = tracer()
+    if library_of(table):
+        builder.require_writable(table)
+    if builder.is_local(table) and is_concrete(table, key, value):
+        builder.note_changed_data()
+        run_now(operator.setitem, owner, key, value)
+    elif is_frame(table) and not how and isinstance(key, str) and not hasattr(type(table), key):
+        write_scratch(table, key, table_items.new_column(table, value))
+    else:
+        table_items.set_item(table, how, key, value)
+
+
+def write_scratch(owner: Any, name: str, value: Any) -> None:
+    """Keep an attribute or a column beside its object, which never sees it."""
+    builder = tracer()
+    scratch = builder.scratch.setdefault(id(owner), {})
+    builder.births[id(scratch)] = scratch, builder.birthplace(owner) or builder.root
+    if is_frame(owner) and name in owner.columns:
+        scratch.setdefault(name, owner[name])
+    elif hasattr(owner, name):
+        scratch.setdefault(name, getattr(owner, name))
+    builder.assign(scratch, name, value)
+
+
+def refuse_write_to_choice(owner: Any) -> None:
+    if isinstance(owner, Choice):
+        raise NeedsStatic("Which object this changes is known only at run time.", "Use a local variable.")

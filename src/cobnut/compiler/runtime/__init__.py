@@ -1,0 +1,1 @@
+"""Loading and running machine code, and what that code calls back into."""

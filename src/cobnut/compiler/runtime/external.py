@@ -1,0 +1,273 @@
+"""`cn.external`: one call that stays in Python while the function around it is compiled.
+
+This is the run-time half; `library/external.py` traces the call. Compiled code hands Python a token
+for the call site and one flat vector of the arguments that depend on parameters.
+"""
+
+import ctypes
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.support.differences import FIRST_STEP, Jacobian
+
+VALUE, JACOBIAN = 0, 1  # what compiled code asks for
+OK, REJECTED, FAILED = 0, 1, -1  # and the answer's status
+
+# Other people's code is seldom safe to run in several threads at once.
+_one_at_a_time = threading.RLock()
+
+
+class external:
+    """Wrap a function that cannot be compiled, such as a third-party simulator.
+
+    In plain Python the wrapper is just `fn`. Compiled code calls back into Python for it. `fn` takes
+    anything, must give the same result for the same arguments, and returns a number, an array, or a
+    tuple, list or dict of those.
+
+    Args:
+        derivative: Takes the arguments of `fn`, and gives the derivative of its result, of shape
+            `result.shape + argument.shape`. If several arguments depend on parameters, it gives a tuple
+            with one entry for each positional argument, None for data. By default, central differences.
+        shape: Of the result. It is needed only if the function does not make this call at `theta0`.
+        step: The first that differences try, relative to each argument. How `fn` responds decides the rest.
+    """
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        derivative: Callable[..., Any] | None = None,
+        *,
+        shape: int | Sequence[int] | None = None,
+        step: float = FIRST_STEP,
+    ) -> None:
+        if not callable(fn) or not (derivative is None or callable(derivative)):
+            raise TypeError("cn.external takes a function, and perhaps its derivative: cn.external(fn)(x).")
+        if not 0 < step < 1:
+            raise ValueError(f"step must be between 0 and 1, not {step!r}.")
+        self.fn, self.derivative, self.step = fn, derivative, step
+        self.shape = None if shape is None else np.broadcast_shapes(shape)
+        self.__name__ = getattr(fn, "__name__", type(fn).__name__)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.fn(*args, **kwargs)
+        if example_run := stage.recording:
+            example_run.seen.append(Example(self.fn, (args, kwargs), result))
+        return result
+
+
+class Slot(NamedTuple):
+    """In a nest of tuples, lists and dicts: the place of a number or an array."""
+
+    shape: tuple[int, ...]
+    dtype: Any = float
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def mapped(nest: Any, function: Callable[[Any], Any]) -> Any:
+    """A nest like this one, with the function applied to all that is not a container."""
+    if isinstance(nest, dict):
+        return {key: mapped(item, function) for key, item in nest.items()}
+    if isinstance(nest, (tuple, list)) and not isinstance(nest, (Slot, NumberList)):
+        return getattr(type(nest), "_make", type(nest))([mapped(item, function) for item in nest])
+    return function(nest)
+
+
+def leaves(nest: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(nest, found.append)
+    return found
+
+
+def slots(nest: Any) -> list[Slot]:
+    return [leaf for leaf in leaves(nest) if isinstance(leaf, Slot)]
+
+
+def filled(nest: Any, flat: Any, shaped: Callable[[Any, slice, Slot], Any]) -> Any:
+    """The nest with consecutive stretches of a vector in its slots."""
+    end = 0
+
+    def fill(leaf: Any) -> Any:
+        nonlocal end
+        if not isinstance(leaf, Slot):
+            return leaf
+        end += leaf.size
+        return shaped(flat, slice(end - leaf.size, end), leaf)
+
+    return mapped(nest, fill)
+
+
+class Example(NamedTuple):
+    fn: Callable[..., Any]
+    arguments: Any
+    result: Any
+
+
+class ExampleRun:
+    """One run of the plain function, made only if an external call needs the shape of its result."""
+
+    def __init__(self, run: Callable[[], Any] | None) -> None:
+        self._run = run
+        self.seen: list[Example] = []
+        self.sites: list[Site] = []
+
+    def examples(self) -> list[Example]:
+        run, self._run = self._run, None
+        if run:
+            stage.recording = self
+            try:
+                with np.errstate(all="ignore"):
+                    run()
+            finally:
+                stage.recording = None
+        return self.seen
+
+
+class _Stage(threading.local):
+    tracing: ExampleRun | None = None
+    recording: ExampleRun | None = None
+
+
+stage = _Stage()
+
+
+@contextmanager
+def with_example_run(run: Callable[[], Any] | None) -> Iterator[ExampleRun]:
+    outer, stage.tracing = stage.tracing, ExampleRun(run)
+    try:
+        yield stage.tracing
+    finally:
+        stage.tracing = outer
+
+
+class ExternalFailure(Exception):
+    """Marks the check that fails when an external function raises. The user sees the original."""
+
+
+class Site:
+    """One call in the traced code. Whoever runs that code keeps the site alive."""
+
+    def __init__(
+        self, wrapper: external, arguments: Any, result: Any, rejecting: tuple[type[BaseException], ...]
+    ) -> None:
+        self.wrapper, self.arguments, self.result, self.rejecting = wrapper, arguments, result, rejecting
+        self.n_in, self.n_out = (sum(slot.size for slot in slots(nest)) for nest in (arguments, result))
+        # Random, so that it stays unique when a program is sent to another process.
+        self.token = int.from_bytes(os.urandom(6))
+        self.error: BaseException | None = None
+        self._recent: deque[tuple[bytes, np.ndarray]] = deque(maxlen=16)
+        self._differences = Jacobian(wrapper.step)
+        _sites[self.token] = self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, keeps_alive=_sites.setdefault(state["token"], self))
+
+    def _call(self, function: Callable[..., Any], x: np.ndarray) -> Any:
+        def shaped(flat: np.ndarray, where: slice, slot: Slot) -> Any:
+            return flat[where].reshape(slot.shape).astype(slot.dtype)[()]
+
+        args, kwargs = filled(self.arguments, x, shaped)
+        with np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+
+    def value(self, x: np.ndarray) -> np.ndarray:
+        result = self._call(self.wrapper.fn, x)
+        parts = [np.asarray(result, float)] if isinstance(self.result, Slot) else numbers_in(result)
+        shapes, wanted = [part.shape for part in parts], [slot.shape for slot in slots(self.result)]
+        if shapes != wanted:
+            raise ValueError(f"`{self.wrapper.__name__}` returned the shapes {shapes}, and not {wanted}.")
+        return np.concatenate([part.ravel() for part in parts])
+
+    def value_at_hand(self, x: np.ndarray) -> np.ndarray:
+        """Differences need the value that was asked for just before them, or before another chain's."""
+        for earlier, value in self._recent:
+            if earlier == x.tobytes():
+                return value
+        return self.value(x)
+
+    def remembered_value(self, x: np.ndarray) -> np.ndarray:
+        value = self.value(x)
+        self._recent.appendleft((x.tobytes(), value))
+        return value
+
+    def jacobian(self, x: np.ndarray) -> np.ndarray:
+        is_real = np.repeat(
+            *zip(*((s.dtype == np.float64, s.size) for s in slots(self.arguments)), strict=True)
+        )
+        matrix = np.zeros((self.n_out, self.n_in))
+        if self.wrapper.derivative:
+            matrix[:, is_real] = self._given_derivative(self._call(self.wrapper.derivative, x))
+        else:
+            value = self.value_at_hand(x)
+            for k in np.flatnonzero(is_real).tolist():
+                matrix[:, k] = self._differences.along(k, self.value, x, value)
+        return matrix
+
+    def _given_derivative(self, given: Any) -> np.ndarray:
+        name, (args, kwargs) = self.wrapper.__name__, self.arguments
+        sizes = [sum(s.size for s in slots(a) if s.dtype == np.float64) for a in (*args, *kwargs.values())]
+        varying = [position for position, size in enumerate(sizes) if size]
+        if len(varying) == 1 and not (isinstance(given, tuple) and len(given) == len(args)):
+            given = {varying[0]: given}
+        elif not isinstance(given, (tuple, list)) or len(given) <= varying[-1]:
+            raise TypeError(f"The derivative of `{name}` must be a tuple with an entry for each argument.")
+        blocks = []
+        for position in varying:
+            block, shape = np.asarray(given[position], float), (self.n_out, sizes[position])
+            if (
+                given[position] is None
+                or block.size != math.prod(shape)
+                or block.shape == shape[::-1] != shape
+            ):
+                raise ValueError(
+                    f"The derivative of `{name}` by argument {position} must have the shape of the result "
+                    f"and then that of the argument, {shape[0]} by {shape[1]} numbers, not {block.shape}."
+                )
+            blocks.append(block.reshape(shape))
+        return np.hstack(blocks)
+
+
+def numbers_in(result: Any) -> list[np.ndarray]:
+    return [np.asarray(leaf, float) for leaf in leaves(result) if is_numeric(leaf)]
+
+
+def is_numeric(leaf: Any) -> bool:
+    return np.asarray(leaf).dtype.kind in "fiub"
+
+
+_sites: WeakValueDictionary[int, Site] = WeakValueDictionary()
+
+
+def raised_by(token: int) -> BaseException:
+    error = _sites[token].error
+    assert error is not None
+    return error
+
+
+def _answer(token: int, wanted: int, inputs: int, outputs: int) -> int:
+    site = _sites[token]
+    try:
+        with _one_at_a_time:
+            x = np.array((ctypes.c_double * site.n_in).from_address(inputs))
+            result = (site.remembered_value if wanted == VALUE else site.jacobian)(x).ravel()
+        np.asarray((ctypes.c_double * result.size).from_address(outputs))[:] = result
+    except BaseException as error:  # it cannot cross the native frames
+        if isinstance(error, site.rejecting) and not isinstance(error, KeyboardInterrupt):
+            return REJECTED
+        site.error = error
+        return FAILED
+    return OK
+
+
+answer = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(_answer)

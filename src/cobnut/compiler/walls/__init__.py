@@ -1,1 +1,0 @@
-"""Walls: the conditions under which a log density is minus infinity."""

@@ -1,0 +1,1 @@
+"""Reading a data file as people save it."""

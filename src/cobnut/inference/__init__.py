@@ -1,0 +1,1 @@
+"""The methods that fit a `Target`: samplers and optimisers."""

@@ -1,0 +1,165 @@
+"""Maximum likelihood, the posterior mode, and the normal approximation around it."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from cobnut.inference.modes.approximation import check_approximation
+from cobnut.inference.modes.objective import DifferencedObjective, Objective
+from cobnut.inference.modes.search import MAX_HESSIAN_DIM, search
+from cobnut.inference.modes.troubles import Troubles, find_troubles
+from cobnut.results.estimate import Estimate, EstimationError, EstimationWarning, Normal
+from cobnut.support.differences import Jacobian
+from cobnut.support.text import listing
+from cobnut.target.build import Fittable, as_target
+from cobnut.target.density import Density
+from cobnut.target.foreign import compiled_or_plain
+from cobnut.target.spot_checks import spot_check
+from cobnut.target.target import Target
+
+_libraries = cache(ThreadpoolController)  # finding them takes longer than a small fit
+
+
+class FunctionOptions(TypedDict, total=False):
+    """What goes with a function. With `negative=True` it is one to minimise."""
+
+    data: Any
+    args: Sequence[Any] | None
+    kwargs: Mapping[str, Any] | None
+    names: Sequence[str] | None
+    lower: Any
+    upper: Any
+    negative: bool
+
+
+def mle(f: Fittable, theta0: Any = None, **options: Unpack[FunctionOptions]) -> Estimate:
+    """The maximum of a log likelihood. A `Model`'s priors are left out."""
+    target = as_target(f, theta0, **options).within_walls
+    if target.model is not None and target.model.multilevel:
+        raise ValueError(
+            f"mle leaves the priors out, but this model is multilevel: the prior of "
+            f"{listing(target.model.multilevel)} has parameters of its own. Use cn.nuts."
+        )
+    return _announced(_optimise(target, "mle")[0])
+
+
+def map_estimate(
+    f: Fittable,
+    theta0: Any = None,
+    *,
+    log_prior: Callable[[Any], Any] | None = None,
+    **options: Unpack[FunctionOptions],
+) -> Estimate:
+    """The posterior mode on the user's scale, with no Jacobian. `log_prior(theta)` is added to `f`."""
+    target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
+    return _announced(_optimise(target, "map")[0])
+
+
+def quap(
+    f: Fittable,
+    theta0: Any = None,
+    *,
+    log_prior: Callable[[Any], Any] | None = None,
+    seed: int = 0,
+    **options: Unpack[FunctionOptions],
+) -> Estimate:
+    """The normal approximation at the posterior mode, checked against the posterior by importance sampling.
+
+    `seed` fixes the draws behind `pareto_k`, and those that `link`, `waic` and the plots use.
+    """
+    target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
+    if target.dim > MAX_HESSIAN_DIM:
+        raise ValueError(
+            f"quap takes at most {MAX_HESSIAN_DIM:,} parameters, not {target.dim:,}. "
+            "Use cn.nuts, or cn.map_estimate for the mode alone."
+        )
+    rng = np.random.default_rng(seed)
+    estimate, troubles = _optimise(target, "quap")
+    if troubles.runaway.any() or troubles.unidentified.any():
+        raise EstimationError("\n".join(estimate.problems))
+    estimate.seed = seed
+    if estimate.normal is not None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Compilation stopped")  # the search has said so
+            density = compiled_or_plain(target.natural_measure)
+        estimate.pareto_k, doubt = check_approximation(density, estimate.normal, rng)
+        estimate.problems += doubt
+    return _announced(estimate)
+
+
+def _announced(estimate: Estimate) -> Estimate:
+    if estimate.problems:
+        warnings.warn("\n".join(estimate.problems), EstimationWarning, stacklevel=3)
+    return estimate
+
+
+def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
+    target.require_continuous("map_estimate" if method == "map" else method)
+    wanted = target.likelihood if method == "mle" else target.natural
+    density = compiled_or_plain(wanted)
+    has_gradient = density is wanted
+    start = density.starts(None, gradient=has_gradient)[0]
+    objective = (Objective if has_gradient else DifferencedObjective)(
+        density.program, density.lower, density.upper
+    )
+    # BLAS threads spin between the many tiny calls of a search, which on a busy machine slows it sixfold.
+    with np.errstate(all="ignore"), _libraries().limit(limits=1, user_api="blas"):
+        minimum, optim = search(objective, start)
+        troubles, root = find_troubles(objective, minimum, start)
+
+    # The search keeps a hair's breadth from the bounds.
+    nearest_bound = np.where(
+        minimum.x - density.lower < density.upper - minimum.x, density.lower, density.upper
+    )
+    x = np.where(troubles.at_bound, nearest_bound, minimum.x)
+    problems = troubles.describe(density.names, x)
+    if problems and target.model is not None and target.model.multilevel:
+        problems.append("A multilevel model seldom has a useful mode. Use cn.nuts.")
+    converged = not (troubles.unsettled | troubles.runaway | troubles.unidentified | troubles.undefined).any()
+    optim.update(success=converged, message=" ".join(problems) or "Converged.")
+    is_sound = root.shape[1] == density.dim and not troubles.without_spread.any()
+    estimate = Estimate(
+        par=density.to_user(x),
+        vcov=_user_covariance(density, x, root, troubles.without_spread) if minimum.curvature else None,
+        variables=target.variables,
+        method=method,
+        value=minimum.value,
+        converged=converged,
+        optim=optim,
+        problems=problems,
+        normal=Normal(x, root, density.lower, density.upper, density.is_user_scale) if is_sound else None,
+        bounds=_user_bounds(density, target.names),
+        target=target,
+    )
+    _compare_with_python(estimate, density, minimum.x, root, objective.n_evaluations)
+    return estimate, troubles
+
+
+def _compare_with_python(
+    estimate: Estimate, density: Density, x: np.ndarray, root: np.ndarray, evaluations: int
+) -> None:
+    """At the peak, and in the region that its standard errors describe."""
+    direction = root @ np.cos(np.arange(root.shape[1])) / math.sqrt(max(root.shape[1], 1))
+    around = [x + reach * direction for reach in (3, -3, 0.5)]
+    inside = [point for point in around if ((density.lower < point) & (point < density.upper)).all()]
+    spot_check(estimate, density, [x, *inside], direction if direction.any() else None, evaluations)
+
+
+def _user_bounds(density: Density, names: list[str]) -> np.ndarray:
+    bounds, direct = np.full((2, len(names)), [[-np.inf], [np.inf]]), density.is_user_scale
+    bounds[:, np.isin(names, np.array(density.names)[direct])] = density.lower[direct], density.upper[direct]
+    return bounds
+
+
+def _user_covariance(density: Density, x: np.ndarray, root: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+    """A simplex, a correlation matrix and the like are optimised in other coordinates: the delta method."""
+    unknown = unknown | ~root.any(axis=1)
+    if not density.is_user_scale.all():
+        jacobian = Jacobian()(density.to_user, x).T
+        root, unknown = jacobian @ root, np.asarray(jacobian[:, unknown].any(axis=1))
+    return np.where(unknown | unknown[:, None], np.nan, root @ root.T)

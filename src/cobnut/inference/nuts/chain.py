@@ -1,0 +1,124 @@
+"""A NUTS chain: the kernel, taken through the stages of a warm-up and beyond."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import WALL
+from cobnut.inference.nuts.adaptation import step_size
+from cobnut.inference.nuts.adaptation.stages import FLOOR, Stage, Tuning, Warmup
+from cobnut.inference.nuts.adaptation.warmup_draws import new_memory
+from cobnut.inference.nuts.integrator import POSITION, log_density_of, new_point
+from cobnut.inference.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RANGE, Walker, advance
+from cobnut.inference.nuts.metric import unit_metric
+from cobnut.inference.runner.chain import Block, Chain
+from cobnut.inference.runner.stream import seed_words
+
+
+class NutsChain(Chain):
+    def __init__(
+        self,
+        program: Any,
+        start: np.ndarray,
+        seed: np.random.SeedSequence,
+        *,
+        warmup: Warmup,
+        max_treedepth: int,
+        target_accept: float,
+        initial_step: float,
+    ) -> None:
+        super().__init__(program.entry("gradient"))
+        self._dim = dim = len(start)
+        self._warmup = warmup
+        self._max_treedepth = max_treedepth
+        value, gradient = program.value_and_grad(start)
+        point = new_point(start, value, gradient)
+        is_wall = np.array(
+            [k > 0 and self.entry.cause(k).startswith(WALL) for k in range(len(self.rejected))]
+        )
+        self._walker = Walker(
+            point, seed_words(seed), self.rejected, is_wall.astype(np.int64), np.ones(1, dtype=np.int64)
+        )
+        self._tuning = Tuning(
+            step_size.new_steps(initial_step),
+            unit_metric(dim, warmup.max_rank),
+            new_memory(dim, warmup.capacity),
+            np.full(3, np.nan),
+        )
+        # The current stage, the iterations and leapfrog steps so far in it, and the iterations in all.
+        self._clock = np.zeros(4, dtype=np.int64)
+        # The standing at the end of the chain's own warm-up, which is all that the others learn of it.
+        self._report = np.full(3, np.nan)
+        self._advance = advance.bind(
+            self._walker, self._tuning, target_accept, self.entry.address, self.workspace.address
+        )
+        if self.warming_up:
+            warmup.begin(self._tuning, gradient)
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        steps, metric, memory, standing = self._tuning
+        loose = {"clock": self._clock, "steps": steps, "standing": standing, "report": self._report}
+        return loose | self._walker._asdict() | metric._asdict() | memory._asdict()
+
+    @property
+    def current(self) -> tuple[np.ndarray, float]:
+        return self._walker.point[POSITION, 1 : 1 + self._dim], log_density_of(self._walker.point)
+
+    @property
+    def warming_up(self) -> bool:
+        return bool(self._clock[0] < len(self._warmup.stages))
+
+    @property
+    def waiting(self) -> bool:
+        return self._warmup.confers and not self.warming_up and math.isnan(self._tuning.standing[FLOOR])
+
+    def confer(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:
+        self._clock[0] = self._warmup.confer(self._tuning, [state["report"] for state in states])
+
+    def advance(self, n: int) -> Block:
+        if not self.warming_up:
+            return self._run(Stage(n), n)
+        index, in_stage, n_leapfrog, in_all = self._clock.tolist()
+        stage = self._warmup.stages[index]
+        n = min(n, stage.length - in_stage)
+        block = self._run(stage, n)
+        in_stage, in_all = in_stage + n, in_all + n
+        n_leapfrog += int(block.stats[:, N_LEAPFROG].sum())
+        if in_stage == stage.length:
+            index, in_stage, n_leapfrog = (
+                self._warmup.end_stage(self._tuning, index, in_all, n_leapfrog),
+                0,
+                0,
+            )
+            self._walker.stale[0] = 1
+        self._clock[:] = index, in_stage, n_leapfrog, in_all
+        if not self.warming_up:
+            step_size.settle(self._tuning.steps)
+        if self.waiting:
+            self._report[:] = self._tuning.standing
+        return block
+
+    def _run(self, stage: Stage, n: int) -> Block:
+        block = Block(np.empty((n, self._dim)), np.empty((n, len(STAT_TYPES))))
+        stage = stage._replace(max_depth=min(stage.max_depth, self._max_treedepth))
+        status = self._advance(stage, *block)
+        self.check(status)
+        if status == STEP_OUT_OF_RANGE:
+            raise ValueError(
+                "No step is too long for this posterior, so it is flat or improper. "
+                "Give every parameter a proper prior."
+                if self._tuning.steps[step_size.STEP] > 1
+                else "No step is short enough for this posterior. The log density may jump at the "
+                "chain's position, or its gradient may be wrong there."
+            )
+        return block
+
+    def tuning(self) -> dict[str, Any]:
+        return {
+            "step_size": self._tuning.steps[step_size.STEP],
+            "inv_metric": self._tuning.metric.inverse_mass_diagonal(),
+            "metric_rank": self._tuning.metric.rank[0],
+        }

@@ -1,0 +1,88 @@
+"""The native loop that advances a NUTS chain by a block of iterations."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.runtime.kernel import unchecked_kernel
+from cobnut.inference.nuts.adaptation import step_size
+from cobnut.inference.nuts.adaptation.stages import Stage, Tuning
+from cobnut.inference.nuts.integrator import POSITION, Integrator, log_density_of
+from cobnut.inference.nuts.tree import Tree
+
+STAT_TYPES: dict[str, type] = {
+    "lp": np.float64,
+    "accept_stat": np.float64,
+    "treedepth": np.int64,
+    "n_leapfrog": np.int64,
+    "divergent": np.bool_,
+    "energy": np.float64,
+}
+LP, ACCEPT_STAT, TREEDEPTH, N_LEAPFROG, DIVERGENT, ENERGY = range(len(STAT_TYPES))
+STEP_OUT_OF_RANGE = 1
+
+
+class Walker(NamedTuple):
+    point: np.ndarray
+    words: np.ndarray
+    rejected: np.ndarray
+    # For each status: whether it is a wall, where a trajectory ends without having diverged.
+    is_wall: np.ndarray
+    # One flag: the metric has changed, so the point's force is out of date.
+    stale: np.ndarray
+
+
+@unchecked_kernel
+def advance(
+    walker: Walker,
+    tuning: Tuning,
+    target_accept: float,
+    address: int,
+    workspace: int,
+    stage: Stage,
+    positions: np.ndarray,
+    stats: np.ndarray,
+) -> int:
+    """Fill each row of `positions` and `stats`. Returns 0, the density's error, or STEP_OUT_OF_RANGE."""
+    point, steps, dim = walker.point, tuning.steps, positions.shape[1]
+    integrator = Integrator(tuning.metric, address, workspace)
+    tree = Tree(integrator, stage.max_depth)
+    row = 0
+    while row < len(positions):
+        if walker.stale[0]:
+            integrator.refresh_force(point)
+            walker.stale[0] = 0
+        # The search for a step size tries single leapfrog steps, which are transitions of depth one.
+        searching = step_size.searching(steps)
+        facts = tree.transition(
+            point, steps[step_size.STEP], 1 if searching else stage.max_depth, stage.temperature, walker.words
+        )
+        if facts.status < 0:
+            return facts.status
+        if searching:
+            step_size.continue_search(steps, facts.accept_stat)
+            if not step_size.SMALLEST_STEP < steps[step_size.STEP] < step_size.LARGEST_STEP:
+                return STEP_OUT_OF_RANGE
+            continue
+
+        for i in range(dim):
+            positions[row, i] = point[POSITION, 1 + i]
+        stats[row, LP] = log_density_of(point)
+        stats[row, ACCEPT_STAT] = facts.accept_stat
+        stats[row, TREEDEPTH] = facts.depth
+        stats[row, N_LEAPFROG] = facts.n_leapfrog
+        stats[row, DIVERGENT] = facts.divergent and not walker.is_wall[facts.status]
+        stats[row, ENERGY] = facts.energy
+        row += 1
+
+        if stage.damping > 0:
+            step_size.learn(steps, facts.accept_stat, target_accept, stage.damping, stage.optimism)
+        elif facts.divergent and (facts.status > 0 or not math.isfinite(facts.log_density)):
+            walker.rejected[facts.status] += 1
+        if stage.remember:
+            tuning.memory.add(point, stage.fading)
+            if stage.fading > 0 and tuning.memory.seen[0] > 2:
+                tuning.memory.fit_scale(tuning.metric.scale)
+                walker.stale[0] = 1
+    return 0

@@ -1,0 +1,110 @@
+"""Chains whose blocks run on an executor.
+
+The chain's state stays here, and travels with each block. So any worker can run any block, and when
+a worker dies only the block that it held is run again.
+"""
+
+import threading
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from cobnut.inference.runner.chain import Block, Chain
+from cobnut.inference.runner.threads import one_blas_thread
+
+State = dict[str, np.ndarray]
+
+_POLL_SECONDS = 0.1
+# How many makers, each with its compiled density and data, a worker holds on to.
+_MOST_MAKERS = 4
+_makers: dict[str, Any] = {}
+_makers_lock = threading.Lock()
+
+
+class Shipment:
+    """A pickled function that makes chains. It is sent only to workers that ask for it."""
+
+    def __init__(self, maker: Callable[..., Chain]) -> None:
+        self.token = uuid.uuid4().hex
+        self.payload: bytes = cloudpickle.dumps(maker)
+
+
+class RemoteChain(Chain):
+    """Stands in for `local`, which holds the state but never runs."""
+
+    turn_seconds = 1.0
+
+    def __init__(
+        self, local: Chain, executor: Executor, shipment: Shipment, arguments: tuple[Any, ...]
+    ) -> None:
+        self._local, self._executor, self._shipment, self._arguments = local, executor, shipment, arguments
+        self._cancelled = False
+
+    @property
+    def state(self) -> State:
+        return self._local.state
+
+    @property
+    def current(self) -> tuple[np.ndarray, float]:
+        return self._local.current
+
+    @property
+    def warming_up(self) -> bool:
+        return self._local.warming_up
+
+    @property
+    def waiting(self) -> bool:
+        return self._local.waiting
+
+    def confer(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:
+        self._local.confer(states)
+
+    def tuning(self) -> dict[str, Any]:
+        return self._local.tuning()
+
+    def rejections(self) -> dict[str, int]:
+        return self._local.rejections()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def advance(self, n: int) -> Block:
+        result = self._call(None, n) or self._call(self._shipment.payload, n)
+        assert result is not None
+        block, state = result
+        self.restore(state)
+        return block
+
+    def _call(self, payload: bytes | None, n: int) -> tuple[Block, State] | None:
+        future = self._executor.submit(
+            _advance, self._shipment.token, payload, self._arguments, self.state, n
+        )
+        finished = threading.Event()
+        future.add_done_callback(lambda _: finished.set())
+        while not finished.wait(_POLL_SECONDS):
+            if self._cancelled:
+                future.cancel()
+                raise InterruptedError("the run was cancelled")
+        return future.result()
+
+
+def _advance(
+    token: str, payload: bytes | None, arguments: tuple[Any, ...], state: State, n: int
+) -> tuple[Block, State] | None:
+    """Runs on a worker. None asks for the payload."""
+    with _makers_lock:
+        if token not in _makers:
+            if payload is None:
+                return None
+            if len(_makers) == _MOST_MAKERS:
+                del _makers[next(iter(_makers))]
+            _makers[token] = cloudpickle.loads(payload)
+        maker = _makers[token]
+    chain = maker(*arguments)
+    chain.restore(state)
+    with one_blas_thread:
+        return chain.advance(n), chain.state

@@ -1,0 +1,276 @@
+"""A sampler's run from its seed to its `Fit`. Everything here is common to all the samplers."""
+
+import copy
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobnut.inference.runner.chain import Sampler
+from cobnut.inference.runner.chain_task import ChainTask
+from cobnut.inference.runner.progress import ProgressBar
+from cobnut.inference.runner.stored_rows import Columns, allocate
+from cobnut.inference.runner.threads import one_blas_thread, run_in_turns
+from cobnut.results.diagnostics.convergence import convergence
+from cobnut.results.diagnostics.diagnosis import SamplingWarning, diagnose
+from cobnut.results.fit import Fit
+from cobnut.results.rows import side_by_side, split
+from cobnut.support.arguments import flag, positive, usable_cores, whole
+from cobnut.target.spot_checks import spot_check, telling_rows
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from cobnut.inference.runner.checkpoint import Checkpoint
+
+MAX_CHAINS = 10_000
+DEFAULT_CHAINS = 4
+# Unless max_samples says otherwise, min_ess may lengthen a run by this factor.
+DEFAULT_GROWTH = 20
+# Chains with no ESS after this many draws will not get one from more.
+_ENOUGH_TO_BE_STUCK = 100
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during sampling. `fit` has the draws that every chain had reached."""
+
+    def __init__(self, fit: Fit) -> None:
+        super().__init__(
+            f"stopped after {fit.n_samples} draws per chain. They are this exception's .fit, "
+            "which at a prompt is sys.last_value.fit"
+        )
+        self.fit = fit
+
+
+class Run:
+    def __init__(
+        self,
+        sampler: Sampler,
+        *,
+        n_samples: int,
+        n_chains: int | None,
+        seed: int | None,
+        n_threads: int | None,
+        progress: bool | None,
+        save_warmup: bool,
+        thin: int,
+        keep: str | Iterable[str] | None,
+        min_ess: float | None,
+        max_samples: int | None,
+        checkpoint: str | os.PathLike[str] | None,
+        executor: "Executor | None",
+    ) -> None:
+        """Check the options. Nothing is compiled yet."""
+        self.sampler = sampler
+        self.n_samples = whole("n_samples", n_samples, 1)
+        if n_chains is None:
+            n_chains = sampler.target.n_starts or DEFAULT_CHAINS
+        self.n_chains = whole("n_chains", n_chains, 1, MAX_CHAINS)
+        self.n_threads = None if n_threads is None else whole("n_threads", n_threads, 1)
+        self.progress = None if progress is None else flag("progress", progress)
+        self.save_warmup = flag("save_warmup", save_warmup)
+        self.thin = whole("thin", thin, 1)
+        self.columns = Columns(sampler, keep)
+        self.min_ess = None if min_ess is None else positive("min_ess", min_ess)
+        self.max_samples = DEFAULT_GROWTH * self.n_samples
+        if max_samples is not None:
+            if min_ess is None:
+                raise ValueError("max_samples is the cap for min_ess, which was not given")
+            self.max_samples = whole("max_samples", max_samples, self.n_samples)
+        if executor is not None and not hasattr(executor, "submit"):
+            raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        self.executor = executor
+        self.checkpoint: Checkpoint | None = None
+        if checkpoint is not None:
+            from cobnut.inference.runner import checkpoint as checkpoints
+
+            if not isinstance(checkpoint, str | os.PathLike):
+                raise TypeError(f"checkpoint must be a path, not {checkpoint!r}")
+            self.checkpoint = checkpoints.Checkpoint(checkpoint)
+            seed = self.checkpoint.seed if seed is None else seed
+        self.seed = int.from_bytes(os.urandom(4)) if seed is None else whole("seed", seed, 0)
+
+    def complete(self) -> Fit:
+        """Sample, for longer if `min_ess` wants that, and warn of anything wrong."""
+        self._start()
+        with self._keeping_draws():
+            fit = self._sample(self.n_samples)
+            while (wanted := self._length_wanted(fit)) > fit.n_samples:
+                fit = self._sample(wanted)
+            return self._checked(fit)
+
+    def _length_wanted(self, fit: Fit) -> int:
+        if self.min_ess is None:
+            return fit.n_samples
+        ess = np.fmin.reduce(np.fmin(fit.convergence.ess_bulk, fit.convergence.ess_tail))
+        if ess >= self.min_ess or (np.isnan(ess) and fit.n_samples >= _ENOUGH_TO_BE_STUCK):
+            return fit.n_samples
+        # A little over the estimate saves another round, but the estimate is poor while it is small.
+        growth: float = np.fmin(1.1 * self.min_ess / ess, 4)
+        return min(math.ceil(growth * fit.n_samples), self.max_samples)
+
+    @contextmanager
+    def _keeping_draws(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise Interrupted(self._fit(min(len(self.rows), *(task.n_rows for task in self.tasks)))) from None
+
+    def _start(self) -> None:
+        search = np.random.SeedSequence(self.seed)
+        self.seeds = search.spawn(self.n_chains)
+        density = self.sampler.density
+        self.starts = density.starts(
+            self.n_chains, np.random.default_rng(search), self.sampler.needs_gradient
+        )
+        self.columns.values(self.starts[:1])  # compiles what that needs, once and not in each thread
+        self.tasks = self._new_tasks()
+        self.rows = np.empty((0, self.n_chains, self.columns.width))
+        if self.checkpoint:
+            settings = {"method": self.sampler.method, "seed": self.seed, "n_chains": self.n_chains}
+            settings |= {"thin": self.thin, "save_warmup": self.save_warmup, **self.sampler.options}
+            settings["parameters"] = self.columns.variables.to_json()
+            self.checkpoint.claim(settings, self.sampler, self.starts)
+            for task in self.tasks:
+                task.resume(self.checkpoint)
+                position, log_density = task.chain.current
+                self.checkpoint.require_equal(self.sampler.evaluate(position), log_density)
+
+    def _new_tasks(self) -> list[ChainTask]:
+        maker, origins = self.sampler.chain_maker(), list(zip(self.starts, self.seeds, strict=True))
+        chains = [maker(*origin) for origin in origins]
+        if not self.executor and not self.sampler.calls_python:
+            for chain in chains:  # threads left over share each chain's long loops
+                chain.workspace.use_threads(self._thread_count() // self.n_chains)
+        if self.executor:
+            from cobnut.inference.runner.remote import RemoteChain, Shipment
+
+            shipment = Shipment(maker)
+            chains = [
+                RemoteChain(chain, self.executor, shipment, origin)
+                for chain, origin in zip(chains, origins, strict=True)
+            ]
+        dim, cost = self.sampler.density.dim, self.sampler.density.program.cost
+        return [
+            ChainTask(number, chain, self.columns, self.thin, self.save_warmup, dim, cost)
+            for number, chain in enumerate(chains)
+        ]
+
+    def _sample(self, n_samples: int) -> Fit:
+        """Bring every chain up to `n_samples` stored draws."""
+        spill = self.checkpoint.folder if self.checkpoint else None
+        rows = allocate((n_samples, self.n_chains, self.columns.width), spill)
+        for task in self.tasks:
+            task.move_to(rows[:, task.number])
+        self.rows = rows
+        bar = ProgressBar(self.progress)
+        try:
+            with one_blas_thread if self.sampler.uses_blas else nullcontext():
+                self._finish_tasks(lambda: self._show(bar))
+            self._show(bar)
+        finally:
+            bar.close()
+        fit = self._fit(n_samples)
+        fit.convergence = convergence(fit.draws, min(self.n_threads or MAX_CHAINS, usable_cores()))
+        return fit
+
+    def _finish_tasks(self, tick: Callable[[], None]) -> None:
+        while not all(task.done for task in self.tasks):
+            run_in_turns([task for task in self.tasks if not task.idle], self._thread_count(), tick)
+            if waiting := [task.chain for task in self.tasks if task.chain.waiting]:
+                states = [task.chain.state for task in self.tasks]
+                for chain in waiting:
+                    chain.confer(states)
+
+    def _thread_count(self) -> int:
+        if self.n_threads:
+            return self.n_threads
+        if self.executor:
+            return self.n_chains  # each thread only waits for its chain's worker
+        # Python callbacks would only fight over the interpreter, and may not be safe in threads.
+        return 1 if self.sampler.calls_python else usable_cores()
+
+    def _show(self, bar: ProgressBar) -> None:
+        if not bar.wanted:
+            return
+        done = total = 0
+        for task in self.tasks:
+            warmup = max(task.n_warmup, self.sampler.expected_warmup * task.chain.warming_up)
+            done += task.n_warmup + min(task.n_sampled, len(self.rows) * self.thin)
+            total += warmup + len(self.rows) * self.thin
+        n_rows = min(task.n_rows for task in self.tasks)
+        warming = any(task.chain.warming_up for task in self.tasks)
+        note = "warming up" if warming else f"{n_rows:,} of {len(self.rows):,} draws per chain"
+        bar.update(done / total, note)
+
+    def _fit(self, n_samples: int) -> Fit:
+        tunings = [task.chain.tuning() for task in self.tasks]
+        options = self.sampler.options | {"n_warmup_used": [task.n_warmup for task in self.tasks]}
+        options |= {"n_samples": n_samples, "n_chains": self.n_chains, "thin": self.thin}
+        if self.min_ess:
+            options |= {"min_ess": self.min_ess, "max_samples": self.max_samples}
+        target = self.sampler.target
+        if target.inferred_bounds:
+            options["inferred_bounds"] = {name: list(ends) for name, ends in target.inferred_bounds.items()}
+        common: dict[str, Any] = {
+            "variables": self.columns.variables,
+            "method": self.sampler.method,
+            "seed": self.seed,
+            "options": options,
+            "target": target,
+        }
+        warmup = None
+        if self.save_warmup:
+            warmups = [np.concatenate(task.warmup_rows) for task in self.tasks]
+            rows = side_by_side(warmups, self.columns.variables.size)
+            warmup = Fit(**split(rows, self.sampler.stat_types), **common)
+        stored = split(self.rows[:n_samples], self.sampler.stat_types)
+        at_the_end = all(task.n_sampled == n_samples * self.thin and task.done for task in self.tasks)
+        return Fit(
+            **stored,
+            tuning={name: np.array([tuning[name] for tuning in tunings]).T for name in tunings[0]},
+            rejections=sum((Counter(task.chain.rejections()) for task in self.tasks), Counter()),
+            warmup=warmup,
+            derived=target.derived(stored["draws"]) if self.columns.variables.names == target.names else None,
+            continuation=self._extend if at_the_end else None,
+            **common,
+        )
+
+    def _extend(self, fit: Fit, n: int) -> Fit:
+        """Continue on copies of the chains, so that `fit` can be extended again to the same draws."""
+        run = copy.copy(self)
+        run.checkpoint = run.min_ess = run.executor = None
+        run.tasks = run._new_tasks()
+        for task, original in zip(run.tasks, self.tasks, strict=True):
+            task.continue_from(original)
+        with run._keeping_draws():
+            longer = run._sample(len(self.rows) + whole("n", n, 1))
+            discarded = fit.options.get("discarded")
+            return run._checked(longer.discard(discarded) if discarded else longer)
+
+    def _checked(self, fit: Fit) -> Fit:
+        self._compare_with_python(fit)
+        diagnosis = diagnose(fit, only_if_faulty=True)
+        if not diagnosis.ok:
+            warnings.warn(diagnosis.brief(), SamplingWarning, stacklevel=4)
+        return fit
+
+    def _compare_with_python(self, fit: Fit) -> None:
+        density, size = self.sampler.density, self.sampler.target.variables.size
+        points = ends = [task.chain.current[0] for task in self.tasks]
+        direction = (ends[0] - ends[-1]) / math.sqrt(2 * density.dim)
+        if self.columns.variables.names[:size] == self.sampler.target.names:  # `keep` has dropped none
+            draws = self.rows.reshape(-1, self.columns.width)
+            chosen = telling_rows(draws[:, :size], draws[:, self.columns.variables.size])
+            with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):  # a draw rounded to its bound
+                points = list(density.from_user(draws[[len(draws) // 2, *chosen], :size]))
+                direction = (points.pop(0) - points[-1]) / math.sqrt(2 * density.dim)
+        steps = float(np.mean(fit.stats["n_leapfrog"])) if "n_leapfrog" in fit.stats else 1.0
+        evaluations = steps * sum(task.n_warmup + task.n_sampled for task in self.tasks)
+        has_slope = self.sampler.needs_gradient and np.isfinite(direction).all()
+        spot_check(fit, density, points, direction if has_slope else None, evaluations / self._thread_count())

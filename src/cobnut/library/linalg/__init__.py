@@ -1,0 +1,1 @@
+"""Dense linear algebra, under NumPy's names and SciPy's."""

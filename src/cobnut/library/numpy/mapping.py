@@ -1,0 +1,137 @@
+"""Calling the user's function for each element, piece or row of an array."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
+from cobnut.compiler.frontend.tracer import Retrace, tracer
+from cobnut.compiler.frontend.values.arrays import Array, as_array, map_elements
+from cobnut.compiler.ir.builder import current
+from cobnut.compiler.ir.emit import select
+from cobnut.compiler.ir.nodes import FLOAT, Value, constant
+from cobnut.library.arguments import element_type, only_default
+from cobnut.library.numpy.elementwise import as_scalar
+
+
+class _Vectorised(calls.Traceable):
+    def __init__(self, pyfunc: Any, otypes: Any = None) -> None:
+        self.pyfunc, self.otypes, self.excluded, self.signature = pyfunc, otypes, (), None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _call_vectorised(self, *args, **kwargs)
+
+
+overload("numpy.vectorize")(_Vectorised)
+
+
+@substitute_method("numpy.vectorize", "__call__", interpreted=False)
+def _call_vectorised(vectorised: Any, *args: Any, **kwargs: Any) -> Any:
+    only_default(signature=(vectorised.signature, None))
+    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    varying = [key for key in given if key not in vectorised.excluded]
+    depth = tracer().block.depth
+
+    def element(*scalars: Value) -> Value:
+        values = given | dict(zip(varying, scalars, strict=True))
+        try:
+            result = calls.call(
+                vectorised.pyfunc, *(values[k] for k in range(len(args))), **{k: values[k] for k in kwargs}
+            )
+        except Retrace as signal:
+            if signal.block.depth == depth + 1 and signal.block is tracer().block:
+                raise CompileError(
+                    "A vectorised function must not write to arrays or lists outside it."
+                ) from None
+            raise
+        if isinstance(result, (tuple, Array)) and as_array(result).ndim:
+            raise CompileError(
+                "A vectorised function must return one number.", "Vectorise each result on its own."
+            )
+        return (
+            current().convert(as_scalar(result), element_type(vectorised.otypes[0], FLOAT))
+            if vectorised.otypes
+            else as_scalar(result)
+        )
+
+    operands, mixed = [given[key] for key in varying], []
+
+    def noted(*scalars: Value) -> Value:
+        result = element(*scalars)
+        mixed.append(result.type == FLOAT and _may_be_integer(result).constant is not False)
+        return result
+
+    results = map_elements(noted, *operands)
+    if any(mixed) and not vectorised.otypes and isinstance(results, Array):
+        is_integer = map_elements(lambda *scalars: _may_be_integer(element(*scalars)), *operands)
+        calls.call(_refuse_truncation, results, is_integer)
+    return results
+
+
+def _refuse_truncation(results: Any, is_integer: Any) -> None:
+    if np.any(is_integer.ravel()[:1] & (results.ravel()[:1] % 1 == 0)) and np.any(results % 1 != 0):
+        raise ValueError(
+            "the first result of this vectorised function is an integer, so NumPy would cut the others to "
+            "integers too; write np.vectorize(..., otypes=[float])"
+        )
+
+
+def _may_be_integer(value: Value, depth: int = 12) -> Value:
+    """Whether Python's number, on the path that is taken, may be an integer or a bool."""
+    op = value.op
+    if value.type != FLOAT or value in tracer().widened:
+        return constant(True)
+    if op is None or not depth or not tracer().widened:
+        return constant(False)
+
+    def either(condition: Value, *paths: Value) -> Value:
+        a, b = (_may_be_integer(path, depth - 1) for path in paths)
+        return select(condition, a, b) if tracer().is_open(condition.block) else a | b
+
+    if op.name == "select":
+        return either(*op.operands)
+    if op.name == "if":
+        return either(op.operands[0], *(block.yields[op.results.index(value)] for block in op.blocks))
+    if op.name == "loop":
+        start, end = (slots[op.results.index(value)] for slots in (op.operands, op.blocks[0].yields))
+        may_skip = op.operands[0].low <= 0 or op.blocks[0].yields[0].constant is None
+        return _may_be_integer(end, depth - 1) | (_may_be_integer(start, depth - 1) & may_skip)
+    if op.name in ("add", "sub", "mul", "neg", "abs", "maximum", "minimum"):
+        # A whole constant may have been written as an integer.
+        rest = [v for v in op.operands if not v.made_by("to_float") and not _is_whole_constant(v)]
+        flags = [_may_be_integer(v, depth - 1) for v in rest]
+        return functools.reduce(operator.and_, flags) if flags else constant(False)
+    return constant(False)
+
+
+def _is_whole_constant(value: Value) -> bool:
+    return value.constant is not None and value.constant % 1 == 0 and value not in tracer().widened
+
+
+@substitute("numpy.piecewise")
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    x = np.asarray(x)
+    conditions = list(np.asarray([condlist] if np.ndim(condlist) <= x.ndim else condlist, dtype=bool))
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~np.any(conditions, axis=0))
+    result = np.zeros_like(x)
+    for condition, piece in list(zip(conditions, funclist, strict=True)):
+        if not x.ndim or not callable(piece):
+            value = piece(x, *args, **kw) if callable(piece) else piece
+            result = np.where(condition, value, result).astype(x.dtype)
+        elif np.any(condition):
+            result[condition] = piece(x[condition], *args, **kw)
+    return result
+
+
+@substitute("numpy.apply_along_axis")
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    rows = np.moveaxis(arr, axis, -1)
+    results = np.array([func1d(row, *args, **kwargs) for row in rows.reshape(-1, rows.shape[-1])])
+    extra = list(range(results.ndim - 1))
+    results = results.reshape(rows.shape[:-1] + results.shape[1:])
+    return np.moveaxis(results, [rows.ndim - 1 + k for k in extra], [axis % rows.ndim + k for k in extra])

@@ -1,0 +1,215 @@
+"""Matrix and tensor products. All are sums over named axes; large matrix products go to BLAS."""
+
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.registry import overload, substitute
+from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.frontend.values.arrays import (
+    Array,
+    Index,
+    as_array,
+    build_or_scalar,
+    map_elements,
+    same_size,
+)
+from cobnut.compiler.ir.builder import common_type
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, constant
+from cobnut.library.arguments import function_and_method, known, some_axes
+from cobnut.library.linalg import factorisations
+from cobnut.library.numpy.elementwise import UFUNCS, astype
+from cobnut.library.numpy.reductions import total_over
+from cobnut.library.numpy.shapes import ravel
+
+_BLAS_SIDE, _BLAS_WORK = 12, 40**3  # the shortest side and the multiplications from which BLAS wins
+
+Labels = Sequence[Any]
+
+
+def contract(
+    operands: Sequence[Array], labels: Sequence[Labels], output: Labels, stretchy: Labels = ()
+) -> Any:
+    """Sum the product over the labels that are not in the output. `stretchy` labels broadcast."""
+    lengths: dict[Any, Any] = {}
+    problem = (
+        "the shapes "
+        + " and ".join(arrays.show_shape(a.shape) for a in operands)
+        + " do not match in this product"
+    )
+    for array, names in zip(operands, labels, strict=True):
+        for name, size in zip(names, array.shape, strict=True):
+            if name not in lengths or (name in stretchy and lengths[name] == 1):
+                lengths[name] = size
+            elif name not in stretchy or size != 1:
+                lengths[name] = same_size(lengths[name], size, problem)
+    summed = [name for name in lengths if name not in output]
+    type = common_type(*(array.type for array in operands))
+
+    def element(outer: Index) -> Any:
+        def term(inner: Index) -> Any:
+            at = dict(zip((*output, *summed), (*outer, *inner), strict=True))
+            product = constant(True if type == BOOL else 1)
+            for array, names in zip(operands, labels, strict=True):
+                product = UFUNCS["multiply"](
+                    product,
+                    array.at([0 if n == 1 else at[k] for k, n in zip(names, array.shape, strict=True)]),
+                )
+            return product
+
+        return total_over(tuple(lengths[name] for name in summed), term, constant(0, type), UFUNCS["add"])
+
+    return build_or_scalar([lengths[name] for name in output], element)
+
+
+def _suits_blas(a: Array, b: Array) -> bool:
+    sides = (*a.shape, *b.shape)
+    if not a.ndim == b.ndim == 2 or not all(isinstance(n, int) and n >= _BLAS_SIDE for n in sides):
+        return False
+    return bool(a.size * sides[3] >= _BLAS_WORK and sides[1] == sides[2] and FLOAT in (a.type, b.type))
+
+
+@overload("numpy.matmul", "operator.matmul")
+def matmul(x1: Any, x2: Any) -> Any:
+    if hasattr(x1, "tocsr") or hasattr(x2, "tocsr"):
+        return calls.call(_sparse_product, x1, x2)
+    a, b = as_array(x1), as_array(x2)
+    if not a.ndim or not b.ndim:
+        raise ValueError("`@` needs arrays, not single numbers; use `*`")
+    if _suits_blas(a, b):
+        return calls.call(factorisations.large_product, *(astype(m, float, copy=False) for m in (a, b)))
+    batch = list(range(max(a.ndim, b.ndim) - 2))
+    rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
+    left = [*batch[len(batch) - max(a.ndim - 2, 0) :], *rows, "inner"]
+    right = [*batch[len(batch) - max(b.ndim - 2, 0) :], "inner", *columns]
+    return contract([a, b], [left, right], [*batch, *rows, *columns], batch)
+
+
+def _sparse_product(left: Any, right: Any) -> Any:
+    if hasattr(right, "tocsr"):
+        return _sparse_product(right.T, np.transpose(left)).T
+    if left.shape[1] != len(right):
+        raise ValueError(f"the shapes {left.shape} and {np.shape(right)} do not match in this product")
+    entries = left.tocsr().tocoo()
+    result = np.zeros((left.shape[0], *np.shape(right)[1:]))
+    np.add.at(
+        result, entries.row, entries.data.reshape((-1,) + (1,) * (np.ndim(right) - 1)) * right[entries.col]
+    )
+    return result
+
+
+@function_and_method("dot")
+def _dot(a: Any, b: Any) -> Any:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return map_elements(UFUNCS["multiply"], left, right)
+    return matmul(left, right) if right.ndim <= 2 else _tensordot(left, right, (-1, -2))
+
+
+@overload("numpy.inner")
+def _inner(a: Any, b: Any) -> Any:
+    return _tensordot(a, b, (-1, -1)) if as_array(a).ndim and as_array(b).ndim else _dot(a, b)
+
+
+overload("numpy.vdot")(lambda a, b: matmul(ravel(a), ravel(b)))
+overload("numpy.outer")(lambda a, b: contract([ravel(a), ravel(b)], "ij", "ij"))
+
+
+@overload("numpy.tensordot")
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    left, right = as_array(a), as_array(b)
+    pairs = (list(range(-axes, 0)), list(range(axes))) if isinstance(known(axes, "axes"), int) else axes
+    shared = dict(zip(some_axes(pairs[1], right.ndim), some_axes(pairs[0], left.ndim), strict=True))
+    labels = list(range(left.ndim)), [shared.get(k, left.ndim + k) for k in range(right.ndim)]
+    return contract(
+        [left, right], labels, [name for names in labels for name in names if name not in shared.values()]
+    )
+
+
+def _rearranged(array: Array, labels: str, output: str) -> Array:
+    """A view, as in NumPy, so that `np.einsum("ii->i", a)[:] += 1` changes `a`."""
+    lengths: dict[str, Any] = {}
+    for name, size in zip(labels, array.shape, strict=True):
+        lengths[name] = same_size(lengths.get(name, size), size, "axes with one subscript differ in length")
+    return array.view([lengths[name] for name in output], lambda at: [at[output.index(k)] for k in labels])
+
+
+@overload("numpy.einsum")
+def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
+    """`optimize` changes only the order of the arithmetic, which is chosen here anyway."""
+    if not isinstance(subscripts, str):
+        raise CompileError("`np.einsum` needs its subscripts as text in compiled code.")
+    inputs, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    terms, given = inputs.split(","), [as_array(operand) for operand in operands]
+    if len(terms) != len(given):
+        raise ValueError(f"einsum has {len(terms)} subscripts for {len(given)} operands")
+    spans = [array.ndim - len(term.replace("...", "")) for term, array in zip(terms, given, strict=True)]
+    if any(span < 0 or (span and "..." not in term) for term, span in zip(terms, spans, strict=True)):
+        raise ValueError(f"the einsum subscripts {subscripts!r} do not match the dimensions of the operands")
+    batch = string.digits[: max(spans)]
+    labels = [
+        term.replace("...", batch[len(batch) - span :]) for term, span in zip(terms, spans, strict=True)
+    ]
+    output = (
+        wanted.replace("...", batch)
+        if arrow
+        else batch + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    )
+    if len(set(output)) < len(output) or not set(output) <= set("".join(labels)):
+        raise ValueError(f"the output of the einsum {subscripts!r} has a repeated or unknown subscript")
+    if len(given) == 1 and output and set(output) == set(labels[0]):
+        return _rearranged(given[0], labels[0], output)
+    while len(given) > 2:  # two at a time, keeping only the axes that are still needed
+        kept = "".join(c for c in dict.fromkeys(labels[0] + labels[1]) if c in output + "".join(labels[2:]))
+        given[:2], labels[:2] = (
+            [as_array(contract(given[:2], labels[:2], kept, labels[0] + labels[1]))],
+            [kept],
+        )
+    return contract(given, labels, output, "".join(labels))
+
+
+@substitute("numpy.trace", "numpy.ndarray.trace")
+def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    return np.sum(np.diagonal(a, offset, axis1, axis2), axis=-1)
+
+
+@substitute("numpy.kron")
+def _kron(a: Any, b: Any) -> Any:
+    ndim = max(np.ndim(a), np.ndim(b))
+    left, right = np.array(a, ndmin=ndim), np.array(b, ndmin=ndim)
+    odd, even = tuple(range(1, 2 * ndim, 2)), tuple(range(0, 2 * ndim, 2))
+    blocks = np.expand_dims(left, odd) * np.expand_dims(right, even)
+    return np.reshape(blocks, [m * n for m, n in zip(left.shape, right.shape, strict=True)])
+
+
+@substitute("numpy.cross")
+def _cross(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if not a.shape[-1] == b.shape[-1] == 3:
+        raise CompileError("`np.cross` takes only vectors of length 3 in compiled code.")
+    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+
+
+@substitute("numpy.vecdot", "numpy.linalg.vecdot")
+def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    return np.einsum("...i,...i", np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
+
+
+@substitute("numpy.linalg.multi_dot")
+def _multi_dot(arrays: Any) -> Any:
+    return arrays[0] if len(arrays) == 1 else np.dot(arrays[0], _multi_dot(arrays[1:]))
+
+
+@substitute("numpy.linalg.matrix_power")
+def _matrix_power(a: Any, n: Any) -> Any:
+    square, remaining = np.linalg.inv(a) if n < 0 else np.array(a), abs(n)
+    result = np.zeros_like(square) + np.eye(square.shape[-1], dtype=square.dtype)
+    while remaining > 0:
+        if remaining % 2:
+            result = result @ square
+        square, remaining = square @ square, remaining // 2
+    return result

@@ -1,0 +1,1 @@
+"""The columns and frames of pandas and polars."""

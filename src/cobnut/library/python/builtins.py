@@ -1,0 +1,319 @@
+"""Python's built-in functions, and those of its standard library that take sequences."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
+from cobnut.compiler.frontend.registry import Overload, overload, substitute, substitute_method
+from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.values import arrays, attributes, indexing, operators, subscripts, text
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, stand_in
+from cobnut.compiler.frontend.values.labelled import Labelled
+from cobnut.compiler.frontend.values.merging import structure
+from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.frontend.values.sequences import Choice, Indexed, Rows, indexed
+from cobnut.compiler.ir.emit import apply, require, select, static
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
+from cobnut.library.arguments import items_of
+from cobnut.library.numpy.elementwise import as_scalar, real, round_to, to_integer
+from cobnut.library.python.python_errors import as_python
+
+_SCALAR_CLASSES: dict[str, tuple[type, ...]] = {
+    FLOAT: (np.float64,),
+    INT: (int, np.int64),
+    BOOL: (bool, np.bool_),
+}
+_MISSING: Any = object()
+
+
+@overload("builtins.len")
+def _len(obj: Any) -> Any:
+    if method := operators.special_method(obj, "__len__"):
+        return calls.call(method)
+    if isinstance(obj, Labelled):
+        return obj.shape[0]
+    return indexed(obj).length if isinstance(obj, (Traced, Value)) else run_now(len, obj)
+
+
+@overload("builtins.range")
+def _range(*bounds: Any) -> Indexed:
+    start, stop, step = [
+        indexing.as_integer(n, "a bound of a range") for n in (*[0] * (len(bounds) == 1), *bounds, 1)[:3]
+    ]
+    require(apply("ne", step, 0), ValueError, "the step of a range must not be zero")
+    if isinstance(step, int):
+        length = indexing.range_length(start, stop, step)
+    else:
+        length = apply("maximum", (stop - start + step - select(step > 0, 1, -1)) // step, 0)
+    return Indexed(length, lambda i: static(start + step * i), [start, step])
+
+
+@overload("builtins.zip", always=True)
+def _zip(*iterables: Any, strict: bool = False) -> Indexed:
+    parts = [indexed(iterable) for iterable in iterables]
+    length = parts[0].length if parts else 0
+    for part in parts[1:]:
+        length = (
+            arrays.same_size(length, part.length, "zip() has arguments of unequal lengths")
+            if strict
+            else static(apply("minimum", length, part.length))
+        )
+    return Indexed(
+        length, lambda i: tuple(part.item(i) for part in parts), parts, any(part.unrolled for part in parts)
+    )
+
+
+@overload("builtins.enumerate", always=True)
+def _enumerate(iterable: Any, start: Any = 0) -> Indexed:
+    part = indexed(iterable)
+    return Indexed(part.length, lambda i: (start + i, part.item(i)), [part, start], part.unrolled)
+
+
+@overload("builtins.reversed", always=True)
+def _reversed(sequence: Any) -> Indexed:
+    part = indexed(sequence)
+    return Indexed(part.length, lambda i: part.item(static(part.length - 1 - i)), [part], part.unrolled)
+
+
+@substitute("builtins.map")
+def _map(function: Any, *iterables: Any) -> Any:
+    return [function(*arguments) for arguments in zip(*iterables, strict=False)]
+
+
+@substitute("builtins.filter")
+def _filter(function: Any, iterable: Any) -> Any:
+    return [item for item in iterable if (item if function is None else function(item))]
+
+
+@overload("builtins.list")
+def _list(iterable: Any) -> Any:
+    sequence = indexed(iterable)
+    if isinstance(sequence.length, int) and (sequence.unrolled or sequence.length <= 256):
+        return sequence.items()
+    return calls.call(_collect, sequence)
+
+
+def _collect(iterable: Any) -> Any:
+    return [item for item in iterable]  # noqa: C416 - this is what `list` is made of
+
+
+@substitute("numpy.ndarray.tolist")
+def _tolist(a: Any) -> Any:
+    if a.ndim < 2:
+        return list(a) if a.ndim else a
+    return [_tolist(row) for row in list(a)]
+
+
+overload("builtins.tuple")(lambda iterable: tuple(items_of(iterable)))
+overload("builtins.float")(lambda x, /: as_python(real(as_scalar(x))))
+overload("builtins.int")(lambda x, /: to_integer(as_scalar(x)))
+overload("builtins.bool")(operators.truth)
+overload("numpy.ndarray.item")(as_scalar)
+overload("numpy.ndarray.is_integer")(lambda x: apply("eq", x - apply("floor", x), 0))
+overload("builtins.str", "builtins.repr")(lambda value: text.formatted(value))
+overload("builtins.format")(lambda value, spec="": text.formatted(value, spec))
+overload("builtins.callable")(lambda obj: isinstance(obj, calls.Traceable) or callable(obj))
+overload("builtins.divmod")(
+    lambda a, b: (operators.operate("floordiv", a, b), operators.operate("mod", a, b))
+)
+overload("builtins.setattr", always=True)(attributes.set_attribute)
+overload("operator.getitem")(subscripts.get_item)
+substitute_method("builtins.str", "format", interpreted=False)(text.with_braces)
+
+
+@overload("builtins.round")
+def _round(number: Any, ndigits: Any = None) -> Any:
+    return (
+        to_integer(round_to(as_scalar(number))) if ndigits is None else round_to(as_scalar(number), ndigits)
+    )
+
+
+def _classes(value: Any) -> tuple[type, ...]:
+    if isinstance(value, Value):
+        return _SCALAR_CLASSES[value.type]
+    if isinstance(value, Choice):
+        return (type(value.options[0]),)
+    if isinstance(value, Labelled):
+        if value.is_table is not True:
+            raise NeedsStatic("This is a column on some paths and an array on others.", "Use `.to_numpy()`.")
+        return (value.kind,)
+    if isinstance(value, NumberList) or getattr(value, "stands_for_list", False) is True:
+        return (list,)
+    return (np.ndarray if isinstance(value, Array) else list if isinstance(value, Rows) else type(value),)
+
+
+overload("builtins.type")(lambda obj: _classes(obj)[0])
+overload("builtins.isinstance")(lambda obj, kinds: any(issubclass(kind, kinds) for kind in _classes(obj)))
+
+
+@overload("builtins.hasattr")
+def _hasattr(obj: Any, name: str) -> bool:
+    if isinstance(obj, (Value, Traced)):
+        return hasattr(_classes(obj)[0], name)
+    return name in tracer().scratch.get(id(obj), ()) or hasattr(type(obj), name) or hasattr(obj, name)
+
+
+@overload("builtins.getattr")
+def _getattr(obj: Any, name: str, default: Any = _MISSING) -> Any:
+    return attributes.get_attribute(obj, name) if default is _MISSING or _hasattr(obj, name) else default
+
+
+@substitute("builtins.sum")
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+substitute("math.fsum")(lambda seq, /: _sum(seq, 0.0))
+
+
+@substitute("math.prod")
+def _prod(iterable: Any, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@substitute("builtins.all")
+def _all(iterable: Any) -> Any:
+    holds = True
+    for item in iterable:
+        holds = holds & bool(item)
+    return holds
+
+
+@substitute("builtins.any")
+def _any(iterable: Any) -> Any:
+    return not _all([not item for item in iterable])
+
+
+@overload("builtins.next", always=True)
+def _next(iterator: Any, default: Any = _MISSING) -> Any:
+    if not tracer().is_iterator(iterator):
+        if not is_concrete(iterator) or not tracer().is_local(iterator):
+            raise NeedsStatic(
+                "How far this iterator has got is known only at run time.", "Index a list instead."
+            )
+        return run_now(next, iterator, *[default] * (default is not _MISSING))
+    return calls.call(_first, iterator, default)
+
+
+def _first(items: Any, default: Any) -> Any:
+    for item in items:
+        return item
+    if default is _MISSING:
+        raise StopIteration("there is no such item")
+    return default
+
+
+def _best(arguments: Any, key: Any, default: Any, wins: Callable[[Any, Any], Any]) -> Any:
+    items = arguments[0] if len(arguments) == 1 else arguments
+    if len(items) == 0:
+        if default is _MISSING:
+            raise ValueError("an empty sequence has no largest or smallest item")
+        return default
+    best = items[0]
+    for item in items[1:]:
+        best = item if (wins(item, best) if key is None else wins(key(item), key(best))) else best
+    return best
+
+
+def _extreme(name: str, comparison: str) -> Callable[..., Any]:
+    def extreme(*arguments: Any, key: Any = None, default: Any = _MISSING) -> Any:
+        if key is None and len(arguments) > 1 and all(isinstance(a, NUMBERS) for a in arguments):
+            scalars = [as_scalar(argument) for argument in arguments]
+            if all(scalar.type == INT for scalar in scalars):
+                return functools.reduce(lambda a, b: apply(name, a, b), scalars)
+            if any(scalar.type == FLOAT for scalar in scalars):
+                scalars = [tracer().widen(scalar, FLOAT) for scalar in scalars]
+            return functools.reduce(lambda a, b: select(operators.operate(comparison, b, a), b, a), scalars)
+        if len(arguments) == 1 and not isinstance(stand_in(arguments[0]), (Array, Rows)):
+            arguments = (_list(arguments[0]),)
+        return calls.call(
+            _best, arguments, key, default, calls.Method(Overload(operators.operate), name, comparison)
+        )
+
+    return extreme
+
+
+overload("builtins.max")(_extreme("maximum", "gt"))
+overload("builtins.min")(_extreme("minimum", "lt"))
+
+
+@substitute("builtins.sorted")
+def _sorted(iterable: Any, *, reverse: bool = False) -> Any:
+    ordered = np.sort(np.array(list(iterable)))
+    if ordered.ndim != 1:
+        raise CompileError("`sorted` takes only numbers in compiled code.", "Order them with `np.argsort`.")
+    return list(ordered[::-1] if reverse else ordered)
+
+
+@substitute("functools.reduce")
+def _reduce(function: Any, sequence: Any, initial: Any = _MISSING) -> Any:
+    if initial is _MISSING:
+        items = list(sequence)
+        return _reduce(function, items[1:], items[0])
+    for item in sequence:
+        initial = function(initial, item)
+    return initial
+
+
+@overload("itertools.product", always=True)
+def _product(*iterables: Any, repeat: int = 1) -> Indexed:
+    parts = [indexed(iterable) for iterable in iterables] * repeat
+    lengths = tuple(part.length for part in parts)
+
+    def item(flat: Any) -> tuple[Any, ...]:
+        return tuple(
+            part.item(static(i)) for part, i in zip(parts, arrays.unflatten_index(flat, lengths), strict=True)
+        )
+
+    return Indexed(math.prod(lengths), item, parts, any(part.unrolled for part in parts))
+
+
+overload("itertools.chain")(
+    lambda *iterables: [item for iterable in iterables for item in items_of(iterable)]
+)
+overload("itertools.pairwise")(
+    lambda iterable: _zip(iterable, subscripts.get_item(_list(iterable), slice(1, None)))
+)
+
+
+def _copy(x: Any, deep: bool) -> Any:
+    x = stand_in(x)
+    if isinstance(x, (Array, Rows)):
+        return arrays.copy(x) if isinstance(x, Array) else _list(x)
+    if is_concrete(x):
+        return run_now(copy.deepcopy if deep else copy.copy, x)
+    parts = structure(x)
+    return (
+        x
+        if parts is None
+        else tracer().own(parts[2]([_copy(item, True) if deep else item for item in parts[1]]))
+    )
+
+
+overload("copy.copy")(lambda x: _copy(x, deep=False))
+overload("copy.deepcopy")(lambda x: _copy(x, deep=True))
+
+
+@overload("dataclasses.replace")
+def _replace(obj: Any, /, **changes: Any) -> Any:
+    fields = {name: getattr(obj, name) for name, field in obj.__dataclass_fields__.items() if field.init}
+    return calls.call(type(obj), **fields | changes)
+
+
+@substitute_method("builtins.tuple", "_replace", interpreted=False)
+def _replace_fields(record: Any, /, **changes: Any) -> Any:
+    return run_now(record._replace, **changes)
+
+
+substitute_method("builtins.tuple", "_asdict", interpreted=False)(lambda record: record._asdict())

@@ -1,0 +1,1 @@
+"""SciPy's special functions, interpolators, integrals, roots and filters."""

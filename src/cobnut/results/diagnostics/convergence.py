@@ -1,0 +1,184 @@
+"""Rank-normalised split R-hat, effective sample sizes and Monte Carlo errors.
+
+The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). They run after
+every fit, so one native call takes many columns, and comes back only for one that needs NumPy's help.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.runtime.kernel import unchecked_kernel
+from cobnut.results.diagnostics import ranks as ranks
+from cobnut.results.diagnostics.effective_size import UNFINISHED, effective_size, effective_sizes, variances
+
+MIN_DRAWS = 4
+TAIL_PROBABILITY = 0.05
+
+# The series derived from each column. R-hat is wanted of the last two, an ESS of the first three.
+_LOWER_TAIL, _UPPER_TAIL, _BULK, _FOLDED = range(4)
+# The figures of a column, after the three effective sizes.
+_RHAT, _MEAN, _SD = range(3, 6)
+
+# Columns are transposed in groups of about this many draws. Fewer are not worth a thread.
+_GROUP_DRAWS = 65_536
+_FEWEST_DRAWS_PER_THREAD = 12_000
+
+
+class Convergence:
+    """One entry per column in each array. All but `mean` and `sd` are NaN where some chain never moves."""
+
+    def __init__(self, draws: np.ndarray, figures: np.ndarray) -> None:
+        self._draws = draws
+        lower_tail, upper_tail, self.ess_bulk, self.rhat, self.mean, self.sd = figures.T.copy()
+        self.ess_tail: np.ndarray = np.minimum(lower_tail, upper_tail)
+
+    @property
+    def mcse_mean(self) -> np.ndarray:
+        return self._errors[:, 0]
+
+    @property
+    def mcse_sd(self) -> np.ndarray:
+        return self._errors[:, 1]
+
+    @cached_property
+    def _errors(self) -> np.ndarray:
+        errors = np.full((len(self.sd), 2), np.nan)
+        for column in np.flatnonzero(~np.isnan(self.rhat)):
+            # In units of the sd, so that fourth powers cannot overflow.
+            values = (_halves(self._draws[:, :, column].T) - self.mean[column]) / self.sd[column]
+            ess_of_mean, ess_of_variance = effective_sizes(np.array([values, values**2]))
+            errors[column] = ess_of_mean**-0.5, np.std(values**2) / math.sqrt(ess_of_variance) / 2
+        return np.asarray(errors * self.sd[:, None])
+
+
+def convergence(draws: np.ndarray, n_threads: int = 1) -> Convergence:
+    """Diagnostics of draws laid out (n_samples, n_chains, dim)."""
+    draws = np.asarray(draws, dtype=np.float64)
+    if draws.ndim != 3:
+        raise ValueError(f"draws must have shape (n_samples, n_chains, dim), not {draws.shape}")
+    n_samples, n_chains, dim = draws.shape
+    figures = np.full((dim, _SD + 1), np.nan)
+    if draws.size:
+        n_threads = max(1, min(n_threads, dim, draws.size // _FEWEST_DRAWS_PER_THREAD))
+        width = max(1, min(_GROUP_DRAWS // (n_samples * n_chains), math.ceil(dim / n_threads)))
+        groups = iter([slice(first, first + width) for first in range(0, dim, width)])
+        scores = ranks.normal_scores(max(2 * n_chains * (n_samples // 2), 1))
+        _share_out(lambda: _summarise(draws, groups, scores, figures), n_threads)
+    return Convergence(draws, figures)
+
+
+def _share_out(work: Callable[[], None], n_threads: int) -> None:
+    """Run `work` here and on other threads at once."""
+    failures: list[BaseException] = []
+
+    def help_out() -> None:
+        try:
+            work()
+        except BaseException as error:
+            failures.append(error)
+
+    helpers = [threading.Thread(target=help_out, daemon=True) for _ in range(n_threads - 1)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[0]
+
+
+def _halves(chains: np.ndarray) -> np.ndarray:
+    """Each chain as two, without the middle draw of an odd number."""
+    half = chains.shape[1] // 2
+    return np.concatenate([chains[:, :half], chains[:, -half:]], axis=1).reshape(-1, half)
+
+
+class _Scratch(NamedTuple):
+    """What the kernel leaves behind of the column it stopped at."""
+
+    values: np.ndarray
+    order: np.ndarray
+    series: np.ndarray
+
+
+def _summarise(draws: np.ndarray, groups: Iterator[slice], scores: np.ndarray, figures: np.ndarray) -> None:
+    n_halves, half = 2 * draws.shape[1], draws.shape[0] // 2
+    n = n_halves * half
+    scratch = _Scratch(np.empty(n), np.empty(n, dtype=np.int64), np.empty((_FOLDED + 1, n)))
+    for group in groups:
+        # Two copies are faster than one, since the first reads whole cache lines.
+        columns, out = draws[:, :, group].copy().T.copy(), figures[group]
+        column, is_sorted = 0, False
+        while (column := _native_part(columns, column, is_sorted, scores, scratch, out)) < len(columns):
+            is_sorted = bool(np.isnan(out[column, _RHAT]))
+            if is_sorted:
+                scratch.order[:] = np.argsort(scratch.values)
+            else:
+                slow = np.flatnonzero(out[column, :_FOLDED] == UNFINISHED)
+                out[column, slow] = effective_sizes(scratch.series[slow].reshape(-1, n_halves, half))
+                column += 1
+
+
+@unchecked_kernel
+def _native_part(
+    columns: np.ndarray, first: int, is_sorted: bool, scores: np.ndarray, scratch: _Scratch, out: np.ndarray
+) -> int:
+    """Fill `out` from columns laid out (column, chain, draw), starting with `first`.
+
+    Returns early, with the column's number, if it must be sorted by NumPy or needs an FFT.
+    """
+    values, order, series = scratch
+    n, n_halves = len(values), 2 * columns.shape[1]
+    sorter, means = ranks.Sorter(n), np.empty(n_halves)
+    for column in range(first, len(columns)):
+        mean, sd, all_move = _moments(columns[column])
+        out[column, _MEAN], out[column, _SD] = mean, sd
+        if columns.shape[2] < MIN_DRAWS or not (all_move and 0 < sd < math.inf):
+            continue
+        _split(columns[column], values)
+        if is_sorted and column == first:
+            sorter.adopt(values, order)
+        elif not sorter.sort(values, order, mean, sd):
+            return column
+
+        sorter.score(order, scores, series[_BULK], series[_FOLDED])
+        lower = sorter.ascending[int((n - 1) * TAIL_PROBABILITY)]
+        upper = sorter.ascending[int((n - 1) * (1 - TAIL_PROBABILITY))]
+        for i in range(n):
+            series[_LOWER_TAIL, i] = 1.0 if values[i] <= lower else 0.0
+            series[_UPPER_TAIL, i] = 1.0 if values[i] <= upper else 0.0
+
+        rhat, finished = 0.0, True
+        for kind in range(len(series)):
+            within, overall = variances(series[kind], means)
+            if kind >= _BULK and overall > 0:
+                rhat = max(rhat, math.sqrt(overall / within))
+            if kind < _FOLDED:
+                out[column, kind] = effective_size(series[kind], means, within, overall, means[:0])
+                finished = finished and out[column, kind] != UNFINISHED
+        out[column, _RHAT] = rhat
+        if not finished:
+            return column
+    return len(columns)
+
+
+def _moments(chains: np.ndarray) -> tuple[float, float, bool]:
+    mean = float(np.mean(chains))
+    all_move = True
+    for chain in range(len(chains)):
+        all_move = all_move and np.sum(np.abs(chains[chain] - chains[chain, 0])) > 0
+    return mean, math.sqrt(np.sum((chains - mean) ** 2) / (chains.size - 1)), all_move
+
+
+def _split(chains: np.ndarray, out: np.ndarray) -> None:
+    """`_halves`, end to end in `out`."""
+    length = chains.shape[1]
+    half = length // 2
+    for part in range(2 * len(chains)):
+        for i in range(half):
+            out[part * half + i] = chains[part // 2, part % 2 * (length - half) + i]

@@ -1,0 +1,1 @@
+"""Results on disk, and in the forms of other libraries."""

@@ -1,0 +1,210 @@
+"""Saving results as netCDF that ArviZ opens directly. Nothing in a file is ever run as code.
+
+Format 1 is ArviZ's groups, and a group "cobnut" with all else: a JSON record in its attribute "record",
+in which {"__array__": name} stands for one of the group's variables.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobnut import __version__
+from cobnut.results.estimate import Estimate, EstimationError, Normal
+from cobnut.results.fit import Fit
+from cobnut.results.storage.exchange import ARVIZ_STATS, arviz_groups, pointwise_size, safe_names
+from cobnut.support.files import replacing
+from cobnut.support.text import listing
+from cobnut.target.variables import Variables
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from cobnut.target.target import Target
+
+FORMAT = 1
+_SMALL_POINTWISE = 2_500_000
+_FIT_FIELDS = ("method", "seed", "tuning", "options", "rejections")
+_ESTIMATE_FIELDS = (
+    "par",
+    "method",
+    "value",
+    "converged",
+    "optim",
+    "problems",
+    "pareto_k",
+    "df",
+    "seed",
+    "bounds",
+)
+
+
+def require_hdf5() -> None:
+    if find_spec("h5py") is None:
+        raise ImportError(
+            "Saving and loading fits needs h5py, which cobnut installs only where it has wheels: up to "
+            "Python 3.14. Try `pip install h5py`."
+        )
+
+
+def save(result: Fit | Estimate, path: str | PathLike[str], *, log_likelihood: bool | None = None) -> None:
+    """Write the result whole or not at all. By default a log likelihood of up to 20 MB is kept too."""
+    import xarray as xr
+
+    require_hdf5()
+    groups = {}
+    with suppress(EstimationError):  # an estimate that gives no draws still has its mode
+        if log_likelihood is None:
+            log_likelihood = pointwise_size(result) <= _SMALL_POINTWISE
+        groups = arviz_groups(result, log_likelihood)
+    groups["cobnut"] = _encode(_record(result))
+    checksums = {
+        f"/{group}": {
+            name: {"fletcher32": True}
+            for name, values in dataset.data_vars.items()
+            if values.dtype.kind in "biuf" and values.ndim and values.size
+        }
+        for group, dataset in groups.items()
+    }
+    # HDF5 can crash the process when the disk fills under it, so it writes to memory and Python to the disk.
+    content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=checksums)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def _record(result: Fit | Estimate) -> dict[str, Any]:
+    record: dict[str, Any] = {"variables": result.variables.to_json(), "model": None}
+    if (model := result.model) is not None:
+        record["model"] = {
+            "text": model.text,
+            "data": model.data,
+            "options": model.options,
+            "functions": list(model.functions),
+        }
+    if isinstance(result, Fit):
+        warmup = result.warmup if result.warmup is not None and result.warmup.n_samples else None
+        fields = {name: getattr(result, name) for name in _FIT_FIELDS}
+        return record | {
+            "fit": fields,
+            "derived": result.derived,
+            "stats": list(result.stats),
+            "warmup_stats": warmup and list(warmup.stats),
+        }
+    fields = {name: getattr(result, name) for name in _ESTIMATE_FIELDS}
+    return record | {
+        "estimate": fields | {"vcov": result.vcov if result.has_vcov else None},
+        "normal": result.normal,
+    }
+
+
+def _encode(record: dict[str, Any]) -> xr.Dataset:
+    import xarray as xr
+
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: Any) -> Any:
+        if not isinstance(value, np.ndarray | np.generic):
+            raise TypeError(f"A {type(value).__name__} cannot be saved.")
+        if isinstance(value, np.generic):
+            return value.item()
+        if value.dtype.kind not in "biuf":
+            return {"__text__": value.tolist() if value.dtype.kind == "O" else value.astype(str).tolist()}
+        name = f"array_{len(arrays)}"
+        arrays[name] = ([f"{name}_dim_{axis}" for axis in range(value.ndim)], value)
+        return {"__array__": name}
+
+    text = json.dumps(record, default=set_aside)
+    return xr.Dataset(arrays, attrs={"format": FORMAT, "version": __version__, "record": text})
+
+
+def _decode(group: xr.Dataset) -> dict[str, Any]:
+    def restore(entry: dict[str, Any]) -> Any:
+        if list(entry) == ["__array__"]:
+            return group[entry["__array__"]].values
+        return np.array(entry["__text__"]) if list(entry) == ["__text__"] else entry
+
+    return dict(json.loads(group.attrs["record"], object_hook=restore))
+
+
+def load(
+    path: str | PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None
+) -> Fit | Estimate:
+    """What `save` wrote, or the draws in a checkpoint's folder.
+
+    A model that called helpers needs them again, as `functions`, to predict.
+    """
+    if (folder := Path(path).expanduser()).is_dir():
+        from cobnut.results.storage.checkpoint_files import load_draws
+
+        return load_draws(folder)
+
+    import xarray as xr
+
+    require_hdf5()
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with xr.open_datatree(file, engine="h5netcdf", decode_times=False) as tree:
+                version = tree["cobnut"].attrs["format"] if "cobnut" in tree.children else None
+                if version == FORMAT:
+                    record = _decode(tree["cobnut"].to_dataset())
+                    result = _read_fit(tree, record) if "fit" in record else _read_estimate(record)
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+            raise ValueError(
+                f"Cannot load {path}: it is truncated or damaged, or is not a file that cobnut saved."
+            ) from error
+    if version is None:
+        raise ValueError(f"Cannot load {path}: it is netCDF, but cobnut did not save it.")
+    if version != FORMAT:
+        raise ValueError(
+            f"Cannot load {path}: it has format {version}, which is newer than the format {FORMAT} that "
+            f"cobnut {__version__} reads. Upgrade cobnut."
+        )
+    result.target = _rebuild_target(record["model"], functions or {}, result.variables)
+    return result
+
+
+def _read_fit(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
+    variables = Variables.from_json(record["variables"])
+
+    def read(prefix: str, **fields: Any) -> Fit:
+        posterior, stats = tree[f"{prefix}posterior"], tree[f"{prefix}sample_stats"]
+        draws = np.empty((posterior.sizes["draw"], posterior.sizes["chain"], variables.size))
+        for name, stored in safe_names(variable.name for variable in variables).items():
+            values = np.asarray(posterior[stored]).swapaxes(0, 1)
+            draws[..., variables.slices[name]] = values.reshape(*draws.shape[:2], -1)
+        facts = {name: np.asarray(stats[ARVIZ_STATS.get(name, name)]).T for name in record[f"{prefix}stats"]}
+        return Fit(draws=draws, variables=variables, stats=facts, **record["fit"], **fields)
+
+    warmup = None if record["warmup_stats"] is None else read("warmup_")
+    return read("", warmup=warmup, derived=record.get("derived"))
+
+
+def _read_estimate(record: dict[str, Any]) -> Estimate:
+    normal = record["normal"] and Normal(*record["normal"])
+    return Estimate(variables=Variables.from_json(record["variables"]), normal=normal, **record["estimate"])
+
+
+def _rebuild_target(
+    stored: dict[str, Any] | None, functions: Mapping[str, Callable[..., Any]], variables: Variables
+) -> Target | None:
+    if stored is None:
+        return None
+    if absent := [name for name in stored["functions"] if name not in functions]:
+        import warnings
+
+        message = f"Loaded without its model, which calls {listing(absent)}. Predicting needs functions=."
+        warnings.warn(message, stacklevel=3)
+        return None
+    from cobnut.model.model import Model
+
+    target = Model(stored["text"], stored["data"], functions=functions, **stored["options"]).target
+    if any(variable not in list(target.outputs) for variable in variables):
+        raise ValueError("The saved model's parameters no longer match its draws.")
+    return target

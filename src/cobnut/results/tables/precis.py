@@ -1,0 +1,233 @@
+"""The summary table of a fit, an estimate, a set of draws or a data frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobnut.results.draws import Draws, interval_ends, narrowest_interval, percent_label, sorted_quantiles
+from cobnut.results.estimate import Estimate, redrawn_note
+from cobnut.results.fit import Fit
+from cobnut.results.tables.table import Table, formats_for_spread
+from cobnut.support.text import listing, unknown_name
+
+if TYPE_CHECKING:
+    from cobnut.target.variables import Variables
+
+    Result = Fit | Estimate | Draws
+    Pars = str | Iterable[str] | None
+
+_BLOCK_VALUES = 1 << 22
+_BARS = " ▁▂▃▄▅▆▇█"
+_N_BARS = 12
+_DIAGNOSTIC_FORMATS = {"rhat": ".3f", "ess_bulk": ".0f", "ess_tail": ".0f"}
+METHOD_TITLES = {
+    "nuts": "NUTS",
+    "metropolis": "Metropolis-Hastings",
+    "quap": "Quadratic approximation",
+    "map": "Maximum a posteriori estimate",
+    "mle": "Maximum likelihood estimate",
+    "lm": "Least squares",
+}
+
+
+def precis(
+    result: Any,
+    prob: float = 0.89,
+    depth: int | None = 1,
+    *,
+    pars: Pars = None,
+    quantiles: Sequence[float] | None = None,
+    hpdi: bool = False,
+    digits: int | None = None,
+) -> Table:
+    """The mean, standard deviation and interval of each parameter; for a sampler also R-hat and ESS.
+
+    `depth` 1 shows scalars, 2 adds vectors, 3 matrices, and None everything; `pars` picks by name instead.
+    `quantiles`, such as (0.05, 0.5, 0.95), replaces the interval. `hpdi` makes it the narrowest one.
+    `digits` fixes the decimals printed, which otherwise follow each row's standard deviation.
+    """
+    if quantiles is not None and hpdi:
+        raise ValueError("Ask for quantiles or for hpdi, not both.")
+    if digits is not None and (not isinstance(digits, int) or digits < 0):
+        raise ValueError(f"digits must be a whole number, 0 or more, not {digits!r}.")
+    ends = interval_ends(prob)
+    probabilities = ends if quantiles is None else _checked_quantiles(quantiles)
+    headings = ["mean", "sd", *([f"|{prob:g}", f"{prob:g}|"] if hpdi else map(percent_label, probabilities))]
+    narrowest = prob if hpdi else None
+    extra: dict[str, Any] = {}
+
+    if isinstance(result, Fit | Estimate | Draws):
+        chosen, hidden = choose(result.variables, pars, depth)
+        names = result.names
+        labels = [names[index] for index in chosen]
+        notes = hidden + _notes(result)
+        figures = marginals(result, chosen, probabilities, narrowest)
+        if isinstance(result, Fit):
+            extra = {name: getattr(result.convergence, name)[chosen] for name in _DIAGNOSTIC_FORMATS}
+    else:
+        columns, notes = _numeric_columns(result, pars)
+        labels = list(columns)
+        figures = np.hstack([summarise(x[:, None], [0], probabilities, narrowest) for x in columns.values()])
+        extra = {"histogram": [_sparkline(column) for column in columns.values()]}
+
+    row_formats = formats_for_spread(figures[0], figures[1]) if digits is None else f".{digits}f"
+    return Table(
+        labels,
+        dict(zip(headings, figures, strict=True)) | extra,
+        notes=notes,
+        formats={**dict.fromkeys(headings, row_formats), **_DIAGNOSTIC_FORMATS},
+    )
+
+
+def _checked_quantiles(quantiles: Sequence[float]) -> list[float]:
+    values = np.ravel(quantiles)
+    if values.dtype.kind not in "fiu" or not values.size or not np.all((values >= 0) & (values <= 1)):
+        raise ValueError(f"quantiles must lie from 0 to 1, such as (0.05, 0.5, 0.95), not {quantiles!r}.")
+    return list(dict.fromkeys(values.tolist()))
+
+
+def listed(pars: str | Iterable[str]) -> list[str]:
+    names = [pars] if isinstance(pars, str) else list(pars)
+    if not names:
+        raise ValueError("pars names no parameter.")
+    return names
+
+
+def choose(variables: Variables, pars: Pars, depth: int | None = None) -> tuple[np.ndarray, list[str]]:
+    """The positions of the parameters to show, and a note about any that `depth` hides."""
+    positions = np.arange(variables.size)
+    if pars is not None:
+        return np.concatenate([variables.select(positions, name).ravel() for name in listed(pars)]), []
+    if depth is None:
+        return positions, []
+    if isinstance(depth, bool) or not isinstance(depth, int | np.integer) or depth < 1:
+        raise ValueError(f"depth must be 1 (scalars), 2 (also vectors) or 3 (also matrices), not {depth!r}.")
+    # A table of nothing helps nobody, so the shallowest parameters are always shown.
+    max_axes = max(depth - 1, min(len(variable.shape) for variable in variables))
+    hidden = [variable for variable in variables if len(variable.shape) > max_axes]
+    if not hidden:
+        return positions, []
+    shown = [positions[variables.slices[v.name]] for v in variables if len(v.shape) <= max_axes]
+    count, needed = sum(v.size for v in hidden), 1 + max(len(v.shape) for v in hidden)
+    note = (
+        f"Not shown: {count:,} values of {listing(v.name for v in hidden)}. Use depth={needed} to see them."
+    )
+    return np.concatenate(shown), [note]
+
+
+def marginals(
+    result: Result, chosen: np.ndarray, probabilities: Sequence[float], narrowest: float | None = None
+) -> np.ndarray:
+    """As `summarise`. An estimate's figures are exact, and need no draws."""
+    if isinstance(result, Estimate):
+        return np.vstack([result.par, result.sd, result.quantiles(probabilities)])[:, chosen]
+    return summarise(
+        result.draws if isinstance(result, Fit) else result.flat, chosen, probabilities, narrowest
+    )
+
+
+def summarise(
+    draws: np.ndarray,
+    chosen: Sequence[int] | np.ndarray,
+    probabilities: Sequence[float],
+    narrowest: float | None = None,
+) -> np.ndarray:
+    """Rows of means, sds and quantiles (or the narrowest interval) for chosen positions on the last axis."""
+    n_draws = draws.size // draws.shape[-1]
+    step = max(1, _BLOCK_VALUES // n_draws)
+    blocks = []
+    for start in range(0, len(chosen), step):
+        block = np.ascontiguousarray(draws[..., chosen[start : start + step]].reshape(n_draws, -1).T, float)
+        block.sort(axis=1)
+        with np.errstate(invalid="ignore"):
+            mean = block.mean(axis=1)
+            sd = block.std(axis=1, ddof=1) if n_draws > 1 else np.full(len(block), np.nan)
+            ends = (
+                narrowest_interval(block, narrowest) if narrowest else sorted_quantiles(block, probabilities)
+            )
+        # Rounding in the mean would give a constant, such as a correlation's diagonal, a tiny spread.
+        blocks.append(np.vstack([mean, np.where(block[:, 0] == block[:, -1], sd * 0, sd), ends]))
+    return np.hstack(blocks)
+
+
+def _notes(result: Result) -> list[str]:
+    notes = list(result.target.notes) if result.target else []
+    if isinstance(result, Estimate):
+        if result.method in ("mle", "lm"):
+            notes.append("Here mean is the estimate and sd is its standard error.")
+        notes += result.problems
+    if isinstance(result, Draws) and result.redrawn:
+        notes.append(redrawn_note(result.redrawn))
+    return notes
+
+
+def _numeric_columns(data: Any, pars: Pars) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The numeric columns of a frame, dict or array without their gaps, and notes on what was left out."""
+    from cobnut.results.tables.frames import columns_of
+
+    if isinstance(data, np.ndarray | list | tuple):
+        data = {"x": data}
+    elif not isinstance(data, Mapping) and not hasattr(data, "columns"):
+        raise TypeError(
+            f"precis summarises a fit, an estimate, draws or a data frame, not {type(data).__name__}."
+        )
+    source = columns_of(data)
+    columns, notes, skipped = {}, [], []
+    for name in source.names if pars is None else listed(pars):
+        if name not in source:
+            raise KeyError(unknown_name("column", name, source.names))
+        try:
+            values = source.read(name)
+        except ValueError:  # ragged, or complex
+            values = None
+        if values is None or values.dtype.kind == "U":
+            skipped.append(name)
+            continue
+        values = np.atleast_1d(values).astype(float)
+        for index in np.ndindex(values.shape[1:]):
+            label = f"{name}[{','.join(map(str, index))}]" if index else name
+            column = values[:, *index]
+            present = column[~np.isnan(column)]
+            if len(present) < len(column):
+                notes.append(
+                    f"{label} has {len(column) - len(present):,} missing of {len(column):,}, left out."
+                )
+            columns[label] = present if len(present) else np.array([np.nan])
+    if not columns:
+        raise ValueError("There is no numeric column to summarise.")
+    return columns, notes + ([f"Not numeric, so not shown: {listing(skipped)}."] if skipped else [])
+
+
+def _sparkline(values: np.ndarray) -> str:
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return ""
+    span = np.ptp(finite) or 1.0
+    bins = np.minimum((finite - finite.min()) / span * _N_BARS, _N_BARS - 1).astype(int)
+    counts = np.bincount(bins, minlength=_N_BARS)
+    return "".join(_BARS[level] for level in np.ceil(counts / counts.max() * (len(_BARS) - 1)).astype(int))
+
+
+def headline(result: Result) -> str:
+    """One line that says what kind of result this is."""
+    if isinstance(result, Draws):
+        return f"{len(result.flat):,} draws"
+    title = METHOD_TITLES.get(result.method, result.method)
+    if isinstance(result, Fit):
+        chains = f"{result.n_chains} chain{'s' * (result.n_chains > 1)}"
+        return f"{title}: {chains} of {result.n_samples:,} draws, seed {result.seed}"
+    pareto = f", Pareto k {result.pareto_k:.2f}" if result.pareto_k is not None else ""
+    return f"{title}: negative log density {result.value:.3f}{pareto}"
+
+
+def describe(result: Result) -> str:
+    return f"{headline(result)}\n{precis(result)}"
+
+
+def describe_html(result: Result) -> str:
+    from html import escape
+
+    return f"<p><b>{escape(headline(result))}</b></p>{precis(result)._repr_html_()}"

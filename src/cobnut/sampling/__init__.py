@@ -1,1 +1,0 @@
-"""Markov chain samplers, and the runner that they share."""
