@@ -15,7 +15,7 @@ from cobnut.model.parser import DENSITY_SUFFIXES
 from cobnut.model.script import Value, from_link
 from cobnut.model.syntax import Node
 from cobnut.model.table import missing_in
-from cobnut.target.variables import did_you_mean
+from cobnut.support.text import did_you_mean
 
 if TYPE_CHECKING:
     from cobnut.model.graph import Graph

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.model.syntax import Span
-from cobnut.target.variables import abridged
+from cobnut.support.text import abridged
 
 
 class ModelError(ValueError):

@@ -9,7 +9,7 @@ from cobnut.model.errors import ModelError, in_rows, sized
 from cobnut.model.script import Axis, Value
 from cobnut.model.syntax import Node, Span
 from cobnut.model.table import is_text, missing_in
-from cobnut.target.variables import abridged
+from cobnut.support.text import abridged
 
 if TYPE_CHECKING:
     from cobnut.model.graph import Graph

@@ -6,7 +6,7 @@ from functools import cache
 from cobnut.distributions.spellings import FAMILIES
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Node
-from cobnut.target.variables import did_you_mean
+from cobnut.support.text import did_you_mean
 
 # What an argument is, by its name. Any other is a real number.
 _ROLES = {

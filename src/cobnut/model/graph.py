@@ -15,7 +15,8 @@ from cobnut.model.script import Axis, Script, Value
 from cobnut.model.survey import CONSTANTS, SPECIAL, Survey
 from cobnut.model.syntax import Node, Span, Statement
 from cobnut.model.table import Table, is_text
-from cobnut.target.variables import Label, did_you_mean
+from cobnut.support.text import did_you_mean
+from cobnut.target.variables import Label
 
 _COMPOUND = {
     "call": calls.call,

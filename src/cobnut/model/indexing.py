@@ -10,7 +10,8 @@ from cobnut.model.expressions import Operand, Rows, aligned, follow, restricted
 from cobnut.model.script import Axis, Value
 from cobnut.model.syntax import Node
 from cobnut.model.table import is_text, missing_in
-from cobnut.target.variables import Label, abridged
+from cobnut.support.text import abridged
+from cobnut.target.variables import Label
 
 if TYPE_CHECKING:
     from cobnut.model.graph import Graph

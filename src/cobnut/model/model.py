@@ -23,7 +23,8 @@ from cobnut.model.survey import Survey
 from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import Table, is_like, is_text
 from cobnut.model.target import ModelTarget
-from cobnut.target.variables import Label, abridged, did_you_mean
+from cobnut.support.text import abridged, did_you_mean
+from cobnut.target.variables import Label
 
 
 class Model:

@@ -18,7 +18,7 @@ from cobnut.model.parameters import Prior, event_shape
 from cobnut.model.script import Axis, Value
 from cobnut.model.syntax import Node, Span, Statement
 from cobnut.model.table import Table
-from cobnut.target.variables import abridged, did_you_mean
+from cobnut.support.text import abridged, did_you_mean
 
 
 class Simulation(NamedTuple):

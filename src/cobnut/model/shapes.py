@@ -12,7 +12,7 @@ from cobnut.model.options import GEOMETRIES, GEOMETRY_OF
 from cobnut.model.script import Axis
 from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import is_text
-from cobnut.target.variables import did_you_mean
+from cobnut.support.text import did_you_mean
 
 if TYPE_CHECKING:
     from cobnut.model.graph import Graph

@@ -8,7 +8,7 @@ from cobnut.model import families
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import Table
-from cobnut.target.variables import abridged, did_you_mean
+from cobnut.support.text import abridged, did_you_mean
 
 CONSTANTS = {
     "pi": 3.141592653589793,

@@ -9,8 +9,9 @@ import numpy as np
 
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Span
+from cobnut.support.text import did_you_mean
 from cobnut.target.data_copies import clean
-from cobnut.target.variables import Label, did_you_mean
+from cobnut.target.variables import Label
 
 _PLAIN = {int, float, bool}
 

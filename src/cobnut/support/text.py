@@ -3,12 +3,26 @@
 import unicodedata
 from collections.abc import Iterable
 
-from cobnut.target.variables import abridged, did_you_mean
-
 # Controls, line and paragraph separators, and surrogates: a terminal obeys them or chokes on them.
 _UNPRINTABLE_CATEGORIES = {"Cc", "Zl", "Zp", "Cs"}
 _DIRECTION_OVERRIDES = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def did_you_mean(name: str, candidates: Iterable[str], likeness: float = 0.5) -> str:
+    """A sentence that offers the nearest candidate, with a leading space; or nothing."""
+    from difflib import get_close_matches
+
+    folded = {candidate.casefold(): candidate for candidate in candidates}
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=likeness)
+    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
+def abridged(items: Iterable[object], limit: int = 8) -> str:
+    """The first few items, separated by commas, and how many more there are."""
+    listed = list(items)
+    shown = ", ".join(map(str, listed[:limit]))
+    return shown if len(listed) <= limit else f"{shown} and {len(listed) - limit} more"
 
 
 def printable(text: object) -> str:

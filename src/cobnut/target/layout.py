@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cobnut.support.text import abridged
 from cobnut.target.constraints import Constrained, bounds_for, real_array
 from cobnut.target.transforms import Box, Transform
-from cobnut.target.variables import Variable, Variables, abridged
+from cobnut.target.variables import Variable, Variables
 
 
 class Block(NamedTuple):

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.compiler.errors import CompileError
+from cobnut.support.text import abridged
 from cobnut.target.constraints import real_array
 from cobnut.target.density import Density, StartError
 from cobnut.target.layout import Coordinates, Layout
-from cobnut.target.variables import Variables, abridged
+from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
     from cobnut.model.model import Model

@@ -8,23 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cobnut.support.text import abridged, did_you_mean
+
 Label = int | float | str
-
-
-def did_you_mean(name: str, candidates: Iterable[str], likeness: float = 0.5) -> str:
-    """A sentence that offers the nearest candidate, with a leading space; or nothing."""
-    from difflib import get_close_matches
-
-    folded = {candidate.casefold(): candidate for candidate in candidates}
-    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=likeness)
-    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
-
-
-def abridged(items: Iterable[object], limit: int = 8) -> str:
-    """The first few items, separated by commas, and how many more there are."""
-    listed = list(items)
-    shown = ", ".join(map(str, listed[:limit]))
-    return shown if len(listed) <= limit else f"{shown} and {len(listed) - limit} more"
 
 
 class Variable(NamedTuple):

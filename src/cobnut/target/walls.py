@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
+from cobnut.support.text import abridged
 from cobnut.target.layout import Coordinates, Layout
 from cobnut.target.transforms import Box, Transform
-from cobnut.target.variables import abridged
 
 # A transform measures from its bound, so one this many times the size of the start costs too many digits.
 _TOO_FAR = 1e9

@@ -7,8 +7,8 @@ import numpy as np
 
 from cobnut.inference.metropolis.kernel import INTEGER_WALK, PREDRAWN, WALK, Moves
 from cobnut.inference.metropolis.proposals import Proposal
+from cobnut.support.text import abridged, did_you_mean
 from cobnut.target.density import Density
-from cobnut.target.variables import abridged, did_you_mean
 
 # Up to this many self-tuned components learn to move together. More would need a very long warm-up.
 _MOST_COUPLED = 50

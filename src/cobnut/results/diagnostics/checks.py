@@ -9,7 +9,7 @@ from cobnut.compiler.errors import WALL
 from cobnut.results.diagnostics.convergence import MIN_DRAWS
 from cobnut.results.diagnostics.diagnosis import Finding
 from cobnut.results.fit import Fit
-from cobnut.target.variables import abridged
+from cobnut.support.text import abridged
 
 MAX_RHAT = 1.01
 _FAR_APART = 1.5

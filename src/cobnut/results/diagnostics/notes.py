@@ -9,7 +9,7 @@ from cobnut.results.diagnostics.checks import Check, free_columns
 from cobnut.results.diagnostics.diagnosis import Finding
 from cobnut.results.diagnostics.pareto import pareto_k
 from cobnut.results.fit import Fit
-from cobnut.target.variables import abridged
+from cobnut.support.text import abridged
 
 LOW_ACCEPTANCE, HIGH_ACCEPTANCE = 0.15, 0.7
 # The Monte Carlo error of a mean or a standard deviation, as a share of that standard deviation.
