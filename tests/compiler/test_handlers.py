@@ -226,15 +226,16 @@ def test_a_helper_that_makes_the_density_zero_may_catch_errors_inside_a_solver()
             raise ValueError
         return -k * y
 
-    def likelihood(k):
+    def likelihood(k, method="RK45"):
         try:
-            return -solve_ivp(rate, (0, 1), [1.0], args=(k,)).y[0, -1]
+            return -solve_ivp(rate, (0, 1), [1.0], method, args=(k,)).y[0, -1]
         except ValueError:
             return -np.inf
 
     assert cn.compile(lambda p: likelihood(p[0]) - p[0], [1.0]).value([-1.0]) == -np.inf
+    assert cn.compile(lambda p: np.logaddexp(likelihood(p[0]), 2), [1.0]).value([-1.0]) == 2
     with pytest.raises(cn.CompileError, match="cannot leave"):
-        cn.compile(lambda p: np.logaddexp(likelihood(p[0]), 0), [1.0])
+        cn.compile(lambda p: np.logaddexp(likelihood(p[0], "BDF"), 0), [1.0])
 
 
 def test_a_caught_domain_error_cannot_come_out_finite():

@@ -117,12 +117,7 @@ def test_a_solve_that_cannot_finish_is_rejected():
     assert "step became too small, at t = 0.49" in program.why_rejected([2.0])
 
 
-def test_events_and_an_implicit_solvers_steps_are_refused():
-    with pytest.raises(CompileError, match="events"):
-        Program(
-            lambda x: integrate.solve_ivp(lambda t, y: x * y, (0, 1), [1], events=lambda t, y: y[0]).y[0, -1],
-            1,
-        )
+def test_an_implicit_solvers_steps_are_refused():
     with pytest.raises(CompileError, match="t_eval"):
         Program(lambda x: integrate.solve_ivp(lambda t, y: x * y, (0, 1), [1], "BDF").y[0, 2], 1)
 

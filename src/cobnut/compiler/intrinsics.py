@@ -82,9 +82,25 @@ def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple
     return _Closed(function), (np.zeros(0), np.zeros(0))
 
 
-def switching_times(function: Callable[..., Any], *states: Any) -> tuple[float, ...]:
-    """The times at which `function(t, *states)` jumps, as in `if t < lag`, that need a derivative."""
-    return ()
+def traced_once(function: Callable[..., T], *examples: Any) -> Callable[..., T]:
+    """The function, for arguments like these. It gives a number or an array, or a tuple of those.
+
+    Compiled code copies its trace, which saves time inside loops, whose bodies are traced several times.
+    """
+    return function
+
+
+def bending_with(value: T, function: Callable[[Any], Any], points: Sequence[Any]) -> T:
+    """`value`. A solver around this call takes it to switch wherever the function does at these points."""
+    return value
+
+
+def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: bool = True) -> Any:
+    """The `Switches` of `frontend/switches.py`, or None if the function is smooth in its arguments.
+
+    The first argument is the time, and the others are the state. Plain Python sees no switches.
+    """
+    return None
 
 
 class _Closed:

@@ -14,7 +14,8 @@ from cobnut.compiler.frontend.heap import Storage, heap
 from cobnut.compiler.frontend.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
-from cobnut.compiler.frontend.switches import switching_times
+from cobnut.compiler.frontend.switches import bending_with, find_switches
+from cobnut.compiler.frontend.templates import traced_once
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
@@ -23,7 +24,9 @@ from cobnut.compiler.kernel import Link, kernel
 _PREFIX = "cobnut.compiler.intrinsics."
 
 overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
-overload(_PREFIX + "switching_times", effects=True)(switching_times)
+overload(_PREFIX + "find_switches", effects=True)(find_switches)
+overload(_PREFIX + "traced_once", effects=True)(traced_once)
+overload(_PREFIX + "bending_with", effects=True)(bending_with)
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)

@@ -155,7 +155,7 @@ overload("builtins.isinstance")(lambda obj, kinds: any(issubclass(kind, kinds) f
 @overload("builtins.hasattr")
 def _hasattr(obj: Any, name: str) -> bool:
     if isinstance(obj, (Value, Traced)):
-        return hasattr(_classes(obj)[0], name)
+        return hasattr(_classes(obj)[0], name) or name in getattr(obj, "attributes", ())
     return name in heap().scratch.get(id(obj), ()) or hasattr(type(obj), name) or hasattr(obj, name)
 
 

@@ -1,56 +1,145 @@
-"""`scipy.integrate.quad`: Gauss-Legendre rules of two orders, on intervals halved until they agree."""
+"""`scipy.integrate.quad` and its kin. The range is cut wherever the integrand switches."""
 
-import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.intrinsics import differs_from_python, reject, stop_gradient
+from cobnut.compiler.intrinsics import (
+    bending_with,
+    differs_from_python,
+    find_switches,
+    reject,
+    stop_gradient,
+    traced_once,
+)
 from cobnut.library.arguments import as_tuple
+from cobnut.library.crossings import Search, free_mode, newton_step, next_mode
+from cobnut.library.integration import Accuracy, integral
 
-_COARSE, _FINE = np.polynomial.legendre.leggauss(11), np.polynomial.legendre.leggauss(21)
-_NODES = (np.concatenate([_COARSE[0], _FINE[0]]) + 1) / 2
-_WEIGHTS = np.concatenate([np.zeros(11), _FINE[1]]) / 2
-_ERROR_WEIGHTS = np.concatenate([-_COARSE[1], _FINE[1]]) / 2
-_INTERVALS_PER_LIMIT = 20  # SciPy extrapolates, and so needs fewer
+_MOST_PIECES = 20_000
+_QUIET_PIECES = 8  # negligible ones in a row, before the rest of an infinite range is tried as one
 
 
-def _on_unit_interval(f: Any, a: Any, b: Any) -> Any:
-    """The integrand for u from 0 to 1. Its nodes crowd towards the ends, which tames singularities there."""
-    below, above = np.sign(a) * np.isinf(a), np.sign(b) * np.isinf(b)
-    origin, is_open = np.where(np.isinf(a), np.where(np.isinf(b), 0.0, b), a)[()], np.isinf(a) | np.isinf(b)
+def _stretches(a: Any, b: Any, points: Any) -> Any:
+    """Rows of (sign, low, high, is_tail), each of which covers x = sign * s for s from low to high.
 
-    def integrand(u: Any) -> Any:
-        share, rest, density = u * u * (3 - 2 * u), (1 - u) ** 2 * (1 + 2 * u), 6 * u * (1 - u)
-        x, stretch = a + (b - a) * share if u < 0.5 else b - (b - a) * rest, b - a
-        if is_open:
-            x, stretch = (
-                origin + above * share / rest + below * rest / share,
-                above / rest**2 - below / share**2,
-            )
-        return f(x) * stretch * density
+    They lead outwards from a finite limit, or from zero. A tail runs from -1 to 0 in v = -1 / (s - origin).
+    """
+    if points is not None:
+        if np.isinf(a) | np.isinf(b):
+            raise ValueError("Infinity inputs cannot be used with break points.")
+        edges = np.concatenate([[a], np.sort(np.clip(np.ravel(points), a, b)), [b]])
+        return np.column_stack([np.ones(len(edges) - 1), edges[:-1], edges[1:], np.zeros(len(edges) - 1)])
+    origin = _origin(a, b)
+    up, down = 1.0 * (b == np.inf), 1.0 * (a == -np.inf)
+    return np.array([
+        [1.0, origin, origin + 1 if up else origin if down else b, 0.0], [1.0, -up, 0.0, 1.0],
+        [-1.0, -origin, down - origin, 0.0], [-1.0, -down, 0.0, 1.0],
+    ])  # fmt: skip
+
+
+def _origin(a: Any, b: Any) -> Any:
+    return a if np.isfinite(a) else b if np.isfinite(b) else 0.0
+
+
+def _position(v: Any, sign: Any, is_tail: Any, origin: Any) -> Any:
+    return np.where(is_tail > 0, origin - sign / v, sign * v)[()]
+
+
+def _over_stretch(f: Callable[[Any], Any], sign: Any, is_tail: Any, origin: Any) -> Callable[[Any], Any]:
+    def integrand(v: Any) -> Any:
+        value = f(_position(v, sign, is_tail, origin))
+        return np.where(is_tail > 0, value / v / v, value)[()]
 
     return integrand
 
 
-def _integrate(integrand: Any, epsabs: Any, epsrel: Any, limit: int) -> tuple[Any, Any]:
-    pending = [(0.0, 1.0)]
-    total = error = mass = 0.0
-    for _ in range(_INTERVALS_PER_LIMIT * limit):
-        start, width = pending.pop()
-        values = np.vectorize(integrand, otypes=[float])(start + width * _NODES)
-        estimate, doubt = width * (values @ _WEIGHTS), stop_gradient(width * abs(values @ _ERROR_WEIGHTS))
-        mass = max(mass, stop_gradient(width * (np.abs(values) @ _WEIGHTS)))
-        # A tiny integral is usually about to be logged, so its digits matter more than epsabs says.
-        if doubt > max(epsrel * mass, 1e-6 * epsabs * min(mass, 1.0)) and width > 1e-12:
-            pending.append((start + width / 2, width / 2))
-            pending.append((start, width / 2))
-        else:
-            total, error = total + estimate, error + doubt
-        if not pending:
-            return total, error
-    return reject("an integral did not converge")
+class _Sum:
+    def __init__(self, accuracy: Accuracy) -> None:
+        self.accuracy = accuracy
+        self.total = self.error = self.missed = self.mass = 0.0
+
+    def add(self, total: Any, error: Any, missed: Any, mass: Any) -> None:
+        self.total, self.error = self.total + total, self.error + error
+        self.missed, self.mass = self.missed + missed, max(mass, stop_gradient(abs(self.total)))
+
+    def result(self) -> tuple[Any, Any]:
+        if self.missed > self.accuracy.allowed(self.mass):
+            reject("an integral did not converge")
+        return self.total, stop_gradient(self.error)
+
+
+def _smoothly(f: Callable[[Any], Any], stretches: Any, origin: Any, accuracy: Accuracy) -> _Sum:
+    f, found, row = traced_once(f, 0.0), _Sum(accuracy), 0
+
+    def piece(sign: Any, low: Any, high: Any, is_tail: Any, mass: Any) -> Any:
+        return integral(_over_stretch(f, sign, is_tail, origin), low, high, 0.0, is_tail > 0, mass, accuracy)
+
+    once = traced_once(piece, *[0.0] * 5)
+    while row < len(stretches):  # a `for` this short would be unrolled
+        if stretches[row, 1] != stretches[row, 2] or row == 0:
+            found.add(*once(*stretches[row], found.mass))
+        row += 1
+    return found
+
+
+def _in_pieces(switches: Any, stretches: Any, origin: Any, accuracy: Accuracy) -> _Sum:
+    """Each piece is integrated in one mode, between limits that have the derivatives of the switches."""
+
+    def piece(mode: Any, sign: Any, low: Any, high: Any, is_tail: Any, grain: Any, mass: Any) -> Any:
+        integrand = _over_stretch(lambda x: switches.value(mode, x), sign, is_tail, origin)
+        return integral(integrand, low, high, grain, is_tail > 0, mass, accuracy)
+
+    def next_switch(mode: Any, sign: Any, low: Any, high: Any, is_tail: Any, span: Any) -> Any:
+        def margins_at(v: Any) -> Any:
+            return switches.margins(mode, _position(v, sign, is_tail, origin))
+
+        end = high - 1e-15 * is_tail
+        is_found, before, after, crossed = Search(span).first_crossing(
+            lambda v: stop_gradient(margins_at(v)), low, end
+        )
+        delay, following = 0.0, mode.copy()
+        if is_found:
+            x, first = stop_gradient(_position(after, sign, is_tail, origin)), np.argmax(crossed)
+            speeds = stop_gradient(switches.slopes(mode, (x,), (sign / after**2 if is_tail else sign,)))
+            for _ in (1, 2):  # each makes one more order of derivative exact
+                delay += newton_step(margins_at(after + delay)[first], speeds[first])
+            following[:] = next_mode(switches, mode, (x,), speeds, crossed)[0]
+        return is_found, before + delay if is_found else high, after + delay, following
+
+    # Not at the limit itself, where a margin may have no value.
+    inside = origin + 1e-14 * np.sum(
+        (stretches[:, 2] - stretches[:, 1]) * stretches[:, 0] * (1 - stretches[:, 3])
+    )
+    first_mode = switches.outcomes(free_mode(switches), inside)
+    mode, found = first_mode.copy(), _Sum(accuracy)
+    integrate, search = traced_once(piece, mode, *[0.0] * 6), traced_once(next_switch, mode, *[0.0] * 5)
+    row, low, grain, count, quiet = 0, stretches[0, 1], 0.0, 0, 0
+    while row < len(stretches):
+        sign, start, high, is_tail = stretches[row]
+        is_found, stop, after, following = search(mode, sign, low, high, is_tail, high - start)
+        tries_rest = (is_tail > 0) & (quiet == _QUIET_PIECES)  # as one piece, which ends a periodic search
+        if is_found:
+            grain = 1e-16 * max(abs(start), abs(high))
+        is_negligible = True
+        if start != high or row == 0:
+            used = np.where(tries_rest, free_mode(switches), mode)
+            part = integrate(used, sign, low, high if tries_rest else stop, is_tail, grain, found.mass)
+            is_negligible = abs(part[0]) + part[1] < accuracy.sought(found.mass) / 100
+            if is_negligible or not tries_rest:
+                found.add(*part)
+        quiet, count = quiet + 1 if is_negligible or quiet >= _QUIET_PIECES else 0, count + 1
+        if count > _MOST_PIECES:
+            reject(f"an integrand switched more than {_MOST_PIECES} times")
+        if is_negligible if tries_rest else not is_found:
+            row, grain, quiet = row + 1, 0.0, 0
+            low = stretches[min(row, len(stretches) - 1), 1]
+            mode[:] = np.where(stretches[min(row, len(stretches) - 1), 0] != sign, first_mode, mode)
+        elif not tries_rest:
+            low, mode[:] = after, following
+    return found
 
 
 @substitute("scipy.integrate.quad")
@@ -66,18 +155,27 @@ def _quad(
     points: Any = None,
 ) -> tuple[Any, Any]:
     differs_from_python(max(epsabs, epsrel) ** 0.5)
-    extra = as_tuple(args)
-    inner = (
-        []
-        if points is None
-        else list(np.sort(np.clip(points, min(a, b), max(a, b)) * np.sign(b - a)) * np.sign(b - a))
-    )
-    total = error = 0.0
-    for low, high in itertools.pairwise([a, *inner, b]):
-        part = _integrate(_on_unit_interval(lambda x: func(x, *extra), low, high), epsabs, epsrel, limit)
-        if low != high or np.isfinite(part[0]):  # an empty span is zero, even at a pole
-            total, error = total + part[0], error + part[1]
-    return total, error
+    extra, accuracy = as_tuple(args), Accuracy(epsabs, epsrel, limit)
+
+    def f(x: Any) -> Any:
+        return 1.0 * np.reshape(func(x, *extra), ())[()]
+
+    a, b, sign = (1.0 * b, 1.0 * a, -1.0) if b < a else (1.0 * a, 1.0 * b, 1.0)
+    if np.isnan(a) | np.isnan(b):
+        reject("a limit of an integral is NaN")
+    if a == b and np.isinf(a):
+        a = b = 0.0
+    stretches, origin = _stretches(a, b, points), _origin(a, b)
+    if switches := find_switches(f, 0.0):
+        total, error = _in_pieces(switches, stretches, origin, accuracy).result()
+        # In a double integral, the outer integrand bends where a switch leaves the inner range.
+        low, high = max(a, -1e15), min(b, 1e15)
+        total = bending_with(
+            total, f, (low + 1e-13 * min(high - low, 1.0), high - 1e-13 * min(high - low, 1.0))
+        )
+    else:
+        total, error = _smoothly(f, stretches, origin, accuracy).result()
+    return sign * total, error
 
 
 @substitute("scipy.integrate.dblquad")

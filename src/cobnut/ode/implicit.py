@@ -1,94 +1,18 @@
-"""`cvode` and `ida`: one solve by SUNDIALS, with the rules that differentiate it."""
+"""`cvode` and `ida`: solves by SUNDIALS."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import (
-    call_kernel,
-    close_over,
-    differs_from_python,
-    is_known,
-    switching_times,
-    with_rules,
-)
-from cobnut.ode import drivers
-from cobnut.ode.functions import expose
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.intrinsics import differs_from_python, find_switches, is_known
+from cobnut.ode.pieces import across_switches
 from cobnut.ode.problem import as_state, checked_times, in_pieces, require_numbers, same_length
-from cobnut.ode.sensitivities import Adjoint, Forward
+from cobnut.ode.rules import smooth_solve
 from cobnut.ode.sundials import Settings, require_sundials, settings_for
 
-Arrays = tuple[Any, ...]
 _MODES = ("auto", "forward", "adjoint")
-_FORWARD_UP_TO = 2  # states and parameters together; past that, the adjoint is quicker
-
-
-class _Solve:
-    """The inputs are y0, yp0, the times with the start first, and the two vectors that were captured."""
-
-    def __init__(self, closed: Any, is_dae: bool, settings: Settings, sensitivity: str) -> None:
-        self.closed, self.is_dae, self.settings, self.sensitivity = closed, is_dae, settings, sensitivity
-
-    def _drive(self, driver: Any, inputs: Arrays, work: Any) -> None:
-        functions = expose(
-            self.closed, self.is_dae, len(inputs[0]), inputs[3], inputs[4], with_vjp=driver is drivers.adjoint
-        )
-        call_kernel(driver, functions, self.settings, *inputs[:3], work)
-
-    def fill(self, inputs: Arrays, outputs: Arrays) -> None:
-        self._drive(drivers.solve, inputs, outputs[0])
-
-    def _scales(self, inputs: Arrays, solution: Any) -> tuple[Any, Any]:
-        """Typical sizes of the states and the parameters, which set the tolerances of the derivatives."""
-        states = (
-            np.maximum(np.max(np.abs(solution), axis=0), np.abs(inputs[0]))
-            + self.settings.atol / self.settings.rtol
-        )
-        return states, np.where(inputs[3] == 0, 1.0, np.abs(inputs[3]))
-
-    def _sensitivities(self, inputs: Arrays, directions: Any, sizes: Any) -> Forward:
-        """Each row of `directions` changes y0, the parameters and the start."""
-        n, n_times = len(inputs[0]), len(inputs[2]) - 1
-        atol = np.outer(sizes, self.settings.atol).ravel()
-        results = np.zeros((n_times, len(directions), n)), np.zeros((n_times, n))
-        sweep = Forward(
-            directions[:, :n].flatten(), atol, directions[:, n:-1].copy(), directions[:, -1].copy(), *results
-        )
-        self._drive(drivers.forward, inputs, sweep)
-        return sweep
-
-    def forward(self, inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-        """Through `with_rules` again, which marks the result as having no further derivative."""
-        return with_rules(self._fill_tangent, (*inputs, outputs[0], *tangents), [outputs[0].shape], None)
-
-    def _fill_tangent(self, given: Arrays, results: Arrays) -> None:
-        inputs, (dy0, _, dtimes, dp, _) = given[:5], given[6:]
-        direction = np.concatenate([dy0, dp, dtimes[:1]])
-        size = np.max(np.abs(direction) / np.concatenate([*self._scales(inputs, given[5]), [1.0]]))
-        sweep = self._sensitivities(inputs, direction[None], max(size, 1e-200))
-        results[0][:] = sweep.changes[:, 0] + sweep.rates * dtimes[1:, None]
-
-    def reverse(self, inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
-        n, m, weights = len(inputs[0]), len(inputs[3]), cotangents[0]
-        states, parameters = self._scales(inputs, outputs[0])
-        if self.sensitivity == "adjoint" or (self.sensitivity == "auto" and n + m > _FORWARD_UP_TO):
-            effect = max(np.max(np.abs(weights) * states), 1e-200)
-            atol = 0.01 * self.settings.rtol * effect / np.concatenate([states, parameters])
-            adjoint = Adjoint(np.zeros(n + m), atol, weights, np.zeros(len(weights) + 1))
-            self._drive(drivers.adjoint, inputs, adjoint)
-            return adjoint.z[:n], None, adjoint.by_times, adjoint.z[n:], None
-        sweep = self._sensitivities(
-            inputs, np.eye(n + m + 1), 1 / np.concatenate([states, parameters, [1.0]])
-        )
-        totals = np.einsum("tdi,ti->d", sweep.changes, weights)
-        return (
-            totals[:n],
-            None,
-            np.concatenate([totals[-1:], np.sum(sweep.rates * weights, axis=1)]),
-            totals[n:-1],
-            None,
-        )
 
 
 def solve(
@@ -99,20 +23,29 @@ def solve(
     times: Any,
     settings: Settings,
     sensitivity: str = "auto",
+    events: Any = None,
     breakpoints: Any = (),
 ) -> Any:
     """Of `function(t, y)`, or with `yp0` of the residual `function(t, y, yp)`."""
     require_sundials()
-    states = (y0,) if yp0 is None else (y0, yp0)
-    closed, captured = close_over(function, 0.0, *states)
-    rules = _Solve(closed, yp0 is not None, settings, sensitivity)
+    guesses = () if yp0 is None else (yp0,)
+    # The sensitivities have an error control of their own, which sees a kink in the state.
+    switches = find_switches(function, t0, y0, *guesses, kinks_in_state=False)
+    if events is not None:
+        switches = events.added_to(switches, function, t0, y0, kinks_in_state=False)
+    if switches and guesses and switches.jump_with[2]:
+        raise CompileError(
+            "A residual cannot be compiled if it jumps at a test on the rates `yp`.",
+            "Add that rate as an algebraic state, and test the state.",
+        )
 
     def between(y: Any, grid: Any) -> Any:
-        inputs = y, states[-1], grid, *captured
-        return with_rules(rules.fill, inputs, [(len(grid) - 1, len(y0))], rules.reverse, rules.forward)[0]
+        if switches:
+            return across_switches(switches, (y, *guesses), grid, settings, sensitivity, events)
+        return smooth_solve(function, (y, *guesses), grid, settings, sensitivity)
 
     require_numbers(not np.any(np.isnan(breakpoints)), breakpoints, "The breakpoints must not be NaN")
-    return in_pieces(between, y0, t0, times, np.append(breakpoints, switching_times(function, *states)))
+    return in_pieces(between, y0, t0, times, np.ravel(breakpoints))
 
 
 def _settings(
@@ -168,7 +101,7 @@ def cvode(
         times,
         settings,
         sensitivity,
-        breakpoints,
+        breakpoints=breakpoints,
     )
 
 
@@ -203,5 +136,5 @@ def ida(
         times,
         settings,
         sensitivity,
-        breakpoints,
+        breakpoints=breakpoints,
     )

@@ -1,13 +1,44 @@
 """Checking an initial value problem, and cutting it at the times where it jumps."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import is_known, reject
+from cobnut.compiler.intrinsics import is_known, reject, stop_gradient
+from cobnut.ode.explicit import Field
+from cobnut.ode.sundials import Settings, fail
 
 _NUDGE = 1e-14  # relative to the times; well above their rounding
+_MAX_SWITCHES = 50_000
+
+
+class Problem(NamedTuple):
+    """On a clock that runs forwards."""
+
+    field: Field
+    y0: Any
+    start: Any
+    end: Any
+    settings: Settings
+    first_step: Any
+
+
+class Tally:
+    """Counts switches, and gives up on equations that do little else."""
+
+    def __init__(self, at_once: int, span: Any) -> None:
+        self.most_at_once, self.instant = 2 * at_once + 100, 1e-7 * stop_gradient(span)
+        self.count, self.at_once, self.since = 0, 0, -np.inf
+
+    def add(self, t: Any) -> None:
+        is_new = t > self.since + self.instant
+        self.count, self.at_once = self.count + 1, 0 if is_new else self.at_once + 1
+        self.since = t if is_new else self.since
+        if self.at_once > self.most_at_once:
+            fail("its equations switch back and forth without end", t)
+        if self.count > _MAX_SWITCHES:
+            fail(f"its equations switched more than {_MAX_SWITCHES} times", t)
 
 
 def as_state(y0: Any) -> Any:
@@ -58,10 +89,6 @@ def inside(t: Any, start: Any, end: Any) -> Any:
     return max(min(t, end - nudge), min(start + nudge, end))
 
 
-def stops_between(start: Any, end: Any, breakpoints: Any) -> Any:
-    return np.append(np.clip(np.sort(breakpoints), start, end), end)
-
-
 def in_pieces(between: Callable[[Any, Any], Any], y0: Any, t0: Any, times: Any, breakpoints: Any) -> Any:
     """One solve from each breakpoint to the next, so that the derivative by a breakpoint follows too.
 
@@ -69,7 +96,7 @@ def in_pieces(between: Callable[[Any, Any], Any], y0: Any, t0: Any, times: Any, 
     """
     if len(breakpoints) == 0:
         return between(y0, np.concatenate([[t0], times]))
-    stops = stops_between(t0, times[-1], breakpoints)
+    stops = np.append(np.clip(np.sort(breakpoints), t0, times[-1]), times[-1])
     solution, y, start = np.zeros((len(times), len(y0))), y0, 1.0 * t0
     k = 0
     while k < len(stops):  # a `for` this short would be unrolled, with a copy of the solver for each

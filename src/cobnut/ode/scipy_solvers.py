@@ -4,110 +4,75 @@ A failed solve rejects the point there and then, so `success` is always true. Op
 an implicit solver, such as its Jacobian, are not needed.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.intrinsics import differs_from_python, is_known, stop_gradient, switching_times
+from cobnut.compiler.intrinsics import differs_from_python, find_switches, is_known, stop_gradient
 from cobnut.ode import implicit
-from cobnut.ode.explicit import Field, Stepper
-from cobnut.ode.problem import as_state, checked_times, in_pieces, inside, same_length, stops_between
-from cobnut.ode.sundials import Settings, fail, settings_for
-from cobnut.ode.tableaus import METHODS, tableau
+from cobnut.ode.events import Events
+from cobnut.ode.explicit import Field, Step
+from cobnut.ode.marching import MAX_STEPS, March
+from cobnut.ode.problem import Problem, as_state, checked_times, same_length
+from cobnut.ode.sundials import fail, settings_for
+from cobnut.ode.tableaus import METHODS
 
-MAX_STEPS = 100_000
 _ODEINT_TOLERANCE = 1.49012e-8
-_STIFF_STEPS = 15  # held back by stability, before the steps still to go are counted
-_WORTH_SWITCHING = 1000  # explicit steps cost so much less than CVODE's
 
 
-class _Problem(NamedTuple):
-    field: Field
-    y0: Any
-    start: Any
-    end: Any
-    settings: Settings
-    first_step: Any
+def _march(problem: Problem, method: str, record: Any, events: Events | None) -> March:
+    march = March(problem, "RK45" if method == "LSODA" else method, record, method == "LSODA")
+    switches = find_switches(problem.field, problem.start, problem.y0)
+    if events is not None:
+        switches = events.added_to(switches, problem.field, problem.start, problem.y0)
+    if switches:
+        march.across(switches, events)
+    else:
+        march.smoothly()
+    if method != "LSODA" and march.has_given_up:
+        fail("its step became too small", march.t)
+    return march
 
-    def _piece(self, y0: Any, start: Any, end: Any) -> "_Problem":
-        return self._replace(
-            field=lambda t, y: self.field(inside(t, start, end), y), y0=y0, start=start, end=end
-        )
 
-    def explicitly(self, method: str, record: Any, watch_stiffness: bool = False) -> Any:
-        """Calls `record` with each step. Gives False if it gave up on a stiff problem."""
-        stepper = Stepper(
-            tableau(method), self.field, self.start, self.y0, self.settings.rtol, self.settings.atol
-        )
-        if self.first_step:
-            stepper.h = 1.0 * self.first_step
-        else:
-            stepper.choose_first_step(self.end - self.start)
-        held, steps, stiff, finished = 0, 0, False, not self.end > self.start
-        while not finished and not stiff:
-            step, steps = stepper.attempt(self.end, self.settings.max_step), steps + 1
-            if step.is_good:
-                record(step)
-                stepper.accept(step)
-                finished = step.is_last
-            if watch_stiffness:
-                held = held + 1 if step.is_held_by_stability() | stepper.is_held_at_rest() else held
-                slow = (held > _STIFF_STEPS) & (self.end - stepper.t > _WORTH_SWITCHING * stepper.h)
-                stiff = (slow | stepper.is_stuck() | (steps > MAX_STEPS // 5)) & np.logical_not(finished)
-            elif (steps > MAX_STEPS) | stepper.is_stuck() and not finished:
-                if steps > MAX_STEPS:
-                    fail(f"it needed more than {MAX_STEPS} steps", stepper.t)
-                fail("its step became too small", stepper.t)
-        return not stiff
+def _at_times(problem: Problem, method: str, times: Any, events: Events | None = None) -> Any:
+    """After an event that ends the solve, the rows are zero."""
+    field, y0, start, end, settings, _ = problem
+    solution, done = np.zeros((len(times), len(y0))), 0
 
-    def at_times(self, method: str, times: Any) -> Any:
-        if method in ("BDF", "Radau"):
-            return implicit.solve(self.field, self.y0, None, self.start, times, self.settings)
-        if not (switches := switching_times(self.field, self.y0)):
-            return self._smoothly(method, times)
+    def implicitly(sensitivity: str) -> Any:
+        if events is None:
+            return implicit.solve(field, y0, None, start, times, settings, sensitivity)
+        events.restart()
+        return implicit.solve(field, y0, None, start, np.append(times, end), settings, sensitivity, events)[
+            :-1
+        ]
 
-        def between(y: Any, grid: Any) -> Any:
-            return self._piece(y, grid[0], grid[-1])._smoothly(method, grid[1:])
+    def record(step: Step, until: Any, is_last: Any) -> None:
+        nonlocal done
+        while done < len(times) and (is_last or times[done] <= until):
+            solution[done] = step.at(times[done])
+            done += 1
 
-        return in_pieces(between, self.y0, self.start, times, np.array(switches))
+    if method in ("BDF", "Radau"):
+        return implicitly("auto")
+    if not end > start:
+        solution[:] = y0 + np.outer(times - start, field(start, y0))
+    if _march(problem, method, record, events).has_given_up and method == "LSODA":
+        solution[:] = implicitly("adjoint")
+    return solution
 
-    def _smoothly(self, method: str, times: Any) -> Any:
-        solution, done = np.zeros((len(times), len(self.y0))), 0
 
-        def record(step: Any) -> None:
-            nonlocal done
-            while done < len(times) and (step.is_last or times[done] <= step.start + step.h):
-                solution[done] = step.at(times[done])
-                done += 1
+def _at_steps(problem: Problem, method: str, events: Events | None) -> tuple[Any, Any]:
+    times, states = [problem.start], [problem.y0]
 
-        if not self.end > self.start:
-            solution[:] = self.y0 + np.outer(times - self.start, self.field(self.start, self.y0))
-        if method != "LSODA":
-            self.explicitly(method, record)
-        elif not self.explicitly("RK45", record, watch_stiffness=True):
-            solution[:] = implicit.solve(
-                self.field, self.y0, None, self.start, times, self.settings, "adjoint"
-            )
-        return solution
+    def record(step: Step, until: Any, is_last: Any) -> None:
+        times.append(until)
+        states.append(step.at(until))
 
-    def at_steps(self, method: str) -> tuple[Any, Any]:
-        times, states = [self.start], [self.y0]
-
-        def solve(piece: _Problem) -> None:
-            def record(step: Any) -> None:
-                times.append(piece.end if step.is_last else step.start + step.h)
-                states.append(step.at(times[-1]))
-
-            piece.explicitly(method, record)
-
-        if switches := switching_times(self.field, self.y0):
-            for stop in stops_between(self.start, self.end, np.array(switches)):
-                solve(self._piece(states[-1].copy(), times[-1], stop))
-        else:
-            solve(self)
-        return np.array(times), np.array(states)
+    _march(problem, method, record, events)
+    return np.array(times), np.array(states)
 
 
 def _direction(start: Any, end: Any) -> Any:
@@ -124,7 +89,7 @@ def _problem(
     max_step: Any,
     first_step: Any,
     band: Any,
-) -> tuple[_Problem, Any]:
+) -> tuple[Problem, Any]:
     """The problem on a clock that runs forwards, and the sign that turns times into that clock's."""
     if not is_known((rtol, atol, max_step, first_step)):
         raise CompileError("A solver's tolerances and step limits must not depend on parameters.")
@@ -135,7 +100,7 @@ def _problem(
         len(y0), max(np.min(rtol), 2.3e-14), np.maximum(atol, 1e-300), MAX_STEPS // 5, "bdf", band, max_step
     )
     start, (end,) = checked_times(sign * start, [sign * end])
-    return _Problem(
+    return Problem(
         lambda t, y: sign * same_length(field(sign * t, y.copy()), y0), y0, start, end, settings, first_step
     ), sign
 
@@ -158,23 +123,37 @@ class _LastOnly:
 
 
 class Solution:
-    success, status, message = True, 0, "The solver successfully reached the end of the integration interval."
+    success = True
 
-    def __init__(self, problem: _Problem, method: str, sign: Any, t_eval: Any) -> None:
+    def __init__(self, problem: Problem, method: str, sign: Any, t_eval: Any, events: Events | None) -> None:
         self._problem, self._method, self._sign = problem, method, sign
+        can_end = events is not None and events.can_end
         if t_eval is not None:
             times = checked_times(problem.start, sign * np.asarray(t_eval))[1]
             if times[-1] > problem.end:
                 raise ValueError("Values in `t_eval` are not within `t_span`.")
-            self.t, self.y = sign * times, problem.at_times(method, times).T
+            states = _at_times(problem, method, times, events)
+            if events is not None and can_end:
+                reached = np.sum(times <= events.end)
+                times, states = times[:reached], states[:reached]
+            self.t, self.y = sign * times, states.T
         elif method in METHODS:
-            times, states = problem.at_steps(method)
+            times, states = _at_steps(problem, method, events)
             self.t, self.y = sign * times, states.T
         else:
-            self.t, self.y = (
-                _LastOnly(np.asarray(sign * problem.end)),
-                _LastOnly(problem.at_times(method, np.array([problem.end]))[0]),
-            )
+            t, y = problem.end, _at_times(problem, method, np.array([problem.end]), events)[0]
+            if events is not None and can_end:
+                t, y = min(t, events.end), np.where(events.has_ended, events.last_state, y)
+            self.t, self.y = _LastOnly(np.asarray(sign * t)), _LastOnly(y)
+        self.status = 1 * events.has_ended if events is not None and can_end else 0
+        self.t_events = None if events is None else events.times()
+        self.y_events = None if events is None else events.states()
+
+    @property
+    def message(self) -> str:
+        if self.status:
+            return "A termination event occurred."
+        return "The solver successfully reached the end of the integration interval."
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
@@ -183,9 +162,10 @@ class Solution:
         """The dense output. Solving again takes the same steps."""
         clock = self._sign * np.ravel(t)
         order = np.argsort(clock)
-        states = self._problem.at_times(self._method, checked_times(self._problem.start, clock[order])[1])[
-            np.argsort(order)
-        ]
+        problem, times = self._problem, checked_times(self._problem.start, clock[order])[1]
+        if self.t_events is not None:  # the equations may have no solution past an event
+            problem = problem._replace(end=times[-1])
+        states = _at_times(problem, self._method, times)[np.argsort(order)]
         return states.T if np.ndim(t) else states[0]
 
 
@@ -197,7 +177,7 @@ def _solve_ivp(
     method: Any = "RK45",
     t_eval: Any = None,
     dense_output: bool = False,
-    events: None = None,
+    events: Any = None,
     vectorized: bool = False,
     args: Any = None,
     *,
@@ -211,10 +191,6 @@ def _solve_ivp(
     uband: Any = None,
 ) -> Solution:
     name, extra = getattr(method, "__name__", method), () if args is None else tuple(args)
-    if events is not None:
-        raise CompileError(
-            "`solve_ivp` cannot be compiled with `events`.", "Split the solve at the times of the events."
-        )
     if name not in (*METHODS, "BDF", "Radau", "LSODA"):
         raise ValueError(f"`method` must be one of RK23, RK45, DOP853, BDF, Radau and LSODA, not {name!r}")
     problem, sign = _problem(
@@ -228,7 +204,8 @@ def _solve_ivp(
         first_step,
         (lband, uband),
     )
-    return Solution(problem, name, sign, t_eval)
+    watched = None if events is None else Events(events, extra, sign, len(problem.y0))
+    return Solution(problem, name, sign, t_eval, watched)
 
 
 @substitute("scipy.integrate.odeint")
@@ -257,4 +234,4 @@ def _odeint(
         return func(t, y, *args) if tfirst else func(y, t, *args)
 
     problem, sign = _problem(field, y0, times[0], times[-1], rtol, atol, hmax or np.inf, abs(h0), (ml, mu))
-    return problem.at_times("LSODA", checked_times(None, sign * times)[1])
+    return _at_times(problem, "LSODA", checked_times(None, sign * times)[1])

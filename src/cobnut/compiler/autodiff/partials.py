@@ -38,6 +38,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "add": (1.0, 1.0),
     "sub": (1.0, -1.0),
     "neg": (-1.0,),
+    "watched": (1.0,),
     "mul": (lambda b: b, lambda a: a),
     "scale": (lambda b: b, lambda a: a),
     "div": (lambda b: 1 / b, lambda y, b: y * -(1 / b)),

@@ -137,6 +137,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         calls.call(descriptor.fset, owner, value)
     elif is_frame(owner) and name in (*owner.columns, *builder.scratch.get(id(owner), ())):
         set_item(owner, name, value)
+    elif isinstance(owner, Traced) and hasattr(owner, "attributes") and vars(owner)["block"] is builder.block:
+        owner.attributes[name] = value  # of a function, as `event.terminal`
     elif isinstance(owner, (Value, Traced, np.ndarray, ModuleType, type)):
         raise CompileError(f"`.{name}` of {describe(owner)} cannot be set in compiled code.")
     elif id(owner) in builder.births:

@@ -211,7 +211,8 @@ def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any])
         _check_arguments(entry.function, name, len(args), tuple(kwargs))
     if entry.interpreted:
         return _trace(entry.function, name, args, kwargs)
-    result = entry.function(*args, **kwargs)
+    with heap().decisions.within(entry.function):
+        result = entry.function(*args, **kwargs)
     return (
         heap().own(result)
         if type(result) in (list, dict)

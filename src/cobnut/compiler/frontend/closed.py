@@ -21,7 +21,7 @@ from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
-def _lower(argument: Any) -> Value:
+def lower(argument: Any) -> Value:
     array = as_array(argument)
     return arrays.copy(array, FLOAT).buffer if array.ndim else current().convert(array.at(()), FLOAT)
 
@@ -42,15 +42,15 @@ class Closed(calls.Traceable, Portable):
         return calls.Method(Overload(Closed._vjp), "vjp", self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._result(Rewriter().inline(self.function, [*map(_lower, args)])[0])
+        return self._result(Rewriter().inline(self.function, [*map(lower, args)])[0])
 
     def _result(self, value: Value) -> Any:
         return arrays.copy(wrap(value)) if value.is_buffer else value
 
     def _jvp(self, arguments: Sequence[Any], tangents: dict[int, Any]) -> Any:
         """The derivative along the tangents of the arguments at the given positions."""
-        seeds = [_lower(tangents[k]) if k in tangents else None for k in range(len(arguments))]
-        (result,), (tangent,) = push_forward(self.function, [*map(_lower, arguments)], seeds)
+        seeds = [lower(tangents[k]) if k in tangents else None for k in range(len(arguments))]
+        (result,), (tangent,) = push_forward(self.function, [*map(lower, arguments)], seeds)
         return (
             arrays.empty(FLOAT, result.type.shape)
             if result.is_buffer and not tangent.is_buffer
@@ -73,7 +73,7 @@ class Closed(calls.Traceable, Portable):
             root = builder.root
             root.yields = pull_back(root, root.yields[0], [root.params[k] for k in positions])
         return tuple(
-            map(self._result, Rewriter().inline(optimise(root), [*map(_lower, (*arguments, cotangent))]))
+            map(self._result, Rewriter().inline(optimise(root), [*map(lower, (*arguments, cotangent))]))
         )
 
 
@@ -103,10 +103,10 @@ def _stored_to(block: Block) -> Iterator[Value]:
 def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Closed, tuple[Array, Array]]:
     """Trace a function of floats and float arrays shaped like the examples."""
     builder, shapes = heap(), [as_array(example).shape for example in examples]
-    with _self_contained() as traced:
+    with _self_contained() as traced, builder.decisions.of_the_user():
         params = [traced.add_param(BufferType(FLOAT, _static(shape)) if shape else FLOAT) for shape in shapes]
         traced.yields = [
-            _lower(calls.call(function, *(arrays.copy(wrap(p)) if p.is_buffer else p for p in params)))
+            lower(calls.call(function, *(arrays.copy(wrap(p)) if p.is_buffer else p for p in params)))
         ]
     _static(traced.yields[0].type.shape if traced.yields[0].is_buffer else ())
     # Copying it as a loop body moves out whatever does not depend on the arguments.

@@ -49,12 +49,24 @@ class Closure(calls.Traceable):
     ) -> None:
         self.node, self.outer, self.block = node, outer, heap().block
         self.defaults, self.keyword_defaults = defaults, keyword_defaults
+        self.attributes: dict[str, Any] = {}
         self.origin: Any = self  # the live function, if it stands for one
         self.__name__ = getattr(node, "name", "<lambda>")
 
+    def __getattr__(self, name: str) -> Any:
+        """One that the traced code has set."""
+        if name not in vars(self).get("attributes", ()):
+            raise AttributeError(f"'function' object has no attribute {name!r}")
+        return self.attributes[name]
+
     def ingredients(self) -> Sequence[Any] | None:
         free = syntax.exposed(self.node) - syntax.local_names(self.node)
-        return [*map(self.outer.peek, free), *self.defaults, *self.keyword_defaults.values()]
+        return [
+            *map(self.outer.peek, free),
+            *self.defaults,
+            *self.keyword_defaults.values(),
+            *self.attributes.values(),
+        ]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         builder, node = heap(), self.node
@@ -144,4 +156,5 @@ def trace_call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, An
             cells.variables[name] = cell.cell_contents
     closure = Closure(node, cells, function.__defaults__ or (), function.__kwdefaults__ or {})
     closure.origin = function
-    return closure(*args, **kwargs)
+    with heap().decisions.within(function):
+        return closure(*args, **kwargs)

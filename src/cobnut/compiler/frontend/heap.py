@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut.compiler.cautions import ROUNDING
+from cobnut.compiler.decisions import Decisions
 from cobnut.compiler.errors import CAUGHT, CompileError, Location
 from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard, Handler, innermost
 from cobnut.compiler.ir.builder import Builder, current
@@ -180,6 +181,7 @@ class Heap(Builder):
         self.made_stale: list[Storage] = []
         self.square_broadcasts: list[Location | None] = []
         self.roundings: set[Location | None] = set()  # that the user's own code asks for
+        self.decisions = Decisions()
         self.in_own_code = True  # whether the syntax being traced is cobnut's
         self.site: tuple[Scope, ast.stmt | ast.expr] | None = None  # the syntax at `location`
         self.may_have_stopped = False  # at a check
@@ -201,7 +203,7 @@ class Heap(Builder):
     def pure(self, name: str, operands: Sequence[Value], type: str, attribute: Any = None) -> Value:
         if name in ROUNDING and not self.in_own_code:
             self.roundings.add(self.location)
-        return super().pure(name, operands, type, attribute)
+        return self.decisions.note(name, super().pure(name, operands, type, attribute))
 
     def widen(self, value: Value, type: str) -> Value:
         """`value`, in the type that it shares with the other paths."""

@@ -1,57 +1,190 @@
-"""The times at which a function of time changes its branch, where those depend on run-time values."""
+"""Tracing a solver's function to find the decisions at which it can jump or bend."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from cobnut.compiler.autodiff.activity import find_active
+from cobnut.compiler.autodiff.forward import push_forward
+from cobnut.compiler.decisions import COMPARISONS, KINKS
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, calls
+from cobnut.compiler.frontend.arrays import as_array, wrap
+from cobnut.compiler.frontend.closed import lower
 from cobnut.compiler.frontend.heap import heap
-from cobnut.compiler.ir.analysis import is_in_bounds, writes
+from cobnut.compiler.frontend.templates import can_carry_on, trace_apart
+from cobnut.compiler.ir.analysis import captures, users
+from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import apply, select
-from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value, constant
-from cobnut.compiler.ir.primitives import PRIMITIVES
-from cobnut.compiler.passes.rewriter import Rewriter
+from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, identity
+from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.passes.dead_code import remove_dead_code
+from cobnut.compiler.passes.modes import Slots, WithoutChecks, is_marked
+from cobnut.compiler.passes.pipeline import optimise
+from cobnut.compiler.passes.rewriter import Rewriter, copy_param
 
-_FIXED, _LINEAR = 0, 1  # degrees in t
+# With only these, a function that is locked in one mode has a value wherever the function itself has.
+_DEFINED_EVERYWHERE = frozenset({
+    "add", "sub", "mul", "div", "neg", "exp", "expm1", "sin", "cos", "tanh", "expit", "softplus", "watched",
+    "stop_gradient", "select", "to_float", "load", "floor", "ceil", "mod", "floordiv", "if", "loop", *KINKS,
+})  # fmt: skip
+_NEVER = -1.2345e307
 
 
-def switching_times(function: Callable[..., Any], *states: Any) -> tuple[Value, ...]:
-    """Of `function(t, *states)`: the roots of its comparisons that are linear in t and free of the states."""
-    builder, block = heap(), Block(heap().block)
-    t = block.add_param(FLOAT)
-    with builder.tentatively(block):
-        unknown = [arrays.wrap(block.add_param(BufferType(FLOAT, arrays.as_array(s).shape))) for s in states]
-        calls.call(function, t, *map(arrays.copy, unknown))
-    degrees, written = {t: _LINEAR}, writes(block)
-    roots: dict[Value, None] = {}
+class Switches(NamedTuple):
+    """A function in the forms that `passes/modes.py` gives it. Each takes a mode, then the arguments."""
 
-    def degree(value: Value) -> int | None:
-        return degrees.get(value) if block.defines(value) else None if value in written else _FIXED
+    size: int  # of a mode
+    value: Any
+    margins: Any
+    outcomes: Any  # also takes `flipped=`
+    slopes: Any  # of the margins; takes a tuple of arguments, one of tangents, and `shaken=`
+    follows_state: np.ndarray  # for each slot, whether its margin depends on an argument after the first
+    jump_with: tuple[bool, ...]  # for each argument, whether more than a kink depends on it
+    has_edges: bool  # whether it may have no value past the end of a mode, as `sqrt(max(y, 0))`
 
-    def at(value: Value, time: float, known: dict[Value, Value]) -> Value:
-        if value is t or not block.defines(value):
-            return constant(time) if value is t else value
-        if value not in known and value.op is not None:
-            copier = Rewriter()
-            copier.mapping = {operand: at(operand, time, known) for operand in value.op.operands}
-            known[value] = copier.rewrite(value.op)[0]
-        return known[value]
 
-    for op in block.walk():
-        found = [degree(operand) for operand in op.operands]
-        if None in found or op.blocks or not op.results:
-            continue
-        total = sum(filter(None, found))
-        if op.name in ("lt", "le") and total:
-            gaps = [at(op.operands[0], time, {}) - at(op.operands[1], time, {}) for time in (0.0, 1.0)]
-            root = gaps[0] / (gaps[0] - gaps[1])
-            if root.constant is None:
-                roots[select(apply("eq", root, root), root, float("inf"))] = None
-        elif (
-            op.name in ("add", "sub", "neg")
-            or (op.name == "mul" and total < 2)
-            or (op.name == "div" and not found[1])
-        ):
-            degrees[op.result] = min(total, _LINEAR)
-        elif not total and (op.name in PRIMITIVES or (op.name == "load" and is_in_bounds(op))):
-            degrees[op.result] = _FIXED
-    return tuple(roots)
+class _Inlined(calls.Traceable):
+    def __init__(self, function: Block, captured: list[Value]) -> None:
+        self.function, self.captured = function, captured
+
+    def _given(self, mode: Any, flipped: Any, arguments: Sequence[Any]) -> list[Value]:
+        array = as_array(mode)
+        buffer = (array if array.is_whole else arrays.copy(array)).buffer
+        return [buffer, as_value(flipped), *map(lower, arguments), *self.captured]
+
+    def __call__(self, mode: Any, *arguments: Any, flipped: Any = -1) -> Any:
+        location = heap().location
+        (result,) = Rewriter().inline(self.function, self._given(mode, flipped, arguments))
+        heap().location = location
+        return arrays.copy(wrap(result)) if result.is_buffer else result
+
+
+class _Slopes(_Inlined):
+    def __call__(self, mode: Any, *arguments: Any, flipped: Any = -1, shaken: bool = False) -> Any:
+        """If `shaken`, the captured values move too, each at a pace of its own."""
+        (point, tangents), location = arguments, heap().location
+        others = [_pace(k, v) if shaken and v.element == FLOAT else None for k, v in enumerate(self.captured)]
+        (margins,), (slopes,) = push_forward(
+            self.function, self._given(mode, flipped, point), [None, None, *map(lower, tangents), *others]
+        )
+        heap().location = location
+        return arrays.copy(wrap(slopes)) if slopes.is_buffer else arrays.empty(FLOAT, margins.type.shape)
+
+
+def _pace(position: int, value: Value) -> Value:
+    shape = wrap(value).shape if value.is_buffer else ()
+    return lower(
+        arrays.build_or_scalar(
+            shape, lambda at: apply("sin", math.sqrt(position + 2) * (1 + arrays.flatten_index(at, shape)))
+        )
+    )
+
+
+class _Marking(Rewriter):
+    def __init__(self, decisions: set[Value]) -> None:
+        super().__init__()
+        self.decisions = decisions
+
+    def on_primitive(self, op: Op) -> Sequence[Value]:
+        operands = self.all(op.operands)
+        if op.result in self.decisions:
+            operands = [apply("watched", operand) for operand in operands]
+        return [self.builder.apply(op.name, *operands)]
+
+
+def _can_switch(op: Op) -> bool:
+    """Not on integers, which follow from other decisions, nor a test for NaN or infinity."""
+    if op.operands[0].type != FLOAT:
+        return False
+    a, b = op.operands[0], op.operands[-1]
+    return op.name not in COMPARISONS or not (a is b or math.inf in (abs(v.constant or 0) for v in (a, b)))
+
+
+def _moved_by(function: Block, params: Sequence[Value]) -> set[Op]:
+    moving = find_active(function, params)
+    return {op for op in function.walk() if is_marked(op) and not moving.isdisjoint(op.operands)}
+
+
+def _kinks(function: Block) -> set[Op]:
+    """The decisions across which the result is continuous, as for `a if a > b else b`."""
+    uses = users(function)
+
+    def picks_an_operand(op: Op, user: Op) -> bool:
+        compared = {identity((operand.made_by("watched") or [operand])[0]) for operand in op.operands}
+        return user.name == "select" and {*map(identity, user.operands[1:])} == compared
+
+    return {
+        op
+        for op in filter(is_marked, function.walk())
+        if op.name in KINKS or all(picks_an_operand(op, user) for user in uses.get(op.result, ()))
+    }
+
+
+def bending_with(value: Any, function: Callable[..., Any], points: Sequence[Any]) -> Any:
+    """The compiled meaning of the intrinsic of this name."""
+    notes = heap().decisions
+    for point in points if notes.watchers else ():
+        with notes.of_the_user():
+            probe = lower(calls.call(function, point))
+        value = select(apply("eq", probe, _NEVER), probe, value)  # which keeps the probe's decisions alive
+    return value
+
+
+def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: bool = True) -> Any:
+    """The compiled meaning of the intrinsic of this name."""
+    notes = heap().decisions
+    notes.watchers += 1
+    try:
+        with notes.of_the_user(), heap().guarded_by(()):
+            traced, journal, _ = trace_apart(function, examples)
+    finally:
+        notes.watchers -= 1
+    made = notes.made
+    decisions = {op.result for op in traced.walk() if op.results and op.result in made and _can_switch(op)}
+    if not decisions:
+        return None
+    captured = [value for value in captures(traced) if value.constant is None]
+    with Builder() as builder:
+        marking = _Marking(decisions)
+        arguments = [copy_param(builder.root, param) for param in traced.params]
+        for value in captured:
+            param = marking.mapping[value] = copy_param(builder.root, value)
+            param.low, param.high = value.low, value.high
+        builder.root.yields = marking.inline(traced, arguments)
+    marked = optimise(builder.root)
+
+    def chosen(function: Block) -> set[Op]:
+        time, *states = function.params[: len(examples)]
+        ignored = () if kinks_in_state else _moved_by(function, states) & _kinks(function)
+        return _moved_by(function, [time, *states]).difference(ignored)
+
+    if not chosen(remove_dead_code(WithoutChecks().run(marked))):
+        return None
+    if can_carry_on():  # this refuses a function whose errors a handler would have to catch
+        journal = trace_apart(function, examples).journal
+    if journal:
+        raise CompileError(
+            "A function that a solver calls must not both switch and keep a variable between calls.",
+            "A solver also calls it at points that it then discards. End the solve with `events=` instead.",
+        )
+    watched, kinks = chosen(marked), _kinks(marked)
+    slots = Slots(marked, watched)
+    by_argument = [watched & _moved_by(marked, [param]) for param in marked.params[: len(examples)]]
+    margins = slots.locked("margins")
+    return Switches(
+        slots.count,
+        _Inlined(slots.locked("value"), captured),
+        _Inlined(margins, captured),
+        _Inlined(slots.locked("outcomes"), captured),
+        _Slopes(margins, captured),
+        slots.of(set().union(*by_argument[1:])),
+        tuple(bool(ops - kinks) for ops in by_argument),
+        any(
+            op.name not in _DEFINED_EVERYWHERE
+            for op in marked.walk()
+            if op.name == "custom" or (op.results and op.result.type == FLOAT)
+        ),
+    )

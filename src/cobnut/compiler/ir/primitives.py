@@ -73,6 +73,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "add_log": Primitive(REAL, lambda total, x: total + np.log(x), 4),
     "add_log1p": Primitive(REAL, lambda total, x: total + np.log1p(x), 4),
     "stop_gradient": Primitive(REAL, lambda x: x, 0),
+    "watched": Primitive(REAL, lambda x: x, 0),  # a mark that `passes/modes.py` takes off again
     "lt": Primitive(COMPARE, np.less),
     "le": Primitive(COMPARE, np.less_equal),
     "eq": Primitive(COMPARE, np.equal),

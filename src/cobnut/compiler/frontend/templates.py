@@ -1,0 +1,72 @@
+"""A function traced once, apart from the code around it, and then copied to wherever it is called."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from cobnut.compiler.frontend import arrays, calls
+from cobnut.compiler.frontend.arrays import as_array, wrap
+from cobnut.compiler.frontend.heap import Journal, Retrace, heap
+from cobnut.compiler.ir.analysis import writes
+from cobnut.compiler.ir.nodes import Block, BufferType, Value
+from cobnut.compiler.passes.rewriter import Rewriter
+
+
+class Template(NamedTuple):
+    block: Block
+    journal: Journal  # what the function assigns outside itself, which the block does not
+    gives_tuple: bool
+
+
+def _lowered(value: Any, type: str | None = None) -> Value:
+    array = as_array(value)
+    return arrays.copy(array, type).buffer if array.ndim else heap().convert(array.at(()), type or array.type)
+
+
+def _lifted(value: Value) -> Any:
+    return arrays.copy(wrap(value)) if value.is_buffer else value
+
+
+def trace_apart(function: Callable[..., Any], examples: Sequence[Any]) -> Template:
+    """What does not depend on the arguments is moved out, as from a loop."""
+    builder, writes_outside = heap(), False
+    while True:
+        block = Block(builder.block, repeats=True)
+        block.clobbers = None if writes_outside else set()
+        for array in map(as_array, examples):
+            shape = tuple(size if isinstance(size, int) else None for size in array.shape)
+            block.add_param(BufferType(array.type, shape) if shape else array.type)
+        try:
+            with builder.tentatively(block) as journal:
+                result = calls.call(function, *map(_lifted, block.params))
+                block.yields = [*map(_lowered, result if isinstance(result, tuple) else [result])]
+            if writes_outside or all(map(block.defines, writes(block))):
+                return Template(block, journal, isinstance(result, tuple))
+            writes_outside = True
+        except Retrace as signal:
+            if signal.block is not block:
+                raise
+
+
+def can_carry_on() -> bool:
+    """Whether a handler around this point does more after an error than reject the point."""
+    return any(not handler.rejects for guard in heap().guards for handler in guard.handlers)
+
+
+class _Copies(calls.Traceable):
+    def __init__(self, template: Template) -> None:
+        self.template = template
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        block, location = self.template.block, heap().location
+        given = [_lowered(value, param.element) for value, param in zip(args, block.params, strict=True)]
+        results = tuple(map(_lifted, Rewriter().inline(block, given)))
+        heap().location = location
+        return results if self.template.gives_tuple else results[0]
+
+
+def traced_once(function: Callable[..., Any], *examples: Any) -> Any:
+    """The compiled meaning of the intrinsic of this name."""
+    if can_carry_on():
+        return function
+    template = trace_apart(function, examples)
+    return function if template.journal else _Copies(template)

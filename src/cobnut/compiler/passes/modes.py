@@ -1,0 +1,198 @@
+"""A function whose comparisons and roundings take their outcomes from a vector, its mode.
+
+In one mode the function is smooth, also past the point where an outcome should have changed. Each
+decision has a slot in the mode, and a margin, which turns negative at that point. The front end marks
+the decisions by passing an operand through `watched`.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.decisions import COMPARISONS, DECISIONS
+from cobnut.compiler.ir.analysis import used_in
+from cobnut.compiler.ir.builder import Builder
+from cobnut.compiler.ir.emit import apply, for_each, require, select
+from cobnut.compiler.ir.nodes import FLOAT, INT, Block, BufferType, Op, Value, constant
+from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.passes.dead_code import remove_dead_code
+from cobnut.compiler.passes.pipeline import optimise
+from cobnut.compiler.passes.rewriter import Rewriter, copy_param
+
+FREE = -(1 << 53)  # in a mode: this decision is made afresh
+_MOST_SLOTS = 1 << 17  # for a loop of known length
+_SLOTS_OF_A_WHILE, _FEWEST_TURNS = 1024, 32
+_TOO_MANY_TURNS = (
+    "In a function given to a solver, a loop of unknown length made comparisons for more than {} turns. "
+    "Loop over a `range` of fixed length."
+)
+_HUGE = 1e150
+
+# How far below and above a whole number the values lie that round to it.
+_REACHES: dict[str, Callable[[Value], tuple[Any, Any]]] = {
+    "floor": lambda whole: (0.0, 1.0),
+    "ceil": lambda whole: (1.0, 0.0),
+    "rint": lambda whole: (0.5, 0.5),
+    "trunc": lambda whole: (select(whole > 0, 0.0, 1.0), select(whole < 0, 0.0, 1.0)),
+}
+
+
+def is_marked(op: Op) -> bool:
+    return op.name in DECISIONS and any(operand.made_by("watched") for operand in op.operands)
+
+
+class Slots:
+    """Each turn of a loop has slots of its own, and so has each side of a branch."""
+
+    def __init__(self, function: Block, decisions: Collection[Op]) -> None:
+        self.function, self.decisions = function, decisions
+        self.offsets: dict[Op, int] = {}  # from the start of the innermost loop's turn
+        self.turns: dict[Op, tuple[int, int]] = {}  # how many a loop has room for, and the slots in each
+        self.count = self._place(function, 0)
+
+    def _place(self, block: Block, offset: int) -> int:
+        for op in block.ops:
+            self.offsets[op] = offset
+            if op in self.decisions:
+                offset += 1
+            elif op.name == "if":
+                offset = self._place(op.blocks[1], self._place(op.blocks[0], offset))
+            elif op.name == "loop" and (width := self._place(op.blocks[0], 0)):
+                most = op.operands[0].high
+                if most * width > _MOST_SLOTS:
+                    most = min(most, max(_SLOTS_OF_A_WHILE // width, _FEWEST_TURNS))
+                self.turns[op] = most, width
+                offset += most * width
+        return offset
+
+    def of(self, decisions: Collection[Op]) -> np.ndarray:
+        """For each slot, whether it belongs to one of these."""
+        mask = np.zeros(self.count, dtype=bool)
+        for op in decisions:
+            slots = np.array(self.offsets[op])
+            for loop in (block.owner for block in op.block.ancestors() if block.owner in self.turns):
+                most, width = self.turns[loop]
+                slots = np.add.outer(slots, self.offsets[loop] + width * np.arange(most))
+            mask[slots] = True
+        return mask
+
+    def locked(self, result: str) -> Block:
+        """`f(mode, flipped, *arguments)`, which gives its "value", its "margins" or its "outcomes".
+
+        The decision in the slot `flipped` takes the outcome that lies beyond its margin.
+        """
+        with Builder() as builder:
+            root = builder.root
+            mode, flipped = root.add_param(BufferType(INT, (self.count,))), root.add_param(INT)
+            mode.read_only = True
+            locking = _Locking(self, mode, flipped if result == "outcomes" else constant(-1))
+            (value,) = locking.inline(self.function, [copy_param(root, p) for p in self.function.params])
+            root.yields = [{"value": value, "margins": locking.margins, "outcomes": locking.outcomes}[result]]
+        return optimise(root if result == "value" else _without_idle_checks(root))
+
+
+class WithoutChecks(Rewriter):
+    def on_check(self, op: Op) -> Sequence[Value]:
+        return ()
+
+
+def _without_idle_checks(function: Block) -> Block:
+    """Keeps the checks that may guard a needed load. The others would keep whole solves alive."""
+    copier = WithoutChecks()
+    needed = {*used_in(remove_dead_code(copier.run(function)))}
+
+    def is_at_hand(value: Value) -> bool:
+        if value.op is None or copier[value] in needed:
+            return value.constant is not None or copier[value] in needed or value.block is function
+        return (value.op.name in PRIMITIVES or value.op.name == "size") and all(
+            map(at_hand, value.op.operands)
+        )
+
+    at_hand = functools.cache(is_at_hand)
+    for block in [function, *(block for op in function.walk() for block in op.blocks)]:
+        in_use = any(op.name == "load" and copier[op.result] in needed for op in block.walk())
+        block.ops = [
+            op
+            for op in block.ops
+            if op.name != "check" or (in_use and (op.attribute.exception or at_hand(op.operands[0])))
+        ]
+    return function
+
+
+class _Locking(Rewriter):
+    def __init__(self, slots: Slots, mode: Value, flipped: Value) -> None:
+        super().__init__()
+        self.slots, self.mode, self.flipped = slots, mode, flipped
+        self.margins = self.builder.alloc(FLOAT, [slots.count])
+        self.outcomes = self.builder.alloc(INT, [slots.count], zeroed=False)
+        for_each([slots.count], lambda index: self.builder.store(self.outcomes, index, FREE))
+
+    def on_watched(self, op: Op) -> Sequence[Value]:
+        return self.all(op.operands)
+
+    def on_primitive(self, op: Op) -> Sequence[Value]:
+        if op not in self.slots.decisions:
+            return super().on_primitive(op)
+        return [self._decide(op.name, self._slot(op), *self.all(op.operands))]
+
+    def _slot(self, op: Op) -> Value:
+        slot = constant(self.slots.offsets[op])
+        for block in op.block.ancestors():
+            if block.owner in self.slots.turns:
+                (most, width), turn = self.slots.turns[block.owner], self[block.params[0]]
+                require(turn < most, ValueError, _TOO_MANY_TURNS.format(most))
+                slot += self.slots.offsets[block.owner] + width * turn
+        return slot
+
+    def _decide(self, name: str, slot: Value, *operands: Value) -> Value:
+        a, b = operands[0], operands[-1]
+        if name in COMPARISONS:
+            return self._compare(name, slot, a, b)
+        if name in ("maximum", "minimum"):
+            takes_b = self._compare("lt", slot, *((a, b) if name == "maximum" else (b, a)))
+            return select(takes_b | apply("ne", b, b), b, a)
+        if name == "abs":
+            return select(self._compare("lt", slot, a, constant(0.0)), -a, a)
+        if name == "copysign":
+            return select(self._compare("lt", slot, b, constant(0.0)), -abs(a), abs(a))
+        if name == "atan2":  # it goes on past its cut
+            angle, is_below = apply(name, a, b), self._compare("lt", slot, a, constant(0.0))
+            is_past = (b < 0) & apply("xor", is_below, a < 0)
+            return select(is_past, angle - apply("copysign", 2 * math.pi, angle), angle)
+        if name not in ("fmod", "mod", "floordiv"):
+            whole = self._round("trunc" if name == "to_int" else name, slot, a)
+            return apply("to_int", whole) if name == "to_int" else whole
+        if name == "fmod":
+            return a - b * self._round("trunc", slot, a / b)
+        whole = self._round("floor", slot, a / b, a // b)
+        return whole if name == "floordiv" else select(apply("eq", whole, 0.0), a, a - b * whole)
+
+    def _compare(self, name: str, slot: Value, a: Value, b: Value) -> Value:
+        kept = self.builder.load(self.mode, [slot])
+        holds = select(apply("eq", kept, FREE), apply(name, a, b), kept > 0)
+        if name in ("eq", "ne"):  # equality lasts for no time, so only leaving it counts
+            margin = select(holds if name == "eq" else ~holds, -abs(a - b), 0.0)
+        else:
+            margin = select(holds, b - a, a - b)
+        holds = select(apply("eq", slot, self.flipped), ~holds, holds)
+        self._record(slot, margin, apply("to_int", holds))
+        return holds
+
+    def _round(self, name: str, slot: Value, x: Value, actual: Value | None = None) -> Value:
+        kept = self.builder.load(self.mode, [slot])
+        whole = select(apply("eq", kept, FREE), actual or apply(name, x), apply("to_float", kept))
+        below, above = _REACHES[name](whole)
+        from_below, to_above = x - (whole - below), whole + above - x
+        beyond = select(from_below < to_above, whole - 1, whole + 1)
+        whole = select(apply("eq", slot, self.flipped), beyond, whole)
+        outcome = select(abs(whole) < 2.0**52, apply("to_int", whole), FREE)
+        self._record(slot, apply("minimum", from_below, to_above), outcome)
+        return whole
+
+    def _record(self, slot: Value, margin: Value, outcome: Value) -> None:
+        bounded = select(margin > 0, _HUGE, select(margin < 0, -_HUGE, 0.0))
+        self.builder.store(self.margins, [slot], select(abs(margin) < _HUGE, margin, bounded))
+        self.builder.store(self.outcomes, [slot], outcome)
