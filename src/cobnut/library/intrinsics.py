@@ -9,7 +9,8 @@ from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.calling.derivative_rules import call_with_rules
 from cobnut.compiler.frontend.calling.function_values import as_callback, close_over
 from cobnut.compiler.frontend.calling.on_data import is_concrete
-from cobnut.compiler.frontend.calling.switches import switching_times
+from cobnut.compiler.frontend.calling.switches import bending_with, find_switches
+from cobnut.compiler.frontend.calling.templates import traced_once
 from cobnut.compiler.frontend.control import PathEnds
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.tracer import Storage, tracer
@@ -24,7 +25,9 @@ from cobnut.compiler.runtime.kernel import Link, kernel
 _PREFIX = "cobnut.compiler.runtime.intrinsics."
 
 overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
-overload(_PREFIX + "switching_times", effects=True)(switching_times)
+overload(_PREFIX + "find_switches", effects=True)(find_switches)
+overload(_PREFIX + "traced_once", effects=True)(traced_once)
+overload(_PREFIX + "bending_with", effects=True)(bending_with)
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)
