@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from cobnut.cli import failures
 from cobnut.cli.user_code import function_in, helpers_in, run_file, split_reference
+from cobnut.data.columns import folded, is_like
 from cobnut.data.files.reading import ReadOptions, read_data
 from cobnut.model.model import Model
-from cobnut.model.table import folded, is_like
 from cobnut.support.text import unknown_name
 from cobnut.target.build import as_target
 from cobnut.target.constraints import bounded
 from cobnut.target.target import Target
 
 
-class Columns(dict[str, Any]):
+class FileColumns(dict[str, Any]):
     """A function's `data`. A name that no column has exactly may match one in another case or spacing."""
 
     doubts: Mapping[str, str]
@@ -38,11 +38,11 @@ class DataSource(NamedTuple):
     missing: list[str] | None
 
     @contextmanager
-    def opened(self) -> Iterator[Columns]:
+    def opened(self) -> Iterator[FileColumns]:
         """The columns. A doubtful one is harmless unless used, so its doubt is added to errors about it."""
         options = ReadOptions(self.separator, self.decimal, self.sheet, self.missing)
         values, doubts = read_data(self.path, options)
-        columns = Columns(values)
+        columns = FileColumns(values)
         columns.doubts = doubts
         try:
             yield columns
@@ -71,11 +71,11 @@ class ModelSource(NamedTuple):
     def path(self) -> Path:
         return split_reference(self.model)[0]
 
-    def read(self) -> Callable[[Columns | None], Target]:
+    def read(self) -> Callable[[FileColumns | None], Target]:
         """Check what can be checked without data, and give what makes the target from them."""
         return self._read_function() if self.path.suffix == ".py" else self._read_lines()
 
-    def _read_lines(self) -> Callable[[Columns | None], Target]:
+    def _read_lines(self) -> Callable[[FileColumns | None], Target]:
         for flag in ("names", "lower", "upper", "negative"):
             if getattr(self, flag):
                 raise ValueError(f"--{flag} goes with a function, not with `~` lines.")
@@ -90,7 +90,7 @@ class ModelSource(NamedTuple):
             raise ValueError("For `~` lines, --start names each value, as in --start a=0,sigma=1.")
         functions = helpers_in(self.functions)
 
-        def target(data: Columns | None) -> Target:
+        def target(data: FileColumns | None) -> Target:
             if data is None:
                 raise ValueError("A model needs a DATA file: cobnut fit MODEL DATA.")
             model = Model(text, data, start=start, functions=functions)
@@ -102,7 +102,7 @@ class ModelSource(NamedTuple):
 
         return target
 
-    def _read_function(self) -> Callable[[Columns | None], Target]:
+    def _read_function(self) -> Callable[[FileColumns | None], Target]:
         name = split_reference(self.model)[1]
         if not name or self.start is None:
             raise ValueError(

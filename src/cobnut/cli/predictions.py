@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.cli.inputs import Columns
+from cobnut.cli.inputs import FileColumns
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.workflow.blocks import draws_of, model_of
 from cobnut.workflow.predictions import link, sim
@@ -12,7 +12,7 @@ from cobnut.workflow.predictions import link, sim
 _N_DRAWS = 4000
 
 
-def prediction_table(result: Any, data: Columns, prob: float, seed: int | None) -> Table:
+def prediction_table(result: Any, data: FileColumns, prob: float, seed: int | None) -> Table:
     """The new rows' own columns, then the mean and interval of each linear model and each outcome."""
     model = model_of(draws_of(result, 1), "predict")
     n_rows = max((len(values) for values in data.values() if np.ndim(values)), default=1)

@@ -1,11 +1,20 @@
 """Telling the columns and frames of pandas and polars, without importing either."""
 
+from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 PANDAS, POLARS = "pandas", "polars"
+
+
+class DataFrame(Protocol):
+    @property
+    def columns(self) -> object: ...
+
+
+Data = Mapping[str, object] | DataFrame | np.ndarray  # the last with named fields
 
 
 @cache
@@ -15,12 +24,12 @@ def _library_of(kind: type) -> str | None:
     return next(found, None)
 
 
-def library_of(value: Any) -> str | None:
+def library_of(value: object) -> str | None:
     """Of a column or a frame; None for anything else."""
     return _library_of(type(value))  # type: ignore[arg-type]
 
 
-def is_frame(value: Any) -> bool:
+def is_frame(value: object) -> bool:
     return library_of(value) is not None and hasattr(type(value), "columns")
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cobnut.data.columns import missing_in
 from cobnut.distributions.spellings import FAMILIES
 from cobnut.model.densities import density
 from cobnut.model.errors import ModelError
@@ -14,7 +15,6 @@ from cobnut.model.expressions import MAX_ELEMENTS, Operand, Rows, aligned, deriv
 from cobnut.model.parser import DENSITY_SUFFIXES
 from cobnut.model.script import Value, from_link
 from cobnut.model.syntax import Node
-from cobnut.model.table import missing_in
 from cobnut.support.text import did_you_mean
 
 if TYPE_CHECKING:

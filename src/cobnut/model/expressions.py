@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cobnut.data.columns import is_text, missing_in
 from cobnut.model.errors import ModelError, in_rows, sized
 from cobnut.model.script import Axis, Value
 from cobnut.model.syntax import Node, Span
-from cobnut.model.table import is_text, missing_in
 from cobnut.support.text import abridged
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.data.columns import is_text
 from cobnut.model import calls, expressions, families, indexing, outcomes, parameters, shapes
 from cobnut.model.errors import ModelError, sized
 from cobnut.model.expressions import Rows, derived, missing_values, restricted
@@ -14,7 +15,7 @@ from cobnut.model.parameters import Parameter, Prior
 from cobnut.model.script import Axis, Script, Value
 from cobnut.model.survey import CONSTANTS, SPECIAL, Survey
 from cobnut.model.syntax import Node, Span, Statement
-from cobnut.model.table import Table, is_text
+from cobnut.model.table import ModelData
 from cobnut.support.text import did_you_mean
 from cobnut.target.variables import Label
 
@@ -35,7 +36,7 @@ class Graph:
     def __init__(
         self,
         survey: Survey,
-        table: Table,
+        table: ModelData,
         functions: Mapping[str, Callable[..., Any]],
         start: Mapping[str, np.ndarray],
         constraints: Mapping[str, str],

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cobnut.data.columns import is_text, missing_in
 from cobnut.model.errors import ModelError, in_rows, sized
 from cobnut.model.expressions import Operand, Rows, aligned, follow, restricted
 from cobnut.model.script import Axis, Value
 from cobnut.model.syntax import Node
-from cobnut.model.table import is_text, missing_in
 from cobnut.support.text import abridged
 from cobnut.target.variables import Label
 

@@ -52,7 +52,7 @@ class RowMap:
         return results
 
 
-class Batch:
+class ManyDraws:
     """Some values of a script, for many draws of the parameters that they depend on."""
 
     def __init__(self, script: Script, values: Sequence[Value], plain_rows: int = _WORTH_COMPILING) -> None:

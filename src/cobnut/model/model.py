@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.data.columns import is_like, is_text
 from cobnut.model import outcomes, parameters
 from cobnut.model.drawing import draw_prior
 from cobnut.model.errors import ModelError, in_rows
 from cobnut.model.graph import Graph
 from cobnut.model.indexing import AbsentColumn
-from cobnut.model.many_draws import Batch
+from cobnut.model.many_draws import ManyDraws
 from cobnut.model.options import by_name, normalise
 from cobnut.model.outcomes import Outcome
 from cobnut.model.parser import parse
@@ -21,7 +22,7 @@ from cobnut.model.prediction import NewDataGraph, why_not_simulated
 from cobnut.model.script import Value, summing
 from cobnut.model.survey import Survey
 from cobnut.model.syntax import Node, Statement
-from cobnut.model.table import Table, is_like, is_text
+from cobnut.model.table import ModelData
 from cobnut.model.target import ModelTarget
 from cobnut.support.text import abridged, did_you_mean
 from cobnut.target.variables import Label
@@ -52,10 +53,10 @@ class Model:
             if not callable(function):
                 raise TypeError(f"functions[{name!r}] is not a function.")
         starts, limits = normalise(start, constraints)
-        table = Table(data, by_name(levels, "levels"))
+        table = ModelData(data, by_name(levels, "levels"))
         try:
             survey = Survey(parse(text), table, starts.keys())
-            self.graph = Graph(survey, table, self.functions, starts, limits)
+            self.graph: Graph = Graph(survey, table, self.functions, starts, limits)
             self._check_names({"start": starts, "constraints": limits})
             self._translate()
         except RecursionError:
@@ -104,6 +105,12 @@ class Model:
         return views
 
     @property
+    def named_data(self) -> dict[str, np.ndarray]:
+        """`data` by the names in the text, which may differ from the columns' in case or spacing."""
+        data = self.data
+        return {name: data[column] for name, column in self.graph.survey.columns.items() if column in data}
+
+    @property
     def options(self) -> dict[str, Any]:
         """What it takes, beside the text, data and functions, to make this model again."""
         table = self.graph.table
@@ -141,6 +148,7 @@ class Model:
 
     @property
     def predictors(self) -> tuple[str, ...]:
+        """The columns that the model uses and does not explain."""
         survey = self.graph.survey
         observed = {name for statement in survey.observations for name in statement.names}
         return tuple(column for name, column in survey.columns.items() if name not in observed)
@@ -202,7 +210,7 @@ class Model:
         """What the last call built, if that had the same names and data, as when draws come in blocks."""
         key: list[Any] = [tuple(names), data is None]
         if data is not None:
-            table = Table(data)
+            table = ModelData(data)
             used = {c for name in self.graph.survey.columns for c in table.names if is_like(c, name)}
             key += [(name, table.length(name)) for name in table.names]
             key += [
@@ -215,7 +223,7 @@ class Model:
     def pointwise(self, draws: Any, data: Any = None, *, rng: Any = None) -> dict[str, np.ndarray]:
         """The log likelihood of each observed value (columns) under each draw (rows)."""
 
-        def build() -> tuple[NewDataGraph | None, list[Outcome], Batch]:
+        def build() -> tuple[NewDataGraph | None, list[Outcome], ManyDraws]:
             new = None if data is None else NewDataGraph(self.graph, data)
             found = (
                 [outcomes.translate(new, lines) for lines in new.lines_about.values()]
@@ -223,7 +231,7 @@ class Model:
                 else self._outcomes
             )
             terms = [term.log_density for outcome in found for term in outcome.terms]
-            return new, found, Batch((new or self.graph).script, terms)
+            return new, found, ManyDraws((new or self.graph).script, terms)
 
         if not self._outcomes:
             raise ModelError("The model has no observed values.")
@@ -249,7 +257,7 @@ class Model:
         """The defined quantities under each draw. By default, all that the data suffice for."""
         wanted = _chosen(names, list(self._defined), "a defined quantity") or self.links
 
-        def build() -> tuple[NewDataGraph | None, list[str], Batch]:
+        def build() -> tuple[NewDataGraph | None, list[str], ManyDraws]:
             new = None if data is None else NewDataGraph(self.graph, data)
             graph, found, errors = new or self.graph, {}, []
             for name in wanted:
@@ -262,7 +270,7 @@ class Model:
                         raise
             if errors and not any(value.by_row for value in found.values()):
                 raise errors[0]
-            return new, list(found), Batch(graph.script, list(found.values()))
+            return new, list(found), ManyDraws(graph.script, list(found.values()))
 
         if not wanted:
             return {}
@@ -302,6 +310,21 @@ class Model:
                     values if len(outcome.counted) == len(outcome.values) else values[:, outcome.counted]
                 )
         return result
+
+    def replicable_outcomes(self) -> set[str]:
+        """The names of the outcomes. It raises if draws of them could not stand in for the data."""
+        from cobnut.model.replicates import replicable_outcomes
+
+        return replicable_outcomes(self)
+
+    def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> list[dict[str, np.ndarray]]:
+        """For each draw, simulated columns to take the place of the outcomes in `data`."""
+        simulated = self.simulate(draws, names=sorted(self.replicable_outcomes()), rng=rng)
+        columns, data = self.graph.survey.columns, self.named_data
+        return [
+            {columns[name]: values[k].reshape(data[name].shape) for name, values in simulated.items()}
+            for k in range(len(draws))
+        ]
 
     def _to_simulate(self, data: Any) -> Sequence[str]:
         """All outcomes that can be drawn, except predictors that the new data set."""

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cobnut.data.columns import is_text
 from cobnut.model import families
 from cobnut.model.densities import distribution
 from cobnut.model.errors import ModelError, in_rows, sized
@@ -13,7 +14,6 @@ from cobnut.model.parameters import check_fits
 from cobnut.model.script import Value
 from cobnut.model.survey import clash
 from cobnut.model.syntax import Node, Statement
-from cobnut.model.table import is_text
 
 if TYPE_CHECKING:
     from cobnut.model.graph import Graph

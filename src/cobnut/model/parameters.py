@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cobnut.data.columns import is_text
 from cobnut.distributions.base import Distribution
 from cobnut.model import families, shapes
 from cobnut.model.densities import distribution
@@ -14,7 +15,6 @@ from cobnut.model.options import GEOMETRIES, GEOMETRY_OF, Demand, demand_of
 from cobnut.model.script import Axis, Value
 from cobnut.model.survey import SPECIAL
 from cobnut.model.syntax import Node, Span, Statement
-from cobnut.model.table import is_text
 from cobnut.model.typical import Typical, typical_of
 from cobnut.target import transforms
 from cobnut.target.constraints import check_shape

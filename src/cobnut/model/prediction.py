@@ -17,7 +17,7 @@ from cobnut.model.indexing import AbsentColumn, rows_for_levels, with_new_levels
 from cobnut.model.parameters import Prior, event_shape
 from cobnut.model.script import Axis, Value
 from cobnut.model.syntax import Node, Span, Statement
-from cobnut.model.table import Table
+from cobnut.model.table import ModelData
 from cobnut.support.text import abridged, did_you_mean
 
 
@@ -37,7 +37,7 @@ class NewDataGraph(Graph):
     def __init__(self, fitted: Graph, data: Any, simulated: Collection[str] = ()) -> None:
         self.fitted, self.simulated = fitted, simulated
         self.is_new = data is not None
-        table = Table(data) if self.is_new else fitted.table
+        table = ModelData(data) if self.is_new else fitted.table
         super().__init__(fitted.survey, table, fitted.functions, {}, {})
         self.imputed = {} if self.is_new else fitted.imputed
         # Priors with new levels to draw, and outcomes to simulate, each after all that it needs.

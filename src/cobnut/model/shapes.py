@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cobnut.data.columns import is_text
 from cobnut.distributions.spellings import FAMILIES
 from cobnut.model import families
 from cobnut.model.errors import ModelError
@@ -11,7 +12,6 @@ from cobnut.model.indexing import axis_of, distinct, uses_of_axis
 from cobnut.model.options import GEOMETRIES, GEOMETRY_OF
 from cobnut.model.script import Axis
 from cobnut.model.syntax import Node, Statement
-from cobnut.model.table import is_text
 from cobnut.support.text import did_you_mean
 
 if TYPE_CHECKING:

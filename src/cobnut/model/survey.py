@@ -7,7 +7,7 @@ from cobnut.distributions.spellings import FAMILIES
 from cobnut.model import families
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Node, Statement
-from cobnut.model.table import Table
+from cobnut.model.table import ModelData
 from cobnut.support.text import abridged, did_you_mean
 
 CONSTANTS = {
@@ -56,7 +56,7 @@ def _one_by_one(statement: Statement) -> list[Statement]:
 
 
 class Survey:
-    def __init__(self, statements: Sequence[Statement], table: Table, started: Collection[str]) -> None:
+    def __init__(self, statements: Sequence[Statement], table: ModelData, started: Collection[str]) -> None:
         self.table = table
         self.statements = [single for statement in statements for single in _one_by_one(statement)]
         self.nodes = [node for s in self.statements for root in s.expressions() for node in root.walk()]

@@ -11,7 +11,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.model.coordinates import FreeCoordinates
 from cobnut.model.errors import in_rows
-from cobnut.model.many_draws import Batch
+from cobnut.model.many_draws import ManyDraws
 from cobnut.model.script import labelled, summing
 from cobnut.target.density import Density, StartError
 from cobnut.target.layout import Block, Coordinates, Layout
@@ -157,8 +157,8 @@ class ModelTarget(Target):
         return borrower
 
     @cached_property
-    def _saved(self) -> Batch:
-        return Batch(self.model.graph.script, list(self.model.saved.values()), plain_rows=0)
+    def _saved(self) -> ManyDraws:
+        return ManyDraws(self.model.graph.script, list(self.model.saved.values()), plain_rows=0)
 
     def with_saved(self, draws: np.ndarray) -> np.ndarray:
         if not self.model.saved:

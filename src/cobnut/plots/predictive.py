@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.model.table import is_like
+from cobnut.data.columns import is_like
 from cobnut.plots.canvas import COLOURS, DEFAULT_PANELS, MAIN, colour, label, panels
 from cobnut.plots.curves import extent, finite, hide_height, levels, shares, smooth_density
 from cobnut.results.draws import Draws, evenly_spaced, interval_ends
@@ -40,12 +40,7 @@ def fitted_line(
     model = model_of(draws, "fitted_line")
     y = _named("outcome", y, list(model.outcomes))
     observed = model.outcomes[y]
-    # By the names in the model's text, which may differ from the columns' in case or spacing.
-    used = {
-        name: model.data[column]
-        for name, column in model.graph.survey.columns.items()
-        if column in model.data
-    }
+    used = model.named_data
     if observed.ndim != 1 or y not in used:
         raise ValueError(f"A line needs an outcome that is one column of the data, and {y!r} is not.")
     columns = {name: values for name, values in used.items() if name != y and np.ndim(values)}

@@ -13,9 +13,9 @@ from cobnut.target.layout import layout_of
 from cobnut.target.target import Target
 
 if TYPE_CHECKING:
-    from cobnut.model.model import Model
+    from cobnut.target.model_protocol import GenerativeModel
 
-Fittable: TypeAlias = "Callable[..., Any] | Model | Target"
+Fittable: TypeAlias = "Callable[..., Any] | GenerativeModel | Target"
 
 
 def as_target(

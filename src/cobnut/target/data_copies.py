@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.frontend.values.number_lists import NumberList
-from cobnut.data.ownership import promise_unchanging, root_of
+from cobnut.data.ownership import WIDEST, promise_unchanging, root_of, widened
 from cobnut.data.table_kinds import PANDAS, is_frame, library_of
 
-_WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -26,15 +25,9 @@ def _array(array: np.ndarray) -> np.ndarray:
     if array.dtype.names:
         fields = [(name, array.dtype[name]) for name in array.dtype.names]
         return array.astype(
-            [(name, _WIDEST.get(kind.base.kind, kind.base), kind.shape) for name, kind in fields]
+            [(name, WIDEST.get(kind.base.kind, kind.base), kind.shape) for name, kind in fields]
         )
-    if array.dtype.kind not in _WIDEST:
-        return array
-    too_big = array.dtype == np.uint64 and array.size and array.max() > np.iinfo(np.int64).max
-    # A file mapped for reading cannot be changed through this array, and may not fit in memory.
-    share = isinstance(array, np.memmap) and not array.flags.writeable
-    kind = np.float64 if too_big else _WIDEST[array.dtype.kind]
-    return promise_unchanging(np.array(array, dtype=kind, order="C", copy=None if share else True))
+    return widened(array)
 
 
 def _holds_numbers(items: Any) -> bool:
@@ -99,7 +92,7 @@ def _table(table: Any) -> Any:
 def _cleaned(value: Any) -> Any:
     if type(value) in (np.ndarray, np.memmap):
         return _array(value)
-    if isinstance(value, np.generic) and value.dtype.kind in _WIDEST:
+    if isinstance(value, np.generic) and value.dtype.kind in WIDEST:
         return _array(np.asarray(value))[()]
     if library_of(value):
         return _table(value)
@@ -154,7 +147,7 @@ def _is_narrow(value: Any) -> bool:
     if not isinstance(value, (np.ndarray, np.generic)):
         return False
     dtypes = [field[0].base for field in (value.dtype.fields or {}).values()] or [value.dtype]
-    return any(dtype.kind in _WIDEST and dtype != _WIDEST[dtype.kind] for dtype in dtypes)
+    return any(dtype.kind in WIDEST and dtype != WIDEST[dtype.kind] for dtype in dtypes)
 
 
 def as_given(value: Any) -> Any:

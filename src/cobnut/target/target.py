@@ -16,8 +16,8 @@ from cobnut.target.layout import Coordinates, Layout
 from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
-    from cobnut.model.model import Model
     from cobnut.target.derived import Derived
+    from cobnut.target.model_protocol import GenerativeModel
 
 
 class Target:
@@ -27,7 +27,7 @@ class Target:
     Without constraints those are simply the parameters; otherwise `constrain` and `unconstrain` convert.
     """
 
-    model: "Model | None" = None
+    model: "GenerativeModel | None" = None
     notes: tuple[str, ...] = ()
     functions: tuple[Callable[..., Any], ...] = ()  # as the user gave them, for a report to show
     inferred_bounds: Mapping[str, tuple[float, float]] = MappingProxyType({})  # see `within_walls`

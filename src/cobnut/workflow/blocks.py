@@ -13,8 +13,8 @@ from cobnut.results.fit import Fit
 from cobnut.support.text import listing
 
 if TYPE_CHECKING:
-    from cobnut.model.model import Model
     from cobnut.results.draws import Seed
+    from cobnut.target.model_protocol import GenerativeModel
 
 BLOCK_VALUES = 1 << 21
 HELD_VALUES = 1 << 24
@@ -37,8 +37,8 @@ def draws_of(result: Any, n: int | None = None, seed: Seed = None) -> Draws:
     return Draws(result.flat[evenly_spaced(len(result.flat), n)], result.variables, result.target)
 
 
-def model_of(result: Any, caller: str) -> Model:
-    model: Model | None = result.model
+def model_of(result: Any, caller: str) -> GenerativeModel:
+    model: GenerativeModel | None = result.model
     if model is None:
         raise ValueError(
             f"{caller} needs a result from a cn.Model: a plain function does not say which of its terms are "

@@ -6,14 +6,12 @@ likelihood, which alone exposes a method that ignores the data or gets only the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special, stats
 
-from cobnut.model.errors import ModelError
-from cobnut.model.prediction import why_not_simulated
 from cobnut.results.draws import check_count
 from cobnut.results.tables.table import Table
 from cobnut.support.text import listing
@@ -22,8 +20,7 @@ from cobnut.workflow.batches import fit_many
 from cobnut.workflow.blocks import draws_of
 
 if TYPE_CHECKING:
-    from cobnut.model.model import Model
-    from cobnut.model.syntax import Statement
+    from cobnut.target.model_protocol import GenerativeModel
 
 FALSE_ALARM_RATE = 0.01
 N_RANKED_DRAWS = 99
@@ -111,11 +108,11 @@ class Calibration:
 
 
 def calibrate(
-    model: Model,
+    model: GenerativeModel,
     n_simulations: int = 200,
     *,
     method: str = "nuts",
-    simulator: Model | None = None,
+    simulator: GenerativeModel | None = None,
     seed: int | None = None,
     **options: Any,
 ) -> Calibration:
@@ -126,14 +123,18 @@ def calibrate(
     """
     simulator = model if simulator is None else simulator
     for each in (model, simulator):
-        _check_can_be_calibrated(each)
-    if simulator.variables.names != model.variables.names or _observed(simulator) != _observed(model):
+        if not hasattr(each, "prior_draws"):
+            raise TypeError(f"calibrate simulates data, so it needs a cn.Model, not {type(each).__name__}.")
+    if (
+        model.replicable_outcomes() != simulator.replicable_outcomes()
+        or model.variables.names != simulator.variables.names
+    ):
         raise ValueError("simulator must have the model's parameters, in its order, and its outcomes.")
     if check_count("n_simulations", n_simulations) < _MIN_SIMULATIONS:
         raise ValueError(f"n_simulations must be at least {_MIN_SIMULATIONS}, not {n_simulations}.")
     rng = np.random.default_rng(seed)
     truths = simulator.prior_draws(n_simulations, rng)
-    datasets = [model.data | columns for columns in _simulated_columns(simulator, truths, rng)]
+    datasets = [model.data | columns for columns in simulator.replicate(truths, rng)]
     options = _DEFAULT_OPTIONS.get(method, {}) | options
     fits = fit_many(model, datasets, method=method, seed=int(rng.integers(2**32)), **options)
 
@@ -149,57 +150,6 @@ def calibrate(
         raise ValueError(f"Only {len(ranks)} simulations could be fitted. {next(iter(failures.values()))}")
     quantities = Variables([*model.variables, Variable(LOG_LIKELIHOOD, ())])
     return Calibration(quantities, np.array(ranks), failures, rng, fits)
-
-
-def _observed(model: Model) -> set[str]:
-    return {name for line in model.graph.survey.observations for name in line.names}
-
-
-def _has_flags(line: Statement) -> bool:
-    return any(
-        node.is_call("censored") and {"left", "right"} & {*node.keywords} for node in line.right.walk()
-    )
-
-
-def _leaves_rows_out(model: Model, line: Statement) -> bool:
-    column = model.data[model.graph.survey.columns[line.names[0]]]
-    return bool(model.outcomes[",".join(line.names)].size != column.size * len(line.names))
-
-
-# Lines whose draws cannot stand in for the data. The ranks would then condemn a sound method.
-_UNFIT_OUTCOMES: dict[str, Callable[[Model, Statement], object]] = {
-    "it cannot be simulated": lambda model, line: why_not_simulated(model.graph, line),
-    "its outcome is not a whole column; make it one": lambda model, line: (
-        not line.is_plain or not model.graph.survey.columns.keys() >= {*line.names}
-    ),
-    "its distribution depends on its own outcome": lambda model, line: (
-        model.graph.survey.reads(line.right) & {*line.names}
-    ),
-    "its flags describe only the observed values; censor by limits": lambda _, line: _has_flags(line),
-    "some rows of its outcome are missing or have no line; drop them": _leaves_rows_out,
-}
-
-
-def _check_can_be_calibrated(model: Model) -> None:
-    if not hasattr(model, "prior_draws"):
-        raise TypeError(f"calibrate simulates data, so it needs a cn.Model, not {type(model).__name__}.")
-    survey = model.graph.survey
-    for reason, applies in _UNFIT_OUTCOMES.items():
-        for line in survey.observations:
-            if applies(model, line):
-                raise ModelError(f"calibrate cannot use this line, because {reason}.", line.span)
-    for line in survey.priors.values():
-        if survey.reads(line.right) & _observed(model):
-            raise ModelError("calibrate cannot use this prior, because it depends on an outcome.", line.span)
-
-
-def _simulated_columns(model: Model, truths: np.ndarray, rng: np.random.Generator) -> list[dict[str, Any]]:
-    simulated = model.simulate(truths, names=sorted(_observed(model)), rng=rng)
-    columns, data = model.graph.survey.columns, model.data
-    return [
-        {columns[name]: values[k].reshape(data[columns[name]].shape) for name, values in simulated.items()}
-        for k in range(len(truths))
-    ]
 
 
 def _ranks(result: Any, names: list[str], truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:

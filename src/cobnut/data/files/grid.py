@@ -16,7 +16,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Grid(NamedTuple):
+class CellGrid(NamedTuple):
     """Cells by column name, the line of each row, and the names that head more than one column."""
 
     cells: dict[str, Sequence[str]]
@@ -50,7 +50,7 @@ def header_position(rows: Sequence[Row]) -> int:
     return max(candidates, key=likeness)
 
 
-def find_table(rows: Sequence[Row]) -> Grid:
+def find_table(rows: Sequence[Row]) -> CellGrid:
     """The table in these rows, none of which is blank."""
     if not rows:
         raise ValueError("it is empty.")
@@ -70,7 +70,7 @@ def find_table(rows: Sequence[Row]) -> Grid:
 
     counts = Counter(filter(None, names))
     columns = zip(names, zip(*(row.cells for row in body), strict=False), strict=False)
-    return Grid(
+    return CellGrid(
         {name: cells for name, cells in columns if counts[name] == 1},
         [row.line for row in body],
         [name for name, count in counts.items() if count > 1],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from cobnut.inference.modes import formulas
+from cobnut.data import design_matrices
 from cobnut.results.estimate import Estimate, Normal
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import listing, printable
@@ -95,7 +95,7 @@ class LeastSquares(Estimate):
 
     def predict(self, data: Any) -> np.ndarray:
         """The fitted mean at each row of new data. A row with a missing predictor gives NaN."""
-        design, n_rows = formulas.new_design(self._spec, self.formula, data)
+        design, n_rows = design_matrices.new_design(self._spec, self.formula, data)
         predictions = np.full(n_rows, np.nan)
         predictions[design.index] = np.asarray(design, dtype=float) @ np.nan_to_num(self.par)
         return predictions
@@ -133,7 +133,7 @@ def lm(formula: str, data: Any) -> LeastSquares:
     Text and categorical columns are factors; `factor(x)` makes one of numbers. Rows with a missing
     value are left out and counted. Terms such as `log(x)` are run as Python, so trust the formula.
     """
-    response, design, n_rows = formulas.matrices(formula, data)
+    response, design, n_rows = design_matrices.matrices(formula, data)
     if not len(response):
         raise ValueError("There is no row without a missing value.")
     if not design.shape[1]:

@@ -166,7 +166,7 @@ def _notes(result: Result) -> list[str]:
 
 def _numeric_columns(data: Any, pars: Pars) -> tuple[dict[str, np.ndarray], list[str]]:
     """The numeric columns of a frame, dict or array without their gaps, and notes on what was left out."""
-    from cobnut.results.tables.frames import columns_of
+    from cobnut.data.columns import Columns
 
     if isinstance(data, np.ndarray | list | tuple):
         data = {"x": data}
@@ -174,7 +174,7 @@ def _numeric_columns(data: Any, pars: Pars) -> tuple[dict[str, np.ndarray], list
         raise TypeError(
             f"precis summarises a fit, an estimate, draws or a data frame, not {type(data).__name__}."
         )
-    source = columns_of(data)
+    source = Columns.of_any_names(data)
     columns, notes, skipped = {}, [], []
     for name in source.names if pars is None else listed(pars):
         if name not in source:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.model.table import is_text
-from cobnut.results.tables.frames import columns_of
+from cobnut.data.columns import Columns, is_text
+from cobnut.data.table_kinds import Data
 from cobnut.support.text import listing, unknown_name
 
 _QUOTED_OR_CARET = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|\^""")
 _EVERY_OTHER_COLUMN = re.compile(r"(?<![\w.])\.(?![\w.])")
 
 
-def matrices(formula: str, data: Any) -> tuple[Any, Any, int]:
+def matrices(formula: str, data: Data) -> tuple[Any, Any, int]:
     """The response and the design without the rows that have gaps, and how many rows the data have."""
     if not isinstance(formula, str) or formula.count("~") != 1 or formula.strip().startswith("~"):
         raise ValueError(f"formula must be text such as 'weight ~ height', not {formula!r}.")
@@ -30,16 +30,16 @@ def matrices(formula: str, data: Any) -> tuple[Any, Any, int]:
     return response, design, n_rows
 
 
-def new_design(spec: Any, formula: str, data: Any) -> tuple[Any, int]:
+def new_design(spec: Any, formula: str, data: Data) -> tuple[Any, int]:
     """The design that was fitted, at new data, and how many rows those have."""
     return _evaluate(spec, formula.partition("~")[2], data)
 
 
-def _evaluate(spec: Any, formula: str, data: Any) -> tuple[Any, int]:
+def _evaluate(spec: Any, formula: str, data: Data) -> tuple[Any, int]:
     from formulaic import model_matrix
     from formulaic.errors import DataMismatchWarning, FormulaicError
 
-    columns = columns_of(data)
+    columns = Columns.of_any_names(data)
     frame = _frame(columns, formula)
     # A column that was fitted as categories may come as plain numbers in new data.
     fitted = getattr(spec, "encoder_state", {})
@@ -56,7 +56,7 @@ def _evaluate(spec: Any, formula: str, data: Any) -> tuple[Any, int]:
         raise ValueError(re.sub(r"\x1b\[[\d;]*m", "", reason)) from error
 
 
-def _frame(columns: Any, formula: str) -> Any:
+def _frame(columns: Columns, formula: str) -> Any:
     """The columns that the formula may use. The others are not read, so they can hold anything."""
     import pandas as pd
 
@@ -72,7 +72,7 @@ def _frame(columns: Any, formula: str) -> Any:
     return pd.DataFrame({name: _column(columns, name, n_rows) for name in names}, index=range(n_rows))
 
 
-def _column(columns: Any, name: str, n_rows: int) -> Any:
+def _column(columns: Columns, name: str, n_rows: int) -> Any:
     import pandas as pd
 
     values = columns.read(name)
