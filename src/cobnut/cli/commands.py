@@ -175,9 +175,11 @@ def _print_json(record: dict[str, Any]) -> None:
 
 
 def compare(paths: list[Path], method: str, functions: Path | None, as_json: bool) -> None:
+    from cobnut.workflow.scores import ScoreWarning
+
     fits = {str(path): _load(path, functions) for path in paths}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Pareto k")  # it is in the table's notes
+        warnings.simplefilter("ignore", ScoreWarning)  # it is in the table's notes
         table = cn.compare(fits, method=method)
     table.notes += _doubts_about(fits)
     if as_json:

@@ -1,12 +1,34 @@
 """Errors that point at a line of the user's source."""
 
 import linecache
+from enum import Enum, auto
 from typing import NamedTuple
 
 # Why a point is rejected when the function itself says that its density is zero.
 WALL = "the function returns -inf beyond a wall"
 AS_GOOD_AS_INFINITE = 1e20  # as in `return -1e300`
-CAUGHT = " was caught"  # after the name of an exception whose handler returns -inf
+
+
+class FailureKind(Enum):
+    """What a failed check means for inference. Its message is for people alone."""
+
+    WALL = auto()  # the function returns -inf
+    CAUGHT = auto()  # it catches an exception, and returns -inf
+    OTHER = auto()
+
+
+class AtWall(str):
+    """Among the causes of rejections, which are text, the type of those that are walls."""
+
+    where: str
+
+    def __new__(cls, where: str = "") -> "AtWall":
+        cause = super().__new__(cls, WALL + where)
+        cause.where = where
+        return cause
+
+    def __getnewargs__(self) -> tuple[str]:
+        return (self.where,)
 
 
 class Location(NamedTuple):

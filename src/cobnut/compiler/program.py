@@ -13,7 +13,7 @@ from cobnut.compiler.analyses.handlers import fatal_handlers
 from cobnut.compiler.analyses.rejections import with_rejections
 from cobnut.compiler.autodiff import derivatives, special_points
 from cobnut.compiler.backend.codegen import generate
-from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CAUGHT, WALL, CompileError, Location
+from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError, FailureKind, Location
 from cobnut.compiler.explain import cautions
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.trace import trace
@@ -300,8 +300,8 @@ class Program:
     def _walled(self) -> Block | None:
         with compiling():
             function = with_rejections(self._plain, AS_GOOD_AS_INFINITE)
-        causes = (op.attribute.message for op in function.walk() if op.name == "check")
-        return function if any(cause == WALL or cause.endswith(CAUGHT) for cause in causes) else None
+        kinds = {op.attribute.kind for op in function.walk() if op.name == "check"}
+        return function if kinds & {FailureKind.WALL, FailureKind.CAUGHT} else None
 
     @property
     def has_walls(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import CompileError, FailureKind
 from cobnut.compiler.frontend.calling import calls, effects
 from cobnut.compiler.frontend.calling.derivative_rules import call_with_rules
 from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
@@ -133,7 +133,8 @@ class _Ask(calls.Traceable):
             tracer().symbol(f"{runtime.__name__}:answer"), token, self.wanted, *inputs, *outputs
         )
         name = self.site.wrapper.__name__.replace("{", "").replace("}", "")
-        failure = Failure(None, f"`{name}` raised an exception that was caught", tracer().location)
+        message = f"`{name}` raised an exception that was caught"
+        failure = Failure(None, message, tracer().location, kind=FailureKind.CAUGHT)
         caught = self.site.rejecting[0] if self.site.rejecting else None
         tracer().check(apply("ne", status, runtime.REJECTED), failure, raises=caught)
         with tracer().guarded_by(()):

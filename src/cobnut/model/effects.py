@@ -23,7 +23,7 @@ from cobnut.distributions.half_line import Gamma, LogNormal
 from cobnut.distributions.multivariate import MultivariateNormal, solve_lower
 from cobnut.distributions.numerics import Real, across
 from cobnut.model.parameters import Prior
-from cobnut.target.transforms import Transform
+from cobnut.target.transforms import POSITIVE, REAL, UNIT, Transform
 
 
 def _variance_of_log_gamma(shape: Real) -> Real:
@@ -48,11 +48,11 @@ def _of_location_scale(prior: Any) -> tuple[Real, Real]:
 
 
 # A family -> the set that its values range over, and its rough location and scale in free coordinates.
-_FAMILIES: dict[type[Distribution], tuple[str, Callable[[Any], tuple[Real, Real]]]] = {
-    LocationScale: ("real", _of_location_scale),
-    LogNormal: ("positive", _of_lognormal),
-    Gamma: ("positive", _of_gamma),
-    Beta: ("between 0 and 1", _of_beta),
+_FAMILIES: dict[type[Distribution], tuple[tuple[float, float], Callable[[Any], tuple[Real, Real]]]] = {
+    LocationScale: (REAL, _of_location_scale),
+    LogNormal: (POSITIVE, _of_lognormal),
+    Gamma: (POSITIVE, _of_gamma),
+    Beta: (UNIT, _of_beta),
 }
 
 
@@ -214,8 +214,8 @@ def effect_for(prior: Prior) -> Effect | None:
         is_small = len(prior.shape) == 1 or prior.shape[-1] <= _MOST_COLUMNS
         varies = not np.array_equal(family.factor, prior.distribution.blind.factor)
         return CorrelatedEffects(prior, prior.shape[-1:]) if is_free and is_small and varies else None
-    for kind, (description, locate) in _FAMILIES.items():
-        if isinstance(family, kind) and prior.parameters[0].transform.description == description:
+    for kind, (interval, locate) in _FAMILIES.items():
+        if isinstance(family, kind) and prior.parameters[0].transform.interval == interval:
             with np.errstate(all="ignore"):
                 scale = locate(prior.distribution.blind)[1]
             return IndependentEffects(prior, locate, np.shape(scale)) if np.isnan(scale).any() else None

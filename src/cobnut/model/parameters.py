@@ -185,7 +185,7 @@ def _transform(demand: Demand, shape: tuple[int, ...], name: str, statement: Sta
     if kind is transforms.Integer:
         return transforms.Integer(np.ceil(lower), np.floor(upper))
     if kind is transforms.Box or (kind is transforms.Ordered and shape[-1:] in ((), (1,))):
-        return Transform() if box.description == "real" else box
+        return Transform() if box.interval == transforms.REAL else box
     # Order survives only bounds that all elements share. The prior itself enforces any others.
     shared = transforms.Box(np.min(lower), np.max(upper))
     transform = transforms.Ordered(shared) if kind is transforms.Ordered else kind()

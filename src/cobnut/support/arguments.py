@@ -1,7 +1,6 @@
 """Checks of the samplers' arguments. Each error names the argument."""
 
 import math
-import os
 from numbers import Integral, Real
 from typing import Any
 
@@ -31,7 +30,3 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

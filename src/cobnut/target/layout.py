@@ -189,7 +189,7 @@ def _leaves(theta0: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Block, np
 def _structured_layout(rows: Sequence[Any]) -> Layout:
     by_row = [{block.path: (block, value) for block, value in _leaves(row)} for row in rows]
     blocks = [block for block, _ in by_row[0].values()]
-    kinds = [{path: (b.variable, b.transform.description) for path, (b, _) in row.items()} for row in by_row]
+    kinds = [{path: (b.variable, b.transform.key) for path, (b, _) in row.items()} for row in by_row]
     if any(kind != kinds[0] for kind in kinds):
         raise ValueError("The dicts in theta0 must all have the same keys, shapes and constraints.")
     _refuse_repeats([block.variable.name for block in blocks], "theta0")

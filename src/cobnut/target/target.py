@@ -13,6 +13,7 @@ from cobnut.support.text import abridged
 from cobnut.target.constraints import real_array
 from cobnut.target.density import Density, StartError
 from cobnut.target.layout import Coordinates, Layout
+from cobnut.target.transforms import REAL
 from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class Target:
     @cached_property
     def unconstrained(self) -> Density:
         """On all of R^n, with the Jacobian."""
-        if self._all_blocks(lambda transform: transform.integer or transform.description == "real"):
+        if self._all_blocks(lambda transform: transform.integer or transform.interval == REAL):
             return self.natural
         return self.density(self.log_density, free=True, jacobian=True)
 

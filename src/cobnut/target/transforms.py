@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 Shape = tuple[int, ...]
+REAL, POSITIVE, UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
 
 # How far a value typed with a few decimals may miss an equality such as "sums to one".
 _SLACK = 1e-6
@@ -24,6 +25,18 @@ class Transform:
     event_ndim = 0
     lower: Any = -math.inf
     upper: Any = math.inf
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The range of each element, if they share one and nothing else constrains them."""
+        if not self.elementwise or self.integer or np.ndim(self.lower) or np.ndim(self.upper):
+            return None
+        return self.lower, self.upper
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for equal constraints."""
+        return self.interval or (type(self), np.ravel(self.lower).tolist(), np.ravel(self.upper).tolist())
 
     def free_shape(self, shape: Shape) -> Shape:
         return shape
@@ -108,8 +121,9 @@ class Integer(Transform):
 
     def __init__(self, lower: Any = -math.inf, upper: Any = math.inf) -> None:
         self.lower, self.upper = lower, upper
-        bounds = Box(lower, upper).description
-        self.description = "integer" if bounds == "real" else f"integer, from {np.min(lower):g}"
+        self.description = (
+            "integer" if Box(lower, upper).interval == REAL else f"integer, from {np.min(lower):g}"
+        )
         if np.any(np.isfinite(upper)):
             self.description += f" to {np.max(upper):g}"
 
@@ -125,10 +139,15 @@ class Ordered(Transform):
 
     def __init__(self, box: Box | None = None) -> None:
         self.box = box or Box()
-        bounds = self.box.description
-        self.description = "increasing" if bounds == "real" else f"increasing and {bounds}"
+        self.description = "increasing" + (
+            "" if self.box.interval == REAL else f" and {self.box.description}"
+        )
         # The map below an upper bound alone runs downwards.
         self.sign = -1.0 if np.all(self.box.has_upper & ~self.box.has_lower) else 1.0
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return Ordered, self.box.key
 
     def constrain(self, x: Any) -> tuple[Any, Any]:
         steps = np.concatenate([x[..., :1], np.exp(x[..., 1:])], axis=-1)

@@ -18,7 +18,8 @@ from cobnut.results.diagnostics.verdict import verdict_of
 from cobnut.results.fit import Fit
 from cobnut.results.tables.precis import precis
 from cobnut.results.tables.table import Table, formats_for_spread
-from cobnut.support.arguments import usable_cores, whole
+from cobnut.support.arguments import whole
+from cobnut.support.machine import usable_cores
 from cobnut.support.text import listing, printable, unknown_name
 from cobnut.workflow.shared_code import FunctionRecipe, ModelRecipe, Needs, Recipe, forget_templates
 from cobnut.workflow.workers import here_or_on_processes, on_executor

@@ -10,6 +10,7 @@ import numpy as np
 from cobnut.results.draws import Draws, absent_parameters, check_count, evenly_spaced
 from cobnut.results.estimate import N_DEFAULT_DRAWS, Estimate
 from cobnut.results.fit import Fit
+from cobnut.support.machine import free_disk
 from cobnut.support.text import listing
 
 if TYPE_CHECKING:
@@ -91,10 +92,9 @@ def row_blocks(evaluate: Evaluate, flat: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _check_room(n_bytes: int) -> None:
-    import shutil
     import tempfile
 
-    if n_bytes > 8 * HELD_VALUES and n_bytes > shutil.disk_usage(tempfile.gettempdir()).free:
+    if n_bytes > 8 * HELD_VALUES and n_bytes > free_disk(tempfile.gettempdir()):
         raise OSError(
             f"This needs {n_bytes / 1e9:.1f} GB of temporary space, which {tempfile.gettempdir()} lacks. "
             "Use fewer draws with n=, or set TMPDIR."

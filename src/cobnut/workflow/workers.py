@@ -3,9 +3,6 @@
 import io
 import linecache
 import marshal
-import multiprocessing
-import os
-import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor
@@ -15,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 from cobnut.compiler.frontend.source import is_installed, is_own, text_of
+from cobnut.support.parallel import may_start_processes, processes
 
 Work = Callable[[Sequence[Any]], list[Any]]  # gives an outcome for each job
 
@@ -33,29 +31,11 @@ def here_or_on_processes(work: Work, jobs: Sequence[Any], n_processes: int) -> G
     rest = jobs[1 + _TRIAL_JOBS :]
     seconds = (time.perf_counter() - began) / _TRIAL_JOBS * len(rest)
     n_processes = min(n_processes, len(rest) // _MIN_JOBS_PER_TASK, 2 + int(seconds))
-    if seconds < _WORTH_PROCESSES_SECONDS or n_processes < 2 or multiprocessing.current_process().daemon:
+    if seconds < _WORTH_PROCESSES_SECONDS or n_processes < 2 or not may_start_processes():
         yield from work(rest)
-        return
-    # Unlike those of multiprocessing, loky's processes do not run the user's script again.
-    from loky import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(n_processes, initializer=_end_with_parent, initargs=(os.getpid(),))
-    try:
-        yield from on_executor(work, rest, pool)
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _end_with_parent(parent: int) -> None:
-    """A parent that is killed cannot shut its pool down."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    if os.name == "posix":  # only there does an orphan get a new parent
-        threading.Thread(target=watch, daemon=True).start()
+    else:
+        with processes(n_processes) as pool:
+            yield from on_executor(work, rest, pool)
 
 
 def on_executor(work: Work, jobs: Sequence[Any], executor: Executor) -> Generator[Any, None, None]:

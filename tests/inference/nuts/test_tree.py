@@ -163,6 +163,6 @@ def test_every_form_of_the_metric_is_the_matrix_it_stands_for(rank):
     expected = np.eye(3) + directions.T @ np.diag(np.array([0.6, -0.5, 0.3])[:rank]) @ directions
     factor = np.empty((3, 4))
     for unit, out in zip(np.eye(3), factor, strict=True):
-        metric.mix(unit, out)
+        metric.apply(unit, out)
     np.testing.assert_allclose(factor[:, :3] @ factor[:, :3], expected, atol=1e-12)
     np.testing.assert_allclose(metric.inverse_mass_diagonal(), metric.scale**2 * expected.diagonal())

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cobnut.compiler.analyses.zero_density import Facts, Prover
-from cobnut.compiler.errors import WALL, Location
+from cobnut.compiler.errors import WALL, FailureKind, Location
 from cobnut.compiler.ir.analysis import runs_to_end
 from cobnut.compiler.ir.nodes import BOOL, Block, Failure, Op, Value, constant
 from cobnut.compiler.passes.pipeline import optimise
@@ -114,7 +114,8 @@ class _Rejecter(Rewriter):
         """Emit the check, and take its outcome as known. Gives what that has replaced."""
         condition = self[wall.condition]
         self.builder.location = _line_of(wall)
-        self.builder.check(~condition if wall.fatal else condition, Failure(None, WALL, _line_of(wall)))
+        failure = Failure(None, WALL, _line_of(wall), kind=FailureKind.WALL)
+        self.builder.check(~condition if wall.fatal else condition, failure)
         known = _assuming(wall.condition, not wall.fatal)
         replaced = {value: self[value] for value in known}
         self.mapping.update({value: constant(truth) for value, truth in known.items()})

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut.compiler.analyses.decisions import Decisions
-from cobnut.compiler.errors import CAUGHT, CompileError, Location
+from cobnut.compiler.errors import CompileError, FailureKind, Location
 from cobnut.compiler.explain.cautions import ROUNDING
 from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard, Handler, innermost
 from cobnut.compiler.ir.builder import Builder, current
@@ -224,7 +224,8 @@ class Tracer(Builder):
             assert self.stretch
             self.stretch.leave_unless(condition, handler)
         elif handler and failure.exception:
-            super().check(condition, Failure(None, failure.exception.__name__ + CAUGHT, failure.location))
+            message = f"{failure.exception.__name__} was caught"
+            super().check(condition, Failure(None, message, failure.location, kind=FailureKind.CAUGHT))
         else:
             super().check(condition, failure, *values)
 

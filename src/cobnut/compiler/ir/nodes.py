@@ -27,6 +27,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cobnut.compiler.errors import FailureKind
+
 if TYPE_CHECKING:
     from cobnut.compiler.errors import Location
     from cobnut.compiler.ir.builder import Builder
@@ -53,6 +55,7 @@ class Failure(NamedTuple):
     message: str  # a format string for the check's values
     location: Location | None = None
     detail: str = ""  # the same, shown only when a single rejection is explained
+    kind: FailureKind = FailureKind.OTHER
 
 
 class _Active(threading.local):

@@ -11,6 +11,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+from cobnut.compiler.errors import AtWall, FailureKind
 from cobnut.compiler.ir.nodes import DTYPES, FLOAT, Failure
 from cobnut.compiler.runtime import cache as disk
 from cobnut.compiler.runtime.symbols import DEFINED, address_of
@@ -133,7 +134,8 @@ class Entry:
     def cause(self, status: int) -> str:
         """Why a point was rejected, and where."""
         failure = self.failure(status)
-        return failure.message + (f" ({failure.location})" if failure.location else "")
+        where = f" ({failure.location})" if failure.location else ""
+        return AtWall(where) if failure.kind is FailureKind.WALL else failure.message + where
 
     def error(self, status: int, workspace: Workspace) -> BaseException:
         """The exception that a negative status stands for."""

@@ -3,11 +3,9 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from cobnut.inference.modes.approximation import check_approximation
 from cobnut.inference.modes.objective import DifferencedObjective, Objective
@@ -15,14 +13,13 @@ from cobnut.inference.modes.search import MAX_HESSIAN_DIM, search
 from cobnut.inference.modes.troubles import Troubles, find_troubles
 from cobnut.results.estimate import Estimate, EstimationError, EstimationWarning, Normal
 from cobnut.support.differences import Jacobian
+from cobnut.support.parallel import one_blas_thread
 from cobnut.support.text import listing
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
 from cobnut.target.foreign import compiled_or_plain
 from cobnut.target.spot_checks import spot_check
 from cobnut.target.target import Target
-
-_libraries = cache(ThreadpoolController)  # finding them takes longer than a small fit
 
 
 class FunctionOptions(TypedDict, total=False):
@@ -108,7 +105,7 @@ def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
         density.program, density.lower, density.upper
     )
     # BLAS threads spin between the many tiny calls of a search, which on a busy machine slows it sixfold.
-    with np.errstate(all="ignore"), _libraries().limit(limits=1, user_api="blas"):
+    with np.errstate(all="ignore"), one_blas_thread:
         minimum, optim = search(objective, start)
         troubles, root = find_troubles(objective, minimum, start)
 

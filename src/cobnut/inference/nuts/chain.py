@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import WALL
+from cobnut.compiler.errors import AtWall
 from cobnut.inference.nuts.adaptation import step_size
 from cobnut.inference.nuts.adaptation.stages import FLOOR, Stage, Tuning, Warmup
 from cobnut.inference.nuts.adaptation.warmup_draws import new_memory
@@ -36,7 +36,7 @@ class NutsChain(Chain):
         value, gradient = program.value_and_grad(start)
         point = new_point(start, value, gradient)
         is_wall = np.array(
-            [k > 0 and self.entry.cause(k).startswith(WALL) for k in range(len(self.rejected))]
+            [k > 0 and isinstance(self.entry.cause(k), AtWall) for k in range(len(self.rejected))]
         )
         self._walker = Walker(
             point, seed_words(seed), self.rejected, is_wall.astype(np.int64), np.ones(1, dtype=np.int64)

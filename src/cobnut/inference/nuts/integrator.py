@@ -37,17 +37,17 @@ class Integrator:
         self.dim = len(metric.scale)
         self.address = address
         self.workspace = workspace
-        self.scaled, self.mixed = np.empty(self.dim), np.empty(padded(self.dim))
+        self.scaled, self.mapped = np.empty(self.dim), np.empty(padded(self.dim))
 
     def refresh_force(self, point: np.ndarray) -> None:
-        self._mix_gradient(point)
+        self._pull_back_gradient(point)
         for i in range(self.dim):
-            point[FORCE, 1 + i] = self.mixed[i]
+            point[FORCE, 1 + i] = self.mapped[i]
 
-    def _mix_gradient(self, point: np.ndarray) -> None:
+    def _pull_back_gradient(self, point: np.ndarray) -> None:
         for i in range(self.dim):
             self.scaled[i] = self.metric.scale[i] * point[GRADIENT, 1 + i]
-        self.metric.mix(self.scaled, self.mixed)
+        self.metric.apply_transpose(self.scaled, self.mapped)
 
     def leapfrog(
         self, point: np.ndarray, before: np.ndarray, after: np.ndarray, step: float
@@ -66,9 +66,9 @@ class Integrator:
         else:
             for i in range(dim):
                 after[i] = before[i] + half * force[i]
-            self.metric.mix(after, self.mixed)
+            self.metric.apply(after, self.mapped)
             for i in range(dim):
-                position[i] += step * scale[i] * self.mixed[i]
+                position[i] += step * scale[i] * self.mapped[i]
 
         status = call_native(self.address, position, point[GRADIENT], self.workspace)
 
@@ -81,10 +81,10 @@ class Integrator:
                 after[i] = momentum
                 squares += momentum * momentum
         else:
-            self._mix_gradient(point)
+            self._pull_back_gradient(point)
             for i in range(dim):
-                momentum = after[i] + half * self.mixed[i]
-                force[i] = self.mixed[i]
+                momentum = after[i] + half * self.mapped[i]
+                force[i] = self.mapped[i]
                 after[i] = momentum
                 squares += momentum * momentum
         return status, 0.5 * squares - log_density_of(point)

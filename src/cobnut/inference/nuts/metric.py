@@ -1,4 +1,4 @@
-"""The metric as a change of coordinates, x = scale * (F y), with F symmetric.
+"""The metric as a change of coordinates, x = scale * (F y).
 
 Momenta live in the coordinates y, where the mass matrix is the identity. So diagonal, low-rank and
 dense metrics share one integrator and one U-turn test, and differ only in how F is applied.
@@ -19,7 +19,7 @@ class Metric(NamedTuple):
     gains: np.ndarray
     rank: np.ndarray  # one integer
 
-    def mix(self, vector: np.ndarray, out: np.ndarray) -> None:
+    def apply(self, vector: np.ndarray, out: np.ndarray) -> None:
         """out = F vector. Rows go four at a time to save loads and stores, so `out` must be padded."""
         dim, rows = len(self.scale), self.rows
         rank = min(self.rank[0], len(rows))
@@ -34,13 +34,17 @@ class Metric(NamedTuple):
                 for i in range(dim):
                     out[i] += a * rows[j, i] + b * rows[j + 1, i] + c * rows[j + 2, i] + d * rows[j + 3, i]
 
+    def apply_transpose(self, vector: np.ndarray, out: np.ndarray) -> None:
+        """out = Fᵀ vector, which takes a gradient to the coordinates y. This F is symmetric."""
+        self.apply(vector, out)
+
     def assign(self, scale: np.ndarray, directions: np.ndarray, variances: np.ndarray) -> None:
         """Take the given variances along orthonormal `directions` (rows) of x / scale, and 1 elsewhere."""
         dim, rank = len(scale), len(variances)
         gains = np.sqrt(variances) - 1
         self.scale[:] = scale
         self.gains[:] = 0
-        # A direction is read twice in `mix`, so from half the full rank a matrix is less work.
+        # A direction is read twice in `apply`, so from half the full rank a matrix is less work.
         if 2 * rank >= dim and len(self.rows) >= dim:
             self.rows[:dim] = np.eye(dim) + (directions.T * gains) @ directions
             self.rank[0] = dim

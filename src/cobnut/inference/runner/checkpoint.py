@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.inference.runner.chain import Chain, Sampler
+from cobnut.results.storage import causes
 from cobnut.results.storage.checkpoint_files import (
     FORMAT,
     HEADER,
@@ -106,7 +107,11 @@ class Journal(ChainFiles):
         content = np.ascontiguousarray(rows, dtype="<f8").tobytes()
         following = zlib.crc32(content, self._checksum)
         entries: dict[str, Any] = {TUNING + name: value for name, value in chain.tuning().items()}
-        entries |= {**state, "checksum": following, "rejections": json.dumps(chain.rejections())}
+        entries |= {
+            **state,
+            "checksum": following,
+            "rejections": json.dumps(causes.written(chain.rejections())),
+        }
         self.rows_path.touch()
         try:
             with self.rows_path.open("r+b") as file:

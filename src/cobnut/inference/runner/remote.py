@@ -14,11 +14,10 @@ import cloudpickle
 import numpy as np
 
 from cobnut.inference.runner.chain import Block, Chain
-from cobnut.inference.runner.threads import one_blas_thread
+from cobnut.support.parallel import one_blas_thread, result_unless
 
 State = dict[str, np.ndarray]
 
-_POLL_SECONDS = 0.1
 # How many makers, each with its compiled density and data, a worker holds on to.
 _MOST_MAKERS = 4
 _makers: dict[str, Any] = {}
@@ -83,13 +82,7 @@ class RemoteChain(Chain):
         future = self._executor.submit(
             _advance, self._shipment.token, payload, self._arguments, self.state, n
         )
-        finished = threading.Event()
-        future.add_done_callback(lambda _: finished.set())
-        while not finished.wait(_POLL_SECONDS):
-            if self._cancelled:
-                future.cancel()
-                raise InterruptedError("the run was cancelled")
-        return future.result()
+        return result_unless(lambda: self._cancelled, future)
 
 
 def _advance(

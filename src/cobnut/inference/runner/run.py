@@ -15,12 +15,13 @@ from cobnut.inference.runner.chain import Sampler
 from cobnut.inference.runner.chain_task import ChainTask
 from cobnut.inference.runner.progress import ProgressBar
 from cobnut.inference.runner.stored_rows import Columns, allocate
-from cobnut.inference.runner.threads import one_blas_thread, run_in_turns
 from cobnut.results.diagnostics.convergence import convergence
 from cobnut.results.diagnostics.diagnosis import SamplingWarning, diagnose
 from cobnut.results.fit import Fit
 from cobnut.results.rows import side_by_side, split
-from cobnut.support.arguments import flag, positive, usable_cores, whole
+from cobnut.support.arguments import flag, positive, whole
+from cobnut.support.machine import usable_cores
+from cobnut.support.parallel import one_blas_thread, run_in_turns
 from cobnut.target.spot_checks import spot_check, telling_rows
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cobnut.inference.runner.chain import Block, Sampler
+from cobnut.support.machine import free_disk, memory_limit
 from cobnut.target.variables import Variables
 
 # Smaller requests are not worth asking the system about.
@@ -53,10 +54,9 @@ def allocate(shape: tuple[int, int, int], spill: Path | None) -> np.ndarray:
             f"{advice}, or give checkpoint= to keep the draws on disk."
         )
 
-    import shutil
     import tempfile
 
-    free = shutil.disk_usage(spill).free
+    free = free_disk(spill)
     if 2 * size > free:
         raise MemoryError(
             f"{request}, twice over with their checkpoint, "
@@ -67,11 +67,3 @@ def allocate(shape: tuple[int, int, int], spill: Path | None) -> np.ndarray:
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
         return np.asarray(np.memmap(file, np.float64, "w+", shape=shape))
-
-
-def memory_limit() -> float:
-    """The bytes of physical memory, or a container's lower limit. Infinite where neither is known."""
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
-    container = Path("/sys/fs/cgroup/memory.max")
-    text = container.read_text().strip() if container.exists() else ""
-    return min(limit, int(text)) if text.isdigit() else limit

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cobnut.compiler.errors import WALL
+from cobnut.compiler.errors import AtWall
 from cobnut.results.diagnostics.convergence import MIN_DRAWS
 from cobnut.results.diagnostics.diagnosis import Finding
 from cobnut.results.fit import Fit
@@ -90,7 +90,7 @@ def _divergences(fit: Fit) -> Iterator[Finding]:
     target_accept = fit.options.get("target_accept", 0.8)
     advice = f"Try target_accept={0.95 if target_accept < 0.9 else 0.99}. " if target_accept < 0.99 else ""
     scales = [name for name, side in places.items() if side == "small"]
-    if 2 * sum(n for cause, n in fit.rejections.items() if not cause.startswith(WALL)) > count:
+    if 2 * sum(n for cause, n in fit.rejections.items() if not isinstance(cause, AtWall)) > count:
         advice = (
             "Most ran into points where the density has no value. Declare the parameters' ranges "
             "(lower=, upper=, cn.positive), or keep them from there with firmer priors."

@@ -5,8 +5,7 @@ every fit, so one native call takes many columns, and comes back only for one th
 """
 
 import math
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from cobnut.compiler.runtime.kernel import unchecked_kernel
 from cobnut.results.diagnostics import ranks as ranks
 from cobnut.results.diagnostics.effective_size import UNFINISHED, effective_size, effective_sizes, variances
+from cobnut.support.parallel import on_threads
 
 MIN_DRAWS = 4
 TAIL_PROBABILITY = 0.05
@@ -68,28 +68,8 @@ def convergence(draws: np.ndarray, n_threads: int = 1) -> Convergence:
         width = max(1, min(_GROUP_DRAWS // (n_samples * n_chains), math.ceil(dim / n_threads)))
         groups = iter([slice(first, first + width) for first in range(0, dim, width)])
         scores = ranks.normal_scores(max(2 * n_chains * (n_samples // 2), 1))
-        _share_out(lambda: _summarise(draws, groups, scores, figures), n_threads)
+        on_threads(lambda _: _summarise(draws, groups, scores, figures), n_threads)
     return Convergence(draws, figures)
-
-
-def _share_out(work: Callable[[], None], n_threads: int) -> None:
-    """Run `work` here and on other threads at once."""
-    failures: list[BaseException] = []
-
-    def help_out() -> None:
-        try:
-            work()
-        except BaseException as error:
-            failures.append(error)
-
-    helpers = [threading.Thread(target=help_out, daemon=True) for _ in range(n_threads - 1)]
-    for helper in helpers:
-        helper.start()
-    work()
-    for helper in helpers:
-        helper.join()
-    if failures:
-        raise failures[0]
 
 
 def _halves(chains: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cobnut.compiler.errors import WALL
+from cobnut.compiler.errors import AtWall
 from cobnut.results.diagnostics.checks import Check, free_columns
 from cobnut.results.diagnostics.diagnosis import Finding
 from cobnut.results.diagnostics.pareto import pareto_k
@@ -60,8 +60,8 @@ def _wall(count: int, n_draws: int, where: str) -> Finding:
 
 def _rejections(fit: Fit) -> Iterator[Finding]:
     for cause, count in sorted(fit.rejections.items(), key=lambda item: -item[1]):
-        if cause.startswith(WALL) and fit.method == "nuts":
-            yield _wall(count, fit.n_samples * fit.n_chains, cause.removeprefix(WALL))
+        if isinstance(cause, AtWall) and fit.method == "nuts":
+            yield _wall(count, fit.n_samples * fit.n_chains, cause.where)
             continue
         summary = f"{count} point{'s were' if count > 1 else ' was'} rejected after warm-up: {cause}."
         advice = (

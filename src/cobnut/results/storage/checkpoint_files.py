@@ -19,9 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import WALL
+from cobnut.compiler.errors import AtWall
 from cobnut.results.fit import Fit
 from cobnut.results.rows import side_by_side, split
+from cobnut.results.storage import causes
 from cobnut.target.variables import Variables
 
 FORMAT = 2
@@ -161,7 +162,7 @@ def _report(state: State, header: Mapping[str, Any]) -> tuple[dict[str, Any], di
     if header["format"] == 1:
         return _tuning_1(state, header["settings"]), _rejections_1(state)
     tuning = {name.removeprefix(TUNING): state[name] for name in state if name.startswith(TUNING)}
-    return tuning, json.loads(state["rejections"].item())
+    return tuning, causes.read(json.loads(state["rejections"].item()))
 
 
 # Format 1 left these to the samplers of its release, so they are spelt out here as they were then.
@@ -200,6 +201,6 @@ def _rejections_1(state: State) -> dict[str, int]:
     at_walls = np.sum(counts * state.get("is_wall", 0))
     return {
         "the log density was not finite": int(counts[0]),
-        WALL: int(at_walls),
+        AtWall(): int(at_walls),
         "the checkpoint does not say why": int(counts[1:].sum() - at_walls),
     }

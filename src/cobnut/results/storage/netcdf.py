@@ -19,6 +19,7 @@ import numpy as np
 from cobnut import __version__
 from cobnut.results.estimate import Estimate, EstimationError, Normal
 from cobnut.results.fit import Fit
+from cobnut.results.storage import causes
 from cobnut.results.storage.exchange import ARVIZ_STATS, arviz_groups, pointwise_size, safe_names
 from cobnut.support.files import replacing
 from cobnut.support.text import listing
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _SMALL_POINTWISE = 2_500_000
-_FIT_FIELDS = ("method", "seed", "tuning", "options", "rejections")
+_FIT_FIELDS = ("method", "seed", "tuning", "options")
 _ESTIMATE_FIELDS = (
     "par",
     "method",
@@ -91,6 +92,7 @@ def _record(result: Fit | Estimate) -> dict[str, Any]:
     if isinstance(result, Fit):
         warmup = result.warmup if result.warmup is not None and result.warmup.n_samples else None
         fields = {name: getattr(result, name) for name in _FIT_FIELDS}
+        fields["rejections"] = causes.written(result.rejections)
         return record | {
             "fit": fields,
             "derived": result.derived,
@@ -182,6 +184,7 @@ def _read_fit(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
         facts = {name: np.asarray(stats[ARVIZ_STATS.get(name, name)]).T for name in record[f"{prefix}stats"]}
         return Fit(draws=draws, variables=variables, stats=facts, **record["fit"], **fields)
 
+    record["fit"]["rejections"] = causes.read(record["fit"]["rejections"])
     warmup = None if record["warmup_stats"] is None else read("warmup_")
     return read("", warmup=warmup, derived=record.get("derived"))
 

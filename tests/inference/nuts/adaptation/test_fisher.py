@@ -20,7 +20,7 @@ def covariance_of(found):
     metric.assign(found.scale, found.directions, found.variances)
     factor = np.empty((dim, len(metric.rows)))
     for unit, out in zip(np.eye(dim), factor, strict=True):
-        metric.mix(unit, out)
+        metric.apply(unit, out)
     factor = metric.scale[:, None] * factor[:, :dim]
     return factor @ factor.T
 

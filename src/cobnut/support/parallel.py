@@ -1,11 +1,21 @@
-"""Runs tasks in turns on a few threads, while the calling thread stays free for Ctrl-C."""
+"""All of cobnut's threads and processes start here, and here BLAS is kept from starting its own."""
 
+import os
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+    from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
 
 _TICK_SECONDS = 0.1
 # After a stop, how long to wait for threads that are stuck inside a foreign call.
@@ -23,8 +33,8 @@ class Task(Protocol):
 def run_in_turns(tasks: Sequence[Task], n_threads: int, tick: Callable[[], None]) -> None:
     """Finish all tasks, or stop them all at the first exception and raise it.
 
-    Taking turns keeps the tasks level, so that an interrupted run has draws from every chain and
-    no thread idles when the tasks do not divide evenly.
+    The calling thread stays free for Ctrl-C. Taking turns keeps the tasks level, so that an interrupted
+    run has draws from every chain and no thread idles when the tasks do not divide evenly.
     """
     waiting = deque(tasks)
     failures: list[BaseException] = []
@@ -66,8 +76,66 @@ def run_in_turns(tasks: Sequence[Task], n_threads: int, tick: Callable[[], None]
         raise failures[0]
 
 
+def on_threads(work: Callable[[int], T], n_threads: int) -> list[T]:
+    """`work(0)` on this thread, while the other numbers run on threads that are kept for the purpose."""
+    helpers = []
+    with suppress(RuntimeError):  # the interpreter is closing, and starts no more threads
+        for number in range(1, n_threads):
+            helpers.append(_helpers(os.getpid()).submit(work, number))
+    own = [work(number) for number in (0, *range(1 + len(helpers), n_threads))]
+    return [own[0], *(helper.result() for helper in helpers), *own[1:]]
+
+
+@cache
+def _helpers(process: int) -> "Executor":
+    """Keyed by process, because threads do not survive a fork."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_name_prefix="cobnut helper")
+
+
+def result_unless(is_cancelled: Callable[[], bool], future: "Future[T]") -> T:
+    finished = threading.Event()
+    future.add_done_callback(lambda _: finished.set())
+    while not finished.wait(_TICK_SECONDS):
+        if is_cancelled():
+            future.cancel()
+            raise InterruptedError("the run was cancelled")
+    return future.result()
+
+
+def may_start_processes() -> bool:
+    import multiprocessing
+
+    return not multiprocessing.current_process().daemon
+
+
+@contextmanager
+def processes(count: int) -> Iterator["Executor"]:
+    # Unlike those of multiprocessing, loky's processes do not run the user's script again.
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(count, initializer=_end_with_parent, initargs=(os.getpid(),))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _end_with_parent(parent: int) -> None:
+    """A parent that is killed cannot shut its pool down."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":  # only there does an orphan get a new parent
+        threading.Thread(target=watch, daemon=True).start()
+
+
 @lru_cache(maxsize=1)
-def _libraries(n_modules: int) -> Any:
+def _libraries(n_modules: int) -> "ThreadpoolController":
     """The search takes a millisecond or more, and finds nothing new until something has been imported."""
     from threadpoolctl import ThreadpoolController
 
