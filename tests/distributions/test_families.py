@@ -9,7 +9,7 @@ from distribution_cases import COV, MEAN, SHARES
 from scipy import special, stats
 
 import cobnut as cn
-from cobnut.distributions.spellings import FAMILIES
+from cobnut.distributions.dist import FAMILIES
 
 d = cn.dist
 CUTS = np.array([-1.0, 0.5, 2.0])

@@ -98,14 +98,14 @@ def _has_merged_values(column: Iterable[object], values: np.ndarray) -> bool:
 class Columns:
     """`columns` holds those read so far, and `orders` the order of the levels of any that has one."""
 
-    def __init__(self, data: object) -> None:
-        self._data: Any = {} if data is None else data
-        if isinstance(self._data, Mapping):
-            keys = list(self._data)
+    def __init__(self, data: Any) -> None:
+        self._data = data = {} if data is None else data
+        if isinstance(data, Mapping):
+            keys = list(data)
         elif isinstance(data, np.ndarray) and data.dtype.names:
             keys = list(data.dtype.names)
         elif hasattr(type(data), "columns") and not hasattr(type(data), "collect"):
-            keys = list(self._data.columns)
+            keys = list(data.columns)
         else:
             raise TypeError(f"data must be a dict, or a pandas or polars frame, not {type(data).__name__}.")
         self._keys = [key for key in keys if isinstance(key, str)]

@@ -1,4 +1,4 @@
 """Probability distributions for `~` lines, compiled functions and plain Python.
 
-Each family is written once. `spellings.py` lists the names it goes by, and makes `cn.dist` of them.
+Each family is written once. `spellings.py`, which is `cn.dist`, lists the names it goes by.
 """

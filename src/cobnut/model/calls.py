@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobnut.data.columns import missing_in
-from cobnut.distributions.spellings import FAMILIES
+from cobnut.distributions.dist import FAMILIES
 from cobnut.model.densities import density
 from cobnut.model.errors import ModelError
 from cobnut.model.expressions import MAX_ELEMENTS, Operand, Rows, aligned, derived, elementwise, restricted

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cobnut.distributions.spellings import FAMILIES
+from cobnut.distributions.dist import FAMILIES
 from cobnut.model import families
 from cobnut.model.errors import ModelError, in_rows, sized
 from cobnut.model.expressions import Operand, Rows, aligned, derived

@@ -3,7 +3,7 @@
 import inspect
 from functools import cache
 
-from cobnut.distributions.spellings import FAMILIES
+from cobnut.distributions.dist import FAMILIES
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Node
 from cobnut.support.text import did_you_mean

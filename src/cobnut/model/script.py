@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.distributions import links
-from cobnut.distributions.spellings import dist
+from cobnut.distributions import dist, links
 from cobnut.model import functions
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Node, Span

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobnut.data.columns import is_text
-from cobnut.distributions.spellings import FAMILIES
+from cobnut.distributions.dist import FAMILIES
 from cobnut.model import families
 from cobnut.model.errors import ModelError
 from cobnut.model.indexing import axis_of, distinct, uses_of_axis

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from cobnut.distributions.spellings import FAMILIES
+from cobnut.distributions.dist import FAMILIES
 from cobnut.model import families
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Node, Statement

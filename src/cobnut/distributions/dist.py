@@ -1,10 +1,9 @@
-"""The names of each family: its own, then those of R, rethinking and Stan. SciPy's are in `scipy_stats.py`.
+"""Probability distributions, each under its own name and then those of R, rethinking and Stan.
 
 A spelling is the family itself where the arguments agree, and otherwise a function that translates them.
 """
 
 from collections.abc import Callable
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,6 +12,8 @@ from cobnut.distributions import multivariate as vectors
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.links import Log, argument, real
 from cobnut.distributions.numerics import Real, surely
+
+_IMPORTED = set(globals())
 
 
 def _folded(
@@ -138,62 +139,59 @@ def dgpareto(u: Real = 0.0, shape: Real = 1.0, scale: Real = 1.0) -> Distributio
     return extreme_value.GeneralisedPareto(u, scale, shape)
 
 
-_NAMES: dict[str, Callable[..., Distribution]] = {
-    "normal dnorm": real_line.Normal,
-    "student_t": real_line.StudentT,
-    "cauchy dcauchy": real_line.Cauchy,
-    "laplace dlaplace double_exponential": real_line.Laplace,
-    "logistic dlogis": real_line.Logistic,
-    "skew_normal": real_line.SkewNormal,
-    "gumbel dgumbel": real_line.Gumbel,
-    "half_normal dhalfnorm": half_normal,
-    "half_cauchy dhalfcauchy": half_cauchy,
-    "lognormal dlnorm": half_line.LogNormal,
-    "exponential dexp": half_line.Exponential,
-    "gamma dgamma": half_line.Gamma,
-    "inverse_gamma dinvgamma inv_gamma": half_line.InverseGamma,
-    "chi_square dchisq": half_line.ChiSquare,
-    "weibull dweibull": half_line.Weibull,
-    "pareto dpareto": half_line.Pareto,
-    "inverse_gaussian dinvgauss": half_line.InverseGaussian,
-    "generalised_pareto": extreme_value.GeneralisedPareto,
-    "generalised_extreme_value dgev": extreme_value.GeneralisedExtremeValue,
-    "beta dbeta": bounded.Beta,
-    "dbeta2 beta_proportion": dbeta2,
-    "uniform dunif": bounded.Uniform,
-    "log_uniform": bounded.LogUniform,
-    "von_mises dvonmises": bounded.VonMises,
-    "bernoulli dbern": counts.Bernoulli,
-    "binomial dbinom": counts.Binomial,
-    "beta_binomial": counts.BetaBinomial,
-    "poisson dpois": counts.Poisson,
-    "negative_binomial neg_binomial_2": counts.NegativeBinomial,
-    "dgampois gamma_poisson": dgampois,
-    "geometric dgeom": counts.Geometric,
-    "discrete_uniform discrete_range": counts.DiscreteUniform,
-    "zero_inflated": counts.ZeroInflated,
-    "zero_inflated_binomial dzibinom": zero_inflated_binomial,
-    "categorical dcategorical": categories.Categorical,
-    "ordered_logistic dordlogit": categories.OrderedLogistic,
-    "dmultinom": categories.Multinomial,
-    "multivariate_normal": vectors.MultivariateNormal,
-    "multivariate_t multi_student_t": vectors.MultivariateT,
-    "dirichlet ddirichlet": vectors.Dirichlet,
-    "lkj dlkjcorr lkj_corr": vectors.LKJ,
-    "lkj_cholesky lkj_corr_cholesky": vectors.LKJCholesky,
-    "wishart": vectors.Wishart,
-    "inverse_wishart inv_wishart": vectors.InverseWishart,
-    "truncated": compound.Truncated,
-    "censored": compound.Censored,
-    "mixture": compound.Mixture,
+normal = dnorm = real_line.Normal
+student_t = real_line.StudentT
+cauchy = dcauchy = real_line.Cauchy
+laplace = dlaplace = double_exponential = real_line.Laplace
+logistic = dlogis = real_line.Logistic
+skew_normal = real_line.SkewNormal
+gumbel = dgumbel = real_line.Gumbel
+dhalfnorm = half_normal
+dhalfcauchy = half_cauchy
+lognormal = dlnorm = half_line.LogNormal
+exponential = dexp = half_line.Exponential
+gamma = dgamma = half_line.Gamma
+inverse_gamma = dinvgamma = inv_gamma = half_line.InverseGamma
+chi_square = dchisq = half_line.ChiSquare
+weibull = dweibull = half_line.Weibull
+pareto = dpareto = half_line.Pareto
+inverse_gaussian = dinvgauss = half_line.InverseGaussian
+generalised_pareto = extreme_value.GeneralisedPareto
+generalised_extreme_value = dgev = extreme_value.GeneralisedExtremeValue
+beta = dbeta = bounded.Beta
+beta_proportion = dbeta2
+uniform = dunif = bounded.Uniform
+log_uniform = bounded.LogUniform
+von_mises = dvonmises = bounded.VonMises
+bernoulli = dbern = counts.Bernoulli
+binomial = dbinom = counts.Binomial
+beta_binomial = counts.BetaBinomial
+poisson = dpois = counts.Poisson
+negative_binomial = neg_binomial_2 = counts.NegativeBinomial
+gamma_poisson = dgampois
+geometric = dgeom = counts.Geometric
+discrete_uniform = discrete_range = counts.DiscreteUniform
+zero_inflated = counts.ZeroInflated
+dzibinom = zero_inflated_binomial
+categorical = dcategorical = categories.Categorical
+ordered_logistic = dordlogit = categories.OrderedLogistic
+dmultinom = categories.Multinomial
+multivariate_normal = vectors.MultivariateNormal
+multivariate_t = multi_student_t = vectors.MultivariateT
+dirichlet = ddirichlet = vectors.Dirichlet
+lkj = dlkjcorr = lkj_corr = vectors.LKJ
+lkj_cholesky = lkj_corr_cholesky = vectors.LKJCholesky
+wishart = vectors.Wishart
+inverse_wishart = inv_wishart = vectors.InverseWishart
+truncated = compound.Truncated
+censored = compound.Censored
+mixture = compound.Mixture
+
+# Every name above is a family, except those that are imported or private.
+FAMILIES: dict[str, Callable[..., Distribution]] = {
+    name: value for name, value in globals().items() if name not in _IMPORTED and not name.startswith("_")
 }
-_UNDER_THEIR_OWN_NAME: tuple[Callable[..., Distribution], ...] = (
-    *(std_normal, dstudent, dt, dgamma2, dgpareto, dbetabinom, dnbinom, neg_binomial, neg_binomial_2_log),
-    *(poisson_log, bernoulli_logit, binomial_logit, categorical_logit, multinomial),
-    *(zero_inflated_poisson, dzipois, multi_normal, dmvnorm, dmvnorm2, multi_normal_cholesky),
-)
 
-FAMILIES = {name: family for names, family in _NAMES.items() for name in names.split()}
-FAMILIES |= {function.__name__: function for function in _UNDER_THEIR_OWN_NAME}
 
-dist = SimpleNamespace(**FAMILIES)
+def __dir__() -> list[str]:
+    return list(FAMILIES)

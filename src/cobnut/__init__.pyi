@@ -1,0 +1,49 @@
+# The public names. Editors and type checkers read this file, and so does `__init__.py`.
+
+from cobnut import plots as plots
+from cobnut.compiler.errors import CompileError as CompileError
+from cobnut.compiler.runtime.external import external as external
+from cobnut.distributions import dist as dist
+from cobnut.inference.metropolis import proposals as proposals
+from cobnut.inference.metropolis.sampler import metropolis as metropolis
+from cobnut.inference.modes.estimators import map_estimate as map_estimate
+from cobnut.inference.modes.estimators import mle as mle
+from cobnut.inference.modes.estimators import quap as quap
+from cobnut.inference.modes.least_squares import lm as lm
+from cobnut.inference.nuts.sampler import nuts as nuts
+from cobnut.inference.runner.run import Interrupted as Interrupted
+from cobnut.model.errors import ModelError as ModelError
+from cobnut.model.model import Model as Model
+from cobnut.ode.implicit import cvode as cvode
+from cobnut.ode.implicit import ida as ida
+from cobnut.results.diagnostics.diagnosis import SamplingWarning as SamplingWarning
+from cobnut.results.draws import Draws as Draws
+from cobnut.results.estimate import Estimate as Estimate
+from cobnut.results.estimate import EstimationError as EstimationError
+from cobnut.results.estimate import EstimationWarning as EstimationWarning
+from cobnut.results.fit import Fit as Fit
+from cobnut.results.storage.netcdf import load as load
+from cobnut.results.tables.precis import precis as precis
+from cobnut.results.tables.table import Table as Table
+from cobnut.target.build import compile as compile
+from cobnut.target.constraints import bounded as bounded
+from cobnut.target.constraints import correlation as correlation
+from cobnut.target.constraints import covariance as covariance
+from cobnut.target.constraints import integer as integer
+from cobnut.target.constraints import ordered as ordered
+from cobnut.target.constraints import positive as positive
+from cobnut.target.constraints import simplex as simplex
+from cobnut.target.constraints import sum_to_zero as sum_to_zero
+from cobnut.target.target import Target as Target
+from cobnut.workflow.batches import fit_many as fit_many
+from cobnut.workflow.calibration import calibrate as calibrate
+from cobnut.workflow.comparison import coeftab as coeftab
+from cobnut.workflow.comparison import compare as compare
+from cobnut.workflow.predictions import link as link
+from cobnut.workflow.predictions import prior as prior
+from cobnut.workflow.predictions import sim as sim
+from cobnut.workflow.scores import psis as psis
+from cobnut.workflow.scores import waic as waic
+from cobnut.workflow.standardising import standardize as standardize
+
+__version__: str
