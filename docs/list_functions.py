@@ -1,12 +1,10 @@
 """Rewrite the list of library functions at the end of functions.md: `python docs/list_functions.py`."""
 
 import re
-from importlib import import_module
 from pathlib import Path
 
 from cobnut.compiler.frontend import registry
 from cobnut.distributions.scipy_stats import JOINT, UNIVARIATE
-from cobnut.library import PROVIDERS
 
 PAGE = Path(__file__).with_name("functions.md")
 MARK = "<!-- What follows is written by docs/list_functions.py. -->\n"
@@ -19,9 +17,7 @@ _HEADINGS = {
 
 
 def listing():
-    for providers in PROVIDERS.values():
-        for provider in providers:
-            import_module(provider)
+    registry.load_all()
     groups = {"scipy.stats": {*UNIVARIATE, *JOINT}, "numpy": {"c_"}}
     methods = [owner if name == "__call__" else f"{owner}.{name}" for owner, name in registry.METHODS]
     for name in [*registry.BY_NAME, *(name for name in methods if not name.startswith("scipy.stats"))]:

@@ -4,6 +4,8 @@ The public names are listed in `__init__.pyi`. Each is imported on first use, so
 next to nothing.
 """
 
+from cobnut import providers as _providers  # noqa: F401
+
 __version__ = "0.1.0"
 
 _homes: dict[str, str] = {}

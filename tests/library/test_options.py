@@ -4,9 +4,7 @@ import ast
 import contextlib
 import dis
 import inspect
-import itertools
 import pkgutil
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -16,12 +14,10 @@ from cobnut import CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.program import Program
-from cobnut.library import PROVIDERS
 from cobnut.library.numpy import elementwise
 from cobnut.library.scipy import special
 
-for provider in itertools.chain(*PROVIDERS.values()):
-    import_module(provider)
+registry.load_all()
 
 # These allow a shortcut or help a solver, and leave the answer as it is.
 HINTS = {

@@ -14,10 +14,10 @@ from cobnut.compiler.analyses.rejections import with_rejections
 from cobnut.compiler.autodiff import derivatives, special_points
 from cobnut.compiler.backend.codegen import generate
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError, FailureKind, Location
-from cobnut.compiler.explain import cautions
 from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.state.signals import Lessons
+from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.frontend.trace import trace
-from cobnut.compiler.frontend.tracer import Lessons, Tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import FLOAT, Block
@@ -85,18 +85,18 @@ class Program:
         self._rewrite = rewrite
         self._entries: dict[str, tuple[native.Entry, Any]] = {}
         self._lowered: dict[str, Block] = {}
-        run = None if example is None else lambda: function(example.copy())
-        with compiling(), external.with_example_run(run) as example_run:
+        lessons = Lessons(None if example is None else lambda: function(example.copy()))
+        with compiling():
             try:
-                traced = self._trace(Lessons(run), example)
+                traced = self._trace(lessons, example)
             except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
                 raise CompileError(error.reason, error.instead, error.location) from None
             self.tolerance = max(traced.tolerance, _AGREEMENT)
-            self._sites, self._roundings = example_run.sites, traced.roundings
+            self._sites, self._cautions = lessons.example_run.sites, traced.cautions
             self._plain = optimise(traced.root)
             if walls and not self.shape:
                 self._plain = with_rejections(self._plain)
-        cautions.warn_at(traced.square_broadcasts, cautions.SQUARE_BROADCAST)
+        self._cautions.warn_of_shapes()
 
     @cached_property
     def _function(self) -> Block:
@@ -294,7 +294,7 @@ class Program:
 
     def warn_of_jumps(self) -> None:
         """For a method that follows gradients."""
-        cautions.warn_at(cautions.rounded_parameters(self._plain, self._roundings), cautions.JUMP)
+        self._cautions.warn_of_jumps(self._plain)
 
     @cached_property
     def _walled(self) -> Block | None:

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling.on_data import is_concrete
 from cobnut.compiler.frontend.registry import overload
-from cobnut.compiler.frontend.tracer import NeedsStatic
+from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Shape, stand_in
 from cobnut.compiler.frontend.values.indexing import as_integer
+from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.frontend.values.sequences import indexed
 from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import KINDS, MAX_SIZE

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError, FailureKind
-from cobnut.compiler.frontend.calling import calls, effects
-from cobnut.compiler.frontend.calling.derivative_rules import call_with_rules
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
-from cobnut.compiler.frontend.guards import Handler
+from cobnut.compiler.frontend.calling import calls, effects, subscripts
+from cobnut.compiler.frontend.higher_order.derivative_rules import call_with_rules
 from cobnut.compiler.frontend.registry import overload, substitute_method
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
-from cobnut.compiler.frontend.values import arrays, subscripts
+from cobnut.compiler.frontend.state.guards import Handler
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Traced, as_array, stand_in
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import Failure, Value, data
 from cobnut.compiler.runtime import external as runtime
@@ -46,15 +48,11 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
     if is_concrete(args, *kwargs.values()):
         effects.require_may_run(wrapper.fn, (*args, *kwargs.values()))
         return run_now(wrapper.fn, *args, **kwargs)
-    example_run, given = runtime.stage.tracing, []
-    if example_run is None:
-        raise CompileError(
-            "`cn.external` cannot be called from here.", "Call it from the log density itself."
-        )
+    example_run, given = tracer().lessons.example_run, []
 
     def slot_for(leaf: Any) -> Any:
         if is_concrete(leaf):
-            return copy.copy(leaf) if isinstance(leaf, np.ndarray) and tracer().birthplace(leaf) else leaf
+            return copy.copy(leaf) if isinstance(leaf, np.ndarray) and objects().birthplace(leaf) else leaf
         if not isinstance(stand_in(leaf), (Value, Traced)):
             raise CompileError(
                 f"An external function cannot be given {arrays.describe(leaf)} that holds parameters.",
@@ -70,7 +68,7 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
     caught = tuple(kind for handler in _handlers() for kind in handler.kinds)
     site = Site(wrapper, arguments, _result_of(wrapper, arguments, example_run), caught)
     example_run.sites.append(site)
-    x = calls.call(np.multiply, calls.call(np.concatenate, tracer().own(given)), 1.0)
+    x = calls.call(np.multiply, calls.call(np.concatenate, objects().own(given)), 1.0)
     rules = _Rules(site)
     (flat,) = call_with_rules(rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
     return filled(site.result, flat, _stretch)

@@ -6,17 +6,18 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.calling.derivative_rules import call_with_rules
-from cobnut.compiler.frontend.calling.function_values import as_callback, close_over
-from cobnut.compiler.frontend.calling.on_data import is_concrete
-from cobnut.compiler.frontend.calling.switches import bending_with, find_switches
-from cobnut.compiler.frontend.calling.templates import traced_once
-from cobnut.compiler.frontend.control import PathEnds
+from cobnut.compiler.frontend.higher_order.derivative_rules import call_with_rules
+from cobnut.compiler.frontend.higher_order.function_values import as_callback, close_over
+from cobnut.compiler.frontend.higher_order.switches import bending_with, find_switches
+from cobnut.compiler.frontend.higher_order.templates import traced_once
 from cobnut.compiler.frontend.registry import overload
-from cobnut.compiler.frontend.tracer import Storage, tracer
+from cobnut.compiler.frontend.state.objects import Storage, objects
+from cobnut.compiler.frontend.state.signals import PathEnds
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, map_elements
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
+from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
@@ -51,9 +52,9 @@ def _stop_gradient(value: Any) -> Any:
 
 @overload(_PREFIX + "runtime_input", effects=True)
 def _runtime_input(array: np.ndarray) -> Array:
-    if (id(array),) not in tracer().bound:
-        tracer().bound[(id(array),)] = array, data(array, fixed=False)
-    return Array(Storage(tracer().bound[(id(array),)][1], is_data=True), array.shape)
+    if (id(array),) not in objects().bound:
+        objects().bound[(id(array),)] = array, data(array, fixed=False)
+    return Array(Storage(objects().bound[(id(array),)][1], is_data=True), array.shape)
 
 
 @overload(_PREFIX + "in_form_of")
@@ -96,7 +97,7 @@ def _pass(argument: Any, passed: list[Value], touched: list[Value]) -> Any:
     if isinstance(argument, NUMBERS):
         passed.append(as_value(argument) + 0)
         return as_value(argument)
-    array = arrays.writable(argument) if builder.birthplace(argument) else as_array(argument)
+    array = arrays.writable(argument) if objects().birthplace(argument) else as_array(argument)
     if not array.contiguous:
         raise CompileError("A native call needs contiguous arrays.")
     passed.append(

@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from cobnut.compiler.frontend.source import is_installed, is_own, text_of
+from cobnut.compiler.frontend.state.source import is_installed, is_own, text_of
 from cobnut.support.parallel import may_start_processes, processes
 
 Work = Callable[[Sequence[Any]], list[Any]]  # gives an outcome for each job

@@ -130,5 +130,6 @@ def grows_into_an_array(x):
 @pytest.mark.parametrize(
     "function", [harmless_generators, one_name_for_an_array_without_axes, grows_into_an_array]
 )
+@pytest.mark.filterwarnings("ignore:An .n, 1. column")
 def test_what_cannot_tell_still_compiles(function):
     check_scalar(function, [[0.4, -0.7], [-1.1, 0.3]])

@@ -1,7 +1,7 @@
 """Warnings about code that compiles faithfully but seldom means what its author wanted."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from cobnut.compiler.errors import Location
 from cobnut.compiler.ir.analysis import written_by
@@ -9,19 +9,42 @@ from cobnut.compiler.ir.nodes import FLOAT, Block, Value
 
 ROUNDING = frozenset({"floor", "ceil", "trunc", "rint", "to_int", "floordiv"})
 
-SQUARE_BROADCAST = "An (n, 1) column and an (n,) vector give an n × n array. Is a .ravel() missing?"
-JUMP = (
+_SQUARE_BROADCAST = "An (n, 1) column and an (n,) vector give an n × n array. Is a .ravel() missing?"
+_JUMP = (
     "This rounds a value that depends on parameters. If the density jumps there, its gradient cannot "
     "see the jump, and NUTS and the optimisers suffer. Interpolate, or use cn.metropolis."
 )
 
 
-def warn_at(locations: Iterable[Location | None], advice: str) -> None:
+class Cautions:
+    """Collected while a function is traced."""
+
+    def __init__(self) -> None:
+        self._square_broadcasts: list[Location | None] = []
+        self._roundings: set[Location | None] = set()
+
+    def note_broadcast(self, shapes: Sequence[tuple[object, ...]], location: Location | None) -> None:
+        if any(len(shape) == 2 and shape[1] == 1 != shape[0] and shape[:1] in shapes for shape in shapes):
+            self._square_broadcasts.append(location)
+
+    def note_operation(self, name: str, location: Location | None) -> None:
+        """One that the user's own code asks for."""
+        if name in ROUNDING:
+            self._roundings.add(location)
+
+    def warn_of_shapes(self) -> None:
+        _warn_at(self._square_broadcasts, _SQUARE_BROADCAST)
+
+    def warn_of_jumps(self, function: Block) -> None:
+        _warn_at(_rounded_parameters(function, self._roundings), _JUMP)
+
+
+def _warn_at(locations: Iterable[Location | None], advice: str) -> None:
     for location in {location and location[:2]: location for location in locations}.values():
-        warnings.warn(f"{advice}\n{location.render() if location else ''}", stacklevel=3)
+        warnings.warn(f"{advice}\n{location.render() if location else ''}", stacklevel=4)
 
 
-def rounded_parameters(
+def _rounded_parameters(
     function: Block, written_by_user: Collection[Location | None]
 ) -> list[Location | None]:
     """Those of the user's roundings whose operand depends on a parameter."""

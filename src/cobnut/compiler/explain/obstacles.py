@@ -17,16 +17,17 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.control import PathEnds, Raised
-from cobnut.compiler.frontend.interpreter import syntax
 from cobnut.compiler.frontend.interpreter.scope import RESULT, RETURNING
-from cobnut.compiler.frontend.interpreter.statements import Statements, excuses
-from cobnut.compiler.frontend.source import is_installed, is_own
+from cobnut.compiler.frontend.interpreter.statements import Statements
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import Lessons, PathEnds, Raised
+from cobnut.compiler.frontend.state.source import is_installed, is_own
+from cobnut.compiler.frontend.state.tracer import Tracer, tracer
 from cobnut.compiler.frontend.trace import trace
-from cobnut.compiler.frontend.tracer import Lessons, Tracer, tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, BufferType, Value
-from cobnut.compiler.runtime.external import mapped, with_example_run
+from cobnut.compiler.runtime.external import mapped
 
 MOST_OBSTACLES = 50
 
@@ -75,10 +76,10 @@ def _unknown_like(example: Any) -> Any:
             return arrays.empty(type, np.shape(value))
         return tracer().emit("unknown", []).add_result(type)
 
-    return tracer().own(mapped(example, leaf))
+    return objects().own(mapped(example, leaf))
 
 
-class _Search:
+class _Obstacles:
     def __init__(self, recording: _Recording) -> None:
         self.recording = recording
         self.found: dict[Location | None, CompileError] = {}
@@ -106,7 +107,7 @@ class _Search:
                     )
         if isinstance(node, ast.Return):
             result = _unknown_like(variables.get(RESULT, 0.0))
-            tracer().assign(
+            objects().assign(
                 scope.variables, RESULT, calls.call(scope.convert, result) if scope.convert else result
             )
             scope.jump(RETURNING)
@@ -145,29 +146,25 @@ def _statement_at(location: Location | None) -> tuple[str, int, int] | None:
 
 def obstacles(function: Callable[[np.ndarray], Any], x: np.ndarray) -> list[CompileError]:
     """In the order of the source. What plain Python raises at `x` is raised here too."""
-    search = _Search(_Recording(lambda: function(x.copy())))
+    search = _Obstacles(_Recording(lambda: function(x.copy())))
 
     def body(builder: Tracer) -> None:
         parameters: Value = builder.root.add_param(BufferType(FLOAT, x.shape))
         calls.call(function, arrays.copy(arrays.wrap(parameters)))
 
-    excuses.active = excused = {}
-    try:
-        while len(search.found) < MOST_OBSTACLES:
-            try:
-                with with_example_run(lambda: function(x.copy())):
-                    trace(body, Lessons(lambda: function(x.copy())))
+    lessons = Lessons(lambda: function(x.copy()))
+    while len(search.found) < MOST_OBSTACLES:
+        try:
+            trace(body, lessons)
+            break
+        except CompileError as error:
+            search.found.setdefault(error.location, error)
+            statement = _statement_at(error.location)
+            if statement is None or statement in lessons.excused:
                 break
-            except CompileError as error:
-                search.found.setdefault(error.location, error)
-                statement = _statement_at(error.location)
-                if statement is None or statement in excused:
-                    break
-                excused[statement] = search.stand_in
-            except Exception:
-                if not search.found:
-                    raise
-                break  # an excused statement has left something undone
-    finally:
-        excuses.active = None
+            lessons.excused[statement] = search.stand_in
+        except Exception:
+            if not search.found:
+                raise
+            break  # an excused statement has left something undone
     return sorted(search.found.values(), key=lambda error: error.location[:3] if error.location else ("",))

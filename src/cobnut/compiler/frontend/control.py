@@ -4,19 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from cobnut.compiler.errors import CompileError, Location
-from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Handler
-from cobnut.compiler.frontend.tracer import (
-    UNUSED,
-    Journal,
-    NeedsStatic,
-    Place,
-    Retrace,
-    Signal,
-    Storage,
-    peek,
-    tracer,
-)
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Handler
+from cobnut.compiler.frontend.state.objects import UNUSED, Journal, Place, Storage, objects, peek
+from cobnut.compiler.frontend.state.signals import Leaves, NeedsStatic, PathEnds, Raised, Retrace
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, wrap
 from cobnut.compiler.frontend.values.merging import SPENT, Carrier, Conflict, Form, Leaf, form_of, transfer
 from cobnut.compiler.ir import integers
@@ -25,28 +17,6 @@ from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value, co
 from cobnut.compiler.ir.rules import as_value
 
 _MAX_ATTEMPTS = 200
-
-
-class PathEnds(Signal):
-    """The code being traced has raised, so nothing after it runs."""
-
-
-class Raised(Signal):
-    """The traced program itself raises this exception whenever it gets here."""
-
-    def __init__(self, exception: BaseException, location: Location | None) -> None:
-        self.exception, self.location = exception, location
-
-    def emit(self) -> None:
-        builder, error = tracer(), self.exception
-        text = error.args[0] if isinstance(error, KeyError) and error.args else error
-        message = str(text).replace("{", "{{").replace("}", "}}")
-        with builder.guarded_by(() if isinstance(error, CompileError) else builder.guards):
-            builder.check(False, Failure(type(error), message, self.location))
-
-
-class Leaves(Signal):
-    """Every path that gets here is on its way to an exception's handler."""
 
 
 Side = tuple[bool, Any, Journal]  # whether it can finish, its value, and what it assigns
@@ -81,7 +51,7 @@ class Stretch:
             except Raised as raised:
                 if passes_on_raised and not self.exits:
                     raise
-                raised.emit()
+                _emit(raised)
         except Leaves:
             return True, UNUSED
         except PathEnds:
@@ -110,7 +80,7 @@ class Stretch:
             _set_unwinding(True, handler)
             raise Leaves
         stays, context, self.block = ~leaves, ExitStack(), Block(self.block)
-        journal = context.enter_context(builder.tentatively(self.block))
+        journal = context.enter_context(objects().tentatively(self.block))
         self.exits.append((stays, handler, self.block, journal, context))
         _set_unwinding(False, UNUSED)
 
@@ -119,18 +89,26 @@ class Stretch:
         while self.exits:
             stays, handler, rest, journal, context = self.exits.pop()
             context.close()
-            with builder.tentatively(aside := Block(builder.block)) as left:
+            with objects().tentatively(aside := Block(builder.block)) as left:
                 _set_unwinding(True, handler)
             value = _merge(stays, (rest, aside), [(finishes, value, journal), (True, UNUSED, left)])
             finishes = True
         return finishes, value
 
 
+def _emit(raised: Raised) -> None:
+    builder, error = tracer(), raised.exception
+    text = error.args[0] if isinstance(error, KeyError) and error.args else error
+    message = str(text).replace("{", "{{").replace("}", "}}")
+    with builder.guarded_by(() if isinstance(error, CompileError) else builder.guards):
+        builder.check(False, Failure(type(error), message, raised.location))
+
+
 def _set_unwinding(leaving: bool, handler: Any) -> None:
     builder = tracer()
     for key, value in (LEAVING, leaving), (HANDLER, handler):
         if builder.unwinding[key] is not value:
-            builder.assign(builder.unwinding, key, value)
+            objects().assign(builder.unwinding, key, value)
 
 
 def _pass_on_exception() -> None:
@@ -146,7 +124,7 @@ def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]
     blocks = Block(builder.block), Block(builder.block)
     sides: list[Side] = []
     for block, action in zip(blocks, (then, otherwise), strict=True):
-        with builder.tentatively(block) as journal:
+        with objects().tentatively(block) as journal:
             sides.append((*Stretch().attempt(action), journal))
         if not sides[0][0]:  # the first side never comes back, so the second needs no branch around it
             builder.branch(condition, *blocks)
@@ -186,7 +164,7 @@ def _merge(condition: Value, blocks: tuple[Block, Block], sides: Sequence[Side])
     results = iter(_close_branch(condition, blocks))
     value, *merged = [carrier.value(results) for carrier in carriers]
     for (place, container), new in zip(places.items(), merged, strict=True):
-        builder.assign(container, place[1], new)
+        objects().assign(container, place[1], new)
     return value
 
 
@@ -260,7 +238,7 @@ class Loop:
         builder = tracer()
         for _ in range(_MAX_ATTEMPTS):
             block = builder.indexed_block([as_value(trips)])
-            already_stale = len(builder.made_stale)
+            already_stale = len(objects().made_stale)
             try:
                 if (count := self._try(block, body)) is not None:
                     _pass_on_exception()
@@ -270,8 +248,8 @@ class Loop:
                     raise
             for target in self.targets:
                 target.storage.unpair()
-            while len(builder.made_stale) > already_stale:
-                builder.made_stale.pop().stale = False
+            while len(objects().made_stale) > already_stale:
+                objects().made_stale.pop().stale = False
         raise NeedsStatic("The values that this loop carries keep changing their types or shapes.")
 
     def _try(self, block: Block, body: Callable[[Value], Any]) -> Value | None:
@@ -284,16 +262,20 @@ class Loop:
         at_start = transfer(targets, sources)
         self._pair(targets, at_start)
         params = [block.add_param(value.type) for value in initial]
-        already_stale, outer_reads, builder.twins_read = len(builder.made_stale), builder.twins_read, set()
-        with builder.tentatively(block) as journal:
+        already_stale, outer_reads, objects().twins_read = (
+            len(objects().made_stale),
+            objects().twins_read,
+            set(),
+        )
+        with objects().tentatively(block) as journal:
             scalars = iter(params)
             starts = [carrier.value(scalars) for carrier in carriers] + [
                 v.initial + v.step * index for v in counters
             ]
             for variable, start in zip(carried + counters, starts, strict=True):
-                builder.assign(variable.container, variable.key, start)
+                objects().assign(variable.container, variable.key, start)
             finishes, go_on = _turn(lambda: body(index))
-        reads, builder.twins_read = builder.twins_read, outer_reads | builder.twins_read
+        reads, objects().twins_read = objects().twins_read, outer_reads | objects().twins_read
         ends = [journal[id(v.container), v.key][1] if finishes else UNUSED for v in carried]
         if finishes and not self._is_settled(journal, carried, starts, ends, go_on):
             return None
@@ -303,20 +285,20 @@ class Loop:
             at_end = transfer(targets, sources)
         if self._learn_twins(block, targets, at_end):
             return None
-        for storage in builder.made_stale[already_stale:]:
+        for storage in objects().made_stale[already_stale:]:
             if storage in reads and (storage.buffer is None or not block.defines(storage.buffer)):
                 storage.before_read()  # the next iteration would read it
         count, *results = builder.loop(block, initial)
         for place, (container, _) in journal.items():
             if place not in self.variables and not self.needed(container, place[1]):
-                builder.assign(container, place[1], UNUSED)
+                objects().assign(container, place[1], UNUSED)
         self._leave(carried, carriers, results, at_end + (at_start if block.trips[index].low <= 0 else []))
         for variable, end in zip(carried, ends, strict=True):
             last = peek(variable.container, variable.key)
             if type(end) is Array and type(last) is Array and block.trips[index].low > 0:
                 last.may_be_number = end.may_be_number and not variable.grows
         for variable in counters:
-            builder.assign(variable.container, variable.key, variable.initial + variable.step * count)
+            objects().assign(variable.container, variable.key, variable.initial + variable.step * count)
         return count
 
     def _is_settled(
@@ -388,7 +370,7 @@ class Loop:
         scalars = iter(results)
         for variable, carrier in zip(carried, carriers, strict=True):
             carrier.arrays = [after[array] for array in carrier.arrays]
-            tracer().assign(variable.container, variable.key, carrier.value(scalars))
+            objects().assign(variable.container, variable.key, carrier.value(scalars))
 
 
 def _turn(body: Callable[[], Any]) -> tuple[bool, Any]:

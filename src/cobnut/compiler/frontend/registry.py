@@ -6,7 +6,6 @@ imported its module, so cobnut itself never imports one for this.
 
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,7 +25,24 @@ BY_NAME: dict[str, Overload] = {}
 METHODS: dict[tuple[str, str], Overload] = {}
 _unresolved: dict[str, Overload] = {}
 _by_function: dict[Any, Overload] = {}
+_providers: dict[str, Callable[[], None]] = {}
 _modules_seen = 0
+
+
+def provider_for(*modules: str) -> Callable[[Callable[[], None]], Callable[[], None]]:
+    """The decorated function registers entries. It runs once the user's program has imported a module."""
+
+    def decorate(function: Callable[[], None]) -> Callable[[], None]:
+        _providers.update(dict.fromkeys(modules, function))
+        return function
+
+    return decorate
+
+
+def load_all() -> None:
+    """Whatever has been imported, for a list of all that is supported."""
+    while _providers:
+        _providers.popitem()[1]()
 
 
 def register(name: str, entry: Overload) -> None:
@@ -91,9 +107,8 @@ def _refresh() -> None:
     global _modules_seen
     if _modules_seen == len(sys.modules):
         return
-    for module, providers in import_module("cobnut.library").PROVIDERS.items():
-        for provider in providers if module in sys.modules else ():
-            import_module(provider)
+    while module := next((module for module in _providers if module in sys.modules), None):
+        _providers.pop(module)()
     for name in list(_unresolved):
         if (function := _resolve(name)) is not None:
             _by_function[function] = _unresolved.pop(name)

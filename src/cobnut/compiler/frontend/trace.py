@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.control import PathEnds, Raised
-from cobnut.compiler.frontend.tracer import Lessons, Restart, Tracer
+from cobnut.compiler.frontend.interpreter.functions import trace_call
+from cobnut.compiler.frontend.state.signals import Lessons, PathEnds, Raised, Restart
+from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.runtime.locking import compiling
 
 
@@ -13,7 +14,7 @@ def trace(body: Callable[[Tracer], Any], lessons: Lessons | None = None) -> Trac
     """Build a function. `body` declares its parameters, makes the calls and sets its results."""
     lessons = lessons or Lessons()
     while True:
-        with compiling(), Tracer(lessons) as builder:
+        with compiling(), Tracer(lessons, trace_call) as builder:
             try:
                 body(builder)
             except Restart:

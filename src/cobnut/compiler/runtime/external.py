@@ -9,8 +9,8 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -59,7 +59,7 @@ class external:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self.fn(*args, **kwargs)
-        if example_run := stage.recording:
+        if example_run := _recording.get():
             example_run.seen.append(Example(self.fn, (args, kwargs), result))
         return result
 
@@ -118,37 +118,24 @@ class ExampleRun:
     """One run of the plain function, made only if an external call needs the shape of its result."""
 
     def __init__(self, run: Callable[[], Any] | None) -> None:
-        self._run = run
+        self.run = run
+        self._has_run = False
         self.seen: list[Example] = []
         self.sites: list[Site] = []
 
     def examples(self) -> list[Example]:
-        run, self._run = self._run, None
-        if run:
-            stage.recording = self
+        if self.run and not self._has_run:
+            self._has_run, token = True, _recording.set(self)
             try:
                 with np.errstate(all="ignore"):
-                    run()
+                    self.run()
             finally:
-                stage.recording = None
+                _recording.reset(token)
         return self.seen
 
 
-class _Stage(threading.local):
-    tracing: ExampleRun | None = None
-    recording: ExampleRun | None = None
-
-
-stage = _Stage()
-
-
-@contextmanager
-def with_example_run(run: Callable[[], Any] | None) -> Iterator[ExampleRun]:
-    outer, stage.tracing = stage.tracing, ExampleRun(run)
-    try:
-        yield stage.tracing
-    finally:
-        stage.tracing = outer
+# The plain function calls the wrapper, which has no other way to find the run.
+_recording: ContextVar[ExampleRun | None] = ContextVar("recording", default=None)
 
 
 class ExternalFailure(Exception):

@@ -77,7 +77,7 @@ def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple
     """Make what a function captures explicit: gives `closed` and `captured`, two vectors.
 
     `closed(*arguments, *captured)` is `function(*arguments)`. It also has `.jvp` and, in compiled code,
-    `.vjp`; see `calling/function_values.py`.
+    `.vjp`; see `higher_order/function_values.py`.
     """
     return _Closed(function), (np.zeros(0), np.zeros(0))
 
@@ -96,7 +96,7 @@ def bending_with(value: T, function: Callable[[Any], Any], points: Sequence[Any]
 
 
 def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: bool = True) -> Any:
-    """The `Switches` of `calling/switches.py`, or None if the function is smooth in its arguments.
+    """The `Switches` of `higher_order/switches.py`, or None if the function is smooth in its arguments.
 
     The first argument is the time, and the others are the state. Plain Python sees no switches.
     """
@@ -213,7 +213,7 @@ def with_rules(
 ) -> tuple[Any, ...]:
     """Run `fill(inputs, outputs)` on new float arrays of these shapes, and give those.
 
-    Derivatives come from the rules, not from `fill`; see `calling/derivative_rules.py`.
+    Derivatives come from the rules, not from `fill`; see `higher_order/derivative_rules.py`.
     """
     outputs = tuple(np.zeros(shape) for shape in shapes)
     fill(tuple(np.array(value, order="C") for value in inputs), outputs)

@@ -102,8 +102,8 @@ class kernel:
         # A cached kernel needs none of the compiler.
         from cobnut.compiler.backend.codegen import generate
         from cobnut.compiler.frontend.calling import calls
+        from cobnut.compiler.frontend.state.tracer import Tracer
         from cobnut.compiler.frontend.trace import trace
-        from cobnut.compiler.frontend.tracer import Tracer
         from cobnut.compiler.frontend.values import arrays
         from cobnut.compiler.ir.rules import as_value
         from cobnut.compiler.passes.pipeline import optimise

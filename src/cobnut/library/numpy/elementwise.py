@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.control import Raised
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
-from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.state.signals import Raised
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import NUMBERS, as_array, describe, map_elements
 from cobnut.compiler.frontend.values.indexing import nonzero
 from cobnut.compiler.ir.builder import common_type, current

@@ -9,7 +9,8 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
-from cobnut.compiler.frontend.tracer import Retrace, tracer
+from cobnut.compiler.frontend.state.signals import Retrace
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import Array, as_array, map_elements
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import select

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.calling import attributes, calls, operators, subscripts
 from cobnut.compiler.frontend.control import fork
 from cobnut.compiler.frontend.registry import TABLE, Overload, register, substitute_method
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
-from cobnut.compiler.frontend.values import arrays, attributes, labelled, operators, subscripts, table_items
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.values import arrays, labelled, table_items
 from cobnut.compiler.frontend.values.arrays import as_array
 from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, elementwise, is_labelled
 from cobnut.compiler.ir.emit import apply
@@ -217,7 +218,7 @@ def _map(table: Any, mapping: Any) -> Any:
     else:
         keys = list(mapping.axes[0] if isinstance(mapping, Labelled) else mapping)
         found = table.map(dict(zip(keys, range(len(keys)), strict=True))).astype(float).fillna(len(keys))
-        options = mapping.values if isinstance(mapping, Labelled) else tracer().own(list(mapping.values()))
+        options = mapping.values if isinstance(mapping, Labelled) else objects().own(list(mapping.values()))
         values = subscripts.get_item(calls.call(np.append, options, np.nan), found.to_numpy(dtype=int))
     return Labelled(as_array(values), PANDAS, table.axes)
 

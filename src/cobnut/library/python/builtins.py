@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
+from cobnut.compiler.frontend.calling import attributes, calls, operators, subscripts
 from cobnut.compiler.frontend.registry import Overload, overload, substitute, substitute_method
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
-from cobnut.compiler.frontend.values import arrays, attributes, indexing, operators, subscripts, text
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.frontend.values import arrays, indexing, text
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.merging import structure
 from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import apply, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
@@ -157,7 +159,7 @@ overload("builtins.isinstance")(lambda obj, kinds: any(issubclass(kind, kinds) f
 def _hasattr(obj: Any, name: str) -> bool:
     if isinstance(obj, (Value, Traced)):
         return hasattr(_classes(obj)[0], name) or name in getattr(obj, "attributes", ())
-    return name in tracer().scratch.get(id(obj), ()) or hasattr(type(obj), name) or hasattr(obj, name)
+    return name in objects().scratch.get(id(obj), ()) or hasattr(type(obj), name) or hasattr(obj, name)
 
 
 @overload("builtins.getattr")
@@ -197,8 +199,8 @@ def _any(iterable: Any) -> Any:
 
 @overload("builtins.next", always=True)
 def _next(iterator: Any, default: Any = _MISSING) -> Any:
-    if not tracer().is_iterator(iterator):
-        if not is_concrete(iterator) or not tracer().is_local(iterator):
+    if not objects().is_iterator(iterator):
+        if not is_concrete(iterator) or not objects().is_local(iterator):
             raise NeedsStatic(
                 "How far this iterator has got is known only at run time.", "Index a list instead."
             )
@@ -297,7 +299,7 @@ def _copy(x: Any, deep: bool) -> Any:
     return (
         x
         if parts is None
-        else tracer().own(parts[2]([_copy(item, True) if deep else item for item in parts[1]]))
+        else objects().own(parts[2]([_copy(item, True) if deep else item for item in parts[1]]))
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import overload
-from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import text
 from cobnut.compiler.frontend.values.arrays import as_array, copy, describe, map_elements
 from cobnut.compiler.ir.emit import apply
@@ -54,13 +54,13 @@ def _send(recipe: list[Any], shape: tuple[Any, ...], values: Any) -> None:
 
 @overload("builtins.print", effects=True)
 def _print(
-    *objects: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False
+    *values: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False
 ) -> None:
     if file not in (None, sys.stdout, sys.stderr):
         raise CompileError(
             "Compiled code prints only to the standard output and error.", "Return derived values."
         )
-    parts = [part for item in objects for part in (" " if sep is None else sep, text.formatted(item))]
+    parts = [part for item in values for part in (" " if sep is None else sep, text.formatted(item))]
     line = text.joined([*parts[1:], "\n" if end is None else end])
     before = ""
     for piece in [line] if isinstance(line, str) else line.pieces:

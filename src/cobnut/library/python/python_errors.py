@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import FLOAT, Value
 from cobnut.compiler.ir.rules import as_value

@@ -14,7 +14,7 @@ from cobnut.compiler.autodiff.partials import PARTIALS, POLES, STEEP, Partial
 from cobnut.compiler.backend.elementary import VECTOR_FORMS, polynomial, unless
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
-from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import map_elements
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, branch, fold, require, select

@@ -1,1 +1,1 @@
-"""Calls: those that run now on data, and those that are traced or given derivative rules."""
+"""Calls, operators, attributes and subscripts: run now on data, looked up in the library, or traced into."""

@@ -13,26 +13,23 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import effects, table_calls
-from cobnut.compiler.frontend.calling.on_data import (
-    is_concrete,
-    refuse_if_unrepeatable,
-    run_now,
-    try_running_now,
-)
 from cobnut.compiler.frontend.calling.purity import (
     CHANGES_ARRAY,
     CHANGES_CONTAINER,
     changes_receiver,
     is_pure,
 )
-from cobnut.compiler.frontend.control import Raised
+from cobnut.compiler.frontend.calling.user_code import refuse_if_unrepeatable, try_running_now
 from cobnut.compiler.frontend.registry import Overload
-from cobnut.compiler.frontend.source import is_installed, is_own
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
+from cobnut.compiler.frontend.state.source import is_installed, is_own
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, choices, indexing
 from cobnut.compiler.frontend.values.arrays import Traced, stand_in
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled, without_labels
 from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Rows, as_rows, indexed
 from cobnut.data.table_kinds import library_of
 
@@ -111,12 +108,12 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _before_change(receiver: Any, name: str) -> None:
-    tracer().require_writable(receiver)
-    if not tracer().is_local(receiver):
+    objects().require_writable(receiver)
+    if not objects().is_local(receiver):
         raise NeedsStatic(
             f"Whether `.{name}` changes its object is known only at run time.", "Change a copy."
         )
-    tracer().note_changed_data()
+    objects().note_changed_data()
 
 
 def _call_into(function: Any, args: Sequence[Any], /, out: Any, **kwargs: Any) -> arrays.Array:
@@ -185,10 +182,10 @@ def _may_run_now(function: Any, receiver: Any, args: Sequence[Any]) -> bool:
         or function in (np.sort, np.resize, np.partition)
     ):
         return True
-    if tracer().is_local(target):
+    if objects().is_local(target):
         arrays.storage_of(target).before_write()
-        tracer().note_changed_data()
-    return tracer().is_local(target)
+        objects().note_changed_data()
+    return objects().is_local(target)
 
 
 def _call_method(value: Any) -> Any:
@@ -228,9 +225,9 @@ def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any])
     with tracer().decisions.within(entry.function):
         result = entry.function(*args, **kwargs)
     return (
-        tracer().own(result)
+        objects().own(result)
         if type(result) in (list, dict)
-        and id(result) not in tracer().births
+        and id(result) not in objects().births
         and not any(result is a for a in args)
         else result
     )
@@ -265,10 +262,6 @@ def _check_arguments(function: Callable[..., Any], name: str, count: int, keywor
 
 
 def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    from cobnut.compiler.frontend.interpreter.functions import (
-        trace_call,  # the interpreter calls back into this module
-    )
-
     if stands_in(getattr(function, "__self__", function)):
         args, kwargs = _as_arrays(args, kwargs)
     if isinstance(function, type):
@@ -277,16 +270,16 @@ def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
         return (
             call(function.__func__, function.__self__, *args, **kwargs)
             if not isinstance(function.__func__, FunctionType)
-            else trace_call(function.__func__, (function.__self__, *args), kwargs)
+            else tracer().interpret(function.__func__, (function.__self__, *args), kwargs)
         )
     if isinstance(function, FunctionType) and not _is_library(function):
-        return trace_call(function, args, kwargs)
+        return tracer().interpret(function, args, kwargs)
     if not inspect.isroutine(function):
         if entry := registry.find_method(function, "__call__"):
             return use(entry, name, (function, *args), kwargs)
         method = _call_method(function)
         if isinstance(method, FunctionType) and not _is_library(method):
-            return trace_call(method, (function, *args), kwargs)
+            return tracer().interpret(method, (function, *args), kwargs)
     if hasattr(function, "cache_info") or hasattr(function, "py_func"):  # lru_cache, or numba's jit
         return call(function.__wrapped__, *args, **kwargs)
     raise _unsupported(function, name)
@@ -322,7 +315,7 @@ def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         or _is_library(kind)
     ):
         raise _unsupported(kind, kind.__name__)
-    made = tracer().own(object.__new__(kind))
+    made = objects().own(object.__new__(kind))
     if not (dataclasses.is_dataclass(kind) and initialiser.__code__.co_filename == "<string>"):
         _trace(initialiser, kind.__name__, (made, *args), kwargs)
         return made
@@ -342,15 +335,15 @@ def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 
 def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    name, builder = method.__name__, tracer()
+    name = method.__name__
     if name in CHANGES_CONTAINER:
-        builder.require_writable(receiver)
+        objects().require_writable(receiver)
     if (
         isinstance(receiver, list)
         and name == "pop"
         and receiver
         and not args
-        and not builder.is_local(receiver)
+        and not objects().is_local(receiver)
     ):
         as_rows(receiver, receiver[-1])
     if isinstance(receiver, list) and (name in ("append", "extend") or stand_in(receiver) is not receiver):
@@ -359,16 +352,16 @@ def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: d
         return choices.tabulate(method, *args)
     if name == "update" and isinstance(receiver, dict):
         for key, value in call(dict, *args, **kwargs).items():
-            builder.assign(receiver, key, value)
+            objects().assign(receiver, key, value)
         return None
     keys = args[:1] if name in _BLIND_TO_CONTENTS else (receiver, *args, *kwargs.values())
-    if not is_concrete(*keys) or (name in CHANGES_CONTAINER and not builder.is_local(receiver)):
+    if not is_concrete(*keys) or (name in CHANGES_CONTAINER and not objects().is_local(receiver)):
         raise NeedsStatic(
             f"`.{name}` of a {type(receiver).__name__} cannot depend on a run-time value.", SEE_THE_LIST
         )
     result = run_now(method, *args, **kwargs)
     return (
-        builder.own(list(result))
+        objects().own(list(result))
         if name in ("keys", "values", "items") and not is_concrete(receiver)
         else result
     )
@@ -376,7 +369,7 @@ def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: d
 
 def append(items: Any, item: Any) -> None:
     items = stand_in(items)
-    if isinstance(items, list) and tracer().is_local(items):
+    if isinstance(items, list) and objects().is_local(items):
         items.append(item)
     else:
         as_rows(items, item).append(item)
@@ -389,7 +382,7 @@ def _extend(items: Any, more: Any) -> None:
 
 def _pop(items: Rows) -> Any:
     last = indexing.position(-1, items.length)
-    tracer().assign(items.state, "length", last)
+    objects().assign(items.state, "length", last)
     item = items.row(last)
     return arrays.copy(item) if isinstance(item, arrays.Array) else item
 

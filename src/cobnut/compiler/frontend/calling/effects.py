@@ -18,9 +18,10 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling.purity import is_pure
-from cobnut.compiler.frontend.interpreter import syntax
-from cobnut.compiler.frontend.source import is_installed, is_own
-from cobnut.compiler.frontend.tracer import UNBOUND, tracer
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.objects import UNBOUND, objects
+from cobnut.compiler.frontend.state.source import is_installed, is_own
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import Traced
 from cobnut.compiler.ir.nodes import Value
 
@@ -65,7 +66,7 @@ def _is_reached() -> bool:
     (scope, node), lessons = builder.site, builder.lessons
     names = syntax.exposed(node)
     if node not in lessons.visits:
-        lessons.visits[node] = _Visits(scope.filename, node, names).during(lessons.run_plainly)
+        lessons.visits[node] = _Visits(scope.filename, node, names).during(lessons.example_run.run)
     values = {name: scope.peek(name) for name in names}
     return any(
         all(_may_be_same(values[name], seen) for name, seen in visit.items())
@@ -76,13 +77,13 @@ def _is_reached() -> bool:
 def _may_be_same(value: Any, seen: Any) -> bool:
     if value is seen or value is UNBOUND or isinstance(value, (Value, Traced)):
         return True
-    if isinstance(value, (tuple, list)) and type(seen) is type(value) and tracer().birthplace(value):
+    if isinstance(value, (tuple, list)) and type(seen) is type(value) and objects().birthplace(value):
         return len(value) == len(seen) and all(map(_may_be_same, value, seen))
     is_comparable = type(value).__hash__ not in _UNCOMPARED  # as numbers, text and paths are
     with suppress(Exception):
         if is_comparable:
             return bool(value == seen)
-    return tracer().birthplace(value) is not None and type(value) is type(seen)  # each run makes its own
+    return objects().birthplace(value) is not None and type(value) is type(seen)  # each run makes its own
 
 
 @lru_cache(maxsize=64)

@@ -3,7 +3,6 @@
 import builtins
 import dis
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
@@ -12,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.frontend.source import is_installed, is_own
-from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.source import code_objects, is_library_code, is_users
 from cobnut.compiler.frontend.values.arrays import Traced
 from cobnut.data.table_kinds import library_of
 
@@ -70,19 +69,10 @@ def _module_of(value: Any) -> str:
     return str((callable(value) and getattr(value, "__module__", None)) or type(value).__module__)
 
 
-def _is_users(kind: type) -> bool:
-    """Whether the class has its source outside all libraries, as in a script or a notebook."""
-    module = sys.modules.get(kind.__module__)
-    filename = getattr(module, "__file__", None)
-    if filename is None:
-        return module is None or kind.__module__ == "__main__"
-    return not is_installed(filename) and not is_own(filename)
-
-
 def changes_receiver(function: Any, keywords: dict[str, Any]) -> bool:
     """Whether a library's method changes its object, as a frame's do with `inplace=True`."""
     receiver, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    if receiver is None or isinstance(receiver, (*_ATOMS, ModuleType, type)) or _is_users(type(receiver)):
+    if receiver is None or isinstance(receiver, (*_ATOMS, ModuleType, type)) or is_users(type(receiver)):
         return False
     if keywords.get("inplace") is True or keywords.get("in_place") is True:
         return True
@@ -91,14 +81,7 @@ def changes_receiver(function: Any, keywords: dict[str, Any]) -> bool:
     return name in _CHANGES and has_state and not is_arithmetic
 
 
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _code_objects(inner)
-
-
-class _Survey:
+class _Inspection:
     """Looks at all that a call could get at: arguments, globals, closures, and attributes that it names."""
 
     def __init__(self) -> None:
@@ -139,26 +122,26 @@ class _Survey:
             return () if own else value.ingredients() or ()
         if isinstance(value, CodeType):
             return self._read(value)
-        if isinstance(value, FunctionType) and not _is_library_code(value.__code__):
+        if isinstance(value, FunctionType) and not is_library_code(value.__code__):
             return self._function_parts(value)
         if isinstance(value, partial):
             return [value.func, *value.args, *value.keywords.values()]
         if isinstance(value, (property, cached_property, classmethod, staticmethod)):
             return [getattr(value, name, None) for name in ("fget", "fset", "func", "__func__")]
-        if isinstance(value, type) and _is_users(value):
+        if isinstance(value, type) and is_users(value):
             self.namespaces.append(value)
             return value.__bases__
         return self._object_parts(value)
 
     def _object_parts(self, value: Any) -> Iterable[Any] | None:
         kind = type(value)
-        if not callable(value) or _is_users(kind):
-            self.shares_state |= not isinstance(value, (tuple, frozenset)) and not tracer().is_local(value)
+        if not callable(value) or is_users(kind):
+            self.shares_state |= not isinstance(value, (tuple, frozenset)) and not objects().is_local(value)
         if isinstance(value, (tuple, list, set, frozenset, dict)):
             items = value.values() if isinstance(value, dict) else value
             are_atoms = all(issubclass(item_kind, _ATOMS) for item_kind in set(map(type, items)))
             return [kind, *(() if are_atoms else items)]
-        if _is_users(kind):
+        if is_users(kind):
             slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
             return [kind, *getattr(value, "__dict__", {}).values(), *slots]
         if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
@@ -173,7 +156,7 @@ class _Survey:
         return [*wrapped, *(vars(value).values() if is_namespace and _has_dict(value) else ())]
 
     def _function_parts(self, function: FunctionType) -> Iterable[Any] | None:
-        names = {name for code in _code_objects(function.__code__) for name in code.co_names}
+        names = {name for code in code_objects(function.__code__) for name in code.co_names}
         known = vars(builtins) | function.__globals__
         parts = [function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).values()]
         with suppress(ValueError):  # a cell that is still empty
@@ -181,7 +164,7 @@ class _Survey:
         return [*parts, *(known[name] for name in names if name in known)]
 
     def _read(self, outermost: CodeType) -> Iterable[Any] | None:
-        for code in _code_objects(outermost):
+        for code in code_objects(outermost):
             self.names.update(code.co_names)
             keywords = (constant for constant in code.co_consts if isinstance(constant, tuple))
             self.writes |= any(word in _CHANGES for words in keywords for word in words)
@@ -197,15 +180,11 @@ def _has_dict(value: Any) -> bool:
     return hasattr(value, "__dict__")
 
 
-def _is_library_code(code: CodeType) -> bool:
-    return is_installed(code.co_filename) or is_own(code.co_filename)
-
-
 def is_pure(function: Any, arguments: Iterable[Any] = ()) -> bool:
     """Whether the call is known to do nothing but give a result. `function` may also be a piece of code."""
     code = function if isinstance(function, CodeType) else getattr(function, "__code__", None)
     owner = function if isinstance(function, type) else type(function)
-    if (code is None or _is_library_code(code)) and not _is_users(owner):
+    if (code is None or is_library_code(code)) and not is_users(owner):
         # A library calls the functions among its arguments, and only reads the rest.
         arguments = [argument for argument in arguments if callable(argument)]
-    return _Survey().finds_no_effect([function, *arguments])
+    return _Inspection().finds_no_effect([function, *arguments])

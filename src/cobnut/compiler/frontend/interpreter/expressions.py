@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now, try_running_now
-from cobnut.compiler.frontend.control import Raised, fork, readable
-from cobnut.compiler.frontend.interpreter import generators, iteration, syntax
+from cobnut.compiler.frontend.calling import attributes, calls, subscripts
+from cobnut.compiler.frontend.calling.operators import OPERATORS, operate, truth
+from cobnut.compiler.frontend.calling.user_code import try_running_now
+from cobnut.compiler.frontend.control import fork, readable
+from cobnut.compiler.frontend.interpreter import generators, iteration
 from cobnut.compiler.frontend.interpreter.scope import Scope
-from cobnut.compiler.frontend.tracer import UNBOUND, NeedsStatic, tracer
-from cobnut.compiler.frontend.values import attributes, choices, subscripts, text
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.objects import UNBOUND, objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
+from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.frontend.values import choices, text
 from cobnut.compiler.frontend.values.arrays import Array, axisless, folded, require_known_axes, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.merging import MaybeNone
-from cobnut.compiler.frontend.values.operators import OPERATORS, operate, truth
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, indexed
 from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import Value
@@ -209,16 +213,16 @@ class Expressions(Scope):
         return tuple(self.items(node.elts))
 
     def on_List(self, node: ast.List) -> Any:
-        return tracer().own(self.items(node.elts))
+        return objects().own(self.items(node.elts))
 
     def on_Set(self, node: ast.Set) -> Any:
-        return tracer().own(set(map(_known_key, self.items(node.elts))))
+        return objects().own(set(map(_known_key, self.items(node.elts))))
 
     def on_Dict(self, node: ast.Dict) -> Any:
         made: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             made |= {_known_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value)
-        return tracer().own(made)
+        return objects().own(made)
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> Any:
         return text.joined(self.items(node.values))
@@ -264,7 +268,9 @@ class Expressions(Scope):
             return result if function is np.asarray and result in tracer().axisless else axisless(result)
         makes_iterator = isinstance(function, type) and issubclass(function, Iterator)  # as `zip` does
         return (
-            tracer().as_iterator(result) if makes_iterator and isinstance(result, (list, Indexed)) else result
+            objects().as_iterator(result)
+            if makes_iterator and isinstance(result, (list, Indexed))
+            else result
         )
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Any:
@@ -273,7 +279,7 @@ class Expressions(Scope):
             return variables["$value"]
         targets = {name for part in node.generators for name in syntax.assigned(part.target)}
         inner = type(self)(node, targets, self.namespace, self.filename, self)
-        made: Any = tracer().own({} if isinstance(node, ast.DictComp) else [])
+        made: Any = objects().own({} if isinstance(node, ast.DictComp) else [])
 
         def innermost() -> None:
             if isinstance(node, ast.DictComp):
@@ -297,7 +303,9 @@ class Expressions(Scope):
             return iteration.for_each_item(inner, part, sequence, turn)
 
         nest(0)
-        return tracer().own(set(map(_known_key, _all_items(made)))) if isinstance(node, ast.SetComp) else made
+        return (
+            objects().own(set(map(_known_key, _all_items(made)))) if isinstance(node, ast.SetComp) else made
+        )
 
     on_ListComp = on_SetComp = on_DictComp = _comprehension
 
@@ -332,7 +340,7 @@ def _unpack(targets: Sequence[ast.expr], value: Any) -> list[Any]:
     for position, target in enumerate(targets):
         if isinstance(target, ast.Starred) and len(items) >= len(targets) - 1:
             end = position + len(items) - len(targets) + 1
-            items[position:end] = [tracer().own(items[position:end])]
+            items[position:end] = [objects().own(items[position:end])]
     if len(items) != len(targets):
         raise ValueError(f"cannot unpack {len(items)} values into {len(targets)} variables")
     return items
@@ -370,5 +378,5 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
     elif isinstance(right, (Array, np.ndarray)):
         found = calls.call(np.any, operate("eq", right, left))
     else:
-        found = calls.call(any, tracer().own([operate("eq", item, left) for item in _all_items(right)]))
+        found = calls.call(any, objects().own([operate("eq", item, left) for item in _all_items(right)]))
     return found if isinstance(operator, ast.In) else _negation(found)

@@ -8,12 +8,15 @@ from typing import Any
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.control import Raised, readable
-from cobnut.compiler.frontend.interpreter import generators, syntax
+from cobnut.compiler.frontend.control import readable
+from cobnut.compiler.frontend.interpreter import generators
 from cobnut.compiler.frontend.interpreter.scope import RESULT, RETURNING, Scope
 from cobnut.compiler.frontend.interpreter.statements import Statements
-from cobnut.compiler.frontend.source import FunctionNode, syntax_of
-from cobnut.compiler.frontend.tracer import UNUSED, tracer
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.objects import UNUSED, objects
+from cobnut.compiler.frontend.state.signals import Raised
+from cobnut.compiler.frontend.state.source import FunctionNode, syntax_of
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import folded
 from cobnut.compiler.frontend.values.merging import MaybeNone
 from cobnut.compiler.ir.emit import require
@@ -108,7 +111,8 @@ class Closure(calls.Traceable):
             raise CompileError(
                 "A generator with a `while` loop cannot be compiled.", "Build a list and return it."
             )
-        items = scope.variables[_YIELDED] = tracer().own([])
+        items: list[object] = objects().own([])
+        scope.variables[_YIELDED] = items
         states = scope.variables[_YIELDED_STATES] = []
         given = [scope.peek(name) for name in scope.names]
 
@@ -141,7 +145,7 @@ class Closure(calls.Traceable):
         elif len(args) > len(positional):
             problems.append(f"takes {len(positional)} positional arguments but {len(args)} were given")
         if spec.kwarg:
-            given[spec.kwarg.arg] = tracer().own(extra)
+            given[spec.kwarg.arg] = objects().own(extra)
         else:
             problems += [f"got an unexpected keyword argument {name!r}" for name in extra]
         if problems:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.tracer import UNUSED, tracer
+from cobnut.compiler.frontend.state.objects import UNUSED, objects
 from cobnut.compiler.frontend.values.arrays import Array, Traced, storage_of
 from cobnut.compiler.frontend.values.merging import structure
 from cobnut.compiler.frontend.values.sequences import Indexed, Rows
@@ -14,7 +14,7 @@ from cobnut.compiler.frontend.values.sequences import Indexed, Rows
 
 def _marks(value: Any, depth: int = 4) -> Iterator[Any]:
     """What differs after the value, or anything in it, has been changed."""
-    value = tracer().promoted.get(id(value), value)
+    value = objects().promoted.get(id(value), value)
     parts: Iterable[Any] = ()
     if isinstance(value, (Array, np.ndarray)):
         yield from (
@@ -26,7 +26,7 @@ def _marks(value: Any, depth: int = 4) -> Iterator[Any]:
         yield from (value.state["length"], *(column.writes for column in value.columns))
     elif isinstance(value, Traced):
         parts = value.ingredients() or () if callable(value) else ()
-    elif isinstance(value, tuple) or id(value) in tracer().births:
+    elif isinstance(value, tuple) or id(value) in objects().births:
         parts = (structure(value) or ((), ()))[1]
     else:
         yield value
@@ -57,15 +57,14 @@ def eagerly(run: Callable[[], Any], read: Callable[[], Iterable[Any]]) -> Any:
     """The items that `run` gives, as an iterator. `read` gives what they depend on."""
     state = State(read)
     items = run()
-    tracer().generators[id(items)] = items, state
-    return tracer().as_iterator(items)
+    objects().generators[id(items)] = items, state
+    return objects().as_iterator(items)
 
 
 def require_undisturbed(iterator: Any) -> None:
     """For where Python would take its items one by one, between other work or only in part."""
-    builder = tracer()
-    for key, (items, state) in builder.generators.items():
-        if (iterator is items or iterator is builder.promoted.get(key)) and state.has_changed():
+    for key, (items, state) in objects().generators.items():
+        if (iterator is items or iterator is objects().promoted.get(key)) and state.has_changed():
             raise CompileError(
                 "What this generator reads is changed before Python would have finished with it.",
                 "Make a list of its items first, or write it as a plain loop.",

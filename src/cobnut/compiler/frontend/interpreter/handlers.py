@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError, Location
-from cobnut.compiler.frontend.control import Leaves, PathEnds, Raised, Stretch
-from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard, Handler, innermost
-from cobnut.compiler.frontend.interpreter import syntax
+from cobnut.compiler.frontend.control import Stretch
 from cobnut.compiler.frontend.interpreter.expressions import Expressions
 from cobnut.compiler.frontend.interpreter.scope import JUMPS, RESULT, SKIPPING
-from cobnut.compiler.frontend.tracer import UNUSED, tracer
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Guard, Handler, innermost
+from cobnut.compiler.frontend.state.objects import UNUSED, objects
+from cobnut.compiler.frontend.state.signals import Leaves, PathEnds, Raised
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.merging import Conflict
 from cobnut.compiler.ir.emit import apply
 
@@ -40,7 +42,7 @@ class Handlers(Expressions):
         ]
         outer = builder.unwinding
         if not innermost(builder.guards, lambda handler: not handler.rejects):  # so that no loop carries it
-            builder.unwinding = builder.own({LEAVING: False, HANDLER: UNUSED})
+            builder.unwinding = objects().own({LEAVING: False, HANDLER: UNUSED})
         try:
             self.unless(SKIPPING, lambda: self._guarded(node, handlers))  # a handler's trial may return
         finally:
@@ -69,7 +71,7 @@ class Handlers(Expressions):
         own = [(h.number, clause) for h, clause in clauses.items() if h.number in guard.targets]
 
         def carry_on() -> None:
-            builder.assign(builder.unwinding, LEAVING, False)
+            objects().assign(builder.unwinding, LEAVING, False)
             self.run(node.orelse)
 
         dispatch = partial(self._dispatch, own, escapes=len(own) < len(guard.targets))
@@ -79,7 +81,7 @@ class Handlers(Expressions):
     def _dispatch(self, clauses: list[tuple[int, ast.ExceptHandler]], escapes: bool) -> None:
         """Run the handler that an exception is on its way to. If it `escapes`, that may be an outer one."""
         builder = tracer()
-        builder.assign(builder.unwinding, LEAVING, not clauses)
+        objects().assign(builder.unwinding, LEAVING, not clauses)
         if not clauses:
             raise Leaves
         (number, clause), *others = clauses
@@ -91,7 +93,7 @@ class Handlers(Expressions):
 
     def _handle(self, clause: ast.ExceptHandler, error: Any) -> None:
         self.set_flags(False, JUMPS)
-        tracer().assign(self.variables, RESULT, UNUSED)
+        objects().assign(self.variables, RESULT, UNUSED)
         if clause.name:
             self.names.add(clause.name)
             self.write(clause.name, error)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from cobnut.compiler.frontend.control import Loop, fork
-from cobnut.compiler.frontend.interpreter import syntax
 from cobnut.compiler.frontend.interpreter.scope import (
     JUMPS,
     LEAVING_LOOP,
@@ -16,7 +15,10 @@ from cobnut.compiler.frontend.interpreter.scope import (
     Scope,
     require_steps_left,
 )
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import NUMBERS
 from cobnut.compiler.frontend.values.sequences import MAX_UNROLLED, Indexed
 from cobnut.compiler.ir.emit import select, static
@@ -47,12 +49,12 @@ def _run_time_loop(scope: Scope, node: ast.AST, trips: Any, turn: Callable[[Valu
 
 def _or_unrolled(loop: Callable[[], None], unrolled: Callable[[NeedsStatic], None]) -> None:
     builder = tracer()
-    promoted = dict(builder.promoted)
+    promoted = dict(objects().promoted)
     try:
         loop()
     except NeedsStatic as obstacle:
         obstacle.location = obstacle.location or builder.location
-        builder.promoted = promoted
+        objects().promoted = promoted
         builder.first_unrolled = builder.first_unrolled or obstacle
         unrolled(obstacle)
 

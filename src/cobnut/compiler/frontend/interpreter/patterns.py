@@ -3,10 +3,11 @@
 import ast
 from typing import Any
 
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
-from cobnut.compiler.frontend.interpreter import syntax
 from cobnut.compiler.frontend.interpreter.scope import Scope
-from cobnut.compiler.frontend.tracer import UNBOUND, NeedsStatic
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.objects import UNBOUND
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 
 
 def captures_of(pattern: ast.pattern, subject: Any, scope: Scope) -> dict[str, Any] | None:

@@ -8,10 +8,12 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from cobnut.compiler.errors import CompileError, Location
-from cobnut.compiler.frontend.control import Raised, fork, readable
-from cobnut.compiler.frontend.interpreter.syntax import captured_names
-from cobnut.compiler.frontend.source import is_own
-from cobnut.compiler.frontend.tracer import UNBOUND, UNUSED, tracer
+from cobnut.compiler.frontend.control import fork, readable
+from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, objects
+from cobnut.compiler.frontend.state.signals import Raised
+from cobnut.compiler.frontend.state.source import is_own
+from cobnut.compiler.frontend.state.syntax import captured_names
+from cobnut.compiler.frontend.state.tracer import Frame, tracer
 from cobnut.compiler.frontend.values.merging import SPENT, MaybeBound
 from cobnut.compiler.frontend.values.sequences import Rows
 from cobnut.compiler.ir.emit import require, static
@@ -54,7 +56,7 @@ class Scope:
         self.parent = parent
         self.block = tracer().block
         self.caller = site[0] if (site := tracer().site) else None  # the user's code that is running
-        self.variables: dict[str, Any] = tracer().own(dict.fromkeys(JUMPS, False) | {RESULT: UNUSED})
+        self.variables: dict[str, Any] = objects().own(dict.fromkeys(JUMPS, False) | {RESULT: UNUSED})
         for guard in tracer().guards:
             guard.abandons(self.variables, captured_names(node))
         self.float_names: dict[ast.AST, set[str]] = {}  # what each loop was found to turn into floats
@@ -74,12 +76,11 @@ class Scope:
         if builder.steps > MAX_STEPS:
             raise _too_much_code()
 
-    def callers(self) -> Iterator[Scope]:
+    def callers(self) -> Iterator[Frame]:
         """This one, and those that wait for it."""
-        scope: Scope | None = self
-        while scope is not None:
-            yield scope
-            scope = scope.caller
+        yield self
+        if self.caller:
+            yield from self.caller.callers()
 
     def owner_of(self, name: str) -> Scope | None:
         scope: Scope | None = self
@@ -104,7 +105,7 @@ class Scope:
 
     def holds_iterator(self, name: str) -> bool:
         value = self.peek(name)
-        return tracer().is_iterator(value) if isinstance(value, Rows) else id(value) in tracer().iterators
+        return objects().is_iterator(value) if isinstance(value, Rows) else id(value) in objects().iterators
 
     def spend(self, name: str) -> None:
         """If the user's variable holds an iterator, which Python would now use up, refuse any later use."""
@@ -112,7 +113,7 @@ class Scope:
             self.write(name, SPENT)
 
     def write(self, name: str, value: Any) -> None:
-        tracer().assign((self.owner_of(name) or self).variables, name, value)
+        objects().assign((self.owner_of(name) or self).variables, name, value)
 
     def flag(self, jump: str) -> Any:
         return static(self.variables[jump])
@@ -120,13 +121,13 @@ class Scope:
     def set_flags(self, value: Any, jumps: Collection[str]) -> None:
         for jump in jumps:
             if self.flag(jump) is not value:
-                tracer().assign(self.variables, jump, value)
+                objects().assign(self.variables, jump, value)
 
     def jump(self, jump: str) -> None:
         self.set_flags(True, JUMPS[: JUMPS.index(jump) + 1])
         if jump == RETURNING and tracer().block is not self.block:
             for name in self.names - captured_names(self.node):  # nothing is left to merge on this path
-                tracer().assign(self.variables, name, UNUSED)
+                objects().assign(self.variables, name, UNUSED)
 
     def unless(self, jump: str, action: Callable[[], Any]) -> None:
         """Do the action on the paths that have not made this jump."""
@@ -137,7 +138,7 @@ class Scope:
 
             def proceed() -> None:
                 self.set_flags(False, JUMPS[JUMPS.index(jump) :])
-                tracer().assign(self.variables, RESULT, UNUSED)
+                objects().assign(self.variables, RESULT, UNUSED)
                 action()
 
             furthest = [other for other in JUMPS if self.flag(other) is jumped][-1]

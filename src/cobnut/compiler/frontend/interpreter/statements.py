@@ -1,9 +1,8 @@
 """Running Python's statements."""
 
 import ast
-import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -11,32 +10,25 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling import effects
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
-from cobnut.compiler.frontend.control import PathEnds, Raised
-from cobnut.compiler.frontend.interpreter import generators, iteration, syntax
+from cobnut.compiler.frontend.calling import attributes, effects, operators, subscripts
+from cobnut.compiler.frontend.calling.operators import OPERATORS
+from cobnut.compiler.frontend.interpreter import generators, iteration
 from cobnut.compiler.frontend.interpreter.handlers import Handlers
 from cobnut.compiler.frontend.interpreter.patterns import captures_of
 from cobnut.compiler.frontend.interpreter.scope import LEAVING_LOOP, RESULT, RETURNING, SKIPPING
-from cobnut.compiler.frontend.tracer import UNBOUND, UNUSED, tracer
-from cobnut.compiler.frontend.values import arrays, attributes, indexing, operators, subscripts, text
+from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, objects
+from cobnut.compiler.frontend.state.signals import PathEnds, Raised
+from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.frontend.values import arrays, indexing, text
 from cobnut.compiler.frontend.values.labelled import is_labelled
 from cobnut.compiler.frontend.values.merging import MaybeNone
-from cobnut.compiler.frontend.values.operators import OPERATORS
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import indexed
 from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import Value
 
 _HARMLESS_CONTEXTS = (np.errstate, warnings.catch_warnings)
-
-
-class _Excuses(threading.local):
-    """For `obstacles.py`: what to do in place of a statement, by its file, line and column."""
-
-    active: dict[tuple[str, int, int], Callable[["Statements", ast.stmt], None]] | None = None
-
-
-excuses = _Excuses()
 
 
 def _version(owner: Any) -> int | None:
@@ -49,9 +41,7 @@ class Statements(Handlers):
             if self.flag(SKIPPING) is not False:
                 return self.unless(SKIPPING, lambda: self.run(statements[position:]))  # noqa: B023
             self.point_at(node)
-            if excuses.active and (
-                stand_in := excuses.active.get((self.filename, node.lineno, node.col_offset))
-            ):
+            if stand_in := tracer().lessons.excused.get((self.filename, node.lineno, node.col_offset)):
                 stand_in(self, node)
             elif isinstance(node, ast.If):
                 if self._branch(node, statements[position + 1 :]):
@@ -186,7 +176,7 @@ class Statements(Handlers):
 
     def do_Return(self, node: ast.Return) -> None:
         value = self.returned(node.value) if node.value else None
-        tracer().assign(self.variables, RESULT, MaybeNone(True, UNUSED) if value is None else value)
+        objects().assign(self.variables, RESULT, MaybeNone(True, UNUSED) if value is None else value)
         self.jump(RETURNING)
 
     def do_Break(self, node: ast.Break) -> None:

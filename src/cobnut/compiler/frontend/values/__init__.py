@@ -1,1 +1,1 @@
-"""What stands for Python's objects while they depend on parameters, and the operations on them."""
+"""What stands for Python's objects while they depend on parameters."""

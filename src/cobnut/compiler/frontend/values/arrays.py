@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.tracer import NeedsStatic, Snapshot, Storage, tracer
+from cobnut.compiler.frontend.state.objects import Snapshot, Storage, objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.ir.builder import common_type, current
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
@@ -189,11 +191,11 @@ def unflatten_index(flat: Any, shape: Shape) -> Index:
 def stand_in(value: Any) -> Any:
     """The run-time form of an array, list or column that has been promoted; anything else as it is."""
     if isinstance(value, np.ndarray):
-        storage = tracer().storages.get(id(root_of(value)))
+        storage = objects().storages.get(id(root_of(value)))
         if storage is not None:
             storage.before_read()
             return value if storage.buffer is None else _view_of_promoted(value, storage)
-    return tracer().promoted.get(id(value), value) if isinstance(value, list) or library_of(value) else value
+    return objects().promoted.get(id(value), value) if isinstance(value, list) or library_of(value) else value
 
 
 def _view_of_promoted(array: np.ndarray, storage: Storage) -> Array:
@@ -219,7 +221,7 @@ def _in_memory_order(root: np.ndarray) -> np.ndarray:
 def writable(value: Any) -> Array:
     """The array as a target of run-time writes."""
     if isinstance(value, np.ndarray) and isinstance(stand_in(value), np.ndarray):
-        with tracer().promoting(value):
+        with objects().promoting(value):
             contents = _in_memory_order(root_of(value))
             source = _from_numpy(contents)
             uniform = contents.size and (contents == contents.flat[0]).all()
@@ -227,7 +229,7 @@ def writable(value: Any) -> Array:
                 fresh = empty(source.type, source.shape)
             else:
                 fresh = copy(_Uniform(constant(contents.flat[0]), contents.shape) if uniform else source)
-            tracer().storages[id(root_of(value))].buffer = fresh.buffer
+            objects().storages[id(root_of(value))].buffer = fresh.buffer
     return as_array(value)
 
 
@@ -249,21 +251,21 @@ def _from_numpy(array: np.ndarray) -> Array:
             _plain_instead(array),
         )
     key = id(root_of(array)), array.ctypes.data, array.shape, array.strides, array.dtype
-    if key not in tracer().bound:
+    if key not in objects().bound:
         # A copy, so that a later change to the caller's array never mixes with earlier results.
         can_change = may_change(array) and may_change(root_of(array))
-        tracer().bound[key] = (
+        objects().bound[key] = (
             array,
             data(np.array(array, DTYPES[KINDS[array.dtype.kind]], order="C", copy=can_change or None)),
         )
     return Array(
-        Storage(tracer().bound[key][1], is_data=True), array.shape, contiguous=array.flags.c_contiguous
+        Storage(objects().bound[key][1], is_data=True), array.shape, contiguous=array.flags.c_contiguous
     )
 
 
 def storage_of(value: Any) -> Storage:
     if isinstance(value, np.ndarray):
-        return tracer().storages.get(id(root_of(value))) or Storage(None, is_data=True)
+        return objects().storages.get(id(root_of(value))) or Storage(None, is_data=True)
     return as_array(value).storage
 
 
@@ -284,7 +286,7 @@ def as_array(value: Any) -> Array:
     array = numbers_of_table(value) if library_of(value) else np.asanyarray(value)
     if array.ndim == 0 and array.dtype.kind in KINDS:
         return _Uniform(constant(array[()]))
-    original = tracer().storages.get(id(root_of(array))) if array is value else None
+    original = objects().storages.get(id(root_of(array))) if array is value else None
     if original and tracer().location in tracer().lessons.live_views:
         return writable(array)
     fixed = _from_numpy(array)
@@ -294,14 +296,14 @@ def as_array(value: Any) -> Array:
 
 
 def numbers_of_table(table: Any) -> np.ndarray:
-    if id(table) in tracer().scratch:
+    if id(table) in objects().scratch:
         raise NeedsStatic(
             "A frame with a column that depends on parameters cannot be used as a whole.",
             "Keep that column in a variable of its own.",
         )
     values = numbers_in(table)
     if may_change(root_of(values)):
-        tracer().in_tables.add(id(root_of(values)))
+        objects().in_tables.add(id(root_of(values)))
     return values
 
 
@@ -385,7 +387,7 @@ def map_elements(function: Callable[..., Any], *operands: Any) -> Any:
         return as_value(function(*map(as_value, operands)))
     arrays = [as_array(operand) for operand in operands]
     shape = broadcast_shape(*(array.shape for array in arrays))
-    tracer().note_broadcast([array.shape for array in arrays])
+    tracer().cautions.note_broadcast([array.shape for array in arrays], tracer().location)
     result = build_or_scalar(
         shape, lambda index: function(*(a.at(broadcast_index(index, a.shape)) for a in arrays))
     )

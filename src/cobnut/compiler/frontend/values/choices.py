@@ -6,9 +6,8 @@ That keeps a loop over data frames, records, labels or the user's own objects a 
 from collections.abc import Callable
 from typing import Any
 
-from cobnut.compiler.frontend.calling.on_data import is_concrete
-from cobnut.compiler.frontend.control import Raised
-from cobnut.compiler.frontend.tracer import NeedsStatic
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
+from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.frontend.values.sequences import Choice, pick
 from cobnut.compiler.ir.nodes import INT, Value
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import (
     NUMBERS,
     Array,

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Array, as_array, map_elements, stand_in
 from cobnut.compiler.ir.emit import apply, for_each, require, static

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.frontend.tracer import UNBOUND, UNUSED, Storage, tracer
+from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, Storage, objects
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, describe, stand_in
 from cobnut.compiler.frontend.values.labelled import (
@@ -122,7 +123,7 @@ class _Tree(Form):
             return conflict
         made = self.rebuild(items)
         if self.rebuild not in (_maybe_bound, _maybe_none):
-            tracer().merged.add(id(tracer().own(made)))
+            objects().merged.add(id(objects().own(made)))
         return made
 
 
@@ -135,7 +136,7 @@ def structure(value: Any) -> tuple[Any, list[Any], Callable[[list[Any]], Any]] |
         return (kind, len(value)), list(value), getattr(kind, "_make", kind)
     if isinstance(value, dict):
         return (kind, *value), list(value.values()), lambda items: kind(zip(value, items, strict=True))
-    made_here = id(value) in tracer().births and not isinstance(value, Traced) and not callable(value)
+    made_here = id(value) in objects().births and not isinstance(value, Traced) and not callable(value)
     if (made_here or isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(kind)) and hasattr(
         value, "__dict__"
     ):
@@ -160,7 +161,9 @@ def is_visible(value: Any, depth: int = 6) -> bool:
         return is_visible(value.is_none) and is_visible(value.value)
     if isinstance(value, (Value, Traced)):
         return tracer().is_open(getattr(value, "block", None))
-    parts = structure(value) if depth and (isinstance(value, tuple) or id(value) in tracer().births) else None
+    parts = (
+        structure(value) if depth and (isinstance(value, tuple) or id(value) in objects().births) else None
+    )
     return parts is None or all(is_visible(item, depth - 1) for item in parts[1])
 
 

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling.on_data import is_concrete
-from cobnut.compiler.frontend.tracer import NeedsStatic, Restart, Storage, tracer
+from cobnut.compiler.frontend.state.objects import Storage, objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Restart
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, indexing
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Size, Traced, as_array, as_list, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled, without_labels
 from cobnut.compiler.frontend.values.merging import Conflict, Form, Leaf, form_of, is_visible, structure
 from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, Value
 from cobnut.data.table_kinds import PANDAS, is_frame, library_of
@@ -118,7 +120,7 @@ def indexed(value: Any) -> Indexed:
         return Indexed(value.shape[0], lambda i: _row(value, i), [value])
     items = value if isinstance(value, (list, tuple)) else _drain(value)
     tabular = len(items) > 16 and (
-        items is not value or id(value) not in tracer().births or _is_numeric(items) or is_concrete(value)
+        items is not value or id(value) not in objects().births or _is_numeric(items) or is_concrete(value)
     )
     return Indexed(len(items), lambda i: _item(items, i), [items], not tabular)
 
@@ -177,10 +179,10 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
             table = as_array(items)
         return table.at([position])
     if type(first) is np.ndarray and _are_alike(items):
-        if all(tracer().birthplace(item) is None or (fresh and tracer().is_local(item)) for item in items):
+        if all(objects().birthplace(item) is None or (fresh and objects().is_local(item)) for item in items):
             return _pick_ragged(items, position)
     elif all(
-        isinstance(item, list) and _is_numeric(item) and tracer().birthplace(item) is None for item in items
+        isinstance(item, list) and _is_numeric(item) and objects().birthplace(item) is None for item in items
     ):
         return as_list(_pick_ragged([np.array(item) for item in items], position))
     parts = [structure(item) for item in items]
@@ -212,7 +214,7 @@ def _are_alike(items: Sequence[Any]) -> bool:
 
 def _is_fixed(item: Any) -> bool:
     """Whether it is an object that nothing traced can be inside, or can change unnoticed."""
-    if isinstance(item, (Value, Traced, list, tuple, set, dict)) or id(item) in tracer().scratch:
+    if isinstance(item, (Value, Traced, list, tuple, set, dict)) or id(item) in objects().scratch:
         return False
     is_from_library = type(item).__module__.partition(".")[0] in (
         "pandas",
@@ -221,7 +223,7 @@ def _is_fixed(item: Any) -> bool:
         "cobnut",
         "builtins",
     )
-    return is_concrete(item) and (is_from_library or tracer().birthplace(item) is None)
+    return is_concrete(item) and (is_from_library or objects().birthplace(item) is None)
 
 
 def _pick_ragged(items: Sequence[np.ndarray], position: Value) -> Array:
@@ -240,7 +242,7 @@ class Rows(Traced):
     def __init__(self, items: list[Any], form: Form) -> None:
         builder = tracer()
         self.block, self.form, self.site = builder.block, form, builder.location
-        self.state = builder.own({"length": len(items)})
+        self.state = objects().own({"length": len(items)})
         self.columns = [
             Storage(builder.alloc(leaf.type, (len(items), *(leaf.shape or ())), growable=True))
             for leaf in form.leaves()
@@ -283,7 +285,7 @@ class Rows(Traced):
         for column in self.columns:
             assert column.buffer is not None
             tracer().emit("grow", [column.buffer, tracer().convert(position + 1, "int")])
-        tracer().assign(self.state, "length", position + 1)
+        objects().assign(self.state, "length", position + 1)
         self.put(position, item)
 
     def to_array(self) -> Array:
@@ -318,12 +320,12 @@ def as_rows(items: Any, newcomer: Any) -> Rows:
     if isinstance(items, Rows):
         return items
     form = form_of([*items, newcomer], varying=True)
-    with tracer().promoting(items):
+    with objects().promoting(items):
         sizes = [size for leaf in form.leaves() for size in leaf.shape or ()]
         if form.key() in (Form, Conflict) or not is_visible(items) or not is_visible(tuple(sizes)):
             raise _unlike_items()
         if tracer().location in tracer().lessons.float_lists:
             for leaf in form.leaves():
                 leaf.type = FLOAT
-        tracer().promoted[id(items)] = Rows(items, form)
-    return tracer().promoted[id(items)]  # type: ignore[no-any-return]
+        objects().promoted[id(items)] = Rows(items, form)
+    return objects().promoted[id(items)]  # type: ignore[no-any-return]

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, choices, indexing
 from cobnut.compiler.frontend.values.arrays import Array, Traced, as_array, map_elements, stand_in
 from cobnut.compiler.frontend.values.labelled import (
@@ -25,6 +26,7 @@ from cobnut.compiler.frontend.values.labelled import (
     selection,
     without_labels,
 )
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice
 from cobnut.compiler.ir.emit import require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value, identity
@@ -210,9 +212,9 @@ def get_item(owner: Any, how: str, key: Any) -> Any:
 def writable(column: Any) -> Labelled:
     """The column as a target of run-time writes. Every name for it then stands for the same buffer."""
     if not isinstance(column, Labelled):
-        with tracer().promoting(column):
+        with objects().promoting(column):
             table = as_labelled(column)
-            tracer().promoted[id(column)] = table.holding(arrays.copy(table.values))
+            objects().promoted[id(column)] = table.holding(arrays.copy(table.values))
     return as_labelled(column)
 
 

@@ -5,8 +5,8 @@ import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cobnut.compiler.frontend.calling.on_data import is_concrete
 from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
+from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.nodes import Value
 from cobnut.compiler.runtime.workspace import MAX_REPORTED
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.calling.dry_runs import errors_raised_first
+from cobnut.compiler.frontend.higher_order.dry_runs import errors_raised_first
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.tracer import Tracer, tracer
 from cobnut.compiler.frontend.trace import trace
-from cobnut.compiler.frontend.tracer import Tracer, tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import as_array, wrap
 from cobnut.compiler.ir.builder import current
@@ -95,7 +96,7 @@ def _custom(
     builder = tracer()
     given = [array if array.known is not None else arrays.copy(array) for array in map(as_array, inputs)]
     outputs = [arrays.empty(FLOAT, shape) for shape in shapes]
-    with builder.tentatively(Block(builder.block)):
+    with objects().tentatively(Block(builder.block)):
         block = builder.block
         calls.call(fill, tuple(given), tuple(outputs))
     builder.emit(

@@ -10,8 +10,9 @@ from typing import Any
 
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.control import Stretch
-from cobnut.compiler.frontend.guards import HANDLER, LEAVING, Guard
-from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Guard
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.ir.emit import apply, select, static
 from cobnut.compiler.ir.nodes import FLOAT, Block
@@ -44,7 +45,7 @@ def errors_raised_first(
         return emit(reporting, held, [*shapes, ()])[-1]
 
     if not all(handler.rejects for handler in handlers):
-        with builder.tentatively(Block(builder.block)):  # thrown away: most operations raise nothing
+        with objects().tentatively(Block(builder.block)):  # thrown away: most operations raise nothing
             dry_run()
     if reporting.can_leave:
         assert builder.stretch

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.tracer import Journal, Retrace, tracer
+from cobnut.compiler.frontend.state.objects import Journal, objects
+from cobnut.compiler.frontend.state.signals import Retrace
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import as_array, wrap
 from cobnut.compiler.ir.analysis import writes
@@ -39,7 +41,7 @@ def trace_apart(function: Callable[..., Any], examples: Sequence[Any]) -> Templa
             shape = tuple(size if isinstance(size, int) else None for size in array.shape)
             block.add_param(BufferType(array.type, shape) if shape else array.type)
         try:
-            with builder.tentatively(block) as journal:
+            with objects().tentatively(block) as journal:
                 result = calls.call(function, *map(_lifted, block.params))
                 block.yields = [*map(_lowered, result if isinstance(result, tuple) else [result])]
             if writes_outside or all(map(block.defines, writes(block))):

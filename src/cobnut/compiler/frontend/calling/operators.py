@@ -13,14 +13,15 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import calls, effects
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
-from cobnut.compiler.frontend.control import Raised
-from cobnut.compiler.frontend.source import is_installed
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
+from cobnut.compiler.frontend.state.source import is_installed
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, choices, labelled, table_items, text
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, as_array
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import for_each, static
 from cobnut.compiler.ir.nodes import BOOL, Value
@@ -209,9 +210,9 @@ def _update_table(name: str, target: Any, value: Any) -> Any:
     if isinstance(target, Choice) or (library_of(target) or target.library) != PANDAS:
         return operate(name, target, value)
     if library_of(target):
-        tracer().require_writable(target)
-        if tracer().is_local(target) and is_concrete(target, value):
-            tracer().note_changed_data()
+        objects().require_writable(target)
+        if objects().is_local(target) and is_concrete(target, value):
+            objects().note_changed_data()
             return run_now(getattr(operator, f"i{name}"), target, value)
     result, table = operate(name, as_labelled(target), value), as_labelled(target)
     is_fixed = table.is_read_only or any(twin.is_data for twin in table.storage.twins)
@@ -225,11 +226,11 @@ def _update_table(name: str, target: Any, value: Any) -> Any:
 def may_change_now(array: Any, *inputs: Any) -> bool:
     if not (
         isinstance(array, np.ndarray)
-        and tracer().is_local(array)
+        and objects().is_local(array)
         and array.flags.writeable
         and is_concrete(array, *inputs)
     ):
         return False
     arrays.storage_of(array).before_write()
-    tracer().note_changed_data()
+    objects().note_changed_data()
     return True

@@ -16,7 +16,7 @@ from cobnut.compiler.errors import CompileError, Location
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
-_OWN = str(Path(__file__).parents[2])
+_OWN = str(Path(__file__).parents[3])
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # The instructions that carry a function's meaning, by how their names start in any version of Python.
 _ON_VARIABLES = ("LOAD_FAST", "STORE_FAST")  # which newer versions fuse in pairs
@@ -61,7 +61,7 @@ def text_of(filename: str, namespace: dict[str, Any] | None = None) -> str:
 def _own_syntax(code: CodeType, filename: str, first_line: int) -> FunctionNode:
     """Parse just the function's lines, which is much quicker than its whole module."""
     lines = linecache.getlines(filename)
-    last_line = max(end or 0 for inner in _code_objects(code) for _, end, _, _ in inner.co_positions())
+    last_line = max(end or 0 for inner in code_objects(code) for _, end, _, _ in inner.co_positions())
     indent = len(lines[first_line - 1]) - len(lines[first_line - 1].lstrip())
     while last_line < len(lines) and not lines[last_line][: indent + 1].strip(" \n)"):
         last_line += 1
@@ -78,20 +78,20 @@ def _parsed(text: str) -> tuple[list[FunctionNode], list[CodeType]]:
             module = compile(tree, "", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError:
         return [], []
-    return [node for node in ast.walk(tree) if isinstance(node, FunctionNode)], list(_code_objects(module))
+    return [node for node in ast.walk(tree) if isinstance(node, FunctionNode)], list(code_objects(module))
 
 
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
+def code_objects(code: CodeType) -> Iterator[CodeType]:
     yield code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _code_objects(inner)
+            yield from code_objects(inner)
 
 
 def _matching_node(code: CodeType, text: str) -> FunctionNode | None:
     nodes, compiled = _parsed(text)
     # A test runner rewrites `assert`, so there the bytecode cannot be compared.
-    rewritten = any(name.startswith("@") for inner in _code_objects(code) for name in inner.co_names)
+    rewritten = any(name.startswith("@") for inner in code_objects(code) for name in inner.co_names)
     twins = [c for c in compiled if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)]
     if not any(rewritten or twin == code or _essence(twin) == _essence(code) for twin in twins):
         return None
@@ -124,3 +124,16 @@ def _essence(code: CodeType) -> list[Any]:
         elif step.opname.startswith("POP_JUMP"):
             parts.append(step.opname)
     return parts
+
+
+def is_users(kind: type) -> bool:
+    """Whether the class has its source outside all libraries, as in a script or a notebook."""
+    module = sys.modules.get(kind.__module__)
+    filename = getattr(module, "__file__", None)
+    if filename is None:
+        return module is None or kind.__module__ == "__main__"
+    return not is_installed(filename) and not is_own(filename)
+
+
+def is_library_code(code: CodeType) -> bool:
+    return is_installed(code.co_filename) or is_own(code.co_filename)

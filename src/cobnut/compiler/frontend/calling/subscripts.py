@@ -7,13 +7,15 @@ import numpy as np
 
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
+from cobnut.compiler.frontend.calling.operators import may_change_now, special_method
 from cobnut.compiler.frontend.control import readable
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, choices, indexing, labelled, table_items
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, describe, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled
-from cobnut.compiler.frontend.values.operators import may_change_now, special_method
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, Rows, as_rows, indexed, pick
 from cobnut.compiler.ir.nodes import KINDS, Value
 from cobnut.data.table_kinds import is_frame, library_of
@@ -41,11 +43,11 @@ def get_item(owner: Any, key: Any) -> Any:
     )
     if method:
         return calls.call(method, key)
-    if id(owner) in tracer().scratch and is_frame(owner):
+    if id(owner) in objects().scratch and is_frame(owner):
         if not isinstance(key, str):
             raise _needs_known_key(owner)
-        if key in tracer().scratch[id(owner)]:
-            return readable(tracer().scratch[id(owner)][key], f"`.{key}`")
+        if key in objects().scratch[id(owner)]:
+            return readable(objects().scratch[id(owner)][key], f"`.{key}`")
     if is_concrete(key):
         return readable(run_now(operator.getitem, owner, key), "this item")
     if isinstance(owner, (list, tuple, range)) and isinstance(key, Value):
@@ -69,7 +71,7 @@ def _needs_traced_table(table: Any, key: Any) -> bool:
         return True
     if isinstance(table, Choice):
         return not choices.can_tabulate(table, key)
-    if is_concrete(key) or isinstance(key, Choice) or id(table) in tracer().scratch:
+    if is_concrete(key) or isinstance(key, Choice) or id(table) in objects().scratch:
         return False
     holds_numbers = labelled.without_labels(table).dtype.kind in KINDS
     return holds_numbers and (not is_frame(table) or isinstance(key, (Array, slice)))
@@ -101,14 +103,13 @@ def _are_positional(columns: Any) -> bool:
 
 
 def _must_promote(items: list[Any], key: Any) -> bool:
-    is_promoted_later = tracer().location in tracer().lessons.promoting_writes and not tracer().is_local(
+    is_promoted_later = tracer().location in tracer().lessons.promoting_writes and not objects().is_local(
         items
     )
     return isinstance(key, Value) or is_promoted_later
 
 
 def set_item(owner: Any, key: Any, value: Any) -> None:
-    builder = tracer()
     owner = stand_in(owner)  # working out the key may have promoted it
     refuse_write_to_choice(owner)
     if may_change_now(owner, key, value):
@@ -123,11 +124,11 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     elif method := special_method(owner, "__setitem__"):
         calls.call(method, key, value)
     else:
-        builder.require_writable(owner)
+        objects().require_writable(owner)
         if (
             not is_concrete(key)
             or not isinstance(owner, (list, dict))
-            or (isinstance(key, slice) and not builder.is_local(owner))
+            or (isinstance(key, slice) and not objects().is_local(owner))
         ):
             raise NeedsStatic(
                 f"This write to {describe(owner)} is not supported.", "Write to a NumPy array instead."
@@ -135,17 +136,16 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
         if isinstance(key, slice):
             owner[key] = indexed(value).items()
         else:
-            builder.assign(
+            objects().assign(
                 owner, indexing.position(key, len(owner)) if isinstance(owner, list) else key, value
             )
 
 
 def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> None:
-    builder = tracer()
     if library_of(table):
-        builder.require_writable(table)
-    if builder.is_local(table) and is_concrete(table, key, value):
-        builder.note_changed_data()
+        objects().require_writable(table)
+    if objects().is_local(table) and is_concrete(table, key, value):
+        objects().note_changed_data()
         run_now(operator.setitem, owner, key, value)
     elif is_frame(table) and not how and isinstance(key, str) and not hasattr(type(table), key):
         write_scratch(table, key, table_items.new_column(table, value))
@@ -156,13 +156,13 @@ def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> Non
 def write_scratch(owner: Any, name: str, value: Any) -> None:
     """Keep an attribute or a column beside its object, which never sees it."""
     builder = tracer()
-    scratch = builder.scratch.setdefault(id(owner), {})
-    builder.births[id(scratch)] = scratch, builder.birthplace(owner) or builder.root
+    scratch = objects().scratch.setdefault(id(owner), {})
+    objects().births[id(scratch)] = scratch, objects().birthplace(owner) or builder.root
     if is_frame(owner) and name in owner.columns:
         scratch.setdefault(name, owner[name])
     elif hasattr(owner, name):
         scratch.setdefault(name, getattr(owner, name))
-    builder.assign(scratch, name, value)
+    objects().assign(scratch, name, value)
 
 
 def refuse_write_to_choice(owner: Any) -> None:

@@ -9,7 +9,9 @@ from cobnut.compiler.autodiff.reverse import pull_back
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import Overload
-from cobnut.compiler.frontend.tracer import NeedsStatic, Retrace, tracer
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Retrace
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Array, as_array, wrap
 from cobnut.compiler.ir.analysis import captures
@@ -83,7 +85,7 @@ def _self_contained() -> Iterator[Block]:
     """A block that will run at other times, and so may change nothing outside itself."""
     block = Block(tracer().block, repeats=True)
     try:
-        with tracer().tentatively(block) as journal:
+        with objects().tentatively(block) as journal:
             yield block
         changes = bool(journal) or not all(map(block.defines, _stored_to(block)))
     except Retrace as signal:

@@ -10,20 +10,22 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import calls, effects
-from cobnut.compiler.frontend.calling.on_data import is_concrete, run_now
-from cobnut.compiler.frontend.control import readable
-from cobnut.compiler.frontend.source import is_installed, is_own
-from cobnut.compiler.frontend.tracer import NeedsStatic, tracer
-from cobnut.compiler.frontend.values import choices, labelled, table_items
-from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
-from cobnut.compiler.frontend.values.labelled import Labelled
-from cobnut.compiler.frontend.values.sequences import Choice, Rows
-from cobnut.compiler.frontend.values.subscripts import (
+from cobnut.compiler.frontend.calling.subscripts import (
     get_item,
     refuse_write_to_choice,
     set_item,
     write_scratch,
 )
+from cobnut.compiler.frontend.control import readable
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.source import is_installed, is_own
+from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.frontend.values import choices, labelled, table_items
+from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
+from cobnut.compiler.frontend.values.labelled import Labelled
+from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
+from cobnut.compiler.frontend.values.sequences import Choice, Rows
 from cobnut.compiler.ir.nodes import Value
 from cobnut.data.table_kinds import is_frame
 
@@ -49,9 +51,9 @@ def get_attribute(owner: Any, name: str) -> Any:
         return calls.list_method(owner, name)
     if isinstance(owner, (ModuleType, np.ndarray, type, Traced)):
         return run_now(getattr, owner, name)
-    if name in tracer().scratch.get(id(owner), ()):
-        return readable(tracer().scratch[id(owner)][name], f"`.{name}`")
-    if id(owner) in tracer().scratch and is_frame(owner) and name not in owner.columns:
+    if name in objects().scratch.get(id(owner), ()):
+        return readable(objects().scratch[id(owner)][name], f"`.{name}`")
+    if id(owner) in objects().scratch and is_frame(owner) and name not in owner.columns:
         raise NeedsStatic(
             f"`.{name}` is not supported on a frame with a column that depends on parameters.",
             "Keep that column in a variable of its own.",
@@ -62,10 +64,10 @@ def get_attribute(owner: Any, name: str) -> Any:
         is_concrete(owner) and _may_get_now(getter, owner)
     ):
         return calls.call(getter, owner)
-    if (id(owner), name) in tracer().counters:
+    if (id(owner), name) in objects().counters:
         raise _carries_state(name)
-    if id(owner) not in tracer().births:
-        tracer().attributes_read.add((id(owner), name))
+    if id(owner) not in objects().births:
+        objects().attributes_read.add((id(owner), name))
     if calls.stands_in(owner) and not hasattr(owner, name):
         raise CompileError(
             f"`.{name}` is not supported on an object that is made from parameters.",
@@ -114,11 +116,13 @@ def _attribute_of_choice(choice: Choice, name: str) -> Any:
 
 def ignore_counter(owner: Any, name: str) -> bool:
     """For `owner.name += 1` on an object from outside: skip it, and refuse any later use of the count."""
-    builder = tracer()
-    if id(owner) in builder.births or isinstance(owner, (Value, Traced)):
+    if id(owner) in objects().births or isinstance(owner, (Value, Traced)):
         return False
-    if name not in builder.scratch.get(id(owner), ()) and (id(owner), name) not in builder.attributes_read:
-        builder.counters.add((id(owner), name))
+    if (
+        name not in objects().scratch.get(id(owner), ())
+        and (id(owner), name) not in objects().attributes_read
+    ):
+        objects().counters.add((id(owner), name))
         return isinstance(getattr(owner, name, None), int)
     return False
 
@@ -135,20 +139,20 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     builder, descriptor = tracer(), inspect.getattr_static(type(owner), name, None)
     if isinstance(descriptor, property):
         calls.call(descriptor.fset, owner, value)
-    elif is_frame(owner) and name in (*owner.columns, *builder.scratch.get(id(owner), ())):
+    elif is_frame(owner) and name in (*owner.columns, *objects().scratch.get(id(owner), ())):
         set_item(owner, name, value)
     elif isinstance(owner, Traced) and hasattr(owner, "attributes") and vars(owner)["block"] is builder.block:
         owner.attributes[name] = value  # of a function, as `event.terminal`
     elif isinstance(owner, (Value, Traced, np.ndarray, ModuleType, type)):
         raise CompileError(f"`.{name}` of {describe(owner)} cannot be set in compiled code.")
-    elif id(owner) in builder.births:
-        builder.require_writable(owner)
-        if builder.is_local(owner):
+    elif id(owner) in objects().births:
+        objects().require_writable(owner)
+        if objects().is_local(owner):
             run_now(object.__setattr__, owner, name, value)
         else:
-            builder.births[id(vars(owner))] = vars(owner), builder.births[id(owner)][1]
-            builder.assign(vars(owner), name, value)
-    elif (id(owner), name) in builder.attributes_read and name not in builder.scratch.get(id(owner), ()):
+            objects().births[id(vars(owner))] = vars(owner), objects().births[id(owner)][1]
+            objects().assign(vars(owner), name, value)
+    elif (id(owner), name) in objects().attributes_read and name not in objects().scratch.get(id(owner), ()):
         raise _carries_state(name)
     else:
         write_scratch(owner, name, value)

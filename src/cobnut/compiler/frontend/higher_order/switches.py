@@ -11,9 +11,9 @@ from cobnut.compiler.autodiff.activity import find_active
 from cobnut.compiler.autodiff.forward import push_forward
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.calling.function_values import lower
-from cobnut.compiler.frontend.calling.templates import can_carry_on, trace_apart
-from cobnut.compiler.frontend.tracer import tracer
+from cobnut.compiler.frontend.higher_order.function_values import lower
+from cobnut.compiler.frontend.higher_order.templates import can_carry_on, trace_apart
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import as_array, wrap
 from cobnut.compiler.ir.analysis import captures, users

@@ -1,9 +1,9 @@
-"""Work on data alone runs as ordinary Python, once, while the function is traced."""
+"""Running the user's own helpers, loops and comprehensions on data, where that is safe."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,75 +11,18 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import effects
-from cobnut.compiler.frontend.control import Raised
-from cobnut.compiler.frontend.source import is_installed
-from cobnut.compiler.frontend.tracer import tracer
-from cobnut.compiler.frontend.values.arrays import Traced, stand_in
-from cobnut.compiler.frontend.values.number_lists import NumberList
-from cobnut.compiler.ir.nodes import Value
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import Raised
+from cobnut.compiler.frontend.state.source import code_objects, is_installed
+from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.frontend.values.arrays import Traced
+from cobnut.compiler.frontend.values.on_data import is_concrete, parts_of, run_now
 from cobnut.data.ownership import root_of
 from cobnut.data.table_kinds import library_of
 
-_ATOMS = (int, float, str, np.generic, type(None), type, ModuleType, range, np.ufunc)
 _SEARCHED = 256  # items of a container from outside
 _UNREPEATABLE_MODULES = ("numpy.random", "random", "_random", "secrets", "time", "uuid")
 _UNREPEATABLE_NAMES = {"rvs", "random", "urandom", "now", "input"}
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    if isinstance(value, (tuple, list, set)):
-        return value
-    if isinstance(value, dict):
-        return value.values()
-    if isinstance(value, functools.partial):
-        return (value.func, *value.args, *value.keywords.values())
-    if isinstance(value, slice):
-        return value.start, value.stop, value.step
-    if hasattr(value, "__self__") and callable(value):
-        return (value.__self__,)
-    slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
-    return (*getattr(value, "__dict__", {}).values(), *slots)
-
-
-def is_concrete(*values: Any) -> bool:
-    """Whether nothing in the values is known only at run time."""
-    builder, pending, seen = tracer(), list(values), set()
-    while pending:
-        value = pending.pop()
-        if isinstance(value, _ATOMS) or id(value) in seen:
-            continue
-        seen.add(id(value))
-        value = stand_in(value)
-        if isinstance(value, Traced):
-            if (ingredients := value.ingredients()) is None:
-                return False
-            pending += ingredients
-        elif isinstance(value, Value) or id(value) in builder.scratch:
-            return False
-        elif (
-            id(value) in builder.births
-            or isinstance(value, (tuple, slice, functools.partial))
-            or callable(value)
-        ):
-            pending += () if _holds_only_data(value) else _parts(value)
-    return True
-
-
-def _holds_only_data(value: Any) -> bool:
-    is_unchanged_list = isinstance(value, NumberList) and value.known is not None
-    return is_unchanged_list or isinstance(value, np.ndarray) or library_of(value) is not None
-
-
-def run_now(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function now. What it raises, the traced program raises."""
-    try:
-        result = [function(*args, **kwargs)]
-    except (CompileError, RecursionError, MemoryError):
-        raise
-    except Exception as error:
-        raise Raised(error, tracer().location) from error
-    tracer().adopt(result, 0)
-    return result[0]
 
 
 def refuse_if_unrepeatable(function: Any) -> None:
@@ -104,13 +47,6 @@ def refuse_if_unrepeatable(function: Any) -> None:
         )
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
-
-
 def _reachable(values: Iterable[Any]) -> Iterator[Any]:
     """The objects that code could get at from these values, as far as is worth looking."""
     pending, seen = [(value, 6) for value in values], set()
@@ -122,7 +58,7 @@ def _reachable(values: Iterable[Any]) -> Iterator[Any]:
         yield value
         parts: list[Any] = []
         if isinstance(value, FunctionType) and not is_installed(value.__code__.co_filename):
-            names = set(_names(value.__code__))
+            names = {name for code in code_objects(value.__code__) for name in code.co_names}
             parts = [value.__globals__[name] for name in names if name in value.__globals__]
             parts += [print] * ("print" in names) + [np.random] * bool(names & _UNREPEATABLE_NAMES)
             with suppress(ValueError):  # a cell that is still empty
@@ -130,7 +66,7 @@ def _reachable(values: Iterable[Any]) -> Iterator[Any]:
         elif isinstance(value, MethodType):
             parts = [value.__func__, value.__self__]
         elif not isinstance(value, (np.ndarray, ModuleType, FunctionType, Traced)) and not library_of(value):
-            parts = [part for part, _ in zip(_parts(value), range(_SEARCHED), strict=False)]
+            parts = [part for part, _ in zip(parts_of(value), range(_SEARCHED), strict=False)]
         pending += [(part, depth - 1) for part in parts if depth]
 
 
@@ -162,12 +98,12 @@ def try_running_now(action: Callable[[], Any], code: Any, inputs: Sequence[Any])
     """
     builder, frozen, changeable = tracer(), [], []
     for value in _reachable([code, *inputs]):
-        home = builder.birthplace(value)
+        home = objects().birthplace(value)
         if _has_effects(value) or not is_concrete(value):
             return False, None
         changeable += [value] if home is builder.block else []
         if isinstance(value, np.ndarray):
-            if home is builder.block and builder.storages[id(root_of(value))].twins:
+            if home is builder.block and objects().storages[id(root_of(value))].twins:
                 return False, None
             frozen += [value] if home is not builder.block and value.flags.writeable else []
         elif (
@@ -191,4 +127,4 @@ def try_running_now(action: Callable[[], Any], code: Any, inputs: Sequence[Any])
         for array in sorted(frozen, key=lambda array: array.base is not None):
             with suppress(ValueError):
                 array.flags.writeable = True
-        builder.note_changed_data()
+        objects().note_changed_data()

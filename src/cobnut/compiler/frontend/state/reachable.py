@@ -1,0 +1,54 @@
+"""Which objects some data lead to. A result that is not among them is new."""
+
+import gc
+from collections.abc import Container, Iterable, Iterator
+from types import BuiltinFunctionType, FunctionType, ModuleType
+
+import numpy as np
+
+from cobnut.compiler.frontend.state.source import code_objects, is_library_code, is_users
+from cobnut.compiler.ir.nodes import Block, Value
+
+ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype)
+SHARED = (type, ModuleType, BuiltinFunctionType, np.ufunc)  # which no call makes
+
+
+def note_reachable(sources: Iterable[object], found: dict[int, object], own: Container[int]) -> None:
+    """Add to `found`, which is not searched again. Objects whose ids are `own` are only passed through."""
+    passed: dict[int, object] = {}
+    # An object that was searched before may have cached the result since.
+    pending = [part for source in sources for part in (source, *_attributes(source).values())]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, (*ATOMS, Value, Block)) or id(value) in found or id(value) in passed:
+            continue
+        if id(value) in own or isinstance(value, tuple):
+            passed[id(value)] = value
+        else:
+            found[id(value)] = value
+        parts = list(_parts(value))
+        pending += () if all(issubclass(kind, ATOMS) for kind in set(map(type, parts))) else parts
+
+
+def _parts(value: object) -> Iterable[object]:
+    if isinstance(value, np.ndarray):
+        return [value.base, *(value.flat if value.dtype == object else ())]
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, ModuleType) or (isinstance(value, type) and not is_users(value)):
+        return [member for member in vars(value).values() if not isinstance(member, (*SHARED, FunctionType))]
+    if ingredients := getattr(type(value), "ingredients", None):  # one of the front end's own stand-ins
+        return ingredients(value) or ()
+    return [*gc.get_referents(value), _attributes(value) or None]
+
+
+def _attributes(value: object) -> dict[str, object]:
+    is_instance = not isinstance(value, SHARED) and not hasattr(type(value), "ingredients")
+    return vars(value) if is_instance and type(value).__dictoffset__ and not isinstance(value, Value) else {}
+
+
+def _function_parts(function: FunctionType) -> Iterator[object]:
+    yield from (function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function))
+    if not is_library_code(function.__code__):
+        names = (name for code in code_objects(function.__code__) for name in code.co_names)
+        yield from map(function.__globals__.get, names)

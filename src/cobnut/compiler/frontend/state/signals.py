@@ -1,0 +1,57 @@
+"""How tracing is steered: by exceptions, and by what earlier attempts have learned."""
+
+import ast
+from collections.abc import Callable
+
+from cobnut.compiler.errors import CompileError, Location
+from cobnut.compiler.ir.nodes import Block
+from cobnut.compiler.runtime.external import ExampleRun
+
+
+class NeedsStatic(CompileError):
+    """Something is known only at run time that has to be known now. Unrolling a loop may help."""
+
+
+class Signal(BaseException):
+    """Steers the tracer. It is no error, so `except Exception` lets it through."""
+
+
+class Retrace(Signal):
+    """A loop has read an object that it turns out to write, and must be traced again."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+
+class Restart(Signal):
+    """Tracing has added to its `Lessons`, and starts again."""
+
+
+class PathEnds(Signal):
+    """The code being traced has raised, so nothing after it runs."""
+
+
+class Raised(Signal):
+    """The traced program itself raises this exception whenever it gets here."""
+
+    def __init__(self, exception: BaseException, location: Location | None) -> None:
+        self.exception, self.location = exception, location
+
+
+class Leaves(Signal):
+    """Every path that gets here is on its way to an exception's handler."""
+
+
+class Lessons:
+    """What earlier attempts at one function found out too late, about places in its source."""
+
+    def __init__(self, run_plainly: Callable[[], object] | None = None) -> None:
+        self.example_run = ExampleRun(run_plainly)
+        self.excused: dict[tuple[str, int, int], Callable[..., None]] = {}  # statements; see `obstacles.py`
+        self.visits: dict[ast.AST, list[dict[str, object]]] = {}  # what such runs showed; see `effects.py`
+        self.float_lists: set[Location | None] = set()  # appends to lists that start with integers
+        self.promoting_writes: set[Location | None] = set()  # writes to lists that are promoted later
+        self.live_views: set[Location | None] = set()  # uses of arrays, where a `Snapshot` will not do
+        self.wide_integers: set[Location | None] = set()  # arithmetic that has outgrown 64 bits
+        # Whether each handler makes the density zero. None if nobody will look into that.
+        self.fatal_handlers: dict[Location, bool] | None = None

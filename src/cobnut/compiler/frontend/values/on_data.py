@@ -1,0 +1,75 @@
+"""Work on data alone runs as ordinary Python, once, while the function is traced."""
+
+import functools
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import Raised
+from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.frontend.values.arrays import Traced, stand_in
+from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.ir.nodes import Value
+from cobnut.data.table_kinds import library_of
+
+_ATOMS = (int, float, str, np.generic, type(None), type, ModuleType, range, np.ufunc)
+
+
+def parts_of(value: Any) -> Iterable[Any]:
+    if isinstance(value, (tuple, list, set)):
+        return value
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, functools.partial):
+        return (value.func, *value.args, *value.keywords.values())
+    if isinstance(value, slice):
+        return value.start, value.stop, value.step
+    if hasattr(value, "__self__") and callable(value):
+        return (value.__self__,)
+    slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
+    return (*getattr(value, "__dict__", {}).values(), *slots)
+
+
+def is_concrete(*values: Any) -> bool:
+    """Whether nothing in the values is known only at run time."""
+    pending, seen = list(values), set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, _ATOMS) or id(value) in seen:
+            continue
+        seen.add(id(value))
+        value = stand_in(value)
+        if isinstance(value, Traced):
+            if (ingredients := value.ingredients()) is None:
+                return False
+            pending += ingredients
+        elif isinstance(value, Value) or id(value) in objects().scratch:
+            return False
+        elif (
+            id(value) in objects().births
+            or isinstance(value, (tuple, slice, functools.partial))
+            or callable(value)
+        ):
+            pending += () if _holds_only_data(value) else parts_of(value)
+    return True
+
+
+def _holds_only_data(value: Any) -> bool:
+    is_unchanged_list = isinstance(value, NumberList) and value.known is not None
+    return is_unchanged_list or isinstance(value, np.ndarray) or library_of(value) is not None
+
+
+def run_now(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function now. What it raises, the traced program raises."""
+    try:
+        result = function(*args, **kwargs)
+    except (CompileError, RecursionError, MemoryError):
+        raise
+    except Exception as error:
+        raise Raised(error, tracer().location) from error
+    objects().adopt(result, (function, *args, *kwargs.values()))
+    return result

@@ -1,0 +1,51 @@
+"""Fills the compiler's registry. Importing a module of the library registers its entries."""
+
+# ruff: noqa: F401
+
+from cobnut.compiler.frontend.registry import provider_for
+
+
+@provider_for("numpy")
+def _core() -> None:
+    from cobnut.library import external, intrinsics
+    from cobnut.library.linalg import functions
+    from cobnut.library.numpy import (
+        construction,
+        elementwise,
+        grids,
+        mapping,
+        ordering,
+        polynomials,
+        products,
+        reductions,
+        shapes,
+        statistics,
+    )  # fmt: skip
+    from cobnut.library.python import builtins, printing
+    from cobnut.library.scipy import signals, special
+
+
+@provider_for("pandas", "polars")
+def _tables() -> None:
+    from cobnut.library.pandas import methods
+
+
+@provider_for("scipy.integrate")
+def _integrals() -> None:
+    from cobnut.library.scipy import quadrature
+    from cobnut.ode import scipy_solvers
+
+
+@provider_for("scipy.interpolate")
+def _interpolators() -> None:
+    from cobnut.library.scipy import interpolation
+
+
+@provider_for("scipy.optimize")
+def _roots() -> None:
+    from cobnut.library.scipy import roots
+
+
+@provider_for("scipy.stats")
+def _distributions() -> None:
+    from cobnut.distributions import scipy_stats
