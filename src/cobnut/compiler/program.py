@@ -152,9 +152,9 @@ class Program:
             raise CompileError(
                 f"The function must return a number, not {arrays.describe(returned)}."
             ) from None
-        if not all(isinstance(size, int) for size in result.shape):
-            raise CompileError("The shape of the result must not depend on parameters.")
-        self.shape = result.shape
+        self.shape = arrays.fixed_shape(
+            result.shape, "The shape of the result must not depend on parameters."
+        )
         builder.root.yields = [
             arrays.copy(result, FLOAT).buffer if self.shape else builder.convert(result.at(()), FLOAT)
         ]

@@ -11,7 +11,6 @@ from cobnut.compiler.frontend.higher_order.derivative_rules import call_with_rul
 from cobnut.compiler.frontend.registry import overload, substitute_method
 from cobnut.compiler.frontend.state.guards import Handler
 from cobnut.compiler.frontend.state.objects import objects
-from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Traced, as_array, stand_in
@@ -59,10 +58,10 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
                 "Pass numbers and arrays, or tuples, lists and dicts of them.",
             )
         array = as_array(leaf)
-        if not all(isinstance(size, int) for size in array.shape):
-            raise NeedsStatic("The shapes of an external function's arguments must be known before the run.")
+        problem = "The shapes of an external function's arguments must be known before the run."
+        shape = arrays.fixed_shape(array.shape, problem)
         given.append(calls.call(np.ravel, array))
-        return Slot(array.shape, array.dtype)
+        return Slot(shape, array.dtype)
 
     arguments = mapped(mapped((args, kwargs), stand_in), slot_for)
     caught = tuple(kind for handler in _handlers() for kind in handler.kinds)

@@ -106,7 +106,7 @@ overload("numpy.identity")(lambda n, dtype=None: _eye(n, dtype=dtype))
 def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     first, last, step = map(as_scalar, (0, start, step) if stop is None else (start, stop, step))
     if FLOAT in (first.type, last.type, step.type) or step.constant is None:
-        length = apply("maximum", to_integer(apply("ceil", (last - first) / step)), 0)
+        length: arrays.Size = apply("maximum", to_integer(apply("ceil", (last - first) / step)), 0)
     else:
         length = indexing.range_length(first, last, step.constant)
     type = element_type(dtype, (first + last + step).type)

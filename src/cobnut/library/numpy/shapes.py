@@ -227,7 +227,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
         return reshaped(_roll(ravel(array), shift, 0), array.shape)
     if as_array(shift).ndim or np.ndim(known(axis, "axis")):
         shifts = as_array(shift)
-        pairs = arrays.broadcast_shape(shifts.shape, np.shape(axis))
+        pairs = arrays.fixed_shape(arrays.broadcast_shape(shifts.shape, np.shape(axis)))
         for by, k in zip(
             items_of(arrays.broadcast_to(shifts, pairs)), np.broadcast_to(axis, pairs), strict=True
         ):

@@ -10,7 +10,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import Overload
 from cobnut.compiler.frontend.state.objects import objects
-from cobnut.compiler.frontend.state.signals import NeedsStatic, Retrace
+from cobnut.compiler.frontend.state.signals import Retrace
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Array, as_array, wrap
@@ -133,11 +133,8 @@ def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Closed, tu
 
 
 def _static(shape: Sequence[Any]) -> tuple[int, ...]:
-    if not all(isinstance(size, int) for size in shape):
-        raise NeedsStatic(
-            "The arrays that a solver's function takes, captures and returns must have fixed sizes."
-        )
-    return tuple(shape)
+    problem = "The arrays that a solver's function takes, captures and returns must have fixed sizes."
+    return arrays.fixed_shape(shape, problem)
 
 
 def _size(value: Value) -> int:

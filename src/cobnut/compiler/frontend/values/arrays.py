@@ -21,9 +21,10 @@ from cobnut.compiler.ir.rules import as_value
 from cobnut.data.ownership import may_change, root_of
 from cobnut.data.table_kinds import library_of, numbers_in
 
-Size = Any  # an int, or a Value where it is known only at run time
+Scalar = Value | int | float
+Size = int | Value  # a Value where it is known only at run time
 Shape = tuple[Size, ...]
-Index = Sequence[Any]
+Index = Sequence[Size]
 NUMBERS = (Value, int, float, np.integer, np.floating, np.bool_)
 _SHORT = 4  # items that are picked by comparisons rather than stored
 
@@ -63,7 +64,7 @@ class Array(Traced):
 
     @property
     def size(self) -> Size:
-        return static(math.prod(self.shape))
+        return as_size(math.prod(self.shape))
 
     @property
     def dtype(self) -> Any:
@@ -123,6 +124,19 @@ class _Uniform(Array):
         self, shape: Sequence[Size], locate: Callable[[Index], Index], contiguous: bool = False
     ) -> Array:
         return _Uniform(self.value, shape)
+
+
+def as_size(number: object) -> Size:
+    """A Python integer wherever that is known."""
+    size: Size = static(number)
+    return size
+
+
+def fixed_shape(shape: Sequence[Size], problem: str = "This needs sizes that are known.") -> tuple[int, ...]:
+    sizes = tuple(size for size in shape if isinstance(size, int))
+    if len(sizes) < len(shape):
+        raise NeedsStatic(problem)
+    return sizes
 
 
 def read_only(view: Array) -> Array:
@@ -442,7 +456,7 @@ def stack(items: Sequence[Array]) -> Array:
     return result
 
 
-def _pick(values: Sequence[Value], position: Value) -> Value:
+def _pick(values: Sequence[Value], position: Size) -> Value:
     chosen = values[-1]
     for k in reversed(range(len(values) - 1)):
         chosen = select(apply("eq", position, k), values[k], chosen)

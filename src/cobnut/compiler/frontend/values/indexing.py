@@ -13,6 +13,7 @@ from cobnut.compiler.frontend.values.arrays import (
     Index,
     Size,
     as_array,
+    as_size,
     assign,
     broadcast_index,
     broadcast_shape,
@@ -35,7 +36,7 @@ def as_integer(value: Any, role: str = "an index") -> Size:
     if not isinstance(value, NUMBERS) or as_value(value).type == "float":
         kind = "a float" if isinstance(value, NUMBERS) else describe(value)
         raise IndexError(f"{role} must be an integer, not {kind}")
-    return static(as_value(value) + 0)
+    return as_size(as_value(value) + 0)
 
 
 def _check(index: Any, size: Size) -> None:
@@ -60,13 +61,13 @@ def _wrapped(index: Any, size: Size) -> Any:
     return select(index < 0, index + size, index)
 
 
-def position(index: Any, size: Size) -> Size:
+def position(key: object, size: Size) -> Size:
     """A checked index, counted from the start."""
-    index = as_integer(index)
+    index = as_integer(key)
     if tracer().trusts_indices and (isinstance(index, Value) or index >= 0):
         return index
     _check(index, size)
-    return static(_wrapped(index, size))
+    return as_size(_wrapped(index, size))
 
 
 def slice_range(part: slice, size: Size) -> tuple[Size, int, Size]:
@@ -76,7 +77,7 @@ def slice_range(part: slice, size: Size) -> tuple[Size, int, Size]:
     )
     if isinstance(step, Value):
         raise NeedsStatic("The step of a slice must not depend on a parameter or a loop variable.")
-    if not any(isinstance(value, Value) for value in (start, stop, size)):
+    if not (isinstance(start, Value) or isinstance(stop, Value) or isinstance(size, Value)):
         steps = range(size)[start:stop:step]
         return steps.start, steps.step, len(steps)
     step = slice(None, None, step).indices(0)[2]
@@ -93,7 +94,7 @@ def slice_range(part: slice, size: Size) -> tuple[Size, int, Size]:
 
 def range_length(start: Size, stop: Size, step: int) -> Size:
     span = as_value(stop - start if step > 0 else start - stop)
-    return static(apply("maximum", (span + (abs(step) - 1)) // abs(step), 0))
+    return as_size(apply("maximum", (span + (abs(step) - 1)) // abs(step), 0))
 
 
 def nonzero(mask: Array) -> list[Array]:

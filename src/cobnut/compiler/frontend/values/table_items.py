@@ -4,6 +4,7 @@ Where the labels and the key are known, pandas itself does the work: on a table 
 the values are then gathered.
 """
 
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -16,7 +17,14 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, choices, indexing
-from cobnut.compiler.frontend.values.arrays import Array, Traced, as_array, map_elements, stand_in
+from cobnut.compiler.frontend.values.arrays import (
+    Array,
+    Traced,
+    as_array,
+    fixed_shape,
+    map_elements,
+    stand_in,
+)
 from cobnut.compiler.frontend.values.labelled import (
     Labelled,
     Selected,
@@ -60,19 +68,19 @@ def _known_axes(table: Labelled) -> tuple[Any, ...]:
 
 def _positions(table: Labelled) -> Any:
     """A table with the same labels, which holds the place of each element."""
-    axes = _known_axes(table)
-    return table.kind(np.arange(table.size).reshape(table.shape), *axes)
+    axes, shape = _known_axes(table), fixed_shape(table.shape)
+    return table.kind(np.arange(math.prod(shape)).reshape(shape), *axes)
 
 
 def rearranged(table: Labelled, action: Callable[[Any], Any]) -> Any:
     """What an action of pandas gives that only moves elements about, with NaN where it finds none."""
     found = run_now(action, _positions(table))
-    places = np.asarray(found, float)
+    places, shape = np.asarray(found, float), fixed_shape(table.shape)
     if not places.ndim:
-        return table.at(np.unravel_index(int(places), table.shape))
+        return table.at([*map(int, np.unravel_index(int(places), shape))])
     is_found = ~np.isnan(places)
     known = np.where(is_found, places, 0).astype(int)
-    where = [_as_formula(part, is_found) for part in np.unravel_index(known, table.shape)]
+    where = [_as_formula(part, is_found) for part in np.unravel_index(known, shape)]
     values = arrays.build(places.shape, lambda index: table.at([along(index) for along in where]))
     if is_found.all():
         return table.holding(values, found.axes)
