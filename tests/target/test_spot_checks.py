@@ -75,3 +75,14 @@ def test_a_slow_plain_function_is_checked_at_fewer_points(rows, least, most):
     calls.clear()
     cn.nuts(target, **SAMPLING)
     assert least <= len(calls) <= most
+
+
+def test_no_alarm_where_python_rounds_a_probability_to_one_far_below_the_peak():
+    x = 10 * np.random.default_rng(0).normal(size=80)[40:]
+
+    def separated(b):
+        p = 1 / (1 + np.exp(-(b[0] + b[1] * x)))
+        return np.sum(np.log(np.where(x > 0, p, 1 - p) + 1e-300)) - b @ b / 200
+
+    estimate = cn.mle(separated, [0.1, 0.1])
+    assert -estimate.value == pytest.approx(separated(estimate.par))

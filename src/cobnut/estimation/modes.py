@@ -37,6 +37,9 @@ class FunctionOptions(TypedDict, total=False):
     negative: bool
 
 
+_DEEPEST_CHECK = 25.0  # below the peak; three standard errors are 4.5 below that of a normal
+
+
 def mle(f: Fittable, theta0: Any = None, **options: Unpack[FunctionOptions]) -> Estimate:
     """The maximum of a log likelihood. A `Model`'s priors are left out."""
     target = as_target(f, theta0, **options).within_walls
@@ -147,6 +150,9 @@ def _compare_with_python(
     direction = root @ np.cos(np.arange(root.shape[1])) / math.sqrt(max(root.shape[1], 1))
     around = [x + reach * direction for reach in (3, -3, 0.5)]
     inside = [point for point in around if ((density.lower < point) & (point < density.upper)).all()]
+    # No fit goes where the density is far below what its curvature says, and there Python may round badly.
+    floor = density.program.value(x) - _DEEPEST_CHECK
+    inside = [point for point in inside if density.program.value(point) > floor]
     spot_check(estimate, density, [x, *inside], direction if direction.any() else None, evaluations)
 
 
