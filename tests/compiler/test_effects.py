@@ -1,5 +1,6 @@
 """Compiling does nothing that plain Python would not do at the starting point."""
 
+import functools
 import os
 import pdb
 import sys
@@ -159,3 +160,20 @@ def test_pure_calls_run_in_a_branch_that_is_not_taken():
         return -p @ p
 
     assert cn.compile(function, [1.0]).value([-2.0]) == -19
+
+
+def test_a_cached_helper_is_as_pure_as_what_it_wraps(tmp_path):
+    @functools.cache
+    def weights(n):
+        return np.arange(n) + 1.0
+
+    @functools.cache
+    def marked(n):
+        (tmp_path / "mark").touch()
+        return weights(n)
+
+    target = cn.compile(lambda p: -p @ p if p[0] < 1 else -weights(2) @ p, [0.0, 0.0])
+    assert target.value([2.0, 3.0]) == -8
+    with pytest.raises(cn.CompileError, match="may have an effect"):
+        cn.compile(lambda p: -p @ p if p[0] < 1 else -marked(2) @ p, [0.0, 0.0])
+    assert not (tmp_path / "mark").exists()

@@ -171,6 +171,50 @@ def test_lists_still_serve_as_arrays(source):
     check(source, LISTS, {name: np.array(items) for name, items in LISTS.items()})
 
 
+@pytest.mark.parametrize(
+    ("source", "data"),
+    [
+        ("p[1] * ((~(r > 0)).sum() + (r > 0).mean() + (1 * (r <= 0)).var() + (p[2] * (r < 0)).mean())", "NA"),
+        ("r[~(r > 0)].sum() + d.y[~(r > 0)].sum() * p[1] + ((r > 0) | (d.y * p[1] > 0)).mean()", "NA"),
+        ("e = r if p[0] > 0 else 2 * r; p[1] * ((e > 0) & (d.y * p[1] > 0)).mean()", "NA"),
+        ("d['y'].filter(~(r > 0)).sum() * p[1] + ((r > 0) | (d['y'] * p[1] < 0)).mean()", "null"),
+        ("e = (d['y'] * p[0]).log(); e.max() + e.min() + p[1] * ((e > 0).sum() + (e == e).sum())", "null"),
+        ("r['2020-01-05':].sum() + r[:'2020-01-03'].sum() + r[2:5].sum()", "dates"),
+        (
+            "e = d.y * p[0]; p[1] * np.argsort(e)[1] + e.argsort().iloc[2] + np.maximum.accumulate(e).std()",
+            "NaN",
+        ),
+        ("np.sum(a=r) + (d.y.abs().cumsum() * p[1]).searchsorted(2.0) + r.to_numpy(copy=True)[0]", "NaN"),
+        ("e = d[['y']].copy(); e['mu'] = r; sum(e[name].sum() for name in e) * (1 + ('mu' in e))", "NaN"),
+    ],
+)
+def test_gaps_dates_and_added_columns(source, data):
+    dated = FRAME.set_axis(pd.date_range("2020", periods=len(FRAME)))
+    check(source, {"NaN": FRAME, "NA": FRAME.convert_dtypes(), "null": POLARS, "dates": dated}[data])
+
+
+@pytest.mark.parametrize("source", ["sum(v for v in r if v is not None)", "p[0] if r[1] is None else p[1]"])
+def test_a_null_is_not_taken_for_a_number(source):
+    with pytest.raises(cn.CompileError, match="missing item"):
+        cn.compile(function_of(source), POINTS[0], data=POLARS)
+
+
+@pytest.mark.parametrize(
+    ("counts", "raises"), [(FRAME.k, True), (FRAME.k.tolist(), True), (FRAME.k.to_numpy(), False)]
+)
+def test_lists_and_columns_give_pythons_numbers_to_a_loop(counts, raises):
+    def function(p, counts):
+        caught = 0
+        for count in counts:
+            try:
+                caught += 0 * (1 / count > p[1])
+            except ZeroDivisionError:
+                caught += 1
+        return p[0] * caught
+
+    assert cn.compile(function, [1.0, 1.0], data=counts).value([1, 1]) == raises * (FRAME.k == 0).sum()
+
+
 def test_a_list_that_is_compared_with_a_number_is_refused():
     with pytest.raises(cn.CompileError, match="compares a whole list"):
         cn.compile(function_of("p[0] * np.sum(d['b'] == 3)"), POINTS[0], data=LISTS)

@@ -26,6 +26,12 @@ from cobnut.library.arguments import known, only_default
 _AXES = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1}
 # These are NaN if anything is to be skipped.
 _SHOW_GAPS = (gapped.total, gapped.mean, gapped.variance, gapped.deviation, gapped.standard_error)
+_PASS_OVER_NAN = (
+    gapped.least,
+    gapped.greatest,
+    gapped.place_of_least,
+    gapped.place_of_greatest,
+)  # in polars too
 
 
 def method(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -50,7 +56,10 @@ def _reduced(table: Labelled, summary: Callable[..., Any], axis: Any, skipna: bo
     along = _axis(table, axis) if table.ndim > 1 else _axis(table, axis or 0)
 
     def summarise(skips: bool) -> Any:
-        return calls.call(summary, table.values, skips and table.gaps(), along, *options)
+        gaps = skips and table.gaps()
+        if table.library == POLARS and table.type == FLOAT and summary in _PASS_OVER_NAN:
+            gaps = operators.operate("or", gaps, calls.call(np.isnan, table.values))
+        return calls.call(summary, table.values, gaps, along, *options)
 
     is_one_number, may_have_gaps = (
         table.ndim == 1 or along is None,
@@ -144,12 +153,16 @@ for _name in ("abs", "exp", "log", "log1p", "log10", "sqrt", "sin", "cos", "tanh
 
 method("T", "transpose")(_transposed)
 method("dot")(lambda table, other: operators.operate("matmul", table, other))
-method("copy", "clone")(lambda table: table.holding(arrays.copy(table.values)))
+method("copy", "clone")(lambda table, deep=True: table.holding(arrays.copy(table.values)))
 method("astype")(lambda table, dtype: table.holding(calls.call(np.astype, table.values, dtype)))
 method("round")(lambda table, decimals=0: table.holding(calls.call(np.round, table.values, decimals)))
 method("between")(lambda table, left, right: elementwise(_plainly(gapped.between), table, left, right))
 method("len")(lambda table: table.shape[0])
-method("values", "to_numpy")(lambda table, dtype=None: calls.call(np.asarray, table.values, dtype))
+method("values", "to_numpy")(
+    lambda table, dtype=None, copy=False: calls.call(np.array if copy else np.asarray, table.values, dtype)
+)
+method("argsort")(lambda table: calls.call(np.argsort, table))
+method("searchsorted")(lambda table, value, side="left": calls.call(np.searchsorted, table, value, side))
 method("to_list")(lambda table: calls.call(attributes.get_attribute(table.values, "tolist")))
 method("filter")(lambda table, predicate: _picked(table, predicate))
 

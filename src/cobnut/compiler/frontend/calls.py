@@ -85,17 +85,26 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return choices.tabulate(
             functools.partial(_call_flat, tuple(kwargs)), function, *args, *kwargs.values()
         )
-    if entry and any(map(is_labelled, args)):
-        return table_calls.on_tables(lambda e, a, k: use(e, name, a, k), function, entry, args, kwargs)
     if entry:
-        return use(entry, name, args, kwargs)
+        return _use_on_any(function, entry, name, args, kwargs)
     if isinstance(function, Choice):
         raise NeedsStatic("Which function this calls is known only at run time.", "Choose it with `if`.")
     if receiver is not None and (entry := _library_method(receiver, name)):
-        return use(entry, name, (receiver, *args), kwargs)
+        return _use_on_any(function, entry, name, (receiver, *args), kwargs)
     if library_of(receiver) and (entry := registry.named(registry.TABLE + name)):
         return use(entry, name, (as_labelled(receiver), *args), kwargs)
     return _trace(function, name, args, kwargs)
+
+
+def _use_on_any(
+    function: Any, entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """`use`, where columns and frames may be among the arguments."""
+    if not args and is_labelled(kwargs.get("a")):  # NumPy's name for the first
+        args = [kwargs.pop("a")]
+    if any(map(is_labelled, args)):
+        return table_calls.on_tables(lambda e, a, k: use(e, name, a, k), function, entry, args, kwargs)
+    return use(entry, name, args, kwargs)
 
 
 def _before_change(receiver: Any, name: str) -> None:

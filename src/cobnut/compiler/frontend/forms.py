@@ -277,7 +277,9 @@ def _table_of(values: Sequence[Any]) -> Form:
 
     children = [leaf, Leaf(BOOL) if is_mixed else Form(True), Leaf(BOOL, leaf.shape) if has_nulls else Form()]
     return _Tree(
-        lambda parts: Labelled(parts[0], first.library, first.axes, parts[2], parts[1]), children, take_apart
+        lambda parts: Labelled(parts[0], first.library, first.axes, parts[2], parts[1]).after(*tables),
+        children,
+        take_apart,
     )
 
 

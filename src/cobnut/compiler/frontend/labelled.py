@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +14,13 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays
 from cobnut.compiler.frontend.arrays import Array, as_array, map_elements, stand_in
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
-from cobnut.compiler.ir.emit import apply, for_each, require, static
-from cobnut.compiler.ir.nodes import FLOAT
+from cobnut.compiler.ir.emit import apply, for_each, require, select, static
+from cobnut.compiler.ir.nodes import BOOL, FLOAT
 from cobnut.compiler.ir.rules import as_value
 from cobnut.compiler.table_kinds import PANDAS, POLARS, is_frame, library_of
 
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+MISSING_ITEM = "Compiled code cannot take a missing item out of a column. Drop or fill those first."
 _UNLIKE_LABELS = "These have different labels, and compiled code does not align them as pandas would."
 _BY_HAND = "Give them one index first, as with `.reindex`; or pair them by position, with `.to_numpy()`."
 
@@ -32,11 +36,12 @@ class Selected(NamedTuple):
 class Labelled(Array):
     """`axes` has an index or a `Selected` for each axis; in polars, None and then a frame's names.
 
-    pandas skips NaN, and polars only what is `missing`. `is_table` is a run-time condition where control
-    flow has merged a column with a plain array.
+    `missing` marks the nulls of polars, and `pd.NA` among booleans and integers. In pandas a missing float
+    is NaN. `is_table` is a run-time condition where control flow has merged a column with a plain array.
     """
 
     expects_gaps = False  # because the data have some; this bears only on speed
+    is_nullable = False  # its NaN is `pd.NA`, which a comparison passes on
 
     def __init__(
         self,
@@ -64,6 +69,7 @@ class Labelled(Array):
 
     def after(self, *sources: Labelled) -> Labelled:
         self.expects_gaps |= any(source.expects_gaps for source in sources)
+        self.is_nullable |= any(source.is_nullable for source in sources)
         return self
 
     def gaps(self) -> Any:
@@ -91,6 +97,10 @@ def as_labelled(value: Any) -> Labelled:
     if library_of(value) == PANDAS:
         table = Labelled(as_array(value), PANDAS, value.axes)
         table.expects_gaps = table.known is not None and bool(np.isnan(table.known).any())
+        dtypes = value.dtypes if is_frame(value) else [value.dtype]
+        table.is_nullable = any(
+            getattr(dtype, "na_value", None) is sys.modules[PANDAS].NA for dtype in dtypes
+        )
         return table
     axes = [None, tuple(value.columns)] if is_frame(value) else [None]
     return Labelled(
@@ -114,14 +124,14 @@ def _of_choice(choice: Any) -> Labelled:
     if values.ndim > 1 and not all(option.columns.equals(first.axes[1]) for option in options):
         raise NeedsStatic(_UNLIKE_LABELS, _BY_HAND)
     if all(option.index.equals(first.axes[0]) for option in options):
-        return Labelled(values, PANDAS, first.axes)
+        return Labelled(values, PANDAS, first.axes).after(first)
     lengths = np.array([len(option) for option in options])
     start = as_array(lengths.cumsum() - lengths).at([choice.position])
     among = first.axes[0].append([option.index for option in options[1:]])
     positions = arrays.build(values.shape[:1], lambda index: start + index[0])
     return Labelled(
         values, PANDAS, [Selected(among, positions, (choice.position, *lengths)), *first.axes[1:]]
-    )
+    ).after(first)
 
 
 def without_labels(value: Any) -> Any:
@@ -176,16 +186,49 @@ def elementwise(action: Callable[..., Any], *operands: Any) -> Any:
         return result
     if widest.library == POLARS and widest.ndim > 1 and not is_labelled(operands[0]):
         return result  # NumPy gets there first
-    missing, is_table = None, as_value(False)
-    for table in tables:
-        is_table |= table.is_table
-        if table.missing is not None:
-            missing = (
-                table.missing
-                if missing is None
-                else map_elements(type(is_table).__or__, missing, table.missing)
+    values, is_table = as_array(result), reduce(operator.or_, (as_value(table.is_table) for table in tables))
+    holds_nan = widest.library == PANDAS and values.type == FLOAT
+    may_make_na = not holds_nan and any(table.is_nullable for table in tables)
+    masks = [table.gaps() if may_make_na else table.missing for table in tables]
+    masks = [mask for mask in masks if isinstance(mask, Array)]
+    missing = reduce(partial(map_elements, operator.or_), masks) if masks else None
+    if missing is not None and holds_nan:
+        values, missing = map_elements(select, missing, np.nan, values), None
+    return Labelled(values, widest.library, widest.axes, missing, is_table).after(*tables)
+
+
+def operated(name: str, action: Callable[..., Any], *operands: Any) -> Any:
+    """The operator of that name, of which `action` is the version for plain arrays."""
+    if name == "matmul":
+        return product(action, *operands)
+    tables = [as_labelled(operand) for operand in operands if is_labelled(operand)]
+    if name in COMPARISONS and tables[0].library == POLARS:
+        action = partial(_with_nan_greatest, action)
+    result = elementwise(action, *operands)
+    if name in ("and", "or") and getattr(result, "missing", None) is not None and result.type == BOOL:
+        for operand in operands:  # one side may settle it, whatever the other would be
+            settles = filled(operand, name == "and")
+            result.missing = map_elements(
+                lambda gap, side: gap & (side if name == "and" else ~side), result.missing, settles
             )
-    return Labelled(as_array(result), widest.library, widest.axes, missing, is_table).after(*tables)
+    return result
+
+
+def _with_nan_greatest(compare: Callable[..., Any], *operands: Any) -> Any:
+    """In polars NaN equals itself, and is above all numbers."""
+
+    def ordered(plain: Any, *numbers: Any) -> Any:
+        left, right = (apply("ne", x, x) for x in numbers)
+        return select(left | right, as_array(compare(left + 0, right + 0)).at(()), plain)
+
+    return map_elements(ordered, compare(*operands), *operands)
+
+
+def filled(mask: Any, filler: bool) -> Any:
+    """A mask as a plain array, with this in the place of what is missing."""
+    if is_labelled(mask) and (missing := as_labelled(mask).missing) is not None:
+        return map_elements(select, missing, filler, as_array(mask))
+    return without_labels(mask)
 
 
 def product(multiply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:

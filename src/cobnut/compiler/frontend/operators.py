@@ -89,8 +89,7 @@ def operate(name: str, *operands: Any) -> Any:
         if (result := _operate_on_containers(name, *operands)) is not NotImplemented:
             return result
     if any(map(is_labelled, operands)):
-        combine = labelled.product if name == "matmul" else labelled.elementwise
-        return combine(functools.partial(operate, name), *operands)
+        return labelled.operated(name, functools.partial(operate, name), *operands)
     if any(isinstance(operand, Array) and operand.stands_for_list for operand in operands):
         _refuse_operation_on_lists(name, *operands)
     if name == "add":
@@ -127,7 +126,7 @@ def _refuse_operation_on_lists(name: str, *operands: Any) -> None:
     integers = [isinstance(o, NUMBERS) and as_value(o).type != "float" for o in operands]
     numbers = [isinstance(o, NUMBERS) for o in operands]
     if (
-        (all(lists) and name in ("add", "lt", "le", "gt", "ge", "eq", "ne"))
+        (all(lists) and name in ("add", *labelled.COMPARISONS))
         or (any(integers) and name == "mul")
         or (any(numbers) and name in ("eq", "ne"))
     ):

@@ -141,6 +141,8 @@ class _Survey:
             return self._read(value)
         if isinstance(value, FunctionType) and not _is_library_code(value.__code__):
             return self._function_parts(value)
+        if hasattr(type(value), "cache_info"):  # what `lru_cache` remembers changes no result
+            return [value.__wrapped__]
         if isinstance(value, partial):
             return [value.func, *value.args, *value.keywords.values()]
         if isinstance(value, (property, cached_property, classmethod, staticmethod)):

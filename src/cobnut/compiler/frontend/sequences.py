@@ -11,9 +11,10 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, indexing
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, Size, Traced, as_array, as_list, stand_in
+from cobnut.compiler.frontend.control import readable
 from cobnut.compiler.frontend.forms import Conflict, Form, Leaf, form_of, is_visible, structure
 from cobnut.compiler.frontend.heap import NeedsStatic, Restart, Storage, heap
-from cobnut.compiler.frontend.labelled import Labelled, without_labels
+from cobnut.compiler.frontend.labelled import MISSING_ITEM, Labelled, without_labels
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, Value
@@ -98,8 +99,15 @@ def indexed(value: Any) -> Indexed:
         if value.library != PANDAS:
             raise NeedsStatic("A loop cannot run over this frame.", "Loop over the names of its columns.")
         return indexed(list(value.axes[1]))
-    if library_of(value) and not is_frame(value) and _iterates_as_array(value):
-        value = without_labels(value)
+    if isinstance(value, Labelled) and value.missing is not None:
+        raise CompileError(MISSING_ITEM)
+    if is_frame(value) and id(value) in heap().scratch:
+        return indexed(column_names(value))
+    if isinstance(value, Labelled) or (
+        library_of(value) and not is_frame(value) and _iterates_as_array(value)
+    ):
+        column = without_labels(value)
+        return Indexed(column.shape[0], lambda i: _as_pythons(_row(column, i)), [column])
     if isinstance(value, NumberList) and value.known is not None:
         return Indexed(len(value), lambda i: _item(value, i), [value])
     if isinstance(value, Rows):
@@ -113,7 +121,7 @@ def indexed(value: Any) -> Indexed:
     if isinstance(value, (*NUMBERS, Traced)) and not getattr(value, "ndim", 0):
         raise TypeError(f"cannot iterate over {arrays.describe(value)}")
     if isinstance(value, Array) and value.stands_for_list:
-        return Indexed(value.shape[0], lambda i: as_list(_row(value, i)), [value])
+        return Indexed(value.shape[0], lambda i: _as_pythons(as_list(_row(value, i))), [value])
     if isinstance(value, (Array, np.ndarray)) and value.dtype.kind in KINDS:
         return Indexed(value.shape[0], lambda i: _row(value, i), [value])
     items = value if isinstance(value, (list, tuple)) else _drain(value)
@@ -121,6 +129,21 @@ def indexed(value: Any) -> Indexed:
         items is not value or id(value) not in heap().births or _is_numeric(items) or is_concrete(value)
     )
     return Indexed(len(items), lambda i: _item(items, i), [items], not tabular)
+
+
+def column_names(frame: Any) -> list[Any]:
+    """With the columns that depend on parameters."""
+    added = heap().scratch.get(id(frame), {})
+    for name, column in added.items():
+        readable(column, f"the column {name!r}")
+    return list(dict.fromkeys([*frame.columns, *added]))
+
+
+def _as_pythons(item: Any) -> Any:
+    """Lists and columns give Python's own numbers, which raise where NumPy's give infinity."""
+    if isinstance(item, Value):
+        heap().python_floats.add(item)
+    return item.item() if isinstance(item, np.generic) else item
 
 
 def _iterates_as_array(column: Any) -> bool:
@@ -167,7 +190,7 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
     Arrays that the function made may be copied into a table only if they are `fresh`: known to nothing else.
     """
     if isinstance(items, NumberList) and items.known is not None:
-        return as_list(_row(items.known, position))
+        return _as_pythons(as_list(_row(items.known, position)))
     items = [stand_in(item) for item in items]
     first = items[0]
     if all(item is first for item in items):
@@ -175,7 +198,8 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
     if all(isinstance(item, NUMBERS) for item in items):
         with heap().inside(heap().home([item for item in items if isinstance(item, Value)])):
             table = as_array(items)
-        return table.at([position])
+        are_pythons = all(type(item) in (int, float) for item in items)
+        return _as_pythons(table.at([position])) if are_pythons else table.at([position])
     if type(first) is np.ndarray and _are_alike(items):
         if all(heap().birthplace(item) is None or (fresh and heap().is_local(item)) for item in items):
             return _pick_ragged(items, position)

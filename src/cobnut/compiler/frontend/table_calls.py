@@ -15,7 +15,7 @@ _ARRAY_LIBRARIES = ("numpy", "scipy", "math")
 _ELEMENTWISE = {
     "builtins.abs", "builtins.pow", "numpy.isposinf", "numpy.isneginf", "numpy.fix", "scipy.special.zeta",
     "scipy.special.softplus", "numpy.polynomial.polynomial.polyval", "numpy.polynomial.legendre.legval",
-    "numpy.polynomial.chebyshev.chebval",
+    "numpy.polynomial.chebyshev.chebval", "numpy.argsort", "numpy.ufunc.accumulate",
 }  # fmt: skip
 # NumPy hands these to the method of pandas, with defaults of its own.
 _WHOLE, _BY_N = {"axis": None}, {"axis": None, "ddof": 0}

@@ -16,9 +16,11 @@ from cobnut.compiler.frontend import arrays, choices, indexing
 from cobnut.compiler.frontend.arrays import Array, Traced, as_array, map_elements, stand_in
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.labelled import (
+    MISSING_ITEM,
     Labelled,
     Selected,
     as_labelled,
+    filled,
     is_labelled,
     require_same_labels,
     selection,
@@ -28,6 +30,7 @@ from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.sequences import Choice
 from cobnut.compiler.ir.emit import require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value, identity
+from cobnut.compiler.ir.rules import as_value
 from cobnut.compiler.table_kinds import PANDAS, POLARS, library_of
 
 INDEXERS = ("iloc", "iat", "loc", "at")
@@ -110,6 +113,9 @@ def _rows(table: Labelled, key: Any) -> Any:
     """By position, along the first axis."""
     values, labels = indexing.get_item(table.values, key), table.axes[0]
     if not isinstance(values, Array):
+        if table.missing is not None:
+            with heap().guarded_by(()):
+                require(~as_value(indexing.get_item(table.missing, key)), CompileError, MISSING_ITEM)
         return values
     if isinstance(key, slice):
         values = arrays.copy(values)  # neither library shares what is written
@@ -152,13 +158,8 @@ def _by_position(table: Labelled, how: str, key: Any) -> Any:
     """The key that picks the same rows from a plain array."""
     if _is_mask(key) and is_labelled(key) and not how.startswith("i"):
         require_same_labels(as_labelled(key).axes[0], table.axes[0])
-    key = without_labels(key)
-    if (
-        table.library == POLARS
-        or how.startswith("i")
-        or _is_mask(key)
-        or (isinstance(key, slice) and not how)
-    ):
+    key = filled(key, False) if _is_mask(key) else without_labels(key)
+    if table.library == POLARS or how.startswith("i") or _is_mask(key) or (_counts_rows(key) and not how):
         return key
     if table.is_table is not True and not table.axes[0].equals(
         sys.modules[PANDAS].RangeIndex(len(table.axes[0]))
@@ -172,6 +173,12 @@ def _by_position(table: Labelled, how: str, key: Any) -> Any:
     if isinstance(key, slice):
         raise NeedsStatic("A slice by labels must be known before the run.", "Use `.iloc`.")
     return _position_of_label(table, key)
+
+
+def _counts_rows(key: Any) -> bool:
+    """Whether it is a slice by position. One between dates or names goes by label."""
+    ends = (key.start, key.stop) if isinstance(key, slice) else ("",)
+    return all(end is None or isinstance(end, (int, np.integer, Value)) for end in ends)
 
 
 def _subscript(how: str, key: Any) -> Callable[[Any], Any]:
@@ -188,7 +195,7 @@ def get_item(owner: Any, how: str, key: Any) -> Any:
         column = slice(None), list(table.axes[1]).index(key)
         missing = table.missing and indexing.get_item(table.missing, column)
         values = arrays.copy(indexing.get_item(table.values, column))
-        return Labelled(values, table.library, table.axes[:1], missing)
+        return Labelled(values, table.library, table.axes[:1], missing).after(table)
     if is_concrete(key) and not isinstance(table.axes[0], Selected):
         return rearranged(table, _subscript(how, key))
     if how == "iloc" and isinstance(key, tuple) and isinstance(key[1], (int, Value)):
@@ -244,4 +251,7 @@ def new_column(frame: Any, value: Any) -> Labelled:
     elif is_labelled(value):
         require_same_labels(as_labelled(value).axes[0], labels)
     values = arrays.copy(arrays.broadcast_to(as_array(value), (len(frame),)))
-    return Labelled(arrays.read_only(values), PANDAS, [labels])
+    column = Labelled(arrays.read_only(values), PANDAS, [labels])
+    if is_labelled(value):
+        column.after(as_labelled(value)).missing = as_labelled(value).missing
+    return column
