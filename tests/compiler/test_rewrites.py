@@ -268,6 +268,23 @@ def steps_of_a_grid(x):
     return np.sum(0.3 + x[0] * TIED <= 0.3 + x[0] * TIED[5]) * 1.0
 
 
+def expanded_distances(x):
+    z = TIED[:40] * x[0]
+    return np.sum(np.sqrt(z[:, None] ** 2 + z**2 - 2 * np.outer(z, z)) * (TIED[:40, None] == TIED[:40]))
+
+
+def above_a_mass_limit(x):
+    return np.sum(10 ** (x[0] + TIED) >= 10 ** (x[0] + TIED[5:6])) * 1.0
+
+
+def bumps_in_a_cycle(x):
+    return np.sum(np.exp(-1 / ((COUNTS - 9) * x[0] % 3)))
+
+
+def as_wide_as_it_is_far(x):
+    return np.sum(((Y - x[0]) / x[0]) ** 2)
+
+
 def digits(x):
     return np.sum(np.floor(np.log10(x[0] ** COUNTS)) + np.floor(np.log2(x[0] * 2.0**COUNTS)))
 
@@ -292,7 +309,9 @@ FAR_POINTS = {
     **dict.fromkeys([trend_from_an_epoch, grouped_trend_from_an_epoch, modulated_trend], (0.3, 7.1)),
     missing_values_without_weight: [0.3],
     **dict.fromkeys([rough_kernel, chords, inside_a_disc, growth_since_the_first], SCALES),
-    **dict.fromkeys([at_the_largest, steps_of_a_grid], SCALES),
+    **dict.fromkeys([at_the_largest, steps_of_a_grid, expanded_distances, above_a_mass_limit], SCALES),
+    bumps_in_a_cycle: [1],
+    as_wide_as_it_is_far: [1e200, 1e-100],
     digits: [10, 8, 1000],
     whole_powers: [2, 3],
     angles_of_sines: [np.pi / 2, -np.pi / 2],

@@ -233,6 +233,17 @@ def stand_in_beside_a_likelihood(x):
     return lp + np.sum(stats.norm.logpdf(TIMES, x[0], x[4])) - np.sum((TIMES - x[2]) ** 2) / x[3] ** 2
 
 
+def stand_in_beside_log_scales(x):
+    lp = 0.0 if x[0] > 0 else -1e100
+    lp += np.sum(stats.norm.logpdf(TIMES, x[0], np.exp(x[1])))
+    lp -= np.sum((TIMES - x[0]) ** 2) * np.exp(-2 * x[2]) + 300 * x[2]
+    return lp + np.sum(np.round(TIMES) * (x[3] + x[4] * TIMES) - np.exp(x[3] + x[4] * TIMES))
+
+
+def stand_in_beside_a_harmless_exp(x):
+    return (0.0 if x[0] > 0 else -1e20) - x[1] - np.exp(x[1]) + x[2] - 1 / (2 + np.exp(x[2]))
+
+
 def stand_in_normalised(x):
     scores = np.where(x < 0, -1e30, -x)
     return scores[0] - special.logsumexp(scores)
@@ -270,6 +281,7 @@ def absorbed(x):
 
 PROVED = {
     stand_in_beside_a_likelihood: ALL,
+    stand_in_beside_log_scales: {0: (0, inf)},
     chained: {0: (0, 1), 1: (-2, inf)},
     **dict.fromkeys([any_outside, all_inside, through_a_prior, through_a_predicate], ALL),
     **dict.fromkeys([flag_in_a_loop, added_up], ALL),
@@ -288,7 +300,7 @@ PROVED = {
 }
 NOT_PROVED = [joint, only_together, conditional, mixture, replaced_later, nan_slips_through, changed_first]
 NOT_PROVED += [hole, penalty, stand_in_normalised, stand_ins_subtracted, stand_in_scaled_away]
-NOT_PROVED += [stand_in_halved_away, stand_in_paid_back, stand_in_outweighed]
+NOT_PROVED += [stand_in_halved_away, stand_in_paid_back, stand_in_outweighed, stand_in_beside_a_harmless_exp]
 
 
 @pytest.mark.parametrize("function", [*PROVED, *NOT_PROVED], ids=lambda function: function.__name__)

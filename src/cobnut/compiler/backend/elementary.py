@@ -193,7 +193,7 @@ def _falls_short(rest: Value, divisor: Value) -> Value:
 
 def _mod(a: Value, b: Value) -> Value:
     rest = apply("fmod", a, b)
-    return select(_falls_short(rest, b), rest + b, rest)
+    return apply("copysign", select(_falls_short(rest, b), rest + b, rest), b)
 
 
 def _floordiv(a: Value, b: Value) -> Value:

@@ -1,7 +1,8 @@
 """Local rewrites, tried on every scalar operation as it is built.
 
 A rule gives the replacement, or None where it does not apply. Apart from the stable forms, which
-only remove overflow and cancellation, no rule changes where a result is NaN or infinite.
+only remove overflow and cancellation, no rule changes where a result is NaN or infinite. The sign of a
+zero is not kept through `x + 0` and `0 - x`.
 """
 
 import itertools

@@ -28,7 +28,8 @@ _SINGULAR = {
 }
 _EDGED = ("asin", "acos", "acosh", "atanh")  # the same, at one
 _CHOICES = ("select", "maximum", "minimum", "stop_gradient")
-_ARITHMETIC = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "pow")
+_SUMS = ("add", "sub", "neg")
+_ARITHMETIC = (*_SUMS, "mul", "div", "abs", "sqrt", "pow")
 _DEEPEST = 8  # levels of two formulas that are compared
 
 
@@ -102,8 +103,9 @@ class Ties:
         return found
 
     def _makers(self, values: set[Value]) -> set[Op]:
-        makers = (value.op for value in self._feeding(values, ()) if value not in self._copies)
-        return {op for op in makers if op and op.name in PRIMITIVES}
+        """Of their terms, so that `x * x + y * y` and `2 * x * y` count as alike."""
+        makers = (value.op for value in self._feeding(values, _SUMS) if value not in self._copies)
+        return {op for op in makers if op and op.name in PRIMITIVES and op.name not in _SUMS}
 
 
 def _may_tie(a: Value, b: Value) -> bool:

@@ -141,12 +141,18 @@ class _Rows:
 
             form = sum((product(term, column, []) for term, column in self.terms), constant(0.0))
             form += nest.at_row(written, row) if self.relative else 0.0
+            form *= nest.coefficient(root, row) if keyed else scale
             square = look_up(self.weights, [m]) * (form * form)
-            return [total + (square * nest.coefficient(outer.coefficient, row) if keyed else square)]
+            return [total + (square * nest.coefficient(rest, row) if keyed else square)]
 
+        # What is squared with the form stays inside the square, which might overflow without it.
+        counts = Counter(outer.coefficient).items()
+        root = tuple(factor for factor, count in counts for _ in range(count // 2))
+        rest = tuple(factor for factor, count in counts if count % 2)
         keyed = any(nest.keys(factor) for factor, _ in outer.coefficient)
+        scale = nest.coefficient(() if keyed else root, {})
         total = fold(len(self.rows), add_square, [0.0])[0]
-        return total if keyed else total * nest.coefficient(outer.coefficient, {})
+        return total if keyed else total * nest.coefficient(rest, {})
 
 
 def _compress(
@@ -158,7 +164,7 @@ def _compress(
     if (
         sum(widths) > min(_MAX_COLUMNS, len(rows) / 2)
         or sum(widths) * grid_size(axes) > MAX_TABLE
-        or not (sign * weights > 0).all()
+        or not (sign * weights > 1e-300).all()
     ):
         return None
     keys = [_keys(nest, term, axes) for term in (outer, *terms)]

@@ -1,4 +1,4 @@
-"""The interval in which a float lies at every point at which it is finite."""
+"""The interval in which a float lies at every point at which both it and the function's result are finite."""
 
 import itertools
 import math
@@ -16,6 +16,7 @@ from cobnut.compiler.ir.primitives import PRIMITIVES
 Range = tuple[float, float]
 
 _ANY: Range = (-math.inf, math.inf)
+_FINITE, _NOT_ZERO = "finite", "not zero"
 _LARGEST, _SMALLEST = np.finfo(float).max, 5e-324
 
 
@@ -28,12 +29,31 @@ class Ranges:
     def _writers(self) -> dict[Value, list[Op]]:
         return Timeline(self._function).writers
 
+    @cached_property
+    def _limits(self) -> dict[Value, Range]:
+        """On exponents: the log of a scale, say, past which its `exp` makes the result infinite or NaN."""
+        limits: dict[Value, Range] = {}
+        pending, seen = [(result, _FINITE) for result in self._function.yields], set()
+        while pending:
+            value, need = item = pending.pop()
+            if item in seen or value.op is None or value.type != FLOAT:
+                continue
+            seen.add(item)
+            pending += _needs(value.op, value, need)
+            if value.op.name == "exp":
+                _limit(
+                    limits, value.op.operands[0], (-math.inf, 710) if need == _FINITE else (-746, math.inf)
+                )
+        return limits
+
     def of(self, value: Value) -> Range:
         if value not in self._known:
             self._known[value] = _ANY  # for a value that depends on its own earlier self
             with np.errstate(all="ignore"):
                 low, high = self._find(value)
-            self._known[value] = (low, high) if low <= high else _ANY
+            limits = self._limits.get(value, _ANY)
+            low, high = max(limits[0], low), min(limits[1], high)
+            self._known[value] = (low, high) if low <= high else limits
         return self._known[value]
 
     def of_partial_sums(self, loop: Op, param: Value) -> Range:
@@ -83,6 +103,33 @@ class Ranges:
         if op.name in ("maximum", "minimum", "to_float"):
             return op.operands
         return {"select": op.operands[1:], "load": op.operands[:1]}.get(op.name, [])
+
+
+def _needs(op: Op, value: Value, need: str) -> list[tuple[Value, str]]:
+    """What the operands must be, for the value to be finite or to be a number other than zero."""
+    if op.name in ("mul", "neg", "abs", "sqrt") or (op.name in ("add", "sub") and need == _FINITE):
+        return [(operand, need) for operand in op.operands]
+    if need != _FINITE:
+        return []
+    if op.name in ("div", "log"):
+        return [(op.operands[0], _FINITE), (op.operands[-1], _NOT_ZERO)]
+    if op.name in ("select", "if"):
+        arms = [side.yields[op.results.index(value)] for side in op.blocks] or op.operands[1:]
+        possible = [arm for arm in arms if math.isfinite(arm.constant or 0)]
+        return [(possible[0], _FINITE)] if len(possible) == 1 else []
+    if op.name == "loop" and op.operands[0].low > 0:
+        reducer, term = reductions(op).get(op.blocks[0].params[op.results.index(value)], ("", value))
+        return [(term, _FINITE)] if reducer == "add" else []
+    return []
+
+
+def _limit(limits: dict[Value, Range], value: Value, ends: Range) -> None:
+    low, high = limits.get(value, _ANY)
+    limits[value] = max(low, ends[0]), min(high, ends[1])
+    if negated := value.made_by("neg"):
+        _limit(limits, negated[0], (-ends[1], -ends[0]))
+    elif (factors := value.made_by("mul")) and factors[1].constant:
+        _limit(limits, factors[0], _hull(np.divide(ends, factors[1].constant)))
 
 
 def _factors(value: Value, depth: int = 3) -> list[Value]:
