@@ -21,7 +21,7 @@ test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -q -n 2 -m slow
 
 test-programs: $(VENV)/installed-dev
-	PROGRAMS=20000 $(BIN)/pytest -q -m slow tests/compiler/test_random_programs.py
+	PROGRAMS=20000 $(BIN)/pytest -q -n 2 -m slow tests/compiler/test_random_programs.py
 
 docs: $(VENV)/installed-dev
 	$(BIN)/mkdocs build

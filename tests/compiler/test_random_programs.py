@@ -1,68 +1,189 @@
-"""The compiler against CPython, on programs that nobody chose."""
+"""The compiler against CPython, on programs that nobody chose. Program k is made from the seed k."""
 
-import itertools
+import gc
 import linecache
 import os
-import zlib
-from types import SimpleNamespace
+import random
+import re
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from unittest import mock
 
 import numpy as np
 import pytest
-from compiler.random_programs import DIM, random_program
-from hypothesis import HealthCheck, given, note, seed, settings
-from hypothesis import strategies as st
+from compiler.random_programs import random_case
+from compiler.random_templates import DIM, HEADER, users_data
+from compiler.rough_python import rough_versions
 from oracle import points
 
 from cobnut import CompileError
 from cobnut.compiler.program import Program
+from cobnut.target.build import as_target
 
-pytestmark = pytest.mark.filterwarnings("ignore:An .n, 1. column")
+pytestmark = pytest.mark.filterwarnings("ignore")
 
-ERRORS = (LookupError, ZeroDivisionError, ValueError)
-ORDINARY = points(DIM, 4, seed=7)
-EXTREMES = np.array([[0, 0, 0, 0, 0], [1e100, -1e-300, 3, -0.0, 1e100], [-800, 800, -800, 800, -800]], float)
+ERRORS = (LookupError, ArithmeticError, ValueError, AssertionError)
+# With no handler for these, compiled code goes on with NaN or an infinity, or rejects the point.
+UNDEFINED = "math domain|expected a|math range|float division|to integer|positive definite"
+FAIR_REFUSALS = "may share memory|writes to data|label|is a column .* differs from path to path"
+NO_MASS = -1e17
+ORDINARY = points(DIM, 3, seed=7)
 DIRECTION = np.cos(np.arange(DIM) + 1)
-FAIR_REFUSALS = ("may share memory", "writes to data")
-_serial = itertools.count()
+BATCH = 500
+
+# Lowered for some programs, so that what is meant for large data meets small ones.
+THRESHOLDS = {
+    "rewrites.chunks.LEAST_WORK": 2000,
+    "rewrites.chunks._CHUNKS": 4,
+    "rewrites.chunks._ALIGNMENT": 8,
+    "rewrites.narrow_columns.LARGE": 100,
+    "backend.vector_plan.LARGE": 100,
+    "backend.packing._NARROW_FROM": 30,
+    "rewrites.groups._ROWS_PER_GROUP": 4,
+}
+REWRITES = (
+    *("done once", "squares is one of", "distinct ones", "sorted by group", "narrowest exact types"),
+    *("outside a recurrence", "log of a product", "cut into chunks"),
+)
 
 
-def outcome(function, *arguments):
+def outcome(function, x):
+    """A number, the type of an error, or None where the result is undefined."""
     try:
         with np.errstate(all="ignore"):
-            return function(*(a.copy() if isinstance(a, np.ndarray) else a for a in arguments))
+            return function(x.copy())
     except ERRORS as error:
-        return -np.inf if "NaN to integer" in str(error) else type(error)  # a domain error rejects the point
+        return None if re.search(UNDEFINED, str(error)) else type(error)
 
 
-def agrees(actual, expected, tolerance=1e-8):
-    if isinstance(actual, type) or isinstance(expected, type):
+def is_finite(result):
+    return result is not None and not isinstance(result, type) and np.isfinite(result).all()
+
+
+def agrees(actual, expected, slack=0.0):
+    if isinstance(actual, type) or isinstance(expected, type) or actual is None or expected is None:
         return actual is expected
-    return actual == expected or abs(actual - expected) < tolerance * (1 + abs(expected))
+    if is_finite(actual) and is_finite(expected):
+        return abs(actual - expected) <= 1e-12 * abs(expected) + slack
+    return not (
+        is_finite(actual) or is_finite(expected) or actual == -expected
+    )  # NaN for an infinity is fair
 
 
-def is_steady(function, x, value, tries=3):
-    """Whether rounding cannot decide the result, as it does at a tie in a comparison or in a chaotic loop."""
-    nudges = 1e-13 * points(DIM, tries) * (1 + np.abs(x))
-    return all(agrees(outcome(function, x + nudge), value, 1e-9) for nudge in (*nudges, *-nudges))
+class Trial:
+    def __init__(self, case, filename):
+        self.case, self.data = case, users_data(case.length) if "d['" in case.text else None
+        namespace = {}
+        exec(compile(case.text, filename, "exec"), namespace)
+        self.function = namespace["function"]
 
+    def python(self, x):
+        return self.function(x, self.data)
 
-def is_chaotic(function, x, value):
-    """A closer look, after a mismatch. It also finds chaos that does not depend on x."""
-    rougher = {
-        name: lambda *a, name=name, **k: getattr(np, name)(*a, **k) * (1 + 1e-15) for name in ("sin", "cos")
-    }
-    with mock.patch.dict(function.__globals__, np=SimpleNamespace(**vars(np) | rougher)):
-        if not agrees(outcome(function, x), value, 1e-9):
-            return True
-    return not is_steady(function, x, value, 50)
+    def compile(self, **options):
+        if self.data is None or options:
+            return Program(lambda x: self.function(x, self.data), DIM, **options or {"walls": True})
+        return as_target(self.function, ORDINARY[0], data=self.data).natural.traced
+
+    @cached_property
+    def rough(self):
+        return [lambda x, f=f: f(x, self.data) for f in rough_versions(self.case.text, 24)]
+
+    def overflows(self, x):
+        seen = []
+        with np.errstate(all="ignore", over="call", call=lambda *_: seen.append(True)), suppress(*ERRORS):
+            self.python(x.copy())
+        return bool(seen)
+
+    def check_value(self, actual, expected, x):
+        if expected is None or agrees(actual, expected):
+            return
+        if actual != actual and self.overflows(x):  # then the order of a sum decides between inf and NaN
+            return
+        for rough in self.rough:
+            other = outcome(rough, x)
+            if not agrees(other, expected, np.inf):  # rounding decides whether there is a result at all
+                return
+            # A sum in another order can be off by more than the steps, and chaos by anything.
+            if is_finite(expected) and agrees(actual, expected, 50 * abs(other - expected)):
+                return
+        raise AssertionError(f"{actual} in place of {expected} at {x.tolist()}")
+
+    def check_values(self, method, has_walls):
+        for x in (*ORDINARY, *self.case.far_points):
+            actual, expected = outcome(method, x), outcome(self.python, x)
+            # A wall ends the evaluation, perhaps ahead of an error, and a handler's stand-in is a wall.
+            is_lost = isinstance(expected, type) or (is_finite(expected) and expected < NO_MASS)
+            if not (actual == -np.inf and is_lost and (has_walls or "try" in self.case.text)):
+                self.check_value(actual, expected, x)
+
+    def check_bounds(self, lower, upper):
+        """Python has no mass anywhere outside them, be it a hair or a long way."""
+        trials = [*ORDINARY, *self.case.far_points]
+        for side, ends in (-1, lower), (1, upper):
+            for k in np.flatnonzero(np.isfinite(ends)):
+                distances = np.array([1e-12, 1e-3, 0.7, 3, 1e3, 1e30]) * (1 + abs(ends[k]))
+                for x, distance in zip(trials, [*distances, *distances[:4]], strict=False):
+                    trials.append(np.where(np.arange(DIM) == k, ends[k] + side * distance, x))
+        for x in trials:
+            if (np.maximum(lower - x, x - upper) > 1e-13 * (1 + np.abs(x))).any():
+                value = outcome(self.python, x)
+                assert not is_finite(value) or value < NO_MASS, f"{x.tolist()} is outside {lower} and {upper}"
+
+    def check_derivatives(self, fast, plain, second_order):
+        for x in ORDINARY[:2]:
+            if (expected := difference(self.python, x)) is None or self.python(x.copy()) < NO_MASS:
+                continue
+            value, gradient = fast.value_and_grad(x)
+            slope, size = gradient @ DIRECTION, 1 + np.abs(gradient).sum()
+            if not abs(slope - expected) < 1e-5 * (size + abs(value)):
+                # Differences see no slope on the steps of a staircase that rounding has made.
+                noise = np.ptp([value, *(outcome(rough, x) for rough in self.rough)])
+                assert not noise < 1e-11 * (size + abs(value)), f"reverse mode at {x.tolist()}"
+                continue
+            if plain:
+                assert abs(plain.jvp(x, DIRECTION)[1] - slope) < 1e-8 * size, f"forward mode at {x.tolist()}"
+            if (
+                second_order
+                and (expected := difference(lambda at: fast.value_and_grad(at)[1], x)) is not None
+            ):
+                error = np.abs(fast.hessian_vector(x, DIRECTION) - expected).max()
+                assert error < 1e-5 * (size + np.abs(expected).max()), f"the Hessian at {x.tolist()}"
+
+    def compare(self, fast, extra):
+        self.check_values(lambda x: fast.value_and_grad(x)[0], has_walls=True)
+        lower, upper = fast.bounds()
+        self.check_bounds(lower, upper)
+        plain = self.compile(rewrite=False) if extra == "forward" else None
+        if plain:
+            self.check_values(lambda x: plain.jvp(x, DIRECTION)[0], has_walls=False)
+        if extra == "value":
+            self.check_values(lambda x: fast.values([x])[0], has_walls=True)
+        self.check_derivatives(fast, plain, extra == "hessian")
+        fired = [name for name in REWRITES if any(name in message for message, _ in fast.rewrites)]
+        return ["compared", *fired, *["bounded"] * bool(np.isfinite([lower, upper]).any())]
+
+    def run(self, extra):
+        """Gives what became of the program, and the rewrites that fired."""
+        try:
+            fast = self.compile()
+        except (CompileError, *ERRORS) as error:
+            if isinstance(error, CompileError) and re.search(FAIR_REFUSALS, error.reason):
+                return ["refused"]
+            is_expected = not isinstance(error, CompileError) or "at every point" in error.reason
+            outcomes = [outcome(self.python, x) for x in ORDINARY]
+            if is_expected and not any(map(is_finite, outcomes)) and outcomes.count(-np.inf) < len(outcomes):
+                return ["raises"]
+            raise
+        return self.compare(fast, extra)
 
 
 def difference(function, x):
     """The slope along the direction, or None if a jump or a kink is near."""
     steps = 1e-6, -1e-6, 3e-7, -3e-7
-    here, *nearby = [outcome(function, x + step * DIRECTION) for step in (0, *steps)]
-    if any(isinstance(end, type) or not np.isfinite(end).all() for end in nearby):
+    here, *nearby = ends = [outcome(function, x + step * DIRECTION) for step in (0, *steps)]
+    if not all(map(is_finite, ends)):
         return None
     slopes = np.array([(end - here) / step for end, step in zip(nearby, steps, strict=True)])
     coarse, fine = slopes[:2].mean(axis=0), slopes[2:].mean(axis=0)
@@ -71,84 +192,44 @@ def difference(function, x):
     return fine if is_smooth else None
 
 
-def first(method):
-    return lambda x: method(x)[0]
+@contextmanager
+def surroundings(text, seed):
+    filename = f"<random {seed} {hash(text)}>"
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, COBNUT_VERIFY="1" * (seed % 7 == 0)))
+        for name, value in THRESHOLDS.items() if seed // 20 % 2 else ():
+            stack.enter_context(mock.patch(f"cobnut.compiler.{name}", value))
+        linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
+        stack.callback(linecache.cache.pop, filename, None)
+        yield filename
 
 
-def check_derivatives(function, fast, plain, x, second_order):
-    value, gradient = fast.value_and_grad(x)
-    slope, size = gradient @ DIRECTION, 1 + np.abs(gradient).sum()
-    if (expected := difference(function, x)) is None:
-        return
-    assert abs(slope - expected) < 1e-5 * (size + abs(value)), f"reverse mode at {x}"
-    assert abs(plain.jvp(x, DIRECTION)[1] - slope) < 1e-8 * size, f"forward mode at {x}"
-    if second_order and (expected := difference(lambda at: fast.value_and_grad(at)[1], x)) is not None:
-        error = np.abs(fast.hessian_vector(x, DIRECTION) - expected).max()
-        assert error < 1e-5 * (size + np.abs(expected).max()), f"the Hessian at {x}"
+def check_case(case, seed):
+    extra = {0: "value", 1: "hessian", 2: "forward", 3: "forward"}.get(seed % 20)  # each costs a compile
+    with surroundings(case.text, seed) as filename:
+        return Trial(case, filename).run(extra)
 
 
-def compare(function, extra):
-    """Optimised code in reverse mode, and unoptimised code in forward mode, against Python."""
-    fast = outcome(lambda: Program(function, DIM, walls=True))
-    if isinstance(fast, type):
-        return "raises"
-    plain, (lower, upper) = Program(function, DIM, rewrite=False), fast.bounds()
-    unoptimised = first(lambda x: plain.jvp(x, DIRECTION))
-    values = [first(fast.value_and_grad), unoptimised]
-    if extra == "value":
-        values.append(lambda x: fast.values([x])[0])
-    for k, x in enumerate((*ORDINARY, *EXTREMES)):
-        expected = outcome(function, x)
-        if not is_steady(function, x, expected):
-            continue
-        for value in values:
-            actual = outcome(value, x)
-            # A wall ends the evaluation, perhaps ahead of an error on the way to `return -np.inf`.
-            is_wall = actual == -np.inf and isinstance(expected, type) and value is not unoptimised
-            if not is_wall and not agrees(actual, expected):
-                assert is_chaotic(function, x, expected), f"{actual} in place of {expected} at {x}"
-        if not isinstance(expected, type) and expected > -np.inf:
-            assert ((lower <= x) & (x <= upper)).all(), f"{x} is outside the bounds {lower} and {upper}"
-            if k < len(ORDINARY):
-                check_derivatives(function, fast, plain, x, extra == "hessian")
-    return "compared"
-
-
-def check_program(text):
-    """Gives what became of it."""
-    filename, namespace = f"<random {next(_serial)}>", {}
-    linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
-    exec(compile(text, filename, "exec"), namespace)
-    function = namespace["function"]
-    extra = {0: "value", 1: "hessian"}.get(zlib.crc32(text.encode()) % 8)  # each costs one more compile
-    try:
-        result = compare(function, extra)
-    except CompileError as error:
-        result = "raises" if "at every point" in error.reason else "refused"
-        if result == "refused" and not any(reason in error.reason for reason in FAIR_REFUSALS):
-            raise
-    finally:
-        del linecache.cache[filename]
-    if result == "raises":
-        assert all(isinstance(outcome(function, x), type) for x in ORDINARY)
-    return result
-
-
-def explore(count, start):
-    @seed(start)
-    @settings(max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(st.randoms(use_true_random=False))
-    def run(random):
-        note(text := random_program(random))
-        check_program(text)
-
-    run()
+def explore(seeds):
+    tally, failures = Counter(), []
+    gc.freeze()  # or the collector's passes over the loaded modules take a fifth of the time
+    for seed in seeds:
+        case = random_case(random.Random(seed))
+        try:
+            tally.update(check_case(case, seed))
+        except Exception as error:
+            failures.append(f"Program {seed}: {error!r}\n{case.text.removeprefix(HEADER)}")
+    gc.unfreeze()
+    assert not failures, "\n".join(failures)
+    assert tally["compared"] > 0.8 * len(seeds)
+    assert not [name for name in (*REWRITES, "bounded") if not tally[name]]
 
 
 def test_a_few_programs():
-    explore(120, 0)
+    explore(range(250))
 
 
 @pytest.mark.slow
-def test_many_programs():
-    explore(int(os.environ.get("PROGRAMS", 3000)), 1)
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("PROGRAMS", 3000)), BATCH))
+def test_many_programs(first):
+    explore(range(first, first + BATCH))
