@@ -179,6 +179,7 @@ def test_lists_still_serve_as_arrays(source):
         ("e = r if p[0] > 0 else 2 * r; p[1] * ((e > 0) & (d.y * p[1] > 0)).mean()", "NA"),
         ("d['y'].filter(~(r > 0)).sum() * p[1] + ((r > 0) | (d['y'] * p[1] < 0)).mean()", "null"),
         ("e = (d['y'] * p[0]).log(); e.max() + e.min() + p[1] * ((e > 0).sum() + (e == e).sum())", "null"),
+        ("r[d.x > 2].sum() + r[~(d.x > 2)].var()", "NA"),
         ("r['2020-01-05':].sum() + r[:'2020-01-03'].sum() + r[2:5].sum()", "dates"),
         (
             "e = d.y * p[0]; p[1] * np.argsort(e)[1] + e.argsort().iloc[2] + np.maximum.accumulate(e).std()",
@@ -213,6 +214,36 @@ def test_lists_and_columns_give_pythons_numbers_to_a_loop(counts, raises):
         return p[0] * caught
 
     assert cn.compile(function, [1.0, 1.0], data=counts).value([1, 1]) == raises * (FRAME.k == 0).sum()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(d[['x', 'y']] @ pd.Series(p[:2], ['x', 'y'])).sum() + pd.Series({'a': p[0], 'b': p[2]}).var()",
+        "(r * pd.Series(p[1], d.index)).sum() + pd.Series(r, [3, 1, 99]).std() + pd.notna(r).sum() * p[0]",
+        "d.apply(lambda row, k: k * row.y * p[row.k], axis=1, args=(2,)).var()",
+        "d[['x', 'y']].apply(lambda column: (column * p[0]).std())['x']",
+        "g = r.groupby(d.g); (g.sum() * g.mean() + g.count() * g.std() + g.min() * g.agg('max'))['b']",
+        "e = np.exp(r); np.log(e / e.groupby([d.g, d.k]).transform('sum')).sum()",
+        "r.groupby(d.k.sort_index(), sort=False).var(ddof=0).cumsum().sum()",
+        "e = d.assign(m=r, n=lambda e: e.m**2); e.groupby('g')['n'].mean().var() * e.shape[1]",
+        "e = d.assign(y=r); s = e[e.k == 1]; (s.y * s.x).sum() + e.loc[e.k == 0, 'y'].std() + e.at[1, 'y']",
+        "e = d.assign(y=r); c = e.copy(); c['y'] = 2 * c.y; c.iloc[2:].y.sum() * e.y.sum()",
+        "e = d.copy(); y = e.y; e.loc[e.k == 1, 'y'] = r; e.loc[2, 'z'] = p[1]; (e.y * y).sum() + e.z.mean()",
+        "sum(part.m.var() * len(key) for key, part in d.assign(m=r).groupby(['g']))",
+        "e = d.assign(v=0.0); for i in range(2, 21): e.loc[i, 'v'] = p[0] * e.at[i - 1, 'v'] + p[1]; e.v[20]",
+        "b = pd.Series(p, list('abc')); b[d.g[d.g < 'd']].var() + d.g.map(b).sum() * b.c",
+        "e = d.copy(); at = e.loc; e['y'] = r; at[1, 'y']",
+        "e = {'a': p[0], 'b': p[1]}; del e['a']; sum(e.values())",
+    ],
+)
+def test_columns_are_made_added_and_grouped(source):
+    check(source, FRAME)
+
+
+def test_a_write_that_would_add_a_row_is_refused():
+    with pytest.raises(cn.CompileError, match="add a row"):
+        cn.compile(function_of("r[99] = p[1]; r.sum()"), POINTS[0], data=FRAME)
 
 
 def test_a_list_that_is_compared_with_a_number_is_refused():

@@ -13,7 +13,7 @@ _CORE = (
 # Once the user's program has imported the key, the front end loads these modules.
 PROVIDERS: dict[str, tuple[str, ...]] = {
     "numpy": tuple(f"cobnut.library.{name}" for name in _CORE),
-    "pandas": ("cobnut.library.tables",),
+    "pandas": ("cobnut.library.tables", "cobnut.library.frames"),
     "polars": ("cobnut.library.tables",),
     "scipy.integrate": ("cobnut.ode.scipy_solvers", "cobnut.library.quadrature"),
     "scipy.interpolate": ("cobnut.library.interpolation",),

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -21,12 +22,19 @@ from cobnut.compiler.frontend.control import readable
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.labelled import Labelled
 from cobnut.compiler.frontend.plain import is_concrete, natively
-from cobnut.compiler.frontend.sequences import Choice, Rows
+from cobnut.compiler.frontend.sequences import Choice, Rows, column_names
 from cobnut.compiler.frontend.source import is_installed, is_own
-from cobnut.compiler.frontend.subscripts import get_item, refuse_write_to_choice, set_item, write_scratch
+from cobnut.compiler.frontend.subscripts import (
+    get_item,
+    has_added_columns,
+    refuse_write_to_choice,
+    set_item,
+    write_scratch,
+)
 from cobnut.compiler.ir.nodes import Value
-from cobnut.compiler.table_kinds import is_frame
+from cobnut.compiler.table_kinds import PANDAS, is_frame
 
+_WITH_ADDED_COLUMNS = ("index", "copy", "assign", "groupby")
 _AS_FOR_ARRAYS = ("shape", "size", "ndim", "dtype", "item", "tolist")  # of columns and frames
 
 
@@ -51,11 +59,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         return natively(getattr, owner, name)
     if name in heap().scratch.get(id(owner), ()):
         return readable(heap().scratch[id(owner)][name], f"`.{name}`")
-    if id(owner) in heap().scratch and is_frame(owner) and name not in owner.columns:
-        raise NeedsStatic(
-            f"`.{name}` is not supported on a frame with a column that depends on parameters.",
-            "Keep that column in a variable of its own.",
-        )
+    if has_added_columns(owner):
+        return _attribute_of_frame(owner, name)
     descriptor = inspect.getattr_static(owner, name, None)
     getter = descriptor.fget if isinstance(descriptor, property) else getattr(descriptor, "func", None)
     if isinstance(descriptor, (property, functools.cached_property)) and not (
@@ -72,6 +77,25 @@ def get_attribute(owner: Any, name: str) -> Any:
             "Move this part into a function of its own, and wrap that in `cn.external`.",
         )
     return readable(natively(getattr, owner, name), f"`.{name}`")
+
+
+def _attribute_of_frame(frame: Any, name: str) -> Any:
+    """Of one with added columns."""
+    if name in table_items.INDEXERS:
+        return table_items.Indexer(frame, name)
+    if name in ("columns", "shape"):
+        names = column_names(frame)
+        return (len(frame), len(names)) if name == "shape" else sys.modules[PANDAS].Index(names)
+    if name in _WITH_ADDED_COLUMNS or (name in frame.columns and not hasattr(type(frame), name)):
+        return natively(getattr, frame, name)
+    raise _not_with_added_columns(name)
+
+
+def _not_with_added_columns(name: str) -> NeedsStatic:
+    return NeedsStatic(
+        f"`.{name}` is not supported on a frame with a column that depends on parameters.",
+        "Keep that column in a variable of its own.",
+    )
 
 
 def _attribute_of_table(table: Labelled, name: str) -> Any:
@@ -137,6 +161,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         calls.call(descriptor.fset, owner, value)
     elif is_frame(owner) and name in (*owner.columns, *builder.scratch.get(id(owner), ())):
         set_item(owner, name, value)
+    elif has_added_columns(owner):
+        raise _not_with_added_columns(name)
     elif isinstance(owner, Traced) and hasattr(owner, "attributes") and vars(owner)["block"] is builder.block:
         owner.attributes[name] = value  # of a function, as `event.terminal`
     elif isinstance(owner, (Value, Traced, np.ndarray, ModuleType, type)):

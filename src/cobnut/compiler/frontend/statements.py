@@ -178,9 +178,14 @@ class Statements(Handlers):
 
     def do_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            if not isinstance(target, ast.Name):
+            if isinstance(target, ast.Subscript):
+                self.at(
+                    target, subscripts.delete_item, self.evaluate(target.value), self.evaluate(target.slice)
+                )
+            elif isinstance(target, ast.Name):
+                self.write(target.id, UNBOUND)
+            else:
                 raise self.unsupported(node)
-            self.write(target.id, UNBOUND)
 
     def do_Import(self, node: ast.Import | ast.ImportFrom) -> None:
         namespace = dict(self.namespace)

@@ -1,6 +1,7 @@
 """Reading and writing `owner[key]`, on any mixture of data and traced values."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,15 @@ from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.labelled import Labelled
 from cobnut.compiler.frontend.operators import may_change_now, special_method
 from cobnut.compiler.frontend.plain import is_concrete, natively
-from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, as_rows, indexed, pick
+from cobnut.compiler.frontend.sequences import Choice, Indexed, Rows, as_rows, column_names, indexed, pick
 from cobnut.compiler.ir.nodes import KINDS, Value
 from cobnut.compiler.table_kinds import is_frame, library_of
 
 
 def get_item(owner: Any, key: Any) -> Any:
-    if (reached := table_items.subscripted(owner)) and _needs_traced_table(reached[0], key):
+    if (reached := table_items.subscripted(owner)) and has_added_columns(reached[0]):
+        return _item_of_frame(*reached, key)
+    if reached and _needs_traced_table(reached[0], key):
         return table_items.get_item(*reached, key)
     if isinstance(owner, Choice) or isinstance(key, Choice):
         if choices.can_tabulate(owner, key) or isinstance(owner, dict):
@@ -47,11 +50,6 @@ def get_item(owner: Any, key: Any) -> Any:
     )
     if method:
         return calls.call(method, key)
-    if id(owner) in heap().scratch and is_frame(owner):
-        if not isinstance(key, str):
-            raise _needs_known_key(owner)
-        if key in heap().scratch[id(owner)]:
-            return readable(heap().scratch[id(owner)][key], f"`.{key}`")
     if is_concrete(key):
         return readable(natively(operator.getitem, owner, key), "this item")
     if isinstance(owner, (list, tuple, range)) and isinstance(key, Value):
@@ -69,13 +67,50 @@ def get_item(owner: Any, key: Any) -> Any:
     raise _needs_known_key(owner)
 
 
+def has_added_columns(value: Any) -> bool:
+    """Whether it is a frame of data with columns that depend on parameters, which are kept beside it."""
+    return id(value) in heap().scratch and is_frame(value)
+
+
+def with_added_columns(made: Any, frame: Any, convert: Callable[[Any], Any]) -> Any:
+    """`made` comes from the frame's data. Give it the frame's other columns, converted in the same way."""
+    for name in heap().scratch.get(id(frame), ()):
+        write_scratch(made, name, convert(get_item(frame, name)))
+    return made
+
+
+def _is_cell_key(how: str, key: Any) -> bool:
+    return how in ("loc", "at") and isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], str)
+
+
+def _item_of_frame(frame: Any, how: str, key: Any) -> Any:
+    added = heap().scratch[id(frame)]
+    if isinstance(key, str) and not how:
+        return readable(added[key], f"`.{key}`") if key in added else natively(operator.getitem, frame, key)
+    if _is_cell_key(how, key):
+        return get_item(_indexer(get_item(frame, key[1]), how), key[0])
+    if is_concrete(key) and (isinstance(key, slice) or table_items.is_mask(key)) and np.ndim(key) < 2:
+        rows = natively(operator.getitem, _indexer(frame, how), key)
+        return with_added_columns(rows, frame, lambda column: get_item(_indexer(column, how), key))
+    raise NeedsStatic(
+        "This subscript is not supported on a frame with a column that depends on parameters.",
+        "Take one column first, as in `frame[name].iloc[i]`.",
+    )
+
+
+def _indexer(table: Any, how: str) -> Any:
+    if not how:
+        return table
+    return table_items.Indexer(table, how) if isinstance(table, Labelled) else getattr(table, how)
+
+
 def _needs_traced_table(table: Any, key: Any) -> bool:
     """Otherwise its library picks the item now: once, or for each value that the key may have."""
     if isinstance(table, Labelled):
         return True
     if isinstance(table, Choice):
         return not choices.can_tabulate(table, key)
-    if is_concrete(key) or isinstance(key, Choice) or id(table) in heap().scratch:
+    if is_concrete(key) or isinstance(key, Choice):
         return False
     holds_numbers = labelled.without_labels(table).dtype.kind in KINDS
     return holds_numbers and (not is_frame(table) or isinstance(key, (Array, slice)))
@@ -144,6 +179,12 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
             )
 
 
+def delete_item(owner: Any, key: Any) -> None:
+    if not (isinstance(owner, dict) and is_concrete(key)):
+        raise NeedsStatic("`del` can only take a known key out of a dict.", "Make a new value without it.")
+    calls.call(owner.pop, key)
+
+
 def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> None:
     builder = heap()
     if library_of(table):
@@ -153,6 +194,13 @@ def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> Non
         natively(operator.setitem, owner, key, value)
     elif is_frame(table) and not how and isinstance(key, str) and not hasattr(type(table), key):
         write_scratch(table, key, table_items.new_column(table, value))
+    elif is_frame(table) and _is_cell_key(how, key) and not hasattr(type(table), key[1]):
+        column = table_items.new_column(
+            table, get_item(table, key[1]) if key[1] in column_names(table) else np.nan
+        )
+        column = column.holding(arrays.copy(column.values))
+        table_items.set_item(column, how, key[0], value)
+        write_scratch(table, key[1], column.holding(arrays.read_only(column.values)))
     else:
         table_items.set_item(table, how, key, value)
 

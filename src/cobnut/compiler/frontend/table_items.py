@@ -14,6 +14,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import arrays, choices, indexing
 from cobnut.compiler.frontend.arrays import Array, Traced, as_array, map_elements, stand_in
+from cobnut.compiler.frontend.control import Raised
 from cobnut.compiler.frontend.heap import NeedsStatic, heap
 from cobnut.compiler.frontend.labelled import (
     MISSING_ITEM,
@@ -59,7 +60,7 @@ def _known_axes(table: Labelled) -> tuple[Any, ...]:
     return table.axes
 
 
-def _positions(table: Labelled) -> Any:
+def table_of_positions(table: Labelled) -> Any:
     """A table with the same labels, which holds the place of each element."""
     axes = _known_axes(table)
     return table.kind(np.arange(table.size).reshape(table.shape), *axes)
@@ -67,7 +68,7 @@ def _positions(table: Labelled) -> Any:
 
 def rearranged(table: Labelled, action: Callable[[Any], Any]) -> Any:
     """What an action of pandas gives that only moves elements about, with NaN where it finds none."""
-    found = natively(action, _positions(table))
+    found = natively(action, table_of_positions(table))
     places = np.asarray(found, float)
     if not places.ndim:
         return table.at(np.unravel_index(int(places), table.shape))
@@ -95,9 +96,11 @@ def _as_formula(positions: np.ndarray, matters: np.ndarray) -> Callable[[Any], A
     return as_array(np.ascontiguousarray(positions)).at
 
 
-def _is_mask(key: Any) -> bool:
-    is_array = isinstance(key, (Array, np.ndarray)) or is_labelled(key)
-    return is_array and as_array(key).type == BOOL
+def is_mask(key: Any) -> bool:
+    if isinstance(key, np.ndarray) or library_of(key):  # these may hold text or dates
+        is_nullable_mask = getattr(getattr(key, "dtype", None), "kind", "") == "b"
+        return is_nullable_mask or np.asarray(key).dtype == bool
+    return (isinstance(key, Array) or is_labelled(key)) and as_array(key).type == BOOL
 
 
 def _token(key: Any) -> Any:
@@ -156,10 +159,10 @@ def _position_of_label(table: Labelled, key: Any) -> Any:
 
 def _by_position(table: Labelled, how: str, key: Any) -> Any:
     """The key that picks the same rows from a plain array."""
-    if _is_mask(key) and is_labelled(key) and not how.startswith("i"):
+    if is_mask(key) and is_labelled(key) and not how.startswith("i"):
         require_same_labels(as_labelled(key).axes[0], table.axes[0])
-    key = filled(key, False) if _is_mask(key) else without_labels(key)
-    if table.library == POLARS or how.startswith("i") or _is_mask(key) or (_counts_rows(key) and not how):
+    key = _plain_mask(key) if is_mask(key) else without_labels(key)
+    if table.library == POLARS or how.startswith("i") or is_mask(key) or (_counts_rows(key) and not how):
         return key
     if table.is_table is not True and not table.axes[0].equals(
         sys.modules[PANDAS].RangeIndex(len(table.axes[0]))
@@ -168,11 +171,18 @@ def _by_position(table: Labelled, how: str, key: Any) -> Any:
             "This is a column on some paths and an array on others.", "Use `.to_numpy()` on all."
         )
     if is_concrete(key):
-        found = natively(_subscript(how, key), _positions(table))
+        found = natively(_subscript(how, key), table_of_positions(table))
         return np.asarray(found) if library_of(found) else int(found)
     if isinstance(key, slice):
         raise NeedsStatic("A slice by labels must be known before the run.", "Use `.iloc`.")
     return _position_of_label(table, key)
+
+
+def _plain_mask(mask: Any) -> Any:
+    """What is missing is not picked."""
+    if library_of(mask) == PANDAS:
+        return mask.to_numpy(dtype=bool, na_value=False)
+    return filled(mask, False)
 
 
 def _counts_rows(key: Any) -> bool:
@@ -204,7 +214,7 @@ def get_item(owner: Any, how: str, key: Any) -> Any:
         )
     if (
         isinstance(key, tuple)
-        or not (how or isinstance(key, slice) or _is_mask(key))
+        or not (how or isinstance(key, slice) or is_mask(key))
         or getattr(key, "ndim", 0) > 1
     ):
         raise NeedsStatic(
@@ -229,10 +239,18 @@ def set_item(owner: Any, how: str, key: Any, value: Any) -> None:
     table = writable(owner)
     if table.is_read_only or (as_array(value).type == FLOAT and table.type != FLOAT):
         raise CompileError("This column cannot take the write.", "Write to `column.astype(float)`, a copy.")
-    place = _by_position(table, how, key)
+    try:
+        with heap().guarded_by(()):  # pandas raises no KeyError here
+            place = _by_position(table, how, key)
+    except Raised as raised:
+        if isinstance(raised.exception, KeyError):
+            raise CompileError(
+                "A write cannot add a row in compiled code.", "Start with all the labels."
+            ) from None
+        raise
     if is_labelled(value) and not how.startswith("i"):
         given = as_labelled(value)
-        if _is_mask(key) and given.shape == table.shape:  # pandas picks the same labels from it
+        if is_mask(key) and given.shape == table.shape:  # pandas picks the same labels from it
             given = get_item(given, "", key)
         require_same_labels(given.axes[0], _rows(table, place).axes[0])
         value = given.values

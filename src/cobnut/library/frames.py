@@ -1,0 +1,155 @@
+"""Making columns of pandas from parameters, adding them to frames, and summarising them by group."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend import arrays, attributes, calls, subscripts, table_items
+from cobnut.compiler.frontend.arrays import as_array
+from cobnut.compiler.frontend.labelled import Labelled, as_labelled, is_labelled
+from cobnut.compiler.frontend.plain import is_concrete, natively
+from cobnut.compiler.frontend.registry import overload, substitute_method
+from cobnut.compiler.table_kinds import PANDAS
+from cobnut.library.arguments import known
+from cobnut.library.tables import method
+
+_SUMMARIES = ("sum", "mean", "min", "max", "count", "var", "std")
+
+
+@overload("pandas.Series")
+def _column(data: Any, index: Any = None, *, name: Any = None) -> Any:
+    known(index, "index")
+    if isinstance(data, dict):
+        data = _column(list(data.values()), list(data))
+    if is_labelled(data) and as_labelled(data).library == PANDAS:
+        return data if index is None else calls.call(attributes.get_attribute(data, "reindex"), index)
+    values = as_array(data)
+    if values.ndim > 1 or not all(isinstance(size, int) for size in values.shape):
+        raise CompileError("A column needs numbers in one dimension, whose length is known before the run.")
+    labels = natively(pd.Series, np.zeros(values.shape)[()], index).index
+    return Labelled(arrays.copy(arrays.broadcast_to(values, (len(labels),))), PANDAS, [labels])
+
+
+@overload("pandas.isna", "pandas.isnull")
+def _is_missing(obj: Any) -> Any:
+    return (
+        calls.call(attributes.get_attribute(obj, "isna")) if is_labelled(obj) else calls.call(np.isnan, obj)
+    )
+
+
+overload("pandas.notna", "pandas.notnull")(lambda obj: calls.call(np.logical_not, _is_missing(obj)))
+
+
+@substitute_method("pandas.DataFrame", "copy", interpreted=False)
+def _copy(frame: Any, deep: bool = True) -> Any:
+    return subscripts.with_added_columns(natively(frame.copy), frame, lambda column: column)
+
+
+@substitute_method("pandas.DataFrame", "assign")
+def _assign(frame: Any, /, **columns: Any) -> Any:
+    frame = frame.copy()
+    for name in list(columns):
+        frame[name] = columns[name](frame) if callable(columns[name]) else columns[name]
+    return frame
+
+
+@substitute_method("pandas.DataFrame", "apply")
+def _apply(frame: Any, func: Any, axis: Any = 0, *, args: Any = (), **kwargs: Any) -> Any:
+    if any(option in kwargs for option in ("raw", "result_type", "by_row", "engine")):
+        raise CompileError("`apply` takes no options but `axis` and `args` in compiled code.")
+    if axis in (1, "columns"):
+        return pd.Series([func(row, *args, **kwargs) for _, row in frame.iterrows()], frame.index)
+    return pd.Series([func(column, *args, **kwargs) for _, column in frame.items()], frame.columns)
+
+
+class Groups:
+    """A grouped column, in the compiled subset. `codes` has each row's place among the `keys`."""
+
+    def __init__(self, column: Any, codes: np.ndarray, keys: Any) -> None:
+        self._column, self._codes, self._keys = column, codes, keys
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def _filled(self, filler: float) -> Any:
+        return np.where(self._column.isna(), filler, self._column)
+
+    def _total(self, terms: Any) -> Any:
+        totals = np.zeros(len(self._keys))
+        np.add.at(totals, self._codes, terms)
+        return pd.Series(totals, self._keys)
+
+    def _extreme(self, ufunc: Any, start: float) -> Any:
+        extremes = np.full(len(self._keys), start)
+        ufunc.at(extremes, self._codes, self._filled(start))
+        return pd.Series(extremes, self._keys).where(self.count() > 0)
+
+    def sum(self) -> Any:
+        return self._total(self._filled(0.0))
+
+    def count(self) -> Any:
+        return self._total(self._column.notna()).astype(int)
+
+    def mean(self) -> Any:
+        return self.sum() / self.count()
+
+    def min(self) -> Any:
+        return self._extreme(np.minimum, np.inf)
+
+    def max(self) -> Any:
+        return self._extreme(np.maximum, -np.inf)
+
+    def var(self, ddof: int = 1) -> Any:
+        squares = np.where(self._column.isna(), 0.0, (self._column - self.transform("mean")) ** 2)
+        freedom = self.count() - ddof
+        return (self._total(squares) / np.maximum(freedom, 1)).where(freedom > 0)
+
+    def std(self, ddof: int = 1) -> Any:
+        return np.sqrt(self.var(ddof))
+
+    def agg(self, func: Any) -> Any:
+        if func not in _SUMMARIES:
+            raise CompileError(f"A group's summary must be one of {_SUMMARIES} in compiled code.")
+        return getattr(self, func)()
+
+    def transform(self, func: Any) -> Any:
+        return pd.Series(self.agg(func).to_numpy()[self._codes], self._column.index)
+
+
+@method("groupby")
+def _grouped(table: Labelled, by: Any = None, *, level: Any = None, sort: bool = True) -> Any:
+    if table.ndim > 1 or table.missing is not None or not is_concrete(by, level, sort):
+        raise CompileError("Only a column can be grouped in compiled code, and only by data.")
+    groups = natively(
+        table_items.table_of_positions(table).groupby, by, level=level, sort=sort, observed=True
+    )
+    codes = groups.ngroup().to_numpy()
+    if pd.isna(codes).any():
+        raise CompileError("Some rows have no group.", "Drop them first.")
+    return calls.call(Groups, table, codes, groups.size().index)
+
+
+class GroupedFrame:
+    """A frame with added columns, grouped by some of its data. In the compiled subset."""
+
+    def __init__(self, frame: Any, keys: Any, sort: bool) -> None:
+        self._frame, self._keys, self._sort = frame, keys, sort
+
+    def __getitem__(self, name: str) -> Any:
+        return self._frame[name].groupby(self._keys, sort=self._sort)
+
+    def __iter__(self) -> Iterator[Any]:
+        """The tracer calls this itself."""
+        places = pd.Series(np.arange(len(self._frame)), self._frame.index)
+        for key, rows in places.groupby(known(self._keys, "by"), sort=self._sort, observed=True):
+            yield key, subscripts.get_item(self._frame, places.isin(rows).to_numpy())
+
+
+@substitute_method("pandas.DataFrame", "groupby")
+def _grouped_frame(frame: Any, by: Any, *, sort: bool = True) -> Any:
+    if isinstance(by, list):
+        return GroupedFrame(frame, [frame[key] if isinstance(key, str) else key for key in by], sort)
+    return GroupedFrame(frame, frame[by] if isinstance(by, str) else by, sort)
