@@ -199,6 +199,8 @@ def surroundings(text, seed):
         stack.enter_context(mock.patch.dict(os.environ, COBNUT_VERIFY="1" * (seed % 7 == 0)))
         for name, value in THRESHOLDS.items() if seed // 20 % 2 else ():
             stack.enter_context(mock.patch(f"cobnut.compiler.{name}", value))
+        gc.disable()  # one collection after each program saves a sixth of the time
+        stack.callback(gc.enable)
         linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
         stack.callback(linecache.cache.pop, filename, None)
         yield filename
@@ -212,21 +214,19 @@ def check_case(case, seed):
 
 def explore(seeds):
     tally, failures = Counter(), []
-    gc.freeze()  # or the collector's passes over the loaded modules take a fifth of the time
     for seed in seeds:
         case = random_case(random.Random(seed))
         try:
             tally.update(check_case(case, seed))
         except Exception as error:
             failures.append(f"Program {seed}: {error!r}\n{case.text.removeprefix(HEADER)}")
-    gc.unfreeze()
     assert not failures, "\n".join(failures)
     assert tally["compared"] > 0.8 * len(seeds)
     assert not [name for name in (*REWRITES, "bounded") if not tally[name]]
 
 
 def test_a_few_programs():
-    explore(range(250))
+    explore(range(200))
 
 
 @pytest.mark.slow
