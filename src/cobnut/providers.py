@@ -25,8 +25,13 @@ def _core() -> None:
     from cobnut.library.scipy import signals, special
 
 
-@provider_for("pandas", "polars")
-def _tables() -> None:
+@provider_for("pandas")
+def _pandas() -> None:
+    from cobnut.library.pandas import frames, methods
+
+
+@provider_for("polars")
+def _polars() -> None:
     from cobnut.library.pandas import methods
 
 

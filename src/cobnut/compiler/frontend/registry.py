@@ -29,14 +29,9 @@ _providers: dict[str, Callable[[], None]] = {}
 _modules_seen = 0
 
 
-def provider_for(*modules: str) -> Callable[[Callable[[], None]], Callable[[], None]]:
-    """The decorated function registers entries. It runs once the user's program has imported a module."""
-
-    def decorate(function: Callable[[], None]) -> Callable[[], None]:
-        _providers.update(dict.fromkeys(modules, function))
-        return function
-
-    return decorate
+def provider_for(module: str) -> Callable[[Callable[[], None]], Callable[[], None]]:
+    """The decorated function registers entries. It runs once the user's program has imported the module."""
+    return lambda function: _providers.setdefault(module, function)
 
 
 def load_all() -> None:

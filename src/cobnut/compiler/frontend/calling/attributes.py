@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,6 +13,7 @@ from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import calls, effects
 from cobnut.compiler.frontend.calling.subscripts import (
     get_item,
+    has_added_columns,
     refuse_write_to_choice,
     set_item,
     write_scratch,
@@ -25,10 +27,11 @@ from cobnut.compiler.frontend.values import choices, labelled, table_items
 from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
-from cobnut.compiler.frontend.values.sequences import Choice, Rows
+from cobnut.compiler.frontend.values.sequences import Choice, Rows, column_names
 from cobnut.compiler.ir.nodes import Value
-from cobnut.data.table_kinds import is_frame
+from cobnut.data.table_kinds import PANDAS, is_frame
 
+_WITH_ADDED_COLUMNS = ("index", "copy", "assign", "groupby")
 _AS_FOR_ARRAYS = ("shape", "size", "ndim", "dtype", "item", "tolist")  # of columns and frames
 
 
@@ -53,11 +56,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         return run_now(getattr, owner, name)
     if name in objects().scratch.get(id(owner), ()):
         return readable(objects().scratch[id(owner)][name], f"`.{name}`")
-    if id(owner) in objects().scratch and is_frame(owner) and name not in owner.columns:
-        raise NeedsStatic(
-            f"`.{name}` is not supported on a frame with a column that depends on parameters.",
-            "Keep that column in a variable of its own.",
-        )
+    if has_added_columns(owner):
+        return _attribute_of_frame(owner, name)
     descriptor = inspect.getattr_static(owner, name, None)
     getter = descriptor.fget if isinstance(descriptor, property) else getattr(descriptor, "func", None)
     if isinstance(descriptor, (property, functools.cached_property)) and not (
@@ -74,6 +74,25 @@ def get_attribute(owner: Any, name: str) -> Any:
             "Move this part into a function of its own, and wrap that in `cn.external`.",
         )
     return readable(run_now(getattr, owner, name), f"`.{name}`")
+
+
+def _attribute_of_frame(frame: Any, name: str) -> Any:
+    """Of one with added columns."""
+    if name in table_items.INDEXERS:
+        return table_items.Indexer(frame, name)
+    if name in ("columns", "shape"):
+        names = column_names(frame)
+        return (len(frame), len(names)) if name == "shape" else sys.modules[PANDAS].Index(names)
+    if name in _WITH_ADDED_COLUMNS or (name in frame.columns and not hasattr(type(frame), name)):
+        return run_now(getattr, frame, name)
+    raise _not_with_added_columns(name)
+
+
+def _not_with_added_columns(name: str) -> NeedsStatic:
+    return NeedsStatic(
+        f"`.{name}` is not supported on a frame with a column that depends on parameters.",
+        "Keep that column in a variable of its own.",
+    )
 
 
 def _attribute_of_table(table: Labelled, name: str) -> Any:
@@ -141,6 +160,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         calls.call(descriptor.fset, owner, value)
     elif is_frame(owner) and name in (*owner.columns, *objects().scratch.get(id(owner), ())):
         set_item(owner, name, value)
+    elif has_added_columns(owner):
+        raise _not_with_added_columns(name)
     elif isinstance(owner, Traced) and hasattr(owner, "attributes") and vars(owner)["block"] is builder.block:
         owner.attributes[name] = value  # of a function, as `event.terminal`
     elif isinstance(owner, (Value, Traced, np.ndarray, ModuleType, type)):

@@ -14,7 +14,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import objects
-from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, choices, indexing
 from cobnut.compiler.frontend.values.arrays import (
@@ -26,9 +26,11 @@ from cobnut.compiler.frontend.values.arrays import (
     stand_in,
 )
 from cobnut.compiler.frontend.values.labelled import (
+    MISSING_ITEM,
     Labelled,
     Selected,
     as_labelled,
+    filled,
     is_labelled,
     require_same_labels,
     selection,
@@ -38,6 +40,7 @@ from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice
 from cobnut.compiler.ir.emit import require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value, identity
+from cobnut.compiler.ir.rules import as_value
 from cobnut.data.table_kinds import PANDAS, POLARS, library_of
 
 INDEXERS = ("iloc", "iat", "loc", "at")
@@ -66,7 +69,7 @@ def _known_axes(table: Labelled) -> tuple[Any, ...]:
     return table.axes
 
 
-def _positions(table: Labelled) -> Any:
+def table_of_positions(table: Labelled) -> Any:
     """A table with the same labels, which holds the place of each element."""
     axes, shape = _known_axes(table), fixed_shape(table.shape)
     return table.kind(np.arange(math.prod(shape)).reshape(shape), *axes)
@@ -74,7 +77,7 @@ def _positions(table: Labelled) -> Any:
 
 def rearranged(table: Labelled, action: Callable[[Any], Any]) -> Any:
     """What an action of pandas gives that only moves elements about, with NaN where it finds none."""
-    found = run_now(action, _positions(table))
+    found = run_now(action, table_of_positions(table))
     places, shape = np.asarray(found, float), fixed_shape(table.shape)
     if not places.ndim:
         return table.at([*map(int, np.unravel_index(int(places), shape))])
@@ -102,9 +105,11 @@ def _as_formula(positions: np.ndarray, matters: np.ndarray) -> Callable[[Any], A
     return as_array(np.ascontiguousarray(positions)).at
 
 
-def _is_mask(key: Any) -> bool:
-    is_array = isinstance(key, (Array, np.ndarray)) or is_labelled(key)
-    return is_array and as_array(key).type == BOOL
+def is_mask(key: Any) -> bool:
+    if isinstance(key, np.ndarray) or library_of(key):  # these may hold text or dates
+        is_nullable_mask = getattr(getattr(key, "dtype", None), "kind", "") == "b"
+        return is_nullable_mask or np.asarray(key).dtype == bool
+    return (isinstance(key, Array) or is_labelled(key)) and as_array(key).type == BOOL
 
 
 def _token(key: Any) -> Any:
@@ -120,6 +125,9 @@ def _rows(table: Labelled, key: Any) -> Any:
     """By position, along the first axis."""
     values, labels = indexing.get_item(table.values, key), table.axes[0]
     if not isinstance(values, Array):
+        if table.missing is not None:
+            with tracer().guarded_by(()):
+                require(~as_value(indexing.get_item(table.missing, key)), CompileError, MISSING_ITEM)
         return values
     if isinstance(key, slice):
         values = arrays.copy(values)  # neither library shares what is written
@@ -160,15 +168,10 @@ def _position_of_label(table: Labelled, key: Any) -> Any:
 
 def _by_position(table: Labelled, how: str, key: Any) -> Any:
     """The key that picks the same rows from a plain array."""
-    if _is_mask(key) and is_labelled(key) and not how.startswith("i"):
+    if is_mask(key) and is_labelled(key) and not how.startswith("i"):
         require_same_labels(as_labelled(key).axes[0], table.axes[0])
-    key = without_labels(key)
-    if (
-        table.library == POLARS
-        or how.startswith("i")
-        or _is_mask(key)
-        or (isinstance(key, slice) and not how)
-    ):
+    key = _plain_mask(key) if is_mask(key) else without_labels(key)
+    if table.library == POLARS or how.startswith("i") or is_mask(key) or (_counts_rows(key) and not how):
         return key
     if table.is_table is not True and not table.axes[0].equals(
         sys.modules[PANDAS].RangeIndex(len(table.axes[0]))
@@ -177,11 +180,24 @@ def _by_position(table: Labelled, how: str, key: Any) -> Any:
             "This is a column on some paths and an array on others.", "Use `.to_numpy()` on all."
         )
     if is_concrete(key):
-        found = run_now(_subscript(how, key), _positions(table))
+        found = run_now(_subscript(how, key), table_of_positions(table))
         return np.asarray(found) if library_of(found) else int(found)
     if isinstance(key, slice):
         raise NeedsStatic("A slice by labels must be known before the run.", "Use `.iloc`.")
     return _position_of_label(table, key)
+
+
+def _plain_mask(mask: Any) -> Any:
+    """What is missing is not picked."""
+    if library_of(mask) == PANDAS:
+        return mask.to_numpy(dtype=bool, na_value=False)
+    return filled(mask, False)
+
+
+def _counts_rows(key: Any) -> bool:
+    """Whether it is a slice by position. One between dates or names goes by label."""
+    ends = (key.start, key.stop) if isinstance(key, slice) else ("",)
+    return all(end is None or isinstance(end, (int, np.integer, Value)) for end in ends)
 
 
 def _subscript(how: str, key: Any) -> Callable[[Any], Any]:
@@ -198,7 +214,7 @@ def get_item(owner: Any, how: str, key: Any) -> Any:
         column = slice(None), list(table.axes[1]).index(key)
         missing = table.missing and indexing.get_item(table.missing, column)
         values = arrays.copy(indexing.get_item(table.values, column))
-        return Labelled(values, table.library, table.axes[:1], missing)
+        return Labelled(values, table.library, table.axes[:1], missing).after(table)
     if is_concrete(key) and not isinstance(table.axes[0], Selected):
         return rearranged(table, _subscript(how, key))
     if how == "iloc" and isinstance(key, tuple) and isinstance(key[1], (int, Value)):
@@ -207,7 +223,7 @@ def get_item(owner: Any, how: str, key: Any) -> Any:
         )
     if (
         isinstance(key, tuple)
-        or not (how or isinstance(key, slice) or _is_mask(key))
+        or not (how or isinstance(key, slice) or is_mask(key))
         or getattr(key, "ndim", 0) > 1
     ):
         raise NeedsStatic(
@@ -232,10 +248,18 @@ def set_item(owner: Any, how: str, key: Any, value: Any) -> None:
     table = writable(owner)
     if table.is_read_only or (as_array(value).type == FLOAT and table.type != FLOAT):
         raise CompileError("This column cannot take the write.", "Write to `column.astype(float)`, a copy.")
-    place = _by_position(table, how, key)
+    try:
+        with tracer().guarded_by(()):  # pandas raises no KeyError here
+            place = _by_position(table, how, key)
+    except Raised as raised:
+        if isinstance(raised.exception, KeyError):
+            raise CompileError(
+                "A write cannot add a row in compiled code.", "Start with all the labels."
+            ) from None
+        raise
     if is_labelled(value) and not how.startswith("i"):
         given = as_labelled(value)
-        if _is_mask(key) and given.shape == table.shape:  # pandas picks the same labels from it
+        if is_mask(key) and given.shape == table.shape:  # pandas picks the same labels from it
             given = get_item(given, "", key)
         require_same_labels(given.axes[0], _rows(table, place).axes[0])
         value = given.values
@@ -254,4 +278,7 @@ def new_column(frame: Any, value: Any) -> Labelled:
     elif is_labelled(value):
         require_same_labels(as_labelled(value).axes[0], labels)
     values = arrays.copy(arrays.broadcast_to(as_array(value), (len(frame),)))
-    return Labelled(arrays.read_only(values), PANDAS, [labels])
+    column = Labelled(arrays.read_only(values), PANDAS, [labels])
+    if is_labelled(value):
+        column.after(as_labelled(value)).missing = as_labelled(value).missing
+    return column
