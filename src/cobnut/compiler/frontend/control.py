@@ -33,7 +33,7 @@ class Stretch:
         self.block = tracer().block
         self.exits: list[tuple[Value, Any, Block, Journal, ExitStack]] = []
 
-    def attempt(self, action: Callable[[], Any], passes_on_raised: bool = False) -> tuple[bool, Any]:
+    def attempt(self, action: Callable[[], object], passes_on_raised: bool = False) -> tuple[bool, Any]:
         """Whether the action can finish or leave for a handler, and its value."""
         builder = tracer()
         outer, builder.stretch = builder.stretch, self
@@ -44,7 +44,7 @@ class Stretch:
             while self.exits:  # tracing was given up
                 self.exits.pop()[-1].close()
 
-    def _outcome(self, action: Callable[[], Any], passes_on_raised: bool) -> tuple[bool, Any]:
+    def _outcome(self, action: Callable[[], object], passes_on_raised: bool) -> tuple[bool, Any]:
         try:
             try:
                 return True, action()
@@ -58,7 +58,7 @@ class Stretch:
             pass
         return False, UNUSED
 
-    def leave_unless(self, condition: Any, handler: Handler) -> None:
+    def leave_unless(self, condition: object, handler: Handler) -> None:
         builder, holds = tracer(), as_value(condition)
         if holds.constant is not True and builder.recall(("check", holds)) is None:
             for guard in builder.guards:
@@ -67,7 +67,7 @@ class Stretch:
             self.leave_if(~holds, handler.number)
             builder.remember(("check", holds), holds)
 
-    def leave_if(self, condition: Any, handler: Any) -> None:
+    def leave_if(self, condition: object, handler: object) -> None:
         builder, leaves = tracer(), static(condition)
         if leaves is False:
             return
@@ -84,7 +84,7 @@ class Stretch:
         self.exits.append((stays, handler, self.block, journal, context))
         _set_unwinding(False, UNUSED)
 
-    def _close(self, finishes: bool, value: Any) -> tuple[bool, Any]:
+    def _close(self, finishes: bool, value: object) -> tuple[bool, Any]:
         builder = tracer()
         while self.exits:
             stays, handler, rest, journal, context = self.exits.pop()
@@ -104,7 +104,7 @@ def _emit(raised: Raised) -> None:
         builder.check(False, Failure(type(error), message, raised.location))
 
 
-def _set_unwinding(leaving: bool, handler: Any) -> None:
+def _set_unwinding(leaving: bool, handler: object) -> None:
     builder = tracer()
     for key, value in (LEAVING, leaving), (HANDLER, handler):
         if builder.unwinding[key] is not value:
@@ -118,7 +118,7 @@ def _pass_on_exception() -> None:
         builder.stretch.leave_if(builder.unwinding[LEAVING], builder.unwinding[HANDLER])
 
 
-def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def fork(condition: Value, then: Callable[[], object], otherwise: Callable[[], object]) -> Any:
     """Trace both sides of a branch, and merge their values and all that they assign."""
     builder = tracer()
     blocks = Block(builder.block), Block(builder.block)
@@ -134,7 +134,7 @@ def fork(condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]
     return value
 
 
-def _at_end(side: Side, container: Any, key: Any) -> Any:
+def _at_end(side: Side, container: object, key: object) -> Any:
     builder, (finishes, _, journal) = tracer(), side
     leaves = static(journal.get((id(builder.unwinding), LEAVING), (None, False))[1]) is True
     if not finishes or (leaves and not any(guard.needs(container, key) for guard in builder.guards)):
@@ -182,7 +182,7 @@ def _close_branch(condition: Value, blocks: tuple[Block, Block]) -> list[Value]:
     return [results[key] for key in keys]
 
 
-def _all_parts(carriers: Sequence[Carrier], values: Sequence[Any]) -> tuple[list[Value], list[Any]]:
+def _all_parts(carriers: Sequence[Carrier], values: Sequence[object]) -> tuple[list[Value], list[Any]]:
     parts = [carrier.parts(value) for carrier, value in zip(carriers, values, strict=True)]
     return [s for scalars, _ in parts for s in scalars], [a for _, arrays in parts for a in arrays]
 
@@ -190,7 +190,7 @@ def _all_parts(carriers: Sequence[Carrier], values: Sequence[Any]) -> tuple[list
 class _Variable:
     """A place that a loop changes, with every value that it has been seen to hold."""
 
-    def __init__(self, container: Any, key: Any, seen: Sequence[Any] = ()) -> None:
+    def __init__(self, container: object, key: object, seen: Sequence[object] = ()) -> None:
         self.container, self.key = container, key
         self.initial = peek(container, key)
         self.seen = [self.initial, *seen]
@@ -198,7 +198,7 @@ class _Variable:
         self.form: Form = form_of(self.seen)
         self.grows = False  # one turn surely makes a number an array of one element
 
-    def admit(self, value: Any) -> bool:
+    def admit(self, value: object) -> bool:
         """Widen the form to fit the value, and say whether it already did."""
         is_number = isinstance(self.form, Leaf) and self.form.shape is None
         self.grows |= is_number and type(value) is Array and not value.may_be_number
@@ -220,7 +220,7 @@ class Loop:
     def __init__(
         self,
         needed: Callable[[Any, Any], bool] = lambda container, key: True,
-        numbers: Sequence[tuple[Any, Any, str]] = (),
+        numbers: Sequence[tuple[object, object, str]] = (),
     ) -> None:
         self.needed = needed
         self.variables: dict[Place, _Variable] = {
@@ -233,7 +233,7 @@ class Loop:
     def floats(self) -> set[Any]:
         return {v.key for v in self.variables.values() if v.form.key() == (FLOAT, None)}
 
-    def run(self, trips: Any, body: Callable[[Value], Any]) -> Value:
+    def run(self, trips: object, body: Callable[[Value], object]) -> Value:
         """`body(index)` gives whether to go on. The result is the number of iterations."""
         builder = tracer()
         for _ in range(_MAX_ATTEMPTS):
@@ -252,7 +252,7 @@ class Loop:
                 objects().made_stale.pop().stale = False
         raise NeedsStatic("The values that this loop carries keep changing their types or shapes.")
 
-    def _try(self, block: Block, body: Callable[[Value], Any]) -> Value | None:
+    def _try(self, block: Block, body: Callable[[Value], object]) -> Value | None:
         builder, index = tracer(), block.params[0]
         carried = [variable for variable in self.variables.values() if variable.step is None]
         counters = [variable for variable in self.variables.values() if variable.step is not None]
@@ -302,7 +302,7 @@ class Loop:
         return count
 
     def _is_settled(
-        self, journal: Journal, carried: list[_Variable], starts: list[Any], ends: list[Any], go_on: Any
+        self, journal: Journal, carried: list[_Variable], starts: list[Any], ends: list[Any], go_on: object
     ) -> bool:
         settled = True
         for place, (container, value) in journal.items():
@@ -373,7 +373,7 @@ class Loop:
             objects().assign(variable.container, variable.key, carrier.value(scalars))
 
 
-def _turn(body: Callable[[], Any]) -> tuple[bool, Any]:
+def _turn(body: Callable[[], object]) -> tuple[bool, Any]:
     """Whether one turn of a loop can finish, and whether the loop then goes on."""
     builder = tracer()
     _set_unwinding(False, UNUSED)
@@ -382,14 +382,14 @@ def _turn(body: Callable[[], Any]) -> tuple[bool, Any]:
     return finishes, go_on is not UNUSED and builder.convert(go_on, BOOL) & stays
 
 
-def _increment(start: Any, end: Any) -> int | None:
+def _increment(start: object, end: object) -> int | None:
     if not isinstance(end, NUMBERS) or as_value(end).type != INT:
         return None
     terms, step = integers.combine(integers.affine(as_value(end)), integers.affine(as_value(start)), -1)
     return None if terms else step
 
 
-def readable(value: Any, name: str) -> Any:
+def readable(value: object, name: str) -> Any:
     """Refuse a value that control flow could not merge."""
     if value is SPENT:
         raise CompileError(

@@ -83,7 +83,7 @@ def named(name: str) -> Overload | None:
     return BY_NAME.get(name)
 
 
-def find(function: Any) -> Overload | None:
+def find(function: object) -> Overload | None:
     _refresh()
     try:
         return _by_function.get(function)
@@ -91,7 +91,7 @@ def find(function: Any) -> Overload | None:
         return None
 
 
-def find_method(receiver: Any, method: str) -> Overload | None:
+def find_method(receiver: object, method: str) -> Overload | None:
     """The entry of the nearest class in the receiver's ancestry."""
     _refresh()
     owners = {_resolve(class_name): entry for (class_name, name), entry in METHODS.items() if name == method}

@@ -1,7 +1,6 @@
 """The front end's entrance."""
 
 from collections.abc import Callable
-from typing import Any
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.interpreter.functions import trace_call
@@ -10,7 +9,7 @@ from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.runtime.locking import compiling
 
 
-def trace(body: Callable[[Tracer], Any], lessons: Lessons | None = None) -> Tracer:
+def trace(body: Callable[[Tracer], object], lessons: Lessons | None = None) -> Tracer:
     """Build a function. `body` declares its parameters, makes the calls and sets its results."""
     lessons = lessons or Lessons()
     while True:

@@ -57,14 +57,14 @@ class Traceable(Traced):
 
 
 class Method(Traceable):
-    def __init__(self, entry: Overload, name: str, receiver: Any) -> None:
+    def __init__(self, entry: Overload, name: str, receiver: object) -> None:
         self.entry, self.name, self.receiver = entry, name, receiver
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return use(self.entry, self.name, (self.receiver, *args), kwargs)
 
 
-def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: object, /, *args: object, **kwargs: object) -> Any:
     if isinstance(function, Traceable):
         return function(*args, **kwargs)
     if isinstance(function, functools.partial):
@@ -106,7 +106,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _use_on_any(
-    function: Any, entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any]
+    function: object, entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, object]
 ) -> Any:
     """`use`, where columns and frames may be among the arguments."""
     if not args and is_labelled(kwargs.get("a")):  # NumPy's name for the first
@@ -116,7 +116,7 @@ def _use_on_any(
     return use(entry, name, args, kwargs)
 
 
-def _before_change(receiver: Any, name: str) -> None:
+def _before_change(receiver: object, name: str) -> None:
     objects().require_writable(receiver)
     if not objects().is_local(receiver):
         raise NeedsStatic(
@@ -125,7 +125,7 @@ def _before_change(receiver: Any, name: str) -> None:
     objects().note_changed_data()
 
 
-def _call_into(function: Any, args: Sequence[Any], /, out: Any, **kwargs: Any) -> arrays.Array:
+def _call_into(function: object, args: Sequence[object], /, out: object, **kwargs: object) -> arrays.Array:
     target = arrays.writable(out)
     where = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
     result = arrays.as_array(call(function, *args, **kwargs))
@@ -141,7 +141,7 @@ def _call_into(function: Any, args: Sequence[Any], /, out: Any, **kwargs: Any) -
     return target
 
 
-def call_converting(convert: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_converting(convert: object, function: object, /, *args: object, **kwargs: object) -> Any:
     """The compiled meaning of the intrinsic of this name."""
     traced = function
     while isinstance(traced, (functools.partial, MethodType)):
@@ -158,7 +158,7 @@ def call_converting(convert: Any, function: Any, /, *args: Any, **kwargs: Any) -
     return call(convert, result)
 
 
-def _suits_any_option(function: Any) -> bool:
+def _suits_any_option(function: object) -> bool:
     """Whether it is a library's, and changes nothing, so that it may run on options that are not chosen."""
     function = function.options[0] if isinstance(function, Choice) else function
     filename = _filename(function)
@@ -167,22 +167,22 @@ def _suits_any_option(function: Any) -> bool:
     return is_library and not changes and is_pure(function)
 
 
-def _is_of_table(function: Any) -> bool:
+def _is_of_table(function: object) -> bool:
     return library_of(getattr(function, "__self__", None)) is not None
 
 
-def _call_flat(keywords: tuple[str, ...], function: Any, *operands: Any) -> Any:
+def _call_flat(keywords: tuple[str, ...], function: object, *operands: object) -> Any:
     split = len(operands) - len(keywords)
     return call(function, *operands[:split], **dict(zip(keywords, operands[split:], strict=True)))
 
 
-def _library_method(receiver: Any, name: str) -> Overload | None:
+def _library_method(receiver: object, name: str) -> Overload | None:
     if isinstance(receiver, (np.ndarray, np.generic)):
         return registry.named(f"numpy.ndarray.{name}")
     return registry.find_method(receiver, name)
 
 
-def _may_run_now(function: Any, receiver: Any, args: Sequence[Any]) -> bool:
+def _may_run_now(function: object, receiver: object, args: Sequence[object]) -> bool:
     name = getattr(function, "__name__", "")
     target = receiver if isinstance(receiver, np.ndarray) else args[0] if args else None
     if (
@@ -197,11 +197,11 @@ def _may_run_now(function: Any, receiver: Any, args: Sequence[Any]) -> bool:
     return objects().is_local(target)
 
 
-def _call_method(value: Any) -> Any:
+def _call_method(value: object) -> Any:
     return inspect.getattr_static(type(value), "__call__", None)
 
 
-def _filename(function: Any) -> str | None:
+def _filename(function: object) -> str | None:
     if isinstance(function, type):
         function = function.__init__  # type: ignore[misc]
     elif not inspect.isroutine(function):
@@ -223,7 +223,7 @@ def _call_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tup
     return try_running_now(lambda: function(*args, **kwargs), function, (*args, *kwargs.values()))
 
 
-def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def use(entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     """Call a library entry. An argument that it does not take is refused, never ignored."""
     if table_calls.takes_arrays(entry):
         args, kwargs = _as_arrays(args, kwargs)
@@ -242,10 +242,10 @@ def use(entry: Overload, name: str, args: Sequence[Any], kwargs: dict[str, Any])
     )
 
 
-def _as_arrays(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+def _as_arrays(args: Sequence[object], kwargs: dict[str, object]) -> tuple[Sequence[Any], dict[str, Any]]:
     """As a function of NumPy's or SciPy's sees them. Its `args` are for a function of the user's."""
 
-    def plain(value: Any) -> Any:
+    def plain(value: object) -> Any:
         if isinstance(value, NumberList) and value.known is not None:
             return value.known
         if isinstance(value, arrays.Array) and value.stands_for_list:
@@ -255,13 +255,15 @@ def _as_arrays(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[An
     return [*map(plain, args)], {key: v if key == "args" else plain(v) for key, v in kwargs.items()}
 
 
-def stands_in(value: Any) -> bool:
+def stands_in(value: object) -> bool:
     """Whether it is the library's version of an object of SciPy's, such as a frozen distribution."""
     return type(value).__module__.startswith(("cobnut.library", "cobnut.distributions.scipy"))
 
 
 @functools.lru_cache(maxsize=4096)
-def _check_arguments(function: Callable[..., Any], name: str, count: int, keywords: tuple[str, ...]) -> None:
+def _check_arguments(
+    function: Callable[..., object], name: str, count: int, keywords: tuple[str, ...]
+) -> None:
     try:
         inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
     except TypeError as error:
@@ -294,11 +296,11 @@ def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
     raise _unsupported(function, name)
 
 
-def _is_library(function: Any) -> bool:
+def _is_library(function: object) -> bool:
     return str(getattr(function, "__module__", "")).split(".")[0] in _NEVER_TRACED
 
 
-def _unsupported(function: Any, name: str) -> CompileError:
+def _unsupported(function: object, name: str) -> CompileError:
     refuse_if_unrepeatable(function)
     spelling = name if hasattr(function, "__name__") else "the_object"
     if not callable(function):
@@ -310,7 +312,7 @@ def _unsupported(function: Any, name: str) -> CompileError:
     )
 
 
-def _construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _construct(kind: type, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     if kind in _HOLDERS or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
         plain = [
             indexed(arg).items() if issubclass(kind, dict) and isinstance(arg, Traced) else arg
@@ -396,7 +398,7 @@ def _pop(items: Rows) -> Any:
     return arrays.copy(item) if isinstance(item, arrays.Array) else item
 
 
-def list_method(items: Any, name: str) -> Method:
+def list_method(items: object, name: str) -> Method:
     methods: dict[str, Callable[..., Any]] = {"append": append, "extend": _extend, "pop": _pop}
     if name not in methods:
         raise NeedsStatic(

@@ -37,14 +37,14 @@ class NotReached(CompileError):
         )
 
 
-def may_run(function: Any, arguments: Iterable[Any] = ()) -> bool:
+def may_run(function: object, arguments: Iterable[object] = ()) -> bool:
     builder = tracer()
     if not builder.is_conditional or builder.site is None or is_own(builder.site[0].filename):
         return True
     return is_pure(function, arguments) or _is_reached()
 
 
-def require_may_run(function: Any, arguments: Iterable[Any] = ()) -> None:
+def require_may_run(function: object, arguments: Iterable[object] = ()) -> None:
     if not may_run(function, arguments):
         raise NotReached(getattr(function, "__name__", type(function).__name__))
 
@@ -74,7 +74,7 @@ def _is_reached() -> bool:
     )
 
 
-def _may_be_same(value: Any, seen: Any) -> bool:
+def _may_be_same(value: object, seen: object) -> bool:
     if value is seen or value is UNBOUND or isinstance(value, (Value, Traced)):
         return True
     if isinstance(value, (tuple, list)) and type(seen) is type(value) and objects().birthplace(value):
@@ -100,7 +100,7 @@ class _Visits:
         self.visits: list[dict[str, Any]] = []
         self.inside: set[FrameType] = set()
 
-    def during(self, run: Callable[[], Any] | None) -> list[dict[str, Any]]:
+    def during(self, run: Callable[[], object] | None) -> list[dict[str, Any]]:
         outer = sys.gettrace()
         sys.settrace(self._called)
         try:  # whoever compiles meets any error of the plain function again
@@ -111,16 +111,16 @@ class _Visits:
             sys.settrace(outer)
         return self.visits
 
-    def _called(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _called(self, frame: FrameType, event: str, _: object) -> Any:
         code = frame.f_code
         is_around = code.co_filename == self.filename and any(map(self._holds, _positions(code)))
         return self._stepped if is_around and frame.f_back not in self.inside else None
 
-    def _holds(self, position: tuple[Any, ...]) -> bool:
+    def _holds(self, position: tuple[object, ...]) -> bool:
         line, end_line, column, end_column = position
         return column is not None and self.start <= (line, column) < (end_line, end_column) <= self.end
 
-    def _stepped(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _stepped(self, frame: FrameType, event: str, _: object) -> Any:
         """A line may hold its own condition, so those of the syntax are followed an instruction at a time."""
         frame.f_trace_opcodes = self.start[0] <= (frame.f_lineno or 0) <= (self.end[0] or 0)
         if not self._holds(_positions(frame.f_code)[frame.f_lasti // 2]):

@@ -40,7 +40,7 @@ OPERATORS: dict[type, str] = {
 _SEQUENCES = (list, tuple, Rows, Indexed)
 
 
-def truth(value: Any) -> Any:
+def truth(value: object) -> Any:
     """A bool, or a boolean Value."""
     if isinstance(value, Array):
         if value.size != 1:
@@ -59,7 +59,7 @@ def truth(value: Any) -> Any:
     )
 
 
-def special_method(value: Any, name: str) -> Any:
+def special_method(value: object, name: str) -> Any:
     """The method of a class that the user wrote, bound to the value."""
     method = inspect.getattr_static(type(value), name, None)
     if isinstance(method, FunctionType) and not isinstance(value, (Traced, Value, NumberList)):
@@ -109,12 +109,12 @@ def operate(name: str, *operands: Any) -> Any:
     return calls.use(entry, name, operands, {})
 
 
-def _may_operate_now(name: str, operands: Sequence[Any]) -> bool:
+def _may_operate_now(name: str, operands: Sequence[object]) -> bool:
     methods = (special_method(operand, f"__{side}{name}__") for operand in operands for side in ("", "r"))
     return not tracer().is_conditional or all(effects.may_run(m, operands) for m in methods if m)
 
 
-def _refuse_operation_on_lists(name: str, *operands: Any) -> None:
+def _refuse_operation_on_lists(name: str, *operands: object) -> None:
     """Where Python would join, repeat or compare whole lists. In an unrolled loop they are lists again."""
     lists = [isinstance(o, _SEQUENCES) or getattr(o, "stands_for_list", False) for o in operands]
     integers = [isinstance(o, NUMBERS) and as_value(o).type != "float" for o in operands]
@@ -130,7 +130,7 @@ def _refuse_operation_on_lists(name: str, *operands: Any) -> None:
         )
 
 
-def _refuse_sum_of_booleans(*operands: Any) -> None:
+def _refuse_sum_of_booleans(*operands: object) -> None:
     """True + True is 2 in Python and True in NumPy, and a traced boolean does not say whose it is."""
     are_boolean = all(isinstance(o, NUMBERS) and as_value(o).type == BOOL for o in operands)
     if are_boolean and not all(isinstance(o, bool) or _compares_counters(o) for o in operands):
@@ -140,7 +140,7 @@ def _refuse_sum_of_booleans(*operands: Any) -> None:
         )
 
 
-def _compares_counters(value: Any) -> bool:
+def _compares_counters(value: object) -> bool:
     """Whether it comes from loop indices and constants alone, and so is one of Python's booleans."""
     if not isinstance(value, Value):
         return False
@@ -149,11 +149,11 @@ def _compares_counters(value: Any) -> bool:
     return value.op.name in PRIMITIVES and all(map(_compares_counters, value.op.operands))
 
 
-def _is_count(value: Any) -> bool:
+def _is_count(value: object) -> bool:
     return isinstance(value, Value) and value.type == "int"
 
 
-def _operate_on_containers(name: str, *operands: Any) -> Any:
+def _operate_on_containers(name: str, *operands: object) -> Any:
     if name == "add" and any(isinstance(operand, text.Text) for operand in operands):
         return text.joined(operands)
     if all(isinstance(operand, (*_SEQUENCES, int, dict)) for operand in operands):
@@ -174,7 +174,7 @@ def _operate_on_containers(name: str, *operands: Any) -> Any:
     return NotImplemented
 
 
-def update(name: str, target: Any, value: Any) -> Any:
+def update(name: str, target: object, value: object) -> Any:
     """`target <name>= value`, which changes arrays and lists in place."""
     if isinstance(target, (list, Rows)) and name == "add":
         calls.call(target.extend if isinstance(target, list) else calls.list_method(target, "extend"), value)
@@ -222,7 +222,7 @@ def _update_table(name: str, target: Any, value: Any) -> Any:
     return table.holding(table.values) if table.is_table is True else result
 
 
-def may_change_now(array: Any, *inputs: Any) -> bool:
+def may_change_now(array: object, *inputs: object) -> bool:
     if not (
         isinstance(array, np.ndarray)
         and objects().is_local(array)

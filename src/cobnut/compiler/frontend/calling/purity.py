@@ -61,7 +61,7 @@ def _is_pure_module(name: str) -> bool:
     return _MODULES.get(name, False)
 
 
-def _module_of(value: Any) -> str:
+def _module_of(value: object) -> str:
     receiver = getattr(value, "__self__", None) if callable(value) else None
     if receiver is not None and not isinstance(receiver, ModuleType):
         value = getattr(value, "__func__", receiver)
@@ -69,7 +69,7 @@ def _module_of(value: Any) -> str:
     return str((callable(value) and getattr(value, "__module__", None)) or type(value).__module__)
 
 
-def changes_receiver(function: Any, keywords: dict[str, Any]) -> bool:
+def changes_receiver(function: object, keywords: dict[str, object]) -> bool:
     """Whether a library's method changes its object, as a frame's do with `inplace=True`."""
     receiver, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if receiver is None or isinstance(receiver, (*_ATOMS, ModuleType, type)) or is_users(type(receiver)):
@@ -90,7 +90,7 @@ class _Inspection:
         self.namespaces: list[Any] = []  # modules and classes, of which only those names matter
         self.writes = self.shares_state = False
 
-    def finds_no_effect(self, values: Iterable[Any]) -> bool:
+    def finds_no_effect(self, values: Iterable[object]) -> bool:
         pending = list(values)
         while pending:
             while pending:
@@ -135,7 +135,7 @@ class _Inspection:
             return value.__bases__
         return self._object_parts(value)
 
-    def _object_parts(self, value: Any) -> Iterable[Any] | None:
+    def _object_parts(self, value: object) -> Iterable[Any] | None:
         kind = type(value)
         if not callable(value) or is_users(kind):
             self.shares_state |= not isinstance(value, (tuple, frozenset)) and not objects().is_local(value)
@@ -178,11 +178,11 @@ class _Inspection:
         return ()
 
 
-def _has_dict(value: Any) -> bool:
+def _has_dict(value: object) -> bool:
     return hasattr(value, "__dict__")
 
 
-def is_pure(function: Any, arguments: Iterable[Any] = ()) -> bool:
+def is_pure(function: object, arguments: Iterable[object] = ()) -> bool:
     """Whether the call is known to do nothing but give a result. `function` may also be a piece of code."""
     code = function if isinstance(function, CodeType) else getattr(function, "__code__", None)
     owner = function if isinstance(function, type) else type(function)

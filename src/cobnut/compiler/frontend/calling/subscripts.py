@@ -30,7 +30,7 @@ from cobnut.compiler.ir.nodes import KINDS, Value
 from cobnut.data.table_kinds import is_frame, library_of
 
 
-def get_item(owner: Any, key: Any) -> Any:
+def get_item(owner: object, key: object) -> Any:
     if (reached := table_items.subscripted(owner)) and has_added_columns(reached[0]):
         return _item_of_frame(*reached, key)
     if reached and _needs_traced_table(reached[0], key):
@@ -71,19 +71,19 @@ def get_item(owner: Any, key: Any) -> Any:
     raise _needs_known_key(owner)
 
 
-def has_added_columns(value: Any) -> bool:
+def has_added_columns(value: object) -> bool:
     """Whether it is a frame of data with columns that depend on parameters, which are kept beside it."""
     return id(value) in objects().scratch and is_frame(value)
 
 
-def with_added_columns(made: Any, frame: Any, convert: Callable[[Any], Any]) -> Any:
+def with_added_columns(made: object, frame: object, convert: Callable[[Any], Any]) -> Any:
     """`made` comes from the frame's data. Give it the frame's other columns, converted in the same way."""
     for name in objects().scratch.get(id(frame), ()):
         write_scratch(made, name, convert(get_item(frame, name)))
     return made
 
 
-def _is_cell_key(how: str, key: Any) -> bool:
+def _is_cell_key(how: str, key: object) -> bool:
     return how in ("loc", "at") and isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], str)
 
 
@@ -102,13 +102,13 @@ def _item_of_frame(frame: Any, how: str, key: Any) -> Any:
     )
 
 
-def _indexer(table: Any, how: str) -> Any:
+def _indexer(table: object, how: str) -> Any:
     if not how:
         return table
     return table_items.Indexer(table, how) if isinstance(table, Labelled) else getattr(table, how)
 
 
-def _needs_traced_table(table: Any, key: Any) -> bool:
+def _needs_traced_table(table: object, key: object) -> bool:
     """Otherwise its library picks the item now: once, or for each value that the key may have."""
     if isinstance(table, Labelled):
         return True
@@ -120,20 +120,20 @@ def _needs_traced_table(table: Any, key: Any) -> bool:
     return holds_numbers and (not is_frame(table) or isinstance(key, (Array, slice)))
 
 
-def _item_of_array(owner: Any, key: Any) -> Any:
+def _item_of_array(owner: object, key: object) -> Any:
     item = indexing.get_item(as_array(owner), key)
     is_list = isinstance(owner, (list, tuple)) or getattr(owner, "stands_for_list", False)
     return arrays.as_list(item) if is_list and isinstance(key, (slice, *NUMBERS)) else item
 
 
-def _needs_known_key(owner: Any) -> NeedsStatic:
+def _needs_known_key(owner: object) -> NeedsStatic:
     return NeedsStatic(
         f"A {type(owner).__name__} needs a key that is known before the run.",
         "Take a NumPy array of numbers out of it first, and index that.",
     )
 
 
-def _is_indexed_like_array(owner: Any) -> bool:
+def _is_indexed_like_array(owner: object) -> bool:
     if isinstance(owner, np.ndarray):
         return owner.dtype.kind in KINDS
     if library_of(owner) or not hasattr(owner, "__array__"):
@@ -145,14 +145,14 @@ def _are_positional(columns: Any) -> bool:
     return all(map(_is_indexed_like_array, columns))
 
 
-def _must_promote(items: list[Any], key: Any) -> bool:
+def _must_promote(items: list[Any], key: object) -> bool:
     is_promoted_later = tracer().location in tracer().lessons.promoting_writes and not objects().is_local(
         items
     )
     return isinstance(key, Value) or is_promoted_later
 
 
-def set_item(owner: Any, key: Any, value: Any) -> None:
+def set_item(owner: object, key: object, value: object) -> None:
     owner = stand_in(owner)  # working out the key may have promoted it
     refuse_write_to_choice(owner)
     if may_change_now(owner, key, value):
@@ -184,13 +184,13 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
             )
 
 
-def delete_item(owner: Any, key: Any) -> None:
+def delete_item(owner: object, key: object) -> None:
     if not (isinstance(owner, dict) and is_concrete(key)):
         raise NeedsStatic("`del` can only take a known key out of a dict.", "Make a new value without it.")
     calls.call(owner.pop, key)
 
 
-def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> None:
+def _set_in_table(owner: object, table: Any, how: str, key: Any, value: Any) -> None:
     if library_of(table):
         objects().require_writable(table)
     if objects().is_local(table) and is_concrete(table, key, value):
@@ -209,7 +209,7 @@ def _set_in_table(owner: Any, table: Any, how: str, key: Any, value: Any) -> Non
         table_items.set_item(table, how, key, value)
 
 
-def write_scratch(owner: Any, name: str, value: Any) -> None:
+def write_scratch(owner: Any, name: str, value: object) -> None:
     """Keep an attribute or a column beside its object, which never sees it."""
     builder = tracer()
     scratch = objects().scratch.setdefault(id(owner), {})
@@ -221,6 +221,6 @@ def write_scratch(owner: Any, name: str, value: Any) -> None:
     objects().assign(scratch, name, value)
 
 
-def refuse_write_to_choice(owner: Any) -> None:
+def refuse_write_to_choice(owner: object) -> None:
     if isinstance(owner, Choice):
         raise NeedsStatic("Which object this changes is known only at run time.", "Use a local variable.")

@@ -25,7 +25,7 @@ _UNREPEATABLE_MODULES = ("numpy.random", "random", "_random", "secrets", "time",
 _UNREPEATABLE_NAMES = {"rvs", "random", "urandom", "now", "input"}
 
 
-def refuse_if_unrepeatable(function: Any) -> None:
+def refuse_if_unrepeatable(function: object) -> None:
     owner = getattr(function, "__self__", None)
     module = getattr(function, "__module__", None) or type(owner).__module__
     name = getattr(function, "__name__", "")
@@ -47,7 +47,7 @@ def refuse_if_unrepeatable(function: Any) -> None:
         )
 
 
-def _reachable(values: Iterable[Any]) -> Iterator[Any]:
+def _reachable(values: Iterable[object]) -> Iterator[Any]:
     """The objects that code could get at from these values, as far as is worth looking."""
     pending, seen = [(value, 6) for value in values], set()
     while pending:
@@ -70,7 +70,7 @@ def _reachable(values: Iterable[Any]) -> Iterator[Any]:
         pending += [(part, depth - 1) for part in parts if depth]
 
 
-def _has_effects(value: Any) -> bool:
+def _has_effects(value: object) -> bool:
     entry = registry.find(value) if callable(value) else None
     module = (
         value.__name__
@@ -80,7 +80,7 @@ def _has_effects(value: Any) -> bool:
     return (entry is not None and entry.effects) or module.startswith("numpy.random") or module == "random"
 
 
-def _undoer(value: Any) -> Callable[[], Any]:
+def _undoer(value: object) -> Callable[[], Any]:
     """Gives a function that puts back what an array, a container or an object holds now."""
     if isinstance(value, np.ndarray):
         return functools.partial(np.copyto, value, value.copy()) if value.flags.writeable else tuple
@@ -91,7 +91,7 @@ def _undoer(value: Any) -> Callable[[], Any]:
     return lambda: (contents.clear(), contents.update(before))
 
 
-def try_running_now(action: Callable[[], Any], code: Any, inputs: Sequence[Any]) -> tuple[bool, Any]:
+def try_running_now(action: Callable[[], object], code: object, inputs: Sequence[object]) -> tuple[bool, Any]:
     """Run a function of the user's, or a piece of one, on data. If it is unsafe or fails, it must be traced.
 
     Arrays that it must not change are read-only meanwhile, so that tracing then finds the write.

@@ -28,15 +28,15 @@ class Rule:
     def __init__(
         self,
         n_inputs: int,
-        forward: Callable[..., Any] | None,
-        reverse: Callable[..., Any] | None,
+        forward: Callable[..., object] | None,
+        reverse: Callable[..., object] | None,
         has_blind_spots: bool = False,
     ) -> None:
         self.n_inputs, self.forward, self.reverse = n_inputs, forward, reverse
         self.has_blind_spots = has_blind_spots
 
     def _apply(
-        self, rule: Callable[..., Any], buffers: Sequence[Value], seeds: Sequence[Value | None]
+        self, rule: Callable[..., object], buffers: Sequence[Value], seeds: Sequence[Value | None]
     ) -> list[Any]:
         split, location = self.n_inputs, current().location
         models = buffers[:split] if rule is self.forward else buffers[split:]
@@ -73,11 +73,11 @@ class Rule:
 
 
 def call_with_rules(
-    fill: Callable[..., Any],
-    inputs: Sequence[Any],
+    fill: Callable[..., object],
+    inputs: Sequence[object],
     shapes: Sequence[arrays.Shape],
-    reverse: Callable[..., Any] | None,
-    forward: Callable[..., Any] | None = None,
+    reverse: Callable[..., object] | None,
+    forward: Callable[..., object] | None = None,
     has_blind_spots: bool = False,
 ) -> tuple[Any, ...]:
     """Trace `fill(inputs, outputs)`, which writes zeroed float arrays of the given shapes, and give those."""
@@ -86,11 +86,11 @@ def call_with_rules(
 
 
 def _custom(
-    fill: Callable[..., Any],
-    inputs: Sequence[Any],
+    fill: Callable[..., object],
+    inputs: Sequence[object],
     shapes: Sequence[arrays.Shape],
-    reverse: Callable[..., Any] | None = None,
-    forward: Callable[..., Any] | None = None,
+    reverse: Callable[..., object] | None = None,
+    forward: Callable[..., object] | None = None,
     has_blind_spots: bool = False,
 ) -> tuple[Any, ...]:
     builder = tracer()

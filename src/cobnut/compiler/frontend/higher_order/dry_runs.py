@@ -21,7 +21,7 @@ from cobnut.compiler.ir.nodes import FLOAT, Block
 class _Reporting(calls.Traceable):
     """`fill`, with one more output: the number of the handler that it leaves for, or 0."""
 
-    def __init__(self, fill: Callable[..., Any]) -> None:
+    def __init__(self, fill: Callable[..., object]) -> None:
         self.fill, self.can_leave = fill, False
 
     def __call__(self, inputs: Any, outputs: Any) -> None:
@@ -34,7 +34,7 @@ class _Reporting(calls.Traceable):
 
 @contextmanager
 def errors_raised_first(
-    fill: Callable[..., Any], inputs: Sequence[Any], shapes: Sequence[Any], emit: Callable[..., Any]
+    fill: Callable[..., object], inputs: Sequence[object], shapes: Sequence[Any], emit: Callable[..., Any]
 ) -> Iterator[None]:
     """Leave for a handler now if `fill` would. In the body, its errors can no longer happen."""
     builder, reporting = tracer(), _Reporting(fill)

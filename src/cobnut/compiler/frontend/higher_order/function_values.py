@@ -24,7 +24,7 @@ from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
-def lower(argument: Any) -> Value:
+def lower(argument: object) -> Value:
     array = as_array(argument)
     return arrays.copy(array, FLOAT).buffer if array.ndim else current().convert(array.at(()), FLOAT)
 
@@ -50,7 +50,7 @@ class Closed(calls.Traceable, Portable):
     def _result(self, value: Value) -> Any:
         return arrays.copy(wrap(value)) if value.is_buffer else value
 
-    def _jvp(self, arguments: Sequence[Any], tangents: dict[int, Any]) -> Any:
+    def _jvp(self, arguments: Sequence[object], tangents: dict[int, object]) -> Any:
         """The derivative along the tangents of the arguments at the given positions."""
         seeds = [lower(tangents[k]) if k in tangents else None for k in range(len(arguments))]
         (result,), (tangent,) = push_forward(self.function, [*map(lower, arguments)], seeds)
@@ -60,7 +60,9 @@ class Closed(calls.Traceable, Portable):
             else self._result(tangent)
         )
 
-    def _vjp(self, arguments: Sequence[Any], cotangent: Any, positions: Sequence[int]) -> tuple[Any, ...]:
+    def _vjp(
+        self, arguments: Sequence[object], cotangent: object, positions: Sequence[int]
+    ) -> tuple[Any, ...]:
         """The cotangents of the arguments at the given positions. The result must be a vector."""
         with Builder() as builder:
             *params, weights = [
@@ -103,7 +105,7 @@ def _stored_to(block: Block) -> Iterator[Value]:
     return (op.operands[0] for op in block.walk() if op.name in WRITES)
 
 
-def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Closed, tuple[Array, Array]]:
+def close_over(function: Callable[..., object], *examples: object) -> tuple[Closed, tuple[Array, Array]]:
     """Trace a function of floats and float arrays shaped like the examples."""
     builder, shapes = tracer(), [as_array(example).shape for example in examples]
     with _self_contained() as traced, builder.decisions.of_the_user():
@@ -167,7 +169,7 @@ def _unpack(values: list[Value], vector: Value) -> dict[Value, Value]:
     return mapping
 
 
-def as_callback(function: Callable[..., Any], *types: type) -> tuple[Value, Value]:
+def as_callback(function: Callable[..., object], *types: type) -> tuple[Value, Value]:
     with _self_contained() as block:
         calls.call(function, *(block.add_param(FLOAT if type is float else "int") for type in types))
     op = tracer().emit("callback", [], None, [block])

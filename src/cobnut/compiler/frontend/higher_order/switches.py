@@ -51,7 +51,7 @@ class _Inlined(calls.Traceable):
     def __init__(self, function: Block, captured: list[Value]) -> None:
         self.function, self.captured = function, captured
 
-    def _given(self, mode: Any, flipped: Any, arguments: Sequence[Any]) -> list[Value]:
+    def _given(self, mode: object, flipped: object, arguments: Sequence[object]) -> list[Value]:
         array = as_array(mode)
         buffer = (array if array.is_whole else arrays.copy(array)).buffer
         return [buffer, as_value(flipped), *map(lower, arguments), *self.captured]
@@ -124,7 +124,7 @@ def _kinks(function: Block) -> set[Op]:
     }
 
 
-def bending_with(value: Any, function: Callable[..., Any], points: Sequence[Any]) -> Any:
+def bending_with(value: object, function: Callable[..., object], points: Sequence[object]) -> Any:
     """The compiled meaning of the intrinsic of this name."""
     notes = tracer().decisions
     for point in points if notes.watchers else ():
@@ -134,7 +134,7 @@ def bending_with(value: Any, function: Callable[..., Any], points: Sequence[Any]
     return value
 
 
-def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: bool = True) -> Any:
+def find_switches(function: Callable[..., object], *examples: object, kinks_in_state: bool = True) -> Any:
     """The compiled meaning of the intrinsic of this name."""
     notes = tracer().decisions
     notes.watchers += 1

@@ -20,7 +20,7 @@ class Template(NamedTuple):
     gives_tuple: bool
 
 
-def _lowered(value: Any, type: str | None = None) -> Value:
+def _lowered(value: object, type: str | None = None) -> Value:
     array = as_array(value)
     return (
         arrays.copy(array, type).buffer if array.ndim else tracer().convert(array.at(()), type or array.type)
@@ -31,7 +31,7 @@ def _lifted(value: Value) -> Any:
     return arrays.copy(wrap(value)) if value.is_buffer else value
 
 
-def trace_apart(function: Callable[..., Any], examples: Sequence[Any]) -> Template:
+def trace_apart(function: Callable[..., object], examples: Sequence[object]) -> Template:
     """What does not depend on the arguments is moved out, as from a loop."""
     builder, writes_outside = tracer(), False
     while True:
@@ -69,7 +69,7 @@ class _Copies(calls.Traceable):
         return results if self.template.gives_tuple else results[0]
 
 
-def traced_once(function: Callable[..., Any], *examples: Any) -> Any:
+def traced_once(function: Callable[..., object], *examples: object) -> Any:
     """The compiled meaning of the intrinsic of this name."""
     if can_carry_on():
         return function

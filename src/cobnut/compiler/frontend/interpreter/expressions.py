@@ -66,7 +66,9 @@ class Expressions(Scope):
             value = value.value
         return stand_in(value)
 
-    def at(self, node: ast.expr | ast.stmt, action: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def at(
+        self, node: ast.expr | ast.stmt, action: Callable[..., object], /, *args: object, **kwargs: object
+    ) -> Any:
         """Carry out the node's own operation. The library raises as NumPy would, for the program."""
         self.point_at(node)
         try:
@@ -107,7 +109,7 @@ class Expressions(Scope):
             self.spend(name)
         return finished, made
 
-    def bind(self, target: ast.expr, value: Any) -> None:
+    def bind(self, target: ast.expr, value: object) -> None:
         if isinstance(target, ast.Name):
             self.write(target.id, value)
         elif isinstance(target, ast.Attribute):
@@ -161,7 +163,7 @@ class Expressions(Scope):
     def on_BoolOp(self, node: ast.BoolOp) -> Any:
         return self._short_circuit(node, [lambda part=part: self.evaluate(part) for part in node.values])
 
-    def _short_circuit(self, node: ast.expr, parts: Sequence[Callable[[], Any]]) -> Any:
+    def _short_circuit(self, node: ast.expr, parts: Sequence[Callable[[], object]]) -> Any:
         value = parts[0]()
         if len(parts) == 1:
             return value
@@ -169,7 +171,7 @@ class Expressions(Scope):
         is_or = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
         return self.choose(self.at(node, truth, value), *(sides[::-1] if is_or else sides))
 
-    def choose(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def choose(self, condition: object, then: Callable[[], object], otherwise: Callable[[], object]) -> Any:
         condition = truth(condition)
         if isinstance(condition, Value):
             return folded(readable(fork(condition, then, otherwise), "this value"))
@@ -243,7 +245,7 @@ class Expressions(Scope):
             return self.on_Call(node, partial(calls.call_converting, self.convert))
         return self.at(node, calls.call, self.convert, self.evaluate(node))
 
-    def on_Call(self, node: ast.Call, call: Callable[..., Any] = calls.call) -> Any:
+    def on_Call(self, node: ast.Call, call: Callable[..., object] = calls.call) -> Any:
         function, args = self.evaluate(node.func), self.items(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
@@ -292,7 +294,7 @@ class Expressions(Scope):
                 return innermost()
             part = node.generators[depth]
 
-            def turn(item: Any) -> None:
+            def turn(item: object) -> None:
                 inner.bind(part.target, item)
                 condition = (
                     inner.test(ast.copy_location(ast.BoolOp(ast.And(), part.ifs), node)) if part.ifs else True
@@ -321,21 +323,21 @@ class Expressions(Scope):
         return generators.eagerly(lambda: self._comprehension(node), read)
 
 
-def _known_key(key: Any) -> Any:
+def _known_key(key: object) -> Any:
     if not is_concrete(key):
         raise NeedsStatic("The keys of a dict and the members of a set must be known before the run.")
     return key
 
 
-def _negation(condition: Any) -> Any:
+def _negation(condition: object) -> Any:
     return ~condition if isinstance(condition, Value) else not condition
 
 
-def _all_items(value: Any) -> list[Any]:
+def _all_items(value: object) -> list[Any]:
     return run_now(list, value) if is_concrete(value) else indexed(value).items()
 
 
-def _unpack(targets: Sequence[ast.expr], value: Any) -> list[Any]:
+def _unpack(targets: Sequence[ast.expr], value: object) -> list[Any]:
     items = _all_items(value)
     for position, target in enumerate(targets):
         if isinstance(target, ast.Starred) and len(items) >= len(targets) - 1:
@@ -346,7 +348,7 @@ def _unpack(targets: Sequence[ast.expr], value: Any) -> list[Any]:
     return items
 
 
-def _compare_choices(operator: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare_choices(operator: ast.cmpop, left: object, right: object) -> Any:
     right = tuple(right) if isinstance(right, dict) and isinstance(operator, (ast.In, ast.NotIn)) else right
     if not choices.can_tabulate(left, right):
         raise NeedsStatic("This comparison needs an object that is known before the run.")

@@ -49,7 +49,11 @@ class Closure(calls.Traceable):
     """A function with the scope around it. Library code that runs on data may call it too."""
 
     def __init__(
-        self, node: FunctionNode, outer: Scope, defaults: Sequence[Any], keyword_defaults: dict[str, Any]
+        self,
+        node: FunctionNode,
+        outer: Scope,
+        defaults: Sequence[object],
+        keyword_defaults: dict[str, object],
     ) -> None:
         self.node, self.outer, self.block = node, outer, tracer().block
         self.defaults, self.keyword_defaults = defaults, keyword_defaults
@@ -124,7 +128,7 @@ class Closure(calls.Traceable):
 
         return generators.eagerly(run, lambda: [self, *given])
 
-    def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def _arguments(self, args: Sequence[object], kwargs: dict[str, object]) -> dict[str, Any]:
         spec = self.node.args
         positional = [argument.arg for argument in (*spec.posonlyargs, *spec.args)]
         by_name = [argument.arg for argument in (*spec.args, *spec.kwonlyargs)]
@@ -153,7 +157,7 @@ class Closure(calls.Traceable):
         return given
 
 
-def trace_call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def trace_call(function: FunctionType, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     node, code = syntax_of(function), function.__code__
     cells = Scope(node, code.co_freevars, function.__globals__, code.co_filename)
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

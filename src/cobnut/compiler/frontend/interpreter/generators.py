@@ -12,7 +12,7 @@ from cobnut.compiler.frontend.values.merging import structure
 from cobnut.compiler.frontend.values.sequences import Indexed, Rows
 
 
-def _marks(value: Any, depth: int = 4) -> Iterator[Any]:
+def _marks(value: object, depth: int = 4) -> Iterator[Any]:
     """What differs after the value, or anything in it, has been changed."""
     value = objects().promoted.get(id(value), value)
     parts: Iterable[Any] = ()
@@ -37,7 +37,7 @@ def _marks(value: Any, depth: int = 4) -> Iterator[Any]:
 class State:
     """Of some values, to compare with later. `read` gives them as they then are."""
 
-    def __init__(self, read: Callable[[], Iterable[Any]]) -> None:
+    def __init__(self, read: Callable[[], Iterable[object]]) -> None:
         self.read, self.values = read, list(read())
         self.marks = [list(_marks(value)) for value in self.values]
 
@@ -49,11 +49,11 @@ class State:
         return False
 
 
-def _is_same(a: Any, b: Any) -> bool:
+def _is_same(a: object, b: object) -> bool:
     return a is b or (type(a) is type(b) and isinstance(a, (int, float, str)) and a == b)
 
 
-def eagerly(run: Callable[[], Any], read: Callable[[], Iterable[Any]]) -> Any:
+def eagerly(run: Callable[[], object], read: Callable[[], Iterable[object]]) -> Any:
     """The items that `run` gives, as an iterator. `read` gives what they depend on."""
     state = State(read)
     items = run()
@@ -61,7 +61,7 @@ def eagerly(run: Callable[[], Any], read: Callable[[], Iterable[Any]]) -> Any:
     return objects().as_iterator(items)
 
 
-def require_undisturbed(iterator: Any) -> None:
+def require_undisturbed(iterator: object) -> None:
     """For where Python would take its items one by one, between other work or only in part."""
     for key, (items, state) in objects().generators.items():
         if (iterator is items or iterator is objects().promoted.get(key)) and state.has_changed():

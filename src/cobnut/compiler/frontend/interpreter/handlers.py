@@ -8,7 +8,6 @@ the density zero needs none of that: there the error rejects the point, also fro
 import ast
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -91,7 +90,7 @@ class Handlers(Expressions):
             lambda: self._dispatch(others, escapes),
         )
 
-    def _handle(self, clause: ast.ExceptHandler, error: Any) -> None:
+    def _handle(self, clause: ast.ExceptHandler, error: object) -> None:
         self.set_flags(False, JUMPS)
         objects().assign(self.variables, RESULT, UNUSED)
         if clause.name:

@@ -29,7 +29,7 @@ _ALWAYS_UNROLLED = 4
 _ENDLESS = 1 << 60
 
 
-def _run_time_loop(scope: Scope, node: ast.AST, trips: Any, turn: Callable[[Value], Any]) -> None:
+def _run_time_loop(scope: Scope, node: ast.AST, trips: object, turn: Callable[[Value], object]) -> None:
     names = syntax.needed_around_loops(scope.node).get(node, frozenset()) | {LEAVING_LOOP, RETURNING, RESULT}
     floats = scope.float_names.setdefault(node, set())
     numbers = [

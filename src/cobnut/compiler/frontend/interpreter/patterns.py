@@ -10,7 +10,7 @@ from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 
 
-def captures_of(pattern: ast.pattern, subject: Any, scope: Scope) -> dict[str, Any] | None:
+def captures_of(pattern: ast.pattern, subject: object, scope: Scope) -> dict[str, Any] | None:
     """The names that the pattern binds, or None if it does not match."""
     if not is_concrete(subject):
         raise NeedsStatic("The subject of a `match` must be known before the run.", "Use `if` and `elif`.")

@@ -45,7 +45,7 @@ class Scope:
         self,
         node: ast.AST,
         names: Collection[str],
-        namespace: dict[str, Any],
+        namespace: dict[str, object],
         filename: str,
         parent: Scope | None = None,
     ) -> None:
@@ -112,13 +112,13 @@ class Scope:
         if not self.is_own and self.holds_iterator(name):
             self.write(name, SPENT)
 
-    def write(self, name: str, value: Any) -> None:
+    def write(self, name: str, value: object) -> None:
         objects().assign((self.owner_of(name) or self).variables, name, value)
 
     def flag(self, jump: str) -> Any:
         return static(self.variables[jump])
 
-    def set_flags(self, value: Any, jumps: Collection[str]) -> None:
+    def set_flags(self, value: object, jumps: Collection[str]) -> None:
         for jump in jumps:
             if self.flag(jump) is not value:
                 objects().assign(self.variables, jump, value)
@@ -129,7 +129,7 @@ class Scope:
             for name in self.names - captured_names(self.node):  # nothing is left to merge on this path
                 objects().assign(self.variables, name, UNUSED)
 
-    def unless(self, jump: str, action: Callable[[], Any]) -> None:
+    def unless(self, jump: str, action: Callable[[], object]) -> None:
         """Do the action on the paths that have not made this jump."""
         jumped = self.flag(jump)
         if jumped is False:

@@ -31,7 +31,7 @@ from cobnut.compiler.ir.nodes import Value
 _HARMLESS_CONTEXTS = (np.errstate, warnings.catch_warnings)
 
 
-def _version(owner: Any) -> int | None:
+def _version(owner: object) -> int | None:
     return tracer().version(owner.buffer) if type(owner) is arrays.Array else None
 
 
@@ -65,7 +65,7 @@ class Statements(Handlers):
     def do_Match(self, node: ast.Match) -> None:
         self._try_cases(self.evaluate(node.subject), node.cases, node.subject)
 
-    def _try_cases(self, subject: Any, cases: Sequence[ast.match_case], where: ast.expr) -> None:
+    def _try_cases(self, subject: object, cases: Sequence[ast.match_case], where: ast.expr) -> None:
         for position, case in enumerate(cases):
             if (captures := self.at(where, captures_of, case.pattern, subject, self)) is not None:
                 for name, value in captures.items():
@@ -210,7 +210,7 @@ class Statements(Handlers):
 
     do_While = do_For
 
-    def _turn(self, target: ast.expr, item: Any, body: Sequence[ast.stmt]) -> None:
+    def _turn(self, target: ast.expr, item: object, body: Sequence[ast.stmt]) -> None:
         self.bind(target, item)
         self.run(body)
 

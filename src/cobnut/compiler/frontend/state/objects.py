@@ -188,7 +188,7 @@ class Objects:
         if loop := next((block for block in self.builder.open[home.depth + 1 :] if block.repeats), None):
             raise Retrace(loop)
 
-    def assign(self, container: Any, key: Any, value: Any) -> None:
+    def assign(self, container: object, key: object, value: object) -> None:
         if isinstance(container, list):
             sites = self.unmerged.setdefault(id(container), set())
             sites.clear() if self.is_local(container) else sites.add(self.builder.location)

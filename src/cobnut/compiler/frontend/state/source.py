@@ -51,7 +51,7 @@ def syntax_of(function: FunctionType) -> FunctionNode:
     raise CompileError(reason, "Reload the module, or restart Python.", where)
 
 
-def text_of(filename: str, namespace: dict[str, Any] | None = None) -> str:
+def text_of(filename: str, namespace: dict[str, object] | None = None) -> str:
     if filename == "<string>" and sys.argv[:1] == ["-c"]:
         return sys.orig_argv[-len(sys.argv)]
     return "".join(linecache.getlines(filename, namespace))

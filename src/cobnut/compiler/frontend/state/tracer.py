@@ -66,7 +66,7 @@ class Tracer(Builder):
         """Whether some evaluations may not get to the code being traced."""
         return len(self.open) > 1 or self.may_have_stopped
 
-    def pure(self, name: str, operands: Sequence[Value], type: str, attribute: Any = None) -> Value:
+    def pure(self, name: str, operands: Sequence[Value], type: str, attribute: object = None) -> Value:
         if not self.in_own_code:
             self.cautions.note_operation(name, self.location)
         return self.decisions.note(name, super().pure(name, operands, type, attribute))
@@ -82,7 +82,7 @@ class Tracer(Builder):
         self,
         condition: Value | bool,
         failure: Failure,
-        *values: Any,
+        *values: object,
         raises: type[BaseException] | None = None,
     ) -> None:
         """For a rejection, `raises` is the exception that plain Python would raise there, if any."""

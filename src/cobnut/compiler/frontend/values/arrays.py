@@ -87,11 +87,11 @@ class Array(Traced):
         self.storage.before_read()
         return current().load(self.buffer, self.locate(index))
 
-    def put(self, index: Index, value: Any) -> None:
+    def put(self, index: Index, value: object) -> None:
         self._before_write()
         current().store(self.buffer, self.locate(index), value)
 
-    def add(self, index: Index, value: Any) -> None:
+    def add(self, index: Index, value: object) -> None:
         self.storage.before_read()
         self._before_write()
         current().add_at(self.buffer, self.locate(index), value)
@@ -144,7 +144,7 @@ def read_only(view: Array) -> Array:
     return view
 
 
-def folded(value: Any) -> Any:
+def folded(value: object) -> Any:
     """A number that turned out constant, as data. Booleans stay: Python's and NumPy's disagree on ~ and +."""
     if type(value) is not Value or value.constant is None or value.type == BOOL:
         return value
@@ -168,7 +168,7 @@ def empty(type: str, shape: Sequence[Size], zeroed: bool = True) -> Array:
     return wrap(current().alloc(type, shape, zeroed))
 
 
-def build(shape: Sequence[Size], element: Callable[[Index], Any]) -> Array:
+def build(shape: Sequence[Size], element: Callable[[Index], object]) -> Array:
     """A new array whose element at each index is `element(index)`."""
     builder = current()
     with builder.inside(builder.indexed_block([as_value(size) for size in shape])) as body:
@@ -176,7 +176,7 @@ def build(shape: Sequence[Size], element: Callable[[Index], Any]) -> Array:
     return wrap(builder.build(body))
 
 
-def build_or_scalar(shape: Sequence[Size], element: Callable[[Index], Any]) -> Any:
+def build_or_scalar(shape: Sequence[Size], element: Callable[[Index], object]) -> Any:
     return build(shape, element) if len(shape) else as_value(element(()))
 
 
@@ -202,7 +202,7 @@ def unflatten_index(flat: Any, shape: Shape) -> Index:
 # From Python objects
 
 
-def stand_in(value: Any) -> Any:
+def stand_in(value: object) -> Any:
     """The run-time form of an array, list or column that has been promoted; anything else as it is."""
     if isinstance(value, np.ndarray):
         storage = objects().storages.get(id(root_of(value)))
@@ -232,7 +232,7 @@ def _in_memory_order(root: np.ndarray) -> np.ndarray:
     return root if root.flags.c_contiguous else root.ravel("K")
 
 
-def writable(value: Any) -> Array:
+def writable(value: object) -> Array:
     """The array as a target of run-time writes."""
     if isinstance(value, np.ndarray) and isinstance(stand_in(value), np.ndarray):
         with objects().promoting(value):
@@ -277,13 +277,13 @@ def _from_numpy(array: np.ndarray) -> Array:
     )
 
 
-def storage_of(value: Any) -> Storage:
+def storage_of(value: object) -> Storage:
     if isinstance(value, np.ndarray):
         return objects().storages.get(id(root_of(value))) or Storage(None, is_data=True)
     return as_array(value).storage
 
 
-def as_array(value: Any) -> Array:
+def as_array(value: object) -> Array:
     value = stand_in(value)
     if isinstance(value, Array):
         return value.plain()
@@ -309,7 +309,7 @@ def as_array(value: Any) -> Array:
     return fixed
 
 
-def numbers_of_table(table: Any) -> np.ndarray:
+def numbers_of_table(table: object) -> np.ndarray:
     if id(table) in objects().scratch:
         raise NeedsStatic(
             "A frame with a column that depends on parameters cannot be used as a whole.",
@@ -321,7 +321,7 @@ def numbers_of_table(table: Any) -> np.ndarray:
     return values
 
 
-def as_list(part: Any, is_list: bool = True) -> Any:
+def as_list(part: object, is_list: bool = True) -> Any:
     """A number or an array that was taken out of a list; or the same as a plain array again."""
     if isinstance(part, Array):
         part = copy_of_handle(part)
@@ -329,7 +329,7 @@ def as_list(part: Any, is_list: bool = True) -> Any:
     return part
 
 
-def _holds_traced(items: Sequence[Any]) -> bool:
+def _holds_traced(items: Sequence[object]) -> bool:
     for item in map(stand_in, items):
         if isinstance(item, (Value, Traced)) or (isinstance(item, (list, tuple)) and _holds_traced(item)):
             return True
@@ -395,7 +395,7 @@ def broadcast_index(index: Index, shape: Shape) -> Index:
     return [0 if size == 1 else index[axis] for axis, size in enumerate(shape, len(index) - len(shape))]
 
 
-def map_elements(function: Callable[..., Any], *operands: Any) -> Any:
+def map_elements(function: Callable[..., object], *operands: object) -> Any:
     """Apply a function of scalars across broadcast operands."""
     if all(isinstance(operand, NUMBERS) for operand in operands):
         return as_value(function(*map(as_value, operands)))
@@ -413,14 +413,14 @@ def map_elements(function: Callable[..., Any], *operands: Any) -> Any:
     return result
 
 
-def assign(target: Array, source: Any) -> None:
+def assign(target: Array, source: object) -> None:
     """target[...] = source, reading all of the source first where the two may overlap."""
     values = as_array(source)
     values = broadcast_to(copy(values) if values.storage is target.storage else values, target.shape)
     for_each(target.shape, lambda index: target.put(index, values.at(index)))
 
 
-def require_known_axes(value: Any) -> None:
+def require_known_axes(value: object) -> None:
     """Arithmetic and sums treat a number and an array of one alike, but not all else does."""
     if isinstance(value, Array) and value.may_be_number:
         raise NeedsStatic(

@@ -14,7 +14,7 @@ from cobnut.compiler.ir.nodes import INT, Value
 _MOST_KEYS = 20_000
 
 
-def can_tabulate(*operands: Any) -> bool:
+def can_tabulate(*operands: object) -> bool:
     """Whether the operands are data, and choices that all go by one position."""
     choices = [operand for operand in operands if type(operand) is Choice]
     return (
@@ -24,7 +24,7 @@ def can_tabulate(*operands: Any) -> bool:
     )
 
 
-def tabulate(action: Callable[..., Any], *operands: Any) -> Any:
+def tabulate(action: Callable[..., object], *operands: object) -> Any:
     first = next(operand for operand in operands if type(operand) is Choice)
     columns = [o.options if type(o) is Choice else [o] * len(first.options) for o in operands]
     try:
@@ -33,7 +33,7 @@ def tabulate(action: Callable[..., Any], *operands: Any) -> Any:
         raise NeedsStatic(f"This fails for some items of the loop: {raised.exception!r}.") from None
 
 
-def among_values(key: Any) -> Choice | None:
+def among_values(key: object) -> Choice | None:
     """An integer of a known, modest range, alone or in a tuple of data, as a choice among its values."""
     parts = key if isinstance(key, tuple) else (key,)
     unknown = [part for part in parts if not is_concrete(part)]

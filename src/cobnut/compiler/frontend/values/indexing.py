@@ -30,7 +30,7 @@ from cobnut.compiler.ir.rules import as_value
 _ONE_BASED = "Indices count from 0. If these ids count from 1, subtract 1 from them."
 
 
-def as_integer(value: Any, role: str = "an index") -> Size:
+def as_integer(value: object, role: str = "an index") -> Size:
     if isinstance(value, (np.ndarray, Array)) and value.ndim == 0:
         value = as_array(value).at(())
     if not isinstance(value, NUMBERS) or as_value(value).type == "float":
@@ -39,7 +39,7 @@ def as_integer(value: Any, role: str = "an index") -> Size:
     return as_size(as_value(value) + 0)
 
 
-def _check(index: Any, size: Size) -> None:
+def _check(index: object, size: Size) -> None:
     problem = "index {} is out of bounds for an axis of size {}"
     if isinstance(index, int) and isinstance(size, int) and not -size <= index < size:
         raise IndexError(problem.format(index, size) + (f". {_ONE_BASED}" if index == size else ""))
@@ -56,7 +56,7 @@ def _fail(index: Value, size: Size, problem: str) -> None:
     require(False, IndexError, problem, index, size)
 
 
-def _wrapped(index: Any, size: Size) -> Any:
+def _wrapped(index: object, size: Size) -> Any:
     index = as_value(index)
     return select(index < 0, index + size, index)
 
@@ -83,7 +83,7 @@ def slice_range(part: slice, size: Size) -> tuple[Size, int, Size]:
     step = slice(None, None, step).indices(0)[2]
     low, high = (0, size) if step > 0 else (-1, size - 1)
 
-    def clipped(bound: Any, default: Size) -> Any:
+    def clipped(bound: object, default: Size) -> Any:
         return (
             default if bound is None else apply("minimum", apply("maximum", _wrapped(bound, size), low), high)
         )
@@ -113,7 +113,7 @@ def nonzero(mask: Array) -> list[Array]:
     return [found.view((count,), lambda index, k=axis: (index[0], k)) for axis in range(mask.ndim)]  # type: ignore[misc]
 
 
-def _expand(array: Array, key: Any) -> list[Any]:
+def _expand(array: Array, key: object) -> list[Any]:
     """One part for each axis and each None, with masks turned into integer arrays."""
     parts = []
     for part in key if isinstance(key, tuple) else (key,):
@@ -174,7 +174,7 @@ def _checked_indices(indices: Array, size: Size, own: Array) -> Callable[[Index]
     return lambda index: _wrapped(indices.at(broadcast_index(index, indices.shape)), size)
 
 
-def region(array: Array, key: Any) -> tuple[Array, bool]:
+def region(array: Array, key: object) -> tuple[Array, bool]:
     """The selected elements as a view, and whether NumPy would make a copy of them instead."""
     parts = _expand(array, key)
     listed = [k for k, part in enumerate(parts) if isinstance(part, Array)]
@@ -210,26 +210,26 @@ def _keeps_order(parts: list[Any]) -> bool:
     return not rest or (rest[0].step in (None, 1) and all(part == slice(None) for part in rest[1:]))
 
 
-def _is_element(array: Array, key: Any) -> bool:
+def _is_element(array: Array, key: object) -> bool:
     parts = key if isinstance(key, tuple) else (key,)
     return len(parts) == array.ndim and all(isinstance(p, NUMBERS) and as_value(p).type == INT for p in parts)
 
 
-def _element(array: Array, key: Any) -> Index:
+def _element(array: Array, key: object) -> Index:
     return [
         position(i, size)
         for i, size in zip(key if isinstance(key, tuple) else (key,), array.shape, strict=True)
     ]
 
 
-def get_item(array: Array, key: Any) -> Any:
+def get_item(array: Array, key: object) -> Any:
     if _is_element(array, key):
         return array.at(_element(array, key))
     selected, copied = region(array, key)
     return selected.at(()) if not selected.ndim else copy(selected) if copied else selected
 
 
-def set_item(array: Array, key: Any, value: Any) -> None:
+def set_item(array: Array, key: object, value: object) -> None:
     if (
         isinstance(key, Array)
         and key.type == BOOL
@@ -242,7 +242,7 @@ def set_item(array: Array, key: Any, value: Any) -> None:
         assign(region(array, key)[0], value)
 
 
-def add_to_element(array: Array, key: Any, value: Any) -> bool:
+def add_to_element(array: Array, key: object, value: object) -> bool:
     """Do `array[key] += value` if that is one addition to one element, and say whether it was."""
     if not _is_element(array, key) or not isinstance(value, NUMBERS) or array.type != "float":
         return False

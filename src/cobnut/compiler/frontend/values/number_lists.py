@@ -42,15 +42,15 @@ class NumberList(list[Any]):
         return self[:]  # type: ignore[no-any-return]
 
 
-def _is_count(value: Any) -> bool:
+def _is_count(value: object) -> bool:
     return isinstance(value, (int, np.integer))
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: object) -> bool:
     return isinstance(value, list)
 
 
-def _is_comparable(value: Any) -> bool:
+def _is_comparable(value: object) -> bool:
     if isinstance(value, (int, float)):
         raise CompileError(
             "This compares a whole list with a number, and in Python the two are never equal.",
@@ -62,7 +62,7 @@ def _is_comparable(value: Any) -> bool:
 def _binary(name: str, is_pythons: Callable[[Any], bool], reflected: bool) -> Callable[[Any, Any], Any]:
     function = getattr(operator, f"__{name}__")
 
-    def method(self: NumberList, other: Any) -> Any:
+    def method(self: NumberList, other: object) -> Any:
         operands = [self, other][:: -1 if reflected else 1]
         if not is_pythons(other):
             return function(*(x.array if isinstance(x, NumberList) else x for x in operands))
@@ -73,7 +73,7 @@ def _binary(name: str, is_pythons: Callable[[Any], bool], reflected: bool) -> Ca
 
 
 def _changing(name: str) -> Callable[..., Any]:
-    def method(self: NumberList, *args: Any, **kwargs: Any) -> Any:
+    def method(self: NumberList, *args: object, **kwargs: object) -> Any:
         self.known = None
         return getattr(list, name)(self, *args, **kwargs)
 

@@ -19,7 +19,7 @@ from cobnut.data.table_kinds import library_of
 _ATOMS = (int, float, str, np.generic, type(None), type, ModuleType, range, np.ufunc)
 
 
-def parts_of(value: Any) -> Iterable[Any]:
+def parts_of(value: object) -> Iterable[Any]:
     if isinstance(value, (tuple, list, set)):
         return value
     if isinstance(value, dict):
@@ -34,7 +34,7 @@ def parts_of(value: Any) -> Iterable[Any]:
     return (*getattr(value, "__dict__", {}).values(), *slots)
 
 
-def is_concrete(*values: Any) -> bool:
+def is_concrete(*values: object) -> bool:
     """Whether nothing in the values is known only at run time."""
     pending, seen = list(values), set()
     while pending:
@@ -58,12 +58,12 @@ def is_concrete(*values: Any) -> bool:
     return True
 
 
-def _holds_only_data(value: Any) -> bool:
+def _holds_only_data(value: object) -> bool:
     is_unchanged_list = isinstance(value, NumberList) and value.known is not None
     return is_unchanged_list or isinstance(value, np.ndarray) or library_of(value) is not None
 
 
-def run_now(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def run_now(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
     """Call a function now. What it raises, the traced program raises."""
     try:
         result = function(*args, **kwargs)

@@ -43,7 +43,7 @@ class Text(Traced):
         return template, values
 
 
-def formatted(value: Any, spec: str = "", conversion: str | None = None) -> Any:
+def formatted(value: object, spec: str = "", conversion: str | None = None) -> Any:
     if isinstance(value, Text):
         return value
     if is_concrete(value):
@@ -61,7 +61,7 @@ def joined(parts: Sequence[Any]) -> Any:
     return Text([piece for part in parts for piece in (part.pieces if isinstance(part, Text) else [part])])
 
 
-def with_braces(template: str, /, *args: Any, **kwargs: Any) -> Any:
+def with_braces(template: str, /, *args: object, **kwargs: object) -> Any:
     """`template.format(...)`."""
     parts, unnamed = [], iter(args)
     for literal, name, spec, conversion in string.Formatter().parse(template):
@@ -72,7 +72,7 @@ def with_braces(template: str, /, *args: Any, **kwargs: Any) -> Any:
     return joined(parts)
 
 
-def with_percent(template: str, values: Any) -> Any:
+def with_percent(template: str, values: object) -> Any:
     """`template % values`."""
     parts, remaining = _PERCENT.split(template), iter(values if isinstance(values, tuple) else (values,))
     for position in range(1, len(parts), 2):
