@@ -41,3 +41,12 @@ def numbers_in(table: Any) -> np.ndarray:
         if kinds <= set("fiub"):
             return np.asarray(table.to_numpy(dtype=float, na_value=np.nan))
     return values
+
+
+def table_like(example: Any, values: np.ndarray) -> object:
+    """The values with the example's labels, if that is a column or a frame."""
+    if library_of(example) == PANDAS:
+        return type(example)(values, *example.axes)
+    if is_frame(example):
+        return type(example)(values, example.columns, orient="row")
+    return type(example)(values=values) if library_of(example) else values

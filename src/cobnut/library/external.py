@@ -14,7 +14,9 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Traced, as_array, stand_in
+from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
+from cobnut.compiler.frontend.values.table_items import table_of_positions
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import Failure, Value, data
 from cobnut.compiler.runtime import external as runtime
@@ -29,6 +31,7 @@ from cobnut.compiler.runtime.external import (
     slots,
 )
 from cobnut.compiler.runtime.intrinsics import with_rules
+from cobnut.data.table_kinds import POLARS
 from cobnut.library.intrinsics import call_native
 
 
@@ -61,7 +64,7 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
         problem = "The shapes of an external function's arguments must be known before the run."
         shape = arrays.fixed_shape(array.shape, problem)
         given.append(calls.call(np.ravel, array))
-        return Slot(shape, array.dtype)
+        return Slot(shape, array.dtype, _example_of(as_labelled(leaf)) if is_labelled(leaf) else None)
 
     arguments = mapped(mapped((args, kwargs), stand_in), slot_for)
     caught = tuple(kind for handler in _handlers() for kind in handler.kinds)
@@ -71,6 +74,11 @@ def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
     rules = _Rules(site)
     (flat,) = call_with_rules(rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
     return filled(site.result, flat, _stretch)
+
+
+def _example_of(table: Labelled) -> object:
+    is_polars_column = table.library == POLARS and table.ndim == 1 and table.missing is None
+    return table.kind() if is_polars_column else table_of_positions(table)
 
 
 def _handlers() -> list[Handler]:
@@ -87,7 +95,8 @@ def _handlers() -> list[Handler]:
 def _stretch(flat: Any, where: slice, slot: Slot) -> Any:
     if not slot.shape:
         return subscripts.get_item(flat, where.start)
-    return calls.call(np.reshape, subscripts.get_item(flat, where), slot.shape)
+    values = calls.call(np.reshape, subscripts.get_item(flat, where), slot.shape)
+    return values if slot.table is None else as_labelled(slot.table).holding(values)
 
 
 def _result_of(wrapper: external, arguments: Any, example_run: runtime.ExampleRun) -> Any:
@@ -95,11 +104,11 @@ def _result_of(wrapper: external, arguments: Any, example_run: runtime.ExampleRu
     if wrapper.shape is not None:
         return Slot(wrapper.shape)
     layouts = [
-        mapped(example.result, lambda leaf: Slot(np.shape(leaf)) if runtime.is_numeric(leaf) else leaf)
+        mapped(example.result, _slot_like)
         for example in example_run.examples()
         if example.fn == wrapper.fn and _outline(example.arguments) == _outline(arguments)
     ]
-    if not layouts or any(slots(layout) != slots(layouts[0]) for layout in layouts):
+    if not layouts or any(_outline(slots(layout)) != _outline(slots(layouts[0])) for layout in layouts):
         problem = "returns results of several shapes" if layouts else "is not called"
         raise CompileError(
             f"`{wrapper.__name__}` {problem} at the starting point, so the shape of its result is unknown.",
@@ -111,6 +120,12 @@ def _result_of(wrapper: external, arguments: Any, example_run: runtime.ExampleRu
             "Wrap a small function of your own that takes those out of its result.",
         )
     return layouts[0]
+
+
+def _slot_like(leaf: Any) -> object:
+    return (
+        Slot(np.shape(leaf), table=leaf if is_labelled(leaf) else None) if runtime.is_numeric(leaf) else leaf
+    )
 
 
 def _outline(arguments: Any) -> list[Any]:

@@ -119,3 +119,16 @@ def test_a_julian_date_gets_a_short_step_and_two_calls():
     gradients = [target.value_and_grad([2458999.98])[1] for target in (wrapped, native)]
     np.testing.assert_allclose(*gradients, rtol=1e-6)
     assert len(calls) == 1 + 2
+
+
+def test_a_column_keeps_its_labels_on_the_way_out_and_back():
+    import pandas as pd
+
+    column = pd.Series([1.0, np.nan, 4.0, 2.0], index=list("dcba"))
+    smoothed = cn.external(lambda series: series.rolling(2, min_periods=1).mean())
+
+    def function(x):
+        smooth = smoothed(column * x[0])
+        return smooth.var() + smooth["b"] + (smooth - column).sum()
+
+    assert cn.compile(function, [1.0]).value([2.0]) == pytest.approx(function([2.0]), rel=1e-12)

@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.data.table_kinds import PANDAS, library_of, table_like
 from cobnut.support.differences import FIRST_STEP, Jacobian
 
 VALUE, JACOBIAN = 0, 1  # what compiled code asks for
@@ -69,6 +70,7 @@ class Slot(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: Any = float
+    table: Any = None  # a column or a frame with the labels, if it is one
 
     @property
     def size(self) -> int:
@@ -162,7 +164,7 @@ class Site:
 
     def _call(self, function: Callable[..., Any], x: np.ndarray) -> Any:
         def shaped(flat: np.ndarray, where: slice, slot: Slot) -> Any:
-            return flat[where].reshape(slot.shape).astype(slot.dtype)[()]
+            return table_like(slot.table, flat[where].reshape(slot.shape).astype(slot.dtype)[()])
 
         args, kwargs = filled(self.arguments, x, shaped)
         with np.errstate(all="ignore"):
@@ -174,6 +176,9 @@ class Site:
         shapes, wanted = [part.shape for part in parts], [slot.shape for slot in slots(self.result)]
         if shapes != wanted:
             raise ValueError(f"`{self.wrapper.__name__}` returned the shapes {shapes}, and not {wanted}.")
+        for slot, part in zip(slots(self.result), filter(is_numeric, leaves(result)), strict=False):
+            if library_of(slot.table) == PANDAS and not part.index.equals(slot.table.index):
+                raise ValueError(f"`{self.wrapper.__name__}` returned other labels than at the start.")
         return np.concatenate([part.ravel() for part in parts])
 
     def value_at_hand(self, x: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.runtime.symbols import address_of
-from cobnut.data.table_kinds import PANDAS, library_of
+from cobnut.data.table_kinds import table_like
 from cobnut.support.differences import derivative
 
 T = TypeVar("T")
@@ -32,11 +32,7 @@ def runtime_input(array: np.ndarray) -> np.ndarray:
 
 def in_form_of(example: Any, values: np.ndarray) -> Any:
     """The values as a list, or as a column with the example's labels, if the example is one."""
-    if isinstance(example, list):
-        return NumberList(values.tolist(), values)
-    if library := library_of(example):
-        return type(example)(values, example.index) if library == PANDAS else type(example)(values=values)
-    return values
+    return NumberList(values.tolist(), values) if isinstance(example, list) else table_like(example, values)
 
 
 def is_known(value: object) -> bool:
