@@ -6,7 +6,6 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import typer
 
@@ -26,7 +25,7 @@ def say(text: object) -> None:
     print(printable_lines(text), file=sys.stderr)
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: object, *_: object, **__: object) -> None:
     say(f"Warning: {message}")
 
 

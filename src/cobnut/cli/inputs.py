@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from cobnut.cli import failures
 from cobnut.cli.user_code import function_in, helpers_in, run_file, split_reference
 from cobnut.data.columns import folded, is_like
+from cobnut.data.files.cells import Column
 from cobnut.data.files.reading import ReadOptions, read_data
 from cobnut.model.model import Model
 from cobnut.support.text import unknown_name
@@ -18,12 +19,12 @@ from cobnut.target.constraints import bounded
 from cobnut.target.target import Target
 
 
-class FileColumns(dict[str, Any]):
+class FileColumns(dict[str, Column]):
     """A function's `data`. A name that no column has exactly may match one in another case or spacing."""
 
     doubts: Mapping[str, str]
 
-    def __missing__(self, name: str) -> Any:
+    def __missing__(self, name: str) -> Column:
         matches = [column for column in self if is_like(column, str(name))]
         if len(matches) != 1:
             raise KeyError(unknown_name("column", name, self))
@@ -122,14 +123,14 @@ class ModelSource(NamedTuple):
         )
 
 
-def _with_bounds(start: dict[str, Any], lower: Any, upper: Any) -> dict[str, Any]:
+def _with_bounds(start: Mapping[str, float], lower: object, upper: object) -> dict[str, object]:
     if not isinstance(lower, dict) or not isinstance(upper, dict):
         raise ValueError("With a named --start, name the bounds too, as in --lower sigma=0.")
     for name in lower | upper:
         if name not in start:
             raise ValueError(unknown_name("parameter", name, start))
     infinity = float("inf")
-    return start | {
+    return dict(start) | {
         name: bounded(start[name], lower.get(name, -infinity), upper.get(name, infinity))
         for name in lower | upper
     }

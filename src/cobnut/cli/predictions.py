@@ -1,10 +1,9 @@
 """The table that `cobnut predict` prints: a line for each new row."""
 
-from typing import Any
-
 import numpy as np
 
 from cobnut.cli.inputs import FileColumns
+from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.workflow.blocks import draws_of, model_of
 from cobnut.workflow.predictions import link, sim
@@ -12,16 +11,17 @@ from cobnut.workflow.predictions import link, sim
 _N_DRAWS = 4000
 
 
-def prediction_table(result: Any, data: FileColumns, prob: float, seed: int | None) -> Table:
+def prediction_table(result: Result, data: FileColumns, prob: float, seed: int | None) -> Table:
     """The new rows' own columns, then the mean and interval of each linear model and each outcome."""
     model = model_of(draws_of(result, 1), "predict")
-    n_rows = max((len(values) for values in data.values() if np.ndim(values)), default=1)
+    arrays = {name: values for name, values in data.items() if isinstance(values, np.ndarray)}
+    n_rows = max(map(len, arrays.values()), default=1)
     columns = {
         name: np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values
-        for name, values in data.items()
-        if np.shape(values) == (n_rows,)
+        for name, values in arrays.items()
+        if values.shape == (n_rows,)
     }
-    formats: dict[str, Any] = dict.fromkeys(columns, ".10g")
+    formats: dict[str, str | list[str]] = dict.fromkeys(columns, ".10g")
     for predict in [link, sim] if model.links else [sim]:
         summary = predict(result, data, n=_N_DRAWS, seed=seed, summary=True, prob=prob)
         variables = np.array([label.rpartition("[")[0] for label in summary.labels])

@@ -27,16 +27,16 @@ def run_file(path: Path) -> Mapping[str, Any]:
     return vars(module)
 
 
-def helpers_in(path: Path | None) -> Mapping[str, Callable[..., Any]]:
+def helpers_in(path: Path | None) -> Mapping[str, Callable[..., object]]:
     return _callables(run_file(path)) if path else {}
 
 
-def function_in(variables: Mapping[str, Any], name: str) -> Callable[..., Any]:
+def function_in(variables: Mapping[str, object], name: str) -> Callable[..., object]:
     defined = _callables(variables)
     if name not in defined:
         raise ValueError(unknown_name("function", name, defined))
     return defined[name]
 
 
-def _callables(variables: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+def _callables(variables: Mapping[str, object]) -> dict[str, Callable[..., object]]:
     return {name: value for name, value in variables.items() if callable(value)}

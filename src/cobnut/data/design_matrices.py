@@ -6,6 +6,10 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from formulaic import ModelMatrix, ModelSpec, model_matrix
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.transforms import C
 
 from cobnut.data.columns import Columns, is_text
 from cobnut.data.table_kinds import Data
@@ -15,7 +19,7 @@ _QUOTED_OR_CARET = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|\^""")
 _EVERY_OTHER_COLUMN = re.compile(r"(?<![\w.])\.(?![\w.])")
 
 
-def matrices(formula: str, data: Data) -> tuple[Any, Any, int]:
+def matrices(formula: str, data: Data) -> tuple[ModelMatrix, ModelMatrix, int]:
     """The response and the design without the rows that have gaps, and how many rows the data have."""
     if not isinstance(formula, str) or formula.count("~") != 1 or formula.strip().startswith("~"):
         raise ValueError(f"formula must be text such as 'weight ~ height', not {formula!r}.")
@@ -30,15 +34,12 @@ def matrices(formula: str, data: Data) -> tuple[Any, Any, int]:
     return response, design, n_rows
 
 
-def new_design(spec: Any, formula: str, data: Data) -> tuple[Any, int]:
+def new_design(spec: ModelSpec, formula: str, data: Data) -> tuple[ModelMatrix, int]:
     """The design that was fitted, at new data, and how many rows those have."""
     return _evaluate(spec, formula.partition("~")[2], data)
 
 
-def _evaluate(spec: Any, formula: str, data: Data) -> tuple[Any, int]:
-    from formulaic import model_matrix
-    from formulaic.errors import DataMismatchWarning, FormulaicError
-
+def _evaluate(spec: ModelSpec | str, formula: str, data: Data) -> tuple[ModelMatrix, int]:
     columns = Columns.of_any_names(data)
     frame = _frame(columns, formula)
     # A column that was fitted as categories may come as plain numbers in new data.
@@ -56,10 +57,8 @@ def _evaluate(spec: Any, formula: str, data: Data) -> tuple[Any, int]:
         raise ValueError(re.sub(r"\x1b\[[\d;]*m", "", reason)) from error
 
 
-def _frame(columns: Columns, formula: str) -> Any:
+def _frame(columns: Columns, formula: str) -> pd.DataFrame:
     """The columns that the formula may use. The others are not read, so they can hold anything."""
-    import pandas as pd
-
     uses_all = _EVERY_OTHER_COLUMN.search(formula)
     names = [n for n in columns.names if uses_all or re.search(rf"(?<!\w){re.escape(n)}(?!\w)", formula)]
     lengths = {name: columns.length(name) for name in names}
@@ -72,9 +71,7 @@ def _frame(columns: Columns, formula: str) -> Any:
     return pd.DataFrame({name: _column(columns, name, n_rows) for name in names}, index=range(n_rows))
 
 
-def _column(columns: Columns, name: str, n_rows: int) -> Any:
-    import pandas as pd
-
+def _column(columns: Columns, name: str, n_rows: int) -> object:
     values = columns.read(name)
     if values.ndim > 1:
         raise ValueError(f"The column {name!r} is a matrix. Give each of its columns a name.")
@@ -87,9 +84,7 @@ def _column(columns: Columns, name: str, n_rows: int) -> Any:
     return values.astype(float)  # products and powers of integers would wrap around
 
 
-def _factor(values: Any, *args: Any, **kwargs: Any) -> Any:
+def _factor(values: Any, *args: Any, **kwargs: Any) -> object:
     """Whole numbers become levels such as 2, not 2.0."""
-    from formulaic.transforms import C
-
     is_whole = getattr(values, "dtype", None) == np.float64 and np.all(values % 1 == 0)
     return C(values.astype(np.int64) if is_whole else values, *args, **kwargs)

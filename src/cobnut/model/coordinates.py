@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.distributions.base import Distribution
 from cobnut.model.effects import Effect, effect_for
 from cobnut.model.graph import Graph
 from cobnut.model.grid import on_a_grid
@@ -19,7 +20,7 @@ from cobnut.target.layout import Coordinates, Layout
 class _Placer:
     """Stands for `theta` in the model's function. It is asked for each parameter along with its prior."""
 
-    def __init__(self, coordinates: "FreeCoordinates", x: Any) -> None:
+    def __init__(self, coordinates: "FreeCoordinates", x: np.ndarray) -> None:
         self.coordinates = coordinates
         self.free = dict(zip(coordinates.order, coordinates.split(x), strict=True))
         self.values: dict[str, Any] = {}
@@ -43,7 +44,9 @@ class _Placer:
         return self.values[name]
 
 
-def _within(x: Any, parameter: Parameter, family: Any, sides: tuple[bool, bool]) -> tuple[Any, Any]:
+def _within(
+    x: np.ndarray, parameter: Parameter, family: Distribution, sides: tuple[bool, bool]
+) -> tuple[Any, Any]:
     lower = np.maximum(parameter.transform.lower, family.lower)
     upper = np.minimum(parameter.transform.upper, family.upper)
     if all(sides):
@@ -93,7 +96,7 @@ class FreeCoordinates(Coordinates):
             )
         return widths
 
-    def _function(self, ending: list[str], constants: dict[str, Any] | None = None) -> Any:
+    def _function(self, ending: list[str], constants: dict[str, object] | None = None) -> Any:
         codes = ", ".join(self.graph.parameters[name].value.code for name in self.order)
         # Naming every parameter makes sure that each is placed, and so adds its term.
         lines = [f"_ = [{codes}]", *(ending or ["return _"])]
@@ -103,10 +106,10 @@ class FreeCoordinates(Coordinates):
         """As a function of the coordinates, with the Jacobian. Effects bring their own priors."""
         others = [term for name, term in priors.items() if name not in self.effects]
 
-        def build(constants: dict[str, Any]) -> Callable[[Any], Any]:
+        def build(constants: dict[str, object]) -> Callable[[Any], Any]:
             add_up = self._function(summing([*likelihood, *others]), constants)
 
-            def of_coordinates(x: Any) -> Any:
+            def of_coordinates(x: np.ndarray) -> Any:
                 placer = _Placer(self, x)
                 total = add_up(placer)
                 return total + placer.log_weight
@@ -121,7 +124,7 @@ class FreeCoordinates(Coordinates):
             return build(script.constants)
         return on_a_grid(build, script.constants, script.indices, generic_point)
 
-    def _user_point(self, x: Any) -> Any:
+    def _user_point(self, x: np.ndarray) -> Any:
         return np.concatenate([np.ravel(value) for value in self._place_all(_Placer(self, x))])
 
     @cached_property

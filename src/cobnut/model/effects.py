@@ -30,20 +30,20 @@ def _variance_of_log_gamma(shape: Real) -> Real:
     return (1.0 + 0.5 / shape) / shape
 
 
-def _of_beta(prior: Any) -> tuple[Real, Real]:
+def _of_beta(prior: Beta) -> tuple[Real, Real]:
     variance = _variance_of_log_gamma(prior.shape1) + _variance_of_log_gamma(prior.shape2)
     return np.log(prior.shape1 / prior.shape2), np.sqrt(variance)
 
 
-def _of_gamma(prior: Any) -> tuple[Real, Real]:
+def _of_gamma(prior: Gamma) -> tuple[Real, Real]:
     return np.log(prior.shape / prior.rate), np.sqrt(_variance_of_log_gamma(prior.shape))
 
 
-def _of_lognormal(prior: Any) -> tuple[Real, Real]:
+def _of_lognormal(prior: LogNormal) -> tuple[Real, Real]:
     return prior.of_log.location, prior.of_log.scale
 
 
-def _of_location_scale(prior: Any) -> tuple[Real, Real]:
+def _of_location_scale(prior: LocationScale) -> tuple[Real, Real]:
     return prior.location, prior.scale
 
 

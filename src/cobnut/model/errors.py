@@ -1,8 +1,7 @@
 """The error for a mistake in a model, and phrases that many of its messages share."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.model.syntax import Span
 from cobnut.support.text import abridged
@@ -20,7 +19,7 @@ class ModelError(ValueError):
         return "\n".join(part for part in parts if part)
 
 
-def in_rows(wrong: Any, positions: np.ndarray | None = None) -> str:
+def in_rows(wrong: ArrayLike, positions: np.ndarray | None = None) -> str:
     """ " in rows 3, 7", counting from one. `positions` says which rows of the data `wrong` is about."""
     wrong = np.asarray(wrong)
     if wrong.ndim == 0:

@@ -37,7 +37,7 @@ class Graph:
         self,
         survey: Survey,
         table: ModelData,
-        functions: Mapping[str, Callable[..., Any]],
+        functions: Mapping[str, Callable[..., object]],
         start: Mapping[str, np.ndarray],
         constraints: Mapping[str, str],
     ) -> None:
@@ -54,7 +54,7 @@ class Graph:
         self.lines_about: dict[str, list[Statement]] = defaultdict(list)
         for statement in survey.observations:
             self.lines_about[outcomes.name_of(statement)].append(statement)
-        self._values: dict[tuple[Any, ...], Value] = {}
+        self._values: dict[tuple[object, ...], Value] = {}
         self._constants: dict[int, str] = {}
         self._in_progress: list[str] = []
         # The name of each parameter that holds missing values -> the name of their column.
@@ -85,7 +85,7 @@ class Graph:
         roles = [role for _, role, _ in families.arguments_of(statement.right)]
         return self.as_given(statement.targets[0]).example.ndim == 1 and "mean" not in roles
 
-    def constant(self, name: str, value: Any) -> str:
+    def constant(self, name: str, value: object) -> str:
         if id(value) not in self._constants:
             self._constants[id(value)] = self.script.constant(name, value)
         return self._constants[id(value)]

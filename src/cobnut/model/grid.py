@@ -25,7 +25,7 @@ def _crossing(outer: np.ndarray, inner: np.ndarray) -> np.ndarray | None:
     return rows if rows.min() >= 0 else None
 
 
-def _laid_out(value: Any, rows: np.ndarray, as_slice: bool) -> Any:
+def _laid_out(value: object, rows: np.ndarray, as_slice: bool) -> object:
     if not isinstance(value, np.ndarray) or value.shape[:1] != (rows.size,):
         return value
     matrix = value[rows]
@@ -36,7 +36,7 @@ def _laid_out(value: Any, rows: np.ndarray, as_slice: bool) -> Any:
     return matrix
 
 
-def _layouts(constants: dict[str, Any], indices: list[str]) -> Iterator[dict[str, Any]]:
+def _layouts(constants: dict[str, Any], indices: list[str]) -> Iterator[dict[str, object]]:
     for outer, inner in itertools.permutations(indices, 2):
         if constants[outer].shape == constants[inner].shape:
             rows = _crossing(constants[outer], constants[inner])
@@ -47,11 +47,11 @@ def _layouts(constants: dict[str, Any], indices: list[str]) -> Iterator[dict[str
 
 
 def on_a_grid(
-    build: Callable[[dict[str, Any]], Callable[[Any], Any]],
-    constants: dict[str, Any],
+    build: Callable[[dict[str, object]], Callable[[np.ndarray], float]],
+    constants: dict[str, object],
     indices: list[str],
     point: Callable[[], np.ndarray],
-) -> Callable[[Any], Any]:
+) -> Callable[[np.ndarray], float]:
     """`build(constants)`; with the rows as a matrix if that gives the same density at a generic point."""
     long_form = build(constants)
     for layout in _layouts(constants, indices):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from cobnut.compiler.errors import CompileError
 from cobnut.model.script import Script, Value
 from cobnut.target.layout import take
 from cobnut.target.variables import Variable, Variables
+
+if TYPE_CHECKING:
+    from cobnut.compiler.program import Program
 
 # Fewer rows than this take less time in plain Python than compiling does.
 _WORTH_COMPILING = 1000
@@ -22,12 +25,14 @@ class RowMap:
     a sampler's draws, which come in blocks whose lengths depend on the clock.
     """
 
-    def __init__(self, function: Callable[[Any], Any], n_in: int, n_out: int, plain_rows: int) -> None:
+    def __init__(
+        self, function: Callable[[np.ndarray], np.ndarray], n_in: int, n_out: int, plain_rows: int
+    ) -> None:
         self.function, self.n_in, self.n_out = function, n_in, n_out
         self._plain_rows_left = plain_rows
 
     @cached_property
-    def _program(self) -> Any:
+    def _program(self) -> "Program | None":
         from cobnut.compiler.program import Program
 
         try:
@@ -65,7 +70,7 @@ class ManyDraws:
             [(v.name, self.inputs.slices[v.name], v.shape) for v in self.inputs],
         )
 
-        def flat(x: Any) -> Any:
+        def flat(x: np.ndarray) -> np.ndarray:
             results = compute({name: take(x, where, shape) for name, where, shape in places})
             return np.concatenate([np.ravel(result) for result in results])
 

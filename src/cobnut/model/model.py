@@ -3,12 +3,14 @@
 import html
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.data.columns import is_like, is_text
+from cobnut.data.table_kinds import Data
 from cobnut.model import outcomes, parameters
 from cobnut.model.drawing import draw_prior
 from cobnut.model.errors import ModelError, in_rows
@@ -24,8 +26,12 @@ from cobnut.model.survey import Survey
 from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import ModelData
 from cobnut.model.target import ModelTarget
-from cobnut.support.text import abridged, did_you_mean
+from cobnut.support.text import abridged, as_list, did_you_mean
+from cobnut.target.constraints import Constrained
+from cobnut.target.model_protocol import Point
 from cobnut.target.variables import Label
+
+T = TypeVar("T")
 
 
 class Model:
@@ -39,11 +45,11 @@ class Model:
     def __init__(
         self,
         text: str,
-        data: Any = None,
+        data: Data | None = None,
         *,
-        start: Mapping[str, Any] | None = None,
-        constraints: Mapping[str, Any] | None = None,
-        functions: Mapping[str, Callable[..., Any]] | None = None,
+        start: Mapping[str, ArrayLike | Constrained] | None = None,
+        constraints: Mapping[str, object] | None = None,
+        functions: Mapping[str, Callable[..., object]] | None = None,
         levels: Mapping[str, Sequence[Label]] | None = None,
     ) -> None:
         if not isinstance(text, str):
@@ -64,9 +70,9 @@ class Model:
         table.release()
         self.target = ModelTarget(self)
         self.variables = self.target.variables
-        self._last: dict[str, tuple[Any, Any]] = {}
+        self._last: dict[str, tuple[object, Any]] = {}
 
-    def _check_names(self, options: Mapping[str, Mapping[str, Any]]) -> None:
+    def _check_names(self, options: Mapping[str, Mapping[str, object]]) -> None:
         known = [*self.graph.survey.priors, *self.graph.imputed]
         for argument, given in options.items():
             for name in given.keys() - set(known):
@@ -123,6 +129,7 @@ class Model:
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
+        """What was assumed without being written, such as imputed values and flat priors."""
         graph, notes = self.graph, []
         for parameter, name in graph.imputed.items():
             holes = np.isnan(graph.read(name, None))
@@ -168,7 +175,7 @@ class Model:
         nested = [p for p in self.graph.priors if p.distribution is not None and p.distribution.inputs]
         return tuple(name for prior in nested for name in prior.names)
 
-    def _evaluate(self, function: Callable[[Any], Any], point: Any) -> float:
+    def _evaluate(self, function: Callable[[Mapping[str, object]], float], point: Point) -> float:
         values = self.variables.unpack(self.target.flatten(point))
         try:
             with np.errstate(all="ignore"):
@@ -176,12 +183,12 @@ class Model:
         except (ArithmeticError, np.linalg.LinAlgError):
             return -np.inf
 
-    def log_likelihood(self, point: Any) -> float:
+    def log_likelihood(self, point: Point) -> float:
         """At a point on the user's scale: a dict of the parameters, or one vector of them all."""
         assert self.target.log_likelihood is not None
         return self._evaluate(self.target.log_likelihood, point)
 
-    def log_prior(self, point: Any) -> float:
+    def log_prior(self, point: Point) -> float:
         """At a point on the user's scale, with no Jacobian. It is -inf outside any constraint."""
         values = self.variables.unpack(self.target.flatten(point))
         if not all(self.graph.parameters[name].prior_range.contains(value) for name, value in values.items()):
@@ -189,16 +196,17 @@ class Model:
         return self._evaluate(self._log_prior, point)
 
     @cached_property
-    def _log_prior(self) -> Callable[[Any], Any]:
+    def _log_prior(self) -> Callable[[Mapping[str, object]], float]:
         return self.graph.script.function(summing(self.prior_terms.values()))
 
     def prior_draws(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """`n` rows of the parameters. `cn.prior` gives them by name."""
         draws: dict[str, np.ndarray] = {}
         for prior in self.graph.priors:
             draws |= draw_prior(self.graph.script, prior, draws, n, rng)
         return np.concatenate([draws[v.name].reshape(n, v.size) for v in self.variables], axis=1)
 
-    def _by_name(self, draws: Any) -> tuple[dict[str, np.ndarray], int]:
+    def _by_name(self, draws: ArrayLike) -> tuple[dict[str, np.ndarray], int]:
         draws = np.asarray(draws, dtype=float)
         if draws.ndim != 2 or draws.shape[1] < self.variables.size:
             raise ValueError(
@@ -206,9 +214,9 @@ class Model:
             )
         return self.variables.unpack(draws), len(draws)
 
-    def _remembered(self, use: str, names: Sequence[str], data: Any, build: Callable[[], Any]) -> Any:
+    def _remembered(self, use: str, names: Sequence[str], data: Data | None, build: Callable[[], T]) -> T:
         """What the last call built, if that had the same names and data, as when draws come in blocks."""
-        key: list[Any] = [tuple(names), data is None]
+        key: list[object] = [tuple(names), data is None]
         if data is not None:
             table = ModelData(data)
             used = {c for name in self.graph.survey.columns for c in table.names if is_like(c, name)}
@@ -218,9 +226,12 @@ class Model:
             ]
         if use not in self._last or self._last[use][0] != key:
             self._last[use] = key, build()
-        return self._last[use][1]
+        built: T = self._last[use][1]
+        return built
 
-    def pointwise(self, draws: Any, data: Any = None, *, rng: Any = None) -> dict[str, np.ndarray]:
+    def pointwise(
+        self, draws: ArrayLike, data: Data | None = None, *, rng: np.random.Generator | None = None
+    ) -> dict[str, np.ndarray]:
         """The log likelihood of each observed value (columns) under each draw (rows)."""
 
         def build() -> tuple[NewDataGraph | None, list[Outcome], ManyDraws]:
@@ -252,7 +263,12 @@ class Model:
         return result
 
     def link(
-        self, draws: Any, data: Any = None, *, names: Sequence[str] | None = None, rng: Any = None
+        self,
+        draws: ArrayLike,
+        data: Data | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        rng: np.random.Generator | None = None,
     ) -> dict[str, np.ndarray]:
         """The defined quantities under each draw. By default, all that the data suffice for."""
         wanted = _chosen(names, list(self._defined), "a defined quantity") or self.links
@@ -281,7 +297,12 @@ class Model:
         )
 
     def simulate(
-        self, draws: Any, data: Any = None, *, names: Sequence[str] | None = None, rng: np.random.Generator
+        self,
+        draws: ArrayLike,
+        data: Data | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        rng: np.random.Generator,
     ) -> dict[str, np.ndarray]:
         """A new value of each outcome under each draw. A simulated outcome feeds the lines that use it."""
         lines_about = self.graph.lines_about
@@ -326,7 +347,7 @@ class Model:
             for k in range(len(draws))
         ]
 
-    def _to_simulate(self, data: Any) -> Sequence[str]:
+    def _to_simulate(self, data: Data | None) -> Sequence[str]:
         """All outcomes that can be drawn, except predictors that the new data set."""
         graph = self.graph
         if not graph.lines_about:
@@ -368,17 +389,12 @@ class Model:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        options = self.options | {"functions": self.functions}
-        return _rebuild, (self.text, self.graph.table.columns, options)
-
-
-def _rebuild(text: str, data: Any, options: dict[str, Any]) -> Model:
-    return Model(text, data, **options)
+    def __reduce__(self) -> tuple[object, ...]:
+        return partial(Model, functions=self.functions, **self.options), (self.text, self.graph.table.columns)
 
 
 def _chosen(names: Sequence[str] | None, known: list[str], kind: str) -> Sequence[str]:
-    chosen = [names] if isinstance(names, str) else list(names or ())
+    chosen = [] if names is None else as_list(names)
     for name in chosen:
         if name not in known:
             advice = did_you_mean(name, known) or f"The model has {abridged(known) or 'none'}."

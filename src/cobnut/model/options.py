@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ GEOMETRIES: dict[str, tuple[type[transforms.Transform], str]] = {
 }
 GEOMETRY_OF = {word: geometry for geometry, (_, words) in GEOMETRIES.items() for word in words.split()}
 
+T = TypeVar("T")
+
 
 class Demand(NamedTuple):
     geometry: str = "box"
@@ -31,7 +33,7 @@ class Demand(NamedTuple):
     upper: Any = math.inf
 
 
-def by_name(given: Any, argument: str) -> dict[str, Any]:
+def by_name(given: Mapping[str, T] | None, argument: str) -> dict[str, T]:
     if given is not None and not (isinstance(given, Mapping) and all(isinstance(key, str) for key in given)):
         raise TypeError(f"{argument} must be a dict with names as its keys.")
     return dict(given or {})
@@ -74,7 +76,9 @@ def demand_of(text: str, name: str) -> Demand:
     return demand
 
 
-def normalise(start: Any, constraints: Any) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+def normalise(
+    start: Mapping[str, object] | None, constraints: Mapping[str, object] | None
+) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """A start may carry a constraint, and a constraint such as `cn.ordered([-1, 1])` carries a start."""
     starts, limits = by_name(start, "start"), by_name(constraints, "constraints")
     limits = {name: value for name, value in starts.items() if isinstance(value, Constrained)} | limits

@@ -1,7 +1,7 @@
 """A fitted model's lines on other data, or with its outcomes simulated."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class NewDataGraph(Graph):
 
     fitted: Graph
 
-    def __init__(self, fitted: Graph, data: Any, simulated: Collection[str] = ()) -> None:
+    def __init__(self, fitted: Graph, data: object, simulated: Collection[str] = ()) -> None:
         self.fitted, self.simulated = fitted, simulated
         self.is_new = data is not None
         table = ModelData(data) if self.is_new else fitted.table

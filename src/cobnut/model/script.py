@@ -100,7 +100,7 @@ class Script:
             identifier = f"{stem}_{count}"
         return identifier
 
-    def _bind(self, name: str, example: Any) -> str:
+    def _bind(self, name: str, example: object) -> str:
         identifier = self._identifier(name)
         self.examples[identifier] = example
         return identifier
@@ -118,7 +118,7 @@ class Script:
         self.indices += [identifier] * (positions.ndim == 1 and positions.size > 0)
         return identifier
 
-    def input(self, name: str, example: Any) -> Value:
+    def input(self, name: str, example: object) -> Value:
         identifier = self._bind(name, example)
         self.steps[identifier] = f"theta[{name!r}]"
         self.input_names[identifier] = name
@@ -169,7 +169,7 @@ class Script:
         self,
         ending: list[str],
         supplied: Mapping[str, str] | None = None,
-        constants: dict[str, Any] | None = None,
+        constants: dict[str, object] | None = None,
     ) -> Callable[[Any], Any]:
         source = self.source("model", ending, supplied)
         code = _code_of(source, "exec")

@@ -1,4 +1,7 @@
-"""Each plot returns its matplotlib figure, and draws on `ax=` (axes or a figure) if that is given."""
+"""Each plot returns its matplotlib figure. `ax=` takes axes, an array of them, or a figure to draw on.
+
+`pars=` chooses parameters. By default a plot shows up to twelve, scalars first, and says if it left any out.
+"""
 
 from cobnut.plots.chains import calibration, rank, trace
 from cobnut.plots.intervals import forest

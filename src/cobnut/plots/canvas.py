@@ -1,13 +1,16 @@
 """What all plots share: their panels, colours and labels, and the choice of parameters."""
 
 import math
-from typing import Any
+from functools import partial
+from typing import cast
 
 import numpy as np
-from matplotlib.figure import FigureBase
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
 
+from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import choose
-from cobnut.support.text import printable
+from cobnut.support.text import Names, printable
 from cobnut.target.variables import Variables
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -29,19 +32,26 @@ def label(text: object) -> str:
     return shown.replace("$", r"\$")
 
 
+def title(ax: Axes, text: str) -> None:
+    ax.set_title(label(text), loc="left", fontsize="medium")
+
+
+legend = partial(Axes.legend, frameon=False, fontsize="small")
+
+
 def panels(
-    ax: Any, count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.4), note: str = ""
-) -> tuple[Any, list[Any]]:
+    ax: Canvas, count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.4), note: str = ""
+) -> tuple[Figure, list[Axes]]:
     """A figure and `count` axes, each of about `size` inches. `note` goes under a figure that we lay out."""
     if ax is not None and not isinstance(ax, FigureBase):
-        axes = list(np.ravel(ax))
+        axes = np.ravel(np.asarray(ax)).tolist()
         if len(axes) < count:
             raise ValueError(
                 f"This plot has {count} panels, but ax has {len(axes)}. Pass more, or use pars=."
             )
         return axes[0].figure, axes[:count]
 
-    figure: Any = ax
+    figure = cast(Figure | None, ax)  # a subfigure does all that is asked of it here
     if figure is None:
         import matplotlib.pyplot as plt
 
@@ -62,7 +72,7 @@ def panels(
     return figure, axes
 
 
-def pick(variables: Variables, pars: Any, default: int, limit: int = MAX_PANELS) -> tuple[list[int], str]:
+def pick(variables: Variables, pars: Names, default: int, limit: int = MAX_PANELS) -> tuple[list[int], str]:
     """The positions of the parameters to plot, and a note if some are left out. Scalars are kept first."""
     positions = choose(variables, pars)[0]
     if pars is not None:
@@ -72,7 +82,5 @@ def pick(variables: Variables, pars: Any, default: int, limit: int = MAX_PANELS)
     if len(positions) <= default:
         return positions.tolist(), ""
     smallest_first = sorted(variables, key=lambda variable: variable.size)
-    kept = np.concatenate([positions[variables.slices[variable.name]] for variable in smallest_first])[
-        :default
-    ]
-    return kept.tolist(), f"{default} of {len(positions):,} parameters. Choose others with pars=."
+    kept = np.concatenate([positions[variables.slices[variable.name]] for variable in smallest_first])
+    return kept[:default].tolist(), f"{default} of {len(positions):,} parameters. Choose others with pars=."

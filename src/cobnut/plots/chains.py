@@ -1,34 +1,37 @@
 """Plots that show whether a sampler works."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from cobnut.plots.canvas import ALARM, DEFAULT_PANELS, MAIN, MUTED, colour, label, panels, pick
+from cobnut.plots.canvas import ALARM, DEFAULT_PANELS, MAIN, MUTED, colour, panels, pick, title
 from cobnut.plots.curves import envelope
 from cobnut.results.fit import Fit
+from cobnut.results.shortcuts import Canvas
+from cobnut.support.text import Names
+
+if TYPE_CHECKING:
+    from cobnut.workflow.calibration import Calibration
 
 _MAX_LINE_POINTS = 4000
 _N_RANK_BINS = 20
 _N_CALIBRATION_BINS = 10
 
 
-def trace(fit: Fit, pars: Any = None, *, ax: Any = None) -> Any:
+def trace(fit: Fit, pars: Names = None, *, ax: Canvas = None) -> Figure:
     """Each chain's draws in order; of a long chain, their range and local mean. Ticks mark divergences."""
     _require_chains(fit, "trace")
     positions, note = pick(fit.variables, pars, DEFAULT_PANELS)
     figure, axes = panels(ax, len(positions), 1 if len(positions) <= 3 else 2, (5.5, 1.7), note)
     first = fit.options.get("discarded", 0)
-    divergent = (
-        np.flatnonzero(fit.stats["divergent"].any(axis=1)) if "divergent" in fit.stats else np.arange(0)
-    )
+    numbers = first + np.arange(fit.n_samples)
+    divergent = np.flatnonzero(fit.divergent.any(axis=1) if "divergent" in fit.stats else [])
     divergent = first + divergent[:: 1 + len(divergent) // _MAX_LINE_POINTS]
     for each, position in zip(axes, positions, strict=True):
         for chain, series in enumerate(fit.draws[:, :, position].T):
             if len(series) <= _MAX_LINE_POINTS:
-                each.plot(
-                    first + np.arange(len(series)), series, color=colour(chain), linewidth=0.5, alpha=0.7
-                )
+                each.plot(numbers, series, color=colour(chain), linewidth=0.5, alpha=0.7)
             else:
                 starts, low, means, high = envelope(series)
                 each.fill_between(first + starts, low, high, color=colour(chain), linewidth=0.5, alpha=0.25)
@@ -36,7 +39,7 @@ def trace(fit: Fit, pars: Any = None, *, ax: Any = None) -> Any:
         if len(divergent):
             bottom = each.get_xaxis_transform()
             each.plot(divergent, np.full(len(divergent), 0.03), "|", color=ALARM, transform=bottom)
-        each.set_title(label(fit.names[position]), loc="left", fontsize="medium")
+        title(each, fit.names[position])
         each.xaxis.set_major_formatter("{x:,.0f}")
         each.margins(x=0.01)
     for each in axes[-1 if len(axes) <= 3 else -2 :]:
@@ -44,7 +47,7 @@ def trace(fit: Fit, pars: Any = None, *, ax: Any = None) -> Any:
     return figure
 
 
-def rank(fit: Fit, pars: Any = None, *, ax: Any = None) -> Any:
+def rank(fit: Fit, pars: Names = None, *, ax: Canvas = None) -> Figure:
     """Each chain's share of the ranks of all draws. Chains that mix stay tangled about the dashed line."""
     _require_chains(fit, "rank")
     if fit.n_chains < 2:
@@ -62,19 +65,19 @@ def rank(fit: Fit, pars: Any = None, *, ax: Any = None) -> Any:
             each.stairs(share, edges, baseline=None, color=colour(chain), linewidth=1.2)
         each.axhline(1 / fit.n_chains, color=MUTED, linestyle="--", linewidth=0.8)
         each.set(xlim=(0, 1), ylim=(0, max(2 / fit.n_chains, each.get_ylim()[1])), xlabel="rank")
-        each.set_title(label(fit.names[position]), loc="left", fontsize="medium")
+        title(each, fit.names[position])
     axes[0].set_ylabel("each chain's share")
     return figure
 
 
-def _require_chains(fit: Any, plot: str) -> None:
+def _require_chains(fit: object, plot: str) -> None:
     if not isinstance(fit, Fit):
         raise TypeError(
             f"A {plot} plot needs chains, from cn.nuts or cn.metropolis, not {type(fit).__name__}."
         )
 
 
-def calibration(result: Any, pars: Any = None, *, ax: Any = None) -> Any:
+def calibration(result: "Calibration", pars: Names = None, *, ax: Canvas = None) -> Figure:
     """The ranks from `cn.calibrate`. Each bar of a calibrated method is inside the band 99 times in 100."""
     from scipy.stats import binom
 
@@ -91,5 +94,5 @@ def calibration(result: Any, pars: Any = None, *, ax: Any = None) -> Any:
             counts, edges, fill=True, alpha=0.7, color=ALARM if name in result.miscalibrated else MAIN
         )
         each.set_xlabel("rank of the true value")
-        each.set_title(label(name), loc="left", fontsize="medium")
+        title(each, name)
     return figure

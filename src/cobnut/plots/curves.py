@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 _GRID = 400
 _MAX_LEVELS = 40
@@ -53,12 +54,12 @@ def smooth_density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return grid, smoothed / (len(values) * width)
 
 
-def draw_density(ax: Any, values: np.ndarray, *, fill: bool = True, **style: Any) -> None:
+def draw_density(ax: Axes, values: np.ndarray, *, fill: bool = True, **style: Any) -> None:
     """A curve, or for a few whole numbers the share of each."""
     values = finite(values)
     if (whole_numbers := levels(values)) is not None:
         ax.plot(whole_numbers, shares(values, whole_numbers), marker="o", markersize=4, **style)
-        ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        ax.locator_params("x", integer=True, min_n_ticks=1)
         return
     grid, heights = smooth_density(values)
     (line,) = ax.plot(grid, heights, **style)
@@ -66,7 +67,7 @@ def draw_density(ax: Any, values: np.ndarray, *, fill: bool = True, **style: Any
         ax.fill_between(grid, heights, color=line.get_color(), alpha=0.15, linewidth=0)
 
 
-def hide_height(ax: Any) -> None:
+def hide_height(ax: Axes) -> None:
     """The height of a density tells a reader nothing that its shape does not."""
     ax.set_ylim(bottom=0)
     ax.set_yticks([])

@@ -1,18 +1,19 @@
 """The forest plot."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.figure import Figure
 
-from cobnut.plots.canvas import MUTED, colour, label, panels
+from cobnut.plots.canvas import MUTED, colour, label, legend, panels
 from cobnut.results.draws import interval_ends
-from cobnut.results.tables.precis import choose, listed, marginals
-from cobnut.workflow.comparison import by_name
+from cobnut.results.shortcuts import Canvas
+from cobnut.results.tables.precis import Result, choose, listed, marginals
+from cobnut.support.text import Names
+from cobnut.workflow.comparison import Results, by_name
 
 _MAX_LABELLED_ROWS = 60
 
 
-def forest(result: Any, pars: Any = None, *, prob: float = 0.89, ax: Any = None) -> Any:
+def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canvas = None) -> Figure:
     """Each parameter's mean, with its central 50% and `prob` intervals.
 
     A dict or list of results puts them side by side. Past 60 parameters the rows are sorted by their
@@ -39,8 +40,8 @@ def forest(result: Any, pars: Any = None, *, prob: float = 0.89, ax: Any = None)
         each.hlines(y, ends[0], ends[3], color=colour(number), linewidth=1, alpha=0.35 if crowded else 1)
         if not crowded:
             each.hlines(y, ends[1], ends[2], color=colour(number), linewidth=3)
-        dots = {"markersize": 1.5} if crowded else {"markersize": 5, "markerfacecolor": "white"}
-        each.plot(mean, y, "o", color=colour(number), label=label(name), **dots)
+        dot, face = (1.5, "auto") if crowded else (5, "white")
+        each.plot(mean, y, "o", color=colour(number), label=label(name), markersize=dot, markerfacecolor=face)
     if each.get_xlim()[0] < 0 < each.get_xlim()[1]:
         each.axvline(0, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
     ticks = np.linspace(0, len(rows) - 1, 20 if crowded else len(rows)).round().astype(int)
@@ -49,11 +50,11 @@ def forest(result: Any, pars: Any = None, *, prob: float = 0.89, ax: Any = None)
     inner = f", all {len(rows):,} in order of their means" if crowded else " (thick: 50%)"
     each.set_xlabel(f"mean and {100 * prob:g}% interval{inner}")
     if len(results) > 1:
-        each.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+        legend(each, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
-def _present(result: Any, pars: Any, everyone: list[Any]) -> list[str] | None:
+def _present(result: Result, pars: Names, everyone: list[Result]) -> list[str] | None:
     """The wanted names that this result has. A name that no result has is an error."""
     if pars is None:
         return None

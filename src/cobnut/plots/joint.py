@@ -1,18 +1,20 @@
 """The plot of every pair of parameters."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.figure import Figure
 
 from cobnut.plots.canvas import ALARM, MAIN, label, panels, pick
 from cobnut.plots.curves import draw_density, extent, finite, hide_height
 from cobnut.results.draws import evenly_spaced
+from cobnut.results.shortcuts import Canvas
+from cobnut.results.tables.precis import Result
+from cobnut.support.text import Names
 from cobnut.workflow.blocks import draws_of
 
 _MAX_POINTS = 4000
 
 
-def pairs(result: Any, pars: Any = None, *, ax: Any = None) -> Any:
+def pairs(result: Result, pars: Names = None, *, ax: Canvas = None) -> Figure:
     """Scatter plots with divergent transitions marked, densities on the diagonal, and correlations."""
     draws = draws_of(result)
     positions, note = pick(draws.variables, pars, default=5, limit=12)
@@ -30,15 +32,8 @@ def pairs(result: Any, pars: Any = None, *, ax: Any = None) -> Any:
         if column > row:
             r = correlations[row, column]
             if np.isfinite(r):
-                each.text(
-                    0.5,
-                    0.5,
-                    f"{r:z.{3 if abs(r) > 0.99 else 2}f}",
-                    ha="center",
-                    va="center",
-                    fontsize=9 + 9 * abs(r),
-                    transform=each.transAxes,
-                )
+                text, size = f"{r:z.{3 if abs(r) > 0.99 else 2}f}", 9 + 9 * abs(r)
+                each.text(0.5, 0.5, text, ha="center", va="center", fontsize=size, transform=each.transAxes)
             each.set_axis_off()
             continue
         if column == row:

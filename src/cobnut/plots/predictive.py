@@ -1,17 +1,24 @@
 """Plots of what a model predicts, against the data."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from cobnut.data.columns import is_like
-from cobnut.plots.canvas import COLOURS, DEFAULT_PANELS, MAIN, colour, label, panels
+from cobnut.plots.canvas import COLOURS, DEFAULT_PANELS, MAIN, colour, label, legend, panels
 from cobnut.plots.curves import extent, finite, hide_height, levels, shares, smooth_density
-from cobnut.results.draws import Draws, evenly_spaced, interval_ends
-from cobnut.support.text import unknown_name
-from cobnut.workflow.blocks import draw_blocks, draws_of, model_of
+from cobnut.results.draws import evenly_spaced, interval_ends
+from cobnut.results.shortcuts import Canvas
+from cobnut.results.tables.precis import Result
+from cobnut.support.text import Names, as_list, unknown_name
+from cobnut.target.model_protocol import GenerativeModel
+from cobnut.workflow.blocks import draw_blocks, draws_of, model_of, noise_stream
 
 _N_GRID = 50
 _N_LINE_DRAWS = 4000
@@ -21,15 +28,15 @@ _INTERVAL = (0.055, 0.5, 0.945)
 
 
 def fitted_line(
-    result: Any,
+    result: Result,
     x: str | None = None,
     y: str | None = None,
     *,
     by: str | None = None,
-    at: Mapping[str, Any] | None = None,
+    at: Mapping[str, ArrayLike] | None = None,
     prob: float = 0.89,
-    ax: Any = None,
-) -> Any:
+    ax: Canvas = None,
+) -> Figure:
     """The mean of outcome `y` along predictor `x`, over the data, with bands for it and for new outcomes.
 
     `by` draws a line for each group. Other predictors are held at the values in `at`, or else at their
@@ -60,18 +67,14 @@ def fitted_line(
     for number, group in enumerate(groups):
         fixed: dict[str, Any] = held | ({by: group} if by else {})
         data = {name: np.broadcast_to(value, (_N_GRID, *np.shape(value))) for name, value in fixed.items()}
-        simulated, mean, trials = _predictions(draws, used | data | {x: grid}, y, fixed)
-        style = {"color": colour(number), "linewidth": 0}
+        simulated, mean, trials = _predictions(model, draws.flat, used | data | {x: grid}, y, fixed)
+        shade = partial(each.fill_between, grid, color=colour(number), linewidth=0)
         if not binary:
             band = np.quantile(simulated / (fixed[trials] if trials else 1), ends, axis=0)
-            each.fill_between(
-                grid, *band, alpha=0.12, label=f"{prob:.0%} of new outcomes" * (not by), **style
-            )
+            shade(*band, alpha=0.12, label=f"{prob:.0%} of new outcomes" * (not by))
         if mean is not None:
             band = np.quantile(mean, ends, axis=0)
-            each.fill_between(
-                grid, *band, alpha=0.35, label=f"{prob:.0%} interval of the mean" * (not by), **style
-            )
+            shade(*band, alpha=0.35, label=f"{prob:.0%} interval of the mean" * (not by))
         line = (simulated if mean is None else mean).mean(axis=0)
         each.plot(grid, line, color=colour(number), label=label(f"{by} = {group}") if by else "mean")
         rows = np.flatnonzero(per_row[by] == group) if by else np.arange(len(observed))
@@ -87,26 +90,26 @@ def fitted_line(
         each.set_title(
             ", ".join(map(label, shown[:4])) + ", …" * (len(shown) > 4), loc="left", fontsize="small"
         )
-    each.legend(frameon=False, fontsize="small")
+    legend(each)
     return figure
 
 
 def _predictions(
-    draws: Draws, data: dict[str, Any], y: str, fixed: Mapping[str, Any]
+    model: GenerativeModel, flat: np.ndarray, data: dict[str, np.ndarray], y: str, fixed: Mapping[str, Any]
 ) -> tuple[np.ndarray, np.ndarray | None, str | None]:
     """Simulated outcomes; the `<-` line that is their mean, if any; and the column of trials scaling it.
 
     Which line is the mean depends on the family (it is not `mu` for a lognormal), so the simulation decides.
     """
     del data[y]
-    rng = np.random.default_rng(0).spawn(1)[0]
-    simulated = draws.model.simulate(draws.flat, data, names=[y], rng=rng)[y]
+    rng = noise_stream(0)
+    simulated = model.simulate(flat, data, names=[y], rng=rng)[y]
     if simulated.shape[1:] != (_N_GRID,):
         raise ValueError(f"{y!r} does not have one value for each row of its predictors, so it has no line.")
     counts = [name for name, value in fixed.items() if isinstance(value, int | np.integer) and value > 1]
-    for name in draws.model.links:
+    for name in model.links:
         try:
-            values = draws.model.link(draws.flat, data, names=[name], rng=rng)[name]
+            values = model.link(flat, data, names=[name], rng=rng)[name]
         except ValueError:  # a line of another outcome, whose columns no longer match
             continue
         for trials in [None, *counts] if values.shape == simulated.shape else []:
@@ -137,20 +140,20 @@ def _typical(values: np.ndarray) -> Any:
     return np.nanmean(values, axis=0)
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     return f"{round(value, 12):z.4g}" if isinstance(value, float) else str(value)
 
 
 def predictive_check(
-    result: Any, outcomes: Any = None, *, n: int = 100, seed: int = 0, ax: Any = None
-) -> Any:
+    result: Result, outcomes: Names = None, *, n: int = 100, seed: int = 0, ax: Canvas = None
+) -> Figure:
     """The distribution of each observed outcome, against those of `n` data sets simulated from the result."""
     draws = draws_of(result, n)
     model = model_of(draws, "predictive_check")
-    wanted = [outcomes] if isinstance(outcomes, str) else outcomes or list(model.outcomes)[:DEFAULT_PANELS]
-    names = [_named("outcome", name, list(model.outcomes)) for name in wanted or [None]]
+    wanted = as_list(outcomes or list(model.outcomes)[:DEFAULT_PANELS])
+    names = [_named("outcome", name, list(model.outcomes)) for name in wanted or [""]]
     figure, axes = panels(ax, len(names), 2, (5.5, 3.4))
-    rng = np.random.default_rng(seed).spawn(1)[0]
+    rng = noise_stream(seed)
     for each, name in zip(axes, names, strict=True):
 
         def simulate(flat: np.ndarray, name: str = name) -> np.ndarray:
@@ -167,25 +170,25 @@ def predictive_check(
             compare = _compare_densities
         each.set_xlabel(label(name))
         compare(each, observed, chain([first], replicates))
-        each.legend(frameon=False, fontsize="small", ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+        legend(each, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
     return figure
 
 
-def _draw_intervals(ax: Any, x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray) -> None:
+def _draw_intervals(ax: Axes, x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray) -> None:
     ax.errorbar(
         x, middle, [middle - low, high - middle], fmt="o", markersize=4, color=MAIN, label="simulated, 89%"
     )
-    ax.xaxis.get_major_locator().set_params(integer=True, nbins=10)
+    ax.locator_params("x", integer=True, nbins=10)
 
 
-def _compare_rows(ax: Any, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
+def _compare_rows(ax: Axes, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
     rows = np.arange(1, len(observed) + 1)
     _draw_intervals(ax, rows, *np.nanquantile(list(replicates), _INTERVAL, axis=0))
     ax.plot(rows, observed, "x", color="black", label="observed", zorder=3)
     ax.set(ylabel=ax.get_xlabel(), xlabel="row", xlim=(0.4, len(rows) + 0.6))
 
 
-def _compare_counts(ax: Any, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
+def _compare_counts(ax: Axes, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
     # A little beyond the data, to show a model that predicts values never seen.
     low, high = extent(finite(observed))
     whole_numbers = np.arange(np.ceil(low) - 3, high + 4)
@@ -199,11 +202,11 @@ def _compare_counts(ax: Any, observed: np.ndarray, replicates: Iterable[np.ndarr
     ax.set_ylabel("share of rows")
 
 
-def _compare_densities(ax: Any, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
+def _compare_densities(ax: Axes, observed: np.ndarray, replicates: Iterable[np.ndarray]) -> None:
     for number, values in enumerate(replicates):
-        style = {"color": MAIN, "alpha": 0.2, "linewidth": 0.6, "label": "simulated" * (not number)}
-        ax.plot(*smooth_density(finite(values)), **style)
+        name = "simulated" * (not number)
+        ax.plot(*smooth_density(finite(values)), color=MAIN, alpha=0.2, linewidth=0.6, label=name)
     ax.plot(*smooth_density(finite(observed)), color="black", linewidth=2, label="observed")
     low, high = extent(finite(observed))
-    ax.set_xlim(np.clip(ax.get_xlim(), 2 * low - high, 2 * high - low))
+    ax.set_xlim(*np.clip(ax.get_xlim(), 2 * low - high, 2 * high - low))
     hide_height(ax)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from importlib import metadata, resources
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
@@ -39,14 +39,8 @@ class Picture(NamedTuple):
 
 
 def write_report(
-    result: Fit | Estimate,
-    path: str | PathLike[str],
-    *,
-    title: str = "Model report",
-    prob: float = 0.89,
-    provenance: Mapping[str, str] | None = None,
+    result: Fit | Estimate, path: str | PathLike[str], title: str, prob: float, provenance: Mapping[str, str]
 ) -> None:
-    """Write one HTML file that needs nothing else. `provenance` adds lines to "Repeating this run"."""
     check_writable(path)
     verdict = verdict_of(result)
     everything = precis(result, prob, depth=None)
@@ -67,7 +61,7 @@ def write_report(
         table=precis(result, prob, pars=featured) if is_long else everything,
         full_table=everything if is_long else None,
         pictures=list(_pictures(result, featured, prob)),
-        settings=dict(provenance or {}) | _settings(result),
+        settings=dict(provenance) | _settings(result),
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -117,7 +111,7 @@ def _pictures(result: Fit | Estimate, featured: list[str], prob: float) -> Itera
         yield _picture("Predictive check", caption, partial(plots.predictive_check, result))
 
 
-def _picture(title: str, caption: str, plot: Callable[..., Any]) -> Picture:
+def _picture(title: str, caption: str, plot: Callable[..., Figure]) -> Picture:
     buffer = io.BytesIO()
     try:
         with warnings.catch_warnings():
@@ -129,8 +123,8 @@ def _picture(title: str, caption: str, plot: Callable[..., Any]) -> Picture:
     return Picture(title, caption, base64.b64encode(buffer.getvalue()).decode())
 
 
-def _settings(result: Fit | Estimate) -> dict[str, Any]:
-    settings: dict[str, Any] = {"method": result.method, "seed": result.seed}
+def _settings(result: Fit | Estimate) -> dict[str, object]:
+    settings: dict[str, object] = {"method": result.method, "seed": result.seed}
     if isinstance(result, Fit):
         settings |= {"n_chains": result.n_chains, "n_samples": result.n_samples} | result.options
     elif "start" in result.optim:

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from cobnut.results.shared_methods import Summarised
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import DTypeLike
+
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
-    # Named only for the type checker, since touching np.random imports it.
-    Seed = int | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.Generator | None"  # in quotes, since touching np.random imports it
 
 
 class Draws(Summarised, Mapping[str, np.ndarray]):
-    """`draws["sigma"]` is (n, *its shape); `draws.flat`, or `np.asarray(draws)`, is (n, len(names)).
+    """Draws by name. `draws["sigma"]` is (n, *its shape); `flat`, or `np.asarray(draws)`, is (n, len(names)).
 
     `redrawn` is the share of a normal approximation's draws that fell outside the bounds and were replaced.
     """
@@ -34,10 +36,12 @@ class Draws(Summarised, Mapping[str, np.ndarray]):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of `flat`."""
         return self.flat.shape
 
     @property
     def vcov(self) -> np.ndarray:
+        """The covariance of the draws, in the order of `names`."""
         return np.atleast_2d(np.cov(self.flat, rowvar=False))
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -49,10 +53,11 @@ class Draws(Summarised, Mapping[str, np.ndarray]):
     def __len__(self) -> int:
         return len(self.variables)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.flat, dtype=dtype, copy=copy)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pd.DataFrame:
+        """One row for each draw, and one column for each of `names`."""
         import pandas as pd
 
         return pd.DataFrame(self.flat, columns=self.names)
@@ -80,26 +85,3 @@ def interval_ends(prob: object) -> tuple[float, float]:
 
 def percent_label(probability: float) -> str:
     return f"{100 * probability:.10g}%"
-
-
-def sorted_quantiles(ascending: np.ndarray, probabilities: Sequence[float]) -> np.ndarray:
-    """R's default quantiles of each sorted row. np.quantile would cost 15 ms of imports on a first run."""
-    positions = np.asarray(probabilities) * (ascending.shape[1] - 1)
-    below, above = ascending[:, np.floor(positions).astype(int)], ascending[:, np.ceil(positions).astype(int)]
-    with np.errstate(invalid="ignore"):
-        between = np.where(above == below, below, below + (positions % 1) * (above - below))
-    return np.where(np.isnan(ascending[:, -1:]), np.nan, between).T
-
-
-def narrowest_interval(ascending: np.ndarray, prob: float) -> np.ndarray:
-    """The ends of the shortest interval that holds `prob` of each sorted row."""
-    n = ascending.shape[1]
-    span = int(prob * n)
-    first = np.argmin(ascending[:, span:] - ascending[:, : n - span], axis=1)
-    rows = np.arange(len(ascending))
-    return np.stack([ascending[rows, first], ascending[rows, first + span]])
-
-
-def absent_parameters(result: Any) -> list[str]:
-    """The parameters of a result's model that it has no draws of, as after `keep=`."""
-    return [variable.name for variable in result.model.variables if variable.name not in result.variables]

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cobnut.results.draws import Draws, check_count
+from cobnut.results.draws import Draws, Seed, check_count
 from cobnut.results.shared_methods import Saveable
-from cobnut.support.text import listing
+from cobnut.results.shortcuts import Canvas, shortcut
+from cobnut.support.text import Names, listing
 
 if TYPE_CHECKING:
-    from cobnut.results.draws import Seed
+    import pandas as pd
+    from matplotlib.figure import Figure
+
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
@@ -32,7 +35,7 @@ class EstimationWarning(UserWarning):
     """An estimate that should not be taken at face value."""
 
 
-class Normal(NamedTuple):
+class BoxedNormal(NamedTuple):
     """A normal distribution cut to a box, in the optimiser's coordinates. Its covariance is root @ root.T."""
 
     mean: np.ndarray
@@ -64,7 +67,7 @@ class Estimate(Saveable):
         converged: bool,
         optim: Mapping[str, Any] | None = None,
         problems: Sequence[str] = (),
-        normal: Normal | None = None,
+        normal: BoxedNormal | None = None,
         bounds: np.ndarray | None = None,
         pareto_k: float | None = None,
         df: float = math.inf,
@@ -88,6 +91,7 @@ class Estimate(Saveable):
 
     @property
     def has_vcov(self) -> bool:
+        """False if the parameters are too many for `vcov`."""
         return self._vcov is not None
 
     @property
@@ -99,15 +103,12 @@ class Estimate(Saveable):
 
     @property
     def sd(self) -> np.ndarray:
+        """The standard deviations, or standard errors, in the order of `names`."""
         return np.sqrt(np.diag(self.vcov)) if self.has_vcov else np.full(len(self.par), np.nan)
 
     def __getitem__(self, name: str) -> Any:
         """The estimate of one parameter or element."""
         return self.variables.select(self.par, name)[()]
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Compiled code stays behind when an estimate is sent to another process.
-        return vars(self) | {"_target": None}
 
     def quantiles(self, probabilities: Sequence[float]) -> np.ndarray:
         """Quantiles of each parameter's normal (or t) marginal, kept within its bounds."""
@@ -136,6 +137,7 @@ class Estimate(Saveable):
 
     @property
     def can_sample(self) -> bool:
+        """Whether there is a normal approximation to draw from."""
         return self.normal is not None and (self.target is not None or bool(self.normal.is_user_scale.all()))
 
     def _sample(self, n: int, rng: np.random.Generator) -> Draws:
@@ -170,16 +172,14 @@ class Estimate(Saveable):
         flat = self.target.with_saved(self.target.natural.to_user(points))
         return Draws(flat, self.target.outputs, self.target, redrawn)
 
-    def plot(self, pars: Any = None, **options: Any) -> Any:
-        from cobnut.plots import forest
+    def plot(self, pars: Names = None, *, prob: float = 0.89, ax: Canvas = None) -> Figure:
+        """Short for `cn.plots.forest`."""
+        figure: Figure = shortcut("forest")(self, pars, prob=prob, ax=ax)
+        return figure
 
-        return forest(self, pars, **options)
-
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pd.DataFrame:
         """The table that `precis` prints, with every parameter."""
-        from cobnut.results.tables.precis import precis
-
-        return precis(self, depth=None).to_pandas()
+        return shortcut("precis")(self, depth=None).to_pandas()
 
 
 def redrawn_note(share: float) -> str:

@@ -11,11 +11,18 @@ import numpy as np
 from cobnut.results.diagnostics.convergence import Convergence, convergence
 from cobnut.results.draws import Draws, evenly_spaced
 from cobnut.results.shared_methods import Saveable
+from cobnut.results.shortcuts import Canvas, shortcut
+from cobnut.support.text import Names
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
     from cobnut.results.diagnostics.diagnosis import Diagnosis
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
+
+SAMPLE_DIMS = ("chain", "draw")
 
 
 class Fit(Saveable):
@@ -26,6 +33,17 @@ class Fit(Saveable):
     `accept_rate`. The entries of both are attributes too. `derived` holds what the function
     returned after its log density, with the same two leading axes.
     """
+
+    lp: np.ndarray
+    accept_stat: np.ndarray
+    treedepth: np.ndarray
+    n_leapfrog: np.ndarray
+    divergent: np.ndarray
+    energy: np.ndarray
+    step_size: np.ndarray
+    inv_metric: np.ndarray
+    metric_rank: np.ndarray
+    accept_rate: np.ndarray
 
     def __init__(
         self,
@@ -62,14 +80,17 @@ class Fit(Saveable):
 
     @property
     def n_samples(self) -> int:
+        """Draws per chain."""
         return int(self.draws.shape[0])
 
     @property
     def n_chains(self) -> int:
+        """The length of the second axis of `draws`."""
         return int(self.draws.shape[1])
 
     @property
     def dim(self) -> int:
+        """Values per draw."""
         return int(self.draws.shape[2])
 
     @property
@@ -79,6 +100,7 @@ class Fit(Saveable):
 
     @property
     def vcov(self) -> np.ndarray:
+        """The covariance of the draws, in the order of `names`."""
         return np.atleast_2d(np.cov(self.flat, rowvar=False))
 
     @property
@@ -95,18 +117,19 @@ class Fit(Saveable):
         """The draws of one parameter or element, (n_samples, n_chains, *its shape)."""
         return self.variables.select(self.draws, name)
 
-    def __getattr__(self, name: str) -> np.ndarray:
-        for table in ("stats", "tuning"):
-            if name in vars(self).get(table, ()):
-                return np.asarray(vars(self)[table][name])
-        raise AttributeError(f"this fit has no attribute {name!r}")
+    if not TYPE_CHECKING:  # or a checker would accept any name
+
+        def __getattr__(self, name: str) -> np.ndarray:
+            for table in ("stats", "tuning"):
+                if name in vars(self).get(table, ()):
+                    return np.asarray(vars(self)[table][name])
+            raise AttributeError(f"this fit has no attribute {name!r}")
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.stats, *self.tuning]
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Compiled code and live chains stay behind when a fit is sent to another process.
-        return vars(self) | {"_target": None, "_continuation": None}
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_continuation": None}  # and so do live chains
 
     def replace(self, **changes: Any) -> Fit:
         """A fit like this one, with other values for some of the constructor's arguments."""
@@ -144,16 +167,17 @@ class Fit(Saveable):
 
     def diagnose(self) -> Diagnosis:
         """What is wrong with these draws, if anything, and what to try next."""
-        from cobnut.results.diagnostics.diagnosis import diagnose
+        diagnosis: Diagnosis = shortcut("diagnose")(self)
+        return diagnosis
 
-        return diagnose(self)
+    def plot(self, pars: Names = None, *, ax: Canvas = None) -> Figure:
+        """Short for `cn.plots.trace`."""
+        figure: Figure = shortcut("trace")(self, pars, ax=ax)
+        return figure
 
-    def plot(self, pars: Any = None, **options: Any) -> Any:
-        from cobnut.plots import trace
+    def to_pandas(self) -> pd.DataFrame:
+        """One row for each draw, indexed by chain and draw, and one column for each parameter."""
+        import pandas as pd
 
-        return trace(self, pars, **options)
-
-    def to_pandas(self) -> Any:
-        from cobnut.results.storage.exchange import to_pandas
-
-        return to_pandas(self)
+        index = pd.MultiIndex.from_product([range(self.n_chains), range(self.n_samples)], names=SAMPLE_DIMS)
+        return pd.DataFrame(self.draws.swapaxes(0, 1).reshape(-1, self.dim), index=index, columns=self.names)

@@ -1,12 +1,17 @@
 """Stored rows, each a draw's values and then its statistics, as a fit's arrays."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 
-def split(rows: np.ndarray, stat_types: Mapping[str, Any]) -> dict[str, Any]:
+class Stored(TypedDict):
+    draws: np.ndarray
+    stats: dict[str, np.ndarray]
+
+
+def split(rows: np.ndarray, stat_types: Mapping[str, type | str]) -> Stored:
     """A fit's `draws` and `stats`, from rows laid out (draw, chain, column)."""
     size = rows.shape[2] - len(stat_types)
     stats = {name: rows[..., size + k].astype(dtype) for k, (name, dtype) in enumerate(stat_types.items())}

@@ -1,13 +1,17 @@
-"""The methods that all kinds of result share. Each imports what it needs only when it is called."""
+"""The methods that all kinds of result share."""
 
 from __future__ import annotations
 
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from cobnut.results.shortcuts import shortcut
+
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from os import PathLike
 
+    from cobnut.target.model_protocol import GenerativeModel
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
@@ -31,22 +35,24 @@ class Summarised:
 
     @property
     def names(self) -> list[str]:
+        """One for each value of a draw, such as "sigma" and "a[north]"."""
         return self.variables.names
 
     @property
-    def model(self) -> Any:
+    def model(self) -> GenerativeModel | None:
         """The `Model` that these came from, or None for a function."""
         return self.target.model if self.target else None
 
-    def __repr__(self: Any) -> str:
-        from cobnut.results.tables.precis import describe
+    @property
+    def absent_parameters(self) -> list[str]:
+        """The parameters of the model that are not here, as after `keep=`."""
+        return [v.name for v in self.model.variables if v.name not in self.variables] if self.model else []
 
-        return describe(self)
+    def __repr__(self) -> str:
+        return f"{shortcut('headline')(self)}\n{shortcut('precis')(self)}"
 
-    def _repr_html_(self: Any) -> str:
-        from cobnut.results.tables.precis import describe_html
-
-        return describe_html(self)
+    def _repr_html_(self) -> str:
+        return str(shortcut("precis")(self)._html_under(shortcut("headline")(self)))
 
 
 class Saveable(Summarised):
@@ -55,20 +61,24 @@ class Saveable(Summarised):
     def __contains__(self, name: str) -> bool:
         return name in self.variables or name in self.names
 
-    def save(self: Any, path: str | PathLike[str], *, log_likelihood: bool | None = None) -> None:
-        """Write a netCDF file for `cn.load` and ArviZ."""
-        from cobnut.results.storage.netcdf import save
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_target": None}  # compiled code stays behind in its own process
 
-        save(self, path, log_likelihood=log_likelihood)
+    def save(self, path: str | PathLike[str], *, log_likelihood: bool | None = None) -> None:
+        """Write a netCDF file for `cn.load` and ArviZ. By default a log likelihood of up to 20 MB is kept."""
+        shortcut("save")(self, path, log_likelihood)
 
-    def report(self: Any, path: str | PathLike[str], **options: Any) -> None:
-        """Write one self-contained HTML page. It takes `title=` and `prob=`."""
-        from cobnut.report.page import write_report
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        title: str = "Model report",
+        prob: float = 0.89,
+        provenance: Mapping[str, str] | None = None,
+    ) -> None:
+        """Write one HTML page that needs nothing else. `provenance` adds lines to "Repeating this run"."""
+        shortcut("write_report")(self, path, title, prob, provenance or {})
 
-        write_report(self, path, **options)
-
-    def to_arviz(self: Any, *, log_likelihood: bool = True) -> Any:
-        """ArviZ's standard groups, in the container that the installed ArviZ takes."""
-        from cobnut.results.storage.exchange import to_arviz
-
-        return to_arviz(self, log_likelihood=log_likelihood)
+    def to_arviz(self, *, log_likelihood: bool = True) -> Any:
+        """ArviZ's standard groups, as a `DataTree`, or for ArviZ 0 as an `InferenceData`."""
+        return shortcut("to_arviz")(self, log_likelihood)

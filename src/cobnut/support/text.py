@@ -8,6 +8,12 @@ _UNPRINTABLE_CATEGORIES = {"Cc", "Zl", "Zp", "Cs"}
 _DIRECTION_OVERRIDES = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+Names = str | Iterable[str] | None
+
+
+def as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
 
 def did_you_mean(name: str, candidates: Iterable[str], likeness: float = 0.5) -> str:
     """A sentence that offers the nearest candidate, with a leading space; or nothing."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from cobnut.target.variables import Variables
 
     Arrays = dict[str, np.ndarray]
+
+Point: TypeAlias = "dict[str, Any] | ArrayLike"  # on the user's scale
 
 
 class GenerativeModel(Protocol):
@@ -41,8 +43,8 @@ class GenerativeModel(Protocol):
     @property
     def multilevel(self) -> tuple[str, ...]: ...
 
-    def log_prior(self, point: Mapping[str, ArrayLike] | ArrayLike) -> float: ...
-    def log_likelihood(self, point: Mapping[str, ArrayLike] | ArrayLike) -> float: ...
+    def log_prior(self, point: Point) -> float: ...
+    def log_likelihood(self, point: Point) -> float: ...
     def prior_draws(self, n: int, rng: np.random.Generator) -> np.ndarray: ...
     def pointwise(self, draws: ArrayLike, data: Data | None = None) -> Arrays: ...
     def link(

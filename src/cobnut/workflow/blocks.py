@@ -1,21 +1,19 @@
 """Going through a draws × rows matrix a block at a time, so that it is never held whole."""
 
-from __future__ import annotations
-
+import io
+import tempfile
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from itertools import chain
 
 import numpy as np
 
-from cobnut.results.draws import Draws, absent_parameters, check_count, evenly_spaced
+from cobnut.results.draws import Draws, Seed, check_count, evenly_spaced
 from cobnut.results.estimate import N_DEFAULT_DRAWS, Estimate
 from cobnut.results.fit import Fit
+from cobnut.results.shared_methods import Summarised
 from cobnut.support.machine import free_disk
 from cobnut.support.text import listing
-
-if TYPE_CHECKING:
-    from cobnut.results.draws import Seed
-    from cobnut.target.model_protocol import GenerativeModel
+from cobnut.target.model_protocol import GenerativeModel
 
 BLOCK_VALUES = 1 << 21
 HELD_VALUES = 1 << 24
@@ -24,7 +22,7 @@ HELD_VALUES = 1 << 24
 Evaluate = Callable[[np.ndarray], np.ndarray]
 
 
-def draws_of(result: Any, n: int | None = None, seed: Seed = None) -> Draws:
+def draws_of(result: object, n: int | None = None, seed: Seed = None) -> Draws:
     """At most `n` of a fit's or a prior's draws; or `n` from an estimate's normal approximation."""
     if isinstance(result, Fit):
         return result.sample(n)
@@ -38,16 +36,20 @@ def draws_of(result: Any, n: int | None = None, seed: Seed = None) -> Draws:
     return Draws(result.flat[evenly_spaced(len(result.flat), n)], result.variables, result.target)
 
 
-def model_of(result: Any, caller: str) -> GenerativeModel:
-    model: GenerativeModel | None = result.model
-    if model is None:
+def model_of(result: Summarised, caller: str) -> GenerativeModel:
+    if (model := result.model) is None:
         raise ValueError(
             f"{caller} needs a result from a cn.Model: a plain function does not say which of its terms are "
             "observations. If the result was loaded and its model calls helpers, give cn.load functions=."
         )
-    if absent := absent_parameters(result):
+    if absent := result.absent_parameters:
         raise ValueError(f"{caller} needs every parameter, but keep= left out {listing(absent)}.")
     return model
+
+
+def noise_stream(seed: Seed) -> np.random.Generator:
+    """A stream of its own: one that repeated the estimate's would tie the noise to the parameters."""
+    return np.random.default_rng(seed).spawn(1)[0]
 
 
 def draw_blocks(evaluate: Evaluate, flat: np.ndarray) -> Iterator[np.ndarray]:
@@ -65,10 +67,6 @@ def row_blocks(evaluate: Evaluate, flat: np.ndarray) -> Iterator[np.ndarray]:
     A model's rows cannot be evaluated apart (think of `x - mean(x)`), so a matrix too large to hold is
     computed once, by draws, and turned on its side through a temporary file.
     """
-    import io
-    import tempfile
-    from itertools import chain
-
     blocks = draw_blocks(evaluate, flat)
     first = next(blocks)
     n_draws, width = len(flat), first.shape[1]
@@ -92,8 +90,6 @@ def row_blocks(evaluate: Evaluate, flat: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _check_room(n_bytes: int) -> None:
-    import tempfile
-
     if n_bytes > 8 * HELD_VALUES and n_bytes > free_disk(tempfile.gettempdir()):
         raise OSError(
             f"This needs {n_bytes / 1e9:.1f} GB of temporary space, which {tempfile.gettempdir()} lacks. "

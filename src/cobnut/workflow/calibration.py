@@ -13,14 +13,17 @@ import numpy as np
 from scipy import special, stats
 
 from cobnut.results.draws import check_count
+from cobnut.results.shortcuts import Canvas, shortcut
+from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table
-from cobnut.support.text import listing
+from cobnut.support.text import Names, listing
+from cobnut.target.model_protocol import GenerativeModel
 from cobnut.target.variables import Variable, Variables
 from cobnut.workflow.batches import fit_many
-from cobnut.workflow.blocks import draws_of
+from cobnut.workflow.blocks import draws_of, model_of
 
 if TYPE_CHECKING:
-    from cobnut.target.model_protocol import GenerativeModel
+    from matplotlib.figure import Figure
 
 FALSE_ALARM_RATE = 0.01
 N_RANKED_DRAWS = 99
@@ -42,7 +45,7 @@ class Calibration:
         ranks: np.ndarray,
         failures: dict[int, str],
         rng: np.random.Generator,
-        fits: Sequence[Any] = (),
+        fits: Sequence[Result | None] = (),
     ) -> None:
         self.variables, self.ranks, self.failures, self.fits = variables, ranks, failures, fits
         names, n = variables.names, len(ranks)
@@ -84,6 +87,7 @@ class Calibration:
 
     @property
     def verdict(self) -> str:
+        """`ok` as a sentence."""
         n = len(self.ranks)
         if self.miscalibrated:
             sentence = f"Not calibrated for {listing(self.miscalibrated)}, in {n:,} simulations."
@@ -93,18 +97,16 @@ class Calibration:
             sentence += f" But {len(self.failures):,} more failed, which may skew the ranks; see .failures."
         return sentence
 
-    def plot(self, pars: Any = None, **options: Any) -> Any:
-        from cobnut.plots import calibration
-
-        return calibration(self, pars, **options)
+    def plot(self, pars: Names = None, *, ax: Canvas = None) -> Figure:
+        """Short for `cn.plots.calibration`."""
+        figure: Figure = shortcut("calibration")(self, pars, ax=ax)
+        return figure
 
     def __repr__(self) -> str:
         return f"{self.verdict}\n{self.table}"
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        return f"<p><b>{escape(self.verdict)}</b></p>{self.table._repr_html_()}"
+        return self.table._html_under(self.verdict)
 
 
 def calibrate(
@@ -152,14 +154,16 @@ def calibrate(
     return Calibration(quantities, np.array(ranks), failures, rng, fits)
 
 
-def _ranks(result: Any, names: list[str], truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _ranks(result: Result, names: list[str], truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     draws = draws_of(result, N_RANKED_DRAWS)
     if draws.names[: len(names)] != names or len(draws.flat) < N_RANKED_DRAWS:
         raise ValueError(
             f"A fit must have the model's parameters, and at least {N_RANKED_DRAWS} draws of them."
         )
     points = np.vstack([truth, draws.flat[:, : len(names)]])
-    log_likelihood = sum(terms.sum(axis=1) for terms in result.model.pointwise(points).values())
+    log_likelihood = sum(
+        terms.sum(axis=1) for terms in model_of(draws, "calibrate").pointwise(points).values()
+    )
     quantities = np.column_stack([points, log_likelihood])
     true, drawn = quantities[0], quantities[1:]
     # Ties, as of a discrete parameter or a correlation's diagonal, are broken at random.

@@ -1,24 +1,25 @@
 """Several results side by side."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from cobnut.results.tables.precis import precis
+from cobnut.results.tables.precis import Result, precis
 from cobnut.results.tables.table import Table, formats_for_spread
-from cobnut.support.text import listing
+from cobnut.support.text import Names, as_list, listing
 from cobnut.workflow.scores import Score, psis, standard_error, waic
 
-_SCORES: dict[str, Callable[..., Score]] = {"waic": waic, "psis": psis}
+Results = Result | Sequence[Result] | Mapping[str, Result]
+_SCORES = {"waic": waic, "psis": psis}
 
 
 def compare(
-    *results: Any,
+    *results: Results,
     method: str = "waic",
-    outcomes: str | Iterable[str] | None = None,
+    outcomes: Names = None,
     n: int | None = None,
-    **named: Any,
+    **named: Result,
 ) -> Table:
     """Rank fits to the same observations by "waic" or "psis", best first.
 
@@ -30,7 +31,7 @@ def compare(
     fits = by_name(results, named)
     if len(fits) < 2:
         raise ValueError("compare needs at least two fits.")
-    outcomes = outcomes if outcomes is None or isinstance(outcomes, str) else list(outcomes)
+    outcomes = None if outcomes is None else as_list(outcomes)
     scores = {name: _SCORES[method.lower()](fit, outcomes=outcomes, n=n) for name, fit in fits.items()}
     _check_same_observations(scores)
 
@@ -72,7 +73,7 @@ def _same_values(ours: np.ndarray, theirs: np.ndarray) -> bool:
     return bool(np.allclose(ours, theirs, rtol=1e-12, atol=0, equal_nan=True))
 
 
-def coeftab(*results: Any, se: bool = False, depth: int | None = None, **named: Any) -> Table:
+def coeftab(*results: Results, se: bool = False, depth: int | None = None, **named: Result) -> Table:
     """The estimates of several results, one column each. `se=True` adds their standard deviations."""
     tables = {name: precis(result, depth=depth) for name, result in by_name(results, named).items()}
     labels = list(dict.fromkeys(label for table in tables.values() for label in table.labels))
@@ -90,12 +91,12 @@ def coeftab(*results: Any, se: bool = False, depth: int | None = None, **named: 
     return Table(labels, columns, formats=formats)
 
 
-def by_name(results: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
+def by_name(results: Sequence[Any], named: Mapping[str, Result]) -> dict[str, Result]:
     """Results given one by one, in a list, in a dict or as keywords. Those with no name are numbered."""
     if len(results) == 1 and isinstance(results[0], dict):
         return {str(name): result for name, result in results[0].items()} | dict(named)
     if len(results) == 1 and isinstance(results[0], list | tuple):
-        results = tuple(results[0])
+        results = results[0]
     if not results and not named:
         raise ValueError("No results were given.")
     return {f"model {number}": result for number, result in enumerate(results, 1)} | dict(named)

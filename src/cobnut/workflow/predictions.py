@@ -1,46 +1,63 @@
 """Draws from the prior, of the linear models, and of new outcomes."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
-from cobnut.results.draws import Draws, check_count, interval_ends, percent_label
-from cobnut.results.tables.precis import summarise
+from cobnut.data.table_kinds import Data
+from cobnut.results.draws import Draws, Seed, check_count, interval_ends, percent_label
+from cobnut.results.tables.precis import Result, summarise
 from cobnut.results.tables.table import Table, formats_for_spread
+from cobnut.support.text import Names, as_list
+from cobnut.target.model_protocol import GenerativeModel
 from cobnut.target.variables import Variable
-from cobnut.workflow.blocks import draws_of, model_of, row_blocks
-
-if TYPE_CHECKING:
-    from cobnut.results.draws import Seed
+from cobnut.workflow.blocks import draws_of, model_of, noise_stream, row_blocks
 
 N_PREDICTIVE_DRAWS = 1000
 MAX_RETURNED_VALUES = 500_000_000
 
 
-def prior(model: Any, n: int = 1000, seed: Seed = None) -> Draws:
-    """Draws from the priors of a `Model`, or of a result's model. `link` and `sim` take them too."""
-    if not hasattr(model, "prior_draws"):
-        if not hasattr(model, "model"):
-            raise TypeError(f"prior needs a cn.Model or a result from one, not {type(model).__name__}.")
+def prior(model: GenerativeModel | Result, n: int = 1000, seed: Seed = None) -> Draws:
+    """`n` draws from the priors of a `Model`, or of a result's model. `link` and `sim` take them too."""
+    if isinstance(model, Result):
         model = model.model or model_of(model, "prior")
+    elif not hasattr(model, "prior_draws"):
+        raise TypeError(f"prior needs a cn.Model or a result from one, not {type(model).__name__}.")
     target = model.target
     flat = target.with_saved(model.prior_draws(check_count("n", n), np.random.default_rng(seed)))
     return Draws(flat, target.outputs, target)
 
 
+class _Options(TypedDict, total=False):
+    names: Names
+    n: int | None
+    seed: Seed
+    prob: float
+
+
+Predictions = np.ndarray | Any  # or a dict of arrays, which only the model can tell
+
+
+@overload
 def link(
-    result: Any,
-    data: Any = None,
+    result: Result, data: Data | None = None, *, summary: Literal[True], **_: Unpack[_Options]
+) -> Table: ...
+@overload
+def link(
+    result: Result, data: Data | None = None, *, summary: bool = False, **_: Unpack[_Options]
+) -> Predictions: ...
+def link(
+    result: Result,
+    data: Data | None = None,
     *,
-    names: str | Iterable[str] | None = None,
+    names: Names = None,
     n: int | None = N_PREDICTIVE_DRAWS,
     seed: Seed = None,
     summary: bool = False,
     prob: float = 0.89,
-) -> Any:
+) -> Predictions | Table:
     """The values of the model's `<-` lines, after any inverse link, as a (draws, rows) array.
 
     With several lines the result is a dict of them, unless `names` picks one. `data` gives new
@@ -54,16 +71,24 @@ def link(
     return _predict(model.link, draws, data, names, seed, prob if summary else None)
 
 
+@overload
 def sim(
-    result: Any,
-    data: Any = None,
+    result: Result, data: Data | None = None, *, summary: Literal[True], **_: Unpack[_Options]
+) -> Table: ...
+@overload
+def sim(
+    result: Result, data: Data | None = None, *, summary: bool = False, **_: Unpack[_Options]
+) -> Predictions: ...
+def sim(
+    result: Result,
+    data: Data | None = None,
     *,
-    names: str | Iterable[str] | None = None,
+    names: Names = None,
     n: int | None = N_PREDICTIVE_DRAWS,
     seed: Seed = None,
     summary: bool = False,
     prob: float = 0.89,
-) -> Any:
+) -> Predictions | Table:
     """Simulated outcomes, one for each draw and row. The arguments and result are as for `link`."""
     draws = draws_of(result, n, seed)
     return _predict(model_of(draws, "sim").simulate, draws, data, names, seed, prob if summary else None)
@@ -72,18 +97,13 @@ def sim(
 def _predict(
     method: Callable[..., dict[str, np.ndarray]],
     draws: Draws,
-    data: Any,
-    names: Any,
+    data: Data | None,
+    names: Names,
     seed: Seed,
     prob: float | None,
-) -> Any:
-    wanted = None if names is None else [names] if isinstance(names, str) else list(names)
-    # A stream of its own: one that repeated the estimate's would tie the noise to the parameters.
-    rng = np.random.default_rng(seed).spawn(1)[0]
-
-    def evaluate(flat: np.ndarray) -> dict[str, np.ndarray]:
-        return method(flat, data, names=wanted, rng=rng)
-
+) -> Predictions | Table:
+    wanted = None if names is None else as_list(names)
+    evaluate = partial(method, data=data, names=wanted, rng=noise_stream(seed))
     layout = [Variable.numbered(name, x.shape[1:], first=1) for name, x in evaluate(draws.flat[:1]).items()]
     if prob is not None:
         return _summary(evaluate, draws.flat, layout, interval_ends(prob))

@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from cobnut.results.draws import Seed
+from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table
-from cobnut.support.text import listing, unknown_name
+from cobnut.support.text import Names, as_list, listing, unknown_name
 from cobnut.workflow.blocks import Evaluate, draw_blocks, draws_of, model_of, row_blocks
 
 if TYPE_CHECKING:
-    from cobnut.results.draws import Seed
+    import pandas as pd
 
 _MIN_DRAWS = 100
 
@@ -24,7 +26,10 @@ class ScoreWarning(UserWarning):
 
 
 class Score(NamedTuple):
-    """A score on the deviance scale, -2 (lppd - penalty): smaller is better. `float(score)` is its value."""
+    """A score on the deviance scale, -2 (lppd - penalty): smaller is better. `float(score)` is its value.
+
+    `score` is the sum of `pointwise`, and `se` its standard error. `psis` gives each row a `pareto_k`.
+    """
 
     method: str
     pointwise_lppd: np.ndarray
@@ -57,12 +62,13 @@ class Score(NamedTuple):
         return self.score
 
     def table(self) -> Table:
+        """What the score prints as."""
         figures = {"score": [self.score], "se": [self.se], "lppd": [self.lppd], "penalty": [self.penalty]}
         return Table(
             [self.method.upper()], figures, notes=self.problems, formats=dict.fromkeys(figures, ".2f")
         )
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pd.DataFrame:
         """One row for each observation."""
         columns = {"score": self.pointwise, "lppd": self.pointwise_lppd, "penalty": self.pointwise_penalty}
         if self.pareto_k is not None:
@@ -81,9 +87,7 @@ def standard_error(pointwise: np.ndarray) -> float:
     return math.sqrt(len(pointwise) * pointwise.var(ddof=1)) if len(pointwise) > 1 else math.nan
 
 
-def waic(
-    result: Any, *, outcomes: str | Iterable[str] | None = None, n: int | None = None, seed: Seed = None
-) -> Score:
+def waic(result: Result, *, outcomes: Names = None, n: int | None = None, seed: Seed = None) -> Score:
     """The widely applicable information criterion, over all outcomes or the named ones."""
     evaluate, flat, observed = _pointwise(result, "waic", outcomes, n, seed)
     count, log_total, mean, squares = 0, np.array(-np.inf), np.array(0.0), np.array(0.0)
@@ -97,9 +101,7 @@ def waic(
     return Score("waic", log_total - math.log(count), squares / (count - 1), observed)
 
 
-def psis(
-    result: Any, *, outcomes: str | Iterable[str] | None = None, n: int | None = None, seed: Seed = None
-) -> Score:
+def psis(result: Result, *, outcomes: Names = None, n: int | None = None, seed: Seed = None) -> Score:
     """Leave-one-out cross-validation. It warns about observations whose Pareto k is too high to trust."""
     evaluate, flat, observed = _pointwise(result, "psis", outcomes, n, seed)
     figures = [_leave_one_out(rows) for rows in row_blocks(evaluate, flat)]
@@ -139,19 +141,13 @@ def _log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _pointwise(
-    result: Any, caller: str, outcomes: str | Iterable[str] | None, n: int | None, seed: Seed
+    result: Result, caller: str, outcomes: Names, n: int | None, seed: Seed
 ) -> tuple[Evaluate, np.ndarray, dict[str, np.ndarray]]:
     draws = draws_of(result, n, seed)
     model = model_of(draws, caller)
     if len(draws.flat) < _MIN_DRAWS:
         raise ValueError(f"{caller} needs at least {_MIN_DRAWS} draws, not {len(draws.flat)}.")
-    names = (
-        list(model.outcomes)
-        if outcomes is None
-        else [outcomes]
-        if isinstance(outcomes, str)
-        else list(outcomes)
-    )
+    names = as_list(model.outcomes if outcomes is None else outcomes)
     if not names:
         raise ValueError(f"{caller} needs a model with an observed outcome.")
     for name in names:

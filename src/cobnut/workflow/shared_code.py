@@ -206,7 +206,7 @@ class ModelRecipe(Recipe):
 
     def __init__(self, model: Model, needs: Needs) -> None:
         super().__init__(needs)
-        self.text, self.options = model.text, model.options | {"functions": model.functions}
+        self.text, self.options = model.text, {"functions": model.functions, **model.options}
 
     def target(self, data: Any) -> Target:
         return Model(self.text, data, **self.options).target

@@ -1,11 +1,10 @@
 """Putting a variable on the scale that default priors have in mind."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 
-def standardize(x: Any, like: Any = None) -> np.ndarray:
+def standardize(x: ArrayLike, like: ArrayLike | None = None) -> np.ndarray:
     """(x - mean) / sd, with R's n - 1, for each column. Missing values stay missing.
 
     `like` supplies the mean and sd instead: pass the original column to scale new data as it was scaled.
@@ -19,7 +18,7 @@ def standardize(x: Any, like: Any = None) -> np.ndarray:
     return np.asarray((values - np.nanmean(reference, axis=0)) / np.nanstd(reference, axis=0, ddof=1))
 
 
-def _numbers(values: Any, name: str) -> np.ndarray:
+def _numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:

@@ -3,10 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _TRUTH = {"true": 1, "false": 0}
@@ -26,11 +25,13 @@ _TO_PYTHON = {
     for mark, other in _OTHER_MARK.items()
 }
 
+Column = np.ndarray | float | str | None  # JSON can hold single values
+
 
 class Contents(NamedTuple):
     """A file's columns. `doubts` says why a column that looks numeric was left as text, or left out."""
 
-    values: dict[str, Any]
+    values: dict[str, Column]
     doubts: dict[str, str]
 
 
@@ -93,7 +94,7 @@ def _stray_cell(column: Sequence[str], present: Sequence[str], lines: Sequence[i
     return f"line {lines[column.index(strays[0])]} has {strays[0]!r}, {cause}."
 
 
-def _typed(column: Sequence[str], present: Sequence[str], absent: set[str], mark: str | None) -> NDArray[Any]:
+def _typed(column: Sequence[str], present: Sequence[str], absent: set[str], mark: str | None) -> np.ndarray:
     if mark is not None:
         spelt = "\n".join(present).translate(_TO_PYTHON[mark]).split()
         numbers = np.array(list(map(float, spelt)))
@@ -107,7 +108,7 @@ def _typed(column: Sequence[str], present: Sequence[str], absent: set[str], mark
     return _with_gaps(text, column, absent, None)
 
 
-def _with_gaps(values: NDArray[Any], column: Sequence[str], absent: set[str], gap: object) -> NDArray[Any]:
+def _with_gaps(values: np.ndarray, column: Sequence[str], absent: set[str], gap: object) -> np.ndarray:
     if len(values) == len(column):
         return values
     filled = np.full(len(column), gap)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.data.files.cells import MISSING, Contents, convert, is_number
+from cobnut.data.files.cells import MISSING, Column, Contents, convert, is_number
 from cobnut.data.files.grid import PREVIEW_ROWS, Row, find_table, header_position, usual_width
 from cobnut.support.text import listing, unknown_name
 
@@ -44,13 +44,14 @@ def read_data(path: Path, options: ReadOptions = ReadOptions()) -> Contents:  # 
     return Contents(values, doubts)
 
 
-def _without_codes(column: Any, codes: Sequence[str]) -> Any:
+def _without_codes(column: Column, codes: Sequence[str]) -> Column:
     """A code such as -99 is missing however the file spells or stores that number."""
-    kind = column.dtype.kind if isinstance(column, np.ndarray) else ""
-    if kind == "O":
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.dtype.kind == "O":
         coded = np.array([isinstance(cell, str) and cell in codes for cell in column.flat], dtype=bool)
-        return np.where(coded.reshape(column.shape), None, column)
-    for code in codes if kind in ("i", "u", "f") else ():
+        return np.where(coded.reshape(column.shape), np.array(None), column)
+    for code in codes if column.dtype.kind in "iuf" else ():
         with suppress(ValueError):
             if (coded := column == float(code.replace(",", "."))).any():
                 column = np.where(coded, np.nan, column)
@@ -150,12 +151,12 @@ def _read_parquet(path: Path, options: ReadOptions) -> Contents:
         raise ValueError(f"it is not Parquet, or it is damaged ({str(error).splitlines()[0]}).") from error
 
 
-def _unmasked(column: Any) -> Any:
+def _unmasked(column: np.ndarray) -> np.ndarray:
     if not np.ma.is_masked(column):
         return np.asarray(column)
     numeric = column.dtype.kind in "biuf"
     values = np.array(column.data, dtype=float if numeric else object)
-    values[column.mask] = np.nan if numeric else None
+    values[np.ma.getmask(column)] = np.nan if numeric else None
     return values
 
 
@@ -175,7 +176,7 @@ def _read_json(path: Path, options: ReadOptions) -> Contents:
     return columns
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     content = dict(pairs)
     if len(content) < len(pairs):
         names = [name for name, _ in pairs]
@@ -183,7 +184,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return content
 
 
-def _json_array(value: Any) -> Any:
+def _json_array(value: object) -> Column:
     cells = np.array(value, dtype=object)
     if any(isinstance(cell, list | dict) for cell in cells.flat):
         raise ValueError("it is not a number, text, or a rectangular array of them.")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cobnut.results.diagnostics.pareto import pareto_k
-from cobnut.results.estimate import Normal
+from cobnut.results.estimate import BoxedNormal
 from cobnut.support.text import listing
 from cobnut.target.density import Density
 
@@ -12,7 +12,7 @@ _DRAWS_BY_WIDTH = {1.0: 2000, 1.5: 400, 3.0: 300, 10.0: 300}
 
 
 def check_approximation(
-    density: Density, normal: Normal, rng: np.random.Generator
+    density: Density, normal: BoxedNormal, rng: np.random.Generator
 ) -> tuple[float, list[str]]:
     """The Pareto k of posterior over approximation, and a warning if one is due.
 

@@ -11,7 +11,7 @@ from cobnut.inference.modes.approximation import check_approximation
 from cobnut.inference.modes.objective import DifferencedObjective, Objective
 from cobnut.inference.modes.search import MAX_HESSIAN_DIM, search
 from cobnut.inference.modes.troubles import Troubles, find_troubles
-from cobnut.results.estimate import Estimate, EstimationError, EstimationWarning, Normal
+from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError, EstimationWarning
 from cobnut.support.differences import Jacobian
 from cobnut.support.parallel import one_blas_thread
 from cobnut.support.text import listing
@@ -132,7 +132,9 @@ def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
         converged=converged,
         optim=optim,
         problems=problems,
-        normal=Normal(x, root, density.lower, density.upper, density.is_user_scale) if is_sound else None,
+        normal=BoxedNormal(x, root, density.lower, density.upper, density.is_user_scale)
+        if is_sound
+        else None,
         bounds=_user_bounds(density, target.names),
         target=target,
     )

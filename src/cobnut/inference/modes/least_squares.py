@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from cobnut.data import design_matrices
-from cobnut.results.estimate import Estimate, Normal
+from cobnut.results.estimate import BoxedNormal, Estimate
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import listing, printable
 from cobnut.target.variables import Variable, Variables
@@ -60,7 +60,7 @@ class LeastSquares(Estimate):
             value=float(value),
             converged=True,
             problems=problems,
-            normal=None if problems else Normal(par, root, -unbounded, unbounded, unbounded > 0),
+            normal=None if problems else BoxedNormal(par, root, -unbounded, unbounded, unbounded > 0),
             df=self.df_residual,
         )
 
@@ -122,9 +122,7 @@ class LeastSquares(Estimate):
         return f"Least squares: {printable(self.formula)}\n{self.summary()}"
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        return f"<p><b>Least squares: {escape(printable(self.formula))}</b></p>{self.summary()._repr_html_()}"
+        return self.summary()._html_under(f"Least squares: {printable(self.formula)}")
 
 
 def lm(formula: str, data: Any) -> LeastSquares:

@@ -15,8 +15,9 @@ from cobnut.inference.runner.chain import Sampler
 from cobnut.inference.runner.chain_task import ChainTask
 from cobnut.inference.runner.progress import ProgressBar
 from cobnut.inference.runner.stored_rows import Columns, allocate
+from cobnut.results.diagnostics.checks import diagnose
 from cobnut.results.diagnostics.convergence import convergence
-from cobnut.results.diagnostics.diagnosis import SamplingWarning, diagnose
+from cobnut.results.diagnostics.diagnosis import SamplingWarning
 from cobnut.results.fit import Fit
 from cobnut.results.rows import side_by_side, split
 from cobnut.support.arguments import flag, positive, whole

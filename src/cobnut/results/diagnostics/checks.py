@@ -7,7 +7,7 @@ import numpy as np
 
 from cobnut.compiler.errors import AtWall
 from cobnut.results.diagnostics.convergence import MIN_DRAWS
-from cobnut.results.diagnostics.diagnosis import Finding
+from cobnut.results.diagnostics.diagnosis import Diagnosis, Finding
 from cobnut.results.fit import Fit
 from cobnut.support.text import abridged
 
@@ -200,3 +200,13 @@ def _effective_sizes(fit: Fit) -> Iterator[Finding]:
 
 
 FAULTS: tuple[Check, ...] = (_too_short, _stuck, _divergences, _tree_depth, _energy, _rhat, _effective_sizes)
+
+
+def diagnose(fit: Fit, only_if_faulty: bool = False) -> Diagnosis:
+    """Run every check. With `only_if_faulty`, a sound fit is spared the search for explanations."""
+    findings = [finding for check in FAULTS for finding in check(fit)]
+    if findings or not only_if_faulty:
+        from cobnut.results.diagnostics import notes
+
+        findings += [finding for note in notes.NOTES for finding in note(fit)]
+    return Diagnosis(findings)

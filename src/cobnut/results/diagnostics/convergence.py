@@ -114,7 +114,7 @@ def _native_part(
     """
     values, order, series = scratch
     n, n_halves = len(values), 2 * columns.shape[1]
-    sorter, means = ranks.Sorter(n), np.empty(n_halves)
+    ranker, means = ranks.Ranker(n), np.empty(n_halves)
     for column in range(first, len(columns)):
         mean, sd, all_move = _moments(columns[column])
         out[column, _MEAN], out[column, _SD] = mean, sd
@@ -122,13 +122,13 @@ def _native_part(
             continue
         _split(columns[column], values)
         if is_sorted and column == first:
-            sorter.adopt(values, order)
-        elif not sorter.sort(values, order, mean, sd):
+            ranker.adopt(values, order)
+        elif not ranker.sort(values, order, mean, sd):
             return column
 
-        sorter.score(order, scores, series[_BULK], series[_FOLDED])
-        lower = sorter.ascending[int((n - 1) * TAIL_PROBABILITY)]
-        upper = sorter.ascending[int((n - 1) * (1 - TAIL_PROBABILITY))]
+        ranker.score(order, scores, series[_BULK], series[_FOLDED])
+        lower = ranker.ascending[int((n - 1) * TAIL_PROBABILITY)]
+        upper = ranker.ascending[int((n - 1) * (1 - TAIL_PROBABILITY))]
         for i in range(n):
             series[_LOWER_TAIL, i] = 1.0 if values[i] <= lower else 0.0
             series[_UPPER_TAIL, i] = 1.0 if values[i] <= upper else 0.0

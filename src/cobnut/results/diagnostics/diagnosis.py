@@ -1,12 +1,9 @@
 """Whether a fit's draws can be trusted, and what to try if not."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from cobnut.support.text import printable
-
-if TYPE_CHECKING:
-    from cobnut.results.fit import Fit
 
 
 class SamplingWarning(UserWarning):
@@ -24,15 +21,19 @@ class Finding(NamedTuple):
 
 
 class Diagnosis:
+    """The `findings` of all checks. It prints each with its advice."""
+
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = list(findings)
 
     @property
     def ok(self) -> bool:
+        """Whether no finding is serious."""
         return not any(finding.serious for finding in self.findings)
 
     @property
     def verdict(self) -> str:
+        """`ok` as a sentence."""
         count = sum(finding.serious for finding in self.findings)
         if not count:
             return "The chains agree and have mixed well; no check found a problem."
@@ -61,15 +62,3 @@ class Diagnosis:
         from html import escape
 
         return f"<pre>{escape(str(self))}</pre>"
-
-
-def diagnose(fit: "Fit", only_if_faulty: bool = False) -> Diagnosis:
-    """Run every check. With `only_if_faulty`, a sound fit is spared the search for explanations."""
-    from cobnut.results.diagnostics import checks as checks
-
-    findings = [finding for check in checks.FAULTS for finding in check(fit)]
-    if findings or not only_if_faulty:
-        from cobnut.results.diagnostics import notes as notes
-
-        findings += [finding for note in notes.NOTES for finding in note(fit)]
-    return Diagnosis(findings)

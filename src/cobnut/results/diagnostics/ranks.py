@@ -34,7 +34,7 @@ def _fill_normal_scores(scores: np.ndarray, n: int) -> None:
         scores[2 * n - 2 - index] = -z
 
 
-class Sorter:
+class Ranker:
     """Working memory for ranking `n` finite draws."""
 
     def __init__(self, n: int) -> None:

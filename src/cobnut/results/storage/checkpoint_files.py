@@ -33,7 +33,7 @@ _CHUNK_BYTES = 1 << 24
 State = Mapping[str, np.ndarray]
 
 
-def checksum(header: Mapping[str, Any]) -> int:
+def checksum(header: Mapping[str, object]) -> int:
     return zlib.crc32(json.dumps({key: header[key] for key in header if key != "checksum"}).encode())
 
 
@@ -157,7 +157,7 @@ def load_draws(folder: Path) -> Fit:
     )
 
 
-def _report(state: State, header: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, int]]:
+def _report(state: State, header: Mapping[str, Any]) -> tuple[State, dict[str, int]]:
     """A chain's tuning and rejections."""
     if header["format"] == 1:
         return _tuning_1(state, header["settings"]), _rejections_1(state)
@@ -180,7 +180,7 @@ _STATS_1 = {
 }
 
 
-def _tuning_1(state: State, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _tuning_1(state: State, settings: Mapping[str, Any]) -> State:
     if settings["method"] == "metropolis":
         if len(state["accepted"]) != len(settings["components"]):  # joint moves, of unrecorded components
             return {}

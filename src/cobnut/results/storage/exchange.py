@@ -1,25 +1,24 @@
-"""Results in the forms that other libraries take: ArviZ's groups and pandas frames."""
+"""Results as ArviZ's groups."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cobnut import __version__
-from cobnut.results.draws import absent_parameters
-from cobnut.results.fit import Fit
+from cobnut.results.fit import SAMPLE_DIMS, Fit
 from cobnut.support.text import printable
+from cobnut.target.variables import Label, Variables
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from cobnut.results.estimate import Estimate
-    from cobnut.target.variables import Variables
+    from cobnut.target.model_protocol import GenerativeModel
 
-SAMPLE_DIMS = ("chain", "draw")
 MAX_POINTWISE_VALUES = 250_000_000
 ARVIZ_STATS = {
     "accept_stat": "acceptance_rate",
@@ -29,16 +28,7 @@ ARVIZ_STATS = {
 }
 
 
-def to_pandas(fit: Fit) -> Any:
-    """One row for each draw, indexed by chain and draw, and one column for each parameter."""
-    import pandas as pd
-
-    index = pd.MultiIndex.from_product([range(fit.n_chains), range(fit.n_samples)], names=SAMPLE_DIMS)
-    return pd.DataFrame(fit.draws.swapaxes(0, 1).reshape(-1, fit.dim), index=index, columns=fit.names)
-
-
-def to_arviz(result: Fit | Estimate, *, log_likelihood: bool = True) -> Any:
-    """ArviZ's standard groups. `log_likelihood`, for a model, has a value for every draw and row."""
+def to_arviz(result: Fit | Estimate, log_likelihood: bool) -> object:
     from importlib import import_module, metadata
 
     import xarray as xr
@@ -64,7 +54,7 @@ def arviz_groups(result: Fit | Estimate, log_likelihood: bool) -> dict[str, xr.D
     else:
         groups = {"posterior": _posterior(result.draws, result.default_draws.variables)}
     if result.model is not None:
-        groups |= _model_groups(result, log_likelihood)
+        groups |= _model_groups(result, result.model, log_likelihood)
     return groups
 
 
@@ -80,7 +70,9 @@ def safe_names(names: Iterable[str], taken: Iterable[str] = SAMPLE_DIMS) -> dict
     return safe
 
 
-def _dataset(arrays: Mapping[str, Any], coords: Mapping[str, Any], shape: tuple[int, ...] = ()) -> xr.Dataset:
+def _dataset(
+    arrays: Mapping[str, object], coords: Mapping[str, object], shape: tuple[int, ...] = ()
+) -> xr.Dataset:
     import xarray as xr
 
     counters = {dim: np.arange(length) for dim, length in zip(SAMPLE_DIMS, shape, strict=False)}
@@ -91,7 +83,7 @@ def _dataset(arrays: Mapping[str, Any], coords: Mapping[str, Any], shape: tuple[
 def _posterior(draws: np.ndarray, variables: Variables) -> xr.Dataset:
     by_chain = draws.swapaxes(0, 1)
     names = safe_names(variable.name for variable in variables)
-    arrays, coords = {}, dict[str, tuple[Any, ...]]()
+    arrays, coords = {}, dict[str, tuple[Label, ...]]()
     for variable in variables:
         dims = list(SAMPLE_DIMS)
         for wanted, labels in zip(variable.dims, variable.coords, strict=True):
@@ -103,7 +95,7 @@ def _posterior(draws: np.ndarray, variables: Variables) -> xr.Dataset:
     return _dataset(arrays, {dim: _storable(labels) for dim, labels in coords.items()}, by_chain.shape)
 
 
-def _storable(labels: tuple[Any, ...]) -> np.ndarray:
+def _storable(labels: tuple[Label, ...]) -> np.ndarray:
     """netCDF's text cannot hold a NUL or half of a surrogate pair."""
     return np.array([printable(label) if isinstance(label, str) else label for label in labels])
 
@@ -119,21 +111,23 @@ def _sampler_groups(fit: Fit, prefix: str) -> dict[str, xr.Dataset]:
     }
 
 
-def _model_groups(result: Fit | Estimate, log_likelihood: bool) -> dict[str, xr.Dataset]:
-    model = result.model
-    names = safe_names(model.outcomes)
+def _model_groups(
+    result: Fit | Estimate, model: GenerativeModel, log_likelihood: bool
+) -> dict[str, xr.Dataset]:
+    outcomes = model.outcomes
+    names = safe_names(outcomes)
     axes = {
         name: [f"{names[name]}_dim_{axis}" for axis in range(values.ndim)]
-        for name, values in model.outcomes.items()
+        for name, values in outcomes.items()
     }
     coords = {
         dim: np.arange(1, length + 1)
-        for name, values in model.outcomes.items()
+        for name, values in outcomes.items()
         for dim, length in zip(axes[name], values.shape, strict=True)
     }
-    observed = {names[name]: (axes[name], values) for name, values in model.outcomes.items()}
+    observed = {names[name]: (axes[name], values) for name, values in outcomes.items()}
     groups = {"observed_data": _dataset(observed, coords)} if observed else {}
-    if log_likelihood and observed and not absent_parameters(result):
+    if log_likelihood and observed and not result.absent_parameters:
         if (size := pointwise_size(result)) > MAX_POINTWISE_VALUES:
             raise ValueError(
                 f"The log likelihood would take {size * 8 / 1e9:.1f} GB. Pass log_likelihood=False; "

@@ -7,6 +7,7 @@ in which {"__array__": name} stands for one of the group's variables.
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut import __version__
-from cobnut.results.estimate import Estimate, EstimationError, Normal
+from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError
 from cobnut.results.fit import Fit
 from cobnut.results.storage import causes
 from cobnut.results.storage.exchange import ARVIZ_STATS, arviz_groups, pointwise_size, safe_names
@@ -33,18 +34,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 _SMALL_POINTWISE = 2_500_000
 _FIT_FIELDS = ("method", "seed", "tuning", "options")
-_ESTIMATE_FIELDS = (
-    "par",
-    "method",
-    "value",
-    "converged",
-    "optim",
-    "problems",
-    "pareto_k",
-    "df",
-    "seed",
-    "bounds",
-)
+_ESTIMATE_FIELDS = ("par", "method", "value", "converged", "optim", "problems", "pareto_k", "df", "seed")
 
 
 def require_hdf5() -> None:
@@ -55,8 +45,8 @@ def require_hdf5() -> None:
         )
 
 
-def save(result: Fit | Estimate, path: str | PathLike[str], *, log_likelihood: bool | None = None) -> None:
-    """Write the result whole or not at all. By default a log likelihood of up to 20 MB is kept too."""
+def save(result: Fit | Estimate, path: str | PathLike[str], log_likelihood: bool | None) -> None:
+    """Write the result whole or not at all."""
     import xarray as xr
 
     require_hdf5()
@@ -80,8 +70,8 @@ def save(result: Fit | Estimate, path: str | PathLike[str], *, log_likelihood: b
         temporary.write_bytes(content)
 
 
-def _record(result: Fit | Estimate) -> dict[str, Any]:
-    record: dict[str, Any] = {"variables": result.variables.to_json(), "model": None}
+def _record(result: Fit | Estimate) -> dict[str, object]:
+    record: dict[str, object] = {"variables": result.variables.to_json(), "model": None}
     if (model := result.model) is not None:
         record["model"] = {
             "text": model.text,
@@ -101,17 +91,17 @@ def _record(result: Fit | Estimate) -> dict[str, Any]:
         }
     fields = {name: getattr(result, name) for name in _ESTIMATE_FIELDS}
     return record | {
-        "estimate": fields | {"vcov": result.vcov if result.has_vcov else None},
+        "estimate": fields | {"bounds": result.bounds, "vcov": result.vcov if result.has_vcov else None},
         "normal": result.normal,
     }
 
 
-def _encode(record: dict[str, Any]) -> xr.Dataset:
+def _encode(record: dict[str, object]) -> xr.Dataset:
     import xarray as xr
 
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, tuple[list[str], np.ndarray]] = {}
 
-    def set_aside(value: Any) -> Any:
+    def set_aside(value: object) -> object:
         if not isinstance(value, np.ndarray | np.generic):
             raise TypeError(f"A {type(value).__name__} cannot be saved.")
         if isinstance(value, np.generic):
@@ -127,7 +117,7 @@ def _encode(record: dict[str, Any]) -> xr.Dataset:
 
 
 def _decode(group: xr.Dataset) -> dict[str, Any]:
-    def restore(entry: dict[str, Any]) -> Any:
+    def restore(entry: dict[str, object]) -> object:
         if list(entry) == ["__array__"]:
             return group[entry["__array__"]].values
         return np.array(entry["__text__"]) if list(entry) == ["__text__"] else entry
@@ -136,9 +126,9 @@ def _decode(group: xr.Dataset) -> dict[str, Any]:
 
 
 def load(
-    path: str | PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None
+    path: str | PathLike[str], *, functions: Mapping[str, Callable[..., object]] | None = None
 ) -> Fit | Estimate:
-    """What `save` wrote, or the draws in a checkpoint's folder.
+    """Read the fit or estimate that its `save` wrote, or the draws so far in a checkpoint's folder.
 
     A model that called helpers needs them again, as `functions`, to predict.
     """
@@ -175,33 +165,31 @@ def load(
 def _read_fit(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
     variables = Variables.from_json(record["variables"])
 
-    def read(prefix: str, **fields: Any) -> Fit:
+    def read(prefix: str) -> Fit:
         posterior, stats = tree[f"{prefix}posterior"], tree[f"{prefix}sample_stats"]
         draws = np.empty((posterior.sizes["draw"], posterior.sizes["chain"], variables.size))
         for name, stored in safe_names(variable.name for variable in variables).items():
             values = np.asarray(posterior[stored]).swapaxes(0, 1)
             draws[..., variables.slices[name]] = values.reshape(*draws.shape[:2], -1)
         facts = {name: np.asarray(stats[ARVIZ_STATS.get(name, name)]).T for name in record[f"{prefix}stats"]}
-        return Fit(draws=draws, variables=variables, stats=facts, **record["fit"], **fields)
+        return Fit(draws=draws, variables=variables, stats=facts, **record["fit"])
 
     record["fit"]["rejections"] = causes.read(record["fit"]["rejections"])
     warmup = None if record["warmup_stats"] is None else read("warmup_")
-    return read("", warmup=warmup, derived=record.get("derived"))
+    return read("").replace(warmup=warmup, derived=record.get("derived"))
 
 
 def _read_estimate(record: dict[str, Any]) -> Estimate:
-    normal = record["normal"] and Normal(*record["normal"])
+    normal = record["normal"] and BoxedNormal(*record["normal"])
     return Estimate(variables=Variables.from_json(record["variables"]), normal=normal, **record["estimate"])
 
 
 def _rebuild_target(
-    stored: dict[str, Any] | None, functions: Mapping[str, Callable[..., Any]], variables: Variables
+    stored: dict[str, Any] | None, functions: Mapping[str, Callable[..., object]], variables: Variables
 ) -> Target | None:
     if stored is None:
         return None
     if absent := [name for name in stored["functions"] if name not in functions]:
-        import warnings
-
         message = f"Loaded without its model, which calls {listing(absent)}. Predicting needs functions=."
         warnings.warn(message, stacklevel=3)
         return None

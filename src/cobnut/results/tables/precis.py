@@ -1,23 +1,18 @@
 """The summary table of a fit, an estimate, a set of draws or a data frame."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cobnut.results.draws import Draws, interval_ends, narrowest_interval, percent_label, sorted_quantiles
+from cobnut.data.table_kinds import Data
+from cobnut.results.draws import Draws, interval_ends, percent_label
 from cobnut.results.estimate import Estimate, redrawn_note
 from cobnut.results.fit import Fit
 from cobnut.results.tables.table import Table, formats_for_spread
-from cobnut.support.text import listing, unknown_name
+from cobnut.support.text import Names, as_list, listing, unknown_name
+from cobnut.target.variables import Variables
 
-if TYPE_CHECKING:
-    from cobnut.target.variables import Variables
-
-    Result = Fit | Estimate | Draws
-    Pars = str | Iterable[str] | None
+Result = Fit | Estimate | Draws
 
 _BLOCK_VALUES = 1 << 22
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -34,20 +29,25 @@ METHOD_TITLES = {
 
 
 def precis(
-    result: Any,
+    result: Result | Data | Sequence[float],
     prob: float = 0.89,
     depth: int | None = 1,
     *,
-    pars: Pars = None,
+    pars: Names = None,
     quantiles: Sequence[float] | None = None,
     hpdi: bool = False,
     digits: int | None = None,
 ) -> Table:
     """The mean, standard deviation and interval of each parameter; for a sampler also R-hat and ESS.
 
-    `depth` 1 shows scalars, 2 adds vectors, 3 matrices, and None everything; `pars` picks by name instead.
-    `quantiles`, such as (0.05, 0.5, 0.95), replaces the interval. `hpdi` makes it the narrowest one.
-    `digits` fixes the decimals printed, which otherwise follow each row's standard deviation.
+    Args:
+        result: A fit, an estimate or draws; or data, whose numeric columns are summarised.
+        prob: The probability inside the interval.
+        depth: 1 shows scalars (or vectors, if there is no scalar), 2 adds vectors, 3 matrices, None all.
+        pars: Parameters or single elements, such as "a[north]", whatever their depth.
+        quantiles: These, such as (0.05, 0.5, 0.95), in place of the interval.
+        hpdi: The narrowest interval in place of the central one.
+        digits: Decimals to print. By default each row shows three digits of its sd.
     """
     if quantiles is not None and hpdi:
         raise ValueError("Ask for quantiles or for hpdi, not both.")
@@ -57,12 +57,11 @@ def precis(
     probabilities = ends if quantiles is None else _checked_quantiles(quantiles)
     headings = ["mean", "sd", *([f"|{prob:g}", f"{prob:g}|"] if hpdi else map(percent_label, probabilities))]
     narrowest = prob if hpdi else None
-    extra: dict[str, Any] = {}
+    extra: dict[str, np.ndarray | list[str]] = {}
 
-    if isinstance(result, Fit | Estimate | Draws):
+    if isinstance(result, Result):
         chosen, hidden = choose(result.variables, pars, depth)
-        names = result.names
-        labels = [names[index] for index in chosen]
+        labels = [result.names[index] for index in chosen]
         notes = hidden + _notes(result)
         figures = marginals(result, chosen, probabilities, narrowest)
         if isinstance(result, Fit):
@@ -90,13 +89,13 @@ def _checked_quantiles(quantiles: Sequence[float]) -> list[float]:
 
 
 def listed(pars: str | Iterable[str]) -> list[str]:
-    names = [pars] if isinstance(pars, str) else list(pars)
+    names = as_list(pars)
     if not names:
         raise ValueError("pars names no parameter.")
     return names
 
 
-def choose(variables: Variables, pars: Pars, depth: int | None = None) -> tuple[np.ndarray, list[str]]:
+def choose(variables: Variables, pars: Names, depth: int | None = None) -> tuple[np.ndarray, list[str]]:
     """The positions of the parameters to show, and a note about any that `depth` hides."""
     positions = np.arange(variables.size)
     if pars is not None:
@@ -124,9 +123,8 @@ def marginals(
     """As `summarise`. An estimate's figures are exact, and need no draws."""
     if isinstance(result, Estimate):
         return np.vstack([result.par, result.sd, result.quantiles(probabilities)])[:, chosen]
-    return summarise(
-        result.draws if isinstance(result, Fit) else result.flat, chosen, probabilities, narrowest
-    )
+    draws = result.draws if isinstance(result, Fit) else result.flat
+    return summarise(draws, chosen, probabilities, narrowest)
 
 
 def summarise(
@@ -146,7 +144,9 @@ def summarise(
             mean = block.mean(axis=1)
             sd = block.std(axis=1, ddof=1) if n_draws > 1 else np.full(len(block), np.nan)
             ends = (
-                narrowest_interval(block, narrowest) if narrowest else sorted_quantiles(block, probabilities)
+                _narrowest_interval(block, narrowest)
+                if narrowest
+                else _sorted_quantiles(block, probabilities)
             )
         # Rounding in the mean would give a constant, such as a correlation's diagonal, a tiny spread.
         blocks.append(np.vstack([mean, np.where(block[:, 0] == block[:, -1], sd * 0, sd), ends]))
@@ -164,7 +164,7 @@ def _notes(result: Result) -> list[str]:
     return notes
 
 
-def _numeric_columns(data: Any, pars: Pars) -> tuple[dict[str, np.ndarray], list[str]]:
+def _numeric_columns(data: object, pars: Names) -> tuple[dict[str, np.ndarray], list[str]]:
     """The numeric columns of a frame, dict or array without their gaps, and notes on what was left out."""
     from cobnut.data.columns import Columns
 
@@ -223,11 +223,19 @@ def headline(result: Result) -> str:
     return f"{title}: negative log density {result.value:.3f}{pareto}"
 
 
-def describe(result: Result) -> str:
-    return f"{headline(result)}\n{precis(result)}"
+def _sorted_quantiles(ascending: np.ndarray, probabilities: Sequence[float]) -> np.ndarray:
+    """R's default quantiles of each sorted row. np.quantile would cost 15 ms of imports on a first run."""
+    positions = np.asarray(probabilities) * (ascending.shape[1] - 1)
+    below, above = ascending[:, np.floor(positions).astype(int)], ascending[:, np.ceil(positions).astype(int)]
+    with np.errstate(invalid="ignore"):
+        between = np.where(above == below, below, below + (positions % 1) * (above - below))
+    return np.where(np.isnan(ascending[:, -1:]), np.nan, between).T
 
 
-def describe_html(result: Result) -> str:
-    from html import escape
-
-    return f"<p><b>{escape(headline(result))}</b></p>{precis(result)._repr_html_()}"
+def _narrowest_interval(ascending: np.ndarray, prob: float) -> np.ndarray:
+    """The ends of the shortest interval that holds `prob` of each sorted row."""
+    n = ascending.shape[1]
+    span = int(prob * n)
+    first = np.argmin(ascending[:, span:] - ascending[:, : n - span], axis=1)
+    rows = np.arange(len(ascending))
+    return np.stack([ascending[rows, first], ascending[rows, first + span]])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cobnut.support.text import display_width, printable, spreadsheet_text, unknown_name
 
@@ -36,7 +36,7 @@ class Table:
         formats: Mapping[str, str | Sequence[str]] | None = None,
     ) -> None:
         self.labels = [str(label) for label in labels]
-        self.columns: dict[str, NDArray[Any]] = {name: np.asarray(values) for name, values in columns.items()}
+        self.columns: dict[str, np.ndarray] = {name: np.asarray(values) for name, values in columns.items()}
         self.corner = corner
         self.notes = list(notes)
         self.formats = dict(formats or {})
@@ -59,18 +59,19 @@ class Table:
             return self._row(key)
         raise KeyError(unknown_name("column or row", key, [*self.columns, *self.labels]))
 
-    def _row(self, label: str) -> dict[str, Any]:
+    def _row(self, label: str) -> dict[str, object]:
         if label not in self.labels:
             raise KeyError(unknown_name("row", label, self.labels))
         index = self.labels.index(label)
         return {name: values.item(index) for name, values in self.columns.items()}
 
     def to_pandas(self) -> pd.DataFrame:
+        """Every row, unrounded and indexed by its label."""
         import pandas as pd
 
         return pd.DataFrame(self.columns, index=pd.Index(self.labels, name=self.corner or None))
 
-    def to_records(self) -> list[dict[str, Any]]:
+    def to_records(self) -> list[dict[str, float | str | None]]:
         """One dict a row, fit for JSON: a number that is not finite becomes None, and a date its text."""
         names = [self.corner or "name", *self.columns]
         return [dict(zip(names, map(_exported, row), strict=True)) for row in self._rows()]
@@ -87,7 +88,7 @@ class Table:
         )
         return buffer.getvalue()
 
-    def _rows(self) -> Iterator[tuple[Any, ...]]:
+    def _rows(self) -> Iterator[tuple[object, ...]]:
         return zip(self.labels, *(values.tolist() for values in self.columns.values()), strict=True)
 
     def _shown(self, name: str) -> list[str]:
@@ -111,6 +112,11 @@ class Table:
         return "\n".join(lines + self._shown_notes())
 
     __repr__ = __str__
+
+    def _html_under(self, title: str) -> str:
+        from html import escape
+
+        return f"<p><b>{escape(title)}</b></p>{self._repr_html_()}"
 
     def _repr_html_(self) -> str:
         from html import escape
@@ -149,13 +155,13 @@ def formats_for_spread(centre: ArrayLike, spread: ArrayLike) -> list[str]:
     return formats
 
 
-def _exported(value: Any) -> Any:
+def _exported(value: object) -> float | str | None:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def _format_cell(value: Any, spec: str) -> str:
+def _format_cell(value: object, spec: str) -> str:
     if isinstance(value, float):
         return "NA" if math.isnan(value) else format(value, "z" + spec)
     return "" if value is None else printable(value)
