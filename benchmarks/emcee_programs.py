@@ -16,6 +16,7 @@ import numpy as np
 from harness import ROOT, figure, print_table, timed
 
 import cobnut as cn
+from cobnut.target.spaces import Space
 
 sys.path.insert(0, str(ROOT / "tests"))
 import emcee_runs
@@ -28,7 +29,7 @@ def compare(name, n_steps):
     first, whole = timed(lambda: cn.nuts(log_prob, p0, args=args, seed=1, n_threads=1))
     again, sampling = timed(lambda: cn.nuts(first.target, seed=2, n_threads=1))
     walkers = first.flat[:: len(first.flat) // 32][:32]
-    compiled = first.target.natural.program
+    compiled = first.target.density(Space.NATURAL).program
     tau = emcee_runs.run_emcee(compiled.value, (), walkers, n_steps, seed=1)[1].max()
     seconds = timed(lambda: emcee_runs.run_emcee(log_prob, args, walkers, TIMED_STEPS, seed=1))[1]
     theirs = len(walkers) * TIMED_STEPS / tau / seconds

@@ -75,7 +75,7 @@ def posteriors():
         target = suite_target(name)
         x = programs.start(name) if name in SUITE else np.full(target.dim, 0.1)
         ours, theirs = (
-            native_time(target.unconstrained.compile(gradient=True), x),
+            native_time(target.density().compile(gradient=True), x),
             stanli_time(name, x) - call,
         )
         return [name, theirs * 1e6, ours * 1e6, theirs / ours]
@@ -106,7 +106,7 @@ def adjoint():
             )
             return -np.sum((path - 1) ** 2)
 
-        program = cn.compile(competition, x).unconstrained.program
+        program = cn.compile(competition, x).density().program
         solve, gradient = native_time(program, x, "value"), native_time(program, x)
         return [mode, solve * 1e6, gradient * 1e6, gradient / solve]
 
@@ -120,7 +120,7 @@ def leaks():
     target = cn.compile(
         lambda x: cn.cvode(lambda t, y, k: -k * y, [1.0], [0, 0.01], x[0], rtol=1e-3)[-1, 0], [1.0]
     )
-    program, sizes = target.unconstrained.program, []
+    program, sizes = target.density().program, []
     for solves in (1000, 1_000_000):
         for _ in range(solves // 2):  # a gradient solves twice
             program.value_and_grad([1.0])

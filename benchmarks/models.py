@@ -76,7 +76,7 @@ def gradients(_):
                 f"{name}, written centred": model,
             }
         for label, form in forms.items():
-            timers = [gradient_timer(target.unconstrained) for target in (function, form.target)]
+            timers = [gradient_timer(target.density()) for target in (function, form.target)]
             by_hand, as_lines = 1e6 * np.min([[timer() for timer in timers] for _ in range(60)], axis=0)
             print(f"{label:32}{by_hand:10.3f}{as_lines:10.3f}{as_lines / by_hand:8.2f}")
 

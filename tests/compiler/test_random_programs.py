@@ -20,6 +20,7 @@ from oracle import points
 from cobnut import CompileError
 from cobnut.compiler.program import Program
 from cobnut.target.build import as_target
+from cobnut.target.spaces import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -84,7 +85,7 @@ class Trial:
     def compile(self, **options):
         if self.data is None or options:
             return Program(lambda x: self.function(x, self.data), DIM, **options or {"walls": True})
-        return as_target(self.function, ORDINARY[0], data=self.data).natural.traced
+        return as_target(self.function, ORDINARY[0], data=self.data).density(Space.NATURAL).traced
 
     @cached_property
     def rough(self):

@@ -7,7 +7,8 @@ from oracle import differences
 
 import cobnut as cn
 from cobnut.model.coordinates import FreeCoordinates
-from cobnut.target.density import StartError
+from cobnut.target.spaces import Space
+from cobnut.target.starts import StartError
 
 gallery = pytest.mark.parametrize("case", GALLERY.values(), ids=GALLERY)
 
@@ -15,7 +16,10 @@ gallery = pytest.mark.parametrize("case", GALLERY.values(), ids=GALLERY)
 @gallery
 def test_any_degree_of_non_centring_is_an_exact_change_of_variables(case):
     model, rng = case.model(), np.random.default_rng(0)
-    free, natural = FreeCoordinates(model.graph, model.target.layout), model.target.natural_measure
+    free, natural = (
+        FreeCoordinates(model.graph, model.target.layout),
+        model.target.density(Space.NATURAL_MEASURE),
+    )
     for effect in free.effects.values():
         effect.tune(rng.exponential(3, effect.shape), rng.normal(size=effect.shape), 1.0)
     x = rng.uniform(-1, 1, free.dim)
@@ -31,8 +35,9 @@ def test_any_degree_of_non_centring_is_an_exact_change_of_variables(case):
 
 @gallery
 def test_the_compiled_density_has_the_plain_value_and_gradient(case):
-    density = case.model().target.unconstrained
-    first, second = density.starts(2, np.random.default_rng(0))
+    target = case.model().target
+    density = target.density()
+    first, second = target.starts.checked(density, 2, np.random.default_rng(0))
     assert np.any(first != second)
     value, gradient = density.program.value_and_grad(first)
     assert value == pytest.approx(density.function(first), rel=1e-10)
@@ -62,7 +67,7 @@ def test_the_measured_information_is_the_likelihoods():
     model = cn.Model(
         "y ~ dnorm(a[g], 2); a[g] ~ dstudent(3, m, s); m ~ dnorm(0, 5); s ~ dexp(1)", {"y": y, "g": group}
     )
-    effect = model.target.unconstrained.coordinates.effects["a"]
+    effect = model.target.density().coordinates.effects["a"]
     np.testing.assert_allclose(effect.information, sizes / 4, rtol=1e-3)
     np.testing.assert_allclose(effect.guess, np.bincount(group, y) / sizes, atol=1e-2)
 
@@ -76,15 +81,20 @@ def test_the_measured_information_is_the_likelihoods():
     ],
 )
 def test_a_start_is_found_where_most_points_fail(text):
-    density = cn.Model(text, DATA).target.unconstrained
-    assert all(np.isfinite(density.function(x)) for x in density.starts(4, np.random.default_rng(0)))
+    target = cn.Model(text, DATA).target
+    density = target.density()
+    assert all(
+        np.isfinite(density.function(x)) for x in target.starts.checked(density, 4, np.random.default_rng(0))
+    )
 
 
 def test_starts_follow_the_prior_unless_they_are_given():
     text = "y ~ dnorm(a[group], 1); a[group] ~ dnorm(m, s); m ~ dnorm(178, 20); s ~ dexp(1)"
     model = cn.Model(text, DATA, start={"a": 3, "s": 2})
-    for density in (model.target.unconstrained, model.target.natural):
-        starts = model.variables.unpack(density.to_user(density.starts(3, np.random.default_rng(0))))
+    for density in (model.target.density(), model.target.density(Space.NATURAL)):
+        starts = model.variables.unpack(
+            density.to_user(model.target.starts.checked(density, 3, np.random.default_rng(0)))
+        )
         np.testing.assert_allclose(starts["a"], 3)
         np.testing.assert_allclose(starts["s"], 2)
         assert np.all(abs(starts["m"] - 178) < 20)
@@ -94,4 +104,4 @@ def test_starts_follow_the_prior_unless_they_are_given():
 def test_a_model_with_no_possible_start_names_the_line():
     model = cn.Model("top ~ dunif(0, 1)\ntime ~ dunif(0, top / 2)", DATA)
     with pytest.raises(StartError, match=r"-inf at the start, where top = [\s\S]* in rows [\s\S]*line 2"):
-        model.target.unconstrained.starts(1, np.random.default_rng(0))
+        model.target.starts.checked(model.target.density(), 1, np.random.default_rng(0))

@@ -12,6 +12,7 @@ from scipy import stats
 from shared_files import SHARED, needs_shared
 
 import cobnut as cn
+from cobnut.target.spaces import Space
 
 gallery = pytest.mark.parametrize("case", GALLERY.values(), ids=GALLERY)
 
@@ -166,7 +167,7 @@ def test_the_prior_and_the_use_set_the_constraint():
         {"y": Y, "id": [1, 1, 2, 2], "binary": [0, 1]},
         constraints={"low": (None, 3)},
     )
-    natural = model.target.natural
+    natural = model.target.density(Space.NATURAL)
     assert natural.lower.tolist() == [-1, 0, 0, 0, -np.inf, -np.inf]
     assert natural.upper.tolist() == [2, np.inf, np.inf, 1, np.inf, 3]
     assert model.log_prior([0, -1, 1, 0.5, 0, 0]) == -np.inf
@@ -213,7 +214,7 @@ def test_printing_shows_parameters_supports_and_the_function():
 
 def test_only_the_elements_used_as_scales_are_positive():
     model = cn.Model("y ~ dnorm(b[1], sqrt(s)); s <- b[3]; b ~ dnorm(0, 1)", {"y": Y})
-    assert model.target.natural.lower.tolist() == [-np.inf, -np.inf, 0]
+    assert model.target.density(Space.NATURAL).lower.tolist() == [-np.inf, -np.inf, 0]
 
 
 def test_a_discrete_parameter_can_be_an_index_but_never_counts_from_the_end():

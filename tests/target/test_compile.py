@@ -6,7 +6,7 @@ from scipy import optimize
 
 import cobnut as cn
 from cobnut.target.build import as_target
-from cobnut.target.density import StartError
+from cobnut.target.starts import StartError
 
 
 def quadratic(x, centre, *, scale):
@@ -42,7 +42,7 @@ def test_every_constraint_compiles_with_its_jacobian():
     target = cn.compile(wavy, theta0)
     x = np.random.default_rng(0).uniform(-1, 1, target.dim)
     value, gradient = target.value_and_grad(x)
-    assert value == pytest.approx(target.unconstrained.function(x), rel=1e-12)
+    assert value == pytest.approx(target.density().function(x), rel=1e-12)
     np.testing.assert_allclose(gradient, differences(target.value, x, 1e-4), atol=1e-6)
 
 
@@ -93,11 +93,11 @@ def awkward(theta):
 def test_a_bad_start_names_the_parameter_its_value_and_the_line(theta0, options, message):
     target = as_target(awkward, theta0, names=["a", "b", "c"], **options)
     with pytest.raises(StartError, match=message):
-        target.unconstrained.starts(2)
+        target.starts.checked(target.density(), 2)
 
 
 def test_the_rows_of_theta0_must_match_the_chains():
-    density = as_target(awkward, np.ones((3, 3))).unconstrained
-    assert density.starts(3).shape == (3, 3)
+    target = as_target(awkward, np.ones((3, 3)))
+    assert target.starts.checked(target.density(), 3).shape == (3, 3)
     with pytest.raises(ValueError, match=r"theta0 has 3 rows.* n_chains is 4"):
-        density.starts(4)
+        target.starts.checked(target.density(), 4)

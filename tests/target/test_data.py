@@ -9,6 +9,7 @@ import pytest
 import cobnut as cn
 from cobnut.target.build import as_target
 from cobnut.target.data_copies import clean
+from cobnut.target.spaces import Space
 
 X = np.array([100_000, 70_001, 3, 250_000])
 
@@ -40,7 +41,9 @@ def narrow_types_would_go_wrong(theta, data):
 
 
 def value_with(data):
-    return as_target(narrow_types_would_go_wrong, [1.0], data=data).natural.function(np.ones(1))
+    return (
+        as_target(narrow_types_would_go_wrong, [1.0], data=data).density(Space.NATURAL).function(np.ones(1))
+    )
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -84,7 +87,7 @@ def test_the_callers_arrays_are_neither_changed_nor_read_later():
         return x[1]
 
     x = np.zeros(2)
-    density = as_target(scribble, [0.0], args=[x]).natural
+    density = as_target(scribble, [0.0], args=[x]).density(Space.NATURAL)
     x[1] = 5
     assert density.function(np.zeros(1)) == 0
     assert x[0] == 0

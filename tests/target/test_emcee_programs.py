@@ -6,6 +6,7 @@ import pytest
 
 import cobnut as cn
 from cobnut.compiler.program import Program
+from cobnut.target.spaces import Space
 
 # These two spend seconds in compiling.
 QUICK = [
@@ -55,7 +56,7 @@ def test_the_posterior_agrees_with_a_long_emcee_run(name):
     fit = cn.nuts(log_prob, p0, args=args, n_samples=2500, seed=1)
     walkers = p0 * (1 + 1e-3 * np.random.default_rng(1).normal(size=(4 * len(p0), len(p0))))
     if name in COSTLY:
-        plain = cn.compile(log_prob, p0, args=args).natural.function
+        plain = cn.compile(log_prob, p0, args=args).density(Space.NATURAL).function
         stand_in = Program(plain, len(p0), rewrite=False).value
         chain = emcee_runs.run_emcee(stand_in, (), walkers, 3000, seed=1)[0][750:]
         visited = chain[::300].reshape(-1, len(p0))

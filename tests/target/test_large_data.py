@@ -36,7 +36,7 @@ def test_a_memory_mapped_design(tmp_path):
 )
 def test_data_are_kept_in_the_narrowest_exact_type(design, stored):
     assert_same_as_dense(design, design.astype(float))
-    entry = cn.compile(log_post, BETA, data=design).unconstrained.program.entry("gradient")
+    entry = cn.compile(log_post, BETA, data=design).density().program.entry("gradient")
     assert max(entry.compiled.arrays, key=np.size).dtype == stored
 
 
@@ -48,13 +48,13 @@ def test_each_column_of_a_large_mixed_design_has_its_own_type():
     np.testing.assert_allclose(
         target.value_and_grad(beta)[1], -special.expit(design @ beta) @ design, rtol=1e-10
     )
-    stored = target.unconstrained.program.entry("gradient").compiled.arrays
+    stored = target.density().program.entry("gradient").compiled.arrays
     assert sum(array.nbytes for array in stored) == pytest.approx(20_000 * 10 * (1 + 4 + 8), rel=0.01)
 
 
 def test_a_long_loop_reads_one_packed_copy_for_gradient_and_hessian():
     design = RNG.normal(size=(100_000, 12))
-    program = cn.compile(log_post, BETA, data=design).unconstrained.program
+    program = cn.compile(log_post, BETA, data=design).density().program
     assert "chunks for threads" in program.explain()
     for_gradient, for_hessian = (
         max(program.entry(kind).compiled.arrays, key=np.size) for kind in ("gradient", "hessian_vector")

@@ -5,6 +5,7 @@ import pytest
 
 import cobnut as cn
 from cobnut.target.build import as_target
+from cobnut.target.spaces import Part, Space
 from cobnut.target.variables import Variables
 
 
@@ -16,8 +17,8 @@ def test_a_dict_reaches_the_function_in_its_own_shape():
     seen = []
     theta0 = {"mu": 1, "b": np.zeros((2, 3)), "noise": {"sd": cn.positive(2.0)}, "k": cn.integer(3, 0, 9)}
     target = as_target(lambda theta: seen.append(theta) or 0.0, theta0)
-    density = target.unconstrained
-    assert density.function(density.given_starts()[0]) == pytest.approx(np.log(2))
+    density = target.density()
+    assert density.function(density.example) == pytest.approx(np.log(2))
     (theta,) = seen
     assert (theta["mu"], theta["b"].shape, theta["noise"], theta["k"]) == (1.0, (2, 3), {"sd": 2.0}, 3)
     assert isinstance(theta["k"], int)
@@ -29,21 +30,21 @@ def test_a_dict_reaches_the_function_in_its_own_shape():
 
 def test_natural_coordinates_keep_bounds_and_free_only_what_a_box_cannot_hold():
     target = as_target(flat, {"p": cn.bounded(0.2, 0, 1), "w": cn.simplex([0.2, 0.3, 0.5])})
-    natural = target.natural
+    natural = target.density(Space.NATURAL)
     assert (target.dim, natural.dim, len(target.names)) == (3, 3, 4)
     assert natural.lower.tolist() == [0, -np.inf, -np.inf]
     assert natural.is_user_scale.tolist() == [True, False, False]
-    (x,) = natural.given_starts()
+    (x,) = target.starts.given(natural)
     np.testing.assert_allclose(natural.to_user(np.tile(x, (2, 5, 1)))[1, 4], [0.2, 0.2, 0.3, 0.5])
     assert natural.function(x) == 0
-    assert target.natural_measure.function(x) == pytest.approx(np.log(0.03 * np.sqrt(3)))
+    assert target.density(Space.NATURAL_MEASURE).function(x) == pytest.approx(np.log(0.03 * np.sqrt(3)))
     np.testing.assert_allclose(target.constrain(target.unconstrain({"p": 0.9, "w": 1 / 3}))["w"], 1 / 3)
 
 
 def test_a_vector_takes_names_bounds_and_one_row_for_each_chain():
     target = as_target(flat, [[1, 2], [3, 4]], names=["a", "sd"], lower=[None, 0])
     assert (target.names, target.n_starts) == (["a", "sd"], 2)
-    np.testing.assert_allclose(target.unconstrained.given_starts(), [[1, np.log(2)], [3, np.log(4)]])
+    np.testing.assert_allclose(target.starts.given(target.density()), [[1, np.log(2)], [3, np.log(4)]])
 
 
 def test_writing_to_the_parameters_leaves_the_callers_vector_alone():
@@ -52,14 +53,14 @@ def test_writing_to_the_parameters_leaves_the_callers_vector_alone():
         return 0.0
 
     x = np.zeros(1)
-    as_target(overwrite, x).natural.function(x)
+    as_target(overwrite, x).density(Space.NATURAL).function(x)
     assert x[0] == 0
 
 
 def test_a_separate_prior_is_left_out_of_the_likelihood():
     target = as_target(lambda x: x[0] ** 2, [3.0], negative=True, log_prior=lambda x: -x[0])
-    assert target.natural.function(np.array([3.0])) == -12
-    assert target.likelihood.function(np.array([3.0])) == -9
+    assert target.density(Space.NATURAL).function(np.array([3.0])) == -12
+    assert target.density(Space.NATURAL, Part.LIKELIHOOD).function(np.array([3.0])) == -9
 
 
 def test_variables_select_by_name_or_label_and_survive_json():

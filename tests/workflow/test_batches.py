@@ -9,6 +9,7 @@ from course import LINE_MODEL, line_data
 
 import cobnut as cn
 from cobnut.compiler.program import Program
+from cobnut.target.spaces import Space
 from cobnut.workflow import workers
 
 
@@ -82,7 +83,7 @@ def test_a_multilevel_model_is_compiled_once_and_tuned_to_each_data_set(traced):
     for fit, data in zip(batch, datasets, strict=True):
         np.testing.assert_allclose(fit["gap"], fit["a[1]"] - data["y"][0], atol=1e-12)
         for draw in fit.flat[:3]:
-            density = fit.model.target.unconstrained
+            density = fit.model.target.density()
             x = density.from_user(draw[: fit.model.variables.size])
             assert density.program.value(x) == pytest.approx(fit.lp.ravel()[(fit.flat == draw).all(1)][0])
     # A fit does not depend on the one that used the code before it.
@@ -105,7 +106,7 @@ def test_a_function_is_compiled_for_the_first_data_set_of_each_shape(traced):
     for fit, data in zip(batch, datasets, strict=True):
         value, first = log_post(fit.draws[7, 1], data)
         assert fit.derived[7, 1] == pytest.approx(first)
-        assert fit.target.natural.program.value(fit.draws[7, 1]) == pytest.approx(value)
+        assert fit.target.density(Space.NATURAL).program.value(fit.draws[7, 1]) == pytest.approx(value)
     modes = cn.fit_many(log_post, [*datasets, datasets[1] | {"n": 9}], theta0=[0, 1], method="mle")
     assert modes[5].par == pytest.approx([datasets[5]["y"].mean() - 2.5, datasets[5]["y"].std()])
     assert modes[6].par[1] == pytest.approx(datasets[1]["y"][:9].std())

@@ -20,6 +20,7 @@ from cobnut.support.differences import derivative
 from cobnut.support.text import printable_lines
 from cobnut.target.build import as_target
 from cobnut.target.density import Density
+from cobnut.target.spaces import Space
 from cobnut.target.target import Target
 
 _USUAL_STARTS = ("theta0", "p0", "x0", "start", "initial", "guess")
@@ -75,21 +76,21 @@ def _target(function: Any, start: str | None, args: tuple[Any, ...], variables: 
         for value in (0.5, 1.5, -0.5):
             target = as_target(function, np.full(length, value), args=args)
             with suppress(Exception), np.errstate(all="ignore"):
-                if np.isfinite(target.natural.function(np.full(length, value))):
+                if np.isfinite(target.density(Space.NATURAL).function(np.full(length, value))):
                     failures.say(f"No --start was given, so it is {length} parameters at {value}.")
                     return target
     raise ValueError("No start with a finite density was found. Give one, as in --start 0,0,1.")
 
 
 def _examine(target: Target) -> dict[str, Any]:
-    density = target.natural
-    x = density.given_starts()[0]
+    density = target.density(Space.NATURAL)
+    x = density.example
     found = obstacles(density.function, x)
     report: dict[str, Any] = {"warnings": [], "bounds": {}, "gradient_error": None, "worst": None}
     if not found:
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:
-                density.starts(None)
+                target.starts.checked(density)
                 report["gradient_error"], report["worst"] = _gradient_error(density, x)
                 bounds = target.within_walls.inferred_bounds
                 report["bounds"] = {

@@ -17,6 +17,8 @@ import cobnut as cn
 from cobnut.cli.failures import FAILED_CHECKS, say
 from cobnut.cli.inputs import DataSource, ModelSource
 from cobnut.cli.user_code import helpers_in
+from cobnut.inference.methods import METHODS, MethodName, doubts_unannounced
+from cobnut.inference.options import MethodOptions
 from cobnut.results.diagnostics.verdict import verdict_of
 from cobnut.results.draws import interval_ends
 from cobnut.results.estimate import Estimate
@@ -24,20 +26,14 @@ from cobnut.results.fit import Fit
 from cobnut.results.tables.precis import headline, precis
 from cobnut.support.files import check_writable, replacing
 from cobnut.support.text import printable_lines
+from cobnut.target.options import TargetOptions
 
-_SAMPLER_FLAGS = (
-    *("seed", "n_warmup", "n_samples", "n_chains", "n_threads", "thin", "keep"),
-    *("min_ess", "max_samples", "checkpoint", "save_warmup"),
-)
-METHOD_FLAGS = (*_SAMPLER_FLAGS, "target_accept", "max_treedepth", "step_size", "adaptation", "adapt_mass")
-# --method -> the function that it calls, and the flags that it takes
-_METHODS = {
-    "nuts": ("nuts", METHOD_FLAGS),
-    "metropolis": ("metropolis", _SAMPLER_FLAGS),
-    "quap": ("quap", ("seed",)),
-    "map": ("map_estimate", ()),
-    "mle": ("mle", ()),
-}
+# The options that the command has are flags of the same name. Those of a function go with the model.
+METHOD_FLAGS = [
+    name
+    for name in ("seed", "n_threads", *MethodOptions.__annotations__)
+    if name not in TargetOptions.__annotations__
+]
 _MAX_ROWS_AT_ANY_DEPTH = 50
 
 _DEMO_MODEL = """\
@@ -74,12 +70,13 @@ class Output(NamedTuple):
 
 
 def fit(
-    model: ModelSource, data: DataSource | None, method: str, options: dict[str, Any], output: Output
+    model: ModelSource, data: DataSource | None, name: MethodName, options: dict[str, Any], output: Output
 ) -> None:
-    function, flags = _METHODS[method]
+    method = METHODS[name]
+    taken = {flag: value for flag, value in options.items() if method.takes(flag)}
     # A seed is harmless where nothing is random, and lets one script serve every method.
-    if unfit := [name for name in options if name not in (*flags, "seed")]:
-        raise ValueError(f"--{unfit[0].replace('_', '-')} does not go with --method {method}.")
+    if unfit := [flag for flag in options if flag not in (*taken, "seed")]:
+        raise ValueError(f"--{unfit[0].replace('_', '-')} does not go with --method {name}.")
     inputs = [model.path, model.functions, data.path if data else None]
     output.check(inputs, options.get("checkpoint"))
     if output.out:
@@ -87,20 +84,12 @@ def fit(
 
         require_hdf5()
     # What the user's code prints must not end up inside the JSON.
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), doubts_unannounced():
         target_for = model.read()
         with data.opened() if data else nullcontext() as columns:
-            result = _run(function, target_for(columns), {k: v for k, v in options.items() if k in flags})
+            result = method.load()(target_for(columns), **taken)
     repeat = ["--seed", str(result.seed)] if isinstance(result, Fit) and "seed" not in options else []
     _present(result, output, inputs, repeat)
-
-
-def _run(function: str, target: Any, options: dict[str, Any]) -> Any:
-    with warnings.catch_warnings():
-        # The verdict says all of this, at more length.
-        warnings.simplefilter("ignore", cn.SamplingWarning)
-        warnings.simplefilter("ignore", cn.EstimationWarning)
-        return getattr(cn, function)(target, **options)
 
 
 def summary(path: Path, functions: Path | None, output: Output) -> None:
@@ -115,7 +104,8 @@ def demo(seed: int | None, output: Output) -> None:
     data = {"height": height, "weight": rng.normal(65 + 0.7 * (height - 170), 6)}
     if not output.as_json:
         print(f"500 people, simulated with a = 65, b = 0.7 and sigma = 6.\n\n{_DEMO_MODEL}")
-    _present(_run("nuts", cn.Model(_DEMO_MODEL, data), {"seed": seed}), output, [])
+    with doubts_unannounced():
+        _present(cn.nuts(cn.Model(_DEMO_MODEL, data), seed=seed), output, [])
 
 
 def _load(path: Path, functions: Path | None) -> Any:

@@ -8,6 +8,7 @@ import typer
 
 from cobnut import __version__
 from cobnut.cli.failures import reporting_mistakes
+from cobnut.inference.methods import MethodName
 
 app = typer.Typer(
     help="Fit Bayesian models to data files. Try `cobnut demo` first.",
@@ -18,14 +19,6 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-class Method(StrEnum):
-    nuts = "nuts"
-    quap = "quap"
-    mle = "mle"
-    map = "map"
-    metropolis = "metropolis"
 
 
 class Criterion(StrEnum):
@@ -79,8 +72,8 @@ def fit(
     model: Annotated[str, typer.Argument(help="A file of `~` lines, or `file.py:function` with --start.")],
     data: Annotated[Path | None, typer.Argument(help="CSV, TSV, Excel, Parquet or Stan-style JSON.")] = None,
     method: Annotated[
-        Method, flag("nuts, quap, mle, map or metropolis.", case_sensitive=False, metavar="NAME")
-    ] = Method.nuts,
+        MethodName, flag("nuts, quap, mle, map or metropolis.", case_sensitive=False, metavar="NAME")
+    ] = MethodName.nuts,
     seed: Seed = None,
     start: Annotated[str | None, flag("Starting values: `0,0,1` or `mu=0,sigma=1`, or JSON.")] = None,
     functions: Functions = None,
@@ -123,11 +116,11 @@ def fit(
     with reporting_mistakes(as_json):
         from cobnut.cli import commands, inputs
 
-        options = {name: given[name] for name in commands.METHOD_FLAGS if given[name] is not None}
+        options = {name: given[name] for name in commands.METHOD_FLAGS if given.get(name) is not None}
         commands.fit(
             inputs.ModelSource(model, functions, start, names, lower, upper, negative),
             inputs.DataSource(data, separator, decimal, sheet, missing) if data else None,
-            method.value,
+            method,
             options,
             commands.Output(as_json, prob, depth, out, report),
         )

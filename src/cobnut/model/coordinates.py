@@ -124,6 +124,9 @@ class FreeCoordinates(Coordinates):
             return build(script.constants)
         return on_a_grid(build, script.constants, script.indices, generic_point)
 
+    def by_name(self, x: np.ndarray) -> dict[str, object]:
+        return dict(zip(self.order, self._place_all(_Placer(self, x)), strict=True))
+
     def _user_point(self, x: np.ndarray) -> Any:
         return np.concatenate([np.ravel(value) for value in self._place_all(_Placer(self, x))])
 

@@ -29,6 +29,7 @@ from cobnut.model.target import ModelTarget
 from cobnut.support.text import abridged, as_list, did_you_mean
 from cobnut.target.constraints import Constrained
 from cobnut.target.model_protocol import Point
+from cobnut.target.spaces import Part
 from cobnut.target.variables import Label
 
 T = TypeVar("T")
@@ -185,19 +186,14 @@ class Model:
 
     def log_likelihood(self, point: Point) -> float:
         """At a point on the user's scale: a dict of the parameters, or one vector of them all."""
-        assert self.target.log_likelihood is not None
-        return self._evaluate(self.target.log_likelihood, point)
+        return self._evaluate(self.target.parts[Part.LIKELIHOOD], point)
 
     def log_prior(self, point: Point) -> float:
         """At a point on the user's scale, with no Jacobian. It is -inf outside any constraint."""
         values = self.variables.unpack(self.target.flatten(point))
         if not all(self.graph.parameters[name].prior_range.contains(value) for name, value in values.items()):
             return -np.inf
-        return self._evaluate(self._log_prior, point)
-
-    @cached_property
-    def _log_prior(self) -> Callable[[Mapping[str, object]], float]:
-        return self.graph.script.function(summing(self.prior_terms.values()))
+        return self._evaluate(self.target.parts[Part.PRIOR], point)
 
     def prior_draws(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """`n` rows of the parameters. `cn.prior` gives them by name."""

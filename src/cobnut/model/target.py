@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from cobnut.compiler.errors import CompileError
 from cobnut.model.coordinates import FreeCoordinates
 from cobnut.model.errors import in_rows
 from cobnut.model.many_draws import ManyDraws
-from cobnut.model.script import labelled, summing
-from cobnut.target.density import Density, StartError
+from cobnut.model.script import Value, labelled, summing
+from cobnut.target.density import Density
 from cobnut.target.layout import Block, Coordinates, Layout
+from cobnut.target.spaces import Part, Space, has_jacobian
+from cobnut.target.starts import StartError, Starts, line_at_fault
 from cobnut.target.target import Target
 from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
-    from cobnut.compiler.program import Program
     from cobnut.model.model import Model
 
 START_ATTEMPTS = 100
@@ -28,19 +29,20 @@ _REACHES = (1.0, 1.0, 0.3, 2.0, 0.03, 4.0, 1e-3, 1.0, 1e-6, 8.0)
 _NEAR_ATTEMPTS = 60  # the rest reach ten times as far, for data that allow only a tail of a wide prior
 
 
-class ModelDensity(Density):
+class DrawnStarts(Starts):
+    """Drawn about the typical values of the priors, until one has a density."""
+
     advice = f"None of {START_ATTEMPTS} starting points was any better. Check that line, or give start=."
 
-    def __init__(
-        self, target: "ModelTarget", coordinates: Coordinates, function: Callable[[Any], Any]
-    ) -> None:
-        super().__init__(coordinates, function)
+    def __init__(self, target: "ModelTarget") -> None:
+        super().__init__(target.layout.starts, self._line_at_fault)
         self.target = target
 
-    def _attempt(self, rng: np.random.Generator, reach: float) -> np.ndarray:
+    def _attempt(self, density: Density, rng: np.random.Generator, reach: float) -> np.ndarray:
         graph = self.target.model.graph
-        is_free = isinstance(self.coordinates, FreeCoordinates)
-        free = self.coordinates if isinstance(self.coordinates, FreeCoordinates) else self.target.untuned
+        free = (
+            density.coordinates if isinstance(density.coordinates, FreeCoordinates) else self.target.untuned
+        )
         x, widths = np.empty(free.dim), free.widths()
         for name, where in free.where.items():
             parameter = graph.parameters[name]
@@ -48,36 +50,42 @@ class ModelDensity(Density):
                 x[where] = reach * rng.uniform(-widths[where], widths[where])
             else:
                 x[where] = np.ravel(parameter.typical.near(parameter.transform, reach, rng))
-        if is_free and not graph.start.keys() & free.families.keys():
+        if free is density.coordinates and not graph.start.keys() & free.families.keys():
             return x
         user = np.array(free.to_user(x))
         for name, value in graph.start.items():
             user[self.target.variables.slices[name]] = np.ravel(value)
-        return self.from_user(user)
+        return density.from_user(user)
 
-    def given_starts(self) -> np.ndarray:
+    def given(self, density: Density) -> np.ndarray:
         # Off the exact centre, which for a mixture or a product of parameters is a saddle.
-        return self._attempt(np.random.default_rng(0), 0.1)[None]
+        return self._attempt(density, np.random.default_rng(0), 0.1)[None]
 
-    def starts(
-        self, n_chains: int | None, rng: np.random.Generator | None = None, gradient: bool = True
+    def checked(
+        self,
+        density: Density,
+        n_chains: int | None = None,
+        rng: np.random.Generator | None = None,
+        gradient: bool = True,
     ) -> np.ndarray:
         if n_chains is None or rng is None:
             rng = np.random.default_rng(0)
         reaches = _REACHES if n_chains else (0.1, *_REACHES[2:])
-        return np.array([self._find_start(rng, reaches, gradient) for _ in range(n_chains or 1)])
+        return np.array([self._find(density, rng, reaches, gradient) for _ in range(n_chains or 1)])
 
-    def _find_start(self, rng: np.random.Generator, reaches: tuple[float, ...], gradient: bool) -> np.ndarray:
+    def _find(
+        self, density: Density, rng: np.random.Generator, reaches: tuple[float, ...], gradient: bool
+    ) -> np.ndarray:
         for attempt in range(START_ATTEMPTS):
             with contextlib.suppress(np.linalg.LinAlgError):
                 reach = reaches[attempt % len(reaches)] * (1 if attempt < _NEAR_ATTEMPTS else 10)
-                x = self._attempt(rng, reach)
-                if np.isfinite(x).all() and self.is_usable(x, gradient):
+                x = self._attempt(density, rng, reach)
+                if np.isfinite(x).all() and density.is_usable(x, gradient):
                     return x
-        raise StartError(self.explain_failure(self.given_starts()[0]))
+        raise self.failure_at(density, self.given(density)[0])
 
-    def locate_failure(self, x: np.ndarray) -> str:
-        model, point = self.target.model, self.target.variables.unpack(self.to_user(x))
+    def _line_at_fault(self, density: Density, x: np.ndarray) -> str:
+        model, point = self.target.model, self.target.variables.unpack(density.to_user(x))
         for statement, term in model.terms:
             try:
                 with np.errstate(all="ignore"):
@@ -87,7 +95,7 @@ class ModelDensity(Density):
             if np.any(wrong):
                 where = in_rows(wrong) if statement.condition is None else ""
                 return f"The density of this line is not finite{where}:\n{statement.span.render()}"
-        return super().locate_failure(x)
+        return line_at_fault(density, x)
 
 
 class ModelTarget(Target):
@@ -100,73 +108,73 @@ class ModelTarget(Target):
         parameters = [graph.parameters[name] for name in dict.fromkeys([*order, *graph.parameters])]
         blocks = [Block(labelled(p.name, p.value.shape, p.axes), p.transform, (p.name,)) for p in parameters]
         typical = np.concatenate([np.ravel(parameter.value.example) for parameter in parameters])
-        super().__init__(
-            Layout(blocks, typical[None]),
-            graph.script.function(summing(term for _, term in model.terms)),
-            graph.script.function(summing(model.likelihood_terms)),
-        )
+        terms: dict[Part, Iterable[Value]] = {
+            Part.PRIOR: model.prior_terms.values(),
+            Part.LIKELIHOOD: model.likelihood_terms,
+            Part.BOTH: (term for _, term in model.terms),
+        }
+        parts = {part: graph.script.function(summing(its_terms)) for part, its_terms in terms.items()}
+        super().__init__(Layout(blocks, typical[None]), parts)
+        self.starts = self._examples = DrawnStarts(self)
         self.model, self.notes = model, model.notes
         saved = [labelled(name, value.shape, value.axes) for name, value in model.saved.items()]
         self.outputs = Variables([*self.variables, *saved]) if saved else self.variables
-
-    def density(self, function: Callable[[Any], Any], *, free: bool, jacobian: bool) -> Density:
-        coordinates, names = Coordinates(self.layout, free), [variable.name for variable in self.variables]
-
-        def of_coordinates(x: Any) -> Any:
-            values, log_jacobian = coordinates.constrain(x)
-            value = function(dict(zip(names, values, strict=True)))
-            return value + log_jacobian if jacobian else value
-
-        return ModelDensity(self, coordinates, of_coordinates)
+        self._saved = ManyDraws(graph.script, list(model.saved.values()), plain_rows=0) if saved else None
 
     @cached_property
     def untuned(self) -> FreeCoordinates:
         """Fully non-centred, so that the prior finds any vector of modest numbers plausible."""
         return FreeCoordinates(self.model.graph, self.layout)
 
-    @cached_property
-    def unconstrained(self) -> Density:
-        return self._tuned(FreeCoordinates(self.model.graph, self.layout))
+    def _new_density(self, space: Space, part: Part, lender: Density | None = None) -> Density:
+        if space is Space.UNCONSTRAINED:
+            return self._tuned(lender) if part is Part.BOTH else self._part_of_tuned(part)
+        coordinates, names = Coordinates(self.layout, free=False), [v.name for v in self.variables]
+        function, jacobian = self.parts[part], has_jacobian(space, part)
 
-    def _tuned(self, coordinates: FreeCoordinates, program: "Program | None" = None) -> Density:
+        def log_density(x: np.ndarray) -> float:
+            values, log_jacobian = coordinates.constrain(x)
+            value = function(dict(zip(names, values, strict=True)))
+            return value + log_jacobian if jacobian else value
+
+        return Density(coordinates, log_density, self._examples, lender=lender)
+
+    def _tuned(self, lender: Density | None) -> Density:
+        coordinates = FreeCoordinates(self.model.graph, self.layout)
+        if lender and isinstance(lender.coordinates, FreeCoordinates):
+            coordinates.take_over(lender.coordinates)
         function = coordinates.log_density(self.model.likelihood_terms, self.model.prior_terms)
-        density = ModelDensity(self, coordinates, function)
-        if program is not None:
-            density.program = program
+        density = Density(coordinates, function, self._examples, lender=lender)
         if coordinates.effects and not coordinates.integer.any():
             from cobnut.model.tuning import tune
 
             # Either failure comes again, to the method that asks for a program or a start.
             with contextlib.suppress(CompileError, StartError):
-                tune(coordinates, density.program.value_and_grad, density.starts(None)[0])
+                tune(coordinates, density.program.value_and_grad, self._examples.checked(density)[0])
         return density
 
-    def borrowing(self, lender: "ModelTarget", densities: Iterable[str]) -> "ModelTarget":
-        """A copy whose named densities run the code of another target, which must read the same data."""
+    def _part_of_tuned(self, part: Part) -> Density:
+        coordinates, likelihood = self.density().coordinates, self.parts[Part.LIKELIHOOD]
+        assert isinstance(coordinates, FreeCoordinates)
+        if part is Part.PRIOR:
+            return Density(coordinates, coordinates.log_density([], self.model.prior_terms), self._examples)
+        return Density(coordinates, lambda x: likelihood(coordinates.by_name(x)), self._examples)
+
+    def borrowing(self, lender: "ModelTarget", densities: Iterable[tuple[Space, Part]]) -> "ModelTarget":
+        """A copy in which these densities run the code of another target, which must read the same data."""
         borrower = copy.copy(self)
-        if self.model.saved:
-            borrower._saved = lender._saved
-        for kind in densities:
-            theirs = getattr(lender, kind)
-            if isinstance(theirs.coordinates, FreeCoordinates):
-                coordinates = FreeCoordinates(self.model.graph, self.layout)
-                coordinates.take_over(theirs.coordinates)
-                borrower.unconstrained = borrower._tuned(coordinates, theirs.program)
-            else:
-                getattr(borrower, kind).program = theirs.program
+        borrower._saved = lender._saved
+        keys = dict.fromkeys(self._simplest(*wanted) for wanted in densities)
+        borrower._densities = {key: self._new_density(*key, lender.density(*key)) for key in keys}
         return borrower
 
-    @cached_property
-    def _saved(self) -> ManyDraws:
-        return ManyDraws(self.model.graph.script, list(self.model.saved.values()), plain_rows=0)
-
     def with_saved(self, draws: np.ndarray) -> np.ndarray:
-        if not self.model.saved:
+        if self._saved is None:
             return draws
         rows = draws.reshape(-1, draws.shape[-1])
         saved = self._saved.flat(self.variables.unpack(rows), len(rows))
         return np.concatenate([draws, saved.reshape(*draws.shape[:-1], saved.shape[-1])], axis=-1)
 
-    def refusal_of_integers(self, method: str, names: list[str]) -> str:
+    def refusal_of_integers(self, method: str, names: Sequence[str]) -> str:
         line = self.model.graph.survey.priors[names[0]].span.render()
         return f"{super().refusal_of_integers(method, names)}\n{line}"

@@ -14,6 +14,7 @@ from cobnut.results.draws import Draws, Seed, check_count
 from cobnut.results.shared_methods import Saveable
 from cobnut.results.shortcuts import Canvas, shortcut
 from cobnut.support.text import Names, listing
+from cobnut.target.spaces import Space
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -161,7 +162,9 @@ class Estimate(Saveable):
             outside |= ~inside.all(axis=0)
             n_kept, n_drawn = n_kept + len(batches[-1]), n_drawn + len(points)
             if n_drawn > _MAX_DRAWS_PER_KEPT * (n_kept + 50):
-                names = np.array(self.target.natural.names if self.target else self.names)[outside]
+                names = np.array(self.target.density(Space.NATURAL).names if self.target else self.names)[
+                    outside
+                ]
                 raise EstimationError(
                     f"Nearly every draw of the normal approximation breaks a bound of {listing(names)}. "
                     "Use cn.nuts."
@@ -169,7 +172,7 @@ class Estimate(Saveable):
         points, redrawn = np.concatenate(batches)[:n], 1 - n_kept / n_drawn
         if self.target is None:
             return Draws(points, self.variables, redrawn=redrawn)
-        flat = self.target.with_saved(self.target.natural.to_user(points))
+        flat = self.target.with_saved(self.target.density(Space.NATURAL).to_user(points))
         return Draws(flat, self.target.outputs, self.target, redrawn)
 
     def plot(self, pars: Names = None, *, prob: float = 0.89, ax: Canvas = None) -> Figure:

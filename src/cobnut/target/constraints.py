@@ -1,13 +1,16 @@
 """Starting values that carry a constraint, for the values of a dict `theta0`."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.target import transforms
-from cobnut.target.transforms import Transform
+from cobnut.target.transforms import Real, Transform
+
+Bound = ArrayLike | Sequence[float | None] | None
 
 
 class Constrained(NamedTuple):
@@ -15,17 +18,17 @@ class Constrained(NamedTuple):
     transform: Transform
 
 
-def real_array(value: Any, argument: str) -> np.ndarray:
+def real_array(value: object, argument: str) -> np.ndarray:
     """A float64 copy of `value`, or an error that names the argument."""
     try:
-        if value is None or np.iscomplexobj(value) or np.asarray(value).dtype.kind in "US":
+        if value is None or np.asarray(value).dtype.kind in "USc":
             raise TypeError
         return np.array(value, dtype=float, order="C")
     except (TypeError, ValueError):
         raise TypeError(f"{argument} must be a real number or an array of them, not {value!r:.80}.") from None
 
 
-def bounds_for(shape: tuple[int, ...], lower: Any, upper: Any) -> tuple[Any, Any]:
+def bounds_for(shape: tuple[int, ...], lower: object, upper: object) -> tuple[Real, Real]:
     """Checked bounds. None, as a whole or as an element, means no bound."""
     checked = []
     for argument, bound, default in (("lower", lower, -math.inf), ("upper", upper, math.inf)):
@@ -58,12 +61,12 @@ def positive(value: ArrayLike = 1.0) -> Constrained:
     return _constrained("positive", value, transforms.Box(lower=0.0))
 
 
-def bounded(value: ArrayLike, lower: ArrayLike | None = None, upper: ArrayLike | None = None) -> Constrained:
+def bounded(value: ArrayLike, lower: Bound = None, upper: Bound = None) -> Constrained:
     """Every element lies between its bounds, either of which may be left out."""
     return _constrained("bounded", value, transforms.Box(*bounds_for(np.shape(value), lower, upper)))
 
 
-def integer(value: ArrayLike, lower: ArrayLike | None = None, upper: ArrayLike | None = None) -> Constrained:
+def integer(value: ArrayLike, lower: Bound = None, upper: Bound = None) -> Constrained:
     """Whole numbers, bounds included. Only `cn.metropolis` can fit these."""
     return _constrained("integer", value, transforms.Integer(*bounds_for(np.shape(value), lower, upper)))
 

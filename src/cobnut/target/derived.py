@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError
 from cobnut.compiler.runtime.external import is_numeric
-from cobnut.target.layout import Layout, split_blocks
+from cobnut.target.layout import Layout
 
+T = TypeVar("T")
 Arrays = np.ndarray | dict[str, np.ndarray]
 
 
+class Call(Protocol):
+    """The user's function, with `convert` applied to what it returns."""
+
+    def __call__(self, convert: Callable[[object], T], theta: object) -> T: ...
+
+
 class _Flat(NamedTuple):
-    values: Any
+    values: np.ndarray
 
 
-def _named_leaves(rest: Any, name: str = "") -> list[tuple[str, Any]]:
+def _named_leaves(rest: object, name: str = "") -> list[tuple[str, Any]]:
     """The numbers and arrays in a nest. A list of numbers is one array, and text is left out."""
     if rest is None or isinstance(rest, str):
         return []
@@ -32,26 +39,27 @@ def _named_leaves(rest: Any, name: str = "") -> list[tuple[str, Any]]:
     ]
 
 
-def _rest(result: Any) -> Any:
-    if hasattr(type(result), "_fields"):
-        return dict(list(zip(type(result)._fields, result, strict=True))[1:])
+def _rest(result: tuple[object, ...]) -> object:
+    if fields := getattr(type(result), "_fields", None):
+        return dict(zip(fields[1:], result[1:], strict=True))
     return result[1] if len(result) == 2 else result[1:]
 
 
 class Derived:
-    """`call(convert, theta)` is the user's function, with `convert` applied to what it returns."""
+    has_seen_support = False
 
-    def __init__(self, call: Callable[[Callable[[Any], Any], Any], Any], layout: Layout) -> None:
+    def __init__(self, call: Call, layout: Layout) -> None:
         self._call, self._layout = call, layout
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._is_named = False
         self._evaluate: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def watch(self, result: Any) -> None:
+    def watch(self, result: object) -> None:
         """Learn their names and shapes from plain Python's first result inside the support."""
-        if self._shapes or not isinstance(result, tuple) or len(result) < 2:
-            return
-        if is_numeric(result[0]) and np.all(np.abs(result[0]) < AS_GOOD_AS_INFINITE):
+        if not isinstance(result, tuple) or len(result) < 2:
+            self.has_seen_support |= isinstance(result, float) and abs(result) < AS_GOOD_AS_INFINITE
+        elif not self._shapes and is_numeric(result[0]) and np.all(np.abs(result[0]) < AS_GOOD_AS_INFINITE):
+            self.has_seen_support = True
             rest = _rest(result)
             self._shapes = {name: np.shape(leaf) for name, leaf in _named_leaves(rest) if is_numeric(leaf)}
             self._is_named = isinstance(rest, dict) or hasattr(rest, "_fields")
@@ -78,7 +86,7 @@ class Derived:
         shapes, call, layout = self._shapes, self._call, self._layout
         size = sum(map(math.prod, shapes.values()))
 
-        def flatten(result: Any) -> _Flat:
+        def flatten(result: object) -> _Flat:
             """Beyond a wall a function may return anything in their place."""
             if isinstance(result, _Flat):
                 return result
@@ -87,8 +95,8 @@ class Derived:
                 return _Flat(np.full(size, math.nan))
             return _Flat(np.concatenate([np.ravel(found[name]) * 1.0 for name in shapes]))
 
-        def of_vector(values: np.ndarray) -> Any:
-            return call(flatten, layout.arrange(split_blocks(layout, values.copy()))).values
+        def of_vector(values: np.ndarray) -> np.ndarray:
+            return call(flatten, layout.arrange(layout.split(values.copy()))).values
 
         try:
             return Program(of_vector, layout.variables.size, example=layout.starts[0]).values

@@ -1,4 +1,4 @@
-"""Python callables behind the interface of a compiled `Program`.
+"""Python callables behind the `Evaluator` protocol.
 
 The samplers call a C function pointer. Here that pointer leads back into Python, so the same native
 kernels serve a density from another library, and a function that the compiler could not translate.
@@ -10,21 +10,21 @@ import math
 import warnings
 from collections.abc import Callable
 from itertools import count
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.runtime.intrinsics import Rejected
+from cobnut.compiler.runtime.workspace import Workspace
 from cobnut.support.differences import Jacobian
-from cobnut.target.density import Density
+from cobnut.target.density import Density, OfCoordinates
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _FAILED = -1
 
 
-class Workspace:
+class _ExceptionSlot(Workspace):
     """One caller's slot for an exception, which cannot cross the native frames."""
 
     def __init__(self, address: int) -> None:
@@ -44,13 +44,13 @@ class Callback:
         self._function = function
         self._input, self._output = ctypes.c_double * n_in, ctypes.c_double * n_out
         self._causes: list[str] = []
-        self._workspaces: WeakValueDictionary[int, Workspace] = WeakValueDictionary()
+        self._workspaces: WeakValueDictionary[int, _ExceptionSlot] = WeakValueDictionary()
         self._addresses = count(1)
         self._pointer = _SIGNATURE(self._call)
         self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value or 0
 
-    def workspace(self) -> Workspace:
-        workspace = Workspace(next(self._addresses))
+    def workspace(self) -> _ExceptionSlot:
+        workspace = _ExceptionSlot(next(self._addresses))
         self._workspaces[workspace.address] = workspace
         return workspace
 
@@ -59,7 +59,8 @@ class Callback:
         return self._causes[status - 1] if status <= len(self._causes) else "other causes"
 
     def error(self, status: int, workspace: Workspace) -> BaseException:
-        exception, workspace.exception = workspace.exception, None
+        slot = self._workspaces[workspace.address]
+        exception, slot.exception = slot.exception, None
         assert exception is not None
         return exception
 
@@ -86,10 +87,10 @@ class Callback:
         return self._causes.index(cause) + 1
 
 
-def _like_compiled(function: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], Any]:
+def _like_compiled(function: OfCoordinates) -> OfCoordinates:
     """`function`, rejecting the points at which its compiled form would give NaN or be rejected."""
 
-    def lenient(x: np.ndarray) -> Any:
+    def lenient(x: np.ndarray) -> float:
         try:
             with np.errstate(all="ignore"):
                 return function(x)
@@ -111,18 +112,16 @@ class ForeignProgram:
     stands in for code that did not compile, so its arithmetic errors reject the point.
     """
 
-    shape = ()
     uses_blas = False
     # In the units of `Program.cost`, about what one trip through the interpreter takes.
     cost = 100_000
-
     calls_python = True
 
     def __init__(
         self,
         dim: int,
-        value: Callable[[np.ndarray], Any] | None = None,
-        value_and_grad: Callable[[np.ndarray], tuple[Any, Any]] | None = None,
+        value: OfCoordinates | None = None,
+        value_and_grad: Callable[[np.ndarray], tuple[float, np.ndarray]] | None = None,
     ) -> None:
         self.dim = dim
         self._arguments = dim, value, value_and_grad
@@ -139,7 +138,7 @@ class ForeignProgram:
             "gradient": Callback(self._write_gradient, dim, 1 + dim),
         }
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ForeignProgram, self._arguments, {"_gradient": self._gradient}
 
     def entry(self, kind: str) -> Callback:
@@ -161,12 +160,6 @@ class ForeignProgram:
 
     def hessian_vector(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
         return np.asarray(self.hessian(x) @ v)
-
-    def why_rejected(self, x: np.ndarray) -> None:
-        """An opaque function gives no reasons."""
-
-    def first_non_finite(self, x: np.ndarray) -> None:
-        """The line is unknown, since the function is opaque."""
 
     def explain(self) -> str:
         gradient = "its own gradient" if self._given_gradient else "gradients by central differences"
@@ -194,22 +187,25 @@ class ForeignProgram:
             out[0], out[1:] = self._given_gradient(x)
 
 
-def compiled_or_plain(density: Density, gradient: bool = True) -> Density:
+def compiled_or_plain(density: Density, gradient: bool = True, warn: bool = True) -> Density:
     """`density` if it compiles. If not, a copy that runs as plain Python, after a one-line warning."""
     try:
-        density.compile(gradient)
+        if not density.foreign:
+            density.compile(gradient)
     except CompileError as error:
         where = f" at {error.location.filename}, line {error.location.line}" if error.location else ""
         reason = error.reason.splitlines()[0].rstrip(".")
         message = f"Compilation stopped{where}: {reason}. The function runs as plain Python, far more slowly."
-        warnings.warn_explicit(message, RuntimeWarning, "cobnut", 0)
+        if warn:
+            warnings.warn_explicit(message, RuntimeWarning, "cobnut", 0)
         density = copy.copy(density)
-        vars(density)["program"] = ForeignProgram(density.dim, value=density.function)
+        density.foreign = ForeignProgram(density.dim, value=density.function)
     return density
 
 
-def one_number(value: Any) -> float:
-    if value is None or np.size(value) != 1:
-        found = "None" if value is None else f"an array of shape {np.shape(value)}"
+def one_number(value: object) -> float:
+    array = np.asarray(value)
+    if value is None or array.size != 1:
+        found = "None" if value is None else f"an array of shape {array.shape}"
         raise TypeError(f"the log density must be one number, not {found}")
-    return float(np.asarray(value, dtype=np.float64).item())
+    return float(array.astype(np.float64).item())

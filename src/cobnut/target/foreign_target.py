@@ -2,66 +2,53 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cobnut.target.build import extra_arguments
 from cobnut.target.density import Density
 from cobnut.target.foreign import ForeignProgram, one_number
-from cobnut.target.layout import Coordinates, Layout, layout_of
+from cobnut.target.layout import Coordinates, Start, layout_of
+from cobnut.target.options import FunctionOptions, extra_arguments
+from cobnut.target.spaces import Part, Space, has_jacobian
 from cobnut.target.target import Target
 
 if TYPE_CHECKING:
     from cobnut.compiler.program import Program
 
 
-def from_callable(
-    value_and_grad: Callable[..., Any],
-    theta0: Any,
-    *,
-    data: Any = None,
-    args: Sequence[Any] | None = None,
-    kwargs: Mapping[str, Any] | None = None,
-    names: Sequence[str] | None = None,
-    lower: Any = None,
-    upper: Any = None,
-) -> Target:
-    """`value_and_grad(theta)` returns the log density and its gradient, in the form of `theta`.
-
-    The function is never compiled, and its other arguments reach it untouched.
-    """
-    if not callable(value_and_grad):
-        raise TypeError(f"value_and_grad must be a function, not {type(value_and_grad).__name__}.")
-    positional, keywords = extra_arguments(value_and_grad, data, args, kwargs)
-
-    def pair(theta: Any) -> Any:
-        result = value_and_grad(theta, *positional, **keywords)
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError(f"value_and_grad must return (value, gradient), not {type(result).__name__}.")
-        return result
-
-    return ForeignTarget(layout_of(theta0, names=names, lower=lower, upper=upper), pair)
+Pair = Callable[[object], Sequence[object]]  # the value and the gradient, at the parameters
 
 
 class ForeignTarget(Target):
-    def __init__(self, layout: Layout, value_and_grad: Callable[[Any], Any]) -> None:
-        super().__init__(layout, lambda theta: one_number(value_and_grad(theta)[0]))
-        self._value_and_grad = value_and_grad
+    def __init__(
+        self, value_and_grad: Callable[..., object], theta0: Start, options: FunctionOptions
+    ) -> None:
+        if not callable(value_and_grad):
+            raise TypeError(f"value_and_grad must be a function, not {type(value_and_grad).__name__}.")
+        positional, keywords = extra_arguments(value_and_grad, options)
 
-    def density(self, function: Callable[[Any], Any], *, free: bool, jacobian: bool) -> Density:
-        density = super().density(function, free=free, jacobian=jacobian)
-        pair = _InCoordinates(self._value_and_grad, density.coordinates, jacobian)
-        vars(density)["program"] = ForeignProgram(density.dim, density.function, pair)
+        def pair(theta: object) -> Sequence[object]:
+            result = value_and_grad(theta, *positional, **keywords)
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                raise TypeError(f"value_and_grad must return (value, gradient), not {type(result).__name__}.")
+            return result
+
+        super().__init__(layout_of(theta0, options), {Part.BOTH: lambda theta: one_number(pair(theta)[0])})
+        self._pair = pair
+
+    def _new_density(self, space: Space, part: Part) -> Density:
+        density = super()._new_density(space, part)
+        if part is not Part.PRIOR:  # which is flat, and has nothing foreign in it
+            pair = _InCoordinates(self._pair, density.coordinates, has_jacobian(space, part))
+            density.foreign = ForeignProgram(density.dim, density.function, pair)
         return density
 
 
 class _InCoordinates:
     """A value and gradient on the user's scale, carried over to a density's coordinates."""
 
-    def __init__(
-        self, value_and_grad: Callable[[Any], Any], coordinates: Coordinates, jacobian: bool
-    ) -> None:
+    def __init__(self, value_and_grad: Pair, coordinates: Coordinates, jacobian: bool) -> None:
         self._value_and_grad = value_and_grad
         self._coordinates = coordinates
         self._jacobian = jacobian
@@ -76,7 +63,7 @@ class _InCoordinates:
             slopes = self._linearised.value_and_grad(np.concatenate([x, slopes]))[1][: coordinates.dim]
         return one_number(value) + self._jacobian * log_jacobian, slopes
 
-    def _flatten(self, gradient: Any) -> np.ndarray:
+    def _flatten(self, gradient: object) -> np.ndarray:
         parts = []
         for block in self._coordinates.layout.blocks:
             name, part = block.variable.name, gradient
@@ -99,10 +86,10 @@ class _InCoordinates:
 
         coordinates, jacobian = self._coordinates, self._jacobian
 
-        def linearised(both: Any) -> Any:
+        def linearised(both: np.ndarray) -> float:
             values, log_jacobian = coordinates.constrain(both[: coordinates.dim])
             total, slopes = log_jacobian if jacobian else 0.0, both[coordinates.dim :]
-            for value, where in zip(values, coordinates.user_slices, strict=True):
+            for value, where in zip(values, coordinates.layout.slices, strict=True):
                 total += np.sum(np.ravel(value) * slopes[where])
             return total
 

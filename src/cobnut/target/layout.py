@@ -6,11 +6,15 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.support.text import abridged
 from cobnut.target.constraints import Constrained, bounds_for, real_array
+from cobnut.target.options import FunctionOptions
 from cobnut.target.transforms import Box, Transform
 from cobnut.target.variables import Variable, Variables
+
+Start = ArrayLike | Constrained | Mapping[str, object] | Sequence[Mapping[str, object]]
 
 
 class Block(NamedTuple):
@@ -18,7 +22,7 @@ class Block(NamedTuple):
 
     variable: Variable
     transform: Transform
-    path: tuple[Any, ...] = ()
+    path: tuple[object, ...] = ()
 
 
 class Layout:
@@ -29,15 +33,23 @@ class Layout:
     ) -> None:
         self.blocks = tuple(blocks)
         self.starts = starts
+        self.slices = _end_to_end([block.variable.size for block in blocks])  # on the user's scale
         by_block = (block.variable for block in blocks)
         self.variables = Variables(by_block if names is None else map(Variable, names))
 
-    def arrange(self, values: Sequence[Any]) -> Any:
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Each block's value, from a vector on the user's scale."""
+        return [
+            take(values, where, b.variable.shape) for b, where in zip(self.blocks, self.slices, strict=True)
+        ]
+
+    def arrange(self, values: Sequence[np.ndarray]) -> object:
         """The argument of the user's function, from one value for each block."""
-        theta: dict[Any, Any] = {}
-        for block, value in zip(self.blocks, values, strict=True):
+        theta: dict[object, Any] = {}
+        for block, real in zip(self.blocks, values, strict=True):
+            value: object = real
             if block.transform.integer:
-                value = value.astype(np.int64) if block.variable.shape else int(value)
+                value = real.astype(np.int64) if block.variable.shape else int(real)
             if not block.path:
                 return value
             holder = theta
@@ -64,7 +76,6 @@ class Coordinates:
             t.free_shape(b.variable.shape) for t, b in zip(self.transforms, layout.blocks, strict=True)
         ]
         self.slices = _end_to_end([math.prod(shape) for shape in self.shapes])
-        self.user_slices = _end_to_end([block.variable.size for block in layout.blocks])
         self.dim: int = self.slices[-1].stop
         self.lower, self.upper = np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
         self.integer, self.is_user_scale = np.zeros(self.dim, bool), np.zeros(self.dim, bool)
@@ -79,18 +90,18 @@ class Coordinates:
     def names(self) -> list[str]:
         """An element's own name where it has a coordinate to itself, and otherwise a number."""
         names: list[str] = []
-        for block, where, user in zip(self.layout.blocks, self.slices, self.user_slices, strict=True):
+        for block, where, user in zip(self.layout.blocks, self.slices, self.layout.slices, strict=True):
             if block.transform.elementwise:
                 names += self.layout.variables.names[user]
             else:
                 names += [f"{block.variable.name}<{k}>" for k in range(1, where.stop - where.start + 1)]
         return names
 
-    def split(self, x: Any) -> list[Any]:
+    def split(self, x: np.ndarray) -> list[np.ndarray]:
         """The coordinates of each block, in their shape."""
         return [take(x, where, shape) for where, shape in zip(self.slices, self.shapes, strict=True)]
 
-    def constrain(self, x: Any) -> tuple[list[Any], Any]:
+    def constrain(self, x: np.ndarray) -> tuple[list[np.ndarray], float]:
         """Each block's value, and the log Jacobian of them all."""
         values, log_jacobian = [], 0.0
         for transform, part in zip(self.transforms, self.split(x), strict=True):
@@ -104,21 +115,22 @@ class Coordinates:
             return xs
         user = np.empty((*xs.shape[:-1], self.layout.variables.size))
         with np.errstate(all="ignore"):
-            for where, value in zip(self.user_slices, self.constrain(xs)[0], strict=True):
+            for where, value in zip(self.layout.slices, self.constrain(xs)[0], strict=True):
                 user[..., where] = np.reshape(value, (*xs.shape[:-1], where.stop - where.start))
         return user
 
     def from_user(self, values: np.ndarray) -> np.ndarray:
         xs = np.empty((*values.shape[:-1], self.dim))
-        parts = zip(self.layout.blocks, self.transforms, self.slices, self.user_slices, strict=True)
         with np.errstate(all="ignore"):
-            for block, transform, where, user in parts:
-                x = transform.unconstrain(take(values, user, block.variable.shape))
+            for transform, where, value in zip(
+                self.transforms, self.slices, self.layout.split(values), strict=True
+            ):
+                x = transform.unconstrain(value)
                 xs[..., where] = np.reshape(x, (*values.shape[:-1], where.stop - where.start))
         return xs
 
 
-def take(x: Any, where: slice, shape: tuple[int, ...]) -> Any:
+def take(x: np.ndarray, where: slice, shape: tuple[int, ...]) -> np.ndarray:
     """A stretch of the last axis, in the given shape."""
     if not shape:
         return x[where.start] if x.ndim == 1 else x[..., where.start]
@@ -126,37 +138,38 @@ def take(x: Any, where: slice, shape: tuple[int, ...]) -> Any:
     return part if len(shape) == 1 else part.reshape(x.shape[:-1] + shape)
 
 
-def split_blocks(layout: Layout, values: Any) -> list[Any]:
-    """Each block's value, from a vector on the user's scale."""
-    slices = _end_to_end([block.variable.size for block in layout.blocks])
-    return [take(values, where, b.variable.shape) for b, where in zip(layout.blocks, slices, strict=True)]
-
-
 def _end_to_end(sizes: list[int]) -> list[slice]:
     ends = np.cumsum(sizes).tolist()
     return [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
 
 
-def layout_of(theta0: Any, *, names: Any = None, lower: Any = None, upper: Any = None) -> Layout:
+def _dicts_in(theta0: object) -> Sequence[object]:
+    """A start for each chain, or one, if they are given by name or with their constraints."""
+    if isinstance(theta0, Mapping | Constrained):
+        return [theta0]
+    return theta0 if isinstance(theta0, list | tuple) and theta0 and isinstance(theta0[0], Mapping) else ()
+
+
+def layout_of(theta0: Start, options: FunctionOptions) -> Layout:
     """The layout that `theta0` describes: a number, a vector, one row for each chain, or a dict."""
-    is_list_of_dicts = isinstance(theta0, list | tuple) and theta0 and isinstance(theta0[0], Mapping)
-    if isinstance(theta0, Mapping | Constrained) or is_list_of_dicts:
-        for argument, value in (("names", names), ("lower", lower), ("upper", upper)):
-            if value is not None:
+    if rows := _dicts_in(theta0):
+        for argument in ("names", "lower", "upper"):
+            if options.get(argument) is not None:
                 raise TypeError(
                     f"{argument}= goes with a plain vector theta0. In a dict the keys are the names, "
                     "and cn.positive(value) or cn.bounded(value, lower, upper) set bounds."
                 )
-        layout = _structured_layout(theta0 if is_list_of_dicts else [theta0])
+        layout = _structured_layout(rows)
     else:
-        layout = _vector_layout(real_array(theta0, "theta0"), names, lower, upper)
+        layout = _vector_layout(real_array(theta0, "theta0"), options)
     if layout.starts.size == 0:
         raise ValueError("theta0 has no parameters.")
-    _check_starts(layout)
+    check_starts(layout, layout.starts)
     return layout
 
 
-def _vector_layout(start: np.ndarray, names: Any, lower: Any, upper: Any) -> Layout:
+def _vector_layout(start: np.ndarray, options: FunctionOptions) -> Layout:
+    names, lower, upper = options.get("names"), options.get("lower"), options.get("upper")
     if start.ndim > 2:
         raise ValueError(
             f"theta0 must be a vector, one row for each chain, or a dict, not of shape {start.shape}."
@@ -175,7 +188,7 @@ def _vector_layout(start: np.ndarray, names: Any, lower: Any, upper: Any) -> Lay
     return Layout([Block(Variable.numbered("theta", shape), transform)], starts, names)
 
 
-def _leaves(theta0: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Block, np.ndarray]]:
+def _leaves(theta0: object, path: tuple[object, ...] = ()) -> Iterator[tuple[Block, np.ndarray]]:
     if isinstance(theta0, Mapping):
         for key, value in theta0.items():
             yield from _leaves(value, (*path, key))
@@ -186,7 +199,7 @@ def _leaves(theta0: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Block, np
     yield Block(Variable.numbered(name, theta0.value.shape), theta0.transform, path), theta0.value.ravel()
 
 
-def _structured_layout(rows: Sequence[Any]) -> Layout:
+def _structured_layout(rows: Sequence[object]) -> Layout:
     by_row = [{block.path: (block, value) for block, value in _leaves(row)} for row in rows]
     blocks = [block for block, _ in by_row[0].values()]
     kinds = [{path: (b.variable, b.transform.key) for path, (b, _) in row.items()} for row in by_row]
@@ -197,29 +210,44 @@ def _structured_layout(rows: Sequence[Any]) -> Layout:
     return Layout(blocks, np.array(starts))
 
 
+def rows_of(theta0: Start, layout: Layout) -> list[dict[str, ArrayLike] | np.ndarray]:
+    """Other starts for a layout that is settled, each by the names of its variables or as a vector."""
+    constraints = {block.variable.name: block.transform.key for block in layout.blocks}
+
+    def by_name(value: Any, name: str) -> dict[str, ArrayLike]:
+        if isinstance(value, Mapping) and name not in layout.variables:
+            parts = (by_name(part, f"{name}.{key}" if name else str(key)) for key, part in value.items())
+            return {key: leaf for part in parts for key, leaf in part.items()}
+        if not isinstance(value, Constrained):
+            return {name: value}
+        name = name or "theta"
+        if constraints.get(name, value.transform.key) != value.transform.key:
+            raise ValueError(f"theta0 gives {name} another constraint than it was compiled with.")
+        return {name: value.value}
+
+    return [by_name(row, "") for row in _dicts_in(theta0)] or [*np.atleast_2d(real_array(theta0, "theta0"))]
+
+
 def _refuse_repeats(names: list[str], argument: str) -> None:
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
         raise ValueError(f"{argument} repeats the name {abridged(map(repr, repeated))}.")
 
 
-def _check_starts(layout: Layout) -> None:
-    coordinates = Coordinates(layout, free=False)
-    for start in layout.starts:
+def check_starts(layout: Layout, starts: np.ndarray) -> None:
+    for start in starts:
         if not np.isfinite(start).all():
             wrong = describe_point(layout.variables.names, start, ~np.isfinite(start))
             raise ValueError(f"theta0 must be finite, but has {wrong}.")
-        for block, where in zip(layout.blocks, coordinates.user_slices, strict=True):
+        for block, where in zip(layout.blocks, layout.slices, strict=True):
             values, transform = start[where], block.transform
             if not transform.contains(values.reshape(block.variable.shape)):
                 outside = (values < np.ravel(transform.lower)) | (values > np.ravel(transform.upper))
-                wrong = describe_point(
-                    layout.variables.names[where], values, outside if outside.any() else None
-                )
+                wrong = describe_point(layout.variables.names[where], values, outside)
                 raise ValueError(f"theta0 has {wrong}, but must be {transform.description} there.")
 
 
-def describe_point(names: Sequence[str], values: np.ndarray, chosen: np.ndarray | None = None) -> str:
-    """`a = 1, b = 2`, for all elements or the chosen ones."""
-    positions = range(len(values)) if chosen is None else np.flatnonzero(chosen).tolist()
+def describe_point(names: Sequence[str], values: np.ndarray, chosen: np.ndarray) -> str:
+    """`a = 1, b = 2`, for the chosen elements; or if there are none, for all."""
+    positions = np.flatnonzero(chosen).tolist() or range(len(values))
     return abridged(f"{names[k]} = {values[k]:g}" for k in positions)

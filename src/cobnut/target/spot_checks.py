@@ -17,7 +17,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.support.differences import derivative, directional
-from cobnut.target.density import Density
+from cobnut.target.density import Density, OfCoordinates
 
 if TYPE_CHECKING:
     from cobnut.compiler.program import Program
@@ -39,11 +39,14 @@ class MismatchError(CompileError):
 
 
 def spot_check(
-    fit: Any, density: Density, points: Sequence[np.ndarray], direction: np.ndarray | None, evaluations: float
+    fit: object,
+    density: Density,
+    points: Sequence[np.ndarray],
+    direction: np.ndarray | None,
+    evaluations: float,
 ) -> None:
     """`points` come in order of interest. The slope is taken at the last, along about one posterior sd."""
-    program = density.program
-    if not hasattr(program, "verify"):  # it is plain Python already
+    if (program := density.compiled) is None:  # it is plain Python already
         return
     budget = SHARE * evaluations * (_STEP + _COMPILED_OPERATION * program.cost)
     budget += SHARE * _COMPILING * (density.python_cost is None)
@@ -89,7 +92,7 @@ def _lines_counted(most: float) -> Iterator[Callable[[], float]]:
     """The lines of Python that run in this thread. Past `most`, counting stops and gives infinity."""
     count, outer = 0, sys.gettrace()
 
-    def note(frame: FrameType, event: str, _: Any) -> Any:
+    def note(frame: FrameType, event: str, _: object) -> Any:
         nonlocal count
         count += 1
         if count > most:
@@ -104,7 +107,7 @@ def _lines_counted(most: float) -> Iterator[Callable[[], float]]:
 
 
 def _require_same_slope(
-    function: Callable[[Any], Any], program: "Program", x: np.ndarray, direction: np.ndarray
+    function: OfCoordinates, program: "Program", x: np.ndarray, direction: np.ndarray
 ) -> None:
     value, gradient = program.value_and_grad(x)
     slope = float(gradient @ direction)

@@ -1,24 +1,31 @@
 """The one object that every sampler and optimiser takes."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobnut.compiler.errors import CompileError
+from cobnut.support.arguments import refuse_others, spelt_out
 from cobnut.support.text import abridged
 from cobnut.target.constraints import real_array
-from cobnut.target.density import Density, StartError
-from cobnut.target.layout import Coordinates, Layout
+from cobnut.target.density import Density, OfCoordinates
+from cobnut.target.layout import Coordinates, Layout, Start, check_starts, rows_of
+from cobnut.target.options import FunctionOptions
+from cobnut.target.spaces import Part, Space, has_jacobian
+from cobnut.target.starts import Starts
 from cobnut.target.transforms import REAL
 from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
-    from cobnut.target.derived import Derived
-    from cobnut.target.model_protocol import GenerativeModel
+    from cobnut.target.model_protocol import GenerativeModel, Point
+
+OfParameters = Callable[[object], float]
 
 
 class Target:
@@ -28,110 +35,79 @@ class Target:
     Without constraints those are simply the parameters; otherwise `constrain` and `unconstrain` convert.
     """
 
-    model: "GenerativeModel | None" = None
+    model: GenerativeModel | None = None
     notes: tuple[str, ...] = ()
-    functions: tuple[Callable[..., Any], ...] = ()  # as the user gave them, for a report to show
+    functions: tuple[Callable[..., object], ...] = ()  # as the user gave them, for a report to show
     inferred_bounds: Mapping[str, tuple[float, float]] = MappingProxyType({})  # see `within_walls`
-    derive: "Derived | None" = None
-    as_given: Mapping[Any, Any] = MappingProxyType({})  # each function, on the caller's own data
 
-    def __init__(
-        self,
-        layout: Layout,
-        log_density: Callable[[Any], Any],
-        log_likelihood: Callable[[Any], Any] | None = None,
-    ) -> None:
-        self.layout = layout
-        self.log_density = log_density
-        self.log_likelihood = log_likelihood
+    def __init__(self, layout: Layout, parts: Mapping[Part, OfParameters]) -> None:
+        """`parts` has the whole density alone, or its prior and likelihood too."""
+        self.layout, self.parts = layout, parts
         self.variables = layout.variables
         self.outputs: Variables = layout.variables
-        self.n_starts = len(layout.starts) if len(layout.starts) > 1 else None
+        self.starts = self._examples = Starts(layout.starts)
+        self._densities: dict[tuple[Space, Part], Density] = {}  # shared with copies that start elsewhere
 
     @staticmethod
-    def from_callable(value_and_grad: Callable[..., Any], theta0: Any, **options: Any) -> "Target":
-        """A target whose density and gradient come from another library."""
-        from cobnut.target.foreign_target import from_callable
+    @spelt_out(FunctionOptions)
+    def from_callable(
+        value_and_grad: Callable[..., object], theta0: Start, **options: Unpack[FunctionOptions]
+    ) -> Target:
+        """A target whose density and gradient come from another library.
 
-        return from_callable(value_and_grad, theta0, **options)
+        `value_and_grad(theta)` returns the log density and its gradient, in the form of `theta`. It is
+        never compiled, and its other arguments reach it untouched.
+        """
+        from cobnut.target.foreign_target import ForeignTarget
 
-    def density(self, function: Callable[[Any], Any], *, free: bool, jacobian: bool) -> Density:
-        coordinates = Coordinates(self.layout, free)
+        refuse_others(Target.from_callable, options)
+        return ForeignTarget(value_and_grad, theta0, options)
 
-        def in_coordinates(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-            def of_coordinates(x: Any) -> Any:
-                values, log_jacobian = coordinates.constrain(x.copy())
-                value = function(coordinates.layout.arrange(values))
-                return value + log_jacobian if jacobian else value
+    def density(self, space: Space = Space.UNCONSTRAINED, part: Part = Part.BOTH) -> Density:
+        """Requests that come to the same function get the same object, and so share its compiled code."""
+        key = self._simplest(space, part)
+        if key not in self._densities:
+            self._densities[key] = self._new_density(*key)
+        return self._densities[key]
 
-            return of_coordinates
+    def _simplest(self, space: Space, part: Part) -> tuple[Space, Part]:
+        transforms = [block.transform for block in self.layout.blocks]
+        if space is Space.UNCONSTRAINED:  # a model's free coordinates are more than its constraints
+            is_natural = self.model is None and all(t.integer or t.interval == REAL for t in transforms)
+        else:
+            is_natural = not has_jacobian(space, part) or all(t.elementwise for t in transforms)
+        if not is_natural:
+            return space, part
+        return Space.NATURAL, Part.BOTH if part is Part.LIKELIHOOD and part not in self.parts else part
 
-        density = Density(coordinates, in_coordinates(function), is_users=True)
-        density.as_given = in_coordinates(self.as_given[function]) if function in self.as_given else None
-        return density
+    def _new_density(self, space: Space, part: Part) -> Density:
+        coordinates = Coordinates(self.layout, free=space is Space.UNCONSTRAINED)
+        function = of_coordinates(self.parts, coordinates, space, part)
+        return Density(coordinates, function, self._examples, is_users=True)
 
-    def _all_blocks(self, test: Callable[[Any], bool]) -> bool:
-        return all(test(block.transform) for block in self.layout.blocks)
+    @property
+    def within_walls(self) -> Target:
+        """The same posterior, with the bounds that a function is proved to keep declared as constraints."""
+        return self
 
-    @cached_property
-    def unconstrained(self) -> Density:
-        """On all of R^n, with the Jacobian."""
-        if self._all_blocks(lambda transform: transform.integer or transform.interval == REAL):
-            return self.natural
-        return self.density(self.log_density, free=True, jacobian=True)
+    def starting_at(self, theta0: Start) -> Target:
+        """A copy that starts elsewhere, and shares all that is compiled for this one."""
+        points = np.array([self.flatten(row, "theta0") for row in rows_of(theta0, self.layout)])
+        check_starts(self.layout, points)
+        return self._with_starts(points)
 
-    @cached_property
-    def natural(self) -> Density:
-        """On the user's scale, with no Jacobian: the function whose mode is the MAP estimate."""
-        return self.density(self.log_density, free=False, jacobian=False)
+    def _with_starts(self, points: np.ndarray) -> Self:
+        moved = copy.copy(self)
+        moved.starts = Starts(points, self.starts.locate)
+        return moved
 
-    @cached_property
-    def natural_measure(self) -> Density:
-        """The density of the coordinates of `natural`: with the Jacobian of any simplex or the like."""
-        if self._all_blocks(lambda transform: transform.elementwise):
-            return self.natural
-        return self.density(self.log_density, free=False, jacobian=True)
+    @property
+    def n_starts(self) -> int | None:
+        return len(self.starts.points) if len(self.starts.points) > 1 else None
 
-    @cached_property
-    def likelihood(self) -> Density:
-        """`natural` without the priors, where these are known apart."""
-        if self.log_likelihood is None:
-            return self.natural
-        return self.density(self.log_likelihood, free=False, jacobian=False)
-
-    @cached_property
-    def within_walls(self) -> "Target":
-        """The same posterior, with the bounds that the function is proved to keep declared as constraints."""
-        if type(self) is not Target:  # a model declares its ranges, and a foreign density cannot be read
-            return self
-        try:
-            if not self.unconstrained.traced.has_walls:
-                return self
-            lower, upper = self.natural.traced.bounds()
-        except (CompileError, StartError):  # whoever needs the program meets this again, or does without it
-            return self
-        # A start that is not allowed is reported as the user gave it.
-        starts = self.natural.given_starts()
-        doubtful = starts[((starts <= lower) | (starts >= upper)).any(axis=1)]
-        if not all(np.isfinite(self.natural.traced.value(start)) for start in doubtful):
-            return self
-        if ((starts < lower) | (starts > upper)).any():
-            return self
-        from cobnut.target.walls import describe, narrowed
-
-        layout, bounds = narrowed(self.natural.coordinates, lower, upper)
-        if not bounds:
-            return self
-        target = Target(layout, self.log_density, self.log_likelihood)
-        target.functions, target.derive, target.inferred_bounds = self.functions, self.derive, bounds
-        target.notes, target.as_given = (*self.notes, describe(bounds)), self.as_given
-        vars(target)["within_walls"] = target
-        vars(target.natural)["traced"] = self.natural.traced  # the same function of the same coordinates
-        return target
-
-    def derived(self, draws: np.ndarray) -> "np.ndarray | dict[str, np.ndarray] | None":
+    def derived(self, draws: np.ndarray) -> np.ndarray | dict[str, np.ndarray] | None:
         """What the function returns after its log density, at each draw of `variables`."""
-        return self.derive(draws) if self.derive else None
+        return None
 
     @property
     def names(self) -> list[str]:
@@ -150,7 +126,7 @@ class Target:
         if whole:
             raise ValueError(self.refusal_of_integers(method, whole))
 
-    def refusal_of_integers(self, method: str, names: list[str]) -> str:
+    def refusal_of_integers(self, method: str, names: Sequence[str]) -> str:
         return (
             f"{method} follows gradients, so it cannot fit the discrete parameter "
             f"{abridged(map(repr, names))}. "
@@ -164,43 +140,61 @@ class Target:
         return point
 
     def value(self, x: ArrayLike) -> float:
-        return float(self.unconstrained.program.value(self._point(x)))
+        return float(self.density().program.value(self._point(x)))
 
     __call__ = value
 
     def value_and_grad(self, x: ArrayLike) -> tuple[float, np.ndarray]:
         self.require_continuous("value_and_grad")
-        return self.unconstrained.program.value_and_grad(self._point(x))
+        return self.density().program.value_and_grad(self._point(x))
 
     def hessian(self, x: ArrayLike) -> np.ndarray:
         self.require_continuous("hessian")
-        return self.unconstrained.program.hessian(self._point(x))
+        return self.density().program.hessian(self._point(x))
 
     def explain(self) -> str:
         """What the compiler made of the density."""
-        return self.unconstrained.program.explain()
+        return self.density().program.explain()
 
     def constrain(self, x: ArrayLike) -> dict[str, np.ndarray]:
         """The parameters at these coordinates, by name."""
-        values = self.variables.unpack(self.unconstrained.to_user(self._point(x)))
+        values = self.variables.unpack(self.density().to_user(self._point(x)))
         return {name: value[()] for name, value in values.items()}
 
-    def unconstrain(self, point: dict[str, Any] | ArrayLike) -> np.ndarray:
+    def unconstrain(self, point: Point) -> np.ndarray:
         """The coordinates of a point on the user's scale, given by name or as one vector."""
-        return self.unconstrained.from_user(self.flatten(point))
+        return self.density().from_user(self.flatten(point))
 
-    def flatten(self, point: dict[str, Any] | ArrayLike) -> np.ndarray:
+    def flatten(self, point: Point, argument: str = "point") -> np.ndarray:
         """A point on the user's scale as one vector."""
-        if isinstance(point, dict):
+        if isinstance(point, Mapping):
             return self.variables.pack(
                 {k: v for k, v in point.items() if k in self.variables or k not in self.outputs}
             )
-        values = np.atleast_1d(real_array(point, "point"))
+        values = np.atleast_1d(real_array(point, argument))
         if values.shape not in ((self.variables.size,), (self.outputs.size,)):
             raise ValueError(
-                f"point must be a dict or a vector of length {self.variables.size}, not {values.shape}."
+                f"{argument} must be a dict or a vector of length {self.variables.size}, not {values.shape}."
             )
         return values[: self.variables.size]
 
     def __repr__(self) -> str:
         return f"<Target of dimension {self.dim}: {abridged(variable.name for variable in self.variables)}>"
+
+
+def of_coordinates(
+    parts: Mapping[Part, OfParameters], coordinates: Coordinates, space: Space, part: Part
+) -> OfCoordinates:
+    function = parts.get(part, _flat if part is Part.PRIOR else parts[Part.BOTH])
+    jacobian = has_jacobian(space, part)
+
+    def log_density(x: np.ndarray) -> float:
+        values, log_jacobian = coordinates.constrain(x.copy())
+        value = function(coordinates.layout.arrange(values))
+        return value + log_jacobian if jacobian else value
+
+    return log_density
+
+
+def _flat(theta: object) -> float:
+    return 0.0

@@ -5,11 +5,12 @@ maps a whole array of draws at once.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 Shape = tuple[int, ...]
+Real = float | np.ndarray
+Mapped = tuple[np.ndarray, float]  # a constrained value, and the log of the Jacobian's determinant
 REAL, POSITIVE, UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
 
 # How far a value typed with a few decimals may miss an equality such as "sums to one".
@@ -23,15 +24,15 @@ class Transform:
     elementwise = True
     integer = False
     event_ndim = 0
-    lower: Any = -math.inf
-    upper: Any = math.inf
+    lower: Real = -math.inf
+    upper: Real = math.inf
 
     @property
     def interval(self) -> tuple[float, float] | None:
         """The range of each element, if they share one and nothing else constrains them."""
         if not self.elementwise or self.integer or np.ndim(self.lower) or np.ndim(self.upper):
             return None
-        return self.lower, self.upper
+        return float(self.lower), float(self.upper)
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -41,8 +42,7 @@ class Transform:
     def free_shape(self, shape: Shape) -> Shape:
         return shape
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
-        """The constrained value and the log of the Jacobian's determinant."""
+    def constrain(self, x: np.ndarray) -> Mapped:
         return x, 0.0
 
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
@@ -52,17 +52,17 @@ class Transform:
         return bool(np.all((value >= self.lower) & (value <= self.upper)))
 
 
-def above(x: Any, lower: Any) -> tuple[Any, Any]:
+def above(x: np.ndarray, lower: Real) -> tuple[np.ndarray, np.ndarray]:
     # Leaving out an added zero lets the compiler fold a later log of the value.
     is_zero = isinstance(lower, int) and lower == 0
     return (np.exp(x) if is_zero else lower + np.exp(x)), x
 
 
-def below(x: Any, upper: Any) -> tuple[Any, Any]:
+def below(x: np.ndarray, upper: Real) -> tuple[np.ndarray, np.ndarray]:
     return upper - np.exp(x), x
 
 
-def between(x: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
+def between(x: np.ndarray, lower: Real, upper: Real) -> tuple[np.ndarray, np.ndarray]:
     softplus = np.logaddexp(0.0, -x)
     width = upper - lower
     return np.minimum(lower + width * np.exp(-softplus), upper), np.log(width) - x - 2.0 * softplus
@@ -71,7 +71,7 @@ def between(x: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
 class Box(Transform):
     """Bounds on each element. An infinite bound is no bound."""
 
-    def __init__(self, lower: Any = -math.inf, upper: Any = math.inf) -> None:
+    def __init__(self, lower: Real = -math.inf, upper: Real = math.inf) -> None:
         self.lower, self.upper = lower, upper
         self.has_lower, self.has_upper = np.isfinite(lower), np.isfinite(upper)
 
@@ -85,12 +85,12 @@ class Box(Transform):
             return "positive" if self.lower == 0 else f"above {self.lower:g}"
         return f"below {self.upper:g}" if self.has_upper else "real"
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
+    def constrain(self, x: np.ndarray) -> Mapped:
         lower = np.where(self.has_lower, self.lower, 0.0)[()]
         upper = np.where(self.has_upper, self.upper, lower + np.maximum(1.0, abs(lower)))[()]
         both = self.has_lower & self.has_upper
         value = x
-        log_slope: Any = 0.0
+        log_slope: Real = 0.0
         for applies, transform, bounds in (
             (self.has_lower & ~both, above, (lower if np.any(lower) else 0,)),
             (self.has_upper & ~both, below, (upper,)),
@@ -119,7 +119,7 @@ class Integer(Transform):
 
     integer = True
 
-    def __init__(self, lower: Any = -math.inf, upper: Any = math.inf) -> None:
+    def __init__(self, lower: Real = -math.inf, upper: Real = math.inf) -> None:
         self.lower, self.upper = lower, upper
         self.description = (
             "integer" if Box(lower, upper).interval == REAL else f"integer, from {np.min(lower):g}"
@@ -149,7 +149,7 @@ class Ordered(Transform):
     def key(self) -> tuple[object, ...]:
         return Ordered, self.box.key
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
+    def constrain(self, x: np.ndarray) -> Mapped:
         steps = np.concatenate([x[..., :1], np.exp(x[..., 1:])], axis=-1)
         value, log_jacobian = self.box.constrain(self.sign * np.cumsum(steps, axis=-1))
         return value, log_jacobian + np.sum(x[..., 1:])
@@ -172,7 +172,7 @@ class SumToZero(Transform):
     def free_shape(self, shape: Shape) -> Shape:
         return (*shape[:-1], shape[-1] - 1)
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
+    def constrain(self, x: np.ndarray) -> Mapped:
         n = x.shape[-1] + 1
         total = np.sum(x, axis=-1, keepdims=True)
         value = np.concatenate([x - total / (n + math.sqrt(n)), -total / math.sqrt(n)], axis=-1)
@@ -190,7 +190,7 @@ class Simplex(SumToZero):
 
     description = "positive and summing to one"
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
+    def constrain(self, x: np.ndarray) -> Mapped:
         logits, log_jacobian = super().constrain(x)
         shifted = logits - np.max(logits, axis=-1, keepdims=True)
         log_value = shifted - np.log(np.sum(np.exp(shifted), axis=-1, keepdims=True))
@@ -204,7 +204,7 @@ class Simplex(SumToZero):
         return bool(np.all(value > 0) and np.all(abs(value.sum(axis=-1) - 1) <= _SLACK))
 
 
-def _lower_triangle(x: Any, order: int, offset: int) -> Any:
+def _lower_triangle(x: np.ndarray, order: int, offset: int) -> np.ndarray:
     """A matrix with `x` in its lower triangle, row by row, and zeros elsewhere."""
     filled = np.tri(order, k=offset, dtype=bool)
     positions = np.where(filled, np.cumsum(filled).reshape(order, order) - 1, 0)
@@ -230,7 +230,7 @@ class CorrelationCholesky(Transform):
     def free_shape(self, shape: Shape) -> Shape:
         return (*shape[:-2], shape[-1] * (shape[-1] - 1) // 2)
 
-    def factor(self, x: Any) -> tuple[Any, Any, Any]:
+    def factor(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The factor, the log of the length each row has left at each column, and the log Jacobian."""
         order = _order(x.shape[-1]) + 1
         log_sech = math.log(2) - np.logaddexp(x, -x)
@@ -239,7 +239,7 @@ class CorrelationCholesky(Transform):
         factor = (_lower_triangle(np.tanh(x), order, -1) + np.eye(order)) * np.exp(log_left)
         return factor, log_left, 2.0 * np.sum(log_sech) + np.sum(log_left * np.tri(order, k=-1))
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
+    def constrain(self, x: np.ndarray) -> Mapped:
         factor, _, log_jacobian = self.factor(x)
         return factor, log_jacobian
 
@@ -253,14 +253,15 @@ class CorrelationCholesky(Transform):
         return bool(is_triangle and np.all(abs((value**2).sum(axis=-1) - 1) <= _SLACK))
 
 
-def _times_transpose(factor: Any) -> Any:
-    return factor @ np.swapaxes(factor, -1, -2)
+def _times_transpose(factor: np.ndarray) -> np.ndarray:
+    product: np.ndarray = factor @ np.swapaxes(factor, -1, -2)
+    return product
 
 
 class Correlation(CorrelationCholesky):
     description = "a correlation matrix"
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
+    def constrain(self, x: np.ndarray) -> Mapped:
         factor, log_left, log_jacobian = self.factor(x)
         order = factor.shape[-1]
         powers = np.diag(np.arange(order - 1.0, -1.0, -1.0))
@@ -284,7 +285,7 @@ class Covariance(Transform):
     def free_shape(self, shape: Shape) -> Shape:
         return (*shape[:-2], shape[-1] * (shape[-1] + 1) // 2)
 
-    def constrain(self, x: Any) -> tuple[Any, Any]:
+    def constrain(self, x: np.ndarray) -> Mapped:
         order = _order(x.shape[-1])
         rows, columns = np.tril_indices(order)
         on_diagonal = rows == columns

@@ -18,12 +18,14 @@ _NUDGE = 1e-3
 Bounds = dict[str, tuple[float, float]]
 
 
-def narrowed(coordinates: Coordinates, lower: np.ndarray, upper: np.ndarray) -> tuple[Layout, Bounds]:
+def narrowed(
+    coordinates: Coordinates, starts: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[Layout, Bounds]:
     """The layout within bounds on its natural coordinates, and the range of each element that gained one."""
     old = coordinates.layout
-    layout, blocks, starts = copy.copy(old), list(old.blocks), old.starts.copy()
+    layout, blocks, starts = copy.copy(old), list(old.blocks), starts.copy()
     found: Bounds = {}
-    for number, (where, user) in enumerate(zip(coordinates.slices, coordinates.user_slices, strict=True)):
+    for number, (where, user) in enumerate(zip(coordinates.slices, old.slices, strict=True)):
         if type(blocks[number].transform) not in (Transform, Box):
             continue
         declared = coordinates.lower[where], coordinates.upper[where]

@@ -3,46 +3,43 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-import cobnut
+from cobnut.inference.methods import METHODS, FittingMethod, MethodName, doubts_unannounced
+from cobnut.inference.options import MethodOptions
 from cobnut.model.model import Model
 from cobnut.results.diagnostics.verdict import verdict_of
+from cobnut.results.estimate import Estimate
 from cobnut.results.fit import Fit
 from cobnut.results.tables.precis import precis
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.arguments import whole
 from cobnut.support.machine import usable_cores
 from cobnut.support.text import listing, printable, unknown_name
-from cobnut.workflow.shared_code import FunctionRecipe, ModelRecipe, Needs, Recipe, forget_templates
+from cobnut.target.model_protocol import GenerativeModel
+from cobnut.target.options import TargetOptions
+from cobnut.workflow.shared_code import FunctionRecipe, ModelRecipe, Recipe, forget_templates
 from cobnut.workflow.workers import here_or_on_processes, on_executor
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-_NEEDS = {
-    "nuts": Needs(("unconstrained",), 30_000),
-    "metropolis": Needs(("unconstrained",), 30_000),
-    "quap": Needs(("natural", "natural_measure"), 2000),
-    "map_estimate": Needs(("natural",), 200),
-    "mle": Needs(("likelihood",), 200),
-}
-_SAMPLERS = ("nuts", "metropolis")
-_FUNCTION_OPTIONS = ("theta0", "kwargs", "names", "lower", "upper", "negative", "log_prior")
+Result = Fit | Estimate
+_FUNCTION_OPTIONS = {"theta0", *TargetOptions.__annotations__} - {"data"}
 _MAX_FAILURES_SHOWN = 5
 
 
 class Batch(list[Any]):
     """A result for each data set, in order. Where a fit raised, it is None and `failures` has the message."""
 
-    def __init__(self, labels: list[Any], outcomes: list[Any], seed: int) -> None:
+    def __init__(self, labels: list[Any], outcomes: list[Result | str], seed: int) -> None:
         super().__init__(None if isinstance(outcome, str) else outcome for outcome in outcomes)
         self.labels = labels
         self.seed = seed
@@ -50,11 +47,11 @@ class Batch(list[Any]):
             label: text for label, text in zip(labels, outcomes, strict=True) if isinstance(text, str)
         }
 
-    def _fitted(self) -> dict[Any, Any]:
+    def _fitted(self) -> dict[object, Result]:
         return {label: result for label, result in zip(self.labels, self, strict=True) if result is not None}
 
     @property
-    def doubtful(self) -> list[Any]:
+    def doubtful(self) -> list[object]:
         """The labels of the fits that finished but failed their checks."""
         return [label for label, result in self._fitted().items() if not verdict_of(result).ok]
 
@@ -81,32 +78,31 @@ class Batch(list[Any]):
 
 
 def fit_many(
-    model: Any,
-    datasets: Iterable[Any] | Mapping[Any, Any],
+    model: GenerativeModel | Callable[..., object],
+    datasets: Iterable[object],
     *,
     method: str = "nuts",
     seed: int | None = None,
     n_threads: int | None = None,
     executor: Executor | None = None,
-    **options: Any,
+    **options: Unpack[MethodOptions],
 ) -> Batch:
     """Fit a `Model`, or a function with `theta0=`, to each data set of a list or dict.
 
     A failure costs only its own data set. `options` go to the method. Each fit has a random stream of its
     own, so the results are the same for any `n_threads` (the cores to use) and any `executor`.
     """
-    if method not in _NEEDS:
-        raise ValueError(unknown_name("method", method, _NEEDS))
+    if method not in MethodName.__members__:
+        raise ValueError(unknown_name("method", method, [name.name for name in METHODS]))
     if hasattr(datasets, "columns"):
         raise TypeError("datasets must be a list or dict of data sets, not one data frame.")
     cores = usable_cores() if n_threads is None else whole("n_threads", n_threads, 1)
-    recipe = _recipe(model, method, options)
+    work = _Work(model, METHODS[MethodName[method]], {**options}, n_threads)
     named = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
     seed = int(np.random.default_rng().integers(2**32)) if seed is None else whole("seed", seed, 0)
     seeds = np.random.SeedSequence(seed).generate_state(len(named), np.uint64).tolist()
     jobs = list(zip(named.values(), seeds, strict=True))
 
-    work = _Work(recipe, method, options, n_threads)
     if executor is not None:
         arriving = on_executor(work, jobs, executor)
     else:  # the user's own Python may print, or hold what cannot travel, so it stays in this process
@@ -117,7 +113,7 @@ def fit_many(
         with closing(arriving):
             for result, (data, _) in zip(arriving, jobs, strict=True):
                 if not isinstance(result, str) and result.target is None:  # it came from another process
-                    result.target = partial(recipe.target, deepcopy(data))
+                    result.target = partial(work.recipe.target, deepcopy(data))
                 outcomes.append(result)
     finally:
         forget_templates()
@@ -131,49 +127,49 @@ def fit_many(
     return batch
 
 
-def _recipe(model: Any, method: str, options: dict[str, Any]) -> Recipe:
+def _recipe(model: object, method: FittingMethod, options: dict[str, object]) -> Recipe:
     """Takes out of `options` those that go with a function."""
-    needs = _NEEDS[method]
-    if options.get("proposals") is not None:
-        needs = needs._replace(densities=("natural_measure",))
+    densities = method.densities(options.get("proposals") is not None)
     if isinstance(model, Model):
-        return ModelRecipe(model, needs)
+        return ModelRecipe(model, densities, method.evaluations)
     if not callable(model):
         raise TypeError(f"model must be a cn.Model or a function, not {type(model).__name__}.")
     if "args" in options:
         raise TypeError(
             "Each data set is the function's second argument. Give any others in kwargs=, not args=."
         )
-    return FunctionRecipe(model, {k: options.pop(k) for k in _FUNCTION_OPTIONS if k in options}, needs)
+    own = {name: options.pop(name) for name in _FUNCTION_OPTIONS if name in options}
+    return FunctionRecipe(model, own, densities, method.evaluations)
 
 
 class _Work:
     """Gives a result, or an error's message, for each data set and seed."""
 
-    def __init__(self, recipe: Recipe, method: str, options: dict[str, Any], n_threads: int | None) -> None:
-        self.recipe, self.method, self.options, self.n_threads = recipe, method, options, n_threads
+    def __init__(
+        self, model: object, method: FittingMethod, options: dict[str, object], n_threads: int | None
+    ) -> None:
+        self.recipe = _recipe(model, method, options)
+        self.method, self.options, self.n_threads = method, options, n_threads
+        self.supplied = [name for name in ("seed", "progress", "n_threads") if method.takes(name)]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"n_threads": 1}  # other workers have the other cores
 
-    def __call__(self, jobs: Sequence[tuple[Any, int]]) -> list[Any]:
-        outcomes: list[Any] = []
-        with warnings.catch_warnings():
-            for kind in (cobnut.SamplingWarning, cobnut.EstimationWarning):  # Batch.doubtful has these, once
-                warnings.simplefilter("ignore", kind)
-            for data, seed in jobs:
-                try:
-                    outcomes.append(self._fit(data, seed))
-                except Exception as error:
-                    outcomes.append(f"{type(error).__name__}: {error}")
+    @doubts_unannounced()  # Batch.doubtful has them, once
+    def __call__(self, jobs: Sequence[tuple[object, int]]) -> list[Result | str]:
+        outcomes: list[Result | str] = []
+        for data, seed in jobs:
+            try:
+                outcomes.append(self._fit(data, seed))
+            except Exception as error:
+                outcomes.append(f"{type(error).__name__}: {error}")
         return outcomes
 
-    def _fit(self, data: Any, seed: int) -> Any:
-        options = self.options | ({} if self.method in ("map_estimate", "mle") else {"seed": seed})
-        if self.method in _SAMPLERS:
-            options = {"progress": False, "n_threads": self.n_threads} | options
+    def _fit(self, data: object, seed: int) -> Result:
+        ours = {"seed": seed, "progress": False, "n_threads": self.n_threads}
+        options = {name: ours[name] for name in self.supplied} | self.options
         target = self.recipe.target(data)
-        result = getattr(cobnut, self.method)(self.recipe.stand_in(target, data), **options)
+        result = self.method.load()(self.recipe.stand_in(target, data), **options)
         # The shared code goes on to other data, so nothing that runs it may stay with the result.
         if isinstance(result, Fit):
             warmup = result.warmup and result.warmup.replace(target=target)

@@ -17,6 +17,7 @@ from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.runtime.external import leaves, mapped
@@ -28,6 +29,8 @@ from cobnut.model.target import ModelTarget
 from cobnut.target.build import as_target
 from cobnut.target.data_copies import clean
 from cobnut.target.density import Density
+from cobnut.target.function_target import FunctionTarget
+from cobnut.target.spaces import Part, Space
 from cobnut.target.target import Target
 
 # A template cannot reduce its data, as to sufficient statistics. Past this many operations in a whole
@@ -35,23 +38,17 @@ from cobnut.target.target import Target
 _MOST_OPERATIONS = 1e9
 _MAX_TEMPLATES = 256
 _BUILT_IN = frozenset(Script().constants)
-
-
-class Needs(NamedTuple):
-    """Of a method: the densities of a `Target` that it uses, and roughly how many gradients."""
-
-    densities: tuple[str, ...]
-    gradients: int
+Densities = Sequence[tuple[Space, Part]]  # those that a method uses
 
 
 class _Buffer:
-    def __init__(self, like: Any) -> None:
+    def __init__(self, like: ArrayLike) -> None:
         self.values = np.array(like, dtype=float, order="C", ndmin=1)
         self.dtype, self.shape = np.asarray(like).dtype, np.shape(like)
         self.form = like if isinstance(like, list) or library_of(like) else None
 
 
-def _read(leaf: Any) -> Any:
+def _read(leaf: object) -> object:
     """No method, because the compiler has to see `runtime_input` to know that this is not data."""
     if not isinstance(leaf, _Buffer):
         return leaf
@@ -82,19 +79,21 @@ def forget_templates() -> None:
 class Recipe(ABC):
     """What makes a `Target` of each data set. It can be pickled."""
 
-    def __init__(self, needs: Needs) -> None:
-        self.needs = needs
+    def __init__(self, densities: Densities, evaluations: int) -> None:
+        self.densities, self.evaluations = densities, evaluations
         self.token = uuid.uuid4().hex  # a helper may be edited between two batches
 
     @abstractmethod
-    def target(self, data: Any) -> Target:
+    def target(self, data: object) -> Target:
         """One that stays valid, for a result to keep."""
 
     @abstractmethod
-    def stand_in(self, target: Target, data: Any) -> Target:
+    def stand_in(self, target: Target, data: object) -> Target:
         """The same posterior on a template's code, valid until the next call; or else the target itself."""
 
-    def _loaded(self, key: Any, arrays: Sequence[Any], build: Callable[[], _Template]) -> Target | None:
+    def _loaded(
+        self, key: object, arrays: Sequence[ArrayLike], build: Callable[[], _Template]
+    ) -> Target | None:
         """The template for all that is in `key`, with these arrays in its buffers."""
         if _templates.token != self.token or len(_templates.by_key) > _MAX_TEMPLATES:
             _templates.token, _templates.by_key = self.token, {}
@@ -110,16 +109,16 @@ class Recipe(ABC):
         return found.target
 
     def _is_fit_to_share(self, template: Target) -> bool:
-        densities = [getattr(template, kind) for kind in self.needs.densities]
+        densities = [template.density(*wanted) for wanted in self.densities]
         traced = densities[0].traced
-        if traced.uses_blas or traced.cost * self.needs.gradients > _MOST_OPERATIONS:
+        if traced.uses_blas or traced.cost * self.evaluations > _MOST_OPERATIONS:
             return False
         return all(density.program for density in densities)  # compiles, so that any error comes now
 
 
 def _agrees(shared: Density, own: Density) -> bool:
     """Whether the template's code gives what plain Python does on the data themselves."""
-    point = own.jittered(own.given_starts()[0])
+    point = own.jittered(own.example)
     with np.errstate(all="ignore"), suppress(Exception):
         return bool(np.isclose(shared.program.value(point), own.function(point), rtol=1e-10, atol=0))
     return False
@@ -128,19 +127,21 @@ def _agrees(shared: Density, own: Density) -> bool:
 class FunctionRecipe(Recipe):
     """`options` are those that go with a function, such as `theta0`."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any], needs: Needs) -> None:
-        super().__init__(needs)
+    def __init__(
+        self, function: Callable[..., object], options: dict[str, Any], densities: Densities, evaluations: int
+    ) -> None:
+        super().__init__(densities, evaluations)
         self.function, self.options = function, options
 
-    def target(self, data: Any) -> Target:
+    def target(self, data: object) -> Target:
         target = as_target(self.function, data=data, **self.options)
-        with np.errstate(all="ignore"), suppress(Exception):  # one run shows which derived values there are
-            target.natural.function(target.natural.given_starts()[0])
+        if isinstance(target, FunctionTarget):
+            target.find_derived()
         return target
 
-    def stand_in(self, target: Target, data: Any) -> Target:
+    def stand_in(self, target: Target, data: object) -> Target:
         data = clean(data)
-        wrap: Callable[[Any], Any] = _as_it_is
+        wrap: Callable[..., object] = _as_it_is
         if is_frame(data):  # a function that needs any other column fails to compile as a template
             columns = {name: data[name] for name in data.columns}
             data, wrap = {name: x for name, x in columns.items() if _is_buffered(x)}, _Columns
@@ -153,14 +154,13 @@ class FunctionRecipe(Recipe):
         template = self._loaded((repr(outline), wrap), arrays, lambda: self._template(data, wrap))
         if template is None:
             return target
-        kind = self.needs.densities[0]
-        own = Target(template.layout, target.log_density, target.log_likelihood)  # with its inferred bounds
-        return template if _agrees(getattr(template, kind), getattr(own, kind)) else target
+        own, wanted = Target(template.layout, target.parts), self.densities[0]  # with its inferred bounds
+        return template if _agrees(template.density(*wanted), own.density(*wanted)) else target
 
-    def _template(self, data: Any, wrap: Callable[[Any], Any]) -> _Template:
+    def _template(self, data: object, wrap: Callable[..., object]) -> _Template:
         function, nest = self.function, mapped(data, lambda x: _Buffer(x) if _is_buffered(x) else x)
 
-        def reading_buffers(theta: Any, **kwargs: Any) -> Any:
+        def reading_buffers(theta: object, **kwargs: object) -> object:
             return function(theta, wrap(mapped(nest, _read)), **kwargs)
 
         target = as_target(reading_buffers, **self.options).within_walls
@@ -170,19 +170,19 @@ class FunctionRecipe(Recipe):
 class _Columns:
     """The part of a data frame that a template has: its numeric columns, by key or as attributes."""
 
-    def __init__(self, columns: dict[str, Any]) -> None:
+    def __init__(self, columns: dict[str, np.ndarray]) -> None:
         self._columns = columns
         for name, values in columns.items():
             setattr(self, str(name), values)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         return self._columns[name]
 
     def __len__(self) -> int:
         return len([*self._columns.values()][0])  # noqa: RUF015 (`iter` does not compile)
 
 
-def _as_it_is(data: Any) -> Any:
+def _as_it_is(data: object) -> object:
     return data
 
 
@@ -196,7 +196,7 @@ def _is_buffered(value: Any) -> bool:
     return isinstance(value, float | NumberList) or (type(value) is np.ndarray and value.dtype.kind in "fib")
 
 
-def _form(value: Any) -> Any:
+def _form(value: Any) -> object:
     """What a template keeps of a buffered value. Columns share one only if their labels are equal."""
     return type(value), value.index.tolist() if library_of(value) == PANDAS else None
 
@@ -204,14 +204,14 @@ def _form(value: Any) -> Any:
 class ModelRecipe(Recipe):
     """A model travels as its lines, without the data that it was first given."""
 
-    def __init__(self, model: Model, needs: Needs) -> None:
-        super().__init__(needs)
+    def __init__(self, model: Model, densities: Densities, evaluations: int) -> None:
+        super().__init__(densities, evaluations)
         self.text, self.options = model.text, {"functions": model.functions, **model.options}
 
     def target(self, data: Any) -> Target:
         return Model(self.text, data, **self.options).target
 
-    def stand_in(self, target: Target, data: Any) -> Target:
+    def stand_in(self, target: Target, data: object) -> Target:
         assert isinstance(target, ModelTarget)
         model, arrays = target.model, _data_arrays(target.model)
         helpers = set(map(id, model.functions.values()))
@@ -230,8 +230,8 @@ class ModelRecipe(Recipe):
         if template is None:
             return target
         assert isinstance(template, ModelTarget)
-        borrower = target.borrowing(template, self.needs.densities)
-        density = getattr(borrower, self.needs.densities[0])
+        borrower = target.borrowing(template, self.densities)
+        density = borrower.density(*self.densities[0])
         return borrower if _agrees(density, density) else target
 
 

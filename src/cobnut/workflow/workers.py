@@ -7,14 +7,16 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
 from cobnut.compiler.frontend.state.source import is_installed, is_own, text_of
 from cobnut.support.parallel import may_start_processes, processes
 
-Work = Callable[[Sequence[Any]], list[Any]]  # gives an outcome for each job
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+Work = Callable[[Sequence[Job]], list[Outcome]]  # gives an outcome for each job
 
 # Starting the processes, each of which imports and compiles, takes about a third of this.
 _WORTH_PROCESSES_SECONDS = 3.0
@@ -23,7 +25,9 @@ _MIN_JOBS_PER_TASK = 4
 _TRIAL_JOBS = 3
 
 
-def here_or_on_processes(work: Work, jobs: Sequence[Any], n_processes: int) -> Generator[Any, None, None]:
+def here_or_on_processes(
+    work: Work[Job, Outcome], jobs: Sequence[Job], n_processes: int
+) -> Generator[Outcome, None, None]:
     """Short jobs are mostly Python, so threads would only queue for the interpreter."""
     yield from work(jobs[:1])  # compiles
     began = time.perf_counter()
@@ -38,7 +42,9 @@ def here_or_on_processes(work: Work, jobs: Sequence[Any], n_processes: int) -> G
             yield from on_executor(work, rest, pool)
 
 
-def on_executor(work: Work, jobs: Sequence[Any], executor: Executor) -> Generator[Any, None, None]:
+def on_executor(
+    work: Work[Job, Outcome], jobs: Sequence[Job], executor: Executor
+) -> Generator[Outcome, None, None]:
     packer = _Packer(payload := io.BytesIO())
     packer.dump(work)
     size = max(_MIN_JOBS_PER_TASK, len(jobs) // _TASKS)
@@ -61,14 +67,14 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.sources: dict[str, str] = {}
 
-    def reducer_override(self, obj: Any) -> Any:
+    def reducer_override(self, obj: object) -> object:
         if isinstance(obj, CodeType) and not is_own(obj.co_filename) and not is_installed(obj.co_filename):
             self.sources[obj.co_filename] = text_of(obj.co_filename)
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the file's name
         return super().reducer_override(obj)
 
 
-def _unpack_and_run(payload: bytes, sources: dict[str, str], jobs: Sequence[Any]) -> Any:
+def _unpack_and_run(payload: bytes, sources: dict[str, str], jobs: Sequence[object]) -> Any:
     for filename, text in sources.items():
         if text != text_of(filename):
             linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename

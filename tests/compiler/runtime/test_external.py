@@ -100,7 +100,7 @@ def test_a_call_that_the_start_does_not_reach_needs_its_shape():
 
 
 def test_a_program_with_an_external_call_can_be_pickled():
-    stored = pickle.dumps(cn.compile(structured, X).unconstrained.program)
+    stored = pickle.dumps(cn.compile(structured, X).density().program)
     np.testing.assert_allclose(
         pickle.loads(stored).value_and_grad(X)[1], differences(structured, X), rtol=1e-6
     )

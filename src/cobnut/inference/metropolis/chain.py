@@ -21,13 +21,14 @@ from cobnut.inference.metropolis.kernel import (
 from cobnut.inference.metropolis.plan import Plan
 from cobnut.inference.runner.chain import Block, Chain
 from cobnut.inference.runner.stream import seed_words
+from cobnut.target.evaluator import Evaluator
 from cobnut.target.foreign import Callback
 
 
 class MetropolisChain(Chain):
     def __init__(
         self,
-        program: Any,
+        program: Evaluator,
         start: np.ndarray,
         seed: np.random.SeedSequence,
         *,
@@ -104,7 +105,7 @@ class MetropolisChain(Chain):
         self._n_sweeps += n
         return block
 
-    def tuning(self) -> dict[str, Any]:
+    def tuning(self) -> dict[str, np.ndarray]:
         n_counted = self._n_sweeps[0] - self._n_warmup
         rates = self._walker.accepted / (n_counted if n_counted > 0 else math.nan)
         return {"accept_rate": rates[self._plan.owners]}
@@ -187,7 +188,7 @@ class _CustomMoves:
         assert proposal and proposal.kind == CALLBACK and proposal.draw
         size, whole = proposal.size, self._plan.integer[components]
 
-        def for_user(values: np.ndarray) -> Any:
+        def for_user(values: np.ndarray) -> object:
             values = values.astype(np.int64 if whole.all() else np.float64)
             return values if size > 1 else values.item()
 

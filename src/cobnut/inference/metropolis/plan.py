@@ -1,12 +1,12 @@
 """Matches the user's proposals to the components, and lays them out for the kernel."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cobnut.inference.metropolis.kernel import INTEGER_WALK, PREDRAWN, WALK, Moves
-from cobnut.inference.metropolis.proposals import Proposal
+from cobnut.inference.metropolis.proposals import Proposal, Proposals
 from cobnut.support.text import abridged, did_you_mean
 from cobnut.target.density import Density
 
@@ -24,7 +24,7 @@ class Move(NamedTuple):
 class Plan:
     """The moves of one sweep. Each component has exactly one."""
 
-    def __init__(self, proposals: Any, density: Density) -> None:
+    def __init__(self, proposals: Proposals, density: Density) -> None:
         self.names = density.names
         self.lower, self.upper, self.integer = density.lower, density.upper, density.integer
         given = _given_moves(proposals, density)
@@ -86,7 +86,7 @@ class Plan:
         return Moves(*integers, np.array(shapes), scales, self.lower, self.upper)
 
 
-def _given_moves(proposals: Any, density: Density) -> list[Move]:
+def _given_moves(proposals: Proposals, density: Density) -> list[Move]:
     if proposals is None:
         return []
     if isinstance(proposals, Mapping):
@@ -95,19 +95,19 @@ def _given_moves(proposals: Any, density: Density) -> list[Move]:
             for key, proposal in proposals.items()
             for move in _cover(_named(key, density), proposal, key)
         ]
-    if isinstance(proposals, Proposal):
-        return _cover(list(range(density.dim)), proposals, "the parameters")
-    if not isinstance(proposals, list | tuple):
+    if not isinstance(proposals, Proposal | list | tuple):
         raise TypeError(
             f"proposals must be one of cn.proposals, or a list or dict of them, not {proposals!r}"
         )
     return _cover(list(range(density.dim)), proposals, "the parameters")
 
 
-def _cover(components: list[int], proposals: Any, what: Any) -> list[Move]:
+def _cover(components: list[int], proposals: object, what: object) -> list[Move]:
     """Share out components: a list takes them in order, and a proposal for one component is repeated."""
     if not isinstance(proposals, list | tuple):
-        proposals = [proposals] * (len(components) if getattr(proposals, "size", 1) == 1 else 1)
+        proposals = [proposals] * (
+            1 if isinstance(proposals, Proposal) and proposals.size > 1 else len(components)
+        )
     moves, n_covered = [], 0
     for proposal in proposals:
         if proposal is not None and not isinstance(proposal, Proposal):
@@ -122,11 +122,11 @@ def _cover(components: list[int], proposals: Any, what: Any) -> list[Move]:
     return moves
 
 
-def _named(key: Any, density: Density) -> list[int]:
+def _named(key: object, density: Density) -> list[int]:
     """The components of a parameter, of one element, or of a tuple of either."""
     if isinstance(key, tuple):
         return [component for part in key for component in _named(part, density)]
-    if key in density.names:
+    if isinstance(key, str) and key in density.names:
         return [density.names.index(key)]
     layout = density.coordinates.layout
     for block, where in zip(layout.blocks, density.coordinates.slices, strict=True):

@@ -1,6 +1,7 @@
 """`cn.proposals`: how Metropolis-Hastings proposes a new value for a component."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class Proposal:
         scale: float = 1.0,
         shape: np.ndarray | None = None,
         discrete: bool = False,
-        draw: Callable[..., Any] | None = None,
+        draw: Callable[..., ArrayLike] | None = None,
         log_density: Callable[..., Any] | None = None,
     ) -> None:
         self.kind = kind
@@ -39,6 +40,12 @@ class Proposal:
 
     def __repr__(self) -> str:
         return self.text
+
+
+# One for all components, a list in their order, or a dict by name. None leaves the choice to the sampler.
+Proposals = (
+    Proposal | Sequence[Proposal | None] | Mapping[Any, Proposal | Sequence[Proposal | None] | None] | None
+)
 
 
 def normal(sd: float) -> Proposal:
@@ -95,7 +102,7 @@ def independent(distribution: Any) -> Proposal:
 
 
 def custom(
-    draw: Callable[[Any, np.random.Generator], Any],
+    draw: Callable[[Any, np.random.Generator], ArrayLike],
     log_density: Callable[[Any, Any], float] | None,
     *,
     size: int = 1,
@@ -109,8 +116,6 @@ def custom(
             if it is symmetric in the two.
         size: Above 1, the move is for a block of components, and the values are vectors.
     """
-    import inspect
-
     for name, function, form in (
         ("draw", draw, "current, rng"),
         ("log_density", log_density, "proposed, current"),

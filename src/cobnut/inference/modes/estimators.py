@@ -1,77 +1,76 @@
 """Maximum likelihood, the posterior mode, and the normal approximation around it."""
 
+from __future__ import annotations
+
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable
+from typing import Unpack
 
 import numpy as np
 
+from cobnut.inference.methods import METHODS, MethodName
 from cobnut.inference.modes.approximation import check_approximation
 from cobnut.inference.modes.objective import DifferencedObjective, Objective
 from cobnut.inference.modes.search import MAX_HESSIAN_DIM, search
 from cobnut.inference.modes.troubles import Troubles, find_troubles
 from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError, EstimationWarning
+from cobnut.support.arguments import refuse_others, spelt_out
 from cobnut.support.differences import Jacobian
 from cobnut.support.parallel import one_blas_thread
 from cobnut.support.text import listing
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
 from cobnut.target.foreign import compiled_or_plain
+from cobnut.target.layout import Start
+from cobnut.target.options import ModeOptions
 from cobnut.target.spot_checks import spot_check
 from cobnut.target.target import Target
-
-
-class FunctionOptions(TypedDict, total=False):
-    """What goes with a function. With `negative=True` it is one to minimise."""
-
-    data: Any
-    args: Sequence[Any] | None
-    kwargs: Mapping[str, Any] | None
-    names: Sequence[str] | None
-    lower: Any
-    upper: Any
-    negative: bool
-
 
 _DEEPEST_CHECK = 25.0  # below the peak; three standard errors are 4.5 below that of a normal
 
 
-def mle(f: Fittable, theta0: Any = None, **options: Unpack[FunctionOptions]) -> Estimate:
-    """The maximum of a log likelihood. A `Model`'s priors are left out."""
+@spelt_out(ModeOptions, negative=False)
+def mle(f: Fittable, theta0: Start | None = None, **options: Unpack[ModeOptions]) -> Estimate:
+    """The maximum of a log likelihood. A `Model`'s priors are left out. `negative=True` minimises `f`."""
+    refuse_others(mle, options.keys() - {"log_prior"})  # a prior may come along, and is left out
     target = as_target(f, theta0, **options).within_walls
     if target.model is not None and target.model.multilevel:
         raise ValueError(
             f"mle leaves the priors out, but this model is multilevel: the prior of "
             f"{listing(target.model.multilevel)} has parameters of its own. Use cn.nuts."
         )
-    return _announced(_optimise(target, "mle")[0])
+    return _announced(_optimise(target, MethodName.mle)[0])
 
 
+@spelt_out(ModeOptions, negative=False)
 def map_estimate(
     f: Fittable,
-    theta0: Any = None,
+    theta0: Start | None = None,
     *,
-    log_prior: Callable[[Any], Any] | None = None,
-    **options: Unpack[FunctionOptions],
+    log_prior: Callable[..., object] | None = None,
+    **options: Unpack[ModeOptions],
 ) -> Estimate:
     """The posterior mode on the user's scale, with no Jacobian. `log_prior(theta)` is added to `f`."""
+    refuse_others(map_estimate, options)
     target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
-    return _announced(_optimise(target, "map")[0])
+    return _announced(_optimise(target, MethodName.map_estimate)[0])
 
 
+@spelt_out(ModeOptions, negative=False)
 def quap(
     f: Fittable,
-    theta0: Any = None,
+    theta0: Start | None = None,
     *,
-    log_prior: Callable[[Any], Any] | None = None,
+    log_prior: Callable[..., object] | None = None,
     seed: int = 0,
-    **options: Unpack[FunctionOptions],
+    **options: Unpack[ModeOptions],
 ) -> Estimate:
     """The normal approximation at the posterior mode, checked against the posterior by importance sampling.
 
     `seed` fixes the draws behind `pareto_k`, and those that `link`, `waic` and the plots use.
     """
+    refuse_others(quap, options)
     target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
     if target.dim > MAX_HESSIAN_DIM:
         raise ValueError(
@@ -79,14 +78,13 @@ def quap(
             "Use cn.nuts, or cn.map_estimate for the mode alone."
         )
     rng = np.random.default_rng(seed)
-    estimate, troubles = _optimise(target, "quap")
+    estimate, troubles = _optimise(target, MethodName.quap)
     if troubles.runaway.any() or troubles.unidentified.any():
         raise EstimationError("\n".join(estimate.problems))
     estimate.seed = seed
     if estimate.normal is not None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Compilation stopped")  # the search has said so
-            density = compiled_or_plain(target.natural_measure)
+        wanted = target.density(*METHODS[MethodName.quap].densities()[1])
+        density = compiled_or_plain(wanted, warn=False)  # the search has warned
         estimate.pareto_k, doubt = check_approximation(density, estimate.normal, rng)
         estimate.problems += doubt
     return _announced(estimate)
@@ -98,15 +96,13 @@ def _announced(estimate: Estimate) -> Estimate:
     return estimate
 
 
-def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
-    target.require_continuous("map_estimate" if method == "map" else method)
-    wanted = target.likelihood if method == "mle" else target.natural
+def _optimise(target: Target, method: MethodName) -> tuple[Estimate, Troubles]:
+    target.require_continuous(method.name)
+    wanted = target.density(*METHODS[method].densities()[0])
     density = compiled_or_plain(wanted)
     has_gradient = density is wanted
-    start = density.starts(None, gradient=has_gradient)[0]
-    objective = (Objective if has_gradient else DifferencedObjective)(
-        density.program, density.lower, density.upper
-    )
+    start = target.starts.checked(density, gradient=has_gradient)[0]
+    objective = (Objective if has_gradient else DifferencedObjective)(density)
     # BLAS threads spin between the many tiny calls of a search, which on a busy machine slows it sixfold.
     with np.errstate(all="ignore"), one_blas_thread:
         minimum, optim = search(objective, start)
@@ -127,7 +123,7 @@ def _optimise(target: Target, method: str) -> tuple[Estimate, Troubles]:
         par=density.to_user(x),
         vcov=_user_covariance(density, x, root, troubles.without_spread) if minimum.curvature else None,
         variables=target.variables,
-        method=method,
+        method=method.value,
         value=minimum.value,
         converged=converged,
         optim=optim,

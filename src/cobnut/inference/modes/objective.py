@@ -1,12 +1,11 @@
 """The negative log density that an optimiser minimises, with exact derivatives or with differences."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.program import Program
 from cobnut.support.differences import Line, parabola_with_bend, second_differences
+from cobnut.target.density import Density
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -17,9 +16,9 @@ class Objective:
     # The squared distance to the mode, in standard deviations, that counts as having arrived.
     tolerance = 1e-6
 
-    def __init__(self, program: Any, lower: np.ndarray, upper: np.ndarray) -> None:
-        self.program = program
-        self.lower, self.upper = lower, upper
+    def __init__(self, density: Density) -> None:
+        self.program, self._compiled = density.program, density.compiled
+        self.lower, self.upper = density.lower, density.upper
         self.n_evaluations = 0
 
     @property
@@ -33,7 +32,7 @@ class Objective:
         return 1e-9 if self._has_exact_hessian() else 1e-5
 
     def _has_exact_hessian(self) -> bool:
-        return isinstance(self.program, Program) and self.program.hessians.is_exact
+        return self._compiled is not None and self._compiled.hessians.is_exact
 
     def value(self, x: np.ndarray) -> float:
         if not np.all((x >= self.lower) & (x <= self.upper)):
@@ -70,9 +69,9 @@ class DifferencedObjective(Objective):
 
     tolerance = 1e-4
 
-    def __init__(self, program: Any, lower: np.ndarray, upper: np.ndarray) -> None:
-        super().__init__(program, lower, upper)
-        self._steps = np.full(len(lower), 1e-4)
+    def __init__(self, density: Density) -> None:
+        super().__init__(density)
+        self._steps = np.full(density.dim, 1e-4)
 
     def value_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         value = self.value(x)

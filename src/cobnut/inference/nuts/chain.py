@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,13 @@ from cobnut.inference.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RAN
 from cobnut.inference.nuts.metric import unit_metric
 from cobnut.inference.runner.chain import Block, Chain
 from cobnut.inference.runner.stream import seed_words
+from cobnut.target.evaluator import Evaluator
 
 
 class NutsChain(Chain):
     def __init__(
         self,
-        program: Any,
+        program: Evaluator,
         start: np.ndarray,
         seed: np.random.SeedSequence,
         *,
@@ -116,7 +116,7 @@ class NutsChain(Chain):
             )
         return block
 
-    def tuning(self) -> dict[str, Any]:
+    def tuning(self) -> dict[str, np.ndarray]:
         return {
             "step_size": self._tuning.steps[step_size.STEP],
             "inv_metric": self._tuning.metric.inverse_mass_diagonal(),

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from cobnut.target.density import Density
-    from cobnut.target.target import Target
+from cobnut.inference.methods import MethodName
+from cobnut.target.density import Density
+from cobnut.target.evaluator import EntryPoint
+from cobnut.target.target import Target
 
 _LARGEST_SERIAL_MATRIX = 16
 
@@ -30,7 +31,7 @@ class Chain(ABC):
     # How long the runner makes a block, roughly.
     turn_seconds = 0.05
 
-    def __init__(self, entry: Any) -> None:
+    def __init__(self, entry: EntryPoint) -> None:
         self.entry = entry
         self.workspace = entry.workspace()
         # Rejected points after warm-up, by status. Status 0 counts the values that were not finite.
@@ -63,7 +64,7 @@ class Chain(ABC):
         """Run between one and `n` iterations, which are either all of the warm-up or all past it."""
 
     @abstractmethod
-    def tuning(self) -> dict[str, Any]:
+    def tuning(self) -> dict[str, np.ndarray]:
         """This chain's part of each of the fit's `tuning` arrays."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
@@ -87,21 +88,24 @@ class Chain(ABC):
             raise self.entry.error(status, self.workspace)
 
 
+ChainMaker = Callable[[np.ndarray, np.random.SeedSequence], Chain]
+
+
 class Sampler(ABC):
     """A method with its options, ready to make chains on one target."""
 
-    method: ClassVar[str]
+    method: ClassVar[MethodName]
     # The columns of a block's statistics, and their types in the fit.
     stat_types: ClassVar[dict[str, type]]
     needs_gradient: ClassVar[bool]
 
-    target: "Target"
+    target: Target
     # Everything beside the seed that decides the draws, in JSON's types.
-    options: dict[str, Any]
+    options: dict[str, object]
 
     @property
     @abstractmethod
-    def density(self) -> "Density": ...
+    def density(self) -> Density: ...
 
     @property
     @abstractmethod
@@ -123,5 +127,5 @@ class Sampler(ABC):
         return float(program.value_and_grad(x)[0] if self.needs_gradient else program.value(x))
 
     @abstractmethod
-    def chain_maker(self) -> Callable[[np.ndarray, np.random.SeedSequence], Chain]:
+    def chain_maker(self) -> ChainMaker:
         """A function of a start and a seed. It can be pickled, so it holds no more than chains need."""

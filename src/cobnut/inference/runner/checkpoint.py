@@ -56,7 +56,7 @@ class Checkpoint:
     def seed(self) -> int | None:
         return self._stored["settings"].get("seed") if self._stored else None
 
-    def claim(self, settings: dict[str, Any], sampler: Sampler, starts: np.ndarray) -> None:
+    def claim(self, settings: dict[str, object], sampler: Sampler, starts: np.ndarray) -> None:
         """Start the checkpoint, or make sure that the one there is of the same run."""
         fingerprint = _fingerprint(sampler, starts)
         stats = {name: np.dtype(dtype).name for name, dtype in sampler.stat_types.items()}

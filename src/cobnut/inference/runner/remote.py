@@ -6,28 +6,28 @@ a worker dies only the block that it held is run again.
 
 import threading
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from cobnut.inference.runner.chain import Block, Chain
+from cobnut.inference.runner.chain import Block, Chain, ChainMaker
 from cobnut.support.parallel import one_blas_thread, result_unless
 
 State = dict[str, np.ndarray]
+Origin = tuple[np.ndarray, np.random.SeedSequence]
 
 # How many makers, each with its compiled density and data, a worker holds on to.
 _MOST_MAKERS = 4
-_makers: dict[str, Any] = {}
+_makers: dict[str, ChainMaker] = {}
 _makers_lock = threading.Lock()
 
 
 class Shipment:
     """A pickled function that makes chains. It is sent only to workers that ask for it."""
 
-    def __init__(self, maker: Callable[..., Chain]) -> None:
+    def __init__(self, maker: ChainMaker) -> None:
         self.token = uuid.uuid4().hex
         self.payload: bytes = cloudpickle.dumps(maker)
 
@@ -37,10 +37,8 @@ class RemoteChain(Chain):
 
     turn_seconds = 1.0
 
-    def __init__(
-        self, local: Chain, executor: Executor, shipment: Shipment, arguments: tuple[Any, ...]
-    ) -> None:
-        self._local, self._executor, self._shipment, self._arguments = local, executor, shipment, arguments
+    def __init__(self, local: Chain, executor: Executor, shipment: Shipment, origin: Origin) -> None:
+        self._local, self._executor, self._shipment, self._origin = local, executor, shipment, origin
         self._cancelled = False
 
     @property
@@ -62,7 +60,7 @@ class RemoteChain(Chain):
     def confer(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:
         self._local.confer(states)
 
-    def tuning(self) -> dict[str, Any]:
+    def tuning(self) -> State:
         return self._local.tuning()
 
     def rejections(self) -> dict[str, int]:
@@ -79,14 +77,12 @@ class RemoteChain(Chain):
         return block
 
     def _call(self, payload: bytes | None, n: int) -> tuple[Block, State] | None:
-        future = self._executor.submit(
-            _advance, self._shipment.token, payload, self._arguments, self.state, n
-        )
+        future = self._executor.submit(_advance, self._shipment.token, payload, self._origin, self.state, n)
         return result_unless(lambda: self._cancelled, future)
 
 
 def _advance(
-    token: str, payload: bytes | None, arguments: tuple[Any, ...], state: State, n: int
+    token: str, payload: bytes | None, origin: Origin, state: State, n: int
 ) -> tuple[Block, State] | None:
     """Runs on a worker. None asks for the payload."""
     with _makers_lock:
@@ -97,7 +93,7 @@ def _advance(
                 del _makers[next(iter(_makers))]
             _makers[token] = cloudpickle.loads(payload)
         maker = _makers[token]
-    chain = maker(*arguments)
+    chain = maker(*origin)
     chain.restore(state)
     with one_blas_thread:
         return chain.advance(n), chain.state

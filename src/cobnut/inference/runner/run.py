@@ -5,12 +5,13 @@ import math
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cobnut.inference.options import RUN_DEFAULTS, RunOptions
 from cobnut.inference.runner.chain import Sampler
 from cobnut.inference.runner.chain_task import ChainTask
 from cobnut.inference.runner.progress import ProgressBar
@@ -20,14 +21,12 @@ from cobnut.results.diagnostics.convergence import convergence
 from cobnut.results.diagnostics.diagnosis import SamplingWarning
 from cobnut.results.fit import Fit
 from cobnut.results.rows import side_by_side, split
-from cobnut.support.arguments import flag, positive, whole
+from cobnut.support.arguments import flag, optional, positive, whole
 from cobnut.support.machine import usable_cores
 from cobnut.support.parallel import one_blas_thread, run_in_turns
 from cobnut.target.spot_checks import spot_check, telling_rows
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
     from cobnut.inference.runner.checkpoint import Checkpoint
 
 MAX_CHAINS = 10_000
@@ -51,21 +50,7 @@ class Interrupted(KeyboardInterrupt):
 
 class Run:
     def __init__(
-        self,
-        sampler: Sampler,
-        *,
-        n_samples: int,
-        n_chains: int | None,
-        seed: int | None,
-        n_threads: int | None,
-        progress: bool | None,
-        save_warmup: bool,
-        thin: int,
-        keep: str | Iterable[str] | None,
-        min_ess: float | None,
-        max_samples: int | None,
-        checkpoint: str | os.PathLike[str] | None,
-        executor: "Executor | None",
+        self, sampler: Sampler, n_samples: int, n_chains: int | None, seed: int | None, options: RunOptions
     ) -> None:
         """Check the options. Nothing is compiled yet."""
         self.sampler = sampler
@@ -73,22 +58,23 @@ class Run:
         if n_chains is None:
             n_chains = sampler.target.n_starts or DEFAULT_CHAINS
         self.n_chains = whole("n_chains", n_chains, 1, MAX_CHAINS)
-        self.n_threads = None if n_threads is None else whole("n_threads", n_threads, 1)
-        self.progress = None if progress is None else flag("progress", progress)
-        self.save_warmup = flag("save_warmup", save_warmup)
-        self.thin = whole("thin", thin, 1)
-        self.columns = Columns(sampler, keep)
-        self.min_ess = None if min_ess is None else positive("min_ess", min_ess)
+        options = RUN_DEFAULTS | options
+        self.n_threads = optional(whole, "n_threads", options.get("n_threads"), 1)
+        self.progress = optional(flag, "progress", options.get("progress"))
+        self.save_warmup = flag("save_warmup", options["save_warmup"])
+        self.thin = whole("thin", options["thin"], 1)
+        self.columns = Columns(sampler, options.get("keep"))
+        self.min_ess = optional(positive, "min_ess", options.get("min_ess"))
         self.max_samples = DEFAULT_GROWTH * self.n_samples
-        if max_samples is not None:
-            if min_ess is None:
+        if (max_samples := options.get("max_samples")) is not None:
+            if self.min_ess is None:
                 raise ValueError("max_samples is the cap for min_ess, which was not given")
             self.max_samples = whole("max_samples", max_samples, self.n_samples)
+        self.executor = executor = options.get("executor")
         if executor is not None and not hasattr(executor, "submit"):
             raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
-        self.executor = executor
         self.checkpoint: Checkpoint | None = None
-        if checkpoint is not None:
+        if (checkpoint := options.get("checkpoint")) is not None:
             from cobnut.inference.runner import checkpoint as checkpoints
 
             if not isinstance(checkpoint, str | os.PathLike):
@@ -126,15 +112,18 @@ class Run:
     def _start(self) -> None:
         search = np.random.SeedSequence(self.seed)
         self.seeds = search.spawn(self.n_chains)
-        density = self.sampler.density
-        self.starts = density.starts(
-            self.n_chains, np.random.default_rng(search), self.sampler.needs_gradient
+        self.starts = self.sampler.target.starts.checked(
+            self.sampler.density, self.n_chains, np.random.default_rng(search), self.sampler.needs_gradient
         )
         self.columns.values(self.starts[:1])  # compiles what that needs, once and not in each thread
         self.tasks = self._new_tasks()
         self.rows = np.empty((0, self.n_chains, self.columns.width))
         if self.checkpoint:
-            settings = {"method": self.sampler.method, "seed": self.seed, "n_chains": self.n_chains}
+            settings: dict[str, object] = {
+                "method": self.sampler.method.value,
+                "seed": self.seed,
+                "n_chains": self.n_chains,
+            }
             settings |= {"thin": self.thin, "save_warmup": self.save_warmup, **self.sampler.options}
             settings["parameters"] = self.columns.variables.to_json()
             self.checkpoint.claim(settings, self.sampler, self.starts)
@@ -221,7 +210,7 @@ class Run:
             options["inferred_bounds"] = {name: list(ends) for name, ends in target.inferred_bounds.items()}
         common: dict[str, Any] = {
             "variables": self.columns.variables,
-            "method": self.sampler.method,
+            "method": self.sampler.method.value,
             "seed": self.seed,
             "options": options,
             "target": target,

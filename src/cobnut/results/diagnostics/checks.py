@@ -10,6 +10,7 @@ from cobnut.results.diagnostics.convergence import MIN_DRAWS
 from cobnut.results.diagnostics.diagnosis import Diagnosis, Finding
 from cobnut.results.fit import Fit
 from cobnut.support.text import abridged
+from cobnut.target.spaces import Space
 
 MAX_RHAT = 1.01
 _FAR_APART = 1.5
@@ -32,7 +33,7 @@ def free_columns(fit: Fit) -> np.ndarray:
     """Which columns no constraint or formula ties to others, as far as the fit can tell."""
     if fit.target is None:
         return np.isin(fit.names, fit.options.get("components", [v.name for v in fit.variables]))
-    density = fit.target.natural
+    density = fit.target.density(Space.NATURAL)
     return np.isin(fit.names, np.array(density.names)[density.is_user_scale])
 
 

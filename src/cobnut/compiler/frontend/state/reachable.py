@@ -36,7 +36,8 @@ def _parts(value: object) -> Iterable[object]:
     if isinstance(value, FunctionType):
         return _function_parts(value)
     if isinstance(value, ModuleType) or (isinstance(value, type) and not is_users(value)):
-        return [member for member in vars(value).values() if not isinstance(member, (*SHARED, FunctionType))]
+        members = list(vars(value).values())  # a lazy member may add others once it is looked at
+        return [member for member in members if not isinstance(member, (*SHARED, FunctionType))]
     if ingredients := getattr(type(value), "ingredients", None):  # one of the front end's own stand-ins
         return ingredients(value) or ()
     return [*gc.get_referents(value), _attributes(value) or None]
