@@ -1,9 +1,15 @@
 """Compiling does nothing that plain Python would not do at the starting point."""
 
+import bisect
+import contextlib
+import dataclasses
 import functools
+import json
+import operator
 import os
 import pdb
 import sys
+import warnings
 from collections import deque
 from contextlib import suppress
 from fractions import Fraction
@@ -177,3 +183,48 @@ def test_a_cached_helper_is_as_pure_as_what_it_wraps(tmp_path):
     with pytest.raises(cn.CompileError, match="may have an effect"):
         cn.compile(lambda p: -p @ p if p[0] < 1 else -marked(2) @ p, [0.0, 0.0])
     assert not (tmp_path / "mark").exists()
+
+
+@dataclasses.dataclass
+class Settings:
+    weights: list = dataclasses.field(default_factory=lambda: [1.0, 2.0])
+
+
+def test_a_branch_not_taken_at_the_start_may_make_records_and_silence_warnings():
+    def function(p):
+        if p[0] < 1:
+            return -p @ p
+        warnings.filterwarnings("ignore", "never said")
+        before = np.seterr(all="ignore")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            weights = np.add(Settings().weights, json.loads("[1, 1]"))
+        np.seterr(**before)
+        return -weights @ p
+
+    assert cn.compile(function, [0.0, 0.0]).value([2.0, 3.0]) == -13
+    assert "never said" not in str(warnings.filters)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda items, array: bisect.insort(items, 2.0),
+        lambda items, array: list.append(items, 2.0),
+        lambda items, array: list(map(items.append, [2.0])),
+        lambda items, array: operator.iadd(items, [2.0]),
+        lambda items, array: np.add(array, 1, array),
+    ],
+)
+def test_a_function_that_changes_its_argument_does_not_run_in_a_branch_not_taken(change):
+    items, array = [1.0, 3.0], np.zeros(2)
+
+    def function(p):
+        if p[0] > 5:
+            change(items, array)
+        return -p @ p
+
+    with contextlib.suppress(cn.CompileError):
+        cn.compile(function, [0.0])
+    assert items == [1.0, 3.0]
+    assert not array.any()

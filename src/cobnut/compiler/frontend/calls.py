@@ -73,6 +73,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         entry, args = unbound, (receiver, *args)
     if entry and entry.always:
         return use(entry, name, args, kwargs)
+    if isinstance(function, np.ufunc) and function.nout == 1 == len(args) - function.nin:
+        return call(function, *args[:-1], out=args[-1], **kwargs)
     if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
         return _call_into(function, args, **kwargs)
     if changes_receiver(function, kwargs):
@@ -204,8 +206,13 @@ def _run_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tupl
     is_generated = filename == "<string>" and isinstance(function, type)
     if filename is None or is_installed(filename) or is_generated or _is_of_table(function):
         refuse_if_unrepeatable(function)
-        if not heap().in_own_code:
-            effects.require_may_run(function, (*args, *kwargs.values()))
+        arguments = (*args, *kwargs.values())
+        if not heap().in_own_code and not effects.may_run(function, arguments):
+            if is_generated:  # a dataclass can be traced instead
+                return False, None
+            if effects.only_silences(function, arguments):
+                return True, np.geterr() if function is np.seterr else None
+            raise effects.NotReached(function)
         return True, natively(function, *args, **kwargs)
     if is_own(filename) and not isinstance(function, type):
         return False, None  # it may call an intrinsic through a method, out of sight

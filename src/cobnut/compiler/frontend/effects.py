@@ -29,7 +29,8 @@ _UNCOMPARED: tuple[Any, ...] = (None, object.__hash__)  # the hashes of objects 
 
 
 class NotReached(CompileError):
-    def __init__(self, name: str) -> None:
+    def __init__(self, function: Any) -> None:
+        name = getattr(function, "__name__", type(function).__name__)
         super().__init__(
             f"`{name}` may have an effect, and whether it runs depends on parameters.",
             "Move it out of the function. If it only computes, pass its result in as data.",
@@ -45,7 +46,15 @@ def may_run(function: Any, arguments: Iterable[Any] = ()) -> bool:
 
 def require_may_run(function: Any, arguments: Iterable[Any] = ()) -> None:
     if not may_run(function, arguments):
-        raise NotReached(getattr(function, "__name__", type(function).__name__))
+        raise NotReached(function)
+
+
+def only_silences(function: Any, arguments: Iterable[Any]) -> bool:
+    """Whether the call only sets which warnings are shown. Compiled code shows none, so it can be skipped."""
+    is_setting = any(
+        function is known for known in (warnings.filterwarnings, warnings.simplefilter, np.seterr)
+    )
+    return is_setting and not any(isinstance(a, str) and a in ("error", "raise", "call") for a in arguments)
 
 
 def imports_only_libraries(node: ast.Import | ast.ImportFrom) -> bool:

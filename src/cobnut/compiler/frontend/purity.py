@@ -4,6 +4,7 @@ import builtins
 import dis
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
@@ -22,7 +23,7 @@ _MODULES = dict.fromkeys((
     "builtins", "math", "cmath", "operator", "itertools", "functools", "collections", "copy", "bisect",
     "statistics", "string", "re", "textwrap", "fractions", "decimal", "numbers", "datetime", "enum",
     "dataclasses", "types", "typing", "posixpath", "ntpath", "genericpath", "numpy", "scipy", "pandas",
-    "polars", "cobnut",
+    "polars", "cobnut", "json", "heapq",
 ), True) | dict.fromkeys((
     "numpy.ctypeslib", "numpy.f2py", "numpy.testing", "scipy.io", "scipy.datasets", "pandas.io",
     "pandas.plotting", "polars.io", "polars.config", "cobnut.cli", "cobnut.estimation", "cobnut.plots",
@@ -33,7 +34,8 @@ _EFFECTS = re.compile(
     r"(save|write|dump|sink|set_?(option|print|err|bufsize|flags|attr|context)|reset_option|delattr|open|show"
     r"|plot|boxplot|register|to_(csv|excel|json|pickle|parquet|hdf|sql|feather|stata|html|latex|xml|orc"
     r"|markdown|string|clipboard|iceberg)).*|tofile|memmap|flush|hist|info|glimpse|print|input|exec|eval"
-    r"|breakpoint|__import__"
+    r"|breakpoint|__import__|insort(_left|_right)?|heap(ify|push|pop|pushpop|replace)"
+    r"|_*(i?setitem|delitem|i(add|sub|mul|truediv|or|and))_*"
 )
 # Methods and functions that change their receiver or first argument.
 CHANGES_ARRAY = {
@@ -42,11 +44,11 @@ CHANGES_ARRAY = {
 }  # fmt: skip
 CHANGES_CONTAINER = {
     "append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort", "update", "setdefault",
-    "popitem", "add", "discard",
+    "popitem", "add", "discard", "__setitem__", "__delitem__", "__iadd__", "__imul__",
 }  # fmt: skip
 _CHANGES = CHANGES_CONTAINER | {
-    "appendleft", "extendleft", "popleft", "rotate", "move_to_end", "subtract", "setitem", "delitem",
-    "insort", "scatter", "insert_column", "replace_column", "drop_in_place", "next", "send", "inplace",
+    "appendleft", "extendleft", "popleft", "rotate", "move_to_end", "subtract",
+    "scatter", "insert_column", "replace_column", "drop_in_place", "next", "send", "inplace",
     "in_place",
 }  # fmt: skip
 _SHARED_WRITES = ("STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME")
@@ -131,6 +133,8 @@ class _Survey:
 
     def _parts(self, value: Any) -> Iterable[Any] | None:
         """What to look at next, or None if the value itself may have an effect."""
+        if value is warnings.catch_warnings:  # it puts back what it changes
+            return ()
         if isinstance(value, ModuleType):
             self.namespaces.append(value)
             return ()
@@ -167,6 +171,8 @@ class _Survey:
             return [value.__func__, value.__self__]
         name = str(getattr(value, "__name__", "")) if callable(value) else ""
         if not _is_pure_module(_module_of(value)) or _EFFECTS.fullmatch(name):
+            return None
+        if name in CHANGES_CONTAINER and _module_of(value) == "builtins":  # as `map(items.append, ...)`
             return None
         wrapped = (
             [vars(value).get(key) for key in ("__wrapped__", "pyfunc")] if name and _has_dict(value) else []
