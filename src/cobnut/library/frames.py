@@ -13,7 +13,7 @@ from cobnut.compiler.frontend.labelled import Labelled, as_labelled, is_labelled
 from cobnut.compiler.frontend.plain import is_concrete, natively
 from cobnut.compiler.frontend.registry import overload, substitute_method
 from cobnut.compiler.table_kinds import PANDAS
-from cobnut.library.arguments import known
+from cobnut.library.arguments import known, only_default
 from cobnut.library.tables import method
 
 _SUMMARIES = ("sum", "mean", "min", "max", "count", "var", "std")
@@ -22,6 +22,7 @@ _SUMMARIES = ("sum", "mean", "min", "max", "count", "var", "std")
 @overload("pandas.Series")
 def _column(data: Any, index: Any = None, *, name: Any = None) -> Any:
     known(index, "index")
+    known(name, "name")
     if isinstance(data, dict):
         data = _column(list(data.values()), list(data))
     if is_labelled(data) and as_labelled(data).library == PANDAS:
@@ -45,6 +46,7 @@ overload("pandas.notna", "pandas.notnull")(lambda obj: calls.call(np.logical_not
 
 @substitute_method("pandas.DataFrame", "copy", interpreted=False)
 def _copy(frame: Any, deep: bool = True) -> Any:
+    only_default(deep=(deep, True))
     return subscripts.with_added_columns(natively(frame.copy), frame, lambda column: column)
 
 

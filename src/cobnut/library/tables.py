@@ -153,7 +153,6 @@ for _name in ("abs", "exp", "log", "log1p", "log10", "sqrt", "sin", "cos", "tanh
 
 method("T", "transpose")(_transposed)
 method("dot")(lambda table, other: operators.operate("matmul", table, other))
-method("copy", "clone")(lambda table, deep=True: table.holding(arrays.copy(table.values)))
 method("astype")(lambda table, dtype: table.holding(calls.call(np.astype, table.values, dtype)))
 method("round")(lambda table, decimals=0: table.holding(calls.call(np.round, table.values, decimals)))
 method("between")(lambda table, left, right: elementwise(_plainly(gapped.between), table, left, right))
@@ -165,6 +164,12 @@ method("argsort")(lambda table: calls.call(np.argsort, table))
 method("searchsorted")(lambda table, value, side="left": calls.call(np.searchsorted, table, value, side))
 method("to_list")(lambda table: calls.call(attributes.get_attribute(table.values, "tolist")))
 method("filter")(lambda table, predicate: _picked(table, predicate))
+
+
+@method("copy", "clone")
+def _copy(table: Labelled, deep: bool = True) -> Labelled:
+    only_default(deep=(deep, True))
+    return table.holding(arrays.copy(table.values))
 
 
 def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
