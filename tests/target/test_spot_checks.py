@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cobnut as cn
+from cobnut.compiler.agreement import require_agreement
 from cobnut.compiler.intrinsics import is_known, stop_gradient
 from cobnut.target.spot_checks import MOST_POINTS
 
@@ -86,3 +87,18 @@ def test_no_alarm_where_python_rounds_a_probability_to_one_far_below_the_peak():
 
     estimate = cn.mle(separated, [0.1, 0.1])
     assert -estimate.value == pytest.approx(separated(estimate.par))
+
+
+def test_a_staircase_of_rounding_is_excused_only_in_plain_python():
+    y = np.random.default_rng(0).normal(size=60)
+
+    def rounded(b):
+        return np.sum(np.log(1 - np.exp(-np.exp(b[0] - 25 + b[1] * y))))
+
+    def exact(b):
+        return np.sum(np.log(-np.expm1(-np.exp(b[0] - 25 + b[1] * y))))
+
+    point = np.array([0.1, 0.1])
+    assert cn.compile(rounded, point).value(point) == pytest.approx(exact(point), rel=1e-6)
+    with pytest.raises(cn.CompileError, match="where plain Python gives"):
+        require_agreement(exact, rounded, point, 1e-9, has_stable_forms=True)

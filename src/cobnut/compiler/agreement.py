@@ -13,7 +13,8 @@ from cobnut.compiler.intrinsics import Rejected
 Function = Callable[[np.ndarray], Any]
 
 # Relative steps around a point. The first shows cancellation among large terms. The others show
-# the coarse staircase of a formula such as log(1 - expit(30)), whose compiled form is exact.
+# the staircase of a formula such as 1 - exp(-1e-11). The last is for log(1 - expit(30)) and its
+# kin, whose compiled forms are exact.
 _FINE_STEPS, _COARSE_STEPS = (1e-13,), (1e-9, 1e-6, 1e-4, 1e-2)
 _OFFSETS = np.arange(-4, 5)
 
@@ -46,7 +47,7 @@ def require_agreement(
             f"In plain Python the function gives {expected} and then {again.squeeze()}, both at {point}.",
             "A log density may not draw random numbers or keep state. Pass what it needs as data.",
         )
-    steps = _FINE_STEPS + _COARSE_STEPS * has_stable_forms
+    steps = _FINE_STEPS + (_COARSE_STEPS if has_stable_forms else _COARSE_STEPS[:-1])
     if not any((excess <= _noise(function, compiled, point, step)).all() for step in steps):
         raise _mismatch(actual, f"gives {expected}", point)
     return expected
@@ -84,4 +85,10 @@ def _noise(function: Function, compiled: Function, point: np.ndarray, step: floa
         )
         if step in _FINE_STEPS and len(gaps):
             return np.asarray(30 * np.ptp(gaps, axis=0))
-        return np.asarray(np.abs(np.diff(gaps, 4, axis=0)).max(axis=0, initial=0.0))
+        # A staircase excuses a gap only if it is Python's.
+        own = np.array([e for e in expected if np.isfinite(e).all()])
+        return np.asarray(np.minimum(_roughness(gaps), 4 * _roughness(own)))
+
+
+def _roughness(values: np.ndarray) -> Any:
+    return np.abs(np.diff(values, 4, axis=0)).max(axis=0, initial=0.0)
