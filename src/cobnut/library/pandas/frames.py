@@ -14,7 +14,7 @@ from cobnut.compiler.frontend.values.arrays import as_array, fixed_shape
 from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.data.table_kinds import PANDAS
-from cobnut.library.arguments import known
+from cobnut.library.arguments import known, only_default
 from cobnut.library.pandas.methods import method
 
 _SUMMARIES = ("sum", "mean", "min", "max", "count", "var", "std")
@@ -23,6 +23,7 @@ _SUMMARIES = ("sum", "mean", "min", "max", "count", "var", "std")
 @overload("pandas.Series")
 def _column(data: Any, index: Any = None, *, name: Any = None) -> Any:
     known(index, "index")
+    known(name, "name")
     if isinstance(data, dict):
         data = _column(list(data.values()), list(data))
     if is_labelled(data) and as_labelled(data).library == PANDAS:
@@ -47,6 +48,7 @@ overload("pandas.notna", "pandas.notnull")(lambda obj: calls.call(np.logical_not
 
 @substitute_method("pandas.DataFrame", "copy", interpreted=False)
 def _copy(frame: Any, deep: bool = True) -> Any:
+    only_default(deep=(deep, True))
     return subscripts.with_added_columns(run_now(frame.copy), frame, lambda column: column)
 
 
