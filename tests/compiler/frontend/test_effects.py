@@ -10,7 +10,7 @@ import os
 import pdb
 import sys
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -24,6 +24,7 @@ import cobnut as cn
 
 FRAME = pd.DataFrame({"x": [3.0, 1.0, 2.0]})
 NOTES, QUEUE, COUNTS = [], deque(), {"bad": 0}
+LINES, TALLY, ONES = iter(range(9)), defaultdict(int), np.ones(3)
 
 
 class Cleaner:
@@ -42,6 +43,12 @@ class Cleaner:
 
     def __neg__(self):
         return self.clean()
+
+
+class Measured(Cleaner):
+    def __len__(self):
+        self.clean()
+        return 1
 
 
 def note():
@@ -81,6 +88,11 @@ ACTIONS = {
     "object": lambda path: Cleaner(path).clean(),
     "property": lambda path: Cleaner(path).gone,
     "operator": lambda path: -Cleaner(path),
+    "length": lambda path: len(Measured(path)),
+    "truth": lambda path: 1 if Measured(path) else 0,
+    "iterator": lambda path: sum(LINES),
+    "default": lambda path: TALLY["new"],
+    "out": lambda path: np.cumsum(ONES, 0, None, ONES),
     "external": lambda path: cn.external(os.remove)(path),
     "exit": lambda path: sys.exit(1),
     "debugger": lambda path: pdb.set_trace(),
@@ -108,6 +120,7 @@ def test_a_branch_that_is_not_taken_does_nothing(action, kept):
     with suppress(cn.CompileError):
         cn.compile(function, [1.0])
     assert kept.read_text() == "results"
+    assert (LINES.__length_hint__(), TALLY, ONES.sum()) == (9, {}, 3)
     assert (NOTES, list(QUEUE), COUNTS, FRAME.x.tolist()) == ([], [], {"bad": 0}, [3, 1, 2])
 
 
@@ -228,3 +241,12 @@ def test_a_function_that_changes_its_argument_does_not_run_in_a_branch_not_taken
         cn.compile(function, [0.0])
     assert items == [1.0, 3.0]
     assert not array.any()
+
+
+def test_a_path_and_the_environment_can_be_read_in_a_branch_that_is_not_taken():
+    def function(p):
+        if p[0] < 0:
+            return p[0] * len(Path("ab").name + os.environ.get("NO_SUCH_VARIABLE", "c"))
+        return -p @ p
+
+    assert cn.compile(function, [1.0]).value([-2.0]) == -6

@@ -82,7 +82,11 @@ def call(function: object, /, *args: object, **kwargs: object) -> Any:
         entry, args = unbound, (receiver, *args)
     if entry and entry.always:
         return use(entry, name, args, kwargs)
-    if isinstance(function, np.ufunc) and function.nout == 1 == len(args) - function.nin:
+    if (
+        len(args) > 1
+        and isinstance(args[-1], (np.ndarray, arrays.Array))
+        and _is_out(function, len(args) - 1)
+    ):
         return call(function, *args[:-1], out=args[-1], **kwargs)
     if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
         return _call_into(function, args, **kwargs)
@@ -125,6 +129,15 @@ def _before_change(receiver: object, name: str) -> None:
             f"Whether `.{name}` changes its object is known only at run time.", "Change a copy."
         )
     objects().note_changed_data()
+
+
+def _is_out(function: object, position: int) -> bool:
+    if isinstance(function, np.ufunc):
+        return function.nout == 1 and position == function.nin
+    code = (
+        getattr(getattr(function, "__wrapped__", None), "__code__", None) if _is_library(function) else None
+    )
+    return code is not None and code.co_varnames[: code.co_argcount][position : position + 1] == ("out",)
 
 
 def _call_into(function: object, args: Sequence[object], /, out: object, **kwargs: object) -> arrays.Array:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling.purity import is_pure
+from cobnut.compiler.frontend.calling.purity import acts_when_used, is_pure
 from cobnut.compiler.frontend.state import syntax
 from cobnut.compiler.frontend.state.objects import UNBOUND, objects
 from cobnut.compiler.frontend.state.source import is_installed, is_own
@@ -48,6 +48,11 @@ def may_run(function: object, arguments: Iterable[object] = ()) -> bool:
 def require_may_run(function: object, arguments: Iterable[object] = ()) -> None:
     if not may_run(function, arguments):
         raise NotReached(function)
+
+
+def require_may_use(value: object) -> None:
+    if acts_when_used(value) and not _is_reached():
+        raise NotReached(type(value))
 
 
 def only_silences(function: Any, arguments: Iterable[Any]) -> bool:

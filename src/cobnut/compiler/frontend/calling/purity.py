@@ -2,11 +2,13 @@
 
 import builtins
 import dis
+import os
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -39,7 +41,7 @@ _EFFECTS = re.compile(
 # Methods and functions that change their receiver or first argument.
 CHANGES_ARRAY = {
     "fill", "sort", "put", "at", "fill_diagonal", "copyto", "place", "putmask", "resize", "partition",
-    "put_along_axis",
+    "put_along_axis", "byteswap",
 }  # fmt: skip
 CHANGES_CONTAINER = {
     "append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort", "update", "setdefault",
@@ -53,6 +55,23 @@ _CHANGES = CHANGES_CONTAINER | {
 _SHARED_WRITES = ("STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME")
 _WRITES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_DEREF", "DELETE_ATTR", "DELETE_SUBSCR")
 _ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.ndarray, np.ufunc, np.dtype)
+_IMPLICIT = {
+    f"__{name}__"
+    for name in (
+        "len",
+        "iter",
+        "next",
+        "contains",
+        "bool",
+        "str",
+        "repr",
+        "format",
+        "getattr",
+        "float",
+        "array",
+    )
+}
+_ONLY_READ = ("Path", "PosixPath", "WindowsPath", "PurePath", "getenv")  # of modules that also have effects
 _MOST_OBJECTS = 20_000
 
 
@@ -86,7 +105,8 @@ def changes_receiver(function: object, keywords: dict[str, object]) -> bool:
 class _Inspection:
     """Looks at all that a call could get at: arguments, globals, closures, and attributes that it names."""
 
-    def __init__(self) -> None:
+    def __init__(self, special: tuple[str, ...] = ("__",)) -> None:
+        self.special = special  # how the names of the methods start that count though nothing names them
         self.seen: dict[int, Any] = {}
         self.names: set[str] = set()  # that the user's code mentions
         self.namespaces: list[Any] = []  # modules and classes, of which only those names matter
@@ -110,7 +130,7 @@ class _Inspection:
     def _members(self) -> Iterator[Any]:
         for namespace in self.namespaces:
             for name, member in list(vars(namespace).items()):
-                is_special = name.startswith("__") and isinstance(member, FunctionType)
+                is_special = name.startswith(self.special) and isinstance(member, FunctionType)
                 if name in self.names or (is_special and isinstance(namespace, type)):
                     yield member
 
@@ -139,7 +159,7 @@ class _Inspection:
             return value.__bases__
         return self._object_parts(value)
 
-    def _object_parts(self, value: object) -> Iterable[Any] | None:
+    def _object_parts(self, value: Any) -> Iterable[Any] | None:
         kind = type(value)
         if not callable(value) or is_users(kind):
             self.shares_state |= not isinstance(value, (tuple, frozenset)) and not objects().is_local(value)
@@ -150,9 +170,12 @@ class _Inspection:
         if is_users(kind):
             slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
             return [kind, *getattr(value, "__dict__", {}).values(), *slots]
-        if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
+        is_method = isinstance(value, MethodType) and value.__self__ is not os.environ
+        if is_method and isinstance(value.__func__, FunctionType):
             return [value.__func__, value.__self__]
         name = str(getattr(value, "__name__", "")) if callable(value) else ""
+        if name in _ONLY_READ or getattr(value, "__self__", None) is os.environ:
+            return () if name not in _CHANGES else None
         if not _is_pure_module(_module_of(value)) or _EFFECTS.fullmatch(name):
             return None
         if name in CHANGES_CONTAINER and _module_of(value) == "builtins":  # as `map(items.append, ...)`
@@ -186,6 +209,25 @@ class _Inspection:
 
 def _has_dict(value: object) -> bool:
     return hasattr(value, "__dict__")
+
+
+def acts_when_used(value: object) -> bool:
+    """Whether a loop over it, a test or the like may have an effect, though no call is written."""
+    if isinstance(value, (Iterator, defaultdict)):
+        return objects().birthplace(value) is None
+    if not (methods := _implicit_methods(type(value))):  # type: ignore[arg-type]
+        return False
+    inspection = _Inspection(special=())
+    inspection.shares_state = not objects().is_local(value)
+    inspection.namespaces = [kind for kind in type(value).__mro__ if is_users(kind)]
+    return not inspection.finds_no_effect(methods)
+
+
+@lru_cache(maxsize=1024)
+def _implicit_methods(kind: type) -> list[object]:
+    members = (item for base in kind.__mro__ if is_users(base) for item in vars(base).items())
+    found = (member for name, member in members if name in _IMPLICIT and isinstance(member, FunctionType))
+    return [method for method in found if not is_library_code(method.__code__)]
 
 
 def is_pure(function: object, arguments: Iterable[object] = ()) -> bool:

@@ -3,12 +3,14 @@
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from io import TextIOBase
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling import attributes, calls, subscripts
+from cobnut.compiler.frontend.calling import attributes, calls, effects, subscripts
 from cobnut.compiler.frontend.calling.operators import OPERATORS, operate, truth
 from cobnut.compiler.frontend.calling.user_code import try_running_now
 from cobnut.compiler.frontend.control import fork, readable
@@ -19,7 +21,14 @@ from cobnut.compiler.frontend.state.objects import UNBOUND, objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import choices, text
-from cobnut.compiler.frontend.values.arrays import Array, axisless, folded, require_known_axes, stand_in
+from cobnut.compiler.frontend.values.arrays import (
+    Array,
+    Traced,
+    axisless,
+    folded,
+    require_known_axes,
+    stand_in,
+)
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.merging import MaybeNone
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
@@ -44,6 +53,7 @@ _ARRAY_MAKERS = (
     np.full_like,
 )
 _SEE_AXES = (np.ndim, np.shape, np.isscalar, np.iterable, isinstance, type, hasattr, len)
+_INERT = (Value, Traced, int, float, str, np.ndarray, np.ufunc, ModuleType, FunctionType, TextIOBase)
 
 
 class Expressions(Scope):
@@ -64,6 +74,9 @@ class Expressions(Scope):
             self.point_at(node)
             require(_negation(value.is_none), TypeError, "this is None here. Test it with `is None` first")
             value = value.value
+        if not (self.is_own or isinstance(value, _INERT)) and tracer().is_conditional:
+            self.point_at(node)
+            effects.require_may_use(value)
         return stand_in(value)
 
     def at(
