@@ -2,7 +2,8 @@
 
 import math
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cobnut.distributions.numerics import Real, choose, log1m_exp, nan_unless, s
 
 Size = int | tuple[int, ...] | None
 Shape = tuple[int, ...]
+Rng: TypeAlias = "np.random.Generator"  # in quotes, as NumPy imports its module only on first use
 
 _SIGN_BIT = np.int64(-(2**63))
 
@@ -39,7 +41,7 @@ class Distribution:
     def _logsf(self, x: Real) -> Real:
         return log1m_exp(self._logcdf(x))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         raise NotImplementedError
 
     def valid(self) -> Real:
@@ -79,7 +81,7 @@ class Distribution:
         """The log of P(X > x)."""
         return self._log_tail(x, self._logsf, 0.0, -np.inf)
 
-    def _log_tail(self, x: Real, tail: Any, at_bottom: float, at_top: float) -> Real:
+    def _log_tail(self, x: Real, tail: Callable[[Real], Real], at_bottom: float, at_top: float) -> Real:
         if self.event_ndim:
             raise TypeError("Only a univariate distribution has a distribution function.")
         x = np.floor(real(x)) if self.discrete else real(x)
@@ -121,7 +123,7 @@ class Distribution:
         x = np.where(q == 1, self.upper, _rank(high).view(float))
         return _plain(nan_unless(self.valid() & (q >= 0) & (q <= 1), x))
 
-    def draw(self, rng: "np.random.Generator | int | None" = None, size: Size = None) -> Real:
+    def draw(self, rng: "Rng | int | None" = None, size: Size = None) -> Real:
         """Random values, from a generator or a seed. `size` leaves out the event axes."""
         wanted = self.batch_shape if size is None else np.broadcast_shapes(size)
         if np.broadcast_shapes(wanted, self.batch_shape) != wanted:
@@ -153,7 +155,7 @@ class LocationScale(Distribution):
         """Right for a symmetric shape."""
         return self._standard_logcdf(-z)
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         raise NotImplementedError
 
     def valid(self) -> Real:
@@ -172,7 +174,7 @@ class LocationScale(Distribution):
     def _logsf(self, x: Real) -> Real:
         return self._standard_logsf(self._standardise(x))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.location + self.scale * self._standard_draw(rng, shape)
 
 
@@ -191,12 +193,12 @@ def _plain(value: Real) -> Real:
     return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
 
 
-def _rank(bits: Any) -> Any:
+def _rank(bits: np.ndarray) -> np.ndarray:
     """Swap between the bits of doubles and integers that sort as those doubles do."""
     return np.where(bits < 0, _SIGN_BIT - bits, bits)
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     if isinstance(value, Distribution | tuple):
         return repr(value)
     value = real(value)

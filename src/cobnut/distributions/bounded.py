@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import stop_gradient
-from cobnut.distributions.base import Distribution, Shape
+from cobnut.distributions.base import Distribution, Rng, Shape
 from cobnut.distributions.links import real
 from cobnut.distributions.numerics import Real, across, log1m_exp, log_beta, log_beta_tail, times
 
@@ -28,7 +28,7 @@ class Uniform(Distribution):
     def _logsf(self, x: Real) -> Real:
         return np.log((self.upper - x) / (self.upper - self.lower))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.uniform(self.lower, self.upper, shape)
 
 
@@ -51,7 +51,7 @@ class LogUniform(Uniform):
     def _logsf(self, x: Real) -> Real:
         return self._of_log()._logsf(np.log(x))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return np.exp(self._of_log()._draw(rng, shape))
 
 
@@ -75,7 +75,7 @@ class Beta(Distribution):
     def _logsf(self, x: Real) -> Real:
         return log_beta_tail(self.shape2, self.shape1, 1.0 - x, x)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.beta(self.shape1, self.shape2, shape)
 
 
@@ -132,5 +132,5 @@ class VonMises(Distribution):
     def _logsf(self, x: Real) -> Real:
         return self._log_mass_below(self.mu - x)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.mu + rng.vonmises(0.0, self.kappa, shape)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cobnut.distributions.base import Distribution, Shape, check_length
+from cobnut.distributions.base import Distribution, Rng, Shape, check_length
 from cobnut.distributions.links import Argument, Softmax, argument, real
 from cobnut.distributions.numerics import (
     Real,
@@ -46,7 +46,7 @@ def _pick(table: Real, position: Real) -> Real:
     return choose(np.isnan(position), np.nan, picked)
 
 
-def draw_positions(rng: "np.random.Generator", prob: np.ndarray, shape: Shape) -> Real:
+def draw_positions(rng: Rng, prob: np.ndarray, shape: Shape) -> Real:
     return np.sum(across(rng.random(shape)) >= np.cumsum(prob, axis=-1)[..., :-1], axis=-1)
 
 
@@ -78,7 +78,7 @@ class Categorical(Distribution):
     def _logsf(self, k: Real) -> Real:
         return self._log_total(np.arange(self.lower, self.upper + 1) > across(k))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.lower + draw_positions(rng, self.prob.value, shape)
 
 
@@ -119,7 +119,7 @@ class OrderedLogistic(Distribution):
     def _logsf(self, k: Real) -> Real:
         return -softplus(_pick(self.cutpoints, k - self.lower) - self.phi)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.lower + np.sum(across(self.phi + rng.logistic(size=shape)) > self.cutpoints, axis=-1)
 
 
@@ -152,7 +152,7 @@ class Multinomial(Distribution):
         ways = log_gamma(np.sum(x, axis=-1) + 1.0) - np.sum(log_gamma(x + 1.0), axis=-1)
         return ways + np.sum(times(x, self.prob.log), axis=-1)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         if self.size is None:
             raise ValueError("To draw from a multinomial, give its size: dmultinom(size, prob).")
         prob = self.prob.value / np.sum(self.prob.value, axis=-1, keepdims=True)

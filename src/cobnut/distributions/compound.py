@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.distributions.base import Distribution, Shape
+from cobnut.distributions.base import Distribution, Rng, Shape
 from cobnut.distributions.categories import draw_positions, is_simplex
 from cobnut.distributions.links import Argument, Softmax, argument, real
 from cobnut.distributions.numerics import LOG_2, Real, across, choose, log_diff_exp, log_sum_exp, nan_unless
@@ -14,7 +14,7 @@ from cobnut.distributions.numerics import LOG_2, Real, across, choose, log_diff_
 _REJECTION_ROUNDS = 30
 
 
-def _univariate(distribution: Any, use: str) -> Distribution:
+def _univariate(distribution: object, use: str) -> Distribution:
     if not isinstance(distribution, Distribution) or distribution.event_ndim:
         raise TypeError(f"{use} needs a univariate distribution, such as normal(0, 1).")
     return distribution
@@ -84,7 +84,7 @@ class Truncated(_Limited):
     def _logsf(self, x: Real) -> Real:
         return _log_mass_between(self.base, x, self.most) - self._log_kept()
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         values = self.base._draw(rng, shape)
         for _ in range(_REJECTION_ROUNDS):
             outside = self.excludes(values)
@@ -134,7 +134,7 @@ class Censored(_Limited):
             value = np.where(self.right == 1, self.base.logsf(x), value)
         return value
 
-    def _log_tail(self, x: Real, tail: Any, at_bottom: float, at_top: float) -> Real:
+    def _log_tail(self, x: Real, tail: Callable[[Real], Real], at_bottom: float, at_top: float) -> Real:
         # Unlike any other continuous family, this one has mass at its lower limit itself.
         x = real(x)
         value = np.where(x < self.lower, at_bottom, np.where(x >= self.upper, at_top, tail(x)))
@@ -146,7 +146,7 @@ class Censored(_Limited):
     def _logsf(self, x: Real) -> Real:
         return self.base.logsf(x)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return np.clip(self.base._draw(rng, shape), self.lower, self.upper)
 
 
@@ -227,7 +227,7 @@ class Mixture(Distribution):
     def _logsf(self, x: Real) -> Real:
         return self._mixed(x, lambda component, value: component.logsf(value))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         weights = self.weights.value
         if self.first_weight_only:
             weights = np.stack([weights, self.weights.complement], axis=-1)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cobnut.distributions.base import Distribution, Shape
+from cobnut.distributions.base import Distribution, Rng, Shape
 from cobnut.distributions.links import Argument, Log, Logit, argument, real
 from cobnut.distributions.numerics import (
     MODERATE,
@@ -56,7 +56,7 @@ class Binomial(Count):
     def _logsf(self, k: Real) -> Real:
         return log_beta_tail(k + 1.0, self.size - k, self.prob.value, self.prob.complement)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.binomial(self.size.astype(np.int64), self.prob.value, shape)
 
 
@@ -100,7 +100,7 @@ class BetaBinomial(Count):
         counts, log_masses = self._log_masses()
         return log_sum_exp(np.where(counts > across(k), log_masses, -np.inf))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.binomial(self.size.astype(np.int64), rng.beta(self.shape1, self.shape2, shape), shape)
 
 
@@ -120,11 +120,11 @@ class Poisson(Count):
     def _logsf(self, k: Real) -> Real:
         return log_gamma_tail(k + 1.0, self.rate.value, upper=False)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return _poisson_draw(rng, self.rate.value, shape)
 
 
-def _poisson_draw(rng: "np.random.Generator", mean: Real, shape: Shape) -> Real:
+def _poisson_draw(rng: Rng, mean: Real, shape: Shape) -> Real:
     # Vague priors on a log scale reach means that no 64-bit count can hold. Those saturate.
     return rng.poisson(np.minimum(mean, 4e18), shape)
 
@@ -174,7 +174,7 @@ class FailuresBeforeSuccesses(Count):
     def _logsf(self, k: Real) -> Real:
         return log_beta_tail(k + 1.0, self.size, self.prob.complement, self.prob.value)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return _poisson_draw(rng, rng.gamma(self.size, self.prob.complement / self.prob.value, shape), shape)
 
 
@@ -225,7 +225,7 @@ class DiscreteUniform(Count):
     def _logsf(self, k: Real) -> Real:
         return self._log_share(self.upper - k)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.integers(self.lower.astype(np.int64), self.upper.astype(np.int64), shape, endpoint=True)
 
 
@@ -254,5 +254,5 @@ class ZeroInflated(Count):
     def _logsf(self, k: Real) -> Real:
         return self.p_zero.log_complement + self.count.logsf(k)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return np.where(rng.random(shape) < self.p_zero.value, 0, self.count._draw(rng, shape))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cobnut.distributions.base import LocationScale, Shape
+from cobnut.distributions.base import LocationScale, Rng, Shape
 from cobnut.distributions.links import real
 from cobnut.distributions.numerics import Real, log1m_exp, times
 
@@ -43,7 +43,7 @@ class GeneralisedPareto(_Warped):
     def _standard_logsf(self, z: Real) -> Real:
         return -self._warp(z)
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return self._unwarp(rng.standard_exponential(shape))
 
 
@@ -66,5 +66,5 @@ class GeneralisedExtremeValue(_Warped):
         w = self._warp(z)
         return np.where(w > 40, -w, log1m_exp(-np.exp(-w)))
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return self._unwarp(rng.gumbel(size=shape))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cobnut.distributions.base import Distribution, Shape
+from cobnut.distributions.base import Distribution, Rng, Shape
 from cobnut.distributions.links import real
 from cobnut.distributions.numerics import (
     LOG_2,
@@ -21,18 +21,7 @@ from cobnut.distributions.real_line import Cauchy, Normal
 
 
 class Positive(Distribution):
-    """On the positive numbers, with parameters that are all positive too."""
-
     lower: Real = 0.0
-
-    def valid(self) -> Real:
-        valid = True
-        for parameter in self.positive_parameters():
-            valid = valid & (parameter > 0)
-        return valid
-
-    def positive_parameters(self) -> tuple[Real, ...]:
-        raise NotImplementedError
 
 
 class StrictlyPositive(Positive):
@@ -52,8 +41,8 @@ class HalfNormal(Positive):
     def __init__(self, sd: Real = 1.0) -> None:
         self.scale = real(sd)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return (self.scale,)
+    def valid(self) -> Real:
+        return self.scale > 0
 
     def _logpdf(self, x: Real) -> Real:
         return LOG_2 + Normal(0.0, self.scale).logpdf(x)
@@ -70,7 +59,7 @@ class HalfNormal(Positive):
         z = x / self.scale
         return np.where(z < 1, np.log1p(-erf(z / math.sqrt(2))), LOG_2 + log_ndtr(-z))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.scale * np.abs(rng.standard_normal(shape))
 
 
@@ -78,8 +67,8 @@ class HalfCauchy(Positive):
     def __init__(self, scale: Real = 1.0) -> None:
         self.scale = real(scale)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return (self.scale,)
+    def valid(self) -> Real:
+        return self.scale > 0
 
     def _logpdf(self, x: Real) -> Real:
         return LOG_2 + Cauchy(0.0, self.scale)._logpdf(x)
@@ -90,7 +79,7 @@ class HalfCauchy(Positive):
     def _logsf(self, x: Real) -> Real:
         return _log_share_of_right_angle(self.scale, x)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.scale * np.abs(rng.standard_cauchy(shape))
 
 
@@ -103,8 +92,8 @@ class LogNormal(StrictlyPositive):
     def __init__(self, meanlog: Real = 0.0, sdlog: Real = 1.0) -> None:
         self.of_log = Normal(meanlog, sdlog)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return (self.of_log.scale,)
+    def valid(self) -> Real:
+        return self.of_log.scale > 0
 
     def _logpdf(self, x: Real) -> Real:
         return self.of_log.logpdf(np.log(x)) - np.log(x)
@@ -115,7 +104,7 @@ class LogNormal(StrictlyPositive):
     def _logsf(self, x: Real) -> Real:
         return self.of_log._logsf(np.log(x))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return np.exp(self.of_log._draw(rng, shape))
 
 
@@ -123,8 +112,8 @@ class Exponential(Positive):
     def __init__(self, rate: Real = None, *, scale: Real = None) -> None:
         self.rate = _rate(rate, scale)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return (self.rate,)
+    def valid(self) -> Real:
+        return self.rate > 0
 
     def _logpdf(self, x: Real) -> Real:
         return np.log(self.rate) - self.rate * x
@@ -132,7 +121,7 @@ class Exponential(Positive):
     def _logsf(self, x: Real) -> Real:
         return -self.rate * x
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.standard_exponential(shape) / self.rate
 
 
@@ -140,8 +129,8 @@ class Gamma(Positive):
     def __init__(self, shape: Real, rate: Real = None, *, scale: Real = None) -> None:
         self.shape, self.rate = real(shape), _rate(rate, scale)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return self.shape, self.rate
+    def valid(self) -> Real:
+        return (self.shape > 0) & (self.rate > 0)
 
     def _logpdf(self, x: Real) -> Real:
         constant = self.shape * np.log(self.rate) - log_gamma(self.shape)
@@ -153,7 +142,7 @@ class Gamma(Positive):
     def _logsf(self, x: Real) -> Real:
         return log_gamma_tail(self.shape, self.rate * x, upper=True)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.standard_gamma(self.shape, shape) / self.rate
 
 
@@ -166,8 +155,8 @@ class InverseGamma(StrictlyPositive):
     def __init__(self, shape: Real, scale: Real = 1.0) -> None:
         self.shape, self.scale = real(shape), real(scale)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return self.shape, self.scale
+    def valid(self) -> Real:
+        return (self.shape > 0) & (self.scale > 0)
 
     def _logpdf(self, x: Real) -> Real:
         constant = self.shape * np.log(self.scale) - log_gamma(self.shape)
@@ -179,7 +168,7 @@ class InverseGamma(StrictlyPositive):
     def _logsf(self, x: Real) -> Real:
         return log_gamma_tail(self.shape, self.scale / x, upper=False)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.scale / rng.standard_gamma(self.shape, shape)
 
 
@@ -187,8 +176,8 @@ class Weibull(Positive):
     def __init__(self, shape: Real, scale: Real = 1.0) -> None:
         self.shape, self.scale = real(shape), real(scale)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return self.shape, self.scale
+    def valid(self) -> Real:
+        return (self.shape > 0) & (self.scale > 0)
 
     def _log_ratio(self, x: Real) -> Real:
         return np.log(x) - np.log(self.scale)
@@ -204,7 +193,7 @@ class Weibull(Positive):
     def _logsf(self, x: Real) -> Real:
         return -np.exp(self.shape * self._log_ratio(x))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.scale * rng.weibull(self.shape, shape)
 
 
@@ -212,8 +201,8 @@ class Pareto(Positive):
     def __init__(self, xmin: Real, alpha: Real) -> None:
         self.lower, self.alpha = real(xmin), real(alpha)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return self.lower, self.alpha
+    def valid(self) -> Real:
+        return (self.lower > 0) & (self.alpha > 0)
 
     def _logpdf(self, x: Real) -> Real:
         return np.log(self.alpha) - np.log(x) + self._logsf(x)
@@ -221,7 +210,7 @@ class Pareto(Positive):
     def _logsf(self, x: Real) -> Real:
         return self.alpha * (np.log(self.lower) - np.log(x))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.lower * (1.0 + rng.pareto(self.alpha, shape))
 
 
@@ -229,8 +218,8 @@ class InverseGaussian(StrictlyPositive):
     def __init__(self, mean: Real, shape: Real = 1.0) -> None:
         self.mean, self.shape = real(mean), real(shape)
 
-    def positive_parameters(self) -> tuple[Real, ...]:
-        return self.mean, self.shape
+    def valid(self) -> Real:
+        return (self.mean > 0) & (self.shape > 0)
 
     def _logpdf(self, x: Real) -> Real:
         distance = self.shape * (x / self.mean - 1.0) ** 2 / x
@@ -249,5 +238,5 @@ class InverseGaussian(StrictlyPositive):
         z, reflection = self._parts(x)
         return log_diff_exp(log_ndtr(-z), reflection)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.wald(self.mean, self.shape, shape)

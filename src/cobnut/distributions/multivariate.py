@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cobnut.distributions.base import Distribution, Shape, check_length
+from cobnut.distributions.base import Distribution, Rng, Shape, check_length
 from cobnut.distributions.categories import SIMPLEX_SLACK
 from cobnut.distributions.links import real
 from cobnut.distributions.numerics import LOG_2, LOG_ROOT_TAU, Real, across, log_beta, log_gamma, times
@@ -79,10 +79,10 @@ class MultivariateNormal(Distribution):
             squared_length = np.sum(whitened**2, axis=0).reshape(residual.shape[:-1])
         return self.standard_logpdf(squared_length) - _half_log_determinant(self.factor)
 
-    def _centred_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _centred_draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.standard_normal((*shape, len(self.factor))) @ self.factor.T
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.location + self._centred_draw(rng, shape)
 
 
@@ -114,7 +114,7 @@ class MultivariateT(MultivariateNormal):
         constant = log_gamma(half) - log_beta(0.5 * self.df, half) - half * np.log(math.pi * self.df)
         return constant - (0.5 * self.df + half) * np.log1p(squared_length / self.df)
 
-    def _centred_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _centred_draw(self, rng: Rng, shape: Shape) -> Real:
         return super()._centred_draw(rng, shape) * across(np.sqrt(self.df / rng.chisquare(self.df, shape)))
 
 
@@ -141,7 +141,7 @@ class Dirichlet(Distribution):
         constant = log_gamma(np.sum(alpha, axis=-1)) - np.sum(log_gamma(alpha), axis=-1)
         return constant + np.sum(times(alpha - 1.0, np.log(x)), axis=-1)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         if np.ndim(self.alpha) == 0:
             raise ValueError("To draw from a Dirichlet, give alpha as a vector.")
         # Gamma draws with a tiny shape underflow, so they are made on the log scale.
@@ -181,7 +181,7 @@ class LKJCholesky(Distribution):
         powers = np.arange(order - 1, -1, -1) + 2.0 * (self.eta - 1.0)
         return np.sum(powers * np.log(np.diag(x))) - self._log_normaliser(order)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         if self.order is None:
             raise ValueError("To draw from an LKJ distribution, give its order=.")
         shapes = np.append(self._partial_shapes(self.order), 1.0)
@@ -203,7 +203,7 @@ class LKJ(LKJCholesky):
         factor = np.linalg.cholesky(_square(x, "The value of an LKJ distribution"))
         return 2.0 * (self.eta - 1.0) * _half_log_determinant(factor) - self._log_normaliser(len(x))
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         factor = super()._draw(rng, shape)
         return factor @ factor.mT
 
@@ -235,12 +235,12 @@ class Wishart(Distribution):
         of_value = np.linalg.cholesky(_square(x, "The value"))
         return self._log_density(of_value, self.factor, of_value)
 
-    def _bartlett(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _bartlett(self, rng: Rng, shape: Shape) -> Real:
         order = len(self.factor)
         diagonal = np.sqrt(rng.chisquare(self.df - np.arange(order), (*shape, order)))
         return np.tril(rng.standard_normal((*shape, order, order)), -1) + across(diagonal) * np.eye(order)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         root = self.factor @ self._bartlett(rng, shape)
         return root @ root.mT
 
@@ -250,6 +250,6 @@ class InverseWishart(Wishart):
         of_value = np.linalg.cholesky(_square(x, "The value"))
         return self._log_density(self.factor, of_value, of_value)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
         root = self.factor @ np.linalg.inv(self._bartlett(rng, shape)).mT
         return root @ root.mT

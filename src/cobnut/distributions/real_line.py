@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from cobnut.distributions.base import LocationScale, Shape
+from cobnut.distributions.base import LocationScale, Rng, Shape
 from cobnut.distributions.links import real
 from cobnut.distributions.numerics import (
     LOG_2,
@@ -35,7 +35,7 @@ class Normal(LocationScale):
     def _standard_logcdf(self, z: Real) -> Real:
         return log_ndtr(z)
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.standard_normal(shape)
 
 
@@ -59,7 +59,7 @@ class StudentT(LocationScale):
         near_zero = np.log(0.5 + z * np.exp(self.standard_logpdf(0.0)))
         return np.where(np.abs(z) < 1e-8, near_zero, np.where(z < 0, beyond, log1m_exp(beyond)))
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.standard_t(self.df, shape)
 
 
@@ -70,7 +70,7 @@ class Cauchy(LocationScale):
     def _standard_logcdf(self, z: Real) -> Real:
         return np.where(z < 0, np.log(np.arctan2(1.0, -z) / math.pi), np.log1p(-np.arctan2(1.0, z) / math.pi))
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.standard_cauchy(shape)
 
 
@@ -81,7 +81,7 @@ class Laplace(LocationScale):
     def _standard_logcdf(self, z: Real) -> Real:
         return np.where(z < 0, z - LOG_2, np.log1p(-0.5 * np.exp(-z)))
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.laplace(size=shape)
 
 
@@ -93,7 +93,7 @@ class Logistic(LocationScale):
     def _standard_logcdf(self, z: Real) -> Real:
         return -softplus(-z)
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.logistic(size=shape)
 
 
@@ -109,7 +109,7 @@ class Gumbel(LocationScale):
     def _standard_logsf(self, z: Real) -> Real:
         return np.where(z > 40, -z, log1m_exp(-np.exp(-z)))
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.gumbel(size=shape)
 
 
@@ -127,7 +127,7 @@ class SkewNormal(LocationScale):
     def _standard_logsf(self, z: Real) -> Real:
         return _skew_logcdf(-z, -self.alpha)
 
-    def _standard_draw(self, rng: "np.random.Generator", shape: Shape) -> Real:
+    def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         folded, plain = np.abs(rng.standard_normal(shape)), rng.standard_normal(shape)
         return (self.alpha * folded + plain) / np.hypot(1.0, self.alpha)
 

@@ -5,11 +5,13 @@ SciPy gives every family a standard form, and moves it with `loc` and `scale`. S
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute, substitute_method
 from cobnut.distributions import bounded, categories, compound, counts, half_line, multivariate, real_line
 from cobnut.distributions.base import Distribution
@@ -63,56 +65,12 @@ class _Trials(counts.Geometric):
         return super()._logsf(k - 1.0)
 
 
-def _truncnorm(a: Real, b: Real) -> Distribution:
-    return compound.Truncated(real_line.Normal(), a, b)
-
-
-def _truncexpon(b: Real) -> Distribution:
-    return compound.Truncated(half_line.Exponential(), upper=b)
-
-
-def _lognorm(s: Real) -> Distribution:
-    return half_line.LogNormal(0.0, s)
-
-
-def _skewnorm(a: Real) -> Distribution:
-    return real_line.SkewNormal(0.0, 1.0, a)
-
-
-def _pareto(b: Real) -> Distribution:
-    return half_line.Pareto(1.0, b)
-
-
 def _lomax(c: Real) -> Distribution:
     return GeneralisedPareto(0.0, 1.0 / real(c), 1.0 / real(c))
 
 
-def _genpareto(c: Real) -> Distribution:
-    return GeneralisedPareto(0.0, 1.0, c)
-
-
 def _genextreme(c: Real) -> Distribution:
     return GeneralisedExtremeValue(0.0, 1.0, -real(c))
-
-
-def _gumbel_l() -> Distribution:
-    return _Mirrored(real_line.Gumbel())
-
-
-def _rayleigh() -> Distribution:
-    return half_line.Weibull(2.0, math.sqrt(2))
-
-
-def _wald() -> Distribution:
-    return half_line.InverseGaussian(1.0)
-
-
-def _powerlaw(a: Real) -> Distribution:
-    return bounded.Beta(a, 1.0)
-
-
-def _vonmises(kappa: Real) -> Distribution:
-    return _Unrolled(0.0, kappa)
 
 
 def _randint(low: Real, high: Real) -> Distribution:
@@ -126,33 +84,33 @@ UNIVARIATE: dict[str, tuple[str, Callable[..., Distribution]]] = {
     "cauchy": ("", real_line.Cauchy),
     "laplace": ("", real_line.Laplace),
     "logistic": ("", real_line.Logistic),
-    "skewnorm": ("a", _skewnorm),
+    "skewnorm": ("a", partial(real_line.SkewNormal, 0.0, 1.0)),
     "gumbel_r": ("", real_line.Gumbel),
-    "gumbel_l": ("", _gumbel_l),
+    "gumbel_l": ("", partial(_Mirrored, real_line.Gumbel())),
     "halfnorm": ("", half_line.HalfNormal),
     "halfcauchy": ("", half_line.HalfCauchy),
-    "lognorm": ("s", _lognorm),
+    "lognorm": ("s", partial(half_line.LogNormal, 0.0)),
     "expon": ("", half_line.Exponential),
     "gamma": ("a", half_line.Gamma),
     "erlang": ("a", half_line.Gamma),
     "invgamma": ("a", half_line.InverseGamma),
     "chi2": ("df", half_line.ChiSquare),
     "weibull_min": ("c", half_line.Weibull),
-    "rayleigh": ("", _rayleigh),
-    "pareto": ("b", _pareto),
+    "rayleigh": ("", partial(half_line.Weibull, 2.0, math.sqrt(2))),
+    "pareto": ("b", partial(half_line.Pareto, 1.0)),
     "lomax": ("c", _lomax),
     "invgauss": ("mu", half_line.InverseGaussian),
-    "wald": ("", _wald),
-    "genpareto": ("c", _genpareto),
+    "wald": ("", partial(half_line.InverseGaussian, 1.0)),
+    "genpareto": ("c", partial(GeneralisedPareto, 0.0, 1.0)),
     "genextreme": ("c", _genextreme),
     "beta": ("a b", bounded.Beta),
-    "powerlaw": ("a", _powerlaw),
+    "powerlaw": ("a", partial(bounded.Beta, shape2=1.0)),
     "uniform": ("", bounded.Uniform),
     "loguniform": ("a b", bounded.LogUniform),
     "reciprocal": ("a b", bounded.LogUniform),
-    "vonmises": ("kappa", _vonmises),
-    "truncnorm": ("a b", _truncnorm),
-    "truncexpon": ("b", _truncexpon),
+    "vonmises": ("kappa", partial(_Unrolled, 0.0)),
+    "truncnorm": ("a b", partial(compound.Truncated, real_line.Normal())),
+    "truncexpon": ("b", partial(compound.Truncated, half_line.Exponential(), None)),
     "bernoulli": ("p", counts.Bernoulli),
     "binom": ("n p", counts.Binomial),
     "betabinom": ("n a b", counts.BetaBinomial),
@@ -164,7 +122,7 @@ UNIVARIATE: dict[str, tuple[str, Callable[..., Distribution]]] = {
 _METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")
 
 
-class Frozen:
+class Frozen(StandIn):
     """A standard form with its `loc` and `scale`. None stands for one that was left out."""
 
     def __init__(self, standard: Distribution, loc: Real, scale: Real) -> None:
@@ -224,11 +182,8 @@ def _argument_names(name: str, is_discrete: bool, n_positional: int, keywords: t
     shapes = UNIVARIATE[name][0].split()
     names = [*shapes, "loc"] if is_discrete else [*shapes, "loc", "scale"]
     given = [*names[:n_positional], *keywords]
-    if (
-        n_positional > len(names)
-        or len(set(given)) < len(given)
-        or not set(shapes) <= set(given) <= set(names)
-    ):
+    is_repeated = len(set(given)) < len(given)
+    if n_positional > len(names) or is_repeated or not set(shapes) <= set(given) <= set(names):
         raise CompileError(
             f"These are not the arguments of scipy.stats.{name}.", f"It takes {', '.join(names)}."
         )
@@ -240,9 +195,8 @@ def freeze(family: Any, *args: Real, **kwds: Real) -> Frozen:
     names = _argument_names(name, hasattr(family, "pmf"), len(args), tuple(kwds))
     given = dict(zip(names, [*args, *kwds.values()], strict=True))
     shapes, standard_form = UNIVARIATE[name]
-    return Frozen(
-        standard_form(*[given[shape] for shape in shapes.split()]), given.get("loc"), given.get("scale")
-    )
+    standard = standard_form(*[given[shape] for shape in shapes.split()])
+    return Frozen(standard, given.get("loc"), given.get("scale"))
 
 
 def _direct(method: str, value_name: str) -> Callable[..., Real]:
@@ -262,8 +216,7 @@ def _through_frozen(method: str) -> Callable[..., Real]:
 
 
 for _kind, _value_name in (("rv_continuous", "x"), ("rv_discrete", "k")):
-    substitute_method(f"scipy.stats.{_kind}", "__call__")(freeze)
-    substitute_method(f"scipy.stats.{_kind}", "freeze")(freeze)
+    substitute_method(f"scipy.stats.{_kind}", "__call__", "freeze")(freeze)
     for _method in _METHODS:
         substitute_method(f"scipy.stats.{_kind}", _method)(_direct(_method, _value_name))
 for _method in _METHODS:
@@ -282,7 +235,7 @@ def norm_isf(q: Real, loc: Real = 0.0, scale: Real = 1.0) -> Real:
     return -norm_ppf(q, -real(loc), scale)
 
 
-class FrozenJoint:
+class FrozenJoint(StandIn):
     """A multivariate family. `arrange` turns SciPy's layout of the values into ours."""
 
     def __init__(self, distribution: Distribution, arrange: Callable[[Real], Real] = real) -> None:
@@ -323,18 +276,18 @@ def _elliptical(location: Real, spread: Real, allow_singular: bool, df: Real = N
 
 
 def _multivariate_normal(
-    mean: Real = None, cov: Real = 1.0, allow_singular: bool = False, seed: Any = None
+    mean: Real = None, cov: Real = 1.0, allow_singular: bool = False, seed: object = None
 ) -> FrozenJoint:
     return _elliptical(mean, cov, allow_singular)
 
 
 def _multivariate_t(
-    loc: Real = None, shape: Real = 1.0, df: Real = 1.0, allow_singular: bool = False, seed: Any = None
+    loc: Real = None, shape: Real = 1.0, df: Real = 1.0, allow_singular: bool = False, seed: object = None
 ) -> FrozenJoint:
     return _elliptical(loc, shape, allow_singular, df)
 
 
-def _dirichlet(alpha: Real, seed: Any = None) -> FrozenJoint:
+def _dirichlet(alpha: Real, seed: object = None) -> FrozenJoint:
     def arrange(x: Real) -> Real:
         # SciPy has the components first, and lets the last one be left out.
         x = np.transpose(real(x))
@@ -345,7 +298,7 @@ def _dirichlet(alpha: Real, seed: Any = None) -> FrozenJoint:
     return FrozenJoint(multivariate.Dirichlet(alpha), arrange)
 
 
-def _multinomial(n: Real, p: Real, seed: Any = None) -> FrozenJoint:
+def _multinomial(n: Real, p: Real, seed: object = None) -> FrozenJoint:
     # SciPy replaces the last probability when the sum is not one.
     p = real(p)
     rest = 1.0 - np.sum(p[..., :-1], axis=-1, keepdims=True)
@@ -353,12 +306,8 @@ def _multinomial(n: Real, p: Real, seed: Any = None) -> FrozenJoint:
     return FrozenJoint(categories.Multinomial(n, np.concatenate([p[..., :-1], last], axis=-1)))
 
 
-def _wishart(df: Real, scale: Real, seed: Any = None) -> FrozenJoint:
-    return FrozenJoint(multivariate.Wishart(df, _as_matrix(scale, len(np.atleast_1d(scale)))))
-
-
-def _invwishart(df: Real, scale: Real, seed: Any = None) -> FrozenJoint:
-    return FrozenJoint(multivariate.InverseWishart(df, _as_matrix(scale, len(np.atleast_1d(scale)))))
+def _wishart(family: type[multivariate.Wishart], df: Real, scale: Real, seed: object = None) -> FrozenJoint:
+    return FrozenJoint(family(df, _as_matrix(scale, len(np.atleast_1d(scale)))))
 
 
 # SciPy's name -> how to freeze it, and the attributes of SciPy's frozen object that hold those arguments.
@@ -367,18 +316,18 @@ JOINT: dict[str, tuple[Callable[..., FrozenJoint], tuple[str, ...]]] = {
     "multivariate_t": (_multivariate_t, ("loc", "shape", "df")),
     "dirichlet": (_dirichlet, ("alpha",)),
     "multinomial": (_multinomial, ("n", "p")),
-    "invwishart": (_invwishart, ("df", "scale")),
-    "wishart": (_wishart, ("df", "scale")),
+    "invwishart": (partial(_wishart, multivariate.InverseWishart), ("df", "scale")),
+    "wishart": (partial(_wishart, multivariate.Wishart), ("df", "scale")),
 }
 
 
 def _register_joint(name: str, method: str) -> None:
     build, attributes = JOINT[name]
 
-    def freeze_joint(family: Any, *args: Real, **kwds: Real) -> FrozenJoint:
+    def freeze_joint(family: object, *args: Real, **kwds: Real) -> FrozenJoint:
         return build(*args, **kwds)
 
-    def direct(family: Any, x: Real, *args: Real, **kwds: Real) -> Real:
+    def direct(family: object, x: Real, *args: Real, **kwds: Real) -> Real:
         return getattr(build(*args, **kwds), method)(x)
 
     def through_frozen(frozen: Any, x: Real) -> Real:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import overload
@@ -15,8 +16,9 @@ from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.frontend.values.sequences import indexed
 from cobnut.compiler.ir.emit import require
 from cobnut.compiler.ir.nodes import KINDS, MAX_SIZE
+from cobnut.library.signatures import Axis, DType, Operand
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 def function_and_method(*names: str) -> Callable[[F], F]:
@@ -24,20 +26,20 @@ def function_and_method(*names: str) -> Callable[[F], F]:
     return overload(*(f"{owner}.{name}" for name in names for owner in ("numpy", "numpy.ndarray")))
 
 
-def known(value: Any, role: str) -> Any:
+def known(value: object, role: str) -> Any:
     if not is_concrete(value):
         raise NeedsStatic(f"`{role}` must not depend on a parameter or a loop variable here.")
     return value
 
 
-def only_default(**arguments: tuple[Any, Any]) -> None:
+def only_default(**arguments: tuple[Any, object]) -> None:
     """Refuse options that are accepted for their position but not supported: name=(given, default)."""
     for name, (given, default) in arguments.items():
         if given is not default and not (is_concrete(given) and np.ndim(given) == 0 and given == default):
             raise CompileError(f"`{name}` can only be {default!r} when the arguments depend on parameters.")
 
 
-def element_type(dtype: Any, default: str) -> str:
+def element_type(dtype: DType, default: str) -> str:
     if dtype is None:
         return default
     dtype = np.dtype(dtype)
@@ -46,40 +48,38 @@ def element_type(dtype: Any, default: str) -> str:
     return KINDS[dtype.kind]
 
 
-def one_axis(axis: Any, ndim: int) -> int:
+def one_axis(axis: int, ndim: int) -> int:
     if not -ndim <= known(axis, "axis") < ndim:
         raise ValueError(f"axis {axis} is out of bounds for an array of dimension {ndim}")
     return int(axis) % ndim
 
 
-def some_axes(axis: Any, ndim: int) -> list[int]:
-    axes = [
-        one_axis(k, ndim)
-        for k in (range(ndim) if axis is None else axis if isinstance(axis, (tuple, list)) else [axis])
-    ]
+def some_axes(axis: Axis | list[int], ndim: int) -> list[int]:
+    given = range(ndim) if axis is None else axis if isinstance(axis, (tuple, list)) else [axis]
+    axes = [one_axis(k, ndim) for k in given]
     if len(set(axes)) < len(axes):
         raise ValueError("duplicate value in 'axis'")
     return axes
 
 
-def sizes(shape: Any) -> Shape:
+def sizes(shape: Operand) -> Shape:
     return tuple(
         as_integer(size, "a size") for size in ([shape] if isinstance(shape, NUMBERS) else items_of(shape))
     )
 
 
-def new_shape(shape: Any) -> Shape:
+def new_shape(shape: Operand) -> Shape:
     for size in (checked := sizes(shape)):
         require(size >= 0, ValueError, "negative dimensions are not allowed")
     require(math.prod(checked, start=1.0) < MAX_SIZE, MemoryError, "this array is too big")
     return checked
 
 
-def items_of(sequence: Any) -> list[Any]:
+def items_of(sequence: object) -> list[Any]:
     return [stand_in(item) for item in indexed(sequence).items()]
 
 
-def require_vectors(name: str, *arrays: Any) -> None:
+def require_vectors(name: str, *arrays: ArrayLike) -> None:
     if [np.ndim(array) for array in arrays] != [1] * len(arrays):
         raise CompileError(
             f"`{name}` takes only vectors in compiled code.",
@@ -87,6 +87,6 @@ def require_vectors(name: str, *arrays: Any) -> None:
         )
 
 
-def as_tuple(args: Any) -> tuple[Any, ...]:
+def as_tuple(args: object) -> tuple[object, ...]:
     """SciPy's `args`, which may be one value alone."""
     return args if isinstance(args, tuple) else (args,)

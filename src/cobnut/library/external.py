@@ -1,6 +1,7 @@
 """The compiled meaning of a call wrapped in `cn.external`."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from cobnut.compiler.frontend.state.guards import Handler
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import Traced, as_array, stand_in
+from cobnut.compiler.frontend.values.arrays import Array, Traced, as_array, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.table_items import table_of_positions
@@ -33,10 +34,11 @@ from cobnut.compiler.runtime.external import (
 from cobnut.compiler.runtime.intrinsics import with_rules
 from cobnut.data.table_kinds import POLARS
 from cobnut.library.intrinsics import call_native
+from cobnut.library.signatures import Arrays, Function
 
 
 @overload("cobnut.compiler.runtime.external.external", always=True)
-def _wrap(fn: Any, derivative: Any = None, **options: Any) -> Any:
+def _wrap(fn: Function, derivative: Function | None = None, **options: object) -> object:
     if isinstance(fn, Traced) or isinstance(derivative, Traced) or not is_concrete(fn, derivative):
         raise CompileError(
             "`cn.external` needs a function from outside the log density that holds no parameters.",
@@ -46,13 +48,13 @@ def _wrap(fn: Any, derivative: Any = None, **options: Any) -> Any:
 
 
 @substitute_method("cobnut.compiler.runtime.external.external", "__call__", interpreted=False)
-def _call(wrapper: external, *args: Any, **kwargs: Any) -> Any:
+def _call(wrapper: external, *args: object, **kwargs: object) -> object:
     if is_concrete(args, *kwargs.values()):
         effects.require_may_run(wrapper.fn, (*args, *kwargs.values()))
         return run_now(wrapper.fn, *args, **kwargs)
     example_run, given = tracer().lessons.example_run, []
 
-    def slot_for(leaf: Any) -> Any:
+    def slot_for(leaf: object) -> object:
         if is_concrete(leaf):
             return copy.copy(leaf) if isinstance(leaf, np.ndarray) and objects().birthplace(leaf) else leaf
         if not isinstance(stand_in(leaf), (Value, Traced)):
@@ -92,14 +94,14 @@ def _handlers() -> list[Handler]:
     return handlers
 
 
-def _stretch(flat: Any, where: slice, slot: Slot) -> Any:
+def _stretch(flat: object, where: slice, slot: Slot) -> object:
     if not slot.shape:
         return subscripts.get_item(flat, where.start)
     values = calls.call(np.reshape, subscripts.get_item(flat, where), slot.shape)
     return values if slot.table is None else as_labelled(slot.table).holding(values)
 
 
-def _result_of(wrapper: external, arguments: Any, example_run: runtime.ExampleRun) -> Any:
+def _result_of(wrapper: external, arguments: object, example_run: runtime.ExampleRun) -> object:
     """The layout of the result: as declared, or as plain Python gave it for such arguments."""
     if wrapper.shape is not None:
         return Slot(wrapper.shape)
@@ -123,12 +125,12 @@ def _result_of(wrapper: external, arguments: Any, example_run: runtime.ExampleRu
 
 
 def _slot_like(leaf: Any) -> object:
-    return (
-        Slot(np.shape(leaf), table=leaf if is_labelled(leaf) else None) if runtime.is_numeric(leaf) else leaf
-    )
+    if not runtime.is_numeric(leaf):
+        return leaf
+    return Slot(np.shape(leaf), table=leaf if is_labelled(leaf) else None)
 
 
-def _outline(arguments: Any) -> list[Any]:
+def _outline(arguments: object) -> list[object]:
     return [leaf if isinstance(leaf, str) else getattr(leaf, "shape", ()) for leaf in leaves(arguments)]
 
 
@@ -138,7 +140,7 @@ class _Ask(calls.Traceable):
     def __init__(self, site: Site, wanted: int) -> None:
         self.site, self.wanted = site, wanted
 
-    def __call__(self, inputs: Any, outputs: Any) -> None:
+    def __call__(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         # The token is read from a buffer, so that the machine code is the same in every process.
         token = arrays.wrap(data(np.array([self.site.token]), fixed=False)).at([0])
         status = call_native(
@@ -160,8 +162,8 @@ class _Rules:
         self.fill_value, self.fill_jacobian = _Ask(site, runtime.VALUE), _Ask(site, runtime.JACOBIAN)
         self.shape = site.n_out, site.n_in
 
-    def forward(self, inputs: Any, outputs: Any, tangents: Any) -> Any:
+    def forward(self, inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
         return (with_rules(self.fill_jacobian, inputs, [self.shape], None)[0] @ tangents[0],)
 
-    def reverse(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+    def reverse(self, inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
         return (cotangents[0] @ with_rules(self.fill_jacobian, inputs, [self.shape], None)[0],)

@@ -1,7 +1,5 @@
 """The compiled meanings of `compiler/runtime/intrinsics.py`."""
 
-from typing import Any
-
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
@@ -15,13 +13,14 @@ from cobnut.compiler.frontend.state.objects import Storage, objects
 from cobnut.compiler.frontend.state.signals import PathEnds
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, map_elements
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Scalar, Size, as_array, map_elements
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
 from cobnut.compiler.runtime.kernel import Link, kernel
+from cobnut.library.signatures import Computed, Function, Operand
 
 _PREFIX = "cobnut.compiler.runtime.intrinsics."
 
@@ -39,12 +38,12 @@ overload(_PREFIX + "wrapping_add", always=True)(lambda a, b: apply("add", a, b))
 
 
 @overload(_PREFIX + "call_converting", effects=True)
-def _call_converting(convert: Any, watch: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return calls.call_converting(convert, function, *args, **kwargs)
+def _call_converting(convert: Function, watch: Function, /, *args: object, **kwargs: object) -> object:
+    return calls.call_converting(convert, *args, **kwargs)
 
 
 @overload(_PREFIX + "stop_gradient", always=True)
-def _stop_gradient(value: Any) -> Any:
+def _stop_gradient(value: Operand) -> Operand:
     if is_concrete(value):
         return value
     return map_elements(lambda x: apply("stop_gradient", x) if x.type == FLOAT else x, value)
@@ -58,14 +57,14 @@ def _runtime_input(array: np.ndarray) -> Array:
 
 
 @overload(_PREFIX + "in_form_of")
-def _in_form_of(example: Any, values: Any) -> Any:
+def _in_form_of(example: object, values: Array) -> object:
     if is_labelled(example):
         return as_labelled(example).holding(values)
     return arrays.as_list(values) if isinstance(example, list) else values
 
 
 @overload(_PREFIX + "reject", effects=True)
-def _reject(cause: str, detail: str = "", *values: Any, raises: type[Exception] | None = None) -> None:
+def _reject(cause: str, detail: str = "", *values: Scalar, raises: type[Exception] | None = None) -> None:
     failure = Failure(None, cause.replace("{", "{{").replace("}", "}}"), tracer().location, detail)
     tracer().check(False, failure, *values, raises=raises)
     raise PathEnds
@@ -77,7 +76,7 @@ def _differs_from_python(by: float) -> None:
 
 
 @overload(_PREFIX + "floats_at", effects=True)
-def _floats_at(address: Value, length: Any) -> Array:
+def _floats_at(address: Value, length: Size) -> Array:
     size = as_value(length)
     return arrays.wrap(
         tracer().emit("foreign", [address, size]).add_result(BufferType(FLOAT, (size.constant,)))
@@ -85,13 +84,13 @@ def _floats_at(address: Value, length: Any) -> Array:
 
 
 @overload(_PREFIX + "with_memory", effects=True)
-def _with_memory(words: int, release: Any, action: Any) -> Any:
+def _with_memory(words: int, release: Function, action: Function) -> object:
     return calls.call(
         action, arrays.wrap(tracer().emit("persistent", [], release).add_result(BufferType(INT, (words,))))
     )
 
 
-def _pass(argument: Any, passed: list[Value], touched: list[Value]) -> Any:
+def _pass(argument: Operand, passed: list[Value], touched: list[Value]) -> Computed:
     """Add the C argument for a number or an array, and give that as a traced value."""
     builder = tracer()
     if isinstance(argument, NUMBERS):
@@ -110,7 +109,7 @@ def _pass(argument: Any, passed: list[Value], touched: list[Value]) -> Any:
 
 
 @overload(_PREFIX + "call_native", effects=True)
-def call_native(address: Any, *arguments: Any) -> Value:
+def call_native(address: Size, *arguments: Operand) -> Value:
     passed: list[Value] = []
     touched: list[Value] = []
     for argument in arguments:
@@ -119,11 +118,11 @@ def call_native(address: Any, *arguments: Any) -> Value:
 
 
 @overload(_PREFIX + "call_kernel", effects=True)
-def _call_kernel(callee: kernel, *arguments: Any) -> None:
+def _call_kernel(callee: kernel, *arguments: Operand) -> None:
     passed: list[Value] = []
     touched: list[Value] = []
 
-    def describe(argument: Any) -> Any:
+    def describe(argument: Operand) -> object:
         if isinstance(argument, tuple):
             return type(argument), tuple(map(describe, argument))
         traced = _pass(argument, passed, touched)

@@ -4,31 +4,27 @@ The smallest are traced in full, and end up in registers. The others have deriva
 as loops or, when large, in LAPACK. LAPACK sees each row-major matrix as its transpose.
 """
 
-from typing import Any
-
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import call_native, is_known, reject, symbol_address, with_rules
-
-Matrix = Any
-Arrays = tuple[Any, ...]
+from cobnut.library.signatures import Arrays, Matrix, Numeric, Vector
 
 _BLOCK = 48
 _TRACED, _LOOPED = 4, 40  # the largest orders for each
 
 
-def _is_at_most(size: Any, limit: int) -> bool:
+def _is_at_most(size: int, limit: int) -> bool:
     return is_known(size) and size <= limit
 
 
-def _fortran(routine: str, *arguments: Any) -> None:
+def _fortran(routine: str, *arguments: Numeric | str) -> None:
     """Fortran takes everything by reference. A 32-bit integer or a character is the low end of an int64."""
     pointers = [np.array([ord(a) if isinstance(a, str) else a]) if np.ndim(a) == 0 else a for a in arguments]
     library = "blas" if routine in ("dgemm", "dtrsm") else "lapack"
     call_native(symbol_address(f"scipy.linalg.cython_{library}:{routine}"), *pointers)
 
 
-def lapack(routine: str, *arguments: Any) -> Any:
+def lapack(routine: str, *arguments: Numeric | str) -> np.bool_:
     """Gives whether the routine succeeded."""
     info = np.zeros(1, dtype=int)
     _fortran(routine, *arguments, info)
@@ -115,7 +111,7 @@ def _pull_factor_in_blocks(factor: Matrix, cotangent: Matrix) -> Matrix:
     n, bar = len(factor), np.tril(cotangent)
     flat, flat_bar = factor.ravel(), bar.ravel()
 
-    def subtract(out: Any, a: Any, a_is: str, b: Any, rows: Any, columns: Any, inner: Any) -> None:
+    def subtract(out: Vector, a: Vector, a_is: str, b: Vector, rows: int, columns: int, inner: int) -> None:
         """out -= a @ b, or a.T @ b. All are windows of the two n by n matrices."""
         _fortran("dgemm", "N", a_is, columns, rows, inner, -1.0, b, n, a, n, 1.0, out, n)
 
@@ -143,13 +139,11 @@ def solve_lower(factor: Matrix, b: Matrix, transposed: bool = False) -> Matrix:
     """Solve with the lower triangle of `factor`, or with that triangle's transpose, for the columns of b."""
     rules = _Substitution(transposed)
     if _is_at_most(len(b), _TRACED):
-        rows: list[Any] = []
+        rows: list[np.ndarray] = []
         for step in range(len(b)):
             i, done = rules.row(step, len(b)), [rules.row(earlier, len(b)) for earlier in range(step)]
-            rows.append(
-                (b[i] - sum([rules.entry(factor, i, k) * row for k, row in zip(done, rows, strict=True)]))
-                / factor[i, i]
-            )
+            solved = sum([rules.entry(factor, i, k) * row for k, row in zip(done, rows, strict=True)])
+            rows.append((b[i] - solved) / factor[i, i])
         return np.stack(rows[::-1] if transposed else rows) if rows else b
     return with_rules(rules.fill, (factor, b), [b.shape], rules.reverse, rules.forward)[0]
 
@@ -158,10 +152,10 @@ class _Substitution:
     def __init__(self, transposed: bool) -> None:
         self.transposed = transposed
 
-    def row(self, step: Any, n: Any) -> Any:
+    def row(self, step: int, n: int) -> int:
         return n - 1 - step if self.transposed else step
 
-    def entry(self, factor: Matrix, i: Any, k: Any) -> Any:
+    def entry(self, factor: Matrix, i: int, k: int) -> float:
         return factor[k, i] if self.transposed else factor[i, k]
 
     def fill(self, inputs: Arrays, outputs: Arrays) -> None:
@@ -170,20 +164,8 @@ class _Substitution:
         if not _is_at_most(n, _LOOPED) and not _is_at_most(columns, 1):
             x[:] = b
             if n and columns:
-                _fortran(
-                    "dtrsm",
-                    "R",
-                    "U",
-                    "T" if self.transposed else "N",
-                    "N",
-                    columns,
-                    n,
-                    1.0,
-                    factor,
-                    n,
-                    x,
-                    columns,
-                )
+                side = "T" if self.transposed else "N"
+                _fortran("dtrsm", "R", "U", side, "N", columns, n, 1.0, factor, n, x, columns)
             return
         for step in range(n):
             i = self.row(step, n)
@@ -205,7 +187,7 @@ class _Substitution:
 # General systems
 
 
-def _eliminate(a: Matrix, b: Matrix) -> Any:
+def _eliminate(a: Matrix, b: Matrix) -> float:
     """Gaussian elimination in place, with partial pivoting. Gives the sign of the row swaps."""
     sign = 1.0
     for j in range(len(a)):
@@ -230,7 +212,7 @@ def _solve(inputs: Arrays, outputs: Arrays) -> None:
     if _is_at_most(n, _LOOPED // 2):
         a, b = inputs[0].copy(), inputs[1].copy()
         _eliminate(a, b)
-        solved = np.all(np.diag(a) != 0)
+        solved: bool | np.bool_ = np.all(np.diag(a) != 0)
         _Substitution(True).fill((a.T, b), outputs)
     else:
         b = inputs[1].T.copy()
@@ -266,7 +248,7 @@ def _determinant(inputs: Arrays, outputs: Arrays) -> None:
     outputs[1][...] = np.sum(np.log(np.abs(np.diag(a))))
 
 
-def _determinant_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+def _determinant_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> tuple[Numeric, ...]:
     return 0.0, np.trace(solve(inputs[0], tangents[0]))
 
 

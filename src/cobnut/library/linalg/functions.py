@@ -4,6 +4,7 @@ SciPy's `overwrite_*` and `check_finite` only permit shortcuts, so they are acce
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,33 +13,33 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.runtime.intrinsics import is_known, reject, stop_gradient
 from cobnut.library.linalg import factorisations, spectra
-
-_EPSILON = 2.0**-52
+from cobnut.library.linalg.spectra import EPSILON
+from cobnut.library.signatures import Arrays, Axis, Matrix, Numeric, Vector
 
 
 class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
+    sign: Numeric
+    logabsdet: Numeric
 
 
 class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
+    eigenvalues: Matrix
+    eigenvectors: Matrix
 
 
 class QRResult(NamedTuple):
-    Q: Any
-    R: Any
+    Q: Matrix
+    R: Matrix
 
 
-def _square(a: Any) -> Any:
+def _square(a: Matrix) -> Matrix:
     a = np.asarray(a, dtype=float)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"expected a square matrix, not an array of shape {a.shape}")
     return a
 
 
-def _for_each_matrix(function: Callable[..., Any], *stacks: Any) -> Any:
+def _for_each_matrix(function: Callable[..., Any], *stacks: Matrix) -> Matrix:
     batch = np.broadcast_shapes(*[stack.shape[:-2] for stack in stacks])
     if not batch:
         return function(*stacks)
@@ -49,7 +50,7 @@ def _for_each_matrix(function: Callable[..., Any], *stacks: Any) -> Any:
     return results.reshape(batch + results.shape[1:])
 
 
-def _solving(solver: Callable[..., Any], a: Any, b: Any) -> Any:
+def _solving(solver: Callable[..., Matrix], a: Matrix, b: Matrix) -> Matrix:
     a, b = _square(a), np.asarray(b, dtype=float)
     columns = b[:, None] if b.ndim == 1 else b
     if columns.shape[-2] != a.shape[-1]:
@@ -61,54 +62,58 @@ def _solving(solver: Callable[..., Any], a: Any, b: Any) -> Any:
 
 
 @substitute("numpy.linalg.cholesky")
-def _cholesky(a: Any, *, upper: bool = False) -> Any:
+def _cholesky(a: Matrix, *, upper: bool = False) -> Matrix:
     if upper:
         return _cholesky(_square(a).mT).mT
     return _for_each_matrix(factorisations.cholesky, _square(a))
 
 
 @substitute("scipy.linalg.cholesky")
-def _scipy_cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+def _scipy_cholesky(
+    a: Matrix, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Matrix:
     return _cholesky(a, upper=not lower)
 
 
 @substitute("scipy.linalg.cho_factor")
-def _cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+def _cho_factor(
+    a: Matrix, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Matrix, bool]:
     return _cholesky(a, upper=not lower), lower
 
 
 @substitute("scipy.linalg.solve_triangular")
 def _solve_triangular(
-    a: Any,
-    b: Any,
-    trans: Any = 0,
+    a: Matrix,
+    b: Matrix,
+    trans: int | str = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-) -> Any:
+) -> Matrix:
     factor, transposed = _square(a) if lower else _square(a).mT, (trans in (0, "N")) != bool(lower)
     if unit_diagonal:
         factor = np.where(np.eye(factor.shape[-1], dtype=bool), 1.0, factor)
-    return _solving(
-        lambda matrix, columns: factorisations.solve_lower(matrix, columns, transposed), factor, b
-    )
+    return _solving(partial(factorisations.solve_lower, transposed=transposed), factor, b)
 
 
 @substitute("scipy.linalg.cho_solve")
-def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Any:
+def _cho_solve(
+    c_and_lower: tuple[Matrix, bool], b: Matrix, overwrite_b: bool = False, check_finite: bool = True
+) -> Matrix:
     factor = _square(c_and_lower[0]) if c_and_lower[1] else _square(c_and_lower[0]).mT
     return _solve_triangular(factor, _solve_triangular(factor, b, lower=True), trans=1, lower=True)
 
 
 @substitute("numpy.linalg.solve")
-def _solve(a: Any, b: Any) -> Any:
+def _solve(a: Matrix, b: Matrix) -> Matrix:
     if is_known(a):  # factorise once
         return _solving(_solve_by_qr, a, b)
     return _solving(factorisations.solve, a, b)
 
 
-def _solve_by_qr(a: Any, b: Any) -> Any:
+def _solve_by_qr(a: Matrix, b: Matrix) -> Matrix:
     if not is_known(a):
         return factorisations.solve(a, b)
     q, r = np.linalg.qr(a)
@@ -118,14 +123,14 @@ def _solve_by_qr(a: Any, b: Any) -> Any:
 
 @substitute("scipy.linalg.solve")
 def _scipy_solve(
-    a: Any,
-    b: Any,
+    a: Matrix,
+    b: Matrix,
     lower: bool = False,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-    assume_a: Any = None,
-) -> Any:
+    assume_a: str | None = None,
+) -> Matrix:
     if assume_a in ("pos", "positive definite"):
         return _cho_solve(_cho_factor(a, lower), b)
     if assume_a in ("sym", "symmetric", "her", "hermitian"):
@@ -140,13 +145,13 @@ def _scipy_solve(
 
 @substitute("scipy.linalg.solve_banded")
 def _solve_banded(
-    l_and_u: Any,
-    ab: Any,
-    b: Any,
+    l_and_u: tuple[int, int],
+    ab: Matrix,
+    b: Matrix,
     overwrite_ab: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-) -> Any:
+) -> Matrix:
     (below, above), ab, b = l_and_u, np.asarray(ab, dtype=float), np.asarray(b, dtype=float)
     if ab.ndim > 2 or b.ndim > 2:
         raise CompileError(
@@ -158,18 +163,18 @@ def _solve_banded(
 
 
 @substitute("numpy.linalg.inv")
-def _inv(a: Any) -> Any:
+def _inv(a: Matrix) -> Matrix:
     return _solve(a, np.eye(_square(a).shape[-1]))
 
 
 @substitute("numpy.linalg.slogdet")
-def _slogdet(a: Any) -> SlogdetResult:
+def _slogdet(a: Matrix) -> SlogdetResult:
     both = np.asarray(_for_each_matrix(factorisations.sign_and_log_determinant, _square(a)))
     return SlogdetResult(both[..., 0], both[..., 1])
 
 
 @substitute("numpy.linalg.det")
-def _det(a: Any) -> Any:
+def _det(a: Matrix) -> Numeric:
     a = _square(a)
     if a.shape[-1] == 2:
         return a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
@@ -182,29 +187,31 @@ substitute("scipy.linalg.inv")(lambda a, overwrite_a=False, check_finite=True: _
 substitute("scipy.linalg.det")(lambda a, overwrite_a=False, check_finite=True: _det(a))
 
 
-def _one_square(a: Any) -> Any:
+def _one_square(a: Matrix) -> Matrix:
     if _square(a).ndim > 2:
         raise CompileError("`eigh` takes one matrix at a time in compiled code.", "Loop over the stack.")
     return _square(a)
 
 
 @substitute("numpy.linalg.eigh")
-def _eigh(a: Any, UPLO: str = "L") -> EighResult:
+def _eigh(a: Matrix, UPLO: str = "L") -> EighResult:
     return EighResult(*spectra.Eigenproblem("dsyevd", UPLO.upper() == "L").values_and_vectors(_one_square(a)))
 
 
 @substitute("numpy.linalg.eigvalsh")
-def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
+def _eigvalsh(a: Matrix, UPLO: str = "L") -> Matrix:
     return spectra.Eigenproblem("dsyevd", UPLO.upper() == "L").values(_one_square(a))
 
 
 @substitute("scipy.linalg.eigh")
-def _scipy_eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
+def _scipy_eigh(
+    a: Matrix, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True
+) -> Matrix | Arrays:
     problem = spectra.Eigenproblem("dsyevr", lower)
     return problem.values(_one_square(a)) if eigvals_only else problem.values_and_vectors(_one_square(a))
 
 
-def _matrices(a: Any) -> Any:
+def _matrices(a: Matrix) -> Matrix:
     a = np.asarray(a, dtype=float)
     if a.ndim < 2:
         raise np.linalg.LinAlgError(f"expected a matrix, not an array of shape {a.shape}")
@@ -212,7 +219,7 @@ def _matrices(a: Any) -> Any:
 
 
 @substitute("numpy.linalg.qr")
-def _qr(a: Any, mode: str = "reduced") -> Any:
+def _qr(a: Matrix, mode: str = "reduced") -> Matrix | QRResult:
     if mode not in ("reduced", "r") or _matrices(a).ndim > 2:
         raise CompileError("`qr` takes one matrix, and the mode 'reduced' or 'r', in compiled code.")
     factors = QRResult(*factorisations.orthogonal_and_triangular(_matrices(a)))
@@ -220,7 +227,7 @@ def _qr(a: Any, mode: str = "reduced") -> Any:
 
 
 @substitute("numpy.linalg.svdvals")
-def _svdvals(x: Any, /) -> Any:
+def _svdvals(x: Matrix, /) -> Matrix:
     return _for_each_matrix(spectra.singular_values, _matrices(x))
 
 
@@ -228,22 +235,22 @@ substitute("scipy.linalg.svdvals")(lambda a, overwrite_a=False, check_finite=Tru
 
 
 @substitute("numpy.linalg.pinv")
-def _pinv(a: Any, rcond: Any = None) -> Any:
+def _pinv(a: Matrix, rcond: float | None = None) -> Matrix:
     cutoff = 1e-15 if rcond is None else rcond
     return _for_each_matrix(lambda matrix: spectra.pseudo_inverse(matrix, cutoff), _matrices(a))
 
 
 @substitute("scipy.linalg.pinv")
-def _scipy_pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Any:
-    return _pinv(a, max(np.shape(a)[-2:]) * _EPSILON if rtol is None else rtol)
+def _scipy_pinv(a: Matrix, *, rtol: float | None = None, check_finite: bool = True) -> Matrix:
+    return _pinv(a, max(np.shape(a)[-2:]) * EPSILON if rtol is None else rtol)
 
 
 @substitute("numpy.linalg.lstsq")
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def _lstsq(a: Matrix, b: Matrix, rcond: float | None = None) -> tuple[Matrix, Vector, int, Vector]:
     a, b = _matrices(a), np.asarray(b, dtype=float)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(f"least squares cannot take arrays of shapes {a.shape} and {b.shape}")
-    cutoff = max(a.shape) * _EPSILON if rcond is None else _EPSILON / 2 if rcond < 0 else rcond
+    cutoff = max(a.shape) * EPSILON if rcond is None else EPSILON / 2 if rcond < 0 else rcond
     solution, values = np.linalg.pinv(a, cutoff) @ b, np.linalg.svdvals(a)  # of data, both are found once
     rank = np.sum(values > cutoff * np.max(values, initial=0.0))
     squares = np.atleast_1d(np.sum((b - a @ solution) ** 2, axis=0))
@@ -251,31 +258,33 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 
 @substitute("scipy.linalg.lstsq")
-def _scipy_lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> Any:
-    solution, squares, rank, values = _lstsq(a, b, _EPSILON if cond is None else cond)
+def _scipy_lstsq(
+    a: Matrix, b: Matrix, cond: float | None = None, *, check_finite: bool = True
+) -> tuple[Matrix, Numeric, int, Vector]:
+    solution, squares, rank, values = _lstsq(a, b, EPSILON if cond is None else cond)
     if np.ndim(b) == 1 and len(b) > np.shape(a)[1]:  # one number; SciPy gives none if the rank is short
-        squares = np.sum(squares) if len(squares) else np.nan
+        return solution, np.sum(squares) if len(squares) else np.nan, rank, values
     return solution, squares, rank, values
 
 
 @substitute("scipy.linalg.solve_discrete_lyapunov")
-def _solve_discrete_lyapunov(a: Any, q: Any) -> Any:
+def _solve_discrete_lyapunov(a: Matrix, q: Matrix) -> Matrix:
     a = _square(a)
     return np.linalg.solve(np.eye(a.size) - np.kron(a, a), np.ravel(q)).reshape(a.shape)
 
 
 @substitute("scipy.linalg.solve_continuous_lyapunov")
-def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
+def _solve_continuous_lyapunov(a: Matrix, q: Matrix) -> Matrix:
     a, identity = _square(a), np.eye(len(a))
     return np.linalg.solve(np.kron(a, identity) + np.kron(identity, a), np.ravel(q)).reshape(a.shape)
 
 
 @substitute("scipy.linalg.expm")
-def _expm(A: Any) -> Any:
+def _expm(A: Matrix) -> Matrix:
     return _for_each_matrix(_exponential, _square(A))
 
 
-def _exponential(a: Any) -> Any:
+def _exponential(a: Matrix) -> Matrix:
     """Halve until Taylor's series is exact to rounding, then square as often."""
     size = stop_gradient(np.max(np.sum(np.abs(a), axis=0)))
     if not size < 1e300:
@@ -296,7 +305,7 @@ def _exponential(a: Any) -> Any:
 
 
 @substitute("numpy.linalg.norm")
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: Matrix, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Numeric:
     x = np.asarray(x, dtype=float)
     of_matrices = (isinstance(axis, tuple) and len(axis) == 2) or (axis is None and x.ndim == 2)
     if ord is None or ord == "fro" or (ord == 2 and not of_matrices):
@@ -322,7 +331,7 @@ substitute("scipy.linalg.norm")(
 
 
 @substitute("scipy.spatial.distance.cdist")
-def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
+def _cdist(XA: Matrix, XB: Matrix, metric: str = "euclidean") -> Matrix:
     if np.ndim(XA) != 2 or np.shape(XA)[1:] != np.shape(XB)[1:]:
         raise ValueError("XA and XB must be matrices with the same number of columns")
     gaps = np.asarray(XA)[:, None, :] - np.asarray(XB)
@@ -335,12 +344,12 @@ def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
 
 
 @substitute("scipy.spatial.distance.pdist")
-def _pdist(X: Any, metric: str = "euclidean") -> Any:
+def _pdist(X: Matrix, metric: str = "euclidean") -> Matrix:
     return _cdist(X, X, metric)[np.triu_indices(len(X), 1)]
 
 
 @substitute("scipy.spatial.distance.squareform")
-def _squareform(X: Any) -> Any:
+def _squareform(X: Matrix) -> Matrix:
     X = np.asarray(X)
     if X.ndim != 1:
         raise CompileError("`squareform` takes only a vector in compiled code.", "Use `np.triu_indices`.")

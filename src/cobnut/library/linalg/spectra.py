@@ -1,20 +1,15 @@
 """Eigenvalues, singular values and determinants of one matrix, in the compiled subset."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import reject, with_rules
-from cobnut.library.linalg.factorisations import (
-    Arrays,
-    Matrix,
-    half_lower,
-    lapack,
-    sign_and_log_determinant,
-    solve,
-)
+from cobnut.library.linalg.factorisations import half_lower, lapack, sign_and_log_determinant, solve
+from cobnut.library.signatures import Arrays, Matrix, Numeric
 
-_EPSILON = 2.0**-52
+EPSILON = 2.0**-52
+Rule = Callable[[Arrays, Arrays, Arrays], Arrays]
 
 
 # Symmetric eigenproblems
@@ -32,13 +27,13 @@ class Eigenproblem:
     def __init__(self, routine: str, is_lower: bool) -> None:
         self.routine, self.is_lower = routine, is_lower
 
-    def values(self, a: Matrix) -> Any:
+    def values(self, a: Matrix) -> np.ndarray:
         return self._solve(a, _values_reverse, _values_forward, False)[0]
 
     def values_and_vectors(self, a: Matrix) -> Arrays:
         return self._solve(a, _eigen_reverse, _eigen_forward, True)
 
-    def _solve(self, a: Matrix, reverse: Any, forward: Any, has_blind_spots: bool) -> Arrays:
+    def _solve(self, a: Matrix, reverse: Rule, forward: Rule, has_blind_spots: bool) -> Arrays:
         lower = a if self.is_lower else a.T
         return with_rules(self._fill, (lower,), [a.shape[:1], a.shape], reverse, forward, has_blind_spots)
 
@@ -60,10 +55,10 @@ class Eigenproblem:
         outputs[1][:] = vectors.T
 
 
-def _over_gaps(a: Matrix, values: Any) -> Matrix:
+def _over_gaps(a: Matrix, values: np.ndarray) -> Matrix:
     """Zero where the gap is only rounding."""
     gaps, sizes = values - values[:, None], np.abs(values)
-    is_tied = np.abs(gaps) <= 2 * _EPSILON * (sizes + sizes[:, None]) + 1e-20 * np.max(sizes, initial=0.0)
+    is_tied = np.abs(gaps) <= 2 * EPSILON * (sizes + sizes[:, None]) + 1e-20 * np.max(sizes, initial=0.0)
     return np.where(is_tied, 0.0, a / gaps)
 
 
@@ -133,7 +128,7 @@ def _decomposition(a: Matrix) -> Arrays:
     return with_rules(_decompose, (a,), [(a.shape[0], k), (k,), (k, a.shape[1])], None)
 
 
-def singular_values(a: Matrix) -> Any:
+def singular_values(a: Matrix) -> np.ndarray:
     return with_rules(_singular_values, (a,), [(min(a.shape),)], _singular_reverse, _singular_forward)[0]
 
 
@@ -151,12 +146,12 @@ def _singular_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Ar
     return ((left * cotangents[0]) @ right,)
 
 
-def pseudo_inverse(a: Matrix, cutoff: Any) -> Matrix:
+def pseudo_inverse(a: Matrix, cutoff: Numeric) -> Matrix:
     """Singular values up to `cutoff` times the largest count as zero."""
     return with_rules(_pseudo_invert, (a, [cutoff]), [a.shape[::-1]], _pseudo_reverse, _pseudo_forward)[0]
 
 
-def _kept_reciprocals(values: Any, cutoff: Any) -> Any:
+def _kept_reciprocals(values: np.ndarray, cutoff: Numeric) -> np.ndarray:
     return np.where(values > cutoff * np.max(values, initial=0.0), 1 / values, 0.0)
 
 
@@ -165,7 +160,7 @@ def _pseudo_invert(inputs: Arrays, outputs: Arrays) -> None:
     outputs[0][:] = (right.T * _kept_reciprocals(values, inputs[1])) @ left.T
 
 
-def _pseudo_change(a: Matrix, cutoff: Any, change: Matrix) -> Matrix:
+def _pseudo_change(a: Matrix, cutoff: Numeric, change: Matrix) -> Matrix:
     """Divided differences within the span of the singular vectors, plus what leaves that span."""
     left, values, right = _decomposition(a)
     f = _kept_reciprocals(values, cutoff)
@@ -182,14 +177,14 @@ def _pseudo_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays
     return (_pseudo_change(inputs[0], inputs[1], tangents[0]),)
 
 
-def _pseudo_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+def _pseudo_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> tuple[Matrix, None]:
     return _pseudo_change(inputs[0].T, inputs[1], cotangents[0]), None
 
 
 # Determinants
 
 
-def determinant(a: Matrix) -> Any:
+def determinant(a: Matrix) -> np.ndarray:
     return with_rules(_determinant, (a,), [()], _determinant_reverse, _determinant_forward)[0]
 
 
@@ -206,7 +201,7 @@ def _determinant_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) ->
     return (cotangents[0] * _cofactors(inputs[0], outputs[0]),)
 
 
-def _cofactors(a: Matrix, determinant: Any) -> Matrix:
+def _cofactors(a: Matrix, determinant: Numeric) -> Matrix:
     return with_rules(_fill_cofactors, (a, [determinant]), [a.shape], _cofactors_reverse)[0]
 
 
@@ -221,7 +216,7 @@ def _fill_cofactors(inputs: Arrays, outputs: Arrays) -> None:
         outputs[0][:] = sign_and_log_determinant(left @ right)[0] * (left * others) @ right
 
 
-def _cofactors_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+def _cofactors_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> tuple[Matrix, None]:
     inverse = solve(inputs[0], np.eye(len(inputs[0]))).T
     if not np.max(np.abs(inverse * inputs[0]), initial=0.0) < 1e5:
         reject("a matrix is nearly singular")  # the two terms would cancel

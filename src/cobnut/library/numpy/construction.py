@@ -1,6 +1,6 @@
 """Making arrays."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute
 from cobnut.compiler.frontend.values import arrays, indexing
-from cobnut.compiler.frontend.values.arrays import Array, as_array, build, stand_in
+from cobnut.compiler.frontend.values.arrays import Array, Index, Scalar, Size, as_array, build, stand_in
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, select
-from cobnut.compiler.ir.nodes import FLOAT
+from cobnut.compiler.ir.nodes import FLOAT, Value
 from cobnut.library.arguments import (
     element_type,
     function_and_method,
@@ -22,10 +22,11 @@ from cobnut.library.arguments import (
 )
 from cobnut.library.numpy.elementwise import as_scalar, to_integer
 from cobnut.library.numpy.shapes import at_least, ravel
+from cobnut.library.signatures import Arrays, Computed, DType, Numeric, Operand, Vector
 
 
 @overload("numpy.array")
-def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
+def _array(object: Operand, dtype: DType = None, *, copy: bool | None = True, ndmin: int = 0) -> Computed:
     if not isinstance(stand_in(object), Array):  # made afresh anyway
         copy = None
     array = as_array(object)
@@ -36,19 +37,19 @@ def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: i
 
 
 @overload("numpy.asarray", "numpy.asanyarray")
-def _asarray(a: Any, dtype: Any = None) -> Any:
+def _asarray(a: Operand, dtype: DType = None) -> Computed:
     return _array(a, dtype, copy=None)
 
 
 @substitute("numpy.asarray_chkfinite")
-def _asarray_chkfinite(a: Any, dtype: Any = None) -> Any:
+def _asarray_chkfinite(a: Numeric, dtype: DType = None) -> np.ndarray:
     if not np.all(np.isfinite(np.asarray(a))):
         raise ValueError("array must not contain infs or NaNs")
     return np.asarray(a, dtype)
 
 
 @overload("numpy.ascontiguousarray")
-def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+def _ascontiguousarray(a: Operand, dtype: DType = None) -> Computed:
     return _array(a, dtype, copy=not as_array(a).contiguous, ndmin=1)
 
 
@@ -66,27 +67,26 @@ overload("numpy.empty_like", always=True)(
 
 
 @overload("numpy.zeros")
-def _zeros(shape: Any, dtype: Any = float) -> Array:
+def _zeros(shape: Operand, dtype: DType = float) -> Array:
     return arrays.empty(element_type(dtype, FLOAT), new_shape(shape))
 
 
 @overload("numpy.full")
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
+def _full(shape: Operand, fill_value: Operand, dtype: DType = None) -> Array:
     values = arrays.broadcast_to(as_array(fill_value), new_shape(shape))
     return arrays.copy(values, element_type(dtype, values.type))
 
 
 @overload("numpy.ones")
-def _ones(shape: Any, dtype: Any = float) -> Array:
+def _ones(shape: Operand, dtype: DType = float) -> Array:
     return _full(shape, 1.0, dtype)
 
 
 @overload("numpy.full_like")
-def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def _full_like(a: Operand, fill_value: Operand, dtype: DType = None, *, shape: Operand = None) -> Computed:
     like = as_array(a)
-    return calls.call(
-        np.full, like.shape if shape is None else shape, fill_value, like.dtype if dtype is None else dtype
-    )
+    shape = like.shape if shape is None else shape
+    return calls.call(np.full, shape, fill_value, like.dtype if dtype is None else dtype)
 
 
 overload("numpy.zeros_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
@@ -94,7 +94,7 @@ overload("numpy.ones_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 1
 
 
 @overload("numpy.eye")
-def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
+def _eye(N: Size, M: Size | None = None, k: Size = 0, dtype: DType = float) -> Array:
     shape, type = new_shape((N, N if M is None else M)), element_type(dtype, FLOAT)
     return build(shape, lambda index: current().convert(apply("eq", index[1] - index[0], k), type))
 
@@ -103,7 +103,7 @@ overload("numpy.identity")(lambda n, dtype=None: _eye(n, dtype=dtype))
 
 
 @overload("numpy.arange")
-def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
+def _arange(start: Operand, stop: Operand = None, step: Scalar = 1, dtype: DType = None) -> Array:
     first, last, step = map(as_scalar, (0, start, step) if stop is None else (start, stop, step))
     if FLOAT in (first.type, last.type, step.type) or step.constant is None:
         length: arrays.Size = apply("maximum", to_integer(apply("ceil", (last - first) / step)), 0)
@@ -116,7 +116,9 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> A
 
 
 @substitute("numpy.linspace")
-def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False) -> Any:
+def _linspace(
+    start: Numeric, stop: Numeric, num: int = 50, endpoint: bool = True, retstep: bool = False
+) -> np.ndarray | tuple[np.ndarray, Numeric]:
     step = np.subtract(stop, start) / max(num - 1 if endpoint else num, 1)
     counts = np.arange(num).reshape((-1,) + (1,) * np.ndim(step))
     points = np.where((counts == num - 1) & (endpoint and num > 1), stop, start + counts * step)
@@ -124,19 +126,21 @@ def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retst
 
 
 @substitute("numpy.logspace")
-def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+def _logspace(
+    start: Numeric, stop: Numeric, num: int = 50, endpoint: bool = True, base: float = 10.0
+) -> Vector:
     if np.ndim(base):
         raise CompileError("`np.logspace` takes only one base in compiled code.")
     return base ** np.linspace(start, stop, num, endpoint)
 
 
 @substitute("numpy.geomspace")
-def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
+def _geomspace(start: Numeric, stop: Numeric, num: int = 50, endpoint: bool = True) -> np.ndarray:
     return start * np.exp(np.linspace(0.0, np.log(np.divide(stop, start)), num, endpoint))
 
 
 @substitute("numpy.meshgrid")
-def _meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> Any:
+def _meshgrid(*xi: Numeric, indexing: str = "xy", sparse: bool = False) -> Arrays:
     axes = list(range(len(xi)))
     if indexing == "xy" and len(xi) > 1:
         axes = [1, 0, *axes[2:]]
@@ -147,33 +151,29 @@ def _meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> Any:
     return tuple([np.array(grid) for grid in (lines if sparse else np.broadcast_arrays(*lines))])
 
 
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+def diagonal(a: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     array = as_array(a)
     if array.ndim < 2:
         raise ValueError("a diagonal needs an array of at least two dimensions")
-    pair = some_axes((axis1, axis2), array.ndim)
-    rest = [k for k in range(array.ndim) if k not in pair]
-    starts = max(-known(offset, "offset"), 0), max(offset, 0)
-    length = apply(
-        "maximum", apply("minimum", *(array.shape[k] - s for k, s in zip(pair, starts, strict=True))), 0
-    )
+    first, second = some_axes((axis1, axis2), array.ndim)
+    starts = {first: max(-known(offset, "offset"), 0), second: max(offset, 0)}
+    rest = [k for k in range(array.ndim) if k not in starts]
+    length = apply("maximum", apply("minimum", *(array.shape[k] - s for k, s in starts.items())), 0)
 
-    def locate(index: arrays.Index) -> arrays.Index:
-        where = dict(zip(rest, index, strict=False)) | {
-            k: index[-1] + s for k, s in zip(pair, starts, strict=True)
-        }
+    def locate(index: Index) -> Index:
+        where = dict(zip(rest, index, strict=False)) | {k: index[-1] + s for k, s in starts.items()}
         return [where[k] for k in range(array.ndim)]
 
     return array.view([*(array.shape[k] for k in rest), length], locate)
 
 
 @function_and_method("diagonal")
-def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+def _diagonal(a: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     return arrays.read_only(diagonal(a, offset, axis1, axis2))
 
 
 @overload("numpy.diag")
-def _diag(v: Any, k: int = 0) -> Array:
+def _diag(v: Operand, k: int = 0) -> Array:
     array = as_array(v)
     if array.ndim not in (1, 2):
         raise ValueError("np.diag needs a vector or a matrix")
@@ -184,12 +184,11 @@ def _diag(v: Any, k: int = 0) -> Array:
     return result
 
 
-def _triangle(m: Any, keeps: Any) -> Array:
+def _triangle(m: Operand, keeps: Callable[[Size], Value | bool]) -> Array:
     array = as_array(m)
     array = array if array.ndim > 1 else arrays.broadcast_to(array, array.shape * 2)
-    return build(
-        array.shape, lambda i: select(keeps(i[-1] - i[-2]), array.at(i), current().convert(0, array.type))
-    )
+    zero = current().convert(0, array.type)
+    return build(array.shape, lambda i: select(keeps(i[-1] - i[-2]), array.at(i), zero))
 
 
 overload("numpy.tril")(lambda m, k=0: _triangle(m, lambda offset: offset <= k))
@@ -197,7 +196,7 @@ overload("numpy.triu")(lambda m, k=0: _triangle(m, lambda offset: offset >= k))
 
 
 @overload("numpy.fill_diagonal")
-def _fill_diagonal(a: Any, val: Any) -> None:
+def _fill_diagonal(a: Operand, val: Operand) -> None:
     target = arrays.writable(a)
     if target.ndim != 2:
         raise CompileError("`np.fill_diagonal` takes only a matrix in compiled code.")
@@ -212,7 +211,7 @@ substitute("numpy.triu_indices_from")(lambda arr, k=0: np.triu_indices(len(arr),
 
 
 @overload("numpy.copyto")
-def _copyto(dst: Any, src: Any) -> None:
+def _copyto(dst: Operand, src: Operand) -> None:
     arrays.assign(arrays.writable(dst), src)
 
 
@@ -220,16 +219,15 @@ overload("numpy.ndarray.fill")(lambda a, value, /: _copyto(a, value))
 
 
 @substitute("scipy.linalg.toeplitz")
-def _toeplitz(c: Any, r: Any = None) -> Any:
+def _toeplitz(c: Numeric, r: Numeric | None = None) -> np.ndarray:
     column, row = np.atleast_1d(c, c if r is None else r)
     require_vectors("toeplitz", column, row)
-    return np.concatenate([row[:0:-1], column])[
-        np.subtract.outer(np.arange(len(column)), np.arange(len(row))) + len(row) - 1
-    ]
+    offsets = np.subtract.outer(np.arange(len(column)), np.arange(len(row))) + len(row) - 1
+    return np.concatenate([row[:0:-1], column])[offsets]
 
 
 @substitute("scipy.linalg.block_diag")
-def _block_diag(*arrs: Any) -> Any:
+def _block_diag(*arrs: Numeric) -> np.ndarray:
     blocks = [np.atleast_2d(block) for block in arrs]
     shape = sum([b.shape[0] for b in blocks]), sum([b.shape[1] for b in blocks])
     result = np.zeros(shape, np.result_type(*[b.dtype for b in blocks]))
@@ -241,6 +239,6 @@ def _block_diag(*arrs: Any) -> Any:
 
 
 @substitute("numpy.vander")
-def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+def _vander(x: np.ndarray, N: int | None = None, increasing: bool = False) -> np.ndarray:
     columns = [np.asarray(x) ** k for k in range(len(x) if N is None else N)]
     return np.stack(columns if increasing else columns[::-1], axis=1)

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
 from cobnut.compiler.frontend.state.signals import Raised
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values.arrays import NUMBERS, as_array, describe, map_elements
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Scalar, Size, as_array, describe, map_elements
 from cobnut.compiler.frontend.values.indexing import nonzero
 from cobnut.compiler.ir.builder import common_type, current
 from cobnut.compiler.ir.emit import apply, fold, require, select
@@ -19,19 +18,20 @@ from cobnut.compiler.ir.integers import UNBOUNDED
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MIN, Value
 from cobnut.library.arguments import element_type, function_and_method, items_of, known, only_default
 from cobnut.library.python import python_errors
+from cobnut.library.signatures import Computed, DType, Operand
 
-Scalar = Callable[..., Any]
+OnScalars = Callable[..., Value]
 
 
-def _primitive(name: str, arity: int = 1) -> Scalar:
+def _primitive(name: str, arity: int = 1) -> OnScalars:
     return (lambda x: apply(name, x)) if arity == 1 else (lambda x, y: apply(name, x, y))
 
 
-def real(x: Any) -> Value:
+def real(x: Scalar) -> Value:
     return current().convert(x, FLOAT)
 
 
-def truthy(x: Any) -> Value:
+def truthy(x: Scalar) -> Value:
     return current().convert(x, BOOL)
 
 
@@ -43,11 +43,15 @@ def is_finite(x: Value) -> Value:
     return abs(real(x)) < math.inf
 
 
-def _rounding(name: str) -> Scalar:
+def clamped(position: Value, last: Size) -> Value:
+    return apply("minimum", apply("maximum", position, 0), last)
+
+
+def _rounding(name: str) -> OnScalars:
     return lambda x: apply(name, x) if x.type == FLOAT else x
 
 
-def _on_bools(logical: str, otherwise: str) -> Scalar:
+def _on_bools(logical: str, otherwise: str) -> OnScalars:
     return lambda x, y: apply(logical if x.type == y.type == BOOL else otherwise, x, y)
 
 
@@ -82,7 +86,7 @@ def _shift_right(word: Value, bits: Value) -> Value:
     return select(word < 0, ~apply("shift_right", ~word, bits), apply("shift_right", word, bits))
 
 
-def _skipping_nan(name: str) -> Scalar:
+def _skipping_nan(name: str) -> OnScalars:
     return lambda x, y: select(is_nan(x), y, select(is_nan(y), x, apply(name, x, y)))
 
 
@@ -95,27 +99,13 @@ def _sinc(x: Value) -> Value:
     return select(abs(angle) < 1e-4, 1 - angle * angle / 6, apply("sin", angle) / angle)
 
 
-_SAME_NAME = (
-    "exp",
-    "expm1",
-    "log2",
-    "log10",
-    "log1p",
-    "sqrt",
-    "cbrt",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-)
-_INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_WITH_INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_SAME_NAME = ("exp", "expm1", "log2", "log10", "log1p", "sqrt", "cbrt", *_WITH_INVERSES)
 
 # NumPy's name for each function of scalars.
-UFUNCS: dict[str, Scalar] = {
+UFUNCS: dict[str, OnScalars] = {
     **{name: _primitive(name) for name in (*_SAME_NAME, "log")},
-    **{f"arc{name}": _primitive(f"a{name}") for name in _INVERSES},
+    **{f"arc{name}": _primitive(f"a{name}") for name in _WITH_INVERSES},
     **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
     "rint": _primitive("rint"),
     "fix": _rounding("trunc"),
@@ -181,10 +171,11 @@ _OPERATORS = {
     "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "invert": "invert",
     "lshift": "left_shift", "rshift": "right_shift",
 }  # fmt: skip
+_BITWISE = ("and", "or", "xor", "invert", "lshift", "rshift")
 
 
 def _multiply_scalars(x: Value, y: Value) -> Value:
-    product: Value = UFUNCS["multiply"](x, y)
+    product = UFUNCS["multiply"](x, y)
     if product.type == INT and (product.low, product.high) == UNBOUNDED:
         _require_no_overflow(real(x) * y)
     return product
@@ -201,7 +192,7 @@ def _dividing_counts(name: str, x: Value, y: Value) -> Value:
     return select(~is_exact & (abs(x / y - nearest) <= 1e-14 * abs(nearest)), nearest, apply(name, x, y))
 
 
-def _dividing(name: str) -> Scalar:
+def _dividing(name: str) -> OnScalars:
     def divide(x: Value, y: Value) -> Value:
         if FLOAT not in (x.type, y.type):
             require(apply("ne", y, 0), ZeroDivisionError, "integer division or modulo by zero")
@@ -213,7 +204,7 @@ def _dividing(name: str) -> Scalar:
 
 
 # Where Python's numbers differ from NumPy's arrays.
-_ON_SCALARS: dict[str, Scalar] = {
+_ON_SCALARS: dict[str, OnScalars] = {
     "add": _primitive("add", 2),
     "mul": _multiply_scalars,
     "floordiv": _dividing("floordiv"),
@@ -228,26 +219,14 @@ def to_integer(x: Value) -> Value:
     return current().convert(x, INT)
 
 
-def _log(x: Value, base: Any = None) -> Value:
+def _log(x: Value, base: Value | None = None) -> Value:
     return apply("log", x) if base is None else apply("log", x) / apply("log", base)
 
 
-MATH: dict[str, Scalar] = {
-    **{
-        name: UFUNCS[name]
-        for name in (
-            *_SAME_NAME,
-            "exp2",
-            "fabs",
-            "copysign",
-            "radians",
-            "degrees",
-            "isnan",
-            "isinf",
-            "isfinite",
-        )
-    },
-    **{f"a{name}": UFUNCS[f"arc{name}"] for name in (*_INVERSES, "tan2")},
+_AS_IN_NUMPY = (*_SAME_NAME, "exp2", "fabs", "copysign", "radians", "degrees", "isnan", "isinf", "isfinite")
+MATH: dict[str, OnScalars] = {
+    **{name: UFUNCS[name] for name in _AS_IN_NUMPY},
+    **{f"a{name}": UFUNCS[f"arc{name}"] for name in (*_WITH_INVERSES, "tan2")},
     **{name: lambda x, name=name: to_integer(UFUNCS[name](x)) for name in ("floor", "ceil", "trunc")},
     "log": _log,
     "pow": _primitive("pow", 2),
@@ -256,18 +235,18 @@ MATH: dict[str, Scalar] = {
 }
 
 
-def as_scalar(value: Any) -> Value:
+def as_scalar(value: object) -> Value:
     array = as_array(value)
     if array.size != 1:
         raise Raised(TypeError(f"expected one number, not {describe(value)}"), tracer().location)
     return array.at([0] * array.ndim)
 
 
-def mapped(function: Scalar) -> Scalar:
+def mapped(function: OnScalars) -> Callable[..., Computed]:
     """The function over arrays, with a ufunc's signature."""
     arity = function.__code__.co_argcount
 
-    def over_arrays(*operands: Any, dtype: Any = None) -> Any:
+    def over_arrays(*operands: Operand, dtype: DType = None) -> Computed:
         if len(operands) != arity:
             raise CompileError(
                 f"This takes {arity} positional arguments in compiled code.", "Give `out=` by name."
@@ -282,8 +261,8 @@ def mapped(function: Scalar) -> Scalar:
     return over_arrays
 
 
-def register_math(name: str, function: Scalar) -> None:
-    def on_scalars(*operands: Any) -> Any:
+def register_math(name: str, function: OnScalars) -> None:
+    def on_scalars(*operands: Operand) -> Computed:
         scalars = [as_scalar(operand) for operand in operands]
         python_errors.check_math(name, function, scalars)
         return python_errors.as_python(function(*scalars))
@@ -291,14 +270,12 @@ def register_math(name: str, function: Scalar) -> None:
     register(f"math.{name}", Overload(on_scalars))
 
 
-def _operator(name: str) -> Scalar:
+def _operator(name: str) -> Callable[..., Computed]:
     on_arrays = UFUNCS[_OPERATORS[name]]
 
-    def operate(*operands: Any) -> Any:
+    def operate(*operands: Operand) -> Computed:
         scalars = all(isinstance(operand, NUMBERS) for operand in operands)
-        if name in ("and", "or", "xor", "invert", "lshift", "rshift") and any(
-            as_array(o).type == FLOAT for o in operands
-        ):
+        if name in _BITWISE and any(as_array(operand).type == FLOAT for operand in operands):
             hint = "Put brackets round comparisons, as in (a > 0) & (b > 0), and write powers with **."
             raise Raised(TypeError(f"bitwise operators do not take floats. {hint}"), tracer().location)
         if scalars:
@@ -321,7 +298,7 @@ substitute("numpy.real")(lambda val: val.real if hasattr(val, "real") else np.as
 
 
 @function_and_method("astype")
-def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+def astype(x: Operand, dtype: DType, *, copy: bool = True) -> Operand:
     type = element_type(dtype, FLOAT)
     if not copy and as_array(x).type == type:
         return x
@@ -329,21 +306,23 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
 
 
 @overload("numpy.where")
-def _where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+def _where(condition: Operand, x: Operand = None, y: Operand = None, /) -> Computed | tuple[Computed, ...]:
     if x is None and y is None:
         return tuple(nonzero(as_array(condition)))
     return map_elements(select, condition, x, y)
 
 
 @overload("numpy.select")
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def _select(condlist: Operand, choicelist: Operand, default: Operand = 0) -> Operand:
     for condition, choice in reversed(list(zip(items_of(condlist), items_of(choicelist), strict=True))):
         default = map_elements(select, condition, choice, default)
     return default
 
 
 @overload("numpy.clip")
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(
+    a: Operand, a_min: Operand = None, a_max: Operand = None, *, min: Operand = None, max: Operand = None
+) -> Computed:
     a = map_elements(UFUNCS["positive"], a)  # a copy, even with no bounds
     for name, bound in ("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max):
         a = a if bound is None else map_elements(UFUNCS[name], a, bound)
@@ -354,7 +333,7 @@ overload("numpy.ndarray.clip")(lambda a, min=None, max=None: _clip(a, min, max))
 
 
 @overload("numpy.round", "numpy.around", "numpy.ndarray.round")
-def round_to(a: Any, decimals: int = 0) -> Any:
+def round_to(a: Operand, decimals: int = 0) -> Computed:
     unit = 10.0 ** known(decimals, "decimals")
 
     def rounded(x: Value) -> Value:
@@ -366,15 +345,14 @@ def round_to(a: Any, decimals: int = 0) -> Any:
 
 
 @overload("numpy.nan_to_num")
-def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(
+    x: Operand, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Computed:
     only_default(copy=(copy, True))
     largest = float(np.finfo(float).max)
     high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
-    return map_elements(
-        lambda v: (
-            v
-            if v.type != FLOAT
-            else select(is_finite(v), v, select(is_nan(v), nan, select(v > 0, high, low)))
-        ),
-        x,
-    )
+
+    def finite(v: Value) -> Value:
+        return select(is_finite(v), v, select(is_nan(v), nan, select(v > 0, high, low)))
+
+    return map_elements(lambda v: finite(v) if v.type == FLOAT else v, x)

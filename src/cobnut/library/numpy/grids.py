@@ -7,10 +7,18 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.runtime.intrinsics import is_known
+from cobnut.library.signatures import Arrays, Axis, Numeric, Vector
 
 
 @substitute("numpy.interp")
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+def _interp(
+    x: Numeric,
+    xp: Vector,
+    fp: Vector,
+    left: float | None = None,
+    right: float | None = None,
+    period: float | None = None,
+) -> Numeric:
     x, xp, fp = np.asarray(x), np.asarray(xp), np.asarray(fp, dtype=float)
     if xp.ndim != 1 or len(xp) != len(fp):
         raise ValueError("np.interp needs xp and fp to be vectors of the same length")
@@ -31,13 +39,15 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, perio
     return np.where((x < xp[0]) | (x > xp[-1]), beyond, np.where(x == xp[-1], fp[-1], inside))
 
 
-def _edge(a: Any, values: Any, axis: int) -> Any:
+def _edge(a: np.ndarray, values: Numeric, axis: int) -> np.ndarray:
     values = np.asarray(values)
     return np.moveaxis(values, axis, -1) if values.ndim else np.broadcast_to(values, (*a.shape[:-1], 1))
 
 
 @substitute("numpy.diff")
-def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(
+    a: Vector, n: int = 1, axis: int = -1, prepend: Numeric | None = None, append: Numeric | None = None
+) -> Vector:
     if n == 0:
         return a
     a = np.moveaxis(a, axis, -1)
@@ -50,7 +60,7 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
     return np.moveaxis(a, -1, axis)
 
 
-def _slopes_along(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
+def _slopes_along(f: np.ndarray, spacing: Any, axis: int, edge_order: int) -> np.ndarray:
     values, widths = _last_axis(f, spacing if np.ndim(spacing) else None, spacing, axis)
     slopes = np.diff(values) / widths
     curves = np.diff(slopes) / (widths[:-1] + widths[1:])  # of the parabola through each three points
@@ -62,14 +72,14 @@ def _slopes_along(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
 
 
 @substitute("numpy.gradient")
-def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def _gradient(f: Vector, *varargs: Numeric, axis: Axis = None, edge_order: int = 1) -> Vector | Arrays:
     axes = list(range(np.ndim(f))) if axis is None else np.ravel(axis).tolist()
     spacings = (varargs or (1.0,)) * (len(axes) if len(varargs) < 2 else 1)
     slopes = [_slopes_along(f, h, k, edge_order) for h, k in list(zip(spacings, axes, strict=True))]
     return slopes[0] if len(axes) == 1 else tuple(slopes)
 
 
-def _last_axis(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
+def _last_axis(y: np.ndarray, x: np.ndarray | None, dx: Numeric, axis: int) -> tuple[np.ndarray, np.ndarray]:
     """The values with the axis moved last, and the widths of their intervals."""
     y = np.moveaxis(y, axis, -1)
     if x is None:
@@ -80,13 +90,15 @@ def _last_axis(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
 
 
 @substitute("numpy.trapezoid", "numpy.trapz", "scipy.integrate.trapezoid")
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def _trapezoid(y: np.ndarray, x: np.ndarray | None = None, dx: Numeric = 1.0, axis: int = -1) -> Numeric:
     y, widths = _last_axis(y, x, dx, axis)
     return np.sum(0.5 * widths * (y[..., 1:] + y[..., :-1]), axis=-1)
 
 
 @substitute("scipy.integrate.cumulative_trapezoid")
-def _cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
+def _cumulative_trapezoid(
+    y: Vector, x: Vector | None = None, dx: Numeric = 1.0, axis: int = -1, initial: float | None = None
+) -> Vector:
     y, widths = _last_axis(y, x, dx, axis)
     totals = np.cumsum(0.5 * widths * (y[..., 1:] + y[..., :-1]), axis=-1)
     if initial is not None:
@@ -96,13 +108,13 @@ def _cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, 
     return np.moveaxis(totals, -1, axis)
 
 
-def _ratio(a: Any, b: Any) -> Any:
+def _ratio(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Zero where a repeated point leaves nothing to divide by."""
     return np.where(b == 0, 0.0, a / b)
 
 
 @substitute("scipy.integrate.simpson")
-def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
+def _simpson(y: np.ndarray, x: np.ndarray | None = None, *, dx: Numeric = 1.0, axis: int = -1) -> Numeric:
     """A parabola for each pair of intervals; one left over takes that of the last three points."""
     y, widths = _last_axis(y, x, dx, axis)
     n = y.shape[-1]

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from cobnut.compiler.ir.emit import select
 from cobnut.compiler.ir.nodes import FLOAT, Value, constant
 from cobnut.library.arguments import element_type, only_default
 from cobnut.library.numpy.elementwise import as_scalar
+from cobnut.library.signatures import Computed, DType, Function, Matrix, Numeric
 
 
 class _Vectorised(calls.Traceable):
-    def __init__(self, pyfunc: Any, otypes: Any = None) -> None:
+    def __init__(self, pyfunc: Function, otypes: Sequence[DType] | None = None) -> None:
         self.pyfunc, self.otypes, self.excluded, self.signature = pyfunc, otypes, (), None
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Computed:
         return _call_vectorised(self, *args, **kwargs)
 
 
@@ -31,9 +32,9 @@ overload("numpy.vectorize")(_Vectorised)
 
 
 @substitute_method("numpy.vectorize", "__call__", interpreted=False)
-def _call_vectorised(vectorised: Any, *args: Any, **kwargs: Any) -> Any:
+def _call_vectorised(vectorised: _Vectorised, *args: object, **kwargs: object) -> Computed:
     only_default(signature=(vectorised.signature, None))
-    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    given: dict[int | str, object] = dict(enumerate(args)) | kwargs
     varying = [key for key in given if key not in vectorised.excluded]
     depth = tracer().block.depth
 
@@ -73,7 +74,7 @@ def _call_vectorised(vectorised: Any, *args: Any, **kwargs: Any) -> Any:
     return results
 
 
-def _refuse_truncation(results: Any, is_integer: Any) -> None:
+def _refuse_truncation(results: np.ndarray, is_integer: np.ndarray) -> None:
     if np.any(is_integer.ravel()[:1] & (results.ravel()[:1] % 1 == 0)) and np.any(results % 1 != 0):
         raise ValueError(
             "the first result of this vectorised function is an integer, so NumPy would cut the others to "
@@ -114,7 +115,9 @@ def _is_whole_constant(value: Value) -> bool:
 
 
 @substitute("numpy.piecewise")
-def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+def _piecewise(
+    x: Numeric, condlist: Numeric, funclist: Sequence[Function | float], *args: object, **kw: object
+) -> np.ndarray:
     x = np.asarray(x)
     conditions = list(np.asarray([condlist] if np.ndim(condlist) <= x.ndim else condlist, dtype=bool))
     if len(funclist) == len(conditions) + 1:
@@ -130,7 +133,7 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
 
 
 @substitute("numpy.apply_along_axis")
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def _apply_along_axis(func1d: Function, axis: int, arr: Matrix, *args: object, **kwargs: object) -> Matrix:
     rows = np.moveaxis(arr, axis, -1)
     results = np.array([func1d(row, *args, **kwargs) for row in rows.reshape(-1, rows.shape[-1])])
     extra = list(range(results.ndim - 1))

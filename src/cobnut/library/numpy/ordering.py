@@ -1,6 +1,6 @@
 """Sorting, searching, quantiles and comparisons."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from cobnut.compiler.ir.emit import apply, fold, select
 from cobnut.compiler.ir.nodes import Value
 from cobnut.compiler.runtime.intrinsics import stop_gradient
 from cobnut.library.arguments import function_and_method
-from cobnut.library.numpy.elementwise import is_nan
+from cobnut.library.numpy.elementwise import clamped, is_nan
+from cobnut.library.signatures import Axis, Computed, Numeric, Operand, Vector
 
 
-def _merge_order(keys: Any) -> Any:
+def _merge_order(keys: np.ndarray) -> np.ndarray:
     """A stable bottom-up merge sort of the positions, with NaN last."""
     n = len(keys)
     order, merged, width = np.arange(n), np.zeros(n, dtype=int), 1
@@ -32,31 +33,31 @@ def _merge_order(keys: Any) -> Any:
     return order
 
 
-def _precedes(a: Any, b: Any) -> Any:
+def _precedes(a: float, b: float) -> bool:
     return (a < b) | ((b != b) & (a == a))
 
 
 @substitute("numpy.argsort", "numpy.ndarray.argsort")
-def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _argsort(a: Vector, axis: int | None = -1, kind: object = None, *, stable: object = None) -> Vector:
     """Always stable, which every `kind` allows."""
     keys = stop_gradient(np.ravel(a) if axis is None else np.moveaxis(a, axis, -1))
-    if keys.ndim == 1:
+    if axis is None or keys.ndim == 1:
         return _merge_order(keys)
     orders = np.array([_merge_order(row) for row in keys.reshape(-1, keys.shape[-1])])
     return np.moveaxis(orders.reshape(keys.shape), -1, axis)
 
 
 @substitute("numpy.sort")
-def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _sort(a: Vector, axis: int | None = -1, kind: object = None, *, stable: object = None) -> Vector:
     return np.take_along_axis(np.asarray(a), np.argsort(a, axis), axis)
 
 
 @substitute("numpy.ndarray.sort")
-def _sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+def _sort_in_place(a: np.ndarray, axis: int = -1, kind: object = None, *, stable: object = None) -> None:
     a[...] = np.sort(a, axis)
 
 
-def _sorted_first(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
+def _sorted_first(a: np.ndarray, axis: Axis) -> tuple[np.ndarray, tuple[int, ...]]:
     """The given axes as one, sorted and in front; and the shape with a 1 for each of them."""
     shape = np.shape(a)
     axes = list(range(len(shape))) if axis is None else [k % len(shape) for k in np.ravel(axis).tolist()]
@@ -66,7 +67,7 @@ def _sorted_first(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
 
 
 @substitute("numpy.quantile")
-def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _quantile(a: np.ndarray, q: Numeric, axis: Axis = None, *, keepdims: bool = False) -> np.ndarray:
     if not np.all(np.greater_equal(q, 0) & np.less_equal(q, 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
     ordered, kept = _sorted_first(a, axis)
@@ -79,12 +80,12 @@ def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> An
 
 
 @substitute("numpy.percentile")
-def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _percentile(a: np.ndarray, q: Numeric, axis: Axis = None, *, keepdims: bool = False) -> np.ndarray:
     return _quantile(a, np.divide(q, 100), axis, keepdims=keepdims)
 
 
 @substitute("numpy.median")
-def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _median(a: np.ndarray, axis: Axis = None, *, keepdims: bool = False) -> np.ndarray:
     ordered, kept = _sorted_first(a, axis)
     middle = np.mean(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1], axis=0)
     result = np.where(np.any(np.isnan(ordered[-1:]), axis=0), np.nan, middle)
@@ -92,7 +93,7 @@ def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 @function_and_method("searchsorted")
-def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+def _searchsorted(a: Operand, v: Operand, side: str = "left") -> Computed:
     """Bisection with a fixed number of steps, so that it vectorises."""
     table = as_array(a)
     if table.ndim != 1 or side not in ("left", "right"):
@@ -109,15 +110,15 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
             )
             return [select(passes & (candidate <= length), candidate, count)]
 
-        return apply("minimum", apply("maximum", fold(select(length > 0, steps, 0), step, [0])[0], 0), length)
+        return clamped(fold(select(length > 0, steps, 0), step, [0])[0], length)
 
     return map_elements(search, v)
 
 
 @substitute("numpy.digitize")
-def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+def _digitize(x: Numeric, bins: Numeric, right: bool = False) -> np.ndarray:
     bins = np.asarray(bins)
-    side: Any = "left" if right else "right"
+    side: Literal["left", "right"] = "left" if right else "right"
     if not np.any(bins[1:] < bins[:-1]):
         return np.searchsorted(bins, x, side)
     if np.any(bins[1:] > bins[:-1]):
@@ -126,27 +127,26 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 @substitute("numpy.isin")
-def _isin(element: Any, test_elements: Any) -> Any:
+def _isin(element: Numeric, test_elements: Numeric) -> np.ndarray:
     return np.any(np.expand_dims(element, -1) == np.ravel(test_elements), axis=-1)
 
 
 @substitute("numpy.isclose")
-def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    return (np.abs(np.subtract(a, b, dtype=float)) <= atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(
-        a, b
-    )
+def _isclose(a: Numeric, b: Numeric, rtol: float = 1e-5, atol: float = 1e-8) -> np.ndarray:
+    is_near = np.abs(np.subtract(a, b, dtype=float)) <= atol + rtol * np.abs(b)
+    return is_near & np.isfinite(b) | np.equal(a, b)
 
 
 @substitute("numpy.allclose")
-def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+def _allclose(a: Numeric, b: Numeric, rtol: float = 1e-5, atol: float = 1e-8) -> bool | np.bool_:
     return np.all(_isclose(a, b, rtol, atol))
 
 
 @substitute("math.isclose")
-def _math_isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+def _math_isclose(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     return a == b or (np.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
 
 
 @substitute("numpy.array_equal")
-def _array_equal(a1: Any, a2: Any) -> Any:
+def _array_equal(a1: Numeric, a2: Numeric) -> bool | np.bool_:
     return np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2))

@@ -13,34 +13,33 @@ from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import (
     Array,
     Index,
+    Size,
     as_array,
     build_or_scalar,
     map_elements,
     same_size,
 )
 from cobnut.compiler.ir.builder import common_type
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, constant
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, Value, constant
 from cobnut.library.arguments import function_and_method, known, some_axes
 from cobnut.library.linalg import factorisations
 from cobnut.library.numpy.elementwise import UFUNCS, astype
 from cobnut.library.numpy.reductions import total_over
 from cobnut.library.numpy.shapes import ravel
+from cobnut.library.signatures import Axis, Computed, Numeric, Operand
 
 _BLAS_SIDE, _BLAS_WORK = 12, 40**3  # the shortest side and the multiplications from which BLAS wins
 
-Labels = Sequence[Any]
+Labels = Sequence[int | str]
 
 
 def contract(
     operands: Sequence[Array], labels: Sequence[Labels], output: Labels, stretchy: Labels = ()
-) -> Any:
+) -> Computed:
     """Sum the product over the labels that are not in the output. `stretchy` labels broadcast."""
-    lengths: dict[Any, Any] = {}
-    problem = (
-        "the shapes "
-        + " and ".join(arrays.show_shape(a.shape) for a in operands)
-        + " do not match in this product"
-    )
+    lengths: dict[int | str, Size] = {}
+    shapes = " and ".join(arrays.show_shape(array.shape) for array in operands)
+    problem = f"the shapes {shapes} do not match in this product"
     for array, names in zip(operands, labels, strict=True):
         for name, size in zip(names, array.shape, strict=True):
             if name not in lengths or (name in stretchy and lengths[name] == 1):
@@ -50,15 +49,13 @@ def contract(
     summed = [name for name in lengths if name not in output]
     type = common_type(*(array.type for array in operands))
 
-    def element(outer: Index) -> Any:
-        def term(inner: Index) -> Any:
+    def element(outer: Index) -> Value:
+        def term(inner: Index) -> Value:
             at = dict(zip((*output, *summed), (*outer, *inner), strict=True))
             product = constant(True if type == BOOL else 1)
             for array, names in zip(operands, labels, strict=True):
-                product = UFUNCS["multiply"](
-                    product,
-                    array.at([0 if n == 1 else at[k] for k, n in zip(names, array.shape, strict=True)]),
-                )
+                index = [0 if n == 1 else at[k] for k, n in zip(names, array.shape, strict=True)]
+                product = UFUNCS["multiply"](product, array.at(index))
             return product
 
         return total_over(tuple(lengths[name] for name in summed), term, constant(0, type), UFUNCS["add"])
@@ -74,7 +71,7 @@ def _suits_blas(a: Array, b: Array) -> bool:
 
 
 @overload("numpy.matmul", "operator.matmul")
-def matmul(x1: Any, x2: Any) -> Any:
+def matmul(x1: Operand, x2: Operand) -> Computed:
     if hasattr(x1, "tocsr") or hasattr(x2, "tocsr"):
         return calls.call(_sparse_product, x1, x2)
     a, b = as_array(x1), as_array(x2)
@@ -84,12 +81,12 @@ def matmul(x1: Any, x2: Any) -> Any:
         return calls.call(factorisations.large_product, *(astype(m, float, copy=False) for m in (a, b)))
     batch = list(range(max(a.ndim, b.ndim) - 2))
     rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
-    left = [*batch[len(batch) - max(a.ndim - 2, 0) :], *rows, "inner"]
-    right = [*batch[len(batch) - max(b.ndim - 2, 0) :], "inner", *columns]
+    left: Labels = [*batch[len(batch) - max(a.ndim - 2, 0) :], *rows, "inner"]
+    right: Labels = [*batch[len(batch) - max(b.ndim - 2, 0) :], "inner", *columns]
     return contract([a, b], [left, right], [*batch, *rows, *columns], batch)
 
 
-def _sparse_product(left: Any, right: Any) -> Any:
+def _sparse_product(left: Any, right: Any) -> np.ndarray:
     if hasattr(right, "tocsr"):
         return _sparse_product(right.T, np.transpose(left)).T
     if left.shape[1] != len(right):
@@ -103,7 +100,7 @@ def _sparse_product(left: Any, right: Any) -> Any:
 
 
 @function_and_method("dot")
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Operand, b: Operand) -> Computed:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return map_elements(UFUNCS["multiply"], left, right)
@@ -111,7 +108,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 
 @overload("numpy.inner")
-def _inner(a: Any, b: Any) -> Any:
+def _inner(a: Operand, b: Operand) -> Computed:
     return _tensordot(a, b, (-1, -1)) if as_array(a).ndim and as_array(b).ndim else _dot(a, b)
 
 
@@ -120,9 +117,10 @@ overload("numpy.outer")(lambda a, b: contract([ravel(a), ravel(b)], "ij", "ij"))
 
 
 @overload("numpy.tensordot")
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def _tensordot(a: Operand, b: Operand, axes: int | Sequence[Axis] = 2) -> Computed:
     left, right = as_array(a), as_array(b)
-    pairs = (list(range(-axes, 0)), list(range(axes))) if isinstance(known(axes, "axes"), int) else axes
+    known(axes, "axes")
+    pairs = (list(range(-axes, 0)), list(range(axes))) if isinstance(axes, int) else axes
     shared = dict(zip(some_axes(pairs[1], right.ndim), some_axes(pairs[0], left.ndim), strict=True))
     labels = list(range(left.ndim)), [shared.get(k, left.ndim + k) for k in range(right.ndim)]
     return contract(
@@ -132,14 +130,14 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 def _rearranged(array: Array, labels: str, output: str) -> Array:
     """A view, as in NumPy, so that `np.einsum("ii->i", a)[:] += 1` changes `a`."""
-    lengths: dict[str, Any] = {}
+    lengths: dict[str, Size] = {}
     for name, size in zip(labels, array.shape, strict=True):
         lengths[name] = same_size(lengths.get(name, size), size, "axes with one subscript differ in length")
     return array.view([lengths[name] for name in output], lambda at: [at[output.index(k)] for k in labels])
 
 
 @overload("numpy.einsum")
-def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
+def _einsum(subscripts: str, *operands: Operand, optimize: object = False) -> Computed:
     """`optimize` changes only the order of the arithmetic, which is chosen here anyway."""
     if not isinstance(subscripts, str):
         raise CompileError("`np.einsum` needs its subscripts as text in compiled code.")
@@ -154,31 +152,26 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     labels = [
         term.replace("...", batch[len(batch) - span :]) for term, span in zip(terms, spans, strict=True)
     ]
-    output = (
-        wanted.replace("...", batch)
-        if arrow
-        else batch + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    )
+    unpaired = "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    output = wanted.replace("...", batch) if arrow else batch + unpaired
     if len(set(output)) < len(output) or not set(output) <= set("".join(labels)):
         raise ValueError(f"the output of the einsum {subscripts!r} has a repeated or unknown subscript")
     if len(given) == 1 and output and set(output) == set(labels[0]):
         return _rearranged(given[0], labels[0], output)
     while len(given) > 2:  # two at a time, keeping only the axes that are still needed
         kept = "".join(c for c in dict.fromkeys(labels[0] + labels[1]) if c in output + "".join(labels[2:]))
-        given[:2], labels[:2] = (
-            [as_array(contract(given[:2], labels[:2], kept, labels[0] + labels[1]))],
-            [kept],
-        )
+        given[:2] = [as_array(contract(given[:2], labels[:2], kept, labels[0] + labels[1]))]
+        labels[:2] = [kept]
     return contract(given, labels, output, "".join(labels))
 
 
 @substitute("numpy.trace", "numpy.ndarray.trace")
-def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def _trace(a: Numeric, offset: int = 0, axis1: int = 0, axis2: int = 1) -> np.ndarray:
     return np.sum(np.diagonal(a, offset, axis1, axis2), axis=-1)
 
 
 @substitute("numpy.kron")
-def _kron(a: Any, b: Any) -> Any:
+def _kron(a: Numeric, b: Numeric) -> np.ndarray:
     ndim = max(np.ndim(a), np.ndim(b))
     left, right = np.array(a, ndmin=ndim), np.array(b, ndmin=ndim)
     odd, even = tuple(range(1, 2 * ndim, 2)), tuple(range(0, 2 * ndim, 2))
@@ -187,7 +180,7 @@ def _kron(a: Any, b: Any) -> Any:
 
 
 @substitute("numpy.cross")
-def _cross(a: Any, b: Any) -> Any:
+def _cross(a: Numeric, b: Numeric) -> np.ndarray:
     a, b = np.asarray(a), np.asarray(b)
     if not a.shape[-1] == b.shape[-1] == 3:
         raise CompileError("`np.cross` takes only vectors of length 3 in compiled code.")
@@ -195,17 +188,17 @@ def _cross(a: Any, b: Any) -> Any:
 
 
 @substitute("numpy.vecdot", "numpy.linalg.vecdot")
-def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+def _vecdot(x1: np.ndarray, x2: np.ndarray, /, *, axis: int = -1) -> np.ndarray:
     return np.einsum("...i,...i", np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
 
 
 @substitute("numpy.linalg.multi_dot")
-def _multi_dot(arrays: Any) -> Any:
+def _multi_dot(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.dot(arrays[0], _multi_dot(arrays[1:]))
 
 
 @substitute("numpy.linalg.matrix_power")
-def _matrix_power(a: Any, n: Any) -> Any:
+def _matrix_power(a: np.ndarray, n: int) -> np.ndarray:
     square, remaining = np.linalg.inv(a) if n < 0 else np.array(a), abs(n)
     result = np.zeros_like(square) + np.eye(square.shape[-1], dtype=square.dtype)
     while remaining > 0:

@@ -1,7 +1,7 @@
 """Sums, extremes and running totals, and the methods of ufuncs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,23 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
 from cobnut.compiler.frontend.values import arrays, indexing
-from cobnut.compiler.frontend.values.arrays import Array, Index, as_array, build_or_scalar, map_elements
+from cobnut.compiler.frontend.values.arrays import (
+    Array,
+    Index,
+    Scalar,
+    Size,
+    as_array,
+    build_or_scalar,
+    map_elements,
+)
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, for_each, require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Value, constant
 from cobnut.compiler.runtime.intrinsics import stop_gradient
-from cobnut.library.arguments import (
-    element_type,
-    function_and_method,
-    known,
-    one_axis,
-    only_default,
-    some_axes,
-)
-from cobnut.library.numpy.elementwise import UFUNCS, astype, is_finite, is_nan
-from cobnut.library.numpy.shapes import ravel
+from cobnut.library.arguments import element_type, function_and_method, known, only_default, some_axes
+from cobnut.library.numpy.elementwise import UFUNCS, astype, clamped, is_finite, is_nan
+from cobnut.library.numpy.shapes import ravel, with_axis
+from cobnut.library.signatures import Axis, Computed, DType, Numeric, Operand
 
 _UNROLLED = 4  # lengths up to which a reduction is written out
 _NEUTRAL = {
@@ -35,11 +37,11 @@ Combine = Callable[[Value, Value], Value]
 
 
 def total_over(
-    shape: arrays.Shape, term: Callable[[Index], Any], start: Value, combine: Combine = Value.__add__
+    shape: arrays.Shape, term: Callable[[Index], Value], start: Value, combine: Combine = Value.__add__
 ) -> Value:
     """Combine `term(index)` over a whole shape."""
 
-    def nest(index: list[Any], total: Value) -> Value:
+    def nest(index: list[Size], total: Value) -> Value:
         if len(index) == len(shape):
             return combine(total, term(index))
         length = shape[len(index)]
@@ -52,13 +54,13 @@ def total_over(
     return nest([], start)
 
 
-def along(a: Any, axis: Any, keepdims: bool, summarise: Callable[[Array], Any]) -> Any:
+def along(a: Operand, axis: Axis, keepdims: bool, summarise: Callable[[Array], Value]) -> Computed:
     """Apply `summarise` to each sub-array that spans the given axes."""
     array = as_array(a)
     axes = sorted(some_axes(axis, array.ndim)) if array.ndim or axis not in (0, -1) else []
     kept = [k for k in range(array.ndim) if k not in axes or known(keepdims, "keepdims")]
 
-    def element(outer: Index) -> Any:
+    def element(outer: Index) -> Value:
         def locate(inner: Index) -> Index:
             index = dict(zip(kept, outer, strict=True)) | dict(zip(axes, inner, strict=True))
             return [index[k] for k in range(array.ndim)]
@@ -83,16 +85,16 @@ def _start(name: str, type: str) -> Value:
     return constant(neutral, type)
 
 
-def _reducer(name: str) -> Callable[..., Any]:
+def _reducer(name: str) -> Callable[..., Computed]:
     def reduce(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
+        a: Operand,
+        axis: Axis = None,
+        dtype: DType = None,
         out: None = None,
         keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Any:
+        initial: Scalar | None = None,
+        where: Operand = True,
+    ) -> Computed:
         only_default(out=(out, None))
         array = as_array(a if dtype is None else astype(a, dtype))
         start = _start(name, element_type(dtype, _result_type(name, array.type)))
@@ -110,18 +112,11 @@ def _reducer(name: str) -> Callable[..., Any]:
     return reduce
 
 
-def _without_dtype(name: str) -> Callable[..., Any]:
-    def reduce(
-        a: Any,
-        axis: Any = None,
-        out: None = None,
-        keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Any:
-        return _reducer(name)(a, axis, None, out, keepdims, initial, where)
-
-    return reduce
+def _without_dtype(name: str) -> Callable[..., Computed]:
+    reduce = _reducer(name)
+    return lambda a, axis=None, out=None, keepdims=False, initial=None, where=True: reduce(
+        a, axis, None, out, keepdims, initial, where
+    )
 
 
 function_and_method("sum")(_reducer("add"))
@@ -132,7 +127,7 @@ for _name, _ufunc in {"amax": "maximum", "amin": "minimum", "nanmax": "fmax", "n
     overload(f"numpy.{_name}")(_without_dtype(_ufunc))
 
 
-def _position_of(better: Combine) -> Callable[..., Any]:
+def _position_of(better: Combine) -> Callable[..., Computed]:
     def first_best(part: Array) -> Value:
         flat = ravel(part)
         require(flat.size > 0, ValueError, "an empty array has no largest or smallest element")
@@ -142,9 +137,7 @@ def _position_of(better: Combine) -> Callable[..., Any]:
             wins = (better(new, value) | is_nan(new)) & ~is_nan(value)
             return [select(wins, i, best), select(wins, new, value)]
 
-        return apply(
-            "minimum", apply("maximum", fold(flat.size, step, [0, flat.at([0])])[0], 0), flat.size - 1
-        )
+        return clamped(fold(flat.size, step, [0, flat.at([0])])[0], flat.size - 1)
 
     return lambda a, axis=None, *, keepdims=False: along(a, axis, keepdims, first_best)
 
@@ -153,10 +146,10 @@ function_and_method("argmax")(_position_of(Value.__gt__))
 function_and_method("argmin")(_position_of(Value.__lt__))
 
 
-def _running(name: str) -> Callable[..., Any]:
-    def accumulate(a: Any, axis: Any = None, dtype: Any = None) -> Array:
-        array = ravel(a) if axis is None else as_array(a)
-        axis, type = one_axis(axis or 0, array.ndim), element_type(dtype, _result_type(name, array.type))
+def _running(name: str) -> Callable[..., Computed]:
+    def accumulate(a: Operand, axis: int | None = None, dtype: DType = None) -> Array:
+        array, axis = with_axis(a, axis)
+        type = element_type(dtype, _result_type(name, array.type))
         result = arrays.empty(type, array.shape, zeroed=False)
 
         def run(outer: Sequence[Value]) -> None:
@@ -185,14 +178,12 @@ def _log_sum_exp(part: Array) -> Value:
         part.shape, lambda i: apply("stop_gradient", part.at(i)), constant(-math.inf), UFUNCS["maximum"]
     )
     shift = select(is_finite(largest), largest, 0.0)
-    return (
-        apply("log", total_over(part.shape, lambda i: apply("exp", part.at(i) - shift), constant(0.0)))
-        + shift
-    )
+    total = total_over(part.shape, lambda i: apply("exp", part.at(i) - shift), constant(0.0))
+    return apply("log", total) + shift
 
 
 @substitute("scipy.special.logsumexp")
-def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
+def _logsumexp(a: Numeric, axis: Axis = None, b: Numeric | None = None, keepdims: Any = False) -> Numeric:
     if b is None:
         return np.logaddexp.reduce(np.atleast_1d(a), axis=axis, keepdims=keepdims)
     a = np.where(np.asarray(b) == 0, -np.inf, a)
@@ -203,13 +194,13 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -
 
 
 @substitute("scipy.special.softmax")
-def _softmax(x: Any, axis: Any = None) -> Any:
+def _softmax(x: Numeric, axis: Axis = None) -> np.ndarray:
     weights = np.exp(np.asarray(x) - stop_gradient(np.max(x, axis=axis, keepdims=True)))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 @substitute("scipy.special.log_softmax")
-def _log_softmax(x: Any, axis: Any = None) -> Any:
+def _log_softmax(x: Numeric, axis: Axis = None) -> np.ndarray:
     largest = stop_gradient(np.max(x, axis=axis, keepdims=True))
     shifted = np.asarray(x) - np.where(np.isfinite(largest), largest, 0.0)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
@@ -218,26 +209,26 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
 # The methods of ufuncs
 
 
-def _name_of(ufunc: np.ufunc, known_names: Any) -> str:
+def _name_of(ufunc: np.ufunc, known_names: Container[str]) -> str:
     if ufunc.__name__ not in known_names:
         raise CompileError(f"This method of `np.{ufunc.__name__}` is not supported.", "Write it as a loop.")
     return ufunc.__name__
 
 
 @substitute_method("numpy.ufunc", "reduce", interpreted=False)
-def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
+def _reduce(ufunc: np.ufunc, array: Operand, axis: Axis = 0, *, keepdims: bool = False) -> Computed:
     if ufunc is np.logaddexp:
         return along(array, axis, keepdims, _log_sum_exp)
     return _reducer(_name_of(ufunc, _NEUTRAL))(array, axis, keepdims=keepdims)
 
 
 @substitute_method("numpy.ufunc", "accumulate", interpreted=False)
-def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0) -> Any:
+def _accumulate(ufunc: np.ufunc, array: Operand, axis: int = 0) -> Computed:
     return _running(_name_of(ufunc, _NEUTRAL.keys() - {"hypot"}))(array, axis)
 
 
 @substitute_method("numpy.ufunc", "reduceat")
-def _reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0) -> Any:
+def _reduceat(ufunc: np.ufunc, array: np.ndarray, indices: Numeric, axis: int = 0) -> np.ndarray:
     rows, starts = np.moveaxis(array, axis, 0), np.asarray(indices)
     if np.any((starts < 0) | (starts >= len(rows))):
         raise IndexError("an index given to reduceat is out of bounds")
@@ -248,17 +239,15 @@ def _reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0) -> Any:
 
 
 @substitute_method("numpy.ufunc", "outer")
-def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+def _outer(ufunc: np.ufunc, a: Numeric, b: Numeric) -> np.ndarray:
     return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
 
 
 @substitute_method("numpy.ufunc", "at", interpreted=False)
-def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
+def _at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand) -> None:
     name, target = _name_of(ufunc, UFUNCS), indexing.region(arrays.writable(a), indices)[0]
     values = arrays.broadcast_to(arrays.copy(as_array(b)), target.shape)
     if name == "add" and target.type != BOOL:
-        for_each(target.shape, lambda index: target.add(index, values.at(index)))
+        for_each(target.shape, lambda at: target.add(at, values.at(at)))
     else:
-        for_each(
-            target.shape, lambda index: target.put(index, UFUNCS[name](target.at(index), values.at(index)))
-        )
+        for_each(target.shape, lambda at: target.put(at, UFUNCS[name](target.at(at), values.at(at))))

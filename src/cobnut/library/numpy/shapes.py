@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,12 @@ from cobnut.compiler.frontend.values import arrays, indexing
 from cobnut.compiler.frontend.values.arrays import (
     Array,
     Index,
+    Size,
     as_array,
     build,
     copy,
-    flatten_index,
     same_size,
     stand_in,
-    unflatten_index,
 )
 from cobnut.compiler.frontend.values.sequences import Rows
 from cobnut.compiler.ir.builder import common_type
@@ -35,6 +34,7 @@ from cobnut.library.arguments import (
     some_axes,
 )
 from cobnut.library.numpy.elementwise import astype
+from cobnut.library.signatures import Axis, Computed, Numeric, Operand
 
 function_and_method("shape")(lambda a: as_array(a).shape)
 function_and_method("ndim")(lambda a: as_array(a).ndim)
@@ -48,7 +48,7 @@ overload("numpy.iscomplexobj")(lambda x: False)
 overload("numpy.broadcast_shapes")(lambda *args: arrays.broadcast_shape((), *map(sizes, args)))
 
 
-def _scalar_or_array(array: Array) -> Any:
+def _scalar_or_array(array: Array) -> Computed:
     return array if array.ndim else array.at(())
 
 
@@ -82,12 +82,12 @@ def reshaped(array: Array, shape: arrays.Shape) -> Array:
     if not array.contiguous and len(old) > 1:
         array = _maybe_copied(array)
     return array.view(
-        shape, lambda i: unflatten_index(flatten_index(i, shape), array.shape), array.contiguous
+        shape, lambda i: arrays.unflatten_index(arrays.flatten_index(i, shape), array.shape), array.contiguous
     )
 
 
 @overload("numpy.reshape")
-def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
+def _reshape(a: Operand, shape: Operand, order: str = "C") -> Computed:
     if order == "F":
         return transpose(reshaped(as_array(transpose(a)), sizes(shape)[::-1]))
     if order != "C":
@@ -100,12 +100,18 @@ overload("numpy.ndarray.reshape")(
 )
 
 
-def ravel(a: Any, order: str = "C") -> Array:
-    return _reshape(a, as_array(a).size, order)  # type: ignore[no-any-return]
+def ravel(a: Operand, order: str = "C") -> Array:
+    return as_array(_reshape(a, as_array(a).size, order))
+
+
+def with_axis(a: Operand, axis: int | None) -> tuple[Array, int]:
+    """An axis of None is the only one of the flattened array."""
+    array = ravel(a) if axis is None else as_array(a)
+    return array, one_axis(axis or 0, array.ndim)
 
 
 @function_and_method("ravel")
-def _contiguous_ravel(a: Any, order: str = "C") -> Array:
+def _contiguous_ravel(a: Operand, order: str = "C") -> Array:
     flat = ravel(a, order)
     return flat if flat.contiguous else _maybe_copied(flat)
 
@@ -115,7 +121,7 @@ overload("numpy.ndarray.flat")(lambda a: ravel(a))
 
 
 @overload("numpy.transpose", "numpy.ndarray.T")
-def transpose(a: Any, axes: Any = None) -> Any:
+def transpose(a: Operand, axes: Axis | list[int] | None = None) -> Computed:
     array = as_array(a)
     order = list(range(array.ndim))[::-1] if axes is None else some_axes(axes, array.ndim)
     if len(order) != array.ndim:
@@ -133,7 +139,7 @@ overload("numpy.ndarray.transpose")(
 
 
 @function_and_method("swapaxes")
-def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+def swapaxes(a: Operand, axis1: int, axis2: int) -> Computed:
     order = list(range(as_array(a).ndim))
     order[axis1], order[axis2] = order[axis2], order[axis1]
     return transpose(a, order)
@@ -143,7 +149,7 @@ overload("numpy.ndarray.mT", "numpy.matrix_transpose")(lambda a, /: swapaxes(a, 
 
 
 @overload("numpy.moveaxis")
-def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+def moveaxis(a: Operand, source: Axis, destination: Axis) -> Computed:
     ndim = as_array(a).ndim
     moves = sorted(zip(some_axes(destination, ndim), some_axes(source, ndim), strict=True))
     order = [k for k in range(ndim) if k not in some_axes(source, ndim)]
@@ -153,7 +159,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 
 
 @overload("numpy.expand_dims")
-def expand_dims(a: Any, axis: Any) -> Array:
+def _expand_dims(a: Operand, axis: int | tuple[int, ...]) -> Array:
     array = as_array(a)
     shape = list(array.shape)
     for position in sorted(some_axes(axis, array.ndim + np.size(axis))):
@@ -162,15 +168,14 @@ def expand_dims(a: Any, axis: Any) -> Array:
 
 
 @function_and_method("squeeze")
-def _squeeze(a: Any, axis: Any = None) -> Any:
+def _squeeze(a: Operand, axis: Axis = None) -> Computed:
     array = as_array(a)
     dropped = [k for k in some_axes(axis, array.ndim) if axis is not None or array.shape[k] == 1]
-    return _scalar_or_array(
-        reshaped(array, tuple(size for k, size in enumerate(array.shape) if k not in dropped))
-    )
+    shape = tuple(size for k, size in enumerate(array.shape) if k not in dropped)
+    return _scalar_or_array(reshaped(array, shape))
 
 
-def at_least(a: Any, ndim: int) -> Array:
+def at_least(a: Operand, ndim: int) -> Array:
     array = as_array(a)
     if array.ndim >= ndim:
         return array
@@ -178,7 +183,7 @@ def at_least(a: Any, ndim: int) -> Array:
     return widened if array.ndim else copy(widened)
 
 
-def _each_at_least(arys: Sequence[Any], ndim: int) -> Any:
+def _each_at_least(arys: Sequence[Operand], ndim: int) -> Array | tuple[Array, ...]:
     return at_least(arys[0], ndim) if len(arys) == 1 else tuple(at_least(a, ndim) for a in arys)
 
 
@@ -187,50 +192,48 @@ overload("numpy.atleast_2d")(lambda *arys: _each_at_least(arys, 2))
 
 
 @overload("numpy.broadcast_to")
-def _broadcast_to(array: Any, shape: Any) -> Any:
+def _broadcast_to(array: Operand, shape: Operand) -> Computed:
     return _scalar_or_array(arrays.read_only(arrays.broadcast_to(as_array(array), new_shape(shape))))
 
 
 @overload("numpy.broadcast_arrays")
-def _broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+def _broadcast_arrays(*args: Operand) -> tuple[Computed, ...]:
     shape = arrays.broadcast_shape(*(as_array(a).shape for a in args))
     return tuple(_scalar_or_array(arrays.broadcast_to(as_array(a), shape)) for a in args)
 
 
-def section(array: Array, axis: int, part: Any) -> Any:
+def section(array: Array, axis: int, part: Operand | slice) -> Array:
     return indexing.get_item(array, (*[slice(None)] * axis, part))
 
 
 @overload("numpy.flip")
-def _flip(m: Any, axis: Any = None) -> Any:
+def _flip(m: Operand, axis: Axis = None) -> Computed:
     array = as_array(m)
     axes = some_axes(axis, array.ndim)
-    return indexing.get_item(
-        array, tuple(slice(None, None, -1 if k in axes else 1) for k in range(array.ndim))
-    )
+    steps = [-1 if k in axes else 1 for k in range(array.ndim)]
+    return indexing.get_item(array, tuple(slice(None, None, step) for step in steps))
 
 
 overload("numpy.flipud")(lambda m: _flip(m, 0))
 overload("numpy.fliplr")(lambda m: _flip(m, 1))
 
 
-def _remapped(array: Array, axis: int, length: Any, source: Any) -> Array:
+def _remapped(array: Array, axis: int, length: Size, source: Callable[[Size], Size]) -> Array:
     """A new array whose position i along the axis is the old position `source(i)`."""
     shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
     return build(shape, lambda index: array.at([*index[:axis], source(index[axis]), *index[axis + 1 :]]))
 
 
 @overload("numpy.roll")
-def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def _roll(a: Operand, shift: Operand, axis: Any = None) -> Array:
     array = as_array(a)
     if axis is None:
         return reshaped(_roll(ravel(array), shift, 0), array.shape)
     if as_array(shift).ndim or np.ndim(known(axis, "axis")):
         shifts = as_array(shift)
         pairs = arrays.fixed_shape(arrays.broadcast_shape(shifts.shape, np.shape(axis)))
-        for by, k in zip(
-            items_of(arrays.broadcast_to(shifts, pairs)), np.broadcast_to(axis, pairs), strict=True
-        ):
+        each = items_of(arrays.broadcast_to(shifts, pairs))
+        for by, k in zip(each, np.broadcast_to(axis, pairs), strict=True):
             array = _roll(array, by, k)
         return array
     length = array.shape[axis := one_axis(axis, array.ndim)]
@@ -238,26 +241,24 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 @function_and_method("repeat")
-def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    array = ravel(a) if axis is None else as_array(a)
-    length = array.shape[axis := one_axis(axis or 0, array.ndim)]
+def _repeat(a: Operand, repeats: Size | np.ndarray, axis: int | None = None) -> Computed:
+    array, axis = with_axis(a, axis)
+    length = array.shape[axis]
     if isinstance(repeats, arrays.NUMBERS):
         return _remapped(array, axis, length * new_shape(repeats)[0], lambda i: i // repeats)
     return section(array, axis, np.repeat(np.arange(known(length, "the length")), known(repeats, "repeats")))
 
 
 @overload("numpy.tile")
-def _tile(A: Any, reps: Any) -> Array:
+def _tile(A: Operand, reps: Operand) -> Array:
     array = at_least(A, len(new_shape(reps)))
     counts = (1,) * (array.ndim - len(sizes(reps))) + sizes(reps)
     shape = [size * count for size, count in zip(array.shape, counts, strict=True)]
-    return build(
-        shape, lambda index: array.at([i % size for i, size in zip(index, array.shape, strict=True)])
-    )
+    return build(shape, lambda index: array.at([i % n for i, n in zip(index, array.shape, strict=True)]))
 
 
 @overload("numpy.concatenate")
-def concatenate(arrays_: Any, /, axis: Any = 0) -> Array:
+def concatenate(arrays_: Operand, /, axis: int | None = 0) -> Array:
     if _is_regular(arrays_) and axis == 0:
         rows = as_array(arrays_)
         return copy(reshaped(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:])))
@@ -271,10 +272,11 @@ def concatenate(arrays_: Any, /, axis: Any = 0) -> Array:
             a + b if k == axis else same_size(a, b, problem)
             for k, (a, b) in enumerate(zip(shape, part.shape, strict=True))
         ]
-    result, start = arrays.empty(common_type(*(part.type for part in parts)), shape, zeroed=False), 0
+    result = arrays.empty(common_type(*(part.type for part in parts)), shape, zeroed=False)
+    start: Size = 0
     for part in parts:
 
-        def shifted(index: Index, start: Any = start) -> Index:
+        def shifted(index: Index, start: Size = start) -> Index:
             return [*index[:axis], index[axis] + start, *index[axis + 1 :]]
 
         arrays.assign(result.view(part.shape, shifted), part)
@@ -283,24 +285,24 @@ def concatenate(arrays_: Any, /, axis: Any = 0) -> Array:
 
 
 @overload("numpy.stack")
-def _stack(arrays: Any, axis: int = 0) -> Any:
+def _stack(arrays: Operand, axis: int = 0) -> Computed:
     stacked = as_array(arrays)
-    return copy(moveaxis(stacked, 0, axis)) if axis or stacked is arrays else stacked
+    return copy(as_array(moveaxis(stacked, 0, axis))) if axis or stacked is arrays else stacked
 
 
-def _is_regular(sequence: Any) -> bool:
+def _is_regular(sequence: Operand) -> bool:
     return isinstance(stand_in(sequence), (Rows, Array))
 
 
 @overload("numpy.vstack")
-def _vstack(tup: Any) -> Any:
+def _vstack(tup: Operand) -> Computed:
     if _is_regular(tup) and (rows := as_array(tup)).ndim <= 2:
-        return copy(rows if rows.ndim == 2 else expand_dims(rows, 1))
+        return copy(rows if rows.ndim == 2 else _expand_dims(rows, 1))
     return concatenate(tup if _is_regular(tup) else [at_least(part, 2) for part in items_of(tup)])
 
 
 @overload("numpy.hstack")
-def _hstack(tup: Any) -> Any:
+def _hstack(tup: Operand) -> Computed:
     if _is_regular(tup) and as_array(tup).ndim <= 2:
         return copy(ravel(tup))
     parts = [at_least(part, 1) for part in items_of(tup)]
@@ -308,18 +310,18 @@ def _hstack(tup: Any) -> Any:
 
 
 @overload("numpy.column_stack")
-def _column_stack(tup: Any) -> Any:
+def _column_stack(tup: Operand) -> Computed:
     if _is_regular(tup) and as_array(tup).ndim == 2:
         return _stack(tup, 1)
     return concatenate([_as_columns(part) for part in items_of(tup)], 1)
 
 
-def _as_columns(part: Any) -> Any:
+def _as_columns(part: Operand) -> Operand:
     return part if as_array(part).ndim > 1 else transpose(at_least(part, 2))
 
 
 @substitute("numpy.dstack")
-def _dstack(tup: Any) -> Any:
+def _dstack(tup: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([a if np.ndim(a) > 2 else np.atleast_2d(a)[..., None] for a in list(tup)], axis=2)
 
 
@@ -327,8 +329,8 @@ overload("numpy.append")(lambda arr, values, axis=None: concatenate([arr, values
 
 
 @substitute_method("numpy.lib._index_tricks_impl.AxisConcatenator", "__getitem__", interpreted=False)
-def _r_or_c(joiner: Any, key: Any) -> Any:
-    parts: Sequence[Any] = key if isinstance(key, tuple) else (key,)
+def _r_or_c(joiner: Any, key: Operand) -> Computed:
+    parts: Sequence[Operand] = key if isinstance(key, tuple) else (key,)
     parts = [joiner[known(part, "a slice")] if isinstance(part, slice) else part for part in parts]
     if joiner is np.c_:
         return concatenate([_as_columns(part) for part in parts], -1)
@@ -336,17 +338,17 @@ def _r_or_c(joiner: Any, key: Any) -> Any:
 
 
 @overload("numpy.array_split")
-def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+def _array_split(ary: Operand, indices_or_sections: int | Sequence[Size], axis: int = 0) -> list[Array]:
     array, cuts = as_array(ary), indices_or_sections
     axis = one_axis(axis, array.ndim)
     if isinstance(cuts, arrays.NUMBERS):
         each, extra = divmod(known(array.shape[axis], "the length"), known(cuts, "the number of sections"))
-        cuts = [k * each + min(k, extra) for k in range(1, int(indices_or_sections))]
+        cuts = [k * each + min(k, extra) for k in range(1, int(cuts))]
     return [section(array, axis, slice(*ends)) for ends in itertools.pairwise([None, *items_of(cuts), None])]
 
 
 @overload("numpy.split")
-def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+def _split(ary: Operand, indices_or_sections: int | Sequence[Size], axis: int = 0) -> list[Array]:
     parts = _array_split(ary, indices_or_sections, axis)
     if isinstance(indices_or_sections, arrays.NUMBERS) and parts[0].shape != parts[-1].shape:
         raise ValueError("array split does not result in an equal division")
@@ -354,32 +356,32 @@ def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 
 
 @function_and_method("take")
-def _take(a: Any, indices: Any, axis: Any = None) -> Any:
-    array = ravel(a) if axis is None else as_array(a)
-    taken = section(array, one_axis(axis or 0, array.ndim), astype(indices, int, copy=False))
+def _take(a: Operand, indices: Operand, axis: int | None = None) -> Computed:
+    array, axis = with_axis(a, axis)
+    taken = section(array, axis, astype(indices, int, copy=False))
     return copy(taken) if isinstance(taken, Array) and taken.storage is array.storage else taken
 
 
 @overload("numpy.take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    array = ravel(arr) if axis is None else as_array(arr)
-    grids = [
+def _take_along_axis(arr: Operand, indices: Operand, axis: int | None = -1) -> Computed:
+    array, axis = with_axis(arr, axis)
+    grids: list[Operand] = [
         reshaped(as_array(calls.call(np.arange, n)), (n, *[1] * (array.ndim - k - 1)))
         for k, n in enumerate(array.shape)
     ]
-    grids[one_axis(axis or 0, array.ndim)] = indices
+    grids[axis] = indices
     return indexing.get_item(array, tuple(grids))
 
 
 @substitute("numpy.delete")
-def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+def _delete(arr: Numeric, obj: int | slice | np.ndarray, axis: int | None = None) -> np.ndarray:
     keep = np.ones(np.size(arr) if axis is None else np.shape(arr)[axis], dtype=bool)
     keep[obj,] = False
     return np.take(arr, np.flatnonzero(keep), axis)
 
 
 @substitute("numpy.insert")
-def _insert(arr: Any, obj: Any, values: Any) -> Any:
+def _insert(arr: Numeric, obj: int, values: Numeric) -> np.ndarray:
     flat = np.ravel(arr)
     new = np.ravel(values).astype(flat.dtype)
     if np.ndim(obj) == 0:
@@ -390,7 +392,9 @@ def _insert(arr: Any, obj: Any, values: Any) -> Any:
 
 
 @substitute("numpy.pad")
-def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+def _pad(
+    array: Numeric, pad_width: int, mode: str = "constant", *, constant_values: Numeric = 0
+) -> np.ndarray:
     flat, positions = np.ravel(array), np.arange(np.size(array)).reshape(np.shape(array))
     if mode in ("edge", "reflect", "symmetric", "wrap"):
         return flat[np.pad(positions, pad_width, mode)]  # type: ignore[call-overload]
@@ -402,8 +406,8 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
 
 
 @overload("numpy.block")
-def _block(arrays: Any) -> Any:
-    def joined(item: Any) -> tuple[Any, int]:
+def _block(arrays: Operand) -> Computed:
+    def joined(item: Operand) -> tuple[Operand, int]:
         """The array, and how deeply its lists were nested."""
         if not isinstance(stand_in(item), (list, Rows)):
             return item, 0

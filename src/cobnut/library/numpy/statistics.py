@@ -1,15 +1,15 @@
 """Means, variances, covariances and counts, in the compiled subset."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
+from cobnut.library.signatures import Arrays, Axis, DType, Matrix, Numeric, Vector
 
 
-def _count(a: Any, axis: Any) -> Any:
+def _count(a: Numeric, axis: Axis) -> int:
     shape = np.shape(a)
     return math.prod(
         shape if axis is None else [shape[k] for k in (axis if isinstance(axis, tuple) else (axis,))]
@@ -17,25 +17,27 @@ def _count(a: Any, axis: Any) -> Any:
 
 
 @substitute("numpy.mean", "numpy.ndarray.mean")
-def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(a: Numeric, axis: Axis = None, dtype: DType = None, *, keepdims: bool = False) -> Numeric:
     if dtype is not None and np.dtype(dtype) != float:
         raise CompileError("A mean is computed only in float64 in compiled code.")
     return np.sum(a, axis=axis, keepdims=keepdims) / _count(a, axis)
 
 
 @substitute("numpy.var", "numpy.ndarray.var")
-def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def _var(a: Numeric, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Numeric:
     deviations = np.asarray(a) - np.mean(a, axis=axis, keepdims=True)
     return np.sum(deviations**2, axis=axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
 
 
 @substitute("numpy.std", "numpy.ndarray.std")
-def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def _std(a: Numeric, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Numeric:
     return np.sqrt(np.var(a, axis=axis, ddof=ddof, keepdims=keepdims))
 
 
 @substitute("numpy.average")
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+def _average(
+    a: Numeric, axis: Axis = None, weights: Numeric | None = None, *, keepdims: bool = False
+) -> Numeric:
     if weights is None:
         return np.mean(a, axis=axis, keepdims=keepdims)
     if np.ndim(weights) != np.ndim(a):  # they span just the given axes
@@ -48,27 +50,27 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 
 @substitute("numpy.nansum")
-def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _nansum(a: Numeric, axis: Axis = None, *, keepdims: bool = False) -> Numeric:
     return np.sum(np.where(np.isnan(a), 0, a), axis=axis, keepdims=keepdims)
 
 
 @substitute("numpy.nanmean")
-def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _nanmean(a: Numeric, axis: Axis = None, *, keepdims: bool = False) -> Numeric:
     return np.nansum(a, axis=axis, keepdims=keepdims) / np.sum(~np.isnan(a), axis=axis, keepdims=keepdims)
 
 
 @substitute("numpy.count_nonzero")
-def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _count_nonzero(a: Numeric, axis: Axis = None, *, keepdims: bool = False) -> Numeric:
     return np.sum(np.not_equal(a, 0), axis=axis, keepdims=keepdims)
 
 
 @substitute("numpy.ptp")
-def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _ptp(a: Numeric, axis: Axis = None, *, keepdims: bool = False) -> Numeric:
     return np.max(a, axis=axis, keepdims=keepdims) - np.min(a, axis=axis, keepdims=keepdims)
 
 
 @substitute("numpy.bincount")
-def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(x: np.ndarray, weights: Numeric | None = None, minlength: int = 0) -> np.ndarray:
     assert np.min(x, initial=0) >= 0, "np.bincount needs integers that are not negative"
     totals = np.zeros(max(np.max(x, initial=-1) + 1, minlength), dtype=int if weights is None else float)
     np.add.at(totals, x, 1 if weights is None else weights)
@@ -76,19 +78,21 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 
 
 @substitute("numpy.nanvar")
-def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def _nanvar(a: Numeric, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Numeric:
     gaps = np.where(np.isnan(a), 0.0, np.asarray(a) - np.nanmean(a, axis=axis, keepdims=True))
     freedom = np.sum(~np.isnan(a), axis=axis, keepdims=keepdims) - ddof
     return np.sum(gaps**2, axis=axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)
 
 
 @substitute("numpy.nanstd")
-def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def _nanstd(a: Numeric, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Numeric:
     return np.sqrt(_nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @substitute("numpy.cov")
-def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+def _cov(
+    m: Matrix, y: Matrix | None = None, rowvar: bool = True, bias: bool = False, ddof: float | None = None
+) -> Numeric:
     sets = [m] if y is None else [m, y]
     variables = np.vstack([np.atleast_2d(v) if rowvar or np.ndim(v) == 1 else np.transpose(v) for v in sets])
     centred = variables - np.mean(variables, axis=1, keepdims=True)
@@ -97,14 +101,20 @@ def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: A
 
 
 @substitute("numpy.corrcoef")
-def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+def _corrcoef(x: Matrix, y: Matrix | None = None, rowvar: bool = True) -> Numeric:
     covariance = np.atleast_2d(_cov(x, y, rowvar))
     spreads = np.sqrt(np.diag(covariance))
     return np.squeeze(np.clip(covariance / spreads / spreads[:, None], -1.0, 1.0))
 
 
 @substitute("numpy.histogram")
-def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def _histogram(
+    a: Numeric,
+    bins: int | str | Vector = 10,
+    range: tuple[float, float] | None = None,
+    density: bool | None = None,
+    weights: Numeric | None = None,
+) -> Arrays:
     a = np.ravel(a)
     if isinstance(bins, str):
         raise CompileError("`np.histogram` cannot choose its bins in compiled code.", "Give their edges.")
@@ -123,5 +133,5 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
 
 
 @substitute("scipy.stats.zscore")
-def _zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
+def _zscore(a: Numeric, axis: Axis = 0, ddof: float = 0) -> Numeric:
     return (np.asarray(a) - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)

@@ -1,6 +1,6 @@
 """Making columns of pandas from parameters, adding them to frames, and summarising them by group."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,13 @@ from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.data.table_kinds import PANDAS
 from cobnut.library.arguments import known, only_default
 from cobnut.library.pandas.methods import method
+from cobnut.library.signatures import Function, Operand, Vector
 
 _SUMMARIES = ("sum", "mean", "min", "max", "count", "var", "std")
 
 
 @overload("pandas.Series")
-def _column(data: Any, index: Any = None, *, name: Any = None) -> Any:
+def _column(data: Any, index: object = None, *, name: object = None) -> Operand:
     known(index, "index")
     known(name, "name")
     if isinstance(data, dict):
@@ -37,23 +38,23 @@ def _column(data: Any, index: Any = None, *, name: Any = None) -> Any:
 
 
 @overload("pandas.isna", "pandas.isnull")
-def _is_missing(obj: Any) -> Any:
-    return (
-        calls.call(attributes.get_attribute(obj, "isna")) if is_labelled(obj) else calls.call(np.isnan, obj)
-    )
+def _is_missing(obj: object) -> Operand:
+    if is_labelled(obj):
+        return calls.call(attributes.get_attribute(obj, "isna"))
+    return calls.call(np.isnan, obj)
 
 
 overload("pandas.notna", "pandas.notnull")(lambda obj: calls.call(np.logical_not, _is_missing(obj)))
 
 
 @substitute_method("pandas.DataFrame", "copy", interpreted=False)
-def _copy(frame: Any, deep: bool = True) -> Any:
+def _copy(frame: pd.DataFrame, deep: bool = True) -> pd.DataFrame:
     only_default(deep=(deep, True))
     return subscripts.with_added_columns(run_now(frame.copy), frame, lambda column: column)
 
 
 @substitute_method("pandas.DataFrame", "assign")
-def _assign(frame: Any, /, **columns: Any) -> Any:
+def _assign(frame: pd.DataFrame, /, **columns: Any) -> pd.DataFrame:
     frame = frame.copy()
     for name in list(columns):
         frame[name] = columns[name](frame) if callable(columns[name]) else columns[name]
@@ -61,7 +62,9 @@ def _assign(frame: Any, /, **columns: Any) -> Any:
 
 
 @substitute_method("pandas.DataFrame", "apply")
-def _apply(frame: Any, func: Any, axis: Any = 0, *, args: Any = (), **kwargs: Any) -> Any:
+def _apply(
+    frame: pd.DataFrame, func: Function, axis: int | str = 0, *, args: Sequence[object] = (), **kwargs: object
+) -> pd.Series:
     if any(option in kwargs for option in ("raw", "result_type", "by_row", "engine")):
         raise CompileError("`apply` takes no options but `axis` and `args` in compiled code.")
     if axis in (1, "columns"):
@@ -69,62 +72,62 @@ def _apply(frame: Any, func: Any, axis: Any = 0, *, args: Any = (), **kwargs: An
     return pd.Series([func(column, *args, **kwargs) for _, column in frame.items()], frame.columns)
 
 
-class Groups:
+class Groups(calls.StandIn):
     """A grouped column, in the compiled subset. `codes` has each row's place among the `keys`."""
 
-    def __init__(self, column: Any, codes: np.ndarray, keys: Any) -> None:
+    def __init__(self, column: pd.Series, codes: np.ndarray, keys: pd.Index) -> None:
         self._column, self._codes, self._keys = column, codes, keys
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def _filled(self, filler: float) -> Any:
+    def _filled(self, filler: float) -> Vector:
         return np.where(self._column.isna(), filler, self._column)
 
-    def _total(self, terms: Any) -> Any:
+    def _total(self, terms: Vector) -> pd.Series:
         totals = np.zeros(len(self._keys))
         np.add.at(totals, self._codes, terms)
         return pd.Series(totals, self._keys)
 
-    def _extreme(self, ufunc: Any, start: float) -> Any:
+    def _extreme(self, ufunc: np.ufunc, start: float) -> pd.Series:
         extremes = np.full(len(self._keys), start)
         ufunc.at(extremes, self._codes, self._filled(start))
         return pd.Series(extremes, self._keys).where(self.count() > 0)
 
-    def sum(self) -> Any:
+    def sum(self) -> pd.Series:
         return self._total(self._filled(0.0))
 
-    def count(self) -> Any:
+    def count(self) -> pd.Series:
         return self._total(self._column.notna()).astype(int)
 
-    def mean(self) -> Any:
+    def mean(self) -> pd.Series:
         return self.sum() / self.count()
 
-    def min(self) -> Any:
+    def min(self) -> pd.Series:
         return self._extreme(np.minimum, np.inf)
 
-    def max(self) -> Any:
+    def max(self) -> pd.Series:
         return self._extreme(np.maximum, -np.inf)
 
-    def var(self, ddof: int = 1) -> Any:
+    def var(self, ddof: int = 1) -> pd.Series:
         squares = np.where(self._column.isna(), 0.0, (self._column - self.transform("mean")) ** 2)
         freedom = self.count() - ddof
         return (self._total(squares) / np.maximum(freedom, 1)).where(freedom > 0)
 
-    def std(self, ddof: int = 1) -> Any:
+    def std(self, ddof: int = 1) -> pd.Series:
         return np.sqrt(self.var(ddof))
 
-    def agg(self, func: Any) -> Any:
+    def agg(self, func: str) -> pd.Series:
         if func not in _SUMMARIES:
             raise CompileError(f"A group's summary must be one of {_SUMMARIES} in compiled code.")
         return getattr(self, func)()
 
-    def transform(self, func: Any) -> Any:
+    def transform(self, func: str) -> pd.Series:
         return pd.Series(self.agg(func).to_numpy()[self._codes], self._column.index)
 
 
 @method("groupby")
-def _grouped(table: Labelled, by: Any = None, *, level: Any = None, sort: bool = True) -> Any:
+def _grouped(table: Labelled, by: object = None, *, level: object = None, sort: bool = True) -> Groups:
     if table.ndim > 1 or table.missing is not None or not is_concrete(by, level, sort):
         raise CompileError("Only a column can be grouped in compiled code, and only by data.")
     groups = run_now(table_items.table_of_positions(table).groupby, by, level=level, sort=sort, observed=True)
@@ -134,16 +137,16 @@ def _grouped(table: Labelled, by: Any = None, *, level: Any = None, sort: bool =
     return calls.call(Groups, table, codes, groups.size().index)
 
 
-class GroupedFrame:
+class GroupedFrame(calls.StandIn):
     """A frame with added columns, grouped by some of its data. In the compiled subset."""
 
-    def __init__(self, frame: Any, keys: Any, sort: bool) -> None:
+    def __init__(self, frame: pd.DataFrame, keys: object, sort: bool) -> None:
         self._frame, self._keys, self._sort = frame, keys, sort
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Groups:
         return self._frame[name].groupby(self._keys, sort=self._sort)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[tuple[object, object]]:
         """The tracer calls this itself."""
         places = pd.Series(np.arange(len(self._frame)), self._frame.index)
         for key, rows in places.groupby(known(self._keys, "by"), sort=self._sort, observed=True):
@@ -151,7 +154,7 @@ class GroupedFrame:
 
 
 @substitute_method("pandas.DataFrame", "groupby")
-def _grouped_frame(frame: Any, by: Any, *, sort: bool = True) -> Any:
+def _grouped_frame(frame: pd.DataFrame, by: object, *, sort: bool = True) -> GroupedFrame:
     if isinstance(by, list):
         return GroupedFrame(frame, [frame[key] if isinstance(key, str) else key for key in by], sort)
     return GroupedFrame(frame, frame[by] if isinstance(by, str) else by, sort)

@@ -13,7 +13,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import attributes, calls, operators, subscripts
 from cobnut.compiler.frontend.control import fork
-from cobnut.compiler.frontend.registry import TABLE, Overload, register, substitute_method
+from cobnut.compiler.frontend.registry import TABLE, overload, substitute_method
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.values import arrays, labelled, table_items
@@ -22,30 +22,26 @@ from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, elem
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT
 from cobnut.data.table_kinds import PANDAS, POLARS
-from cobnut.library.arguments import known, only_default
+from cobnut.library.arguments import F, known, only_default
 from cobnut.library.pandas import gapped
+from cobnut.library.signatures import Function, Numeric, Operand, Vector
 
-_AXES = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1}
+AxisName = int | str | None
+Summary = Callable[..., Numeric]  # one of `gapped`
+TableMethod = Callable[..., object]
+
+_AXES: dict[AxisName, int] = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1}
 # These are NaN if anything is to be skipped.
 _SHOW_GAPS = (gapped.total, gapped.mean, gapped.variance, gapped.deviation, gapped.standard_error)
-_PASS_OVER_NAN = (
-    gapped.least,
-    gapped.greatest,
-    gapped.place_of_least,
-    gapped.place_of_greatest,
-)  # in polars too
+# These skip NaN even in polars.
+_PASS_OVER_NAN = (gapped.least, gapped.greatest, gapped.place_of_least, gapped.place_of_greatest)
 
 
-def method(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for name in names:
-            register(TABLE + name, Overload(function))
-        return function
-
-    return decorate
+def method(*names: str) -> Callable[[F], F]:
+    return overload(*(TABLE + name for name in names))
 
 
-def _axis(table: Labelled, axis: Any) -> int | None:
+def _axis(table: Labelled, axis: AxisName) -> int | None:
     if known(axis, "axis") is not None and _AXES.get(axis, table.ndim) >= table.ndim:
         raise ValueError(f"No axis named {axis} for object type {table.kind.__name__}")
     return _AXES.get(axis)
@@ -54,19 +50,17 @@ def _axis(table: Labelled, axis: Any) -> int | None:
 # Reductions
 
 
-def _reduced(table: Labelled, summary: Callable[..., Any], axis: Any, skipna: bool, *options: Any) -> Any:
+def _reduced(table: Labelled, summary: Summary, axis: AxisName, skipna: bool, *options: object) -> Operand:
     along = _axis(table, axis) if table.ndim > 1 else _axis(table, axis or 0)
 
-    def summarise(skips: bool) -> Any:
+    def summarise(skips: bool) -> Operand:
         gaps = skips and table.gaps()
         if table.library == POLARS and table.type == FLOAT and summary in _PASS_OVER_NAN:
             gaps = operators.operate("or", gaps, calls.call(np.isnan, table.values))
         return calls.call(summary, table.values, gaps, along, *options)
 
-    is_one_number, may_have_gaps = (
-        table.ndim == 1 or along is None,
-        table.library == PANDAS and table.type == FLOAT,
-    )
+    is_one_number = table.ndim == 1 or along is None
+    may_have_gaps = table.library == PANDAS and table.type == FLOAT
     if skipna and is_one_number and may_have_gaps and summary in _SHOW_GAPS and not table.expects_gaps:
         # Most have none, and without the test a sum of squares can be reduced to a few statistics.
         whole = as_array(summarise(False)).at(())
@@ -79,12 +73,14 @@ def _reduced(table: Labelled, summary: Callable[..., Any], axis: Any, skipna: bo
     return table.holding(result, [table.axes[1 - along]])
 
 
-def _reduction(summary: Callable[..., Any]) -> Callable[..., Any]:
+def _reduction(summary: Summary) -> TableMethod:
     return lambda table, axis=0, *, skipna=True: _reduced(table, summary, axis, skipna)
 
 
-def _spread(summary: Callable[..., Any]) -> Callable[..., Any]:
-    def spread(table: Labelled, axis: Any = 0, *, skipna: bool = True, ddof: Any = None) -> Any:
+def _spread(summary: Summary) -> TableMethod:
+    def spread(
+        table: Labelled, axis: AxisName = 0, *, skipna: bool = True, ddof: int | None = None
+    ) -> Operand:
         if table.library == POLARS and axis != 0:
             raise CompileError("Give `ddof` by name in compiled code.")
         return _reduced(table, summary, axis, skipna, table.is_table + 0 if ddof is None else ddof)
@@ -92,17 +88,16 @@ def _spread(summary: Callable[..., Any]) -> Callable[..., Any]:
     return spread
 
 
-def _running(summary: Callable[..., Any]) -> Callable[..., Any]:
-    def running(table: Labelled, axis: Any = 0, *, skipna: bool = True) -> Labelled:
-        return table.holding(
-            calls.call(summary, table.values, skipna and table.gaps(), _axis(table, axis or 0))
-        )
+def _running(summary: Summary) -> TableMethod:
+    def running(table: Labelled, axis: AxisName = 0, *, skipna: bool = True) -> Labelled:
+        gaps = skipna and table.gaps()
+        return table.holding(calls.call(summary, table.values, gaps, _axis(table, axis or 0)))
 
     return running
 
 
-def _label_of(summary: Callable[..., Any]) -> Callable[..., Any]:
-    def label_of(table: Labelled) -> Any:
+def _label_of(summary: Summary) -> TableMethod:
+    def label_of(table: Labelled) -> Operand:
         if table.ndim > 1 or isinstance(table.axes[0], labelled.Selected):
             raise NeedsStatic("This needs a column whose labels are known.", "Use `np.nanargmax`.")
         return subscripts.get_item(table.axes[0].tolist(), _reduced(table, summary, 0, True))
@@ -110,12 +105,13 @@ def _label_of(summary: Callable[..., Any]) -> Callable[..., Any]:
     return label_of
 
 
-for _names, _summary in {
+_REDUCTIONS: dict[tuple[str, ...], Summary] = {
     ("sum",): gapped.total, ("prod", "product"): gapped.product, ("mean",): gapped.mean,
     ("count",): gapped.count, ("min",): gapped.least, ("max",): gapped.greatest, ("median",): gapped.median,
     ("any",): gapped.any_of, ("all",): gapped.all_of, ("argmax", "arg_max"): gapped.place_of_greatest,
     ("argmin", "arg_min"): gapped.place_of_least,
-}.items():  # fmt: skip
+}  # fmt: skip
+for _names, _summary in _REDUCTIONS.items():
     method(*_names)(_reduction(_summary))
 method("var")(_spread(gapped.variance))
 method("std")(_spread(gapped.deviation))
@@ -129,8 +125,8 @@ method("idxmin")(_label_of(gapped.place_of_least))
 # Element by element
 
 
-def _arithmetic(name: str, reflected: bool = False) -> Callable[..., Any]:
-    def arithmetic(table: Labelled, other: Any, axis: Any = None) -> Any:
+def _arithmetic(name: str, reflected: bool = False) -> TableMethod:
+    def arithmetic(table: Labelled, other: Operand, axis: AxisName | None = None) -> Labelled:
         if table.ndim > 1 and _AXES.get(axis) == 0 and as_array(other).ndim == 1:
             return _transposed(arithmetic(_transposed(table), other))
         return operators.operate(name, *(table, other)[:: -1 if reflected else 1])
@@ -157,7 +153,9 @@ method("T", "transpose")(_transposed)
 method("dot")(lambda table, other: operators.operate("matmul", table, other))
 method("astype")(lambda table, dtype: table.holding(calls.call(np.astype, table.values, dtype)))
 method("round")(lambda table, decimals=0: table.holding(calls.call(np.round, table.values, decimals)))
-method("between")(lambda table, left, right: elementwise(_plainly(gapped.between), table, left, right))
+method("between")(
+    lambda table, left, right: elementwise(partial(calls.call, gapped.between), table, left, right)
+)
 method("len")(lambda table: table.shape[0])
 method("values", "to_numpy")(
     lambda table, dtype=None, copy=False: calls.call(np.array if copy else np.asarray, table.values, dtype)
@@ -174,11 +172,7 @@ def _copy(table: Labelled, deep: bool = True) -> Labelled:
     return table.holding(arrays.copy(table.values))
 
 
-def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
-    return partial(calls.call, function)
-
-
-def _picked(table: Labelled, mask: Any) -> Any:
+def _picked(table: Labelled, mask: Operand) -> Labelled:
     if as_array(mask).type != "bool":
         raise CompileError("This takes only a mask in compiled code.")
     return table_items.get_item(table, "", mask)
@@ -191,19 +185,19 @@ def _is_missing(table: Labelled) -> Labelled:
 
 
 @method("notna", "notnull", "is_not_null")
-def _is_present(table: Labelled) -> Any:
+def _is_present(table: Labelled) -> Labelled:
     return operators.operate("invert", _is_missing(table))
 
 
 @method("dropna", "drop_nulls")
-def _without_missing(table: Labelled) -> Any:
+def _without_missing(table: Labelled) -> Labelled:
     if table.ndim > 1:
         raise CompileError("Only a column can drop its missing values in compiled code.")
     return _picked(table, _is_present(table))
 
 
 @method("where")
-def _where(table: Labelled, cond: Any, other: Any = np.nan) -> Any:
+def _where(table: Labelled, cond: Operand, other: Operand = np.nan) -> Labelled:
     if table.ndim > 1 and any(is_labelled(x) and as_labelled(x).ndim == 1 for x in (cond, other)):
         raise CompileError("A frame's `where` takes frames and numbers in compiled code.")
     return elementwise(lambda x, keep, instead: calls.call(np.where, keep, x, instead), table, cond, other)
@@ -213,12 +207,12 @@ method("mask")(lambda table, cond, other=np.nan: _where(table, operators.operate
 
 
 @method("fillna", "fill_null")
-def _filled(table: Labelled, value: Any) -> Labelled:
+def _filled(table: Labelled, value: Operand) -> Labelled:
     return table.holding(_where(table, _is_present(table), value), table.axes)
 
 
 @method("clip")
-def _clip(table: Labelled, lower: Any = None, upper: Any = None) -> Any:
+def _clip(table: Labelled, lower: Operand = None, upper: Operand = None) -> Labelled:
     for bound, beyond in (lower, "lt"), (upper, "gt"):  # a bound that is NaN is no bound
         if bound is not None:
             table = _where(table, operators.operate("invert", operators.operate(beyond, table, bound)), bound)
@@ -226,7 +220,7 @@ def _clip(table: Labelled, lower: Any = None, upper: Any = None) -> Any:
 
 
 @method("map", "apply")
-def _map(table: Any, mapping: Any) -> Any:
+def _map(table: Any, mapping: Any) -> Labelled:
     if table.ndim > 1:
         raise CompileError("Only a column can be mapped in compiled code.", "Use arithmetic on its columns.")
     if isinstance(table, Labelled):
@@ -244,15 +238,15 @@ def _map(table: Any, mapping: Any) -> Any:
 substitute_method("pandas.Series", "map", "apply", interpreted=False)(_map)  # the column may hold text
 
 
-def _each(function: Any, values: Any) -> Any:
+def _each(function: Function, values: Vector) -> Vector:
     return np.array([function(value) for value in values])
 
 
 # Moving elements about
 
 
-def _rearranging(name: str) -> Callable[..., Any]:
-    def rearrange(table: Labelled, *args: Any, **kwargs: Any) -> Any:
+def _rearranging(name: str) -> TableMethod:
+    def rearrange(table: Labelled, *args: object, **kwargs: object) -> Operand:
         if name == "reset_index":
             only_default(drop=(kwargs.get("drop"), True))
         if kwargs.keys() & {"fill_value", "inplace", "key"}:
@@ -263,21 +257,11 @@ def _rearranging(name: str) -> Callable[..., Any]:
     return rearrange
 
 
-for _name in (
-    "shift",
-    "head",
-    "tail",
-    "take",
-    "repeat",
-    "drop",
-    "reindex",
-    "reset_index",
-    "sort_index",
-    "squeeze",
-):
+_MOVES = "shift head tail take repeat drop reindex reset_index sort_index squeeze"
+for _name in _MOVES.split():
     method(_name)(_rearranging(_name))
 
 
 @method("diff")
-def _diff(table: Labelled, periods: int = 1) -> Any:
+def _diff(table: Labelled, periods: int = 1) -> Labelled:
     return operators.operate("sub", table, _rearranging("shift")(table, periods))

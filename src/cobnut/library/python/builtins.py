@@ -3,8 +3,8 @@
 import copy
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, indexing, text
-from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, stand_in
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Size, Traced, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.merging import structure
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -26,6 +26,7 @@ from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
 from cobnut.library.arguments import items_of
 from cobnut.library.numpy.elementwise import as_scalar, real, round_to, to_integer
 from cobnut.library.python.python_errors import as_python
+from cobnut.library.signatures import Function, Numeric
 
 _SCALAR_CLASSES: dict[str, tuple[type, ...]] = {
     FLOAT: (np.float64,),
@@ -36,7 +37,7 @@ _MISSING: Any = object()
 
 
 @overload("builtins.len")
-def _len(obj: Any) -> Any:
+def _len(obj: Any) -> Size:
     if method := operators.special_method(obj, "__len__"):
         return calls.call(method)
     if isinstance(obj, Labelled):
@@ -45,10 +46,9 @@ def _len(obj: Any) -> Any:
 
 
 @overload("builtins.range")
-def _range(*bounds: Any) -> Indexed:
-    start, stop, step = [
-        indexing.as_integer(n, "a bound of a range") for n in (*[0] * (len(bounds) == 1), *bounds, 1)[:3]
-    ]
+def _range(*bounds: object) -> Indexed:
+    given = (*[0] * (len(bounds) == 1), *bounds, 1)[:3]
+    start, stop, step = [indexing.as_integer(n, "a bound of a range") for n in given]
     require(apply("ne", step, 0), ValueError, "the step of a range must not be zero")
     if isinstance(step, int):
         length = indexing.range_length(start, stop, step)
@@ -58,7 +58,7 @@ def _range(*bounds: Any) -> Indexed:
 
 
 @overload("builtins.zip", always=True)
-def _zip(*iterables: Any, strict: bool = False) -> Indexed:
+def _zip(*iterables: object, strict: bool = False) -> Indexed:
     parts = [indexed(iterable) for iterable in iterables]
     length = parts[0].length if parts else 0
     for part in parts[1:]:
@@ -73,41 +73,41 @@ def _zip(*iterables: Any, strict: bool = False) -> Indexed:
 
 
 @overload("builtins.enumerate", always=True)
-def _enumerate(iterable: Any, start: Any = 0) -> Indexed:
+def _enumerate(iterable: object, start: Size = 0) -> Indexed:
     part = indexed(iterable)
     return Indexed(part.length, lambda i: (start + i, part.item(i)), [part, start], part.unrolled)
 
 
 @overload("builtins.reversed", always=True)
-def _reversed(sequence: Any) -> Indexed:
+def _reversed(sequence: object) -> Indexed:
     part = indexed(sequence)
     return Indexed(part.length, lambda i: part.item(static(part.length - 1 - i)), [part], part.unrolled)
 
 
 @substitute("builtins.map")
-def _map(function: Any, *iterables: Any) -> Any:
+def _map(function: Function, *iterables: Iterable[object]) -> list[object]:
     return [function(*arguments) for arguments in zip(*iterables, strict=False)]
 
 
 @substitute("builtins.filter")
-def _filter(function: Any, iterable: Any) -> Any:
+def _filter(function: Function | None, iterable: Iterable[object]) -> list[object]:
     return [item for item in iterable if (item if function is None else function(item))]
 
 
 @overload("builtins.list")
-def _list(iterable: Any) -> Any:
+def _list(iterable: object) -> object:
     sequence = indexed(iterable)
     if isinstance(sequence.length, int) and (sequence.unrolled or sequence.length <= 256):
         return sequence.items()
     return calls.call(_collect, sequence)
 
 
-def _collect(iterable: Any) -> Any:
+def _collect(iterable: Iterable[object]) -> list[object]:
     return [item for item in iterable]  # noqa: C416 - this is what `list` is made of
 
 
 @substitute("numpy.ndarray.tolist")
-def _tolist(a: Any) -> Any:
+def _tolist(a: np.ndarray) -> object:
     if a.ndim < 2:
         return list(a) if a.ndim else a
     return [_tolist(row) for row in list(a)]
@@ -131,13 +131,12 @@ substitute_method("builtins.str", "format", interpreted=False)(text.with_braces)
 
 
 @overload("builtins.round")
-def _round(number: Any, ndigits: Any = None) -> Any:
-    return (
-        to_integer(round_to(as_scalar(number))) if ndigits is None else round_to(as_scalar(number), ndigits)
-    )
+def _round(number: object, ndigits: int | None = None) -> Value:
+    rounded = as_scalar(round_to(as_scalar(number), 0 if ndigits is None else ndigits))
+    return to_integer(rounded) if ndigits is None else rounded
 
 
-def _classes(value: Any) -> tuple[type, ...]:
+def _classes(value: object) -> tuple[type, ...]:
     if isinstance(value, Value):
         return _SCALAR_CLASSES[value.type]
     if isinstance(value, Choice):
@@ -156,19 +155,19 @@ overload("builtins.isinstance")(lambda obj, kinds: any(issubclass(kind, kinds) f
 
 
 @overload("builtins.hasattr")
-def _hasattr(obj: Any, name: str) -> bool:
+def _hasattr(obj: object, name: str) -> bool:
     if isinstance(obj, (Value, Traced)):
         return hasattr(_classes(obj)[0], name) or name in getattr(obj, "attributes", ())
     return name in objects().scratch.get(id(obj), ()) or hasattr(type(obj), name) or hasattr(obj, name)
 
 
 @overload("builtins.getattr")
-def _getattr(obj: Any, name: str, default: Any = _MISSING) -> Any:
+def _getattr(obj: object, name: str, default: object = _MISSING) -> object:
     return attributes.get_attribute(obj, name) if default is _MISSING or _hasattr(obj, name) else default
 
 
 @substitute("builtins.sum")
-def _sum(iterable: Any, /, start: Any = 0) -> Any:
+def _sum(iterable: Iterable[Numeric], /, start: Numeric = 0) -> Numeric:
     for item in iterable:
         start = start + item
     return start
@@ -178,14 +177,14 @@ substitute("math.fsum")(lambda seq, /: _sum(seq, 0.0))
 
 
 @substitute("math.prod")
-def _prod(iterable: Any, *, start: Any = 1) -> Any:
+def _prod(iterable: Iterable[Numeric], *, start: Numeric = 1) -> Numeric:
     for item in iterable:
         start = start * item
     return start
 
 
 @substitute("builtins.all")
-def _all(iterable: Any) -> Any:
+def _all(iterable: Iterable[object]) -> bool:
     holds = True
     for item in iterable:
         holds = holds & bool(item)
@@ -193,12 +192,12 @@ def _all(iterable: Any) -> Any:
 
 
 @substitute("builtins.any")
-def _any(iterable: Any) -> Any:
+def _any(iterable: Iterable[object]) -> bool:
     return not _all([not item for item in iterable])
 
 
 @overload("builtins.next", always=True)
-def _next(iterator: Any, default: Any = _MISSING) -> Any:
+def _next(iterator: Iterator[object], default: object = _MISSING) -> object:
     if not objects().is_iterator(iterator):
         if not is_concrete(iterator) or not objects().is_local(iterator):
             raise NeedsStatic(
@@ -208,7 +207,7 @@ def _next(iterator: Any, default: Any = _MISSING) -> Any:
     return calls.call(_first, iterator, default)
 
 
-def _first(items: Any, default: Any) -> Any:
+def _first(items: Iterable[object], default: object) -> object:
     for item in items:
         return item
     if default is _MISSING:
@@ -216,7 +215,9 @@ def _first(items: Any, default: Any) -> Any:
     return default
 
 
-def _best(arguments: Any, key: Any, default: Any, wins: Callable[[Any, Any], Any]) -> Any:
+def _best(
+    arguments: Sequence[Any], key: Function | None, default: object, wins: Callable[[object, object], bool]
+) -> object:
     items = arguments[0] if len(arguments) == 1 else arguments
     if len(items) == 0:
         if default is _MISSING:
@@ -228,8 +229,8 @@ def _best(arguments: Any, key: Any, default: Any, wins: Callable[[Any, Any], Any
     return best
 
 
-def _extreme(name: str, comparison: str) -> Callable[..., Any]:
-    def extreme(*arguments: Any, key: Any = None, default: Any = _MISSING) -> Any:
+def _extreme(name: str, comparison: str) -> Callable[..., object]:
+    def extreme(*arguments: object, key: Function | None = None, default: object = _MISSING) -> object:
         if key is None and len(arguments) > 1 and all(isinstance(a, NUMBERS) for a in arguments):
             scalars = [as_scalar(argument) for argument in arguments]
             if all(scalar.type == INT for scalar in scalars):
@@ -251,7 +252,7 @@ overload("builtins.min")(_extreme("minimum", "lt"))
 
 
 @substitute("builtins.sorted")
-def _sorted(iterable: Any, *, reverse: bool = False) -> Any:
+def _sorted(iterable: Iterable[object], *, reverse: bool = False) -> list[object]:
     ordered = np.sort(np.array(list(iterable)))
     if ordered.ndim != 1:
         raise CompileError("`sorted` takes only numbers in compiled code.", "Order them with `np.argsort`.")
@@ -259,7 +260,7 @@ def _sorted(iterable: Any, *, reverse: bool = False) -> Any:
 
 
 @substitute("functools.reduce")
-def _reduce(function: Any, sequence: Any, initial: Any = _MISSING) -> Any:
+def _reduce(function: Function, sequence: Iterable[object], initial: object = _MISSING) -> object:
     if initial is _MISSING:
         items = list(sequence)
         return _reduce(function, items[1:], items[0])
@@ -269,11 +270,11 @@ def _reduce(function: Any, sequence: Any, initial: Any = _MISSING) -> Any:
 
 
 @overload("itertools.product", always=True)
-def _product(*iterables: Any, repeat: int = 1) -> Indexed:
+def _product(*iterables: object, repeat: int = 1) -> Indexed:
     parts = [indexed(iterable) for iterable in iterables] * repeat
     lengths = tuple(part.length for part in parts)
 
-    def item(flat: Any) -> tuple[Any, ...]:
+    def item(flat: Size) -> tuple[object, ...]:
         return tuple(
             part.item(static(i)) for part, i in zip(parts, arrays.unflatten_index(flat, lengths), strict=True)
         )
@@ -289,18 +290,15 @@ overload("itertools.pairwise")(
 )
 
 
-def _copy(x: Any, deep: bool) -> Any:
+def _copy(x: object, deep: bool) -> object:
     x = stand_in(x)
     if isinstance(x, (Array, Rows)):
         return arrays.copy(x) if isinstance(x, Array) else _list(x)
     if is_concrete(x):
         return run_now(copy.deepcopy if deep else copy.copy, x)
-    parts = structure(x)
-    return (
-        x
-        if parts is None
-        else objects().own(parts[2]([_copy(item, True) if deep else item for item in parts[1]]))
-    )
+    if (parts := structure(x)) is None:
+        return x
+    return objects().own(parts[2]([_copy(item, True) if deep else item for item in parts[1]]))
 
 
 overload("copy.copy")(lambda x: _copy(x, deep=False))
@@ -308,13 +306,13 @@ overload("copy.deepcopy")(lambda x: _copy(x, deep=True))
 
 
 @overload("dataclasses.replace")
-def _replace(obj: Any, /, **changes: Any) -> Any:
+def _replace(obj: Any, /, **changes: object) -> object:
     fields = {name: getattr(obj, name) for name, field in obj.__dataclass_fields__.items() if field.init}
     return calls.call(type(obj), **fields | changes)
 
 
 @substitute_method("builtins.tuple", "_replace", interpreted=False)
-def _replace_fields(record: Any, /, **changes: Any) -> Any:
+def _replace_fields(record: NamedTuple, /, **changes: object) -> object:
     return run_now(record._replace, **changes)
 
 

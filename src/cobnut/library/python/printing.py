@@ -1,10 +1,9 @@
-"""`print` in compiled code: it hands each piece of the line to Python, which formats it."""
+"""`print` in compiled code: it hands the line's numbers to Python, which formats them."""
 
 import ctypes
 import json
 import sys
-import threading
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,49 +11,38 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import text
-from cobnut.compiler.frontend.values.arrays import as_array, copy, describe, map_elements
+from cobnut.compiler.frontend.values.arrays import as_array, describe, map_elements
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import DTYPES
 from cobnut.library.intrinsics import call_native
-
-_Words = ctypes.POINTER(ctypes.c_int64)
-
-
-class _Line(threading.local):
-    so_far = ""
+from cobnut.library.numpy.shapes import concatenate
 
 
-_line = _Line()
+def _show(recipe: "ctypes._Pointer[ctypes.c_int64]", numbers: Iterable[float]) -> int:
+    """`recipe` is a length, then JSON: whether to use the standard error, then the line's pieces.
 
-
-def _show(recipe: Any, shape: Any, values: Any) -> int:
-    """`recipe` is a length, then JSON: the text before; then a value's type, rank and format,
-    or at the end of the line whether it goes to the standard error.
+    A piece is text, or a value's type, rank and format. `numbers` has each value's shape, then its elements.
     """
-    before, *field = json.loads(bytes(recipe[1 : 1 + recipe[0]]))
-    _line.so_far += before
-    if len(field) > 1:
-        type, ndim, spec = field
-        array = np.array(values[: int(np.prod(shape[:ndim]))]).reshape(shape[:ndim]).astype(DTYPES[type])
-        _line.so_far += format(array[()], spec)
-    else:
-        print(_line.so_far, end="", file=sys.stderr if field[0] else sys.stdout, flush=True)
-        _line.so_far = ""
+    to_stderr, *pieces = json.loads(bytes(recipe[1 : 1 + recipe[0]]))
+    unread = iter(numbers)
+
+    def field(type: str, ndim: int, spec: str) -> str:
+        shape = np.fromiter(unread, int, ndim)
+        return format(np.fromiter(unread, float, shape.prod()).reshape(shape).astype(DTYPES[type])[()], spec)
+
+    line = "".join(piece if isinstance(piece, str) else field(*piece) for piece in pieces)
+    print(line, end="", file=sys.stderr if to_stderr else sys.stdout, flush=True)
     return 0
 
 
-show = ctypes.CFUNCTYPE(ctypes.c_int64, _Words, _Words, ctypes.POINTER(ctypes.c_double))(_show)
-
-
-def _send(recipe: list[Any], shape: tuple[Any, ...], values: Any) -> None:
-    encoded = json.dumps(recipe).encode()
-    arguments = np.array([len(encoded), *encoded]), copy(as_array([*shape, 0])), copy(as_array([values]))
-    call_native(tracer().symbol(f"{__name__}:show"), *arguments)
+show = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.POINTER(ctypes.c_double))(
+    _show
+)
 
 
 @overload("builtins.print", effects=True)
 def _print(
-    *values: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False
+    *values: object, sep: str | None = " ", end: str | None = "\n", file: object = None, flush: bool = False
 ) -> None:
     if file not in (None, sys.stdout, sys.stderr):
         raise CompileError(
@@ -62,29 +50,21 @@ def _print(
         )
     parts = [part for item in values for part in (" " if sep is None else sep, text.formatted(item))]
     line = text.joined([*parts[1:], "\n" if end is None else end])
-    before = ""
+    recipe: list[object] = [file is sys.stderr]
+    numbers: list[object] = []
     for piece in [line] if isinstance(line, str) else line.pieces:
         if isinstance(piece, str) or isinstance(piece.value, dict):
-            before += piece if isinstance(piece, str) else f"<{describe(piece.value)}>"
-            continue
-        array = as_array(piece.value)
-        _send(
-            [before, array.type, array.ndim, piece.spec],
-            array.shape,
-            map_elements(lambda x: apply("stop_gradient", x), array),
-        )
-        before = ""
-    _send([before, file is sys.stderr], (), 0.0)
+            recipe.append(piece if isinstance(piece, str) else f"<{describe(piece.value)}>")
+        else:
+            array = as_array(piece.value)
+            recipe.append([array.type, array.ndim, piece.spec])
+            numbers += [*array.shape, map_elements(lambda x: apply("stop_gradient", x), array)]
+    encoded = json.dumps(recipe).encode()
+    flat = concatenate([*numbers, 0.0], axis=None)  # never empty, and always of floats
+    call_native(tracer().symbol(f"{__name__}:show"), np.array([len(encoded), *encoded]), flat)
 
 
 # Compiled code does not log or warn. Running these while tracing would report what may never happen.
 _LEVELS = ("debug", "info", "warning", "error", "exception")
-
-
-@overload("warnings.warn", *(f"logging.{level}" for level in _LEVELS), effects=True)
-def _stay_silent(*args: Any, **kwargs: Any) -> None:
-    pass
-
-
-for _level in _LEVELS:
-    overload(f"logging.Logger.{_level}", effects=True)(_stay_silent)
+_LOGS = [f"{owner}.{level}" for owner in ("logging", "logging.Logger") for level in _LEVELS]
+overload("warnings.warn", *_LOGS, effects=True)(lambda *args, **kwargs: None)

@@ -6,7 +6,6 @@ With no handler around it, such a result is left to reject the point. With one, 
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import FLOAT, Value
 from cobnut.compiler.ir.rules import as_value
 
-Test = Callable[..., Any]
+Test = Callable[..., Value]
 
 _LARGEST_LOG = math.log(sys.float_info.max)
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg", "abs", "pow", "floordiv", "mod", "to_float", "to_int")
@@ -25,7 +24,7 @@ def _is_infinite(x: Value) -> Value:
     return apply("eq", abs(x * 1.0), math.inf)
 
 
-def _is_pole_of_gamma(x: Value) -> Value:
+def is_pole_of_gamma(x: Value) -> Value:
     return (x <= 0) & apply("eq", x, apply("floor", x))
 
 
@@ -41,7 +40,7 @@ _OUTSIDE_DOMAIN: dict[str, Test] = {
     **dict.fromkeys(("log2", "log10"), lambda x: x <= 0),
     **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1),
     **dict.fromkeys(("sin", "cos", "tan"), _is_infinite),
-    **dict.fromkeys(("gamma", "lgamma"), _is_pole_of_gamma),
+    **dict.fromkeys(("gamma", "lgamma"), is_pole_of_gamma),
     **dict.fromkeys(("factorial", "comb"), lambda *counts: apply("minimum", counts[0], counts[-1]) < 0),
     "log": lambda x, base=math.e: (x <= 0) | (base <= 0),
     "log1p": lambda x: x <= -1,
@@ -58,10 +57,10 @@ def _is_caught(kind: type[Exception]) -> bool:
     return tracer().handler_of(kind) is not None and not tracer().in_own_code
 
 
-def _raise_if(kind: type[Exception], test: Test, *operands: Any) -> None:
+def _raise_if(kind: type[Exception], test: Test, *operands: object) -> None:
     if _is_caught(kind):
         tracer().in_own_code = True  # a test that rounds is no jump in the user's function
-        fails, tracer().in_own_code = as_value(test(*operands)), False
+        fails, tracer().in_own_code = test(*operands), False
         require(~fails, kind, "an error that is caught")
 
 
@@ -87,7 +86,7 @@ def check_conversion(x: Value) -> None:
     _raise_if(OverflowError, _is_infinite, x)
 
 
-def check_operator(name: str, operands: Sequence[Any]) -> None:
+def check_operator(name: str, operands: Sequence[object]) -> None:
     if name not in ("truediv", "floordiv", "mod", "pow") or not tracer().guards or _any_is_numpys(operands):
         return
     left, right = map(as_value, operands)
@@ -104,7 +103,7 @@ def as_python(value: Value) -> Value:
     return value
 
 
-def _any_is_numpys(numbers: Sequence[Any]) -> bool:
+def _any_is_numpys(numbers: Sequence[object]) -> bool:
     """NumPy's numbers come from arrays and from its functions, and arithmetic passes them on."""
     pending, seen = list(numbers), set(tracer().python_floats)
     while pending:

@@ -13,9 +13,16 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute, substitute_method
+from cobnut.library.signatures import Arrays, Numeric, Vector
 
 _MODULE = "scipy.interpolate."
+
+Curve = Callable[[np.ndarray], np.ndarray]
+Extrapolation = bool | str | None
+Fill = Numeric | tuple[Numeric, Numeric] | str
+Weights = list[tuple[np.ndarray, np.ndarray]]  # each with its position in a table
 
 
 def _unsupported(what: str) -> CompileError:
@@ -24,23 +31,23 @@ def _unsupported(what: str) -> CompileError:
     )
 
 
-def _interval(knots: Any, x: Any, first: int, last: int) -> Any:
+def _interval(knots: Vector, x: np.ndarray, first: int, last: int) -> np.ndarray:
     return np.clip(np.searchsorted(knots, x, side="right") - 1, first, last)
 
 
-def _over(weights: Any, n_axes: int) -> Any:
+def _over(weights: Numeric, n_axes: int) -> Numeric:
     """Weights for points, shaped to multiply values that have further axes."""
     return np.reshape(weights, np.shape(weights) + (1,) * n_axes) if n_axes else weights
 
 
-def _points_at(values: Any, n_point_axes: int, axis: int) -> Any:
+def _points_at(values: np.ndarray, n_point_axes: int, axis: int) -> np.ndarray:
     """Move the leading axes, which are those of the points, to where the interpolated axis was."""
     if axis == 0 or n_point_axes == 0:
         return values
     return np.moveaxis(values, list(range(n_point_axes)), list(range(axis, axis + n_point_axes)))
 
 
-def _outside(x: Any, low: Any, high: Any, extrapolate: Any, evaluate: Callable[[Any], Any]) -> Any:
+def _outside(x: Vector, low: float, high: float, extrapolate: Extrapolation, evaluate: Curve) -> Vector:
     if extrapolate == "periodic":
         return evaluate(low + (x - low) % (high - low))
     values = evaluate(x)
@@ -53,30 +60,28 @@ def _outside(x: Any, low: Any, high: Any, extrapolate: Any, evaluate: Callable[[
 
 
 @substitute_method(_MODULE + "PPoly", "__call__")
-def _polynomials(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
+def _polynomials(self: "_Cubic", x: Vector, nu: int = 0, extrapolate: Extrapolation = None) -> Vector:
     knots, table, x = self.x, self.c, np.asarray(x, dtype=float)
     if knots[0] > knots[-1]:
         raise ValueError("the breakpoints must increase in compiled code")
 
-    def evaluate(at: Any) -> Any:
+    def evaluate(at: np.ndarray) -> np.ndarray:
         piece = _interval(knots, at, 0, len(knots) - 2)
         offset, total = _over(at - knots[piece], table.ndim - 2), np.zeros(np.shape(at) + table.shape[2:])[()]
         for power in list(range(len(table) - 1, nu - 1, -1)):
             total = total * offset + math.perm(power, nu) * table[len(table) - 1 - power][piece]
         return total
 
-    values = _outside(
-        x, knots[0], knots[-1], self.extrapolate if extrapolate is None else extrapolate, evaluate
-    )
-    return _points_at(values, np.ndim(x), self.axis)
+    mode = self.extrapolate if extrapolate is None else extrapolate
+    return _points_at(_outside(x, knots[0], knots[-1], mode, evaluate), np.ndim(x), self.axis)
 
 
-def _smooth_slopes(widths: Any, slopes: Any, bc_type: str) -> Any:
+def _smooth_slopes(widths: Vector, slopes: Vector, bc_type: str) -> Vector:
     """The slopes that make the curvature continuous: a tridiagonal system, solved by elimination."""
     if bc_type not in ("not-a-knot", "natural", "clamped") or len(widths) < 3:
         raise _unsupported("A spline through parameters with these end conditions, or under four points,")
 
-    def end_row(a: Any, b: Any, near: Any, far: Any) -> tuple[Any, Any, Any]:
+    def end_row(a: float, b: float, near: float, far: float) -> tuple[float, float, float]:
         if bc_type == "not-a-knot":
             return b, a + b, ((3 * a + 2 * b) * b * near + a * a * far) / (a + b)
         return (2.0, 1.0, 3 * near) if bc_type == "natural" else (1.0, 0.0, 0.0)
@@ -96,12 +101,12 @@ def _smooth_slopes(widths: Any, slopes: Any, bc_type: str) -> Any:
     return right
 
 
-def _monotone_slopes(widths: Any, slopes: Any) -> Any:
+def _monotone_slopes(widths: Vector, slopes: Vector) -> Vector:
     """Harmonic means inside, and at each end a parabola's slope, limited so that it cannot overshoot."""
     if len(widths) == 1:
         return np.repeat(slopes, 2)
 
-    def at_end(a: Any, b: Any, near: Any, far: Any) -> Any:
+    def at_end(a: float, b: float, near: float, far: float) -> float:
         slope = ((2 * a + b) * near - a * far) / (a + b)
         if np.sign(slope) != np.sign(near):
             return 0.0
@@ -113,12 +118,14 @@ def _monotone_slopes(widths: Any, slopes: Any) -> Any:
     return np.hstack([at_end(*widths[:2], *slopes[:2]), inside, at_end(*widths[:-3:-1], *slopes[:-3:-1])])
 
 
-class _Cubic:
+class _Cubic(StandIn):
     """Hermite pieces. `knot_slopes` is given the widths and the slopes of the intervals."""
 
     axis = 0
 
-    def __init__(self, x: Any, y: Any, knot_slopes: Callable[[Any, Any], Any], extrapolate: Any) -> None:
+    def __init__(
+        self, x: Vector, y: Vector, knot_slopes: Callable[..., Vector], extrapolate: Extrapolation
+    ) -> None:
         if np.ndim(y) != 1:
             raise _unsupported("A spline through a matrix of parameters")
         self.x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
@@ -133,28 +140,26 @@ class _Cubic:
 
     __call__ = _polynomials
 
-    def derivative(self, nu: int = 1) -> Any:
+    def derivative(self, nu: int = 1) -> Curve:
         if nu < 0:
             raise _unsupported("A spline's antiderivative")
         return lambda x: self(x, nu)
 
 
 @substitute(_MODULE + "CubicSpline")
-def _cubic_spline(x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Any:
-    return _Cubic(
-        x,
-        np.moveaxis(y, axis % np.ndim(y), 0),
-        functools.partial(_smooth_slopes, bc_type=bc_type),
-        extrapolate,
-    )
+def _cubic_spline(
+    x: Vector, y: Vector, axis: int = 0, bc_type: str = "not-a-knot", extrapolate: Extrapolation = None
+) -> _Cubic:
+    slopes = functools.partial(_smooth_slopes, bc_type=bc_type)
+    return _Cubic(x, np.moveaxis(y, axis % np.ndim(y), 0), slopes, extrapolate)
 
 
 @substitute(_MODULE + "PchipInterpolator")
-def _pchip(x: Any, y: Any, axis: int = 0, extrapolate: Any = None) -> Any:
+def _pchip(x: Vector, y: Vector, axis: int = 0, extrapolate: Extrapolation = None) -> _Cubic:
     return _Cubic(x, np.moveaxis(y, axis % np.ndim(y), 0), _monotone_slopes, extrapolate)
 
 
-def _interpolating_spline(x: Any, y: Any, k: int) -> Any:
+def _interpolating_spline(x: Vector, y: Vector, k: int) -> Curve:
     if k not in (1, 3):
         raise _unsupported(f"A spline of degree {k} through parameters")
     x = np.asarray(x, dtype=float)
@@ -168,10 +173,10 @@ substitute(_MODULE + "InterpolatedUnivariateSpline")(lambda x, y, *, k=3: _inter
 # B-splines
 
 
-def _basis(knots: Any, degree: int, x: Any) -> list[tuple[Any, Any]]:
+def _basis(knots: Vector, degree: int, x: np.ndarray) -> Weights:
     """The position and the value of each basis function that is not zero at x, by de Boor's recurrence."""
     piece = _interval(knots, x, degree, len(knots) - degree - 2)
-    values: list[Any] = [np.ones(np.shape(x))[()]]
+    values = [np.ones(np.shape(x))[()]]
     for order in list(range(1, degree + 1)):
         raised: list[Any] = [0.0]
         for j, value in enumerate(values):
@@ -182,7 +187,7 @@ def _basis(knots: Any, degree: int, x: Any) -> list[tuple[Any, Any]]:
     return [(piece + (j - degree), value) for j, value in enumerate(values)]
 
 
-def _weighted_sum(table: Any, bases: list[list[tuple[Any, Any]]]) -> Any:
+def _weighted_sum(table: np.ndarray, bases: list[Weights]) -> np.ndarray:
     """Over all ways to take one (position, weight) for each of the table's leading axes."""
     total: Any = 0.0
     for corner in list(itertools.product(*bases)):
@@ -191,21 +196,18 @@ def _weighted_sum(table: Any, bases: list[list[tuple[Any, Any]]]) -> Any:
     return total
 
 
-class _BSpline:
-    def __init__(self, t: Any, c: Any, k: int, extrapolate: Any = True) -> None:
+class _BSpline(StandIn):
+    def __init__(self, t: np.ndarray, c: np.ndarray, k: int, extrapolate: Extrapolation = True) -> None:
         self.t, self.c, self.k = np.asarray(t, dtype=float), np.asarray(c), k
         self.extrapolate, self.axis = extrapolate, 0
 
-    def __call__(self, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
+    def __call__(self, x: np.ndarray, nu: int = 0, extrapolate: Extrapolation = None) -> np.ndarray:
         knots, table, degree, x = self.t, self.c, self.k, np.asarray(x, dtype=float)
         ends = knots[degree], knots[len(knots) - degree - 1]
         for _ in list(range(nu)):
             table = table[: len(knots) - degree - 1]
-            table = (
-                degree
-                * np.diff(table, axis=0)
-                / _over(knots[degree + 1 : -1] - knots[1 : -degree - 1], table.ndim - 1)
-            )
+            spans = knots[degree + 1 : -1] - knots[1 : -degree - 1]
+            table = degree * np.diff(table, axis=0) / _over(spans, table.ndim - 1)
             knots, degree = knots[1:-1], degree - 1
         mode = self.extrapolate if extrapolate is None else extrapolate
         values = _outside(x, *ends, mode, lambda at: _weighted_sum(table, [_basis(knots, degree, at)]))
@@ -213,11 +215,11 @@ class _BSpline:
 
 
 substitute_method(_MODULE + "BSpline", "__call__")(_BSpline.__call__)
-substitute(_MODULE + "BSpline")(lambda t, c, k, extrapolate=True: _BSpline(t, c, k, extrapolate))
+substitute(_MODULE + "BSpline")(_BSpline)
 
 
 @substitute(_MODULE + "splev")
-def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
+def _splev(x: np.ndarray, tck: tuple[np.ndarray, np.ndarray, int], der: int = 0, ext: int = 0) -> np.ndarray:
     spline, x = _BSpline(*tck), np.asarray(x, dtype=float)
     low, high = spline.t[spline.k], spline.t[-spline.k - 1]
     if ext == 2 and np.any((x < low) | (x > high)):
@@ -227,12 +229,12 @@ def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
 
 
 @substitute_method(_MODULE + "UnivariateSpline", "__call__")
-def _univariate_spline(self: Any, x: Any, nu: int = 0) -> Any:
+def _univariate_spline(self: Any, x: np.ndarray, nu: int = 0) -> np.ndarray:
     return _splev(x, self._eval_args, nu, self.ext)
 
 
 @substitute_method(_MODULE + "BivariateSpline", "__call__")
-def _bivariate_spline(self: Any, x: Any, y: Any, *, grid: bool = True) -> Any:
+def _bivariate_spline(self: Any, x: np.ndarray, y: np.ndarray, *, grid: bool = True) -> np.ndarray:
     points = (np.atleast_1d(x)[:, None], np.atleast_1d(y)) if grid else (np.asarray(x), np.asarray(y))
     axes = list(zip(self.tck[:2], self.degrees, points, strict=True))
     table = self.tck[2].reshape([len(knots) - degree - 1 for knots, degree, _ in axes])
@@ -247,16 +249,12 @@ substitute_method(_MODULE + "BivariateSpline", "ev")(
 # Tables
 
 
-def _neighbours(grid: Any, x: Any, kind: str) -> list[tuple[Any, Any]]:
+def _neighbours(grid: np.ndarray, x: np.ndarray, kind: str) -> Weights:
     """The positions in a sorted grid that make the value at x, with their weights."""
     if kind in ("previous", "next"):
         found = np.searchsorted(grid, x, side="right") - 1 if kind == "previous" else np.searchsorted(grid, x)
-        return [
-            (
-                np.clip(found, 0, len(grid) - 1),
-                np.where((x < grid[0]) if kind == "previous" else (x > grid[-1]), np.nan, 1.0),
-            )
-        ]
+        is_beyond = (x < grid[0]) if kind == "previous" else (x > grid[-1])
+        return [(np.clip(found, 0, len(grid) - 1), np.where(is_beyond, np.nan, 1.0))]
     low = _interval(grid, x, 0, len(grid) - 2)
     share = (x - grid[low]) / (grid[low + 1] - grid[low])
     if kind == "linear":
@@ -266,15 +264,17 @@ def _neighbours(grid: Any, x: Any, kind: str) -> list[tuple[Any, Any]]:
     return [(low + (share > 0.5 if kind == "nearest" else share >= 0.5), np.ones(np.shape(x))[()])]
 
 
-class _Line:
+class _Interp1d(StandIn):
     """An `interp1d`. `inside(x)` interpolates and extrapolates, with the axes of x first."""
 
-    def __init__(self, x: Any, inside: Any, axis: int, bounds_error: Any, fill_value: Any) -> None:
+    def __init__(
+        self, x: Vector, inside: Curve, axis: int, bounds_error: bool | None, fill_value: Fill
+    ) -> None:
         self.x, self.inside, self.axis, self.fill_value = x, inside, axis, fill_value
         self.extrapolates = isinstance(fill_value, str)
         self.bounds_error = not self.extrapolates if bounds_error is None else bounds_error
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: np.ndarray) -> np.ndarray:
         x = np.asarray(x, dtype=float)
         below, above = x < self.x[0], x > self.x[-1]
         if self.bounds_error and np.any(below | above):
@@ -287,50 +287,57 @@ class _Line:
         return _points_at(values, np.ndim(x), self.axis)
 
 
-def _through_table(x: Any, rows: Any, kind: str) -> Callable[[Any], Any]:
+def _through_table(x: np.ndarray, rows: np.ndarray, kind: str) -> Curve:
     return lambda at: _weighted_sum(rows, [_neighbours(x, at, kind)])
 
 
 @substitute_method(_MODULE + "interp1d", "__call__")
-def _call_interp1d(self: Any, x: Any) -> Any:
+def _call_interp1d(self: Any, x: np.ndarray) -> np.ndarray:
     rows = np.moveaxis(self.y, self.axis, 0)
     if hasattr(self, "_spline"):
         table = self._spline.c.reshape(-1, *rows.shape[1:])
-        inside: Any = _BSpline(self._spline.t, table, self._spline.k)
+        inside: Curve = _BSpline(self._spline.t, table, self._spline.k)
     else:
         inside = _through_table(self.x, rows, self._kind)
-    return _Line(self.x, inside, self.axis, self.bounds_error, self.fill_value)(x)
+    return _Interp1d(self.x, inside, self.axis, self.bounds_error, self.fill_value)(x)
 
 
 @substitute(_MODULE + "interp1d")
 def _interp1d(
-    x: Any,
-    y: Any,
-    kind: Any = "linear",
+    x: Vector,
+    y: Vector,
+    kind: str | int = "linear",
     axis: int = -1,
     copy: bool = True,
-    bounds_error: Any = None,
-    fill_value: Any = math.nan,
+    bounds_error: bool | None = None,
+    fill_value: Fill = math.nan,
     assume_sorted: bool = False,
-) -> _Line:
+) -> _Interp1d:
     x, rows = np.array(x, dtype=float), np.array(np.moveaxis(y, axis, 0), dtype=float)
     if not assume_sorted and np.any(x[1:] < x[:-1]):
         order = np.argsort(x)
         x[:], rows[:] = x[order], rows[order]
-    kind = {1: "linear", "slinear": "linear", 3: "cubic"}.get(kind, kind)
+    kind = str({1: "linear", "slinear": "linear", 3: "cubic"}.get(kind, kind))
     inside = _cubic_spline(x, rows) if kind == "cubic" else _through_table(x, rows, kind)
-    return _Line(x, inside, axis % rows.ndim, bounds_error, fill_value)
+    return _Interp1d(x, inside, axis % rows.ndim, bounds_error, fill_value)
 
 
-class _Grid:
-    def __init__(self, points: Any, values: Any, method: str, bounds_error: bool, fill_value: Any) -> None:
+class _Grid(StandIn):
+    def __init__(
+        self,
+        points: Arrays,
+        values: np.ndarray,
+        method: str = "linear",
+        bounds_error: bool = True,
+        fill_value: float | None = math.nan,
+    ) -> None:
         self.grid, self.values = [np.asarray(axis, dtype=float) for axis in points], np.asarray(values)
         self.method, self.bounds_error, self.fill_value = method, bounds_error, fill_value
         self._spline = None
         if any([axis[0] > axis[-1] for axis in self.grid]):  # noqa: C419
             raise ValueError("the grid must increase in compiled code")
 
-    def __call__(self, xi: Any, method: Any = None) -> Any:
+    def __call__(self, xi: np.ndarray | tuple[np.ndarray, ...], method: str | None = None) -> np.ndarray:
         grid, method = list(self.grid), method or self.method
         if isinstance(xi, tuple) and len(xi) > 1:
             points = list(np.broadcast_arrays(*[np.asarray(x, dtype=float) for x in xi]))
@@ -338,7 +345,7 @@ class _Grid:
             xi = np.asarray(xi[0] if isinstance(xi, tuple) else xi, dtype=float)
             xi = xi.reshape(-1, len(grid)) if xi.ndim == 1 else xi
             points = [xi[..., k] for k in list(range(xi.shape[-1]))]
-        outside: Any = False
+        outside: np.ndarray | bool = False
         for axis, x in zip(grid, points, strict=True):
             outside = outside | (x < axis[0]) | (x > axis[-1])
         if self.bounds_error and np.any(outside):
@@ -356,22 +363,16 @@ class _Grid:
 
 
 substitute_method(_MODULE + "RegularGridInterpolator", "__call__")(_Grid.__call__)
-
-
-@substitute(_MODULE + "RegularGridInterpolator")
-def _grid(
-    points: Any, values: Any, method: str = "linear", bounds_error: bool = True, fill_value: Any = math.nan
-) -> _Grid:
-    return _Grid(points, values, method, bounds_error, fill_value)
+substitute(_MODULE + "RegularGridInterpolator")(_Grid)
 
 
 @substitute(_MODULE + "interpn")
 def _interpn(
-    points: Any,
-    values: Any,
-    xi: Any,
+    points: Arrays,
+    values: np.ndarray,
+    xi: np.ndarray,
     method: str = "linear",
     bounds_error: bool = True,
-    fill_value: Any = math.nan,
-) -> Any:
+    fill_value: float | None = math.nan,
+) -> np.ndarray:
     return _Grid(points, values, method, bounds_error, fill_value)(xi)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.runtime.intrinsics import close_over, differs_from_python, reject, stop_gradient
 from cobnut.library.arguments import as_tuple
@@ -112,7 +113,7 @@ def _root_scalar(
     return _ScalarRoot(_newton(f, x0, None, extra, 1.48e-8 if xtol is None else xtol))
 
 
-class _ScalarRoot:
+class _ScalarRoot(StandIn):
     converged, flag = True, "converged"
 
     def __init__(self, root: Any) -> None:
@@ -189,7 +190,7 @@ def _fsolve(func: Any, x0: Any, args: Any = (), fprime: Any = None, *, xtol: Any
     return _solve_system(func, x0, args, xtol)
 
 
-class _Root:
+class _Root(StandIn):
     success, status, message = True, 1, "The solution converged."
 
     def __init__(self, x: Any) -> None:

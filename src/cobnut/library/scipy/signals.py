@@ -1,16 +1,15 @@
 """Convolutions and filters, in the compiled subset."""
 
-from typing import Any
-
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.library.arguments import require_vectors
+from cobnut.library.signatures import Numeric, Vector
 
 
 @substitute("numpy.convolve")
-def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def _convolve(a: Numeric, v: Numeric, mode: str = "full") -> Vector:
     signal, weights = np.atleast_1d(a), np.atleast_1d(v)
     if len(weights) > len(signal):
         signal, weights = weights, signal
@@ -22,12 +21,12 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 
 @substitute("numpy.correlate")
-def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+def _correlate(a: Vector, v: Vector, mode: str = "valid") -> Vector:
     return _convolve(a, np.flip(v), mode) if len(a) >= len(v) else _convolve(v, np.flip(a), mode)[::-1]
 
 
 @substitute("scipy.signal.convolve", "scipy.signal.fftconvolve", "scipy.signal.oaconvolve")
-def _signal_convolve(in1: Any, in2: Any, mode: str = "full") -> Any:
+def _signal_convolve(in1: Vector, in2: Vector, mode: str = "full") -> Vector:
     require_vectors("convolve", in1, in2)
     if mode != "same":
         return np.convolve(in1, in2, mode)  # type: ignore[call-overload]
@@ -36,7 +35,7 @@ def _signal_convolve(in1: Any, in2: Any, mode: str = "full") -> Any:
 
 
 @substitute("scipy.signal.lfilter")
-def _lfilter(b: Any, a: Any, x: Any) -> Any:
+def _lfilter(b: Vector, a: Vector, x: Vector) -> Vector:
     require_vectors("lfilter", x)
     a = np.atleast_1d(np.asarray(a, dtype=float))
     driven, order = np.convolve(x, b)[: len(x)] / a[0], len(a) - 1
@@ -50,8 +49,8 @@ def _lfilter(b: Any, a: Any, x: Any) -> Any:
 
 @substitute("scipy.ndimage.gaussian_filter1d", "scipy.ndimage.gaussian_filter")
 def _gaussian_filter(
-    input: Any, sigma: Any, *, mode: str = "reflect", cval: Any = 0.0, truncate: Any = 4.0
-) -> Any:
+    input: Vector, sigma: float, *, mode: str = "reflect", cval: float = 0.0, truncate: float = 4.0
+) -> Vector:
     """The width may depend on parameters, so the window's length is known only at run time."""
     require_vectors("gaussian_filter", input)
     signal, n, radius = np.asarray(input), len(input), max(int(truncate * sigma + 0.5), 0)
@@ -65,7 +64,7 @@ def _gaussian_filter(
     return total / weights
 
 
-def _extended(signal: Any, at: Any, mode: str, cval: Any) -> Any:
+def _extended(signal: Vector, at: Vector, mode: str, cval: float) -> Vector:
     n = len(signal)
     if mode == "wrap":
         return signal[at % n]

@@ -13,6 +13,7 @@ import numpy as np
 from cobnut.compiler.autodiff.partials import PARTIALS, POLES, STEEP, Partial
 from cobnut.compiler.backend.elementary import VECTOR_FORMS, polynomial, unless
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import map_elements
@@ -21,7 +22,7 @@ from cobnut.compiler.ir.emit import apply, branch, fold, require, select
 from cobnut.compiler.ir.nodes import FLOAT, INT, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES, REAL, Primitive
 from cobnut.library.arguments import known
-from cobnut.library.numpy.elementwise import Scalar, is_finite, is_nan, mapped, real, register_math
+from cobnut.library.numpy.elementwise import OnScalars, is_finite, is_nan, mapped, real, register_math
 from cobnut.library.scipy import gaussian
 
 _ROOT_TWO, _TWO_BY_ROOT_PI, _LOG_ROOT_TAU = math.sqrt(2), 2 / math.sqrt(math.pi), 0.5 * math.log(math.tau)
@@ -273,7 +274,7 @@ def _math_gammaln(x: np.ndarray) -> Any:
     return np.array([math.lgamma(value) for value in values.tolist()])[positions].reshape(np.shape(x))
 
 
-def _of_arity(name: str, arity: int) -> Scalar:
+def _of_arity(name: str, arity: int) -> OnScalars:
     return [lambda x: apply(name, x), lambda a, x: apply(name, a, x), lambda a, b, x: apply(name, a, b, x)][
         arity - 1
     ]  # type: ignore[return-value]
@@ -331,7 +332,7 @@ def _choose(n: Value, k: Value) -> Value:
     return select(k <= n, value, 0.0)
 
 
-def _of_counts(function: Scalar) -> Scalar:
+def _of_counts(function: OnScalars) -> OnScalars:
     """The result is a float, since 21! is too big for an integer. `//` and `%` allow for that."""
 
     def checked(*counts: Value) -> Value:
@@ -363,7 +364,7 @@ def _exprel(x: Value) -> Value:
     )
 
 
-SPECIAL: dict[str, Scalar] = {
+SPECIAL: dict[str, OnScalars] = {
     **{name: _of_arity(name, len(partials)) for name, partials in _PRIMITIVE.items()},
     "gammaln": lambda x: select(x > -math.inf, gammaln(x), x),
     "expit": lambda x: apply("expit", x),
@@ -405,7 +406,7 @@ SPECIAL: dict[str, Scalar] = {
 
 for _name, _function in SPECIAL.items():
     register(f"scipy.special.{_name}", Overload(mapped(_function)))
-MATH: dict[str, Scalar] = {
+MATH: dict[str, OnScalars] = {
     **{name: SPECIAL[name] for name in ("gamma", "erf", "erfc")},
     "lgamma": gammaln,
     "factorial": _of_counts(_factorial),
@@ -480,7 +481,7 @@ def _polygamma(n: int, x: Any) -> Any:
     return map_elements(anywhere if order else digamma, x)
 
 
-class _Complex:
+class _Complex(StandIn):
     """A result that SciPy gives as complex, though it is real. Only `.real` can be read."""
 
     def __init__(self, real: Any) -> None:

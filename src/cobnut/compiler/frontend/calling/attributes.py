@@ -68,7 +68,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         raise _carries_state(name)
     if id(owner) not in objects().births:
         objects().attributes_read.add((id(owner), name))
-    if calls.stands_in(owner) and not hasattr(owner, name):
+    if isinstance(owner, calls.StandIn) and not hasattr(owner, name):
         raise CompileError(
             f"`.{name}` is not supported on an object that is made from parameters.",
             "Move this part into a function of its own, and wrap that in `cn.external`.",

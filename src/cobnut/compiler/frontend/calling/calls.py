@@ -56,6 +56,10 @@ class Traceable(Traced):
         raise NotImplementedError
 
 
+class StandIn:
+    """The library's version of an object of SciPy's, such as a frozen distribution."""
+
+
 class Method(Traceable):
     def __init__(self, entry: Overload, name: str, receiver: object) -> None:
         self.entry, self.name, self.receiver = entry, name, receiver
@@ -275,11 +279,6 @@ def _as_arrays(args: Sequence[object], kwargs: dict[str, object]) -> tuple[Seque
     return [*map(plain, args)], {key: v if key == "args" else plain(v) for key, v in kwargs.items()}
 
 
-def stands_in(value: object) -> bool:
-    """Whether it is the library's version of an object of SciPy's, such as a frozen distribution."""
-    return type(value).__module__.startswith(("cobnut.library", "cobnut.distributions.scipy"))
-
-
 @functools.lru_cache(maxsize=4096)
 def _check_arguments(
     function: Callable[..., object], name: str, count: int, keywords: tuple[str, ...]
@@ -293,7 +292,7 @@ def _check_arguments(
 
 
 def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if stands_in(getattr(function, "__self__", function)):
+    if isinstance(getattr(function, "__self__", function), StandIn):
         args, kwargs = _as_arrays(args, kwargs)
     if isinstance(function, type):
         return _construct(function, args, kwargs)
