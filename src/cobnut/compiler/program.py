@@ -19,8 +19,10 @@ from cobnut.compiler.frontend.state.signals import Lessons
 from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import FLOAT, Block
+from cobnut.compiler.ir.operations import Check, Symbol
 from cobnut.compiler.ir.serial import Portable
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.rewrites.fired import Fired
@@ -31,7 +33,6 @@ from cobnut.compiler.runtime.kernel import kernel
 from cobnut.compiler.runtime.locking import compiling
 from cobnut.compiler.runtime.workspace import REPORTED, Workspace
 
-_STABLE_FORMS = ("softplus", "expit", "decay", "logaddexp", "log1p")
 _AGREEMENT = 1e-8  # with plain Python, relative to the size of the terms
 
 
@@ -128,7 +129,7 @@ class Program:
             if traced.trials:
                 lessons.fatal_handlers |= fatal_handlers(optimise(traced.root), traced.trials)
                 continue
-            checks = (op.attribute.exception for op in traced.root.walk() if op.name == "check")
+            checks = (op.failure.exception for op in traced.root.find(Check))
             if example is None or OverflowError not in checks:
                 return traced
             entry, function = _load(optimise(derivatives.value(traced.root)))
@@ -266,7 +267,7 @@ class Program:
     @property
     def uses_blas(self) -> bool:
         """Whether it calls BLAS or LAPACK, which should then be kept to one thread."""
-        return any(op.name == "symbol" and ".linalg." in op.attribute for op in self._function.walk())
+        return any(".linalg." in op.symbol for op in self._function.find(Symbol))
 
     @property
     def calls_python(self) -> bool:
@@ -279,7 +280,7 @@ class Program:
 
     @cached_property
     def _has_stable_forms(self) -> bool:
-        return any(op.name in _STABLE_FORMS for op in self._plain.walk())
+        return any(op.has(traits.STABLE_FORM) for op in self._plain.walk())
 
     def verify(
         self, points: Iterable[Any], function: Callable[[Any], Any] | None = None, has_mass: bool = False
@@ -300,7 +301,7 @@ class Program:
     def _walled(self) -> Block | None:
         with compiling():
             function = with_rejections(self._plain, AS_GOOD_AS_INFINITE)
-        kinds = {op.attribute.kind for op in function.walk() if op.name == "check"}
+        kinds = {op.failure.kind for op in function.find(Check)}
         return function if kinds & {FailureKind.WALL, FailureKind.CAUGHT} else None
 
     @property

@@ -17,8 +17,8 @@ from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Scalar, Size,
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.emit import apply
-from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, as_value, data
+from cobnut.compiler.ir.operations import Address, Foreign, Persistent
 from cobnut.compiler.runtime.kernel import Link, kernel
 from cobnut.library.signatures import Computed, Function, Operand
 
@@ -79,14 +79,14 @@ def _differs_from_python(by: float) -> None:
 def _floats_at(address: Value, length: Size) -> Array:
     size = as_value(length)
     return arrays.wrap(
-        tracer().emit("foreign", [address, size]).add_result(BufferType(FLOAT, (size.constant,)))
+        tracer().emit(Foreign([address, size])).add_result(BufferType(FLOAT, (size.constant,)))
     )
 
 
 @overload(_PREFIX + "with_memory", effects=True)
 def _with_memory(words: int, release: Function, action: Function) -> object:
     return calls.call(
-        action, arrays.wrap(tracer().emit("persistent", [], release).add_result(BufferType(INT, (words,))))
+        action, arrays.wrap(tracer().emit(Persistent(release)).add_result(BufferType(INT, (words,))))
     )
 
 
@@ -100,9 +100,7 @@ def _pass(argument: Operand, passed: list[Value], touched: list[Value]) -> Compu
     if not array.contiguous:
         raise CompileError("A native call needs contiguous arrays.")
     passed.append(
-        builder.emit("address", [array.buffer, *map(as_value, array.locate([0] * array.ndim))]).add_result(
-            INT
-        )
+        builder.emit(Address([array.buffer, *map(as_value, array.locate([0] * array.ndim))])).add_result(INT)
     )
     touched.append(array.buffer)
     return array

@@ -12,9 +12,10 @@ import cobnut as cn
 from cobnut.compiler.autodiff import derivatives
 from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.autodiff.forward import push_forward
-from cobnut.compiler.autodiff.partials import PARTIALS
 from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.nodes import FLOAT
+from cobnut.compiler.ir.operations import Push
+from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.program import Program
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -193,7 +194,7 @@ def recurrence(p):
 def test_forward_mode_passes_through_the_stack():
     program, x = Program(recurrence, 2), np.array([0.9, 1.1])
     reverse = derivatives.optimise(derivatives.gradient(program._plain))
-    assert any(op.name == "push" for op in reverse.walk())
+    assert reverse.find(Push)
     with Builder() as builder:
         point = derivatives.vector_param(2)
         direction, out, change = (builder.alloc(FLOAT, [size]) for size in (2, 3, 3))
@@ -207,7 +208,7 @@ def test_forward_mode_passes_through_the_stack():
 
 def test_an_operation_without_a_rule_is_an_error(monkeypatch):
     program = Program(lambda p: np.sin(p[0]), 1)
-    monkeypatch.delitem(PARTIALS, "sin")
+    monkeypatch.setattr(PRIMITIVES["sin"], "flows", None)
     for kind in ("gradient", "jvp"):
         with pytest.raises(NotDifferentiable, match="`sin` has no derivative"):
             program.lowered(kind)

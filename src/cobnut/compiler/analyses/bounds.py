@@ -8,19 +8,21 @@ never too narrow. Loops are followed one iteration at a time, with their indices
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import Timeline, runs_to_end
 from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, Block, Op, Value, constant, is_data
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Alloc, Check, If, Load, Loop, Store
+from cobnut.compiler.ir.primitives import ADD, AND, DIV, MINIMUM, MUL, POW, SUB, Apply
 
 Interval = tuple[float, float]
 # By a parameter's position, or by the value that a loop carries. None is the box with nothing in it.
-Box = dict[Any, Interval] | None
+Box = dict[int | Value, Interval] | None
 
 _TRUE, _FALSE, _ANY = (1.0, 1.0), (0.0, 0.0), (-math.inf, math.inf)
 _LONGEST_DATA_LOOP = 1000  # of a longer loop, only as many iterations as there are parameters are read
@@ -41,13 +43,14 @@ def proved_bounds(function: Block) -> tuple[np.ndarray, np.ndarray]:
 
 def _bounds(facts: _Function, function: Block) -> np.ndarray:
     bounds = np.tile(_ANY, (facts.dim, 1))
-    for position, interval in (_of_parameters(_Moment(facts, {}).survives(function)) or {}).items():
-        bounds[position] = interval
+    for position, interval in (_Moment(facts, {}).survives(function) or {}).items():
+        if isinstance(position, int):
+            bounds[position] = interval
     return np.where(np.abs(bounds) <= _NO_BOUND, bounds, _ANY)
 
 
 def _both(*boxes: Box) -> Box:
-    joint: dict[Any, Interval] = {}
+    joint: dict[int | Value, Interval] = {}
     for box in boxes:
         if box is None:
             return None
@@ -77,7 +80,7 @@ class _Function:
         self.rejecting = {
             block
             for op in function.walk()
-            if op.name == "check" and op.attribute.exception is None
+            if isinstance(op, Check) and op.failure.exception is None
             for block in op.block.ancestors()
         }
         self._never_nan: dict[Value, bool] = {}
@@ -101,28 +104,27 @@ class _Function:
         op = value.op or (value.block.owner if value.block else None)
         if op is None:
             return None
-        if op.name == "alloc":
+        if isinstance(op, Alloc):
             writers = self.timeline.writers.get(value, [])
-            return [w.operands[-1] for w in writers] if all(w.name == "store" for w in writers) else None
-        if op.name == "loop":
-            position = (op.results if value.op else op.blocks[0].params).index(value)
-            return [op.operands[position], op.blocks[0].yields[position]]
-        if op.name in ("add", "sub", "mul", "div", "pow"):
+            return [w.operands[-1] for w in writers] if all(isinstance(w, Store) for w in writers) else None
+        if isinstance(op, Loop):
+            position = (op.results if value.op else op.body.params).index(value)
+            return [op.operands[position], op.body.yields[position]]
+        if op.kind in (ADD, SUB, MUL, DIV, POW):
             a, b = op.operands
-            if op.name == "pow":
+            if op.kind is POW:
                 return [b] if a.constant is not None and a.constant > 0 else None
-            return op.operands if _is_ordinary(b, op.name) or _is_ordinary(a, op.name) else None
-        harmless = ("load", "neg", "abs", "exp", "minimum", "maximum", "select", "to_float")
-        return op.operands if op.name in harmless else None
+            return op.operands if _is_ordinary(b, op) or _is_ordinary(a, op) else None
+        return op.operands if op.has(traits.MAKES_NO_NAN) else None
 
 
-def _is_ordinary(value: Value, operation: str) -> bool:
+def _is_ordinary(value: Value, user: Op) -> bool:
     """Whether it is data that cannot make NaN of a number: finite, and as a factor not zero."""
     loaded = value.made_by("load")
     numbers = loaded[0].constant if loaded and is_data(loaded[0]) else value.constant
     if numbers is None or not np.isfinite(numbers).all():
         return False
-    return operation in ("add", "sub") or bool(np.all(numbers))
+    return user.kind in (ADD, SUB) or bool(np.all(numbers))
 
 
 class _Moment:
@@ -132,7 +134,7 @@ class _Moment:
         self.function, self.indices = function, indices
         self._numbers: dict[Value, Any] = dict(indices)
         self._boxes: dict[tuple[Value, Interval], Box] = {}
-        self._contents: dict[Value, dict[Any, tuple[_Moment, Value]]] = {}
+        self._contents: dict[Value, dict[Hashable, tuple[_Moment, Value]]] = {}
         self.outer: _Moment | None = None
 
     def iterations(self, loop: Op, backwards: bool = False) -> Iterator[_Moment]:
@@ -141,7 +143,7 @@ class _Moment:
         indices = range(trips if runs_to_end(loop) else min(trips, 1))
         for index in (indices[::-1] if backwards else indices)[: max(self.function.dim, _LONGEST_DATA_LOOP)]:
             if self.function.budget > 0:
-                moment = _Moment(self.function, self.indices | {loop.blocks[0].params[0]: index})
+                moment = _Moment(self.function, self.indices | {loop.body.params[0]: index})
                 moment.outer = self
                 yield moment
 
@@ -154,7 +156,7 @@ class _Moment:
         return self._numbers[value]
 
     def _computed(self, op: Op) -> Any:
-        if op.name == "load":
+        if isinstance(op, Load):
             index = tuple(map(self.number, op.operands[1:]))
             buffer = op.operands[0]
             if None in index or not all(
@@ -165,25 +167,25 @@ class _Moment:
                 return buffer.constant[index].item()
             stored = self._stored(op)
             return stored and stored[0].number(stored[1])
-        if op.name not in PRIMITIVES or any(self.number(operand) is None for operand in op.operands):
+        if not isinstance(op, Apply) or any(self.number(operand) is None for operand in op.operands):
             return None
         with np.errstate(all="ignore"):
             operands = [DTYPES[operand.type](self.number(operand)) for operand in op.operands]
-            return np.asarray(PRIMITIVES[op.name].evaluate(*operands)).item()
+            return np.asarray(op.kind.evaluate(*operands)).item()
 
     def survives(self, block: Block) -> Box:
         """What is needed to get through the block without a rejection."""
         needs: list[Box] = []
         for op in block.ops:
             with suppress(RecursionError):  # a very long chain of conditions proves nothing
-                if op.name == "check" and op.attribute.exception is None:
+                if isinstance(op, Check) and op.failure.exception is None:
                     needs.append(self.within(op.operands[0], _TRUE))
                 elif self.function.rejecting.isdisjoint(op.blocks):
                     continue
-                elif op.name == "if":
+                elif isinstance(op, If):
                     needs.append(self._branch(op.operands[0], *(self.survives(side) for side in op.blocks)))
-                elif op.name == "loop":
-                    needs += [_of_parameters(m.survives(op.blocks[0])) for m in self.iterations(op)]
+                elif isinstance(op, Loop):
+                    needs += [_of_parameters(m.survives(op.body)) for m in self.iterations(op)]
         return _both(*needs)
 
     def _branch(self, condition: Value, then: Box, otherwise: Box) -> Box:
@@ -203,10 +205,10 @@ class _Moment:
             return {} if interval[0] <= number <= interval[1] else None
         if value.op is None:
             return {value: interval}
-        rule = getattr(self, "_in_" + value.op.name, None)
+        rule = getattr(self, "_in_" + value.op.kind.name, None)
         if rule:
             return rule(value.op, value, interval)  # type: ignore[no-any-return]
-        return self._inverted(value.op, interval) if value.op.name in _INVERSES else {}
+        return self._inverted(value.op, interval) if value.op.kind.name in _INVERSES else {}
 
     def _inverted(self, op: Op, interval: Interval) -> Box:
         """A monotone function of one unknown."""
@@ -218,7 +220,7 @@ class _Moment:
         ):
             return {}
         position = numbers.index(None)
-        inverse = _INVERSES[op.name][position]
+        inverse = _INVERSES[op.kind.name][position]
         known = [np.float64(number) for number in numbers if number is not None]
         self.function.has_inverted = True
         with np.errstate(all="ignore"):
@@ -235,7 +237,7 @@ class _Moment:
     def _in_and(self, op: Op, value: Value, interval: Interval) -> Box:
         if value.type != BOOL or interval not in (_TRUE, _FALSE):
             return {}
-        combine = _both if (interval == _TRUE) == (op.name == "and") else _either
+        combine = _both if (interval == _TRUE) == (op.kind is AND) else _either
         return combine(*(self.within(operand, interval) for operand in op.operands))
 
     _in_or = _in_and
@@ -260,7 +262,7 @@ class _Moment:
         return _both(*(self.within(operand, side) for operand in operands))
 
     def _in_minimum(self, op: Op, value: Value, interval: Interval) -> Box:
-        return self._extreme(op.operands, interval, op.name == "minimum")
+        return self._extreme(op.operands, interval, op.kind is MINIMUM)
 
     _in_maximum = _in_minimum
 
@@ -282,7 +284,7 @@ class _Moment:
 
     def _in_loop(self, op: Op, value: Value, interval: Interval) -> Box:
         """From the last iteration backwards, for as long as each says something of the one before."""
-        position, body = op.results.index(value), op.blocks[0]
+        position, body = op.results.index(value), op.body
         if position == 0 or not runs_to_end(op):
             return {}
         needs: list[Box] = []
@@ -315,21 +317,21 @@ class _Moment:
             first._contents[buffer] = first._filling(buffer) or {}
         return first._contents[buffer].get(tuple(map(self.number, load.operands[1:])))
 
-    def _filling(self, buffer: Value) -> dict[Any, tuple[_Moment, Value]] | None:
+    def _filling(self, buffer: Value) -> dict[Hashable, tuple[_Moment, Value]] | None:
         assert buffer.block is not None
         if any(block.repeats for block in buffer.block.ancestors()):
             return None
-        cells: dict[Any, tuple[_Moment, Value]] = {}
+        cells: dict[Hashable, tuple[_Moment, Value]] = {}
         for writer in self.function.timeline.writers.get(buffer, ()):
             loop, moments = writer.block.owner, [self]
             if writer.block is not buffer.block:
-                if loop is None or loop.name != "loop" or loop.block is not buffer.block:
+                if not isinstance(loop, Loop) or loop.block is not buffer.block:
                     return None
                 if len(moments := [*self.iterations(loop)]) != self.number(loop.operands[0]):
                     return None
             for moment in moments:
                 index = tuple(map(moment.number, writer.operands[1:-1]))
-                if writer.name != "store" or None in index or index in cells:
+                if not isinstance(writer, Store) or None in index or index in cells:
                     return None
                 cells[index] = moment, writer.operands[-1]
         return cells
@@ -339,12 +341,12 @@ def _of_parameters(box: Box) -> Box:
     return box and {key: interval for key, interval in box.items() if isinstance(key, int)}
 
 
-def _unless_zero(factor: float, ends: np.ndarray) -> Any:
+def _unless_zero(factor: float, ends: np.ndarray) -> np.ndarray | list[float]:
     return ends if factor else [math.nan]
 
 
 # For each operand in turn: its ends, from those of the result and the value of the other operand.
-_INVERSES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
+_INVERSES: dict[str, tuple[Callable[..., np.ndarray | list[float]] | None, ...]] = {
     "add": (np.subtract, np.subtract),
     "sub": (np.add, lambda ends, a: a - ends),
     "mul": (lambda ends, b: _unless_zero(b, ends / b),) * 2,

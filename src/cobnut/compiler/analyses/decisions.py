@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.nodes import Value
-
-COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
-ROUNDINGS = frozenset({"floor", "ceil", "trunc", "rint", "to_int", "floordiv", "mod", "fmod"})
-KINKS = frozenset({"abs", "maximum", "minimum"})
-DECISIONS = COMPARISONS | ROUNDINGS | KINKS | {"copysign", "atan2"}
+from cobnut.compiler.ir.primitives import Primitive
 
 # What these compare only steers an algorithm, whose result is smooth.
 _SMOOTH_MODULES = (
@@ -24,8 +21,8 @@ class Decisions:
         self.watchers = 0  # how many solvers are looking for the switches of what is being traced
         self._are_hidden = False
 
-    def note(self, name: str, result: Value) -> Value:
-        if name in DECISIONS and not self._are_hidden:
+    def note(self, kind: Primitive, result: Value) -> Value:
+        if traits.DECIDES in kind.traits and not self._are_hidden:
             self.made.add(result)
         return result
 

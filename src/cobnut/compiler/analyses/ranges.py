@@ -3,15 +3,28 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.ir.analysis import Timeline, reductions
+from cobnut.compiler.ir import traits
+from cobnut.compiler.ir.analysis import Timeline, sums
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Op, Value, is_data
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Alloc, If, Load, Loop, Store
+from cobnut.compiler.ir.primitives import (
+    ADD,
+    DIV,
+    EXP,
+    LOG,
+    MAXIMUM,
+    MINIMUM,
+    MUL,
+    SELECT,
+    SUB,
+    TO_FLOAT,
+    Primitive,
+)
 
 Range = tuple[float, float]
 
@@ -40,7 +53,7 @@ class Ranges:
                 continue
             seen.add(item)
             pending += _needs(value.op, value, need)
-            if value.op.name == "exp":
+            if value.op.kind is EXP:
                 _limit(
                     limits, value.op.operands[0], (-math.inf, 710) if need == _FINITE else (-746, math.inf)
                 )
@@ -58,7 +71,7 @@ class Ranges:
 
     def of_partial_sums(self, loop: Op, param: Value) -> Range:
         """Of what any number of the loop's iterations add to one of its sums."""
-        low, high = self.of(reductions(loop)[param][1])
+        low, high = self.of(sums(loop)[param])
         trips = max(loop.operands[0].high, 1)
         return trips * min(low, 0), trips * max(high, 0)
 
@@ -71,17 +84,17 @@ class Ranges:
         op = value.op or (value.block.owner if value.block else None)
         if op is None:
             return _ANY
-        if op.name == "loop":
-            position = (op.results if value.op else op.blocks[0].params).index(value)
-            param = op.blocks[0].params[position]
-            if reductions(op).get(param, ("",))[0] != "add":
+        if isinstance(op, Loop):
+            position = (op.results if value.op else op.body.params).index(value)
+            param = op.body.params[position]
+            if param not in sums(op):
                 return _ANY
             start, added = self.of(op.operands[position]), self.of_partial_sums(op, param)
             return start[0] + added[0], start[1] + added[1]
-        if op.name == "mul":
+        if op.kind is MUL:
             return self._product(Counter(_factors(value)))
-        if op.name in _RULES:
-            return _RULES[op.name](op.name, *map(self.of, op.operands))
+        if rule := _RULES.get(op.kind.name):
+            return rule(op.kind, *map(self.of, op.operands))
         return _hull([end for source in self._sources(op, value) for end in self.of(source)])
 
     def _product(self, powers: Counter[Value]) -> Range:
@@ -89,37 +102,39 @@ class Ranges:
         product = 1.0, 1.0
         for factor, power in powers.items():
             ends = self.of(factor)
-            for part in [ends] * (power % 2) + [_RULES["abs"]("abs", ends)] * (power - power % 2):
-                product = _at_corners("mul", product, part)
+            for part in [ends] * (power % 2) + [_magnitude(ends)] * (power - power % 2):
+                product = _at_corners(MUL, product, part)
         return product
 
     def _sources(self, op: Op, value: Value) -> list[Value]:
         """The values of which this is one, if that is known."""
-        if op.name == "if":
+        if isinstance(op, If):
             return [side.yields[op.results.index(value)] for side in op.blocks]
-        if op.name == "alloc" and all(writer.name == "store" for writer in self._writers.get(value, ())):
-            zero = [Value(BOOL)] * op.attribute
+        if isinstance(op, Alloc) and all(
+            isinstance(writer, Store) for writer in self._writers.get(value, ())
+        ):
+            zero = [Value(BOOL)] * op.zeroed
             return [*zero, *(writer.operands[-1] for writer in self._writers.get(value, ()))]
-        if op.name in ("maximum", "minimum", "to_float"):
+        if op.kind in (MAXIMUM, MINIMUM, TO_FLOAT):
             return op.operands
-        return {"select": op.operands[1:], "load": op.operands[:1]}.get(op.name, [])
+        return op.operands[1:] if op.kind is SELECT else op.operands[:1] if isinstance(op, Load) else []
 
 
 def _needs(op: Op, value: Value, need: str) -> list[tuple[Value, str]]:
     """What the operands must be, for the value to be finite or to be a number other than zero."""
-    if op.name in ("mul", "neg", "abs", "sqrt") or (op.name in ("add", "sub") and need == _FINITE):
+    if op.has(traits.KEEPS_MAGNITUDE) or (op.kind in (ADD, SUB) and need == _FINITE):
         return [(operand, need) for operand in op.operands]
     if need != _FINITE:
         return []
-    if op.name in ("div", "log"):
+    if op.kind in (DIV, LOG):
         return [(op.operands[0], _FINITE), (op.operands[-1], _NOT_ZERO)]
-    if op.name in ("select", "if"):
+    if op.kind is SELECT or isinstance(op, If):
         arms = [side.yields[op.results.index(value)] for side in op.blocks] or op.operands[1:]
         possible = [arm for arm in arms if math.isfinite(arm.constant or 0)]
         return [(possible[0], _FINITE)] if len(possible) == 1 else []
-    if op.name == "loop" and op.operands[0].low > 0:
-        reducer, term = reductions(op).get(op.blocks[0].params[op.results.index(value)], ("", value))
-        return [(term, _FINITE)] if reducer == "add" else []
+    if isinstance(op, Loop) and op.operands[0].low > 0:
+        term = sums(op).get(op.body.params[op.results.index(value)])
+        return [(term, _FINITE)] if term else []
     return []
 
 
@@ -139,23 +154,27 @@ def _factors(value: Value, depth: int = 3) -> list[Value]:
     )
 
 
-def _hull(numbers: Any) -> Range:
+def _hull(numbers: np.ndarray | Sequence[float]) -> Range:
     return (float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))) if len(numbers) else _ANY
 
 
-def _at_corners(name: str, *operands: Range) -> Range:
+def _at_corners(kind: Primitive, *operands: Range) -> Range:
     """Of a function that is monotone in each operand."""
     corners = itertools.product(*(np.clip(ends, -_LARGEST, _LARGEST) for ends in operands))
-    return _hull([PRIMITIVES[name].evaluate(*corner) for corner in corners])
+    return _hull(np.array([kind.evaluate(*corner) for corner in corners]))
 
 
-def _of_positive(name: str, ends: Range) -> Range:
-    return _at_corners(name, (max(ends[0], _SMALLEST), max(ends[1], _SMALLEST)))
+def _magnitude(ends: Range) -> Range:
+    return 0.0, max(-ends[0], ends[1])
 
 
-def _quotient(name: str, top: Range, bottom: Range) -> Range:
+def _of_positive(kind: Primitive, ends: Range) -> Range:
+    return _at_corners(kind, (max(ends[0], _SMALLEST), max(ends[1], _SMALLEST)))
+
+
+def _quotient(kind: Primitive, top: Range, bottom: Range) -> Range:
     return (
-        _hull([0, *_at_corners(name, top, (max(bottom[0], _SMALLEST), bottom[1]))])
+        _hull([0, *_at_corners(kind, top, (max(bottom[0], _SMALLEST), bottom[1]))])
         if bottom[0] >= 0
         else _ANY
     )
@@ -166,11 +185,11 @@ _RULES: dict[str, Callable[..., Range]] = {
     **dict.fromkeys(("add", "sub", "neg"), _at_corners),
     **dict.fromkeys(("log", "log2", "log10"), _of_positive),
     **dict.fromkeys(("sin", "cos", "tanh"), lambda *_: (-1.0, 1.0)),
-    **dict.fromkeys(("exp", "softplus"), lambda name, ends: _at_corners(name, (-math.inf, ends[1]))),
+    **dict.fromkeys(("exp", "softplus"), lambda kind, ends: _at_corners(kind, (-math.inf, ends[1]))),
     "expit": lambda *_: (0.0, 1.0),
     "logaddexp": lambda _, a, b: (min(a[0], b[0]), max(a[1], b[1]) + 1),
-    "log1p": lambda name, ends: _at_corners(name, (max(ends[0], 2**-53 - 1), ends[1])),
-    "sqrt": lambda name, ends: _at_corners(name, (max(ends[0], 0), ends[1])),
-    "abs": lambda _, ends: (0.0, max(-ends[0], ends[1])),
+    "log1p": lambda kind, ends: _at_corners(kind, (max(ends[0], 2**-53 - 1), ends[1])),
+    "sqrt": lambda kind, ends: _at_corners(kind, (max(ends[0], 0), ends[1])),
+    "abs": lambda _, ends: _magnitude(ends),
     "div": _quotient,
 }

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from cobnut.compiler.analyses.zero_density import Facts, Prover
 from cobnut.compiler.errors import WALL, FailureKind, Location
 from cobnut.compiler.ir.analysis import runs_to_end
-from cobnut.compiler.ir.nodes import BOOL, Block, Failure, Op, Value, constant
+from cobnut.compiler.ir.nodes import BOOL, Block, Failure, Value, constant
+from cobnut.compiler.ir.operations import If, Loop
+from cobnut.compiler.ir.primitives import LOG, SELECT
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter
 
@@ -31,7 +33,7 @@ def with_rejections(function: Block, huge: float = math.inf) -> Block:
     """The function itself if it has no wall. A result of `-huge` or less counts as -inf."""
     prover = Prover(function, huge)
     for _ in range(_MAX_ROUNDS):  # taking one wall out can lay the next one bare
-        logged = {op.operands[0] for op in function.walk() if op.name == "log"}
+        logged = {op.operands[0] for op in function.walk() if op.kind is LOG}
         walls = [
             wall
             for wall in _suspects(function, prover, logged, leaves_early=False)
@@ -52,7 +54,7 @@ def _assuming(condition: Value, truth: bool) -> Facts:
 def _suspects(block: Block, prover: Prover, logged: set[Value], leaves_early: bool) -> Iterator[_Wall]:
     """The branches that choose an infinity, or a zero to be logged, or that may end a loop."""
     for position, op in enumerate(block.ops):
-        if op.name in ("if", "select"):
+        if isinstance(op, If) or op.kind is SELECT:
             arms = [side.yields for side in op.blocks] or [[arm] for arm in op.operands[1:]]
             for fatal, arm in zip((True, False), arms, strict=True):
                 if leaves_early or any(
@@ -64,10 +66,10 @@ def _suspects(block: Block, prover: Prover, logged: set[Value], leaves_early: bo
         elif leaves_early and op.results and op.result is _source_of_exit(block):
             for fatal in (True, False):
                 yield _Wall(op.result, fatal, block, position + 1)
-        if op.name in ("if", "loop"):
+        if isinstance(op, (If, Loop)):
             for inner in op.blocks:
-                early = not runs_to_end(op) if op.name == "loop" else leaves_early
-                if op.name == "loop" and early and not inner.defines(outer := _source_of_exit(inner)):
+                early = not runs_to_end(op) if isinstance(op, Loop) else leaves_early
+                if isinstance(op, Loop) and early and not inner.defines(outer := _source_of_exit(inner)):
                     yield from (_Wall(outer, fatal, inner, 0) for fatal in (True, False))
                 yield from _suspects(inner, prover, logged, early)
 
@@ -121,12 +123,12 @@ class _Rejecter(Rewriter):
         self.mapping.update({value: constant(truth) for value, truth in known.items()})
         return replaced
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
+    def on_loop(self, op: Loop) -> Sequence[Value]:
         """A flag that nothing raises any more need not be carried."""
         results = list(super().on_loop(op))
         for k, result in enumerate(results[1:], 1):
             assert result.op is not None
-            initial, following = result.op.operands[k], result.op.blocks[0].yields[k]
+            initial, following = result.op.operands[k], result.op.body.yields[k]
             if (
                 initial.type == BOOL
                 and initial.constant is not None

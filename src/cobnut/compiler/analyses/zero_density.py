@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.analyses.ranges import Range, Ranges
-from cobnut.compiler.ir.analysis import captures, reductions, runs_to_end, written_by
+from cobnut.compiler.ir.analysis import captures, runs_to_end, sums
 from cobnut.compiler.ir.nodes import DTYPES, Block, Op, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Check, If, Load, Loop, Store
+from cobnut.compiler.ir.primitives import ADD, AND, DIV, MUL, OR, SELECT, SUB, Apply
 
 Facts = dict[Value, Any]
 
@@ -61,7 +62,7 @@ class Prover:
         yields = self._run(block, facts, position, surely=True)
         while (owner := block.owner) is not None:
             facts = {value: fact for value, fact in facts.items() if not block.defines(value)}
-            if owner.name == "loop":
+            if isinstance(owner, Loop):
                 yields = [
                     None,
                     *(yields[1:] if yields[0] is False else self._settle(block, yields[1:], facts)),
@@ -79,19 +80,19 @@ class Prover:
             if facts.keys().isdisjoint(self._inputs_of(op) if op.blocks else op.operands):
                 continue
             given = [_fact(facts, operand) for operand in op.operands]
-            if op.name in PRIMITIVES:
+            if isinstance(op, Apply):
                 _learn(facts, op.results, [self._primitive(op, given)])
-            elif op.name == "check" and surely and given[0] is False and op.attribute.exception is None:
+            elif isinstance(op, Check) and surely and given[0] is False and op.failure.exception is None:
                 raise _Rejected
-            elif op.name == "if":
+            elif isinstance(op, If):
                 sides = op.blocks if given[0] is None else [op.blocks[not given[0]]] * 2
                 ends = {side: self._run(side, facts) for side in dict.fromkeys(sides)}
                 _learn(facts, op.results, [*map(self._join, ends[sides[0]], ends[sides[1]])])
-            elif op.name == "store" and surely and self.beyond(given[-1]) and self._is_final(op):
+            elif isinstance(op, Store) and surely and self.beyond(given[-1]) and self._is_final(op):
                 facts[op.operands[0]] = self.beyond(given[-1])
-            elif op.name == "loop":
+            elif isinstance(op, Loop):
                 carried = self._meeting_lost_element(op, facts) or given[1:]
-                _learn(facts, op.results[1:], self._settle(op.blocks[0], carried, facts))
+                _learn(facts, op.results[1:], self._settle(op.body, carried, facts))
         return [_fact(facts, value) for value in block.yields]
 
     def _is_final(self, store: Op) -> bool:
@@ -100,7 +101,7 @@ class Prover:
         if buffer.block is None or len(index) != 1:
             return False
         if buffer not in self._writers:
-            self._writers[buffer] = [op for op in buffer.block.walk() if buffer in written_by(op)]
+            self._writers[buffer] = [op for op in buffer.block.walk() if buffer in op.written]
         later = self._writers[buffer][self._writers[buffer].index(store) + 1 :]
         loops = [
             block for block in store.block.ancestors() if block.repeats and block.depth > buffer.block.depth
@@ -109,15 +110,15 @@ class Prover:
             rivals = [op for op in self._writers[buffer] if op in later or loops[0] in op.block.ancestors()]
             return rivals == [store] and [loop.params[0] for loop in loops] == index
         places = [
-            writer.operands[1].constant if writer.name == "store" else None for writer in (store, *later)
+            writer.operands[1].constant if isinstance(writer, Store) else None for writer in (store, *later)
         ]
         return None not in places and places.count(places[0]) == 1
 
     def _meeting_lost_element(self, loop: Op, facts: Facts) -> list[Any] | None:
         """If the loop reads all of a vector with a lost element: what it carries on from that iteration."""
-        body = loop.blocks[0]
+        body = loop.body
         for op in body.ops if runs_to_end(loop) else ():
-            is_read = op.name == "load" and op.operands[0] in facts and op.operands[1:] == body.params[:1]
+            is_read = isinstance(op, Load) and op.operands[0] in facts and op.operands[1:] == body.params[:1]
             if is_read and op.operands[0].type.shape[0] == (loop.operands[0].constant or -1):
                 return self._run(body, facts | {op.result: facts[op.operands[0]]})[1:]
         return None
@@ -133,7 +134,7 @@ class Prover:
         summed: dict[int, Any] = {}
         for k, param in enumerate(body.params[1:]):
             lost = self.beyond(carried[k])
-            if lost and lost.size < math.inf and reductions(body.owner).get(param, ("",))[0] == "add":
+            if lost and lost.size < math.inf and param in sums(body.owner):
                 summed[k] = self.beyond(_plus(lost, self._ranges.of_partial_sums(body.owner, param)))
         while any(fact is not None for fact in carried):
             inside = dict(facts)
@@ -157,24 +158,24 @@ class Prover:
             return Beyond(first.sign, min(first.size, second.size))
         return None
 
-    def _primitive(self, op: Op, given: list[Any]) -> Any:
-        if op.name == "select":
+    def _primitive(self, op: Apply, given: list[Any]) -> Any:
+        if op.kind is SELECT:
             return self._join(*given[1:]) if given[0] is None else given[1 if given[0] else 2]
         if not any(fact is None or isinstance(fact, Beyond) for fact in given):
             numbers = [DTYPES[operand.type](fact) for operand, fact in zip(op.operands, given, strict=True)]
             with np.errstate(all="ignore"):
-                return np.asarray(PRIMITIVES[op.name].evaluate(*numbers)).item()
-        if op.name in ("and", "or"):
-            deciding = op.name == "or"
+                return np.asarray(op.kind.evaluate(*numbers)).item()
+        if op.kind in (AND, OR):
+            deciding = op.kind is OR
             return deciding if any(fact is deciding for fact in given) else None
-        if op.name in ("add", "sub"):
+        if op.kind in (ADD, SUB):
             return self.beyond(self._sum(op, given))
-        rule = _RULES.get(op.name)
-        result = rule and rule(*(f if op.name in ("mul", "div") else self.beyond(f) or f for f in given))
+        rule = _RULES.get(op.kind.name)
+        result = rule and rule(*(f if op.kind in (MUL, DIV) else self.beyond(f) or f for f in given))
         return self.beyond(result) if isinstance(result, Beyond) else result
 
     def _sum(self, op: Op, given: list[Any]) -> Beyond | None:
-        signs = 1.0, 1.0 if op.name == "add" else -1.0
+        signs = 1.0, 1.0 if op.kind is ADD else -1.0
         terms = [_scaled(self.beyond(fact), sign) for fact, sign in zip(given, signs, strict=True)]
         k = max((0, 1), key=lambda k: (terms[k] or _NOTHING).size)
         lost, other = terms[k], terms[1 - k]

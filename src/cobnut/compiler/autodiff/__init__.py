@@ -1,1 +1,1 @@
-"""Forward and reverse differentiation, IR to IR, from one table of partial derivatives."""
+"""Forward and reverse differentiation, IR to IR."""

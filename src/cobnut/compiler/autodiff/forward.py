@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from cobnut.compiler.autodiff.activity import STACK, find_active
+from cobnut.compiler.autodiff.activity import find_active
 from cobnut.compiler.autodiff.infinities import Infinities
-from cobnut.compiler.autodiff.partials import EXTREMES, KINKS, PARTIALS, partial
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.emit import apply, copy_elements, require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.operations import STACK, Custom, Push
+from cobnut.compiler.ir.primitives import POW, Apply, partial
 from cobnut.compiler.passes.shadowing import Shadowing
 
 
@@ -33,13 +35,13 @@ class _Forward(Shadowing):
         super().__init__(infinities.active, seeds)
         self.infinities, self.rejects_kinks = infinities, rejects_kinks
 
-    def on_primitive(self, op: Op) -> Sequence[Value]:
+    def on_primitive(self, op: Apply) -> Sequence[Value]:
         (self.mapping[op.result],) = results = super().on_primitive(op)
         if op.result in self.followed:
             if self.rejects_kinks:
                 require(self._is_smooth(op), None, "the chain rule gives no second derivative")
             total = constant(0.0)
-            for position in range(len(PARTIALS[op.name])):
+            for position in range(len(op.operands)):
                 tangent = self.shadow(op.operands[position])
                 if tangent.constant != 0 and (slope := partial(op, position, self.__getitem__)) is not None:
                     total += self._times(op, tangent, slope)
@@ -47,16 +49,16 @@ class _Forward(Shadowing):
         return results
 
     def _is_smooth(self, op: Op) -> Value:
-        if op.name in EXTREMES:
+        if op.has(traits.EXTREME):
             return apply("ne", *self.all(op.operands))
-        if op.name in KINKS and (op.name != "pow" or op.operands[0] in self.followed):
+        if op.has(traits.CUSPED) and (op.kind is not POW or op.operands[0] in self.followed):
             return apply("ne", self[op.result], 0.0)
         return constant(True)
 
     def _times(self, op: Op, tangent: Value, slope: Value) -> Value:
         if slope.type == BOOL:
             return select(slope, tangent, 0.0)
-        if op.name in EXTREMES:
+        if op.has(traits.EXTREME):
             return apply("scale", slope, tangent)
         if self.infinities.ends(op) or self.infinities.ends_overflow(op):
             # Only a tangent that is not finite gives way, so that second derivatives see the product.
@@ -74,7 +76,7 @@ class _Forward(Shadowing):
             else self.shadow(value)
             for value in self._stacked(op.operands)
         ]
-        self.builder.emit("push", [*self.all(op.operands), *tangents])
+        self.builder.emit(Push([*self.all(op.operands), *tangents]))
         return ()
 
     def on_pop(self, op: Op) -> Sequence[Value]:
@@ -91,12 +93,12 @@ class _Forward(Shadowing):
             self.builder.add_at(self.shadows[buffer], self.all(index), self.shadow(value))
         return super().on_add_at(op)
 
-    def on_custom(self, op: Op) -> Sequence[Value]:
+    def on_custom(self, op: Custom) -> Sequence[Value]:
         self.copy(op)
-        split = op.attribute.n_inputs
+        split = op.rule.n_inputs
         if any(buffer in self.followed for buffer in op.operands[:split]):
             given = [self.shadows.get(buffer) for buffer in op.operands[:split]]
-            made = op.attribute.push_forward(self.all(op.operands), given)
+            made = op.rule.push_forward(self.all(op.operands), given)
             for output, tangent in zip(op.operands[split:], made, strict=True):
                 copy_elements(tangent, self.shadows[output])
         return ()

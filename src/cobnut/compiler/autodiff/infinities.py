@@ -10,13 +10,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from cobnut.compiler.autodiff.activity import differentiated, flows
-from cobnut.compiler.autodiff.partials import PARTIALS, POLES
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
-
-_KEEPING = ("add", "sub", "neg", "mul", "scale", "select", "abs", "sqrt", "log", "log1p")  # an infinity
-_OVERFLOWING = ("exp", "expm1", "pow", "sinh", "cosh", "gamma")
-_PRODUCTS = ("mul", "scale", "div", "pow")
-_CHOICES = ("select", "maximum", "minimum")
+from cobnut.compiler.ir.operations import Alloc, Custom
+from cobnut.compiler.ir.primitives import DIV, SELECT, SUB, Apply
 
 
 class Infinities:
@@ -48,9 +45,13 @@ class Infinities:
         return any(self._may_end(op, v) and v in self.overflows for v in op.operands)
 
     def _may_end(self, op: Op, operand: Value) -> bool:
-        if op.name not in PARTIALS or op.name in _KEEPING or operand not in self.active:
+        if (
+            not (isinstance(op, Apply) and op.kind.partials)
+            or op.has(traits.KEEPS_INFINITY)
+            or operand not in self.active
+        ):
             return False
-        return op.name != "div" or operand is op.operands[1]
+        return op.kind is not DIV or operand is op.operands[1]
 
     def _contents(self, value: Value) -> tuple[bool, bool]:
         """Whether a constant holds a zero, and an infinity."""
@@ -77,30 +78,30 @@ class Infinities:
         known = None
         while known != (known := (len(self.still), len(self.lasting))):
             for op in self.ops:
-                if op.name in PARTIALS:
+                if isinstance(op, Apply) and op.kind.partials:
                     self._through_primitive(op)
                     continue
-                if op.name == "alloc" and op.attribute:
+                if isinstance(op, Alloc) and op.zeroed:
                     self.still.add(op.result)
                 for source, target in flows(op):
-                    if op.name == "custom" or source not in self.active or source in self.still:
+                    if isinstance(op, Custom) or source not in self.active or source in self.still:
                         self.still.add(target)
                     if self._may_be_infinite(source):
                         self.lasting.add(target)
 
-    def _through_primitive(self, op: Op) -> None:
-        operands = op.operands[op.name == "select" :]
+    def _through_primitive(self, op: Apply) -> None:
+        operands = op.operands[op.kind is SELECT :]
         is_infinite = any(map(self._may_be_infinite, operands))
-        if is_infinite or (op.name in POLES and self._may_be_zero(operands[POLES[op.name]])):
+        if is_infinite or (op.kind.pole is not None and self._may_be_zero(operands[op.kind.pole])):
             self.lasting.add(op.result)
-        if op.name in _OVERFLOWING or any(v in self.overflows and v.block is op.block for v in operands):
+        if op.has(traits.OVERFLOWS) or any(v in self.overflows and v.block is op.block for v in operands):
             self.overflows.add(op.result)
         stand_still = [v not in self.active or v in self.still for v in operands]
         buffers = [load[0] for v in operands if (load := v.made_by("load"))]
         if (
             is_infinite
-            or (any if op.name in _CHOICES else all)(stand_still)
-            or (op.name in _PRODUCTS and any(map(self._may_be_zero, operands)))
-            or (op.name == "sub" and len(set(buffers)) < len(buffers))  # x[i] - x[j], where i is j
+            or (any if op.has(traits.CHOOSES) else all)(stand_still)
+            or (op.has(traits.PRODUCT) and any(map(self._may_be_zero, operands)))
+            or (op.kind is SUB and len(set(buffers)) < len(buffers))  # x[i] - x[j], where i is j
         ):
             self.still.add(op.result)

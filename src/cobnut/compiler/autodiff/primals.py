@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from cobnut.compiler.autodiff.partials import SHARING, partial
-from cobnut.compiler.ir.analysis import Timeline, written_by
+from cobnut.compiler.ir import traits
+from cobnut.compiler.ir.analysis import Timeline
 from cobnut.compiler.ir.builder import appending_to, current
 from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Op, Value, constant
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Alloc, Check, Load, Pop, Push, Size
+from cobnut.compiler.ir.primitives import Apply, partial
 from cobnut.compiler.passes.rewriter import Rewriter
 
 _CHEAP = 2  # the cost up to which recomputing beats keeping
@@ -60,10 +61,10 @@ class KeptFrame(Frame):
             return True
         if op is None or not chain or op not in timeline.start:
             return False
-        if op.name == "load":
+        if isinstance(op, Load):
             operands, cheap = op.operands[1:], timeline.is_settled(op.operands[0], op)
         else:
-            operands, cheap = op.operands, op.name in PRIMITIVES and PRIMITIVES[op.name].cost <= _CHEAP
+            operands, cheap = op.operands, isinstance(op, Apply) and op.kind.cost <= _CHEAP
         return cheap and all(self._is_cheap(operand, timeline, chain - 1) for operand in operands)
 
 
@@ -72,8 +73,8 @@ class StackFrame(KeptFrame):
 
     def __init__(self, forward: Block, reverse: Block) -> None:
         super().__init__(forward, reverse)
-        self.push = Op("push", [], forward)
-        self.pop = Op("pop", [], reverse)
+        self.push = Push().within(forward)
+        self.pop = Pop().within(reverse)
 
     def keep(self, value: Value, primals: "Primals") -> Value:
         self.push.operands.append(value)
@@ -99,8 +100,7 @@ class BranchFrame(KeptFrame):
 def _placeholder(like: Value, block: Block) -> Value:
     if not like.is_buffer:
         return constant(0, like.type)
-    block.ops.append(Op("alloc", [constant(size or 0) for size in like.type.shape], block, False))
-    return block.ops[-1].add_result(like.type)
+    return block.append(Alloc([constant(size or 0) for size in like.type.shape], False)).add_result(like.type)
 
 
 class Primals:
@@ -114,8 +114,8 @@ class Primals:
         frame = self.frames.get(value.block)
         return frame.fetch(value, self) if frame else value
 
-    def slope(self, op: Op, position: int) -> Value | None:
-        if op.name not in SHARING or not isinstance(self.frames.get(op.block), StackFrame):
+    def slope(self, op: Apply, position: int) -> Value | None:
+        if not op.has(traits.CHEAP_SLOPE) or not isinstance(self.frames.get(op.block), StackFrame):
             return partial(op, position, self.get)
         with appending_to(op.block):
             slope = partial(op, position, lambda value: value)
@@ -126,8 +126,7 @@ class Primals:
             return current().shape(buffer)
         sizes = list(buffer.op.operands)
         if buffer.type.growable:
-            buffer.block.ops.append(Op("size", [buffer], buffer.block, 0))
-            sizes[0] = buffer.block.ops[-1].add_result(sizes[0].type)
+            sizes[0] = buffer.block.append(Size(buffer, 0)).add_result(sizes[0].type)
         return [self.get(size) for size in sizes]
 
     def zeros_like(self, buffer: Value) -> Value:
@@ -145,7 +144,7 @@ class _Replay(Rewriter):
         return self.mapping.get(value) or self.outer(value)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if (op.name == "check" and not self.checks) or not all(map(self.block.defines, written_by(op))):
+        if (isinstance(op, Check) and not self.checks) or not all(map(self.block.defines, op.written)):
             return ()
         return super().rewrite(op)
 

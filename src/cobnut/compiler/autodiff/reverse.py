@@ -10,15 +10,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from cobnut.compiler.autodiff.activity import STACK, NotDifferentiable, find_active
+from cobnut.compiler.autodiff.activity import NotDifferentiable, find_active
 from cobnut.compiler.autodiff.infinities import Infinities
-from cobnut.compiler.autodiff.partials import EXTREMES, GATES, PARTIALS, STEEP
 from cobnut.compiler.autodiff.primals import BranchFrame, Frame, Primals, ReplayedFrame, StackFrame
-from cobnut.compiler.ir.analysis import OPAQUE, Timeline, captures, op_work, reductions, runs_to_end, writes
+from cobnut.compiler.ir import traits
+from cobnut.compiler.ir.analysis import Timeline, captures, op_work, reductions, runs_to_end, sums, writes
 from cobnut.compiler.ir.builder import current, inserting_before
 from cobnut.compiler.ir.emit import apply, for_each, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant, static_size
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import STACK, Alloc, Custom, If, Load, Loop, Store
+from cobnut.compiler.ir.primitives import ADD, Apply
+from cobnut.compiler.ir.table import ORDERED
 
 _WORTH_KEEPING = 4  # the cost above which a stored result is loaded rather than replayed
 
@@ -100,23 +102,25 @@ class _Reverser:
     def reverse(self, block: Block, cotangents: Cotangents) -> None:
         for op in block.ops[::-1]:
             current().location = op.location
-            handler = self.on_primitive if op.name in PARTIALS else getattr(self, "on_" + op.name, None)
+            handler = getattr(self, "on_primitive" if isinstance(op, Apply) else op.kind.handler, None)
             if handler:
                 handler(op, cotangents)
 
-    def on_primitive(self, op: Op, cotangents: Cotangents) -> None:
+    def on_primitive(self, op: Apply, cotangents: Cotangents) -> None:
         cotangent = cotangents.get(op.result)
         if cotangent is None:
             return
         through = cotangent._replace(gated=cotangent.gated or op.result in self.infinities.ended_overflows)
         for position, operand in enumerate(op.operands):
             if operand in self.active and (slope := self.primals.slope(op, position)) is not None:
-                gated = cotangent.gated or op.name in GATES or self.infinities.ends(op)
-                steep = cotangent.steep or op.name in STEEP
-                term = apply("scale", slope, through.value) if op.name in EXTREMES else _times(through, slope)
+                gated = cotangent.gated or op.has(traits.GATES) or self.infinities.ends(op)
+                steep = cotangent.steep or op.has(traits.STEEP)
+                term = (
+                    apply("scale", slope, through.value) if op.has(traits.EXTREME) else _times(through, slope)
+                )
                 self.add(cotangents, operand, Cotangent(term, gated, steep))
 
-    def on_load(self, op: Op, cotangents: Cotangents) -> None:
+    def on_load(self, op: Load, cotangents: Cotangents) -> None:
         if cotangent := cotangents.get(op.result):
             buffer, *index = op.operands
             if cotangent.steep:
@@ -130,7 +134,7 @@ class _Reverser:
             self.add(
                 cotangents, value, Cotangent(current().load(adjoint, at), True, buffer in self.steep_buffers)
             )
-            if op.name == "store" and not self._writes_once(op):
+            if isinstance(op, Store) and not self._writes_once(op):
                 current().store(adjoint, at, 0.0)
 
     on_add_at = on_store
@@ -138,20 +142,20 @@ class _Reverser:
     def _writes_once(self, store: Op) -> bool:
         """Whether this is the buffer's only write, and each run of it fills another element."""
         buffer, *index, _ = store.operands
-        if buffer.op is None or buffer.op.attribute or self.timeline.writers[buffer] != [store]:
+        if not isinstance(buffer.op, Alloc) or buffer.op.zeroed or self.timeline.writers[buffer] != [store]:
             return False
         return all(
             i in index for block in store.block.ancestors() if block.depth > buffer.depth for i in block.trips
         )
 
-    def on_custom(self, op: Op, cotangents: Cotangents) -> None:
+    def on_custom(self, op: Custom, cotangents: Cotangents) -> None:
         if any(buffer in self.active for buffer in op.operands):
             adjoints = [self.adjoint(buffer) if buffer in self.active else None for buffer in op.operands]
-            buffers, split = [*map(self.primals.get, op.operands)], op.attribute.n_inputs
+            buffers, split = [*map(self.primals.get, op.operands)], op.rule.n_inputs
             for old, output, adjoint in list(zip(op.operands, buffers, adjoints, strict=True))[split:]:
                 if old in self.steep_buffers and adjoint is not None:
                     _drop_infinite_at_zeros(output, adjoint)
-            op.attribute.pull_back(buffers, adjoints)
+            op.rule.pull_back(buffers, adjoints)
 
     def _outer_scalars(self, op: Op) -> list[Value]:
         found = dict.fromkeys(value for block in op.blocks for value in captures(block))
@@ -161,7 +165,7 @@ class _Reverser:
         written = (buffer for block in op.blocks for buffer in writes(block) if not block.defines(buffer))
         return any(result in cotangents for result in op.results) or any(b in self.active for b in written)
 
-    def on_if(self, op: Op, cotangents: Cotangents) -> None:
+    def on_if(self, op: If, cotangents: Cotangents) -> None:
         if not self._matters(op, cotangents):
             return
         builder, outer = current(), self._outer_scalars(op)
@@ -185,20 +189,22 @@ class _Reverser:
 
     def _is_replayable(self, loop: Op, timeline: Timeline) -> bool:
         """Whether iterations can be run again later, in any order, with nothing kept."""
-        for op in (loop, *loop.blocks[0].walk()):
-            if op.name in OPAQUE or (op.name == "load" and not timeline.is_settled(op.operands[0], op)):
+        for op in (loop, *loop.body.walk()):
+            if op.kind.effect == ORDERED or (
+                isinstance(op, Load) and not timeline.is_settled(op.operands[0], op)
+            ):
                 return False
-            if op.name == "loop" and (op is loop or self._is_active_loop(op)):
+            if isinstance(op, Loop) and (op is loop or self._is_active_loop(op)):
                 kinds = {param: kind for param, (kind, _) in reductions(op).items()}
-                for param in op.blocks[0].params[1:]:
-                    if param not in kinds or (param in self.active and kinds[param] != "add"):
+                for param in op.body.params[1:]:
+                    if param not in kinds or (param in self.active and kinds[param] is not ADD):
                         return False
         return True
 
     def _is_active_loop(self, loop: Op) -> bool:
-        return any(value in self.active for value in (*loop.results, *writes(loop.blocks[0])))
+        return any(value in self.active for value in (*loop.results, *writes(loop.body)))
 
-    def on_loop(self, op: Op, cotangents: Cotangents) -> None:
+    def on_loop(self, op: Loop, cotangents: Cotangents) -> None:
         if not self._matters(op, cotangents):
             return
         seeded = [result for result in op.results if result in cotangents]
@@ -212,10 +218,10 @@ class _Reverser:
         self, op: Op, cotangents: Cotangents, replayed: bool, with_value: bool = False
     ) -> list[Value]:
         """Emit the reverse of a loop. `with_value` also gives the loop's own results, computed alongside."""
-        builder, forward, outer = current(), op.blocks[0], self._outer_scalars(op)
-        sums = {param: term for param, (kind, term) in reductions(op).items() if kind == "add"}
+        builder, forward, outer = current(), op.body, self._outer_scalars(op)
+        terms = sums(op)
         slots = list(zip(forward.params, forward.yields, op.operands, op.results, strict=True))[1:]
-        chained = [slot for slot in slots if slot[0] in self.active and slot[0] not in sums]
+        chained = [slot for slot in slots if slot[0] in self.active and slot[0] not in terms]
         trips = self.primals.get(op.operands[0] if runs_to_end(op) else op.results[0])
         initial = [
             *(op.operands[1:] if with_value else ()),
@@ -227,7 +233,7 @@ class _Reverser:
         params = [body.add_param(value.type) for value in initial]
         frame = (ReplayedFrame if replayed else StackFrame)(forward, body)
         with self.entering(frame):
-            stores = [inner for inner in forward.walk() if inner.name == "store"]
+            stores = forward.find(Store)
             any_order = replayed and all(
                 self._writes_once(s) or forward.defines(s.operands[0]) for s in stores
             )
@@ -241,13 +247,13 @@ class _Reverser:
                 self._reuse_stored(frame)
             inner: Cotangents = {}
             steep = any(cotangents[slot[3]].steep for slot in chained if slot[3] in cotangents) or any(
-                each.name in STEEP and each.result in self.active for each in forward.walk()
+                each.has(traits.STEEP) and each.result in self.active for each in forward.walk()
             )
             for slot, param in zip(chained, params[own:], strict=False):
                 self.add(inner, slot[1], Cotangent(param, True, steep))
             for param, _, _, result in slots:
-                if param in sums and result in cotangents:
-                    self.add(inner, sums[param], cotangents[result])
+                if param in terms and result in cotangents:
+                    self.add(inner, terms[param], cotangents[result])
             self.reverse(forward, inner)
             totals = [
                 p + _value_of(inner, v) for p, v in zip(params[own + len(chained) :], outer, strict=True)
@@ -256,7 +262,7 @@ class _Reverser:
         builder.location = op.location
         results = builder.loop(body, initial)[1:]
         for param, _, start, result in slots:
-            if param in sums and result in cotangents:
+            if param in terms and result in cotangents:
                 self.add(cotangents, start, cotangents[result])
         for value, total in zip([*(slot[2] for slot in chained), *outer], results[own:], strict=True):
             found = inner.get(value, Cotangent(total, True, steep and bool(chained)))
@@ -265,10 +271,10 @@ class _Reverser:
 
     def _reuse_stored(self, frame: ReplayedFrame) -> None:
         for op in frame.forward.ops:
-            if op.name == "store" and self._writes_once(op) and not frame.forward.defines(op.operands[0]):
+            if isinstance(op, Store) and self._writes_once(op) and not frame.forward.defines(op.operands[0]):
                 buffer, *index, value = op.operands
                 source = value.op if value.block is frame.forward else None
-                if source and source.name in PRIMITIVES and PRIMITIVES[source.name].cost >= _WORTH_KEEPING:
+                if isinstance(source, Apply) and source.kind.cost >= _WORTH_KEEPING:
                     frame.known[value] = current().load(
                         self.primals.get(buffer), [*map(self.primals.get, index)]
                     )
@@ -276,10 +282,10 @@ class _Reverser:
     # One pass: the loop computes its sum and that sum's own gradient, to be scaled afterwards.
 
     def _outer_buffers(self, loop: Op) -> list[Value]:
-        return [value for value in captures(loop.blocks[0]) if value.is_buffer and value in self.active]
+        return [value for value in captures(loop.body) if value.is_buffer and value in self.active]
 
     def _suits_one_pass(self, loop: Op) -> bool:
-        body, sizes = loop.blocks[0], [static_size(buffer) for buffer in self._outer_buffers(loop)]
+        body, sizes = loop.body, [static_size(buffer) for buffer in self._outer_buffers(loop)]
         if any(block.repeats for block in loop.block.ancestors()) or not all(map(body.defines, writes(body))):
             return False
         if None in sizes or sum(filter(None, sizes)) > op_work(loop) / 8:
@@ -312,7 +318,7 @@ class _Reverser:
             }
             inner.adjoints.update(buffers)
             values = inner._reverse_loop(loop, unit, replayed=True, with_value=True)
-            combined = next(op for op in reversed(loop.block.ops) if op.name == "loop")
+            combined = next(op for op in reversed(loop.block.ops) if isinstance(op, Loop))
         loop.block.ops.remove(loop)
         # The code that follows holds the old results, so those become the new loop's.
         for position, old in enumerate(loop.results[: len(values) + 1]):

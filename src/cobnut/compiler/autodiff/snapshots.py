@@ -9,6 +9,7 @@ from cobnut.compiler.ir.analysis import Timeline, op_work
 from cobnut.compiler.ir.builder import inserting_before
 from cobnut.compiler.ir.emit import copy_elements
 from cobnut.compiler.ir.nodes import Block, Op, Value, static_size
+from cobnut.compiler.ir.operations import If, Load, Loop
 
 _FEWEST_TRIPS = 8
 _WORK_PER_ELEMENT = 6  # below this, the loop is little more than a copy itself
@@ -22,10 +23,10 @@ def take_snapshots(function: Block) -> Block:
 
 def _visit(block: Block, timeline: Timeline) -> None:
     for op in [*block.ops]:
-        loads = _unsettled_loads(op, timeline) if op.name == "loop" else None
+        loads = _unsettled_loads(op, timeline) if isinstance(op, Loop) else None
         if loads:
             _copy_before(op, loads)
-        elif op.name in ("loop", "if"):
+        elif isinstance(op, (Loop, If)):
             for inner in op.blocks:
                 _visit(inner, timeline)
 
@@ -35,8 +36,8 @@ def _unsettled_loads(loop: Op, timeline: Timeline) -> dict[Value, list[Op]] | No
     if loop.operands[0].high < _FEWEST_TRIPS or (collisions := independent_accesses(loop)) is None:
         return None
     loads: dict[Value, list[Op]] = {}
-    for op in loop.blocks[0].walk():
-        if op.name == "load" and not timeline.is_settled(op.operands[0], op):
+    for op in loop.body.walk():
+        if isinstance(op, Load) and not timeline.is_settled(op.operands[0], op):
             loads.setdefault(op.operands[0], []).append(op)
     for buffer, readers in loads.items():
         size = static_size(buffer)
@@ -47,7 +48,7 @@ def _unsettled_loads(loop: Op, timeline: Timeline) -> dict[Value, list[Op]] | No
             for w in timeline.writers[buffer]
             if timeline.start[loop] < timeline.start[w] < timeline.end[loop]
         ]
-        last_read = max(timeline.end[timeline.span(reader, loop.blocks[0])] for reader in readers)
+        last_read = max(timeline.end[timeline.span(reader, loop.body)] for reader in readers)
         if any(timeline.start[writer] < last_read for writer in inside):
             return None
     return loads

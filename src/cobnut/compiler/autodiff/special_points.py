@@ -7,12 +7,12 @@ differences take over.
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.ir.nodes import Block
+from cobnut.compiler.ir.operations import Custom
 from cobnut.support.differences import Function, Jacobian, derivative, is_too_steep
 
 _NOISY = 1e-4  # a cautious accuracy for a solver's gradient; the error is nearer its square
@@ -21,12 +21,13 @@ _NOISY = 1e-4  # a cautious accuracy for a solver's gradient; the error is neare
 def can_mend(function: Block, lower_forward: Callable[[], Block]) -> bool:
     """Whether a rule has blind spots, and forward mode is there to find them."""
     with suppress(NotDifferentiable):
-        rules = (op.attribute for op in function.walk() if op.name == "custom")
-        return any(rule.has_blind_spots for rule in rules) and bool(lower_forward())
+        return any(op.rule.has_blind_spots for op in function.find(Custom)) and bool(lower_forward())
     return False
 
 
-def mended_gradient(value: Function, jvp: Any, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+def mended_gradient(
+    value: Function, jvp: Callable[..., tuple[object, float]], x: np.ndarray, gradient: np.ndarray
+) -> np.ndarray:
     """The gradient from reverse mode, unless forward mode shows that it may have missed something."""
     direction = np.random.default_rng(0).uniform(0.5, 1.5, len(x))
     if not np.isfinite(gradient).all() or math.isfinite(jvp(x, direction)[1]):
@@ -41,7 +42,9 @@ class Hessians:
         self.has_rules = True
         self.is_exact = True  # so far
 
-    def times(self, exact: Any, gradient: Function, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    def times(
+        self, exact: Callable[..., np.ndarray], gradient: Function, x: np.ndarray, direction: np.ndarray
+    ) -> np.ndarray:
         if self.has_rules:
             try:
                 if np.isfinite(product := exact(x, direction)).all():

@@ -9,21 +9,23 @@ from cobnut.compiler.backend.assembly import POINTER, Operand, literal
 from cobnut.compiler.backend.memory import WORKSPACE
 from cobnut.compiler.ir.analysis import captures
 from cobnut.compiler.ir.nodes import INT, Block, Op
+from cobnut.compiler.ir.operations import Call, Symbol
+from cobnut.compiler.runtime.native import Linkable
 from cobnut.compiler.runtime.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, THREADS
 
 if TYPE_CHECKING:
     from cobnut.compiler.backend.codegen import Generator
 
 
-def call(generator: Generator, op: Op) -> Sequence[Operand]:
-    """With an attribute, the callee is that kernel. Its workspace lies inside this function's."""
+def call(generator: Generator, op: Call) -> Sequence[Operand]:
+    """The workspace of a kernel lies inside this function's."""
     asm, memory = generator.asm, generator.memory
     address, *arguments = [generator[value] for value in op.operands if not value.is_buffer]
-    if op.attribute:
-        compiled = op.attribute.load().compiled
+    compiled = op.kernel.load().compiled if isinstance(op.kernel, Linkable) else None
+    if compiled:
         start = generator.unit.allocator.embed(compiled.layout, compiled.arrays)
         arguments.append(memory.word(start))
-    elif (symbol := op.operands[0].op) and symbol.name == "symbol" and symbol.attribute.startswith("cobnut."):
+    elif isinstance(callee := op.operands[0].op, Symbol) and callee.symbol.startswith("cobnut."):
         # A handler that ran on entering a Python callback would raise where nothing can catch it.
         generator.interrupts.run_signal_handlers()
     function = asm.cast("inttoptr", address, POINTER)
@@ -32,7 +34,7 @@ def call(generator: Generator, op: Op) -> Sequence[Operand]:
         passed_on = asm.load(memory.word(CALLBACK_ERROR), INT)
         with asm.only_if(asm.binary("icmp slt", passed_on, 0), rare=True):
             generator.leave(passed_on)
-    if op.attribute:
+    if compiled:
         offset = len(generator.unit.failures)
         generator.unit.failures += [
             (failure._replace(location=op.location), types) for failure, types in compiled.failures
@@ -68,21 +70,21 @@ def _addresses(generator: Generator, name: str) -> list[Operand]:
 
 
 def callback(generator: Generator, op: Op) -> Sequence[Operand]:
-    inner, name = _outlined(generator, op.blocks[0])
-    inner.define(name, op.blocks[0])
+    inner, name = _outlined(generator, op.body)
+    inner.define(name, op.body)
     generator.has_callbacks = True
     return _addresses(generator, name)
 
 
 def shared_loop(generator: Generator, loop: Op) -> Sequence[Operand]:
-    """The loop becomes a function of a range of its iterations, which `team.py` hands out."""
+    """The loop becomes a function of a range of its iterations, which `loop_threads.py` hands out."""
     asm, trips = generator.asm, generator[loop.operands[0]]
-    inner, name = _outlined(generator, loop.blocks[0])
+    inner, name = _outlined(generator, loop.body)
     inner.memory.is_shared = True
     first, end = Operand("%first", INT), Operand("%end", INT)
     inner.asm.count_to(
         inner.asm.binary("sub", end, first),
-        lambda k: inner.run(loop.blocks[0], [inner.asm.binary("add", first, k)]),
+        lambda k: inner.run(loop.body, [inner.asm.binary("add", first, k)]),
     )
     inner.asm.do("ret i64 0")
     generator.unit.definitions.append(inner.asm.definition(name, [first, end, WORKSPACE]))

@@ -5,7 +5,7 @@ by the sizes that are not static. The status is 0, or n for a rejection and -n f
 counts from 1 through the module's failures.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -14,15 +14,16 @@ import numpy as np
 from cobnut.compiler.backend import calls, elementary, loops
 from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, llvm_type
 from cobnut.compiler.backend.instructions import INSTRUCTIONS
-from cobnut.compiler.backend.memory import WORKSPACE, Allocator, Buffer, Memory
+from cobnut.compiler.backend.interrupts import Interrupts
+from cobnut.compiler.backend.memory import WORKSPACE, Addressing, Allocator, Buffer
 from cobnut.compiler.backend.packing import interleave
-from cobnut.compiler.backend.vector_plan import Plan, plan_loops, stride_of
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, SHARED, Block, Failure, Op, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.backend.vector_plan import VectorPlan, plan_loops, stride_of
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Op, Value
+from cobnut.compiler.ir.operations import Alloc, Call, Check, Custom, If, Load, Loop, Persistent, Size, Symbol
+from cobnut.compiler.ir.primitives import MUL, POW, PRIMITIVES, Apply, Primitive
 from cobnut.compiler.passes.data_values import DataValues
 from cobnut.compiler.passes.ties import Ties
 from cobnut.compiler.runtime import native
-from cobnut.compiler.runtime.interrupts import Interrupts
 from cobnut.compiler.runtime.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, RESULT
 
 _FOOTER = """
@@ -32,7 +33,7 @@ attributes #0 = { nounwind "min-legal-vector-width"="512" }
 _CACHED_BYTES = 1 << 24  # a larger table comes from main memory
 
 # By what they hold, so that a function's value, gradient and Hessian share one copy.
-_packed: WeakValueDictionary[Any, np.ndarray] = WeakValueDictionary()
+_packed: WeakValueDictionary[Hashable, np.ndarray] = WeakValueDictionary()
 
 
 class Module(NamedTuple):
@@ -61,7 +62,7 @@ def generate(function: Block, machine: native.Machine | None = None, *, hears_si
 class _Unit:
     """What the functions of one module share."""
 
-    def __init__(self, plans: dict[Op, Plan], ties: Ties, hears_signals: bool) -> None:
+    def __init__(self, plans: dict[Op, VectorPlan], ties: Ties, hears_signals: bool) -> None:
         self.plans, self.hears_signals = plans, hears_signals
         self.rounded = {value.op for value in ties.rounded}
         self.unfused = self.rounded.union(*ties.twins)
@@ -72,7 +73,7 @@ class _Unit:
         self.data = DataValues()
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
-        self.failures: list[tuple[Failure, tuple[str, ...]]] = []
+        self.failures: list[tuple[Failure, Sequence[str]]] = []
 
 
 class Generator:
@@ -81,10 +82,10 @@ class Generator:
     def __init__(self, unit: _Unit) -> None:
         self.unit = unit
         self.asm = Assembler(unit.declarations)
-        self.memory = Memory(self.asm, unit.allocator, self.fail_if)
+        self.memory = Addressing(self.asm, unit.allocator, self.fail_if)
         self.interrupts = Interrupts(self, unit.hears_signals)
         self.values: dict[Value, Any] = {}
-        self.plan: Plan | None = None
+        self.plan: VectorPlan | None = None
         self.mask: Operand | None = None
         self.private: dict[Value, Buffer] = {}
         self.has_callbacks = False
@@ -156,33 +157,37 @@ class Generator:
             if op in skipped:
                 self.values[op.result] = None
                 continue
-            handler = self.on_primitive if op.name in PRIMITIVES else getattr(self, "on_" + op.name)
+            handler = getattr(self, "on_primitive" if isinstance(op, Apply) else op.kind.handler)
             self.values.update(zip(op.results, handler(op), strict=True))
         return self.all(block.yields)
 
     # Scalars
 
-    def on_primitive(self, op: Op) -> Sequence[Operand]:
+    def on_primitive(self, op: Apply) -> Sequence[Operand]:
         operands = self.all(op.operands)
         if op.result.type == INT and any(operand.stride for operand in operands):
             strides = [None if operand.width > 1 else operand.stride for operand in operands]
-            if stride := stride_of(op.name, strides, op.operands[-1].constant):
-                return [INSTRUCTIONS[INT][op.name](self.asm, *operands)._replace(stride=stride)]
+            if stride := stride_of(op.kind, strides, op.operands[-1].constant):
+                return [INSTRUCTIONS[INT][op.kind.name](self.asm, *operands)._replace(stride=stride)]
         if any(operand.varies for operand in operands):
             operands = [self.wide(operand) for operand in operands]
-        if op.name == "mul" and op in self.unit.unfused:
+        if op.kind is MUL and op in self.unit.unfused:
             return [self.asm.binary("fmul", *operands)]
-        if op in self.unit.as_in_lanes and op.name in elementary.VECTOR_FORMS:
-            return self.expand(elementary.form(op.name), operands)
-        by_lane = op.attribute == elementary.BY_LANE or (op.name == "pow" and op in self.unit.rounded)
-        return [self.compute(op.name, operands, by_lane)]
+        if op in self.unit.as_in_lanes and (form := elementary.vector_form(op.kind)):
+            return self.expand(form, operands)
+        by_lane = op.by_lane or (op.kind is POW and op in self.unit.rounded)
+        return [self.compute(op.kind, operands, by_lane)]
 
-    def compute(self, name: str, operands: Sequence[Operand], by_lane: bool = False) -> Operand:
-        if lowering := INSTRUCTIONS[operands[0].type].get(name):
+    def compute(
+        self, primitive: Primitive | str, operands: Sequence[Operand], by_lane: bool = False
+    ) -> Operand:
+        kind = PRIMITIVES[primitive] if isinstance(primitive, str) else primitive
+        if lowering := INSTRUCTIONS[operands[0].type].get(kind.name):
             return lowering(self.asm, *operands)
-        symbol = PRIMITIVES[name].symbol
-        if symbol is None or (operands[0].width > 1 and name in elementary.VECTOR_FORMS and not by_lane):
-            return self.expand(elementary.form(name), operands)[0]
+        if (symbol := kind.symbol) is None:
+            return self.expand(elementary.COMPOSITES[kind.name], operands)[0]
+        if operands[0].width > 1 and not by_lane and (form := elementary.vector_form(kind)):
+            return self.expand(form, operands)[0]
         if operands[0].width == 1:
             return self._call_scalar(symbol, operands)
         asm = self.asm
@@ -201,18 +206,18 @@ class Generator:
         flag = [Operand("0", "i32")] if ":" in symbol else []
         return self.asm.call(FLOAT, 1, symbol, *operands, *flag)
 
-    def expand(self, form: Block, operands: Sequence[Operand]) -> list[Operand]:
+    def expand(self, form: elementary.Form, operands: Sequence[Operand]) -> list[Operand]:
         plan, self.plan = self.plan, self.plan if operands[0].width > 1 else None
-        results = [self.wide(result) for result in self.run(form, operands)]
+        results = [self.wide(result) for result in self.run(elementary.traced(form), operands)]
         self.plan = plan
         return results
 
     def on_any_lane(self, op: Op) -> Sequence[Operand]:
         return [self.asm.any_lane(self[op.operands[0]])]
 
-    def on_symbol(self, op: Op) -> Sequence[Operand]:
-        self.unit.declarations.setdefault(op.attribute, f'declare void @"{op.attribute}"()')
-        return [self.asm.cast("ptrtoint", Operand(f'@"{op.attribute}"', POINTER), INT)]
+    def on_symbol(self, op: Symbol) -> Sequence[Operand]:
+        self.unit.declarations.setdefault(op.symbol, f'declare void @"{op.symbol}"()')
+        return [self.asm.cast("ptrtoint", Operand(f'@"{op.symbol}"', POINTER), INT)]
 
     # Failures
 
@@ -250,24 +255,24 @@ class Generator:
     def live(self, lanes: Operand) -> Operand:
         return self.asm.binary("and", lanes, self.mask) if self.mask else lanes
 
-    def on_check(self, op: Op) -> Sequence[Operand]:
+    def on_check(self, op: Check) -> Sequence[Operand]:
         condition, *values = self.all(op.operands)
-        self.fail_if(self.compute("not", [condition]), op.attribute, values)
+        self.fail_if(self.compute("not", [condition]), op.failure, values)
         return ()
 
     # Buffers
 
-    def on_alloc(self, op: Op) -> Sequence[Buffer]:
-        return [self.memory.allocate(op.result.type, self.all(op.operands), op.attribute)]
+    def on_alloc(self, op: Alloc) -> Sequence[Buffer]:
+        return [self.memory.allocate(op.result.type, self.all(op.operands), op.zeroed)]
 
-    def on_size(self, op: Op) -> Sequence[Operand]:
-        return [self.memory.snapshot(self[op.operands[0]]).shape[op.attribute]]
+    def on_size(self, op: Size) -> Sequence[Operand]:
+        return [self.memory.snapshot(self[op.operands[0]]).shape[op.axis]]
 
     def on_grow(self, op: Op) -> Sequence[Operand]:
         self.memory.grow(*self.all(op.operands))
         return ()
 
-    def on_load(self, op: Op) -> Sequence[Operand]:
+    def on_load(self, op: Load) -> Sequence[Operand]:
         if self.plan and op in self.plan.repacked:
             return [self._load_repacked(op.result)]
         buffer, *index = self.all(op.operands)
@@ -369,7 +374,7 @@ class Generator:
             )
         ]
 
-    def on_call(self, op: Op) -> Sequence[Operand]:
+    def on_call(self, op: Call) -> Sequence[Operand]:
         return calls.call(self, op)
 
     def on_callback(self, op: Op) -> Sequence[Operand]:
@@ -379,30 +384,30 @@ class Generator:
         address, size = self.all(op.operands)
         return [self.memory.wrap(self.asm.cast("inttoptr", address, POINTER), op.result.type, [size])]
 
-    def on_persistent(self, op: Op) -> Sequence[Buffer]:
+    def on_persistent(self, op: Persistent) -> Sequence[Buffer]:
         (words,) = op.result.type.shape
         start = self.unit.allocator.take(words)
-        self.unit.allocator.handles.append((slice(start, start + words), op.attribute))
+        self.unit.allocator.handles.append((slice(start, start + words), op.release))
         return [self.assemble(op.result, lambda _: self.memory.word(start))]
 
-    def on_custom(self, op: Op) -> Sequence[Operand]:
-        return self.run(op.blocks[0])
+    def on_custom(self, op: Custom) -> Sequence[Operand]:
+        return self.run(op.body)
 
     # Control flow
 
-    def on_loop(self, op: Op) -> Sequence[Operand]:
-        if op.attribute == SHARED:
+    def on_loop(self, op: Loop) -> Sequence[Operand]:
+        if op.is_shared:
             return calls.shared_loop(self, op)
         plan = self.unit.plans.get(op)
         return loops.vectorised(self, op, plan) if plan else loops.sequential(self, op)
 
-    def on_if(self, op: Op) -> Sequence[Any]:
+    def on_if(self, op: If) -> Sequence[Any]:
         condition = self[op.operands[0]]
         if condition.varies:
             sides = zip((condition, self.compute("not", [condition])), op.blocks, strict=True)
             then, otherwise = [self._run_in_lanes(self.live(lanes), block) for lanes, block in sides]
             return [self.asm.select(condition, a, b) for a, b in zip(then, otherwise, strict=True)]
-        rare = op.attribute == elementary.RARE
+        rare = op.is_rare
         widen = self.plan is not None and (rare or any(result in self.plan.strides for result in op.results))
 
         def side(block: Block) -> list[Operand]:
@@ -412,9 +417,7 @@ class Generator:
             ]
             return [self.wide(part) for part in parts] if widen else parts
 
-        merged = iter(
-            self.asm.either(condition, lambda: side(op.blocks[0]), lambda: side(op.blocks[1]), rare)
-        )
+        merged = iter(self.asm.either(condition, lambda: side(op.body), lambda: side(op.blocks[1]), rare))
         return [self.assemble(result, lambda _: next(merged)) for result in op.results]
 
     def _run_in_lanes(self, lanes: Operand, block: Block) -> list[Operand]:

@@ -7,15 +7,15 @@ vectorised loops the C library is as fast, so it is called instead. The polynomi
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Value, constant
+from cobnut.compiler.ir.operations import AnyLane, If
+from cobnut.compiler.ir.primitives import POW, PRIMITIVES, SUB, Primitive
 from cobnut.compiler.ir.rules import expit, logaddexp, softplus
 
-BY_LANE = "by lane"  # on a primitive: call the C function for each lane
-RARE = "rare"  # on an `if`: all lanes take it together, and seldom
+Form = Callable[..., Value | list[Value]]
 
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which then stands in the low bits
 _ROUNDER_BITS = 0x4338000000000000
@@ -44,32 +44,32 @@ _SINE = (
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Even and odd powers form two chains, which the processor overlaps."""
     square = x * x
-    halves: list[Any] = []
+    halves: list[Value | float] = []
     for part in coefficients[::2], coefficients[1::2]:
-        total: Any = part[-1]
+        total: Value | float = part[-1]
         for coefficient in part[-2::-1]:
             total = total * square + coefficient
         halves.append(total)
-    return halves[1] * x + halves[0]  # type: ignore[no-any-return]
+    return halves[1] * x + halves[0]
 
 
 def rarely(condition: Value, slow: Callable[[], Sequence[Value]], usual: Sequence[Value]) -> list[Value]:
     """`slow()` in all lanes if the condition holds in any, and otherwise `usual`."""
     builder = current()
     blocks = Block(builder.block), Block(builder.block)
-    needed = builder.emit("any_lane", [condition]).add_result(BOOL)
+    needed = builder.emit(AnyLane([condition])).add_result(BOOL)
     with builder.inside(blocks[0]):
         blocks[0].yields = list(slow())
     blocks[1].yields = list(usual)
-    op = builder.emit("if", [needed], RARE, blocks)
+    op = builder.emit(If(needed, blocks, is_rare=True))
     return [op.add_result(value.type) for value in usual]
 
 
-def unless(unusual: Value, name: str, operands: Sequence[Value], usual: Value) -> Value:
+def unless(unusual: Value, kind: Primitive, operands: Sequence[Value], usual: Value) -> Value:
     """Leave the unusual lanes to the C function."""
 
     def slow() -> list[Value]:
-        return [select(unusual, current().pure(name, operands, FLOAT, BY_LANE), usual)]
+        return [select(unusual, current().pure(kind, operands, FLOAT, by_lane=True), usual)]
 
     return rarely(unusual, slow, [usual])[0]
 
@@ -95,7 +95,7 @@ def _exp(x: Value) -> Value:
     # Two factors of half the exponent each, so that overflow and gradual underflow come out right.
     doubly_biased = bits + (2046 - _ROUNDER_BITS)
     half = apply("shift_right", doubly_biased, 1)
-    return near_one * _power_of_two(half) * _power_of_two(current().pure("sub", [doubly_biased, half], INT))
+    return near_one * _power_of_two(half) * _power_of_two(current().pure(SUB, [doubly_biased, half], INT))
 
 
 def _decay(x: Value) -> Value:
@@ -141,7 +141,7 @@ def _log_to_base(name: str, base: float) -> Callable[[Value], Value]:
     def form(x: Value) -> Value:
         usual = _log_of_normal(x) * (1 / math.log(base))
         is_whole = abs(usual - ((usual + _ROUNDER) - _ROUNDER)) < 1e-12  # then it must be exactly so
-        return unless(is_whole | ~_is_normal(x), name, [x], usual)
+        return unless(is_whole | ~_is_normal(x), PRIMITIVES[name], [x], usual)
 
     return form
 
@@ -149,7 +149,7 @@ def _log_to_base(name: str, base: float) -> Callable[[Value], Value]:
 def _pow(base: Value, exponent: Value) -> Value:
     power = exponent * _log_of_normal(base)
     # The error grows with the size of the power.
-    return unless(~(_is_normal(base) & (abs(power) < 32.0)), "pow", [base, exponent], _exp(power))
+    return unless(~(_is_normal(base) & (abs(power) < 32.0)), POW, [base, exponent], _exp(power))
 
 
 def _sine(name: str, quarter_turns: int) -> Callable[[Value], Value]:
@@ -164,7 +164,10 @@ def _sine(name: str, quarter_turns: int) -> Callable[[Value], Value]:
         sine = select(sine < -1.0, -1.0, sine)
         sign = apply("shift_left", apply("float_bits", shifted), 63)
         return unless(
-            ~(abs(x) < 1e5), name, [x], apply("from_bits", apply("xor", apply("float_bits", sine), sign))
+            ~(abs(x) < 1e5),
+            PRIMITIVES[name],
+            [x],
+            apply("from_bits", apply("xor", apply("float_bits", sine), sign)),
         )
 
     return form
@@ -178,7 +181,7 @@ def _atan2(y: Value, x: Value) -> Value:
     angle = t * (t * t) * polynomial(t * t, _ATAN) + t + select(turned, math.pi / 4, 0.0)
     angle = select(steep, math.pi / 2 - angle, angle)
     usual = apply("copysign", select(x < 0.0, math.pi - angle, angle), y)
-    return unless(~((large > 0.0) & (abs(x) + abs(y) < 1e308)), "atan2", [y, x], usual)
+    return unless(~((large > 0.0) & (abs(x) + abs(y) < 1e308)), PRIMITIVES["atan2"], [y, x], usual)
 
 
 def _tanh(x: Value) -> Value:
@@ -221,8 +224,8 @@ def _log1p_sum_step(total: Value, excess: Value, term: Value) -> list[Value]:
     return rarely(~((grown > 2.0**-8 - 1) & (grown < 1e300)), flush, [total, grown])
 
 
-# Used in vectorised loops, in place of the C function. The library adds more.
-VECTOR_FORMS: dict[str, Callable[..., Any]] = {
+# Used in vectorised loops, in place of the C function.
+_VECTOR_FORMS: dict[str, Form] = {
     "exp": _exp,
     "expm1": _expm1,
     "log": _log,
@@ -237,7 +240,7 @@ VECTOR_FORMS: dict[str, Callable[..., Any]] = {
     "atan": lambda y: _atan2(y, constant(1.0)),
 }
 # Used everywhere: these have no C function.
-_COMPOSITES: dict[str, Callable[..., Any]] = {
+COMPOSITES: dict[str, Form] = {
     "softplus": softplus,
     "expit": expit,
     "logaddexp": logaddexp,
@@ -251,9 +254,12 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
 }
 
 
+def vector_form(kind: Primitive) -> Form | None:
+    return kind.in_lanes or _VECTOR_FORMS.get(kind.name)
+
+
 @cache
-def form(name: str) -> Block:
-    function = VECTOR_FORMS.get(name) or _COMPOSITES[name]
+def traced(function: Form) -> Block:
     with Builder() as builder:
         results = function(*(builder.root.add_param(FLOAT) for _ in range(function.__code__.co_argcount)))
         builder.root.yields = results if isinstance(results, list) else [results]

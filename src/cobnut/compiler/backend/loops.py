@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cobnut.compiler.backend import elementary
 from cobnut.compiler.backend.assembly import Operand, literal
 from cobnut.compiler.backend.memory import Buffer
-from cobnut.compiler.backend.vector_plan import Plan
+from cobnut.compiler.backend.vector_plan import VectorPlan
 from cobnut.compiler.ir.analysis import reductions, runs_to_end
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT_MAX, INT_MIN, BufferType, Op, Value
 
@@ -25,8 +25,8 @@ class _Carried:
 
     def __init__(self, generator: Generator, loop: Op) -> None:
         self.generator = generator
-        self.body = loop.blocks[0]
-        self.reducers = reductions(loop)
+        self.body = loop.body
+        self.reducers = {param: (kind.name, term) for param, (kind, term) in reductions(loop).items()}
         kinds = enumerate(self.reducers.get(param, ("",))[0] for param in self.body.params[1:])
         self.log_sums = {k: kind for k, kind in kinds if kind in _EMPTY_PRODUCT}
 
@@ -45,7 +45,7 @@ class _Carried:
             if generator.mask and product.width > 1:
                 factor = generator.asm.select(generator.mask, factor, self._empty_product(k, product.width))
             values[k], product = generator.expand(
-                elementary.form(self.log_sums[k] + "_step"), [state[k], product, factor]
+                elementary.COMPOSITES[self.log_sums[k] + "_step"], [state[k], product, factor]
             )
             values.append(product)
         return go_on, [generator.asm.widen(new, old.width) for new, old in zip(values, state, strict=True)]
@@ -63,7 +63,7 @@ def sequential(generator: Generator, loop: Op) -> list[Operand]:
     strides = generator.plan.strides if generator.plan else {}
     if loop.results[0] in strides:
         initial = [generator.wide(value) for value in initial]
-    if trips.varies or loop.blocks[0].yields[0] in strides:
+    if trips.varies or loop.body.yields[0] in strides:
         return _divergent(generator, loop, generator.wide(trips), initial)
 
     def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
@@ -85,7 +85,7 @@ def _divergent(generator: Generator, loop: Op, trips: Operand, initial: list[Ope
         index, lanes, *old = state
         generator.interrupts.count_iteration(loop)
         generator.mask = lanes
-        go_on, *values = map(generator.wide, generator.run(loop.blocks[0], [index, *old[1:]]))
+        go_on, *values = map(generator.wide, generator.run(loop.body, [index, *old[1:]]))
         following = asm.binary("add", index, 1)
         new = [
             asm.select(lanes, a, b) for a, b in zip([generator.wide(following), *values], old, strict=True)
@@ -101,9 +101,9 @@ def _divergent(generator: Generator, loop: Op, trips: Operand, initial: list[Ope
     return state[2:]
 
 
-def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
+def vectorised(generator: Generator, loop: Op, plan: VectorPlan) -> list[Operand]:
     """Whole vectors, then one with some lanes masked off. Each lane has its own accumulators."""
-    asm, carried, params = generator.asm, _Carried(generator, loop), loop.blocks[0].params[1:]
+    asm, carried, params = generator.asm, _Carried(generator, loop), loop.body.params[1:]
     trips, *initial = generator.all(loop.operands)
     known = loop.operands[0].constant
     generator.plan = plan

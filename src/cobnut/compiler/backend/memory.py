@@ -74,7 +74,7 @@ class Allocator:
         return Layout(self.words, self._places, self._slots, self.handles)
 
 
-class Memory:
+class Addressing:
     def __init__(
         self, asm: Assembler, allocator: Allocator, fail_if: Callable[[Operand, Failure], None]
     ) -> None:

@@ -9,21 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.backend.elementary import VECTOR_FORMS
+from cobnut.compiler.backend.elementary import vector_form
 from cobnut.compiler.backend.packing import LARGE, narrowest
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import expected_trips, op_work, reductions, runs_to_end
 from cobnut.compiler.ir.nodes import INT, Block, Op, Value, identity, is_data, static_size
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Access, AddAt, Check, Load, Loop, Store
+from cobnut.compiler.ir.primitives import ADD, MUL, Apply
+from cobnut.compiler.ir.table import Operation
 from cobnut.compiler.passes.data_values import DataValues, grid_size
 
-_ALLOWED = ("load", "store", "add_at", "loop", "if", "check", "size", "symbol")
 _MAX_PRIVATE = 512  # elements of a buffer of which each lane may have its own copy
 
 # Absent: the same in all lanes. An integer: that much more in each lane. None: anything.
 Strides = dict[Value, int | None]
 
 
-class Plan(NamedTuple):
+class VectorPlan(NamedTuple):
     width: int
     register_width: int
     strides: Strides
@@ -32,17 +34,17 @@ class Plan(NamedTuple):
     repacked: set[Op]  # loads of data, to be laid out in the order they are read
 
 
-def stride_of(name: str, strides: Sequence[int | None], factor: int | None) -> int | None:
+def stride_of(kind: Operation, strides: Sequence[int | None], factor: int | None) -> int | None:
     """The stride of an integer primitive's result. `factor` is its last operand, if a constant."""
     known = [stride for stride in strides if stride is not None]
-    if len(known) == len(strides) and name == "add":
+    if len(known) == len(strides) and kind is ADD:
         return sum(known)
-    if len(known) == len(strides) and name == "mul" and factor is not None:
+    if len(known) == len(strides) and kind is MUL and factor is not None:
         return known[0] * factor
     return 0 if not any(stride != 0 for stride in strides) else None
 
 
-def plan_loops(function: Block, register_width: int) -> dict[Op, Plan]:
+def plan_loops(function: Block, register_width: int) -> dict[Op, VectorPlan]:
     return _Planner(register_width).best(function)[1]
 
 
@@ -51,55 +53,60 @@ class _Planner:
         self.register_width = register_width
         self.data = DataValues()
 
-    def best(self, block: Block) -> tuple[float, dict[Op, Plan]]:
+    def best(self, block: Block) -> tuple[float, dict[Op, VectorPlan]]:
         total = 0.0
-        plans: dict[Op, Plan] = {}
+        plans: dict[Op, VectorPlan] = {}
         for op in block.ops:
             cost: float = 0 if op.blocks else op_work(op)
-            chosen: dict[Op, Plan] = {}
+            chosen: dict[Op, VectorPlan] = {}
             for inner in op.blocks:
                 inner_cost, inner_plans = self.best(inner)
                 cost, chosen = cost + inner_cost, chosen | inner_plans
-            if op.name == "loop":
+            if isinstance(op, Loop):
                 trips = expected_trips(op.operands[0])
                 cost = trips * (cost + 1)
                 if plan := self._plan(op, trips):
                     ending = 6 * len(op.results) + sum(6 * (static_size(b) or 0) for b in plan.private)
-                    vector = -(-trips // plan.width) * self._cost(op.blocks[0], plan) + ending
+                    vector = -(-trips // plan.width) * self._cost(op.body, plan) + ending
                     if vector < cost:
                         cost, chosen = vector, {op: plan}
             total, plans = total + cost, plans | chosen
         return total, plans
 
-    def _plan(self, loop: Op, trips: int) -> Plan | None:
+    def _plan(self, loop: Op, trips: int) -> VectorPlan | None:
         if independent_accesses(loop) is None:
             return None
-        ops, strides, accesses = list(loop.blocks[0].walk()), _strides(loop), _accesses(loop)
+        ops, strides, accesses = list(loop.body.walk()), _strides(loop), _accesses(loop)
         private = [
             buffer
             for buffer, uses in accesses.items()
-            if all(op.name == "add_at" and _access_stride(op, strides) == 0 for op in uses)
+            if all(isinstance(op, AddAt) and _access_stride(op, strides) == 0 for op in uses)
             and (static_size(buffer) or _MAX_PRIVATE + 1) <= _MAX_PRIVATE
         ]
-        repacked = {op for op in ops if op.name == "load" and self._worth_repacking(op, strides)}
+        repacked: set[Op] = {op for op in ops if isinstance(op, Load) and self._worth_repacking(op, strides)}
         # Several registers at a time hide the latency of long chains of arithmetic.
-        registers = 4 if any(op.name == "loop" for op in ops) else 2
+        registers = 4 if any(isinstance(op, Loop) for op in ops) else 2
         width = self.register_width * (registers if trips >= 8 * registers * self.register_width else 1)
-        in_runs = {
+        in_runs: set[Op] = {
             op for uses in accesses.values() for op in uses if self._is_in_runs(op, loop, strides, width)
         }
-        return Plan(width, self.register_width, strides, private, in_runs, repacked)
+        return VectorPlan(width, self.register_width, strides, private, in_runs, repacked)
 
-    def _is_in_runs(self, access: Op, loop: Op, strides: Strides, width: int) -> bool:
-        varying = [i for i in _index(access) if i in strides]
-        if access.name == "store" or is_data(access.operands[0]) or len(varying) != 1 or strides[varying[0]]:
+    def _is_in_runs(self, access: Access, loop: Op, strides: Strides, width: int) -> bool:
+        varying = [i for i in access.index if i in strides]
+        if (
+            isinstance(access, Store)
+            or is_data(access.operands[0])
+            or len(varying) != 1
+            or strides[varying[0]]
+        ):
             return False
         axes = self.data.axes(varying[0])
-        if axes is None or axes[-1] is not loop.blocks[0].params[0]:
+        if axes is None or axes[-1] is not loop.body.params[0]:
             return False
         return bool(np.diff(self.data.evaluate(varying[0], axes)).astype(bool).mean() * width < 0.4)
 
-    def _worth_repacking(self, load: Op, strides: Strides) -> bool:
+    def _worth_repacking(self, load: Load, strides: Strides) -> bool:
         stride, table = _access_stride(load, strides), load.operands[0].constant
         if not is_data(load.operands[0]) or stride == 0:
             return False
@@ -108,13 +115,13 @@ class _Planner:
         axes = self.data.axes(load.result)
         return axes is not None and grid_size(axes) <= 2 * load.operands[0].constant.size + (1 << 16)
 
-    def _cost(self, block: Block, plan: Plan) -> float:
+    def _cost(self, block: Block, plan: VectorPlan) -> float:
         registers, total = plan.width / self.register_width, 0.0
         for op in block.ops:
             if op.blocks:
-                repeats = expected_trips(op.operands[0]) if op.name == "loop" else 1
+                repeats = expected_trips(op.operands[0]) if isinstance(op, Loop) else 1
                 total += 1 + repeats * sum(self._cost(inner, plan) for inner in op.blocks)
-            elif op.name in ("load", "store", "add_at"):
+            elif isinstance(op, Access):
                 stride = (
                     1
                     if op in plan.repacked or op in plan.in_runs or op.operands[0] in plan.private
@@ -123,10 +130,10 @@ class _Planner:
                 if stride in (1, -1):
                     total += registers
                 else:
-                    total += 1.5 * plan.width if stride != 0 else 1 if op.name == "load" else 8
-            elif op.name in PRIMITIVES and plan.strides.get(op.result, 0) is None:
-                by_lane = PRIMITIVES[op.name].symbol and op.name not in VECTOR_FORMS
-                total += PRIMITIVES[op.name].cost * (1.1 * plan.width if by_lane else registers)
+                    total += 1.5 * plan.width if stride != 0 else 1 if isinstance(op, Load) else 8
+            elif isinstance(op, Apply) and plan.strides.get(op.result, 0) is None:
+                by_lane = op.kind.symbol and not vector_form(op.kind)
+                total += op.kind.cost * (1.1 * plan.width if by_lane else registers)
             else:
                 total += op_work(op)
         return total
@@ -143,61 +150,57 @@ def _propagate(block: Block, strides: Strides) -> None:
                 _propagate(inner, strides)
                 sources += inner.yields
             if varies(sources):
-                strides.update(dict.fromkeys([*op.results, *op.blocks[0].params[1:]]))
-                if op.blocks[0].params[1:]:
-                    _propagate(op.blocks[0], strides)
+                strides.update(dict.fromkeys([*op.results, *op.body.params[1:]]))
+                if op.body.params[1:]:
+                    _propagate(op.body, strides)
         elif op.results and varies(op.operands):
-            linear = op.name in PRIMITIVES and op.result.type == INT
+            linear = isinstance(op, Apply) and op.result.type == INT
             found = [strides.get(operand, 0) for operand in op.operands]
             strides[op.result] = (
-                (stride_of(op.name, found, op.operands[-1].constant) or None) if linear else None
+                (stride_of(op.kind, found, op.operands[-1].constant) or None) if linear else None
             )
 
 
-def _index(op: Op) -> list[Value]:
-    return op.operands[1 : 1 + len(op.operands[0].type.shape)]
-
-
-def _access_stride(op: Op, strides: Strides) -> int | None:
-    *leading, last = [0, *(strides.get(i, 0) for i in _index(op))]
+def _access_stride(op: Access, strides: Strides) -> int | None:
+    *leading, last = [0, *(strides.get(i, 0) for i in op.index)]
     return last if all(stride == 0 for stride in leading) else None
 
 
 def _strides(loop: Op) -> Strides:
-    strides: Strides = {loop.blocks[0].params[0]: 1} | dict.fromkeys(loop.blocks[0].params[1:])
-    _propagate(loop.blocks[0], strides)
+    strides: Strides = {loop.body.params[0]: 1} | dict.fromkeys(loop.body.params[1:])
+    _propagate(loop.body, strides)
     return strides
 
 
-def _accesses(loop: Op) -> dict[Value, list[Op]]:
-    accesses: dict[Value, list[Op]] = {}
-    for op in loop.blocks[0].walk():
-        if op.name in ("load", "store", "add_at"):
+def _accesses(loop: Op) -> dict[Value, list[Access]]:
+    accesses: dict[Value, list[Access]] = {}
+    for op in loop.body.walk():
+        if isinstance(op, Access):
             accesses.setdefault(op.operands[0], []).append(op)
     return accesses
 
 
 def independent_accesses(loop: Op) -> dict[Value, bool] | None:
     """If iterations may overlap: for each buffer, whether two of them may add to one element."""
-    body = loop.blocks[0]
+    body = loop.body
     if not runs_to_end(loop) or len(reductions(loop)) < len(body.params) - 1:
         return None
-    if any(op.name not in PRIMITIVES and op.name not in _ALLOWED for op in body.walk()):
+    if not all(op.has(traits.RUNS_IN_LANES) for op in body.walk()):
         return None
-    if len({op.attribute.exception for op in body.walk() if op.name == "check"}) > 1:
+    if len({op.failure.exception for op in body.find(Check)}) > 1:
         return None  # which kind of failure comes first would depend on the order
     strides, collisions = _strides(loop), {}
     for buffer, uses in _accesses(loop).items():
-        names, apart = {op.name for op in uses}, _stay_apart(uses, body.params[0], strides)
-        if not apart and names not in ({"load"}, {"add_at"}):
+        kinds, apart = {type(op) for op in uses}, _stay_apart(uses, body.params[0], strides)
+        if not apart and kinds not in ({Load}, {AddAt}):
             return None
-        collisions[buffer] = not apart and "add_at" in names
+        collisions[buffer] = not apart and AddAt in kinds
     return collisions
 
 
-def _stay_apart(uses: list[Op], counter: Value, strides: Strides) -> bool:
+def _stay_apart(uses: list[Access], counter: Value, strides: Strides) -> bool:
     """Whether some axis has one index throughout, which no two iterations share."""
-    for along in zip(*map(_index, uses), strict=True):
+    for along in zip(*(use.index for use in uses), strict=True):
         if len(set(map(identity, along))) == 1 and strides.get(along[0]):
             atoms = along[0].affine[0] if along[0].affine else {along[0]: 1}
             if all(atom is counter or atom.depth < counter.depth for atom in atoms):

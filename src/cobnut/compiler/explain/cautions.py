@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Collection, Iterable, Sequence
 
 from cobnut.compiler.errors import Location
-from cobnut.compiler.ir.analysis import written_by
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.nodes import FLOAT, Block, Value
-
-ROUNDING = frozenset({"floor", "ceil", "trunc", "rint", "to_int", "floordiv"})
+from cobnut.compiler.ir.operations import Loop
+from cobnut.compiler.ir.primitives import Primitive
 
 _SQUARE_BROADCAST = "An (n, 1) column and an (n,) vector give an n × n array. Is a .ravel() missing?"
 _JUMP = (
@@ -27,9 +27,9 @@ class Cautions:
         if any(len(shape) == 2 and shape[1] == 1 != shape[0] and shape[:1] in shapes for shape in shapes):
             self._square_broadcasts.append(location)
 
-    def note_operation(self, name: str, location: Location | None) -> None:
+    def note_operation(self, kind: Primitive, location: Location | None) -> None:
         """One that the user's own code asks for."""
-        if name in ROUNDING:
+        if traits.ROUNDS in kind.traits:
             self._roundings.add(location)
 
     def warn_of_shapes(self) -> None:
@@ -55,16 +55,16 @@ def _rounded_parameters(
     while before < len(varying):
         before = len(varying)
         for op in ops:
-            if op.name == "loop":
-                body = op.blocks[0]
+            if isinstance(op, Loop):
+                body = op.body
                 for values in zip(op.operands, body.yields, body.params, op.results, strict=True):
                     varying.update(values[2:] if not varying.isdisjoint(values[:2]) else ())
             elif not varying.isdisjoint([*op.operands, *(v for block in op.blocks for v in block.yields)]):
-                varying.update(op.results, written_by(op))
+                varying.update(op.results, op.written)
     return [
         op.location
         for op in ops
-        if op.name in ROUNDING
+        if op.has(traits.ROUNDS)
         and op.location in written_by_user
         and any(operand in varying and operand.type == FLOAT for operand in op.operands)
     ]

@@ -7,6 +7,7 @@ from cobnut.compiler.backend.vector_plan import plan_loops
 from cobnut.compiler.errors import Location
 from cobnut.compiler.ir.analysis import expected_trips, op_work
 from cobnut.compiler.ir.nodes import Block, Op
+from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.runtime import native
 
 _LINES_SHOWN = 8
@@ -28,7 +29,7 @@ def explain(function: Block, rewrites: Sequence[tuple[str, Location | None]]) ->
     def visit(block: Block, runs: float, in_lanes: bool) -> None:
         for op in block.ops:
             repeats: float = 1
-            if op.name == "loop":
+            if isinstance(op, Loop):
                 repeats = expected_trips(op.operands[0])
                 length = f"{repeats:,}" if op.operands[0].constant is not None else "a varying number of"
                 if op in plans:

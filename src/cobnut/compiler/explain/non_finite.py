@@ -12,6 +12,7 @@ from cobnut.compiler.errors import Location
 from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import select
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.primitives import SELECT, Apply
 from cobnut.compiler.passes.shadowing import Shadowing
 
 
@@ -42,12 +43,12 @@ class _Labeller(Shadowing):
         written_out = value.constant is not None and not math.isfinite(value.constant)
         return self._new_label() if written_out else super().shadow(value)
 
-    def on_primitive(self, op: Op) -> Sequence[Value]:
+    def on_primitive(self, op: Apply) -> Sequence[Value]:
         (result,) = super().on_primitive(op)
         if result.type == FLOAT:
             label, labels = self._new_label(), [self.shadow(operand) for operand in op.operands]
             for inherited in (
-                [select(self[op.operands[0]], *labels[1:])] if op.name == "select" else labels[::-1]
+                [select(self[op.operands[0]], *labels[1:])] if op.kind is SELECT else labels[::-1]
             ):
                 label = select(inherited > 0, inherited, label)
             self.shadows[op.result] = select(abs(result) < math.inf, 0.0, label)

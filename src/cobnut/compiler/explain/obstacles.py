@@ -27,6 +27,7 @@ from cobnut.compiler.frontend.state.tracer import Tracer, tracer
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, BufferType, Value
+from cobnut.compiler.ir.operations import Unknown
 from cobnut.compiler.runtime.external import mapped
 
 MOST_OBSTACLES = 50
@@ -74,7 +75,7 @@ def _unknown_like(example: Any) -> Any:
         type = KINDS[np.asarray(value).dtype.kind]
         if np.ndim(value):
             return arrays.empty(type, np.shape(value))
-        return tracer().emit("unknown", []).add_result(type)
+        return tracer().emit(Unknown()).add_result(type)
 
     return objects().own(mapped(example, leaf))
 

@@ -13,8 +13,7 @@ from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, wrap
 from cobnut.compiler.frontend.values.merging import SPENT, Carrier, Conflict, Form, Leaf, form_of, transfer
 from cobnut.compiler.ir import integers
 from cobnut.compiler.ir.emit import static
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value, constant, identity
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value, as_value, constant, identity
 
 _MAX_ATTEMPTS = 200
 
@@ -210,7 +209,7 @@ class _Variable:
         return bool(before.key() == self.form.key())
 
 
-class Loop:
+class TracedLoop:
     """Traces a body until it has found all that changes from one iteration to the next.
 
     `needed(container, key)` says whether a place is read after an iteration, and `numbers` are the

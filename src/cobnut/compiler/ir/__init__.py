@@ -1,1 +1,1 @@
-"""The typed, structured intermediate representation. `nodes.py` lists its operations."""
+"""The typed, structured intermediate representation. `table.py` describes its operations."""

@@ -3,29 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from cobnut.compiler.ir.nodes import WRITES, Block, Op, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir import traits
+from cobnut.compiler.ir.nodes import Block, Op, Value
+from cobnut.compiler.ir.operations import AddAt, Grow, If, Store
+from cobnut.compiler.ir.primitives import ADD, Apply, Primitive
 
-REDUCERS = ("add", "add_log", "add_log1p", "mul", "maximum", "minimum", "and", "or")
-OPAQUE = ("call", "custom", "callback", "push", "pop", "grow")  # their order and number of runs matter
 _UNKNOWN_TRIPS = 32
 
 
-def written_by(op: Op) -> list[Value]:
-    """The buffers that the operation itself may write."""
-    if op.name in WRITES:
-        return op.operands[:1]
-    if op.name == "call":
-        return [operand for operand in op.operands if operand.is_buffer and not operand.read_only]
-    return op.operands[op.attribute.n_inputs :] if op.name == "custom" else []
-
-
 def read_by(op: Op) -> list[Value]:
-    return [] if op.name in WRITES else [operand for operand in op.operands if operand.is_buffer]
+    return (
+        []
+        if isinstance(op, (Store, AddAt, Grow))
+        else [operand for operand in op.operands if operand.is_buffer]
+    )
 
 
 def writes(block: Block) -> set[Value]:
-    return {buffer for op in block.walk() for buffer in written_by(op)}
+    return {buffer for op in block.walk() for buffer in op.written}
 
 
 def used_in(block: Block) -> Iterator[Value]:
@@ -59,24 +54,29 @@ def captures(block: Block) -> list[Value]:
 
 
 def runs_to_end(loop: Op) -> bool:
-    return loop.blocks[0].yields[0].constant is True
+    return loop.body.yields[0].constant is True
 
 
-def reductions(loop: Op) -> dict[Value, tuple[str, Value]]:
+def reductions(loop: Op) -> dict[Value, tuple[Primitive, Value]]:
     """The carried parameters used only as `param = reducer(param, term)`, with reducer and term."""
-    body = loop.blocks[0]
+    body = loop.body
     uses = Counter(used_in(body))
     found = {}
     for param, result in zip(body.params[1:], body.yields[1:], strict=True):
         op = result.op
         if (
-            op is not None
-            and op.name in REDUCERS
+            isinstance(op, Apply)
+            and op.has(traits.REDUCES)
             and param in op.operands
             and uses[param] == uses[result] == 1
         ):
-            found[param] = op.name, op.operands[op.operands[0] is param]
+            found[param] = op.kind, op.operands[op.operands[0] is param]
     return found
+
+
+def sums(loop: Op) -> dict[Value, Value]:
+    """The carried parameters that are only added to, each with its term."""
+    return {param: term for param, (reducer, term) in reductions(loop).items() if reducer is ADD}
 
 
 def expected_trips(trips: Value) -> int:
@@ -90,9 +90,9 @@ def work(block: Block) -> int:
 
 def op_work(op: Op) -> int:
     if not op.blocks:
-        return PRIMITIVES[op.name].cost if op.name in PRIMITIVES else 1
+        return op.kind.cost
     repeats = 1
-    for trips in op.blocks[0].trips.values():
+    for trips in op.body.trips.values():
         repeats *= expected_trips(trips)
     return repeats * max(work(block) for block in op.blocks if not is_rare(block))
 
@@ -100,7 +100,7 @@ def op_work(op: Op) -> int:
 def is_rare(block: Block) -> bool:
     """Whether it runs only where some number is NaN, so that its speed hardly matters."""
     branch = block.owner
-    if branch is None or branch.name != "if" or block is not branch.blocks[0]:
+    if not isinstance(branch, If) or block is not branch.blocks[0]:
         return False
     compared = branch.operands[0].made_by("ne")
     return bool(compared and compared[0] is compared[1])
@@ -118,7 +118,7 @@ class Timeline:
     def _number(self, block: Block) -> None:
         for op in block.ops:
             self.start[op] = len(self.start)
-            for buffer in written_by(op):
+            for buffer in op.written:
                 self.writers.setdefault(buffer, []).append(op)
             for inner in op.blocks:
                 self._number(inner)

@@ -6,14 +6,14 @@ places each pure one outside the loops that it does not depend on.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from cobnut.compiler.errors import Location
-from cobnut.compiler.ir import integers
+from cobnut.compiler.ir import integers, traits
 from cobnut.compiler.ir.nodes import (
     BOOL,
     DTYPES,
@@ -25,30 +25,44 @@ from cobnut.compiler.ir.nodes import (
     Failure,
     Op,
     Value,
+    ValueLike,
     active,
+    as_value,
+    common_type,
     constant,
     either_type,
     identity,
     is_data,
 )
+from cobnut.compiler.ir.operations import (
+    AddAt,
+    Alloc,
+    Build,
+    Call,
+    Check,
+    Foreign,
+    If,
+    Load,
+    Loop,
+    Size,
+    Store,
+    Symbol,
+)
 from cobnut.compiler.ir.primitives import (
+    ADD,
     BITS,
-    COMMUTATIVE,
+    CHOICE,
     COMPARE,
     CONVERSIONS,
-    CONVERT,
+    MUL,
+    NEG,
     PRIMITIVES,
     REAL,
-    SELECT,
+    SUB,
+    Apply,
+    Primitive,
 )
-from cobnut.compiler.ir.rules import RULES, as_value
-
-_RANK = {BOOL: 0, INT: 1, FLOAT: 2}
-_AFFINE = ("add", "sub", "neg", "mul")
-
-
-def common_type(*types: str) -> str:
-    return max(types, key=_RANK.__getitem__)
+from cobnut.compiler.ir.rules import RULES
 
 
 def current() -> Builder:
@@ -63,7 +77,7 @@ class Builder:
         self.open = [self.root]
         self.ceiling = 0  # the depth above which blocks are finished
         self.location: Location | None = None
-        self._known: dict[Any, tuple[Value, Block]] = {}
+        self._known: dict[Hashable, tuple[Value, Block]] = {}
         self._versions: dict[Value, int] = {}
 
     def __enter__(self) -> Self:
@@ -84,12 +98,8 @@ class Builder:
     def is_open(self, block: Block | None) -> bool:
         return block is None or (block.depth < len(self.open) and self.open[block.depth] is block)
 
-    def emit(
-        self, name: str, operands: Sequence[Value], attribute: Any = None, blocks: Sequence[Block] = ()
-    ) -> Op:
-        op = Op(name, operands, self.block, attribute, blocks, self.location)
-        self.block.ops.append(op)
-        return op
+    def emit(self, op: Op) -> Op:
+        return self.open[-1].append(op, self.location)
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
@@ -113,7 +123,7 @@ class Builder:
 
     # Scalars
 
-    def convert(self, operand: Any, type: str) -> Value:
+    def convert(self, operand: ValueLike, type: str) -> Value:
         value = as_value(operand)
         if value.type == type:
             return value
@@ -121,50 +131,55 @@ class Builder:
             return self.apply("ne", value, 0)
         return self.apply("to_float" if type == FLOAT else "to_int", value)
 
-    def apply(self, name: str, *arguments: Any) -> Value:
+    def apply(self, primitive: Primitive | str, *arguments: ValueLike) -> Value:
         """A primitive on values or Python numbers, converted as its typing asks."""
-        primitive = PRIMITIVES[name]
-        operands, type = self._typed(name, primitive.typing, [as_value(a) for a in arguments])
+        kind = PRIMITIVES[primitive] if isinstance(primitive, str) else primitive
+        operands, type = self._typed(kind.typing, [as_value(a) for a in arguments])
         if all(operand.constant is not None for operand in operands):
             with np.errstate(all="ignore"):
-                return constant(primitive.evaluate(*(DTYPES[o.type](o.constant) for o in operands)), type)
-        if name in COMMUTATIVE and _order(operands[0]) < _order(operands[1]):
+                return constant(kind.evaluate(*(DTYPES[o.type](o.constant) for o in operands)), type)
+        if traits.COMMUTES in kind.traits and _order(operands[0]) < _order(operands[1]):
             operands.reverse()
-        if type == INT and name in _AFFINE and (name != "mul" or operands[1].constant is not None):
-            return self.from_affine(_affine_result(name, operands))
-        for rule in RULES.get(name, ()):
+        if (
+            type == INT
+            and traits.AFFINE in kind.traits
+            and (kind is not MUL or operands[1].constant is not None)
+        ):
+            return self.from_affine(_affine_result(kind, operands))
+        for rule in RULES.get(kind.name, ()):
             if (replacement := rule(*operands)) is not None:
                 return self.convert(replacement, type)
-        return self.pure(name, operands, type)
+        return self.pure(kind, operands, type)
 
-    def _typed(self, name: str, typing: str, operands: list[Value]) -> tuple[list[Value], str]:
-        if typing == CONVERT:
-            return operands, CONVERSIONS[name]
-        fixed = [self.convert(operands.pop(0), BOOL)] if typing == SELECT else []
+    def _typed(self, typing: str, operands: list[Value]) -> tuple[list[Value], str]:
+        if typing in CONVERSIONS:
+            return operands, typing
+        fixed = [self.convert(operands.pop(0), BOOL)] if typing == CHOICE else []
         type = FLOAT if typing == REAL else common_type(*[operand.type for operand in operands])
-        if type == BOOL and typing not in (BITS, SELECT):
+        if type == BOOL and typing not in (BITS, CHOICE):
             type = INT
         converted = [operand if operand.type == type else self.convert(operand, type) for operand in operands]
         return fixed + converted, BOOL if typing == COMPARE else type
 
-    def pure(self, name: str, operands: Sequence[Value], type: str, attribute: Any = None) -> Value:
-        key = (name, attribute, *map(identity, operands))
-        if (known := self.recall(key)) is not None:
-            return known
-        home = self.home(operands)
-        op = Op(name, operands, home, attribute, (), self.location)
-        home.ops.append(op)
-        result = op.add_result(type)
-        if type == INT:
-            result.low, result.high = integers.bounds(name, operands)
+    def pure(self, kind: Primitive, operands: Sequence[Value], type: str, by_lane: bool = False) -> Value:
+        """A primitive just as it is given, with no rule applied."""
+        key = (kind, by_lane, *map(identity, operands))
+        if (result := self.recall(key)) is None:
+            result = self._place(Apply(kind, operands, by_lane), type, key, self.home(operands))
+            if type == INT:
+                result.low, result.high = integers.bounds(kind.name, operands)
+        return result
+
+    def _place(self, op: Op, type: str, key: Hashable, home: Block) -> Value:
+        result = home.append(op, self.location).add_result(type)
         self._known[key] = result, home
         return result
 
-    def recall(self, key: Any) -> Value | None:
+    def recall(self, key: Hashable) -> Value | None:
         known = self._known.get(key)
         return known[0] if known is not None and self.is_open(known[1]) else None
 
-    def remember(self, key: Any, value: Value) -> None:
+    def remember(self, key: Hashable, value: Value) -> None:
         self._known[key] = value, self.block
 
     def from_affine(self, form: integers.Affine) -> Value:
@@ -173,36 +188,38 @@ class Builder:
         for atom in sorted(form[0], key=_order):
             term, coefficient = atom, constant(form[0][atom], INT)
             if coefficient.constant != 1:
-                term = self.pure("mul", [atom, coefficient], INT)
+                term = self.pure(MUL, [atom, coefficient], INT)
                 term.affine = {atom: coefficient.constant}, 0
             if total.constant != 0:
                 partial = integers.combine(integers.affine(total), integers.affine(term), 1)
-                term = self.pure("add", [term, total], INT)
+                term = self.pure(ADD, [term, total], INT)
                 term.affine = partial
             total = term
         return total
 
     def symbol(self, name: str) -> Value:
-        """The address of a C function; see `runtime/symbols.py` for the names."""
-        return self.pure("symbol", [], INT, name)
+        return self.recall((Symbol, name)) or self._place(Symbol(name), INT, (Symbol, name), self.home([]))
 
     # Buffers
 
-    def alloc(self, element: str, shape: Sequence[Any], zeroed: bool = True, growable: bool = False) -> Value:
+    def alloc(
+        self, element: str, shape: Sequence[ValueLike], zeroed: bool = True, growable: bool = False
+    ) -> Value:
         sizes = [as_value(size) for size in shape]
-        return self.emit("alloc", sizes, zeroed).add_result(_buffer_type(element, sizes, growable))
+        return self.emit(Alloc(sizes, zeroed)).add_result(_buffer_type(element, sizes, growable))
 
     def size(self, buffer: Value, axis: int) -> Value:
         if buffer.type.shape[axis] is not None:
             return constant(buffer.type.shape[axis])
         if buffer.type.growable and axis == 0:
-            size = self.emit("size", [buffer], axis).add_result(INT)
-        elif buffer.op is not None and buffer.op.name in ("alloc", "build"):
+            size = self.emit(Size(buffer, axis)).add_result(INT)
+        elif isinstance(buffer.op, (Alloc, Build)):
             return buffer.op.operands[axis]
-        elif buffer.op is not None and buffer.op.name == "foreign":
+        elif isinstance(buffer.op, Foreign):
             return buffer.op.operands[1]
         else:
-            size = self.pure("size", [buffer], INT, axis)
+            key = Size, buffer, axis
+            size = self.recall(key) or self._place(Size(buffer, axis), INT, key, self.home([buffer]))
         size.low, size.high = 0, MAX_SIZE
         return size
 
@@ -220,15 +237,10 @@ class Builder:
                     return block.depth
         return 0
 
-    def _cell(self, buffer: Value, index: Sequence[Value]) -> Any:
-        return (
-            buffer,
-            self.version(buffer),
-            self.open[self.stable_depth(buffer)],
-            *map(identity, index),
-        )
+    def _cell(self, buffer: Value, index: Sequence[Value]) -> Hashable:
+        return buffer, self.version(buffer), self.open[self.stable_depth(buffer)], *map(identity, index)
 
-    def load(self, buffer: Value, index: Sequence[Any]) -> Value:
+    def load(self, buffer: Value, index: Sequence[ValueLike]) -> Value:
         at = [as_value(i) for i in index]
         key = self._cell(buffer, at)
         if (known := self.recall(key)) is not None:
@@ -238,11 +250,8 @@ class Builder:
         if movable and is_data(buffer) and all(i.constant is not None for i in at):
             return constant(buffer.constant[tuple(i.constant for i in at)], buffer.element)
         home = self.home([buffer, *at], self.stable_depth(buffer)) if movable else self.block
-        op = Op("load", [buffer, *at], home, None, (), self.location)
-        home.ops.append(op)
-        result = op.add_result(buffer.element)
+        result = self._place(Load([buffer, *at]), buffer.element, key, home)
         result.low, result.high = buffer.low, buffer.high
-        self._known[key] = result, home
         return result
 
     def version(self, buffer: Value) -> int:
@@ -253,28 +262,32 @@ class Builder:
         """Forget what was loaded from a buffer that has just been written."""
         self._versions[buffer] = self.version(buffer) + 1
 
-    def store(self, buffer: Value, index: Sequence[Any], value: Any) -> None:
+    def store(self, buffer: Value, index: Sequence[ValueLike], value: ValueLike) -> None:
         at, stored = [as_value(i) for i in index], self.convert(value, buffer.element)
-        self.emit("store", [buffer, *at, stored])
+        self.emit(Store([buffer, *at, stored]))
         self.touch(buffer)
         self.remember(self._cell(buffer, at), stored)
 
-    def add_at(self, buffer: Value, index: Sequence[Any], value: Any) -> None:
+    def add_at(self, buffer: Value, index: Sequence[ValueLike], value: ValueLike) -> None:
         added = self.convert(value, buffer.element)
         if added.constant != 0:
-            self.emit("add_at", [buffer, *map(as_value, index), added])
+            self.emit(AddAt([buffer, *map(as_value, index), added]))
             self.touch(buffer)
 
-    def check(self, condition: Any, failure: Failure, *values: Any) -> None:
+    def check(self, condition: ValueLike, failure: Failure, *values: ValueLike) -> None:
         holds = as_value(condition)
         if holds.constant is not True and self.recall(("check", holds)) is None:
-            self.emit("check", [holds, *map(as_value, values)], failure)
+            self.emit(Check([holds, *map(as_value, values)], failure))
             self.remember(("check", holds), holds)
 
     def call(
-        self, address: Any, arguments: Sequence[Any], touched: Sequence[Value], link: Any = None
+        self,
+        address: ValueLike,
+        arguments: Sequence[ValueLike],
+        touched: Sequence[Value],
+        kernel: object = None,
     ) -> Value:
-        op = self.emit("call", [as_value(address), *map(as_value, arguments), *touched], link)
+        op = self.emit(Call([as_value(address), *map(as_value, arguments), *touched], kernel))
         for buffer in touched:
             self.touch(buffer)
         return op.add_result(INT)
@@ -290,22 +303,22 @@ class Builder:
             block.trips[index] = size
         return block
 
-    def loop(self, body: Block, initial: Sequence[Value], attribute: str | None = None) -> list[Value]:
+    def loop(self, body: Block, initial: Sequence[Value], is_shared: bool = False) -> list[Value]:
         """Close a loop over `body`. Gives the number of iterations, then the carried values."""
         trips = body.trips[body.params[0]]
-        op = self.emit("loop", [trips, *initial], attribute, [body])
+        op = self.emit(Loop([trips, *initial], body, is_shared))
         count, *carried = [op.add_result(param.type) for param in body.params]
         count.low, count.high = 0, max(trips.high, 0)
         return [self.apply("maximum", trips, 0) if body.yields[0].constant else count, *carried]
 
     def build(self, body: Block) -> Value:
         sizes = list(body.trips.values())
-        op = self.emit("build", sizes, None, [body])
+        op = self.emit(Build(sizes, [body]))
         return op.add_result(_buffer_type(body.yields[0].type, sizes, False))
 
     def branch(self, condition: Value, then: Block, otherwise: Block) -> list[Value]:
         """Close an `if`, whose blocks yield values of matching types."""
-        op = self.emit("if", [condition], None, [then, otherwise])
+        op = self.emit(If(condition, [then, otherwise]))
         results, pairs = [], []
         for a, b in zip(then.yields, otherwise.yields, strict=True):
             if self.is_open(a.block) and self.is_open(b.block) and not a.is_buffer:
@@ -340,11 +353,11 @@ def _order(value: Value) -> tuple[int, int]:
     return (-1, 0) if value.constant is not None else (value.depth, value.serial)
 
 
-def _affine_result(name: str, operands: list[Value]) -> integers.Affine:
+def _affine_result(kind: Primitive, operands: list[Value]) -> integers.Affine:
     first, last = integers.affine(operands[0]), integers.affine(operands[-1])
-    if name in ("add", "sub"):
-        return integers.combine(first, last, 1 if name == "add" else -1)
-    return integers.combine(({}, 0), first, -1 if name == "neg" else last[1])
+    if kind in (ADD, SUB):
+        return integers.combine(first, last, 1 if kind is ADD else -1)
+    return integers.combine(({}, 0), first, -1 if kind is NEG else last[1])
 
 
 def _buffer_type(element: str, sizes: list[Value], growable: bool) -> BufferType:

@@ -1,19 +1,32 @@
 """Shorthand for building IR from Python functions, through the active builder."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cobnut.compiler.ir.builder import common_type, current
-from cobnut.compiler.ir.nodes import BOOL, Block, Failure, Value, constant
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import (
+    BOOL,
+    Block,
+    Failure,
+    Value,
+    ValueLike,
+    active,
+    as_value,
+    common_type,
+    constant,
+)
+
+if TYPE_CHECKING:
+    from cobnut.compiler.ir.primitives import Primitive
+
+Side = Callable[[], Sequence[ValueLike] | None]
 
 
-def apply(name: str, *operands: Any) -> Value:
-    return current().apply(name, *operands)
+def apply(primitive: "Primitive | str", *operands: ValueLike) -> Value:
+    return active.builder.apply(primitive, *operands)
 
 
-def select(condition: Any, then: Any, otherwise: Any) -> Value:
-    return apply("select", condition, then, otherwise)
+def select(condition: ValueLike, then: ValueLike, otherwise: ValueLike) -> Value:
+    return active.builder.apply("select", condition, then, otherwise)
 
 
 def static(number: Any) -> Any:
@@ -21,9 +34,11 @@ def static(number: Any) -> Any:
     return number.constant if type(number) is Value and number.constant is not None else number
 
 
-def fold(trips: Any, step: Callable[..., Sequence[Any]], initial: Sequence[Any]) -> list[Value]:
+def fold(
+    trips: ValueLike, step: Callable[..., Sequence[ValueLike]], initial: Sequence[ValueLike]
+) -> list[Value]:
     """Run `carried = step(i, *carried)` for i in range(trips). Types stay those of `initial`."""
-    builder, start = current(), [as_value(value) for value in initial]
+    builder, start = active.builder, [as_value(value) for value in initial]
     body = builder.indexed_block([as_value(trips)])
     for value in start:
         body.add_param(value.type)
@@ -33,7 +48,7 @@ def fold(trips: Any, step: Callable[..., Sequence[Any]], initial: Sequence[Any])
     return builder.loop(body, start)[1:]
 
 
-def for_each(shape: Sequence[Any], action: Callable[[tuple[Value, ...]], object]) -> None:
+def for_each(shape: Sequence[ValueLike], action: Callable[[tuple[Value, ...]], object]) -> None:
     """Run `action(index)` for every index of the shape, in row-major order."""
 
     def nest(index: tuple[Value, ...]) -> tuple[()]:
@@ -46,9 +61,9 @@ def for_each(shape: Sequence[Any], action: Callable[[tuple[Value, ...]], object]
     nest(())
 
 
-def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any] = tuple) -> list[Value]:
+def branch(condition: ValueLike, then: Side, otherwise: Side = tuple) -> list[Value]:
     """Run one of two functions, each of which gives a sequence of scalars or None."""
-    builder = current()
+    builder = active.builder
     chosen = builder.convert(condition, BOOL)
     if chosen.constant is not None:
         return [as_value(value) for value in (then if chosen.constant else otherwise)() or ()]
@@ -63,14 +78,16 @@ def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     return builder.branch(chosen, *blocks)
 
 
-def require(condition: Any, exception: type[BaseException] | None, message: str, *values: Any) -> None:
+def require(
+    condition: ValueLike, exception: type[BaseException] | None, message: str, *values: ValueLike
+) -> None:
     """Raise at run time unless the condition holds. With no exception, reject the point."""
-    builder = current()
+    builder = active.builder
     builder.check(condition, Failure(exception, message, builder.location), *values)
 
 
-def copy_elements(source: Value, target: Value, adding: bool = False, row: Sequence[Any] = ()) -> None:
+def copy_elements(source: Value, target: Value, adding: bool = False, row: Sequence[ValueLike] = ()) -> None:
     """Write or add one buffer to another of its shape, or to one row of a larger one."""
-    builder = current()
+    builder = active.builder
     write = builder.add_at if adding else builder.store
     for_each(builder.shape(source), lambda at: write(target, [*row, *at], builder.load(source, at)))

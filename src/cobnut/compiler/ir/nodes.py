@@ -1,29 +1,11 @@
-"""Values, operations and blocks.
-
-Scalars are immutable; arrays are n-dimensional buffers. Besides the pure scalar primitives of
-`primitives.py`, the operations are:
-
-    alloc(*sizes)            a new buffer, zeroed if the attribute says so
-    build(*sizes) {block}    a new buffer whose element at the block's parameters is the block's yield
-    size(buffer)             its length along the axis in the attribute
-    grow(buffer, n)          make room for n rows in a growable buffer
-    load(buffer, *index)     store(buffer, *index, value)     add_at(buffer, *index, value)
-    loop(n, *initial) {i, *carried -> go_on, *carried}        gives (iterations done, *carried)
-    if(condition) {-> *values} {-> *values}
-    check(condition, *values)   leave the function with the attribute's `Failure` unless it holds
-    push(*values), pop()     the stack on which reverse mode keeps what it cannot recompute
-    address(buffer, offset)  call(address, *arguments, *buffers touched)
-    custom(*inputs, *outputs) {block}   the block fills the outputs; the attribute differentiates it
-    foreign(address, size)   persistent()      buffers that outlive the function
-    callback() {*arguments}  the block as a C function; gives its address and environment
-"""
+"""Values, operations and blocks."""
 
 from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsFloat, TypeAlias, TypeVar, Union
 
 import numpy as np
 
@@ -32,14 +14,17 @@ from cobnut.compiler.errors import FailureKind
 if TYPE_CHECKING:
     from cobnut.compiler.errors import Location
     from cobnut.compiler.ir.builder import Builder
+    from cobnut.compiler.ir.table import Operation
+    from cobnut.compiler.ir.traits import Trait
 
 FLOAT, INT, BOOL = "float", "int", "bool"
-DTYPES: dict[Any, Any] = {FLOAT: np.float64, INT: np.int64, BOOL: np.bool_}
+DTYPES: dict[str, type[np.float64 | np.int64 | np.bool_]] = {FLOAT: np.float64, INT: np.int64, BOOL: np.bool_}
+_RANK = {BOOL: 0, INT: 1, FLOAT: 2}
 KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
 MAX_SIZE = 1 << 48
-SHARED = "shared"  # the attribute of a loop whose iterations may run on different threads
-WRITES = ("store", "add_at", "grow")
+
+ValueLike: TypeAlias = Union["Value", SupportsFloat]  # or a number, which becomes a constant
 
 
 class BufferType(NamedTuple):
@@ -59,6 +44,8 @@ class Failure(NamedTuple):
 
 
 class _Active(threading.local):
+    """`a + b` on values has no other way to find its builder, as constants belong to none."""
+
     builder: Builder
 
 
@@ -66,8 +53,8 @@ active = _Active()
 _serial = itertools.count()
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
-    def method(self: Value, other: Any) -> Value:
+def _operator(name: str, reflected: bool = False) -> Callable[[Value, object], Value]:
+    def method(self: Value, other: object) -> Value:
         if not isinstance(other, (Value, int, float, np.number, np.bool_)):
             return NotImplemented  # type: ignore[no-any-return]
         return active.builder.apply(name, *((other, self) if reflected else (self, other)))
@@ -81,8 +68,8 @@ class Value:
     __slots__ = ("affine", "block", "constant", "high", "low", "op", "read_only", "serial", "type")
     __array_ufunc__ = None
 
-    def __init__(self, type: Any, block: Block | None = None, op: Op | None = None) -> None:
-        self.type = type
+    def __init__(self, type: str | BufferType, block: Block | None = None, op: Op | None = None) -> None:
+        self.type: Any = type  # a string, or a `BufferType`
         self.block = block
         self.op = op
         self.serial = next(_serial)
@@ -130,38 +117,60 @@ class Value:
 
     def made_by(self, name: str) -> list[Value] | None:
         """The operands of the operation that made this value, if it has that name."""
-        return self.op.operands if self.op is not None and self.op.name == name else None
+        return self.op.operands if self.op is not None and self.op.kind.name == name else None
 
 
 class Op:
-    __slots__ = ("attribute", "block", "blocks", "location", "name", "operands", "results")
+    """One use of an operation. Each subclass adds that operation's attributes, which are its `vars`."""
 
-    def __init__(
-        self,
-        name: str,
-        operands: Sequence[Value],
-        block: Block,
-        attribute: Any = None,
-        blocks: Sequence[Block] = (),
-        location: Location | None = None,
-    ) -> None:
-        self.name = name
+    __slots__ = ("block", "blocks", "location", "operands", "results")
+    kind: Operation
+    block: Block
+    location: Location | None
+
+    def __init__(self, operands: Sequence[Value] = (), blocks: Sequence[Block] = ()) -> None:
         self.operands = list(operands)
-        self.block = block
-        self.attribute = attribute
         self.blocks = list(blocks)
-        self.location = location
         self.results: list[Value] = []
         for inner in blocks:
             inner.owner = self
+
+    @classmethod
+    def with_attributes(
+        cls, attributes: dict[str, object], operands: Sequence[Value], blocks: Sequence[Block]
+    ) -> Self:
+        op = cls.__new__(cls)
+        Op.__init__(op, operands, blocks)
+        vars(op).update(attributes)
+        return op
+
+    def within(self, block: Block, location: Location | None = None) -> Self:
+        """Say where it belongs. The caller puts it among the block's operations."""
+        self.block, self.location = block, location
+        return self
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.kind.traits
 
     @property
     def result(self) -> Value:
         return self.results[0]
 
-    def add_result(self, type: Any) -> Value:
+    @property
+    def body(self) -> Block:
+        return self.blocks[0]
+
+    @property
+    def written(self) -> list[Value]:
+        """The buffers that the operation itself may write."""
+        return self.kind.writes(self) if self.kind.writes else []
+
+    def add_result(self, type: str | BufferType) -> Value:
         self.results.append(Value(type, self.block, self))
         return self.results[-1]
+
+
+AnOp = TypeVar("AnOp", bound=Op)
 
 
 class Block:
@@ -180,9 +189,14 @@ class Block:
         self.trips: dict[Value, Value] = {}  # index parameter -> the bound it stays below
         self.clobbers: set[Value] | None = None  # buffers written by any iteration; None if unknown
 
-    def add_param(self, type: Any) -> Value:
+    def add_param(self, type: str | BufferType) -> Value:
         self.params.append(Value(type, self))
         return self.params[-1]
+
+    def append(self, op: Op, location: Location | None = None) -> Op:
+        op.block, op.location = self, location
+        self.ops.append(op)
+        return op
 
     def walk(self) -> Iterator[Op]:
         """Every operation inside, each before those nested in it."""
@@ -190,6 +204,10 @@ class Block:
             yield op
             for inner in op.blocks:
                 yield from inner.walk()
+
+    def find(self, kind: type[AnOp]) -> list[AnOp]:
+        """The operations of one class, in the order of `walk`."""
+        return [op for op in self.walk() if isinstance(op, kind)]
 
     def ancestors(self) -> Iterator[Block]:
         """This block, then those around it."""
@@ -219,6 +237,10 @@ def constant(number: Any, type: str | None = None) -> Value:
     return value
 
 
+def as_value(operand: object) -> Value:
+    return operand if type(operand) is Value else constant(operand)
+
+
 def data(array: np.ndarray, fixed: bool = True) -> Value:
     """A buffer bound from outside. Passes may look at its contents only if it is `fixed`."""
     value = Value(BufferType(KINDS[array.dtype.kind], array.shape))
@@ -233,16 +255,20 @@ def is_data(value: Value) -> bool:
     return value.read_only and value.constant is not None
 
 
-def identity(value: Value) -> Any:
+def identity(value: Value) -> Hashable:
     """A dictionary key under which equal scalar constants are one."""
     if value.constant is None or type(value.type) is BufferType:
         return value
     return (value.type, value.constant or repr(value.constant))  # repr tells -0.0 from 0.0
 
 
-def either_type(a: Any, b: Any) -> Any:
+def common_type(*types: str) -> str:
+    return max(types, key=_RANK.__getitem__)
+
+
+def either_type(a: str | BufferType, b: str | BufferType) -> str | BufferType:
     """Of a value that is one of two. Buffers whose sizes differ have a size known only at run time."""
-    if type(a) is not BufferType:
+    if isinstance(a, str) or isinstance(b, str):
         return a
     return a._replace(shape=tuple(m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)))
 

@@ -22,8 +22,8 @@ def to_text(function: Block) -> str:
         lines.append(f"{indent}{{ {', '.join(map(define, block.params))}".rstrip())
         for op in block.ops:
             results = ", ".join(map(define, op.results))
-            attribute = f" [{op.attribute}]" if isinstance(op.attribute, (str, int)) else ""
-            call = f"{op.name}({', '.join(map(use, op.operands))}){attribute}"
+            shown = (f" [{k}={v}]" for k, v in vars(op).items() if v and isinstance(v, (str, int)))
+            call = f"{op.kind.name}({', '.join(map(use, op.operands))}){''.join(shown)}"
             lines.append(f"{indent}  {results} = {call}" if results else f"{indent}  {call}")
             for inner in op.blocks:
                 show(inner, indent + "  ")

@@ -1,8 +1,9 @@
 """IR as plain nested lists, which pickle without deep recursion."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from cobnut.compiler.ir.nodes import Block, Op, Value
+from cobnut.compiler.ir.nodes import Block, Value
 
 _FACTS = ("type", "constant", "read_only", "low", "high")
 
@@ -13,19 +14,19 @@ class Portable:
     def __init__(self, function: Block) -> None:
         self.function = function
 
-    def __getstate__(self) -> Any:
+    def __getstate__(self) -> object:
         numbers: dict[Value, int] = {}
 
-        def refer(values: Any) -> list[int]:
+        def refer(values: Iterable[Value]) -> list[int]:
             return [numbers.setdefault(value, len(numbers)) for value in values]
 
-        def write(block: Block) -> Any:
+        def write(block: Block) -> object:
             trips = refer(block.trips), refer(block.trips.values())
             ops = [
                 (
-                    op.name,
+                    type(op),
+                    vars(op),
                     refer(op.operands),
-                    op.attribute,
                     [*map(write, op.blocks)],
                     op.location,
                     refer(op.results),
@@ -43,7 +44,7 @@ class Portable:
 
     def __setstate__(self, state: Any) -> None:
         root, facts, forms = state
-        values = [Value(None) for _ in facts]
+        values = [Value("") for _ in facts]
         for value, known in zip(values, facts, strict=True):
             for fact, stored in zip(_FACTS, known, strict=True):
                 setattr(value, fact, stored)
@@ -58,12 +59,9 @@ class Portable:
             block.trips = dict(zip(*map(refer, trips), strict=True))
             for param in block.params:
                 param.block = block
-            for name, operands, attribute, inner, location, results in ops:
-                block.ops.append(
-                    op := Op(
-                        name, refer(operands), block, attribute, [read(b, block) for b in inner], location
-                    )
-                )
+            for kind, attributes, operands, inner, location, results in ops:
+                op = kind.with_attributes(attributes, refer(operands), [read(b, block) for b in inner])
+                block.append(op, location)
                 op.results = refer(results)
                 for result in op.results:
                     result.block, result.op = block, op

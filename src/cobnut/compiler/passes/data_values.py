@@ -1,7 +1,7 @@
 """Values that depend on data and loop indices alone, computed for all iterations at once by NumPy."""
 
 import math
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from cobnut.compiler.ir.analysis import is_in_bounds
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.integers import affine
 from cobnut.compiler.ir.nodes import DTYPES, Block, Value, constant, data, identity, is_data
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Load
+from cobnut.compiler.ir.primitives import Apply
 
 MAX_TABLE = 1 << 27  # elements
 
@@ -46,7 +47,7 @@ class DataValues:
         if op is None:
             trips = value.block.trips.get(value) if value.block else None
             return (value,) if trips is not None and trips.constant is not None else None
-        if op.name != "load" and op.name not in PRIMITIVES:
+        if not isinstance(op, (Load, Apply)):
             return None
         found = []
         for operand in op.operands:
@@ -67,9 +68,9 @@ class DataValues:
     def evaluate(self, value: Value, axes: Axes) -> np.ndarray:
         """The value at every combination of the indices. The result may be a broadcast view."""
         shape = tuple(map(trips_of, axes))
-        known: dict[Value, Any] = dict(zip(axes, np.indices(shape, sparse=True), strict=True))
+        known: dict[Value, np.ndarray] = dict(zip(axes, np.indices(shape, sparse=True), strict=True))
 
-        def compute(value: Value) -> Any:
+        def compute(value: Value) -> np.ndarray:
             if value.constant is not None:
                 return np.asarray(value.constant, DTYPES[value.element])
             if value not in known and (view := _strided_view(value, axes)) is not None:
@@ -77,20 +78,20 @@ class DataValues:
             if value not in known:
                 assert value.op is not None
                 operands = [compute(operand) for operand in value.op.operands]
-                function = _guarded_load if value.op.name == "load" else PRIMITIVES[value.op.name].evaluate
+                function = value.op.kind.evaluate if isinstance(value.op, Apply) else _guarded_load
                 known[value] = np.asarray(function(*operands), DTYPES[value.type])
             return known[value]
 
         with np.errstate(all="ignore"):
             return np.broadcast_to(compute(value), shape)
 
-    def signature(self, value: Value, axes: Axes) -> Any:
+    def signature(self, value: Value, axes: Axes) -> Hashable:
         """Equal for values, also of different loops, whose `evaluate` gives the same."""
         if value in axes:
             return axes.index(value), trips_of(value)
         if value.op is None:
             return identity(value)
-        return (value.op.name, *(self.signature(operand, axes) for operand in value.op.operands))
+        return (value.op.kind, *(self.signature(operand, axes) for operand in value.op.operands))
 
 
 def _strided_view(value: Value, axes: Axes) -> np.ndarray | None:
@@ -109,7 +110,7 @@ def _strided_view(value: Value, axes: Axes) -> np.ndarray | None:
     return np.lib.stride_tricks.as_strided(start, shape, steps, writeable=False)
 
 
-def _guarded_load(array: np.ndarray, *index: np.ndarray) -> Any:
+def _guarded_load(array: np.ndarray, *index: np.ndarray) -> object:
     """An index that is out of bounds belongs to an iteration that never reaches the load."""
     if not array.size:
         return 0

@@ -2,6 +2,7 @@
 
 from cobnut.compiler.ir.analysis import Timeline, read_by, runs_to_end
 from cobnut.compiler.ir.nodes import Block, Op, Value, identity
+from cobnut.compiler.ir.operations import AddAt, Alloc, Build, Loop, Store
 
 
 def recognise_builds(function: Block) -> Block:
@@ -20,36 +21,37 @@ def recognise_builds(function: Block) -> Block:
 
 def _filling_loops(buffer: Value, write: Op) -> list[Op] | None:
     alloc = buffer.op
-    if alloc is None or alloc.name != "alloc" or write.name not in ("store", *["add_at"] * alloc.attribute):
+    if not isinstance(alloc, Alloc) or not isinstance(write, (Store, AddAt) if alloc.zeroed else Store):
         return None
     blocks = [block for block in write.block.ancestors() if block.depth > buffer.depth][::-1]
-    loops = [block.owner for block in blocks if block.owner and block.owner.name == "loop"]
+    loops: list[Op] = [block.owner for block in blocks if isinstance(block.owner, Loop)]
     if not len(loops) == len(blocks) == len(alloc.operands) or buffer.type.growable:
         return None
     for loop, index, size in zip(loops, write.operands[1:], alloc.operands, strict=False):
-        body = loop.blocks[0]
+        body = loop.body
         covers = index is body.params[0] and identity(loop.operands[0]) == identity(size)
         if not covers or len(body.params) > 1 or not runs_to_end(loop) or body.ops[-1] not in (write, *loops):
             return None
     others = (op for op in loops[0].blocks[0].walk() if op is not write) if loops else ()
-    if any(op.name in ("store", "add_at", "alloc", "check", "push", "pop", "call") for op in others):
+    if any(op.kind.effect for op in others):
         return None
     # Work in an outer body would be repeated for each element.
-    return None if any(len(loop.blocks[0].ops) > 4 for loop in loops[:-1]) else loops
+    return None if any(len(loop.body.ops) > 4 for loop in loops[:-1]) else loops
 
 
 def _replace(buffer: Value, write: Op, loops: list[Op]) -> None:
     assert buffer.op is not None
     buffer.op.block.ops.remove(buffer.op)
-    build, body = loops[0], loops[0].blocks[0]
-    for inner in (loop.blocks[0] for loop in loops[1:]):
+    home, body = loops[0].block, loops[0].body
+    for inner in (loop.body for loop in loops[1:]):
         body.ops[-1:] = inner.ops
         body.params += inner.params
         body.trips |= inner.trips
     body.ops.pop()
     body.yields = write.operands[-1:]
     _adopt(body)
-    build.name, build.operands, build.results, buffer.op = "build", buffer.op.operands, [buffer], build
+    buffer.op = home.ops[home.ops.index(loops[0])] = Build(buffer.op.operands, [body])
+    buffer.op.within(home, loops[0].location).results.append(buffer)
 
 
 def _adopt(block: Block) -> None:

@@ -1,11 +1,14 @@
 """Which built arrays need never exist, because each element can be computed where it is read."""
 
 import math
+from collections.abc import Hashable, Mapping
 from typing import Any
 
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import Timeline, is_rare, read_by, work
 from cobnut.compiler.ir.nodes import Block, Op, Value, identity
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Build, Load
+from cobnut.compiler.ir.primitives import Apply
 
 _TRIVIAL_WORK = 2  # cheaper to repeat than to store
 _MAX_READS = 64
@@ -24,13 +27,13 @@ def plan_fusion(function: Block) -> set[Op]:
             readers.setdefault(buffer, []).append(op)
     kept = {*timeline.writers, *function.yields}
     sites: dict[Op, list[Site]] = {}
-    for build in reversed([op for op in function.walk() if op.name == "build"]):
+    for build in reversed(function.find(Build)):
         loads = readers.get(build.result, [])
-        body = build.blocks[0]
+        body = build.body
         inner = list(body.walk())
-        if build.result in kept or any(load.name != "load" for load in loads):
+        if build.result in kept or any(not isinstance(load, Load) for load in loads):
             continue
-        if any(op.name not in PRIMITIVES and op.name not in ("load", "loop", "if", "symbol") for op in inner):
+        if not all(op.has(traits.FUSES) for op in inner):
             continue
         reads = _distinct_reads(build, loads, sites)
         sources = {buffer for op in inner for buffer in read_by(op)}
@@ -38,7 +41,7 @@ def plan_fusion(function: Block) -> set[Op]:
             continue
         if any(timeline.changes_between(source, build, at) for source in sources for at, _, _ in reads):
             continue
-        copies = all(op.name == "load" or op.results[0].type != "float" for op in inner if op.results)
+        copies = all(isinstance(op, Load) or op.results[0].type != "float" for op in inner if op.results)
         trivial = work(body) <= _TRIVIAL_WORK and copies and not any(source.op for source in sources)
         if trivial or (len(reads) <= _MAX_READS and _runs_once(build, reads)):
             sites[build] = reads
@@ -46,18 +49,18 @@ def plan_fusion(function: Block) -> set[Op]:
 
 
 def _distinct_reads(build: Op, loads: list[Op], sites: dict[Op, list[Site]]) -> list[Site]:
-    reads: dict[Any, Site] = {}
+    reads: dict[Hashable, Site] = {}
     for load in loads:
         around = next((b.owner for b in load.block.ancestors() if b.owner in sites), None)
         for at, outer, chain in sites[around] if around else [(load, {}, 0)]:
             index = tuple(_expression(i, outer) for i in load.operands[1:])
             # Loops inside an inlined build repeat the load as well.
             if around:
-                nested = [block for block in load.block.ancestors() if block.depth > around.blocks[0].depth]
+                nested = [block for block in load.block.ancestors() if block.depth > around.body.depth]
                 blocks = (*outer[around.result], *nested[::-1])
             else:
                 blocks = (*at.block.ancestors(),)[::-1]
-            bound = dict(zip(build.blocks[0].params, index, strict=True))
+            bound = dict(zip(build.body.params, index, strict=True))
             bound[build.result] = _up_to_hoisting(blocks, index) if _is_static(build) else blocks
             previous = reads.get(index)
             if previous is None or previous[0].block is not at.block:
@@ -65,17 +68,17 @@ def _distinct_reads(build: Op, loads: list[Op], sites: dict[Op, list[Site]]) -> 
     return list(reads.values())
 
 
-def _expression(value: Value, bound: dict[Value, Any]) -> Any:
+def _expression(value: Value, bound: Mapping[Value, Hashable]) -> Hashable:
     """A key that is equal for indices that will be one value after inlining."""
     if value in bound:
         return bound[value]
     op = value.op
-    if bound and op is not None and (op.name in PRIMITIVES or op.name == "load"):
-        return (op.name, *(_expression(operand, bound) for operand in op.operands))
+    if bound and isinstance(op, (Apply, Load)):
+        return (op.kind, *(_expression(operand, bound) for operand in op.operands))
     return identity(value)
 
 
-def _up_to_hoisting(blocks: tuple[Block, ...], index: Any) -> tuple[Block, ...]:
+def _up_to_hoisting(blocks: tuple[Block, ...], index: Hashable) -> tuple[Block, ...]:
     """Without the innermost blocks, on which the index does not depend."""
     homes, pending = set(), [index]
     while pending:
@@ -88,7 +91,7 @@ def _up_to_hoisting(blocks: tuple[Block, ...], index: Any) -> tuple[Block, ...]:
 
 def _runs_once(build: Op, reads: list[Site]) -> bool:
     """Whether all the reads together compute no more elements than the build would."""
-    body = build.blocks[0]
+    body = build.body
     shared = set(build.block.ancestors())
     reads = [read for read in reads if not any(map(is_rare, set(read[0].block.ancestors()) - shared))]
     total = 0

@@ -8,16 +8,16 @@ the decisions by passing an operand through `watched`.
 import functools
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.analyses.decisions import COMPARISONS, DECISIONS
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import used_in
 from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import apply, for_each, require, select
 from cobnut.compiler.ir.nodes import FLOAT, INT, Block, BufferType, Op, Value, constant
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Check, If, Load, Loop, Size
+from cobnut.compiler.ir.primitives import MAXIMUM, Apply
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter, copy_param
@@ -32,7 +32,7 @@ _TOO_MANY_TURNS = (
 _HUGE = 1e150
 
 # How far below and above a whole number the values lie that round to it.
-_REACHES: dict[str, Callable[[Value], tuple[Any, Any]]] = {
+_REACHES: dict[str, Callable[[Value], tuple[Value | float, Value | float]]] = {
     "floor": lambda whole: (0.0, 1.0),
     "ceil": lambda whole: (1.0, 0.0),
     "rint": lambda whole: (0.5, 0.5),
@@ -41,7 +41,7 @@ _REACHES: dict[str, Callable[[Value], tuple[Any, Any]]] = {
 
 
 def is_marked(op: Op) -> bool:
-    return op.name in DECISIONS and any(operand.made_by("watched") for operand in op.operands)
+    return op.has(traits.DECIDES) and any(operand.made_by("watched") for operand in op.operands)
 
 
 class Slots:
@@ -58,9 +58,9 @@ class Slots:
             self.offsets[op] = offset
             if op in self.decisions:
                 offset += 1
-            elif op.name == "if":
+            elif isinstance(op, If):
                 offset = self._place(op.blocks[1], self._place(op.blocks[0], offset))
-            elif op.name == "loop" and (width := self._place(op.blocks[0], 0)):
+            elif isinstance(op, Loop) and (width := self._place(op.blocks[0], 0)):
                 most = op.operands[0].high
                 if most * width > _MOST_SLOTS:
                     most = min(most, max(_SLOTS_OF_A_WHILE // width, _FEWEST_TURNS))
@@ -95,7 +95,7 @@ class Slots:
 
 
 class WithoutChecks(Rewriter):
-    def on_check(self, op: Op) -> Sequence[Value]:
+    def on_check(self, op: Check) -> Sequence[Value]:
         return ()
 
 
@@ -107,17 +107,15 @@ def _without_idle_checks(function: Block) -> Block:
     def is_at_hand(value: Value) -> bool:
         if value.op is None or copier[value] in needed:
             return value.constant is not None or copier[value] in needed or value.block is function
-        return (value.op.name in PRIMITIVES or value.op.name == "size") and all(
-            map(at_hand, value.op.operands)
-        )
+        return isinstance(value.op, (Apply, Size)) and all(map(at_hand, value.op.operands))
 
     at_hand = functools.cache(is_at_hand)
     for block in [function, *(block for op in function.walk() for block in op.blocks)]:
-        in_use = any(op.name == "load" and copier[op.result] in needed for op in block.walk())
+        in_use = any(isinstance(op, Load) and copier[op.result] in needed for op in block.walk())
         block.ops = [
             op
             for op in block.ops
-            if op.name != "check" or (in_use and (op.attribute.exception or at_hand(op.operands[0])))
+            if not isinstance(op, Check) or (in_use and (op.failure.exception or at_hand(op.operands[0])))
         ]
     return function
 
@@ -133,10 +131,10 @@ class _Locking(Rewriter):
     def on_watched(self, op: Op) -> Sequence[Value]:
         return self.all(op.operands)
 
-    def on_primitive(self, op: Op) -> Sequence[Value]:
+    def on_primitive(self, op: Apply) -> Sequence[Value]:
         if op not in self.slots.decisions:
             return super().on_primitive(op)
-        return [self._decide(op.name, self._slot(op), *self.all(op.operands))]
+        return [self._decide(op, self._slot(op), *self.all(op.operands))]
 
     def _slot(self, op: Op) -> Value:
         slot = constant(self.slots.offsets[op])
@@ -147,12 +145,12 @@ class _Locking(Rewriter):
                 slot += self.slots.offsets[block.owner] + width * turn
         return slot
 
-    def _decide(self, name: str, slot: Value, *operands: Value) -> Value:
-        a, b = operands[0], operands[-1]
-        if name in COMPARISONS:
+    def _decide(self, op: Apply, slot: Value, *operands: Value) -> Value:
+        name, a, b = op.kind.name, operands[0], operands[-1]
+        if op.has(traits.COMPARES):
             return self._compare(name, slot, a, b)
-        if name in ("maximum", "minimum"):
-            takes_b = self._compare("lt", slot, *((a, b) if name == "maximum" else (b, a)))
+        if op.has(traits.EXTREME):
+            takes_b = self._compare("lt", slot, *((a, b) if op.kind is MAXIMUM else (b, a)))
             return select(takes_b | apply("ne", b, b), b, a)
         if name == "abs":
             return select(self._compare("lt", slot, a, constant(0.0)), -a, a)

@@ -1,12 +1,12 @@
 """Copying IR through the builder, which is how passes change it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from cobnut.compiler.ir.analysis import writes, written_by
+from cobnut.compiler.ir.analysis import writes
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import Block, Op, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Alloc, Check, If, Load, Loop, Size, Symbol
+from cobnut.compiler.ir.primitives import Apply
 
 
 class Rewriter:
@@ -43,8 +43,8 @@ class Rewriter:
         return self.all(block.yields)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        default = self.on_primitive if op.name in PRIMITIVES else self.copy
-        return getattr(self, "on_" + op.name, default)(op)
+        default: Callable[..., Sequence[Value]] = self.on_primitive if isinstance(op, Apply) else self.copy
+        return getattr(self, op.kind.handler, default)(op)
 
     def copy(self, op: Op) -> Sequence[Value]:
         blocks = []
@@ -52,25 +52,25 @@ class Rewriter:
             blocks.append(Block(self.builder.block, block.repeats))
             with self.builder.inside(blocks[-1]) as new:
                 new.yields = self.inline(block, [copy_param(new, param) for param in block.params])
-        copied = self.builder.emit(op.name, self.all(op.operands), op.attribute, blocks)
-        for buffer in written_by(copied):
+        copied = self.builder.emit(op.with_attributes(vars(op), self.all(op.operands), blocks))
+        for buffer in copied.written:
             self.builder.touch(buffer)
         return [copied.add_result(result.type) for result in op.results]
 
-    def on_primitive(self, op: Op) -> Sequence[Value]:
-        return [self.builder.apply(op.name, *self.all(op.operands))]
+    def on_primitive(self, op: Apply) -> Sequence[Value]:
+        return [self.builder.apply(op.kind, *self.all(op.operands))]
 
-    def on_symbol(self, op: Op) -> Sequence[Value]:
-        return [self.builder.symbol(op.attribute)]
+    def on_symbol(self, op: Symbol) -> Sequence[Value]:
+        return [self.builder.symbol(op.symbol)]
 
-    def on_alloc(self, op: Op) -> Sequence[Value]:
+    def on_alloc(self, op: Alloc) -> Sequence[Value]:
         type = op.result.type
-        return [self.builder.alloc(type.element, self.all(op.operands), op.attribute, type.growable)]
+        return [self.builder.alloc(type.element, self.all(op.operands), op.zeroed, type.growable)]
 
-    def on_size(self, op: Op) -> Sequence[Value]:
-        return [self.builder.size(self[op.operands[0]], op.attribute)]
+    def on_size(self, op: Size) -> Sequence[Value]:
+        return [self.builder.size(self[op.operands[0]], op.axis)]
 
-    def on_load(self, op: Op) -> Sequence[Value]:
+    def on_load(self, op: Load) -> Sequence[Value]:
         buffer, *index = self.all(op.operands)
         return [self.builder.load(buffer, index)]
 
@@ -84,12 +84,12 @@ class Rewriter:
         self.builder.add_at(buffer, index, value)
         return ()
 
-    def on_check(self, op: Op) -> Sequence[Value]:
+    def on_check(self, op: Check) -> Sequence[Value]:
         condition, *values = self.all(op.operands)
-        self.builder.check(condition, op.attribute, *values)
+        self.builder.check(condition, op.failure, *values)
         return ()
 
-    def on_if(self, op: Op) -> Sequence[Value]:
+    def on_if(self, op: If) -> Sequence[Value]:
         condition = self[op.operands[0]]
         if condition.constant is not None:
             return self.branch_body(op.blocks[not condition.constant])
@@ -113,20 +113,20 @@ class Rewriter:
             body.add_param(value.type)
         return body
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
+    def on_loop(self, op: Loop) -> Sequence[Value]:
         trips, *initial = self.all(op.operands)
-        with self.builder.inside(self.open_loop(op.blocks[0], trips, initial)) as body:
-            body.yields = self.inline(op.blocks[0], body.params)
+        with self.builder.inside(self.open_loop(op.body, trips, initial)) as body:
+            body.yields = self.inline(op.body, body.params)
         self.builder.location = op.location
-        return self.builder.loop(body, initial, op.attribute)
+        return self.builder.loop(body, initial, op.is_shared)
 
     def on_build(self, op: Op) -> Sequence[Value]:
         with self.builder.inside(self.builder.indexed_block(self.all(op.operands))) as body:
-            body.yields = self.inline(op.blocks[0], body.params)
+            body.yields = self.inline(op.body, body.params)
         return [self.builder.build(body)]
 
 
-def copy_param(block: Block, param: Value, type: Any = None) -> Value:
-    copied = block.add_param(type or param.type)
+def copy_param(block: Block, param: Value) -> Value:
+    copied = block.add_param(param.type)
     copied.read_only = param.read_only
     return copied

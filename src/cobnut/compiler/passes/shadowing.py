@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cobnut.compiler.ir.nodes import Block, Op, Value, constant
+from cobnut.compiler.ir.operations import Alloc, Custom, Grow, If, Load, Loop, NativeCallback
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
@@ -17,12 +18,12 @@ class Shadowing(Rewriter):
     def shadow(self, value: Value) -> Value:
         return self.shadows.get(value) or constant(0.0)
 
-    def on_alloc(self, op: Op) -> Sequence[Value]:
+    def on_alloc(self, op: Alloc) -> Sequence[Value]:
         if op.result in self.followed:
             (self.shadows[op.result],) = super().on_alloc(op)
         return super().on_alloc(op)
 
-    def on_load(self, op: Op) -> Sequence[Value]:
+    def on_load(self, op: Load) -> Sequence[Value]:
         buffer, *index = op.operands
         if buffer in self.shadows:
             self.shadows[op.result] = self.builder.load(self.shadows[buffer], self.all(index))
@@ -37,11 +38,11 @@ class Shadowing(Rewriter):
     def on_grow(self, op: Op) -> Sequence[Value]:
         buffer, rows = op.operands
         if buffer in self.shadows:
-            self.builder.emit("grow", [self.shadows[buffer], self[rows]])
+            self.builder.emit(Grow([self.shadows[buffer], self[rows]]))
         return self.copy(op)
 
     def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-        if block.owner is not None and block.owner.name in ("custom", "callback"):
+        if isinstance(block.owner, (Custom, NativeCallback)):
             plain = Rewriter()
             plain.mapping = self.mapping
             return plain.inline(block, arguments)
@@ -66,11 +67,11 @@ class Shadowing(Rewriter):
         self.builder.location = block.owner.location
         return self._with_shadows(block.yields, block.owner.results)
 
-    def on_if(self, op: Op) -> Sequence[Value]:
+    def on_if(self, op: If) -> Sequence[Value]:
         return self._split(super().on_if(op), op.results)
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
-        old = op.blocks[0]
+    def on_loop(self, op: Loop) -> Sequence[Value]:
+        old = op.body
         trips, *initial = self._with_shadows(op.operands, old.params)
         with self.builder.inside(self.open_loop(old, trips, initial)) as body:
             self.inline(old, self._split(body.params, old.params))

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import read_by, runs_to_end, work
 from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant, identity
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Alloc, Grow, If, Load, Loop, Push
+from cobnut.compiler.ir.primitives import ADD, SELECT, SUB, Apply
 from cobnut.compiler.passes.fusion import plan_fusion
 from cobnut.compiler.passes.rewriter import Rewriter
 
@@ -12,7 +14,6 @@ _ALWAYS_UNROLLED = 4
 _UNROLLED_IN_LOOPS = 8  # so that the loop around becomes the one to vectorise
 _UNROLLED_OPS = 240
 _SPECULATED_WORK, _SPECULATED_IN_LOOPS = 12, 80
-_COMMON_FUNCTIONS = ("exp", "log", "log1p")
 _MAX_CAPACITY = 1 << 24
 
 
@@ -24,11 +25,11 @@ def _capacities(function: Block) -> dict[Value, int]:
     """The growable buffers whose greatest length is known, and which can therefore be plain ones."""
     longest: dict[Value, int] = {}
     for op in function.walk():
-        if op.name == "alloc" and op.result.type.growable:
+        if isinstance(op, Alloc) and op.result.type.growable:
             longest[op.result] = op.operands[0].high
-        elif op.name == "grow" and op.operands[0] in longest:
+        elif isinstance(op, Grow) and op.operands[0] in longest:
             longest[op.operands[0]] = max(longest[op.operands[0]], op.operands[1].high)
-        elif op.name == "push":
+        elif isinstance(op, Push):
             longest = {buffer: rows for buffer, rows in longest.items() if buffer not in op.operands}
     yielded = {value for op in function.walk() for block in op.blocks for value in block.yields}
     return {
@@ -45,10 +46,10 @@ class _Simplifier(Rewriter):
         self.instances: dict[Op, tuple[object, Block]] = {}
         self.sizes: dict[Op, int] = {}
 
-    def on_alloc(self, op: Op) -> Sequence[Value]:
+    def on_alloc(self, op: Alloc) -> Sequence[Value]:
         if op.result not in self.capacities:
             return super().on_alloc(op)
-        shape = [self.capacities[op.result], *self.all(op.operands[1:])]
+        shape = [constant(self.capacities[op.result]), *self.all(op.operands[1:])]
         return [self.builder.alloc(op.result.element, shape, zeroed=False)]
 
     def on_grow(self, op: Op) -> Sequence[Value]:
@@ -58,7 +59,7 @@ class _Simplifier(Rewriter):
         if op in self.fused:
             self.instances[op] = object(), self.builder.block
             return [op.result]
-        builder, body, sizes = self.builder, op.blocks[0], self.all(op.operands)
+        builder, body, sizes = self.builder, op.body, self.all(op.operands)
         buffer = builder.alloc(op.result.element, sizes, zeroed=False)
 
         def fill(index: list[Value]) -> None:
@@ -85,7 +86,7 @@ class _Simplifier(Rewriter):
         fill([])
         return [buffer]
 
-    def on_load(self, op: Op) -> Sequence[Value]:
+    def on_load(self, op: Load) -> Sequence[Value]:
         build, builder = op.operands[0].op, self.builder
         if build is None or build not in self.fused:
             return super().on_load(op)
@@ -98,7 +99,7 @@ class _Simplifier(Rewriter):
         if builder.is_in_bounds(index, sizes):
             home = builder.home([*index, *sizes], self.instances[build][1].depth)
         with builder.inside(home):
-            element = self.inline(build.blocks[0], index)[0]
+            element = self.inline(build.body, index)[0]
             builder.remember(key, element)
         builder.location = op.location
         return [element]
@@ -110,7 +111,7 @@ class _Simplifier(Rewriter):
 
     def _fused_size(self, build: Op) -> int:
         if build not in self.sizes:
-            self.sizes[build] = min(self._size(build.blocks[0]), _UNROLLED_OPS)
+            self.sizes[build] = min(self._size(build.body), _UNROLLED_OPS)
         return self.sizes[build]
 
     def _should_unroll(self, trips: Value, body: Block, copies: int = 1) -> bool:
@@ -119,8 +120,8 @@ class _Simplifier(Rewriter):
             return False
         return bool(trips.constant <= 1 or trips.constant * copies * self._size(body) <= _UNROLLED_OPS)
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
-        builder, old = self.builder, op.blocks[0]
+    def on_loop(self, op: Loop) -> Sequence[Value]:
+        builder, old = self.builder, op.body
         trips, *carried = self.all(op.operands)
         if trips.high <= 0:
             return [constant(0), *carried]
@@ -141,14 +142,14 @@ class _Simplifier(Rewriter):
             for k in sums:
                 if following[k].constant == 0:
                     unchanged.append(k)
-                following[k] = builder.pure("add", [params[k], following[k]], params[k].type)
+                following[k] = builder.pure(ADD, [params[k], following[k]], params[k].type)
             body.yields = [go_on, *following]
         builder.location = op.location
-        count, *results = builder.loop(body, zeroed, op.attribute)
+        count, *results = builder.loop(body, zeroed, op.is_shared)
         results = [zeroed[k] if k in unchanged else value for k, value in enumerate(results)]
         return [count, *(carried[k] + value if k in sums else value for k, value in enumerate(results))]
 
-    def on_if(self, op: Op) -> Sequence[Value]:
+    def on_if(self, op: If) -> Sequence[Value]:
         condition = self[op.operands[0]]
         if condition.constant is None and all(map(self._may_speculate, op.blocks)):
             then, otherwise = (self.inline(block) for block in op.blocks)
@@ -158,15 +159,12 @@ class _Simplifier(Rewriter):
         return super().on_if(op)
 
     def _may_speculate(self, block: Block) -> bool:
-        pure = all(op.name in PRIMITIVES for op in block.ops) and not any(v.is_buffer for v in block.yields)
+        if not all(isinstance(op, Apply) for op in block.ops) or any(v.is_buffer for v in block.yields):
+            return False
         # In vector lanes both sides nearly always run anyway, and side by side they can share work.
         in_loop = any(outer.repeats for outer in self.builder.open)
-        common = (
-            all(op.name in _COMMON_FUNCTIONS or PRIMITIVES[op.name].symbol is None for op in block.ops)
-            if pure
-            else False
-        )
-        return pure and work(block) <= (_SPECULATED_IN_LOOPS if in_loop and common else _SPECULATED_WORK)
+        common = all(op.has(traits.COMMON) or not op.kind.symbol for op in block.find(Apply))
+        return work(block) <= (_SPECULATED_IN_LOOPS if in_loop and common else _SPECULATED_WORK)
 
 
 def _only_accumulates(body: Block, position: int) -> bool:
@@ -179,12 +177,12 @@ def _only_accumulates(body: Block, position: int) -> bool:
     def is_additive(block: Block) -> bool:
         for op in block.ops:
             tainted = [operand in partial_sums for operand in op.operands]
-            if op.name == "loop" and any(tainted):
+            if isinstance(op, Loop) and any(tainted):
                 k = tainted.index(True)
-                if k == 0 or sum(tainted) > 1 or not _only_accumulates(op.blocks[0], k):
+                if k == 0 or sum(tainted) > 1 or not _only_accumulates(op.body, k):
                     return False
                 partial_sums.add(op.results[k])
-            elif (op.name, *tainted) in _ADDITIVE:
+            elif (op.kind, *tainted) in _ADDITIVE:
                 partial_sums.add(op.result)
             elif any(tainted):
                 return False
@@ -192,7 +190,7 @@ def _only_accumulates(body: Block, position: int) -> bool:
                 return False
             for k, yielded in enumerate(zip(*(inner.yields for inner in op.blocks), strict=True)):
                 carries = [value in partial_sums for value in yielded]
-                if op.name == "if" and all(carries):
+                if isinstance(op, If) and all(carries):
                     partial_sums.add(op.results[k])
                 elif any(carries):
                     return False
@@ -203,4 +201,9 @@ def _only_accumulates(body: Block, position: int) -> bool:
     return [k for k, value in enumerate(body.yields) if value in partial_sums] == [position]
 
 
-_ADDITIVE = {("add", True, False), ("add", False, True), ("sub", True, False), ("select", False, True, True)}
+_ADDITIVE: set[tuple[object, ...]] = {
+    (ADD, True, False),
+    (ADD, False, True),
+    (SUB, True, False),
+    (SELECT, False, True, True),
+}

@@ -8,28 +8,12 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import reductions
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Build, If, Load, Loop, Store
+from cobnut.compiler.ir.primitives import STOP_GRADIENT, SUB, Apply
 
-_ROUNDINGS = ("floor", "ceil", "trunc", "rint", "to_int", "mod", "fmod", "floordiv")
-_COMPARISONS = ("lt", "le", "eq", "ne")
-# The operand in which each has a jump, a pole or an infinite slope.
-_SINGULAR = {
-    "div": 1,
-    "copysign": 1,
-    "atan2": 0,
-    "pow": 0,
-    "sqrt": 0,
-    "cbrt": 0,
-    "log": 0,
-    "log2": 0,
-    "log10": 0,
-}
-_EDGED = ("asin", "acos", "acosh", "atanh")  # the same, at one
-_CHOICES = ("select", "maximum", "minimum", "stop_gradient")
-_SUMS = ("add", "sub", "neg")
-_ARITHMETIC = (*_SUMS, "mul", "div", "abs", "sqrt", "pow")
 _DEEPEST = 8  # levels of two formulas that are compared
 
 
@@ -42,18 +26,18 @@ class Ties:
         self._comparisons: list[Op] = []
         for op in function.walk():
             self._note_copies(op)
-            if op.name in _ROUNDINGS:
+            if op.has(traits.ROUNDS) or op.has(traits.REMAINDER):
                 rounded += op.operands
-            elif op.name in _SINGULAR:
-                singular.append(op.operands[_SINGULAR[op.name]])
-            elif op.name in _EDGED:
+            elif isinstance(op, Apply) and op.kind.singular is not None:
+                singular.append(op.operands[op.kind.singular])
+            elif op.has(traits.EDGED):
                 self._edged += op.operands
-            elif op.name in _COMPARISONS and _may_tie(*op.operands):
+            elif op.has(traits.COMPARES) and _may_tie(*op.operands):
                 self._comparisons.append(op)
         self.rounded = self._feeding(rounded)
         self._edged += [operand for op in self._comparisons for operand in op.operands]
         watched = self._feeding([*singular, *self._edged])
-        self._differences = [value.op for value in watched if value.op and value.op.name == "sub"]
+        self._differences = [value.op for value in watched if value.op and value.op.kind is SUB]
 
     @cached_property
     def decisive(self) -> set[Value]:
@@ -69,43 +53,43 @@ class Ties:
             left, right = {op.operands[0]}, {op.operands[1]}
             for _ in range(_DEEPEST):
                 sides = self._makers(left - right), self._makers(right - left)
-                names = {maker.name for maker in sides[0]} & {maker.name for maker in sides[1]}
-                if not names or sides[0] == sides[1]:  # two elements of one array are rounded alike
+                kinds = {maker.kind for maker in sides[0]} & {maker.kind for maker in sides[1]}
+                if not kinds or sides[0] == sides[1]:  # two elements of one array are rounded alike
                     break
-                found += [{maker for side in sides for maker in side if maker.name == name} for name in names]
+                found += [{maker for side in sides for maker in side if maker.kind is kind} for kind in kinds]
                 left, right = (
-                    {operand for maker in side if maker.name in names for operand in maker.operands}
+                    {operand for maker in side if maker.kind in kinds for operand in maker.operands}
                     for side in sides
                 )
         return found
 
     def _note_copies(self, op: Op) -> None:
-        if op.name in _CHOICES or op.name == "load":
+        if op.has(traits.CHOOSES) or op.kind is STOP_GRADIENT or isinstance(op, Load):
             self._copies[op.result] = op.operands
-        elif op.name == "store":
+        elif isinstance(op, Store):
             self._copies.setdefault(op.operands[0], []).append(op.operands[-1])
-        elif op.name in ("if", "build"):
+        elif isinstance(op, (If, Build)):
             for k, result in enumerate(op.results):
                 self._copies.setdefault(result, []).extend(block.yields[k] for block in op.blocks)
-        elif op.name == "loop":  # a sum or a recurrence has no last digit to keep
-            body = op.blocks[0]
+        elif isinstance(op, Loop):  # a sum or a recurrence has no last digit to keep
+            body = op.body
             for param, (reducer, term) in reductions(op).items() if len(op.results) > 1 else ():
-                if reducer in _CHOICES:
+                if traits.CHOOSES in reducer.traits:
                     self._copies[op.results[body.params.index(param)]] = [term]
 
-    def _feeding(self, ends: Iterable[Value], through: tuple[str, ...] = _ARITHMETIC) -> set[Value]:
+    def _feeding(self, ends: Iterable[Value], through: traits.Trait = traits.EXACTLY_ROUNDED) -> set[Value]:
         found, pending = set(), list(ends)
         while pending:
             if (value := pending.pop()) not in found and value.element == FLOAT:
                 found.add(value)
-                pending += value.op.operands if value.op and value.op.name in through else ()
+                pending += value.op.operands if value.op and value.op.has(through) else ()
                 pending += self._copies.get(value, ())
         return found
 
     def _makers(self, values: set[Value]) -> set[Op]:
         """Of their terms, so that `x * x + y * y` and `2 * x * y` count as alike."""
-        makers = (value.op for value in self._feeding(values, _SUMS) if value not in self._copies)
-        return {op for op in makers if op and op.name in PRIMITIVES and op.name not in _SUMS}
+        makers = (value.op for value in self._feeding(values, traits.SUMS) if value not in self._copies)
+        return {op for op in makers if isinstance(op, Apply) and not op.has(traits.SUMS)}
 
 
 def _may_tie(a: Value, b: Value) -> bool:

@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import expected_trips, used_in, users
 from cobnut.compiler.ir.builder import appending_to, inserting_before
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.operations import Loop
+from cobnut.compiler.ir.primitives import DIV, LOG, LOG1P, PRIMITIVES, STOP_GRADIENT, Apply
 from cobnut.compiler.ir.rules import expit, exponent_of, logaddexp, softplus
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.passes.ties import Ties
 from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
-# A change in the last digit of an operand of these stays one.
-_FORGIVING = ("mul", "scale", "neg", "exp", "softplus", "expit")
 _FEWEST_LOGS = 16
 _LIFT = 2.0**64  # takes a subnormal divisor to where its reciprocal does not overflow
 
@@ -38,7 +39,7 @@ class _Sharer(Rewriter):
     def on_expit(self, op: Op) -> Sequence[Value]:
         return [expit(self[op.operands[0]])]
 
-    def on_pow(self, op: Op) -> Sequence[Value]:
+    def on_pow(self, op: Apply) -> Sequence[Value]:
         """`10 ** x` is an `exp`, unless it may matter that `10 ** 2` is exactly 100."""
         (power,) = self.on_primitive(op)
         twins = {op}.union(*(twins for twins in self.ties.twins if op in twins))
@@ -51,12 +52,11 @@ class _Sharer(Rewriter):
     def on_div(self, op: Op) -> Sequence[Value]:
         top, bottom = self.all(op.operands)
         forgiven = op.result not in self.ties.decisive and all(
-            user.name in _FORGIVING for user in self.users[op.result]
+            user.has(traits.FORGIVES) for user in self.users[op.result]
         )
         shared = (
             sum(
-                user.name == "div" and user.operands[1] is op.operands[1]
-                for user in self.users[op.operands[1]]
+                user.kind is DIV and user.operands[1] is op.operands[1] for user in self.users[op.operands[1]]
             )
             > 1
         )
@@ -70,7 +70,7 @@ class _Sharer(Rewriter):
 def multiply_before_logs(function: Block, fired: Fired) -> Block:
     """Changes the function in place: logs that a loop only sums get an accumulator of their own."""
     uses = Counter(used_in(function))
-    for loop in [op for op in function.walk() if op.name == "loop"]:
+    for loop in function.find(Loop):
         for position, _ in list(float_sums(loop)) if expected_trips(loop.operands[0]) >= _FEWEST_LOGS else ():
             if logs := _take_logs(loop, position, uses):
                 fired.append(("a sum of logs is the log of a product", loop.location))
@@ -79,11 +79,11 @@ def multiply_before_logs(function: Block, fired: Fired) -> Block:
 
 
 def _take_logs(loop: Op, position: int, uses: Counter[Value]) -> list[tuple[Op, Context]]:
-    body, logs = loop.blocks[0], []
+    body, logs = loop.body, []
 
     def take(value: Value, context: Context) -> bool:
         op = value.op
-        if op is None or op.name not in ("log", "log1p") or op.block is not body or uses[value] > 1:
+        if op is None or op.kind not in (LOG, LOG1P) or op.block is not body or uses[value] > 1:
             return False
         logs.append((op, context))
         return True
@@ -95,16 +95,20 @@ def _take_logs(loop: Op, position: int, uses: Counter[Value]) -> list[tuple[Op, 
 
 
 def _accumulate(loop: Op, position: int, logs: list[tuple[Op, Context]]) -> None:
-    body, old = loop.blocks[0], loop.results[position]
+    body, old = loop.body, loop.results[position]
     loop.results[position] = total = Value(FLOAT, loop.block, loop)
     # The code that follows holds the old result, which becomes a copy of the new total.
-    old.op = following = Op("stop_gradient", [], loop.block)
+    old.op = following = Apply(STOP_GRADIENT, []).within(loop.block)
     following.results.append(old)
     loop.block.ops.insert(loop.block.ops.index(loop) + 1, following)
     for log, context in logs:
         with appending_to(body) as builder:
             builder.location = log.location
-            body.yields.append(builder.pure("add_" + log.name, [body.add_param(FLOAT), *log.operands], FLOAT))
+            body.yields.append(
+                builder.pure(
+                    PRIMITIVES["add_" + log.kind.name], [body.add_param(FLOAT), *log.operands], FLOAT
+                )
+            )
         loop.operands.append(constant(0.0))
         with inserting_before(following):
             term = loop.add_result(FLOAT) * float(context.sign)

@@ -7,9 +7,10 @@ same to the last digit for any number of threads.
 from collections.abc import Sequence
 
 from cobnut.compiler.backend.vector_plan import independent_accesses
-from cobnut.compiler.ir.analysis import op_work, reductions
+from cobnut.compiler.ir.analysis import op_work, sums
 from cobnut.compiler.ir.emit import apply, copy_elements, fold, for_each
-from cobnut.compiler.ir.nodes import SHARED, Block, Op, Value, constant, static_size
+from cobnut.compiler.ir.nodes import Block, Op, Value, constant, static_size
+from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.rewrites.fired import Fired
 
@@ -21,10 +22,10 @@ _MAX_COPIED = 1 << 14  # elements of the buffers that each chunk adds to in a co
 def split_long_loops(function: Block, fired: Fired) -> Block:
     if all(op_work(op) < LEAST_WORK for op in function.ops):
         return function
-    return _Splitter(fired).run(function)
+    return _Chunker(fired).run(function)
 
 
-class _Splitter(Rewriter):
+class _Chunker(Rewriter):
     def __init__(self, fired: Fired) -> None:
         super().__init__()
         self.fired = fired
@@ -36,7 +37,7 @@ class _Splitter(Rewriter):
         accesses = independent_accesses(loop)
         if accesses is None or (loop.operands[0].constant or 0) < _CHUNKS * _ALIGNMENT:
             return None
-        if any(kind != "add" for kind, _ in reductions(loop).values()):
+        if len(sums(loop)) < len(loop.results) - 1:
             return None
         copied = [buffer for buffer, may_collide in accesses.items() if may_collide]
         sizes = [static_size(buffer) for buffer in copied]
@@ -44,39 +45,39 @@ class _Splitter(Rewriter):
 
     def _rows(self, loop: Op, first: Value, count: int, totals: Sequence[Value]) -> list[Value]:
         def step(i: Value, *so_far: Value) -> list[Value]:
-            following = self.inline(loop.blocks[0], [first + i, *so_far])[1:]
+            following = self.inline(loop.body, [first + i, *so_far])[1:]
             self.builder.location = loop.location
             return following
 
         return fold(count, step, totals)
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
+    def on_loop(self, op: Loop) -> Sequence[Value]:
         copied = self._copied_buffers(op)
         if copied is None:
             return super().on_loop(op)
         builder, trips = self.builder, op.operands[0].constant
         self.fired.append((f"{trips:,} iterations are cut into chunks for threads to share", op.location))
         length, targets = trips // (_CHUNKS * _ALIGNMENT) * _ALIGNMENT, self.all(copied)
-        sums = [builder.alloc(result.type, [_CHUNKS], zeroed=False) for result in op.results[1:]]
+        subtotals = [builder.alloc(result.type, [_CHUNKS], zeroed=False) for result in op.results[1:]]
         copies = [builder.alloc(b.element, [_CHUNKS, *b.type.shape], zeroed=False) for b in copied]
         with builder.inside(builder.indexed_block([constant(_CHUNKS)])) as body:
             chunk = body.params[0]
             own = [builder.alloc(buffer.element, buffer.type.shape) for buffer in copied]
             self.mapping.update(zip(copied, own, strict=True))
-            totals = self._rows(op, chunk * length, length, [constant(0, s.element) for s in sums])
-            for buffer, total in zip(sums, totals, strict=True):
+            totals = self._rows(op, chunk * length, length, [constant(0, s.element) for s in subtotals])
+            for buffer, total in zip(subtotals, totals, strict=True):
                 builder.store(buffer, [chunk], total)
             for buffer, mine in zip(copies, own, strict=True):
                 copy_elements(mine, buffer, row=[chunk])
             body.yields = [constant(True)]
-        builder.loop(body, [], SHARED)
+        builder.loop(body, [], is_shared=True)
         self.mapping.update(zip(copied, targets, strict=True))
         for buffer, target in zip(copies, targets, strict=True):
             for_each(buffer.type.shape, lambda at: builder.add_at(target, at[1:], builder.load(buffer, at)))  # noqa: B023
         totals = fold(
             _CHUNKS,
             lambda c, *so_far: [
-                apply("add", t, builder.load(s, [c])) for t, s in zip(so_far, sums, strict=True)
+                apply("add", t, builder.load(s, [c])) for t, s in zip(so_far, subtotals, strict=True)
             ],
             self.all(op.operands[1:]),
         )

@@ -1,9 +1,8 @@
 """A tall, narrow temporary is stored by columns, because the loop over its rows is the one to vectorise."""
 
-from typing import Any
-
 from cobnut.compiler.ir.analysis import users
 from cobnut.compiler.ir.nodes import Block, Op
+from cobnut.compiler.ir.operations import Access, Alloc
 
 _NARROW, _TALL = 16, 64
 
@@ -12,10 +11,10 @@ def store_by_columns(function: Block) -> Block:
     """Changes the function in place."""
     uses = users(function)
     for op in function.walk():
-        shape: Any = op.result.type.shape if op.name == "alloc" else ()
+        shape: tuple[int, ...] = op.result.type.shape if isinstance(op, Alloc) else ()
         if len(shape) == 2 and None not in shape and shape[0] >= _TALL and shape[1] <= _NARROW:
             accesses = uses[op.result]
-            if all(use.name in ("load", "store", "add_at") and _row_is_inner(use) for use in accesses):
+            if all(isinstance(use, Access) and _row_is_inner(use) for use in accesses):
                 op.result.type = op.result.type._replace(shape=shape[::-1])
                 op.operands.reverse()
                 for use in accesses:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cobnut.compiler.ir.integers import affine
 from cobnut.compiler.ir.nodes import Block, Op, Value, is_data
+from cobnut.compiler.ir.operations import Load, Loop
 from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
@@ -16,15 +17,15 @@ _ROWS_PER_GROUP = 24
 
 
 def sort_by_group(function: Block, fired: Fired) -> Block:
-    return _Sorter(fired).run(function)
+    return _GroupSorter(fired).run(function)
 
 
-class _Sorter(Rearranger):
+class _GroupSorter(Rearranger):
     def _order(self, loop: Op) -> np.ndarray | None:
-        body, keys = loop.blocks[0], []
+        body, keys = loop.body, []
         index = body.params[0]
         for op in body.walk():
-            if op.name == "load" and not is_data(op.operands[0]):
+            if isinstance(op, Load) and not is_data(op.operands[0]):
                 for at in op.operands[1:]:
                     if index in (axes := self.data.axes(at) or ()):
                         if axes != (index,) or index in affine(at)[0]:
@@ -39,7 +40,7 @@ class _Sorter(Rearranger):
             return None
         return np.lexsort(keys)
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
+    def on_loop(self, op: Loop) -> Sequence[Value]:
         order = self._order(op) if only_sums(op) else None
         if order is None:
             return super().on_loop(op)

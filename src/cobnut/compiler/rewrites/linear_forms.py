@@ -4,15 +4,16 @@ A coefficient may vary with the row only through integer data that index a run-t
 `alpha[group[i]]`. Those integers are its keys: rows with equal keys have equal coefficients.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cobnut.compiler.ir.analysis import is_in_bounds, writes
 from cobnut.compiler.ir.builder import current
-from cobnut.compiler.ir.emit import fold
+from cobnut.compiler.ir.emit import apply, fold
 from cobnut.compiler.ir.nodes import Op, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Load, Loop
+from cobnut.compiler.ir.primitives import ADD, DIV, MUL, NEG, SUB, Apply
 from cobnut.compiler.passes.data_values import Axes, DataValues, trips_of
 from cobnut.compiler.rewrites.terms import float_sums
 
@@ -40,7 +41,7 @@ class Nest:
     """The loop whose sum is being rewritten, with all inside it."""
 
     def __init__(self, loop: Op, data: DataValues) -> None:
-        self.body, self.data = loop.blocks[0], data
+        self.body, self.data = loop.body, data
         self.written = writes(self.body)
         self._keys: dict[Value, frozenset[Value] | None] = {}
 
@@ -60,13 +61,13 @@ class Nest:
     def _find_keys(self, op: Op | None) -> frozenset[Value] | None:
         if op is None or self.data.axes(op.results[0]) is not None:
             return None
-        if op.name == "load":
+        if isinstance(op, Load):
             buffer, *index = op.operands
             if not self.is_invariant(buffer) or buffer in self.written or not is_in_bounds(op):
                 return None
             varying = [i for i in index if not self.is_invariant(i)]
             return frozenset(varying) if all(map(self.is_column, varying)) else None
-        found = [self.keys(operand) for operand in op.operands] if op.name in PRIMITIVES else [None]
+        found = [self.keys(operand) for operand in op.operands] if isinstance(op, Apply) else [None]
         return None if None in found else frozenset().union(*filter(None, found))
 
     def factorise(self, value: Value, power: int = 1) -> tuple[Product, list[Value]] | None:
@@ -76,12 +77,12 @@ class Nest:
         if self.keys(value) is not None:
             return Product(coefficient=((value, power),)), []
         op = value.op
-        if op is None or op.name not in ("mul", "div", "neg"):
+        if op is None or op.kind not in (MUL, DIV, NEG):
             return (Product(), [value]) if power == 1 else None
-        product = Product(sign=-1 if op.name == "neg" else 1)
+        product = Product(sign=-1 if op.kind is NEG else 1)
         others: list[Value] = []
         for position, operand in enumerate(op.operands):
-            part = self.factorise(operand, -power if position and op.name == "div" else power)
+            part = self.factorise(operand, -power if position and op.kind is DIV else power)
             if part is None or len(others) > 2:
                 return None
             product, others = product.times(part[0]), others + part[1]
@@ -95,12 +96,12 @@ class Nest:
         if not part[1]:
             return [part[0]]
         op, terms = part[1][0].op, None
-        if op is not None and op.name in ("add", "sub"):
+        if op is not None and op.kind in (ADD, SUB):
             left = self.expand(op.operands[0])
             if left is not None and (right := self.expand(op.operands[1])) is not None:
-                terms = left + [term.times(Product(sign=-1 if op.name == "sub" else 1)) for term in right]
-        elif op is not None and op.name == "loop" and op.operands[0].constant:
-            position, body = op.results.index(part[1][0]), op.blocks[0]
+                terms = left + [term.times(Product(sign=-1 if op.kind is SUB else 1)) for term in right]
+        elif isinstance(op, Loop) and op.operands[0].constant:
+            position, body = op.results.index(part[1][0]), op.body
             if (addition := dict(float_sums(op)).get(position)) and op.operands[position].constant == 0:
                 inner = self.expand(addition.operands[addition.operands[0] is body.params[position]])
                 terms = inner and [term.times(Product(summed=(body.params[0],))) for term in inner]
@@ -116,7 +117,7 @@ class Nest:
         return bool(np.abs(numbers.flat[0]) > FAR * np.ptp(numbers))
 
     def column(self, product: Product, axes: Axes) -> np.ndarray:
-        result: Any = float(product.sign)
+        result: np.ndarray | float = float(product.sign)
         for value, power in product.column:
             factor = self.data.evaluate(value, axes)
             is_first = isinstance(result, float) and result == power == 1  # then no copy is needed
@@ -128,8 +129,8 @@ class Nest:
         if value not in row and not self.is_invariant(value):
             assert value.op is not None
             op, builder = value.op, current()
-            if op.name == "loop":
-                body, position = op.blocks[0], op.results.index(value)
+            if isinstance(op, Loop):
+                body, position = op.body, op.results.index(value)
 
                 def step(i: Value, total: Value) -> list[Value]:
                     inside = row | {body.params[0]: i, body.params[position]: total}
@@ -138,9 +139,10 @@ class Nest:
                 row[value] = fold(op.operands[0], step, [0.0])[0]
             else:
                 operands = [self.at_row(operand, row) for operand in op.operands]
-                is_load = op.name == "load"
                 row[value] = (
-                    builder.load(operands[0], operands[1:]) if is_load else builder.apply(op.name, *operands)
+                    apply(op.kind, *operands)
+                    if isinstance(op, Apply)
+                    else builder.load(operands[0], operands[1:])
                 )
         return row.get(value, value)
 

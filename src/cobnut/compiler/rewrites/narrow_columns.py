@@ -9,19 +9,20 @@ import numpy as np
 
 from cobnut.compiler.backend.packing import LARGE, narrowest
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
+from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.passes.data_values import grid_size
 from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
 
 def split_by_type(function: Block, fired: Fired) -> Block:
-    return _Splitter(fired).run(function)
+    return _ColumnSplitter(fired).run(function)
 
 
-class _Splitter(Rearranger):
+class _ColumnSplitter(Rearranger):
     def _widths(self, loop: Op) -> np.ndarray | None:
         """The bytes that each column needs, if the loop runs along the rows of one large matrix."""
-        body = loop.blocks[0]
+        body = loop.body
         tables = [
             v for v in self.data.frontier(body) if v.type == FLOAT and len(self.data.axes(v) or ()) == 2
         ]
@@ -35,7 +36,7 @@ class _Splitter(Rearranger):
             return None
         return np.array([narrowest(column).itemsize for column in self.data.evaluate(tables[0], axes).T])
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
+    def on_loop(self, op: Loop) -> Sequence[Value]:
         widths = self._widths(op) if only_sums(op, fewest=2) else None
         if widths is None or widths.mean() > 0.85 * widths.max():
             return super().on_loop(op)

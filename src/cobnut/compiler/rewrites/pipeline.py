@@ -3,6 +3,7 @@
 from functools import partial
 
 from cobnut.compiler.ir.nodes import Block
+from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.passes.filled_arrays import recognise_builds
 from cobnut.compiler.passes.pipeline import optimise, run_pass
 from cobnut.compiler.rewrites.arithmetic import multiply_before_logs, share_work
@@ -18,7 +19,7 @@ from cobnut.compiler.rewrites.tabulate import tabulate
 
 
 def before_derivatives(function: Block, fired: Fired) -> Block:
-    if not any(op.name == "loop" for op in function.walk()):
+    if not any(isinstance(op, Loop) for op in function.walk()):
         return function
     function = optimise(run_pass(recognise_builds, run_pass(partial(tabulate, fired=fired), function)))
     for rewrite in (summarise_sums, collapse_rows, sort_by_group, split_by_type, split_recurrences):

@@ -10,7 +10,8 @@ from cobnut.compiler.backend.vector_plan import independent_accesses
 from cobnut.compiler.ir.analysis import is_in_bounds, op_work, runs_to_end, used_in, writes
 from cobnut.compiler.ir.emit import fold, for_each
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Load, Loop
+from cobnut.compiler.ir.primitives import Apply
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.terms import float_sums
@@ -20,15 +21,15 @@ _WORTH_PASSING = 16  # the cost of work for each value that an array has to pass
 
 
 def split_recurrences(function: Block, fired: Fired) -> Block:
-    return _Splitter(fired).run(function)
+    return _RecurrenceSplitter(fired).run(function)
 
 
 def _independent(body: Block) -> list[Op]:
     """The operations that could run for all iterations ahead of the loop."""
     written, known, ops = writes(body), {body.params[0]}, []
     for op in body.ops:
-        is_fixed_load = op.name == "load" and op.operands[0] not in written and is_in_bounds(op)
-        movable = is_fixed_load or op.name in PRIMITIVES
+        is_fixed_load = isinstance(op, Load) and op.operands[0] not in written and is_in_bounds(op)
+        movable = is_fixed_load or isinstance(op, Apply)
         if movable and all(value in known or not body.defines(value) for value in op.operands):
             known.add(op.result)
             ops.append(op)
@@ -38,16 +39,16 @@ def _independent(body: Block) -> list[Op]:
 def _only_summed(body: Block, additions: Sequence[Op], excluded: Sequence[Op]) -> list[Op]:
     """The arithmetic whose results go nowhere but into the sums."""
     needed = {value for value in body.yields if value.op not in additions}
-    ops = []
+    ops: list[Op] = []
     for op in reversed(body.ops):
-        if op.name in PRIMITIVES and op.result not in needed and op not in excluded:
+        if isinstance(op, Apply) and op.result not in needed and op not in excluded:
             ops.append(op)
         else:
             needed.update(op.operands, *map(used_in, op.blocks))
     return ops[::-1]
 
 
-class _Splitter(Rewriter):
+class _RecurrenceSplitter(Rewriter):
     def __init__(self, fired: Fired) -> None:
         super().__init__()
         self.fired = fired
@@ -58,8 +59,8 @@ class _Splitter(Rewriter):
             self.builder.location = op.location
             self.mapping.update(zip(op.results, self.rewrite(op), strict=True))
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
-        builder, body, trips = self.builder, op.blocks[0], op.operands[0].constant
+    def on_loop(self, op: Loop) -> Sequence[Value]:
+        builder, body, trips = self.builder, op.body, op.operands[0].constant
         if (trips or 0) < _FEWEST_TRIPS or not runs_to_end(op) or independent_accesses(op) is not None:
             return super().on_loop(op)
         sums, early = dict(float_sums(op)), _independent(body)

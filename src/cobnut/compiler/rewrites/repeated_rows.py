@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cobnut.compiler.ir.analysis import OPAQUE, reductions, runs_to_end, writes
+from cobnut.compiler.ir.analysis import runs_to_end, sums, writes
 from cobnut.compiler.ir.emit import fold
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.operations import Loop
+from cobnut.compiler.ir.table import ORDERED
 from cobnut.compiler.passes.data_values import DataValues, distinct_rows, look_up
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.rewrites.fired import Fired
@@ -21,12 +23,12 @@ def collapse_rows(function: Block, fired: Fired) -> Block:
 
 def only_sums(loop: Op, fewest: int = _FEWEST_ROWS) -> bool:
     """Whether it is a long loop that does nothing but add up floats, so that its rows may be rearranged."""
-    body = loop.blocks[0]
-    sums = [param for param, (kind, _) in reductions(loop).items() if kind == "add" and param.type == FLOAT]
+    body = loop.body
+    floats = [param for param in sums(loop) if param.type == FLOAT]
     if not runs_to_end(loop) or (loop.operands[0].constant or 0) < fewest:
         return False
-    pure = all(map(body.defines, writes(body))) and not any(op.name in OPAQUE for op in body.walk())
-    return pure and 0 < len(sums) == len(body.params) - 1
+    pure = all(map(body.defines, writes(body))) and not any(op.kind.effect == ORDERED for op in body.walk())
+    return pure and 0 < len(floats) == len(body.params) - 1
 
 
 class Rearranger(Rewriter):
@@ -41,7 +43,7 @@ class Rearranger(Rewriter):
         self, loop: Op, rows: np.ndarray, totals: Sequence[Value], weights: np.ndarray | None = None
     ) -> list[Value]:
         def step(i: Value, *so_far: Value) -> list[Value]:
-            terms = self.inline(loop.blocks[0], [look_up(rows, [i]), *(constant(0.0) for _ in so_far)])[1:]
+            terms = self.inline(loop.body, [look_up(rows, [i]), *(constant(0.0) for _ in so_far)])[1:]
             self.builder.location = loop.location
             weight = 1.0 if weights is None else look_up(weights, [i])
             return [total + weight * term for total, term in zip(so_far, terms, strict=True)]
@@ -54,7 +56,7 @@ class _Collapser(Rearranger):
         """All through which the body sees its index, with one row for each iteration."""
         if not only_sums(loop):
             return None
-        body, trips = loop.blocks[0], loop.operands[0].constant
+        body, trips = loop.body, loop.operands[0].constant
         index, columns = body.params[0], []
         for value in self.data.frontier(body):
             axes = self.data.axes(value) or ()
@@ -65,7 +67,7 @@ class _Collapser(Rearranger):
                 columns.append(column)
         return columns
 
-    def on_loop(self, op: Op) -> Sequence[Value]:
+    def on_loop(self, op: Loop) -> Sequence[Value]:
         columns = self._columns(op)
         if not columns:
             return super().on_loop(op)

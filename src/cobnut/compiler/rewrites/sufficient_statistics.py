@@ -11,7 +11,6 @@ of its rows, at which the form is computed as it was written.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from cobnut.compiler.ir.analysis import used_in
 from cobnut.compiler.ir.builder import current, inserting_before
 from cobnut.compiler.ir.emit import branch, fold
 from cobnut.compiler.ir.nodes import Block, Op, Value, constant
+from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.passes.data_values import (
     MAX_TABLE,
     Axes,
@@ -39,7 +39,7 @@ _BLOCK_ROWS = 8192
 def summarise_sums(function: Block, fired: Fired) -> Block:
     """Changes the function in place. What is taken out of a sum becomes its initial value."""
     uses, data = Counter(used_in(function)), DataValues()
-    for loop in [op for op in function.walk() if op.name == "loop" and op.operands[0].constant]:
+    for loop in [op for op in function.find(Loop) if op.operands[0].constant]:
         for position, _ in list(float_sums(loop)):
             with inserting_before(loop):
                 summariser = _Summariser(loop, data, fired)
@@ -62,7 +62,7 @@ class _Summariser:
         return self.nest.is_invariant(value) or self.nest.is_column(value)
 
     def take(self, value: Value, context: Context) -> bool:
-        nest, axes = self.nest, tuple(loop.blocks[0].params[0] for loop in context.loops)
+        nest, axes = self.nest, tuple(loop.body.params[0] for loop in context.loops)
         if (part := nest.factorise(value)) is None or grid_size(axes) > MAX_TABLE:
             return False
         outer, others = part[0].times(Product(sign=context.sign)), part[1]
@@ -111,7 +111,7 @@ class _Summariser:
         return True
 
 
-class _Rows:
+class _MadeUpRows:
     """Made-up rows. Each borrows the coefficients of one real row, and has columns of its own.
 
     If `relative`, those are added to the real row's.
@@ -157,7 +157,7 @@ class _Rows:
 
 def _compress(
     nest: Nest, outer: Product, terms: list[Product], axes: Axes, rows: np.ndarray, weights: np.ndarray
-) -> list[_Rows] | None:
+) -> list[_MadeUpRows] | None:
     """Rows with the same weighted sum of squares for all coefficients, if they are far fewer."""
     widths = [grid_size(term.summed) for term in terms]
     sign = np.sign(weights[0])
@@ -197,14 +197,14 @@ def _compress(
         column *= roots
         mean += shift
 
-    def piece(borrowed: np.ndarray, weights: np.ndarray, matrix: np.ndarray, is_mean: bool) -> _Rows:
+    def piece(borrowed: np.ndarray, weights: np.ndarray, matrix: np.ndarray, is_mean: bool) -> _MadeUpRows:
         parts = np.split(matrix, np.cumsum(widths)[:-1], axis=1)
         columns = [
             (term, part.reshape(len(matrix), *map(trips_of, term.summed)))
             for part, term in zip(parts, terms, strict=True)
             if is_mean or part.any()  # a coefficient that is NaN must show somewhere
         ]
-        return _Rows(rows[borrowed], sign * weights, columns, is_mean and is_far)
+        return _MadeUpRows(rows[borrowed], sign * weights, columns, is_mean and is_far)
 
     varies = np.asarray(table.any(axis=1))
     pooled = not keys[0] and not (varies & np.repeat([bool(found) for found in keys[1:]], widths)).any()
@@ -225,10 +225,11 @@ def _weightiest(weights: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> 
 
 
 def _triangular_factor(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    factor: Any = np.zeros((0, columns.sum()))
+    factor: np.ndarray = np.zeros((0, columns.sum()))
     for start in range(0, len(rows), _BLOCK_ROWS):
-        factor = np.linalg.qr(np.vstack([factor, rows[start : start + _BLOCK_ROWS, columns]]), mode="r")
-    return np.asarray(factor)
+        stacked = np.vstack([factor, rows[start : start + _BLOCK_ROWS, columns]])
+        factor = np.asarray(np.linalg.qr(stacked, mode="r"))
+    return factor
 
 
 def _keys(nest: Nest, term: Product, axes: Axes) -> list[np.ndarray]:

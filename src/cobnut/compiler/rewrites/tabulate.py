@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant, is_data
-from cobnut.compiler.ir.primitives import PRIMITIVES
+from cobnut.compiler.ir.operations import Load
+from cobnut.compiler.ir.primitives import Apply
 from cobnut.compiler.passes.data_values import DataValues, grid_size, look_up
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.rewrites.fired import Fired
@@ -31,11 +32,9 @@ class _Tabulator(Rewriter):
         sources = [
             step.operands[0].constant.size
             for step in steps
-            if step.name == "load" and is_data(step.operands[0])
+            if isinstance(step, Load) and is_data(step.operands[0])
         ]
-        cost = sum(
-            PRIMITIVES[step.name].cost for step in steps if step.name in PRIMITIVES and not step.result.affine
-        )
+        cost = sum(step.kind.cost for step in steps if isinstance(step, Apply) and not step.result.affine)
         room = _SMALL_TABLE + max(sources, default=0) * 2
         fits = grid_size(axes) <= (room * 64 if cost >= _COSTLY else room)
         saves = cost + len(sources) > 1 if sources else cost > 3

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from cobnut.compiler.ir.analysis import reductions, runs_to_end
+from cobnut.compiler.ir.analysis import runs_to_end, sums
 from cobnut.compiler.ir.nodes import FLOAT, Op, Value, constant
+from cobnut.compiler.ir.operations import If, Loop
+from cobnut.compiler.ir.primitives import ADD, DIV, MUL, NEG, SELECT, SUB
 
 
 class Context(NamedTuple):
@@ -19,10 +21,10 @@ class Context(NamedTuple):
 
 def float_sums(loop: Op) -> Iterator[tuple[int, Op]]:
     """The position of each sum among the loop's results, and the addition that ends its iteration."""
-    body, found = loop.blocks[0], reductions(loop)
+    body, found = loop.body, sums(loop)
     for position, param in enumerate(body.params):
         addition = body.yields[position].op
-        if param.type == FLOAT and found.get(param, ("",))[0] == "add" and addition and runs_to_end(loop):
+        if param.type == FLOAT and param in found and addition and runs_to_end(loop):
             yield position, addition
 
 
@@ -43,11 +45,9 @@ class Extractor:
 
     def from_sum(self, loop: Op, position: int, context: Context) -> bool:
         """Gives whether nothing is left of the sum."""
-        addition = loop.blocks[0].yields[position].op
+        addition = loop.body.yields[position].op
         assert addition is not None
-        return self._empty(
-            addition.operands, addition.operands[0] is loop.blocks[0].params[position], context
-        )
+        return self._empty(addition.operands, addition.operands[0] is loop.body.params[position], context)
 
     def _empty(self, holder: list[Value], slot: int, context: Context) -> bool:
         value = holder[slot]
@@ -61,22 +61,26 @@ class Extractor:
     def _enter(self, value: Value, op: Op, context: Context) -> bool:
         operands, negated = op.operands, context._replace(sign=-context.sign)
         ways: list[tuple[list[Value], int, Context]] = []
-        if op.name in ("add", "sub"):
-            ways = [(operands, 0, context), (operands, 1, negated if op.name == "sub" else context)]
-        elif op.name == "neg":
+        if op.kind in (ADD, SUB):
+            ways = [(operands, 0, context), (operands, 1, negated if op.kind is SUB else context)]
+        elif op.kind is NEG:
             ways = [(operands, 0, negated)]
-        elif op.name in ("mul", "div"):
-            for slot in (1, 0) if op.name == "mul" else (1,):
+        elif op.kind in (MUL, DIV):
+            for slot in (1, 0) if op.kind is MUL else (1,):
                 if not ways and self.is_simple(operands[slot]):
-                    factor = operands[slot], 1 if op.name == "mul" else -1
+                    factor = operands[slot], 1 if op.kind is MUL else -1
                     ways = [(operands, 1 - slot, context._replace(factors=(*context.factors, factor)))]
-        elif op.name in ("select", "if") and self.is_simple(operands[0]) and (self.nests or not op.blocks):
+        elif (
+            (op.kind is SELECT or isinstance(op, If))
+            and self.is_simple(operands[0])
+            and (self.nests or not op.blocks)
+        ):
             sides = [(b.yields, op.results.index(value)) for b in op.blocks] or [(operands, 1), (operands, 2)]
             for (holder, slot), truth in zip(sides, (True, False), strict=True):
                 ways.append(
                     (holder, slot, context._replace(conditions=(*context.conditions, (operands[0], truth))))
                 )
-        elif op.name == "loop" and self.nests and operands[0].constant:
+        elif isinstance(op, Loop) and self.nests and operands[0].constant:
             position = op.results.index(value)
             if position in dict(float_sums(op)) and operands[position].constant == 0:
                 return self.from_sum(op, position, context._replace(loops=(*context.loops, op)))

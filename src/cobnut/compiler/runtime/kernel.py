@@ -105,7 +105,7 @@ class kernel:
         from cobnut.compiler.frontend.state.tracer import Tracer
         from cobnut.compiler.frontend.trace import trace
         from cobnut.compiler.frontend.values import arrays
-        from cobnut.compiler.ir.rules import as_value
+        from cobnut.compiler.ir.nodes import as_value
         from cobnut.compiler.passes.pipeline import optimise
 
         def body(builder: Tracer) -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -157,3 +157,10 @@ class Entry:
         error = exception.__new__(exception)
         error.args = ("\n".join(filter(None, [message, failure.location and failure.location.render()])),)
         return error
+
+
+@runtime_checkable
+class Linkable(Protocol):
+    """A compiled function that other compiled code calls."""
+
+    def load(self) -> Entry: ...

@@ -12,10 +12,10 @@ from cobnut.compiler.frontend.state.signals import Raised
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Scalar, Size, as_array, describe, map_elements
 from cobnut.compiler.frontend.values.indexing import nonzero
-from cobnut.compiler.ir.builder import common_type, current
+from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, require, select
 from cobnut.compiler.ir.integers import UNBOUNDED
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MIN, Value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MIN, Value, common_type
 from cobnut.library.arguments import element_type, function_and_method, items_of, known, only_default
 from cobnut.library.python import python_errors
 from cobnut.library.signatures import Computed, DType, Operand

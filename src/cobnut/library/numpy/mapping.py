@@ -12,9 +12,12 @@ from cobnut.compiler.frontend.registry import overload, substitute, substitute_m
 from cobnut.compiler.frontend.state.signals import Retrace
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import Array, as_array, map_elements
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import select
 from cobnut.compiler.ir.nodes import FLOAT, Value, constant
+from cobnut.compiler.ir.operations import If, Loop
+from cobnut.compiler.ir.primitives import SELECT
 from cobnut.library.arguments import element_type, only_default
 from cobnut.library.numpy.elementwise import as_scalar
 from cobnut.library.signatures import Computed, DType, Function, Matrix, Numeric
@@ -94,15 +97,15 @@ def _may_be_integer(value: Value, depth: int = 12) -> Value:
         a, b = (_may_be_integer(path, depth - 1) for path in paths)
         return select(condition, a, b) if tracer().is_open(condition.block) else a | b
 
-    if op.name == "select":
+    if op.kind is SELECT:
         return either(*op.operands)
-    if op.name == "if":
+    if isinstance(op, If):
         return either(op.operands[0], *(block.yields[op.results.index(value)] for block in op.blocks))
-    if op.name == "loop":
-        start, end = (slots[op.results.index(value)] for slots in (op.operands, op.blocks[0].yields))
-        may_skip = op.operands[0].low <= 0 or op.blocks[0].yields[0].constant is None
+    if isinstance(op, Loop):
+        start, end = (slots[op.results.index(value)] for slots in (op.operands, op.body.yields))
+        may_skip = op.operands[0].low <= 0 or op.body.yields[0].constant is None
         return _may_be_integer(end, depth - 1) | (_may_be_integer(start, depth - 1) & may_skip)
-    if op.name in ("add", "sub", "mul", "neg", "abs", "maximum", "minimum"):
+    if op.has(traits.KEEPS_INTEGERS):
         # A whole constant may have been written as an integer.
         rest = [v for v in op.operands if not v.made_by("to_float") and not _is_whole_constant(v)]
         flags = [_may_be_integer(v, depth - 1) for v in rest]

@@ -19,8 +19,7 @@ from cobnut.compiler.frontend.values.arrays import (
     map_elements,
     same_size,
 )
-from cobnut.compiler.ir.builder import common_type
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, Value, constant
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, Value, common_type, constant
 from cobnut.library.arguments import function_and_method, known, some_axes
 from cobnut.library.linalg import factorisations
 from cobnut.library.numpy.elementwise import UFUNCS, astype

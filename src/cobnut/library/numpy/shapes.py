@@ -22,8 +22,8 @@ from cobnut.compiler.frontend.values.arrays import (
     stand_in,
 )
 from cobnut.compiler.frontend.values.sequences import Rows
-from cobnut.compiler.ir.builder import common_type
 from cobnut.compiler.ir.emit import apply, static
+from cobnut.compiler.ir.nodes import common_type
 from cobnut.library.arguments import (
     function_and_method,
     items_of,

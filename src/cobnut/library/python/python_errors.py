@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cobnut.compiler.frontend.state.tracer import tracer
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.emit import apply, require
-from cobnut.compiler.ir.nodes import FLOAT, Value
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import FLOAT, Value, as_value
+from cobnut.compiler.ir.primitives import SELECT
 
 Test = Callable[..., Value]
 
 _LARGEST_LOG = math.log(sys.float_info.max)
-_ARITHMETIC = ("add", "sub", "mul", "div", "neg", "abs", "pow", "floordiv", "mod", "to_float", "to_int")
 
 
 def _is_infinite(x: Value) -> Value:
@@ -116,8 +116,8 @@ def _any_is_numpys(numbers: Sequence[object]) -> bool:
         op = number.op
         if op.blocks:
             pending += [block.yields[op.results.index(number)] for block in op.blocks]
-        elif op.name in (*_ARITHMETIC, "select"):
-            pending += op.operands[op.name == "select" :]
+        elif op.has(traits.PYTHON_OPERATOR):
+            pending += op.operands[op.kind is SELECT :]
         else:
             return True
     return False

@@ -2,7 +2,7 @@
 
 import math
 
-from cobnut.compiler.backend.elementary import polynomial, unless
+from cobnut.compiler.backend.elementary import polynomial
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import Value
 
@@ -42,14 +42,12 @@ def _erfcx(x: Value) -> Value:
     return select(x < 0.0, 2 * apply("exp", x * x) - _scaled_tail(abs(x)), _scaled_tail(abs(x)))
 
 
-def _log_ndtr(x: Value) -> Value:
+def finite_log_ndtr(x: Value) -> Value:
     half_tail, exponent = 0.5 * _scaled_tail(abs(x) * math.sqrt(0.5)), 0.5 * (x * x)
     upper = half_tail * apply("decay", exponent)
     rounded = 1.0 - upper
     rest = select(x < 0.0, -exponent, (1.0 - rounded) - upper)  # what the logarithm leaves out
-    return unless(
-        ~(abs(x) < math.inf), "log_ndtr", [x], apply("log", select(x < 0.0, half_tail, rounded)) + rest
-    )
+    return apply("log", select(x < 0.0, half_tail, rounded)) + rest
 
 
-IN_LANES = {"erf": _erf, "erfc": _erfc, "erfcx": _erfcx, "log_ndtr": _log_ndtr}
+IN_LANES = {"erf": _erf, "erfc": _erfc, "erfcx": _erfcx}

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.autodiff.partials import PARTIALS, POLES, STEEP, Partial
-from cobnut.compiler.backend.elementary import VECTOR_FORMS, polynomial, unless
+from cobnut.compiler.backend.elementary import polynomial, unless
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import map_elements
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.builder import current
-from cobnut.compiler.ir.emit import apply, branch, fold, require, select
-from cobnut.compiler.ir.nodes import FLOAT, INT, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES, REAL, Primitive
+from cobnut.compiler.ir.emit import branch, fold, require, select
+from cobnut.compiler.ir.nodes import FLOAT, INT, Value, ValueLike
+from cobnut.compiler.ir.primitives import REAL, Partial, Primitive
 from cobnut.library.arguments import known
 from cobnut.library.numpy.elementwise import OnScalars, is_finite, is_nan, mapped, real, register_math
 from cobnut.library.scipy import gaussian
@@ -28,6 +28,11 @@ from cobnut.library.scipy import gaussian
 _ROOT_TWO, _TWO_BY_ROOT_PI, _LOG_ROOT_TAU = math.sqrt(2), 2 / math.sqrt(math.pi), 0.5 * math.log(math.tau)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
 _SHIFT = 8.0  # from here on the asymptotic series are exact to rounding
+
+
+def apply(name: str, *operands: ValueLike) -> Value:
+    """One of the primitives of this module, or of the compiler."""
+    return current().apply(_PRIMITIVES.get(name, name), *operands)
 
 
 def exp(x: Any) -> Value:
@@ -51,7 +56,7 @@ def _gammaln_in_lanes(x: Value) -> Value:
     z = select(small, x + _SHIFT, x)
     series = (z - 0.5) * log(z) - z + _LOG_ROOT_TAU + _stirling_remainder(z)
     exact = select(apply("eq", x, 1.0) | apply("eq", x, 2.0), 0.0, series - log(rising))
-    return unless(~((x > 0.0) & (x < 1e300)), "gammaln", [x], exact)
+    return unless(~((x > 0.0) & (x < 1e300)), _PRIMITIVES["gammaln"], [x], exact)
 
 
 def digamma(argument: Value) -> Value:
@@ -201,7 +206,7 @@ _FUSED = {
 }
 
 # Functions with code of their own, each with its partial derivatives.
-_PRIMITIVE: dict[str, tuple[Partial, ...]] = {
+_PARTIALS: dict[str, tuple[Partial, ...]] = {
     "gammaln": (lambda a: digamma(a),),
     "gamma": (lambda a, y: y * digamma(a),),
     "rgamma": (_rgamma_slope,),
@@ -285,14 +290,40 @@ def _symbol(name: str) -> str:
     return _C_NAMES.get(name, f"scipy.special.cython_special:{prefix}{name}")
 
 
-for _name, _partials in _PRIMITIVE.items():
-    PRIMITIVES[_name] = Primitive(
-        REAL, _math_gammaln if _name == "gammaln" else _scipy(_name), 60, _symbol(_name)
+_STEEP = {"gammainc", "gammaincc", "gammaincinv", "betainc", "betaincc", "betaincinv", "iv", "ive", "jv"}
+_TRAITS = {"gamma": [traits.OVERFLOWS], **{name: [traits.STEEP] for name in _STEEP}}
+_POLES = dict.fromkeys(("gammaln", "gamma", "ndtri", "erfcinv", "exp1", "expi", "k0e", "k1e"), 0)
+_IN_LANES: dict[str, Callable[[Value], Value]] = {
+    **gaussian.IN_LANES,
+    "gammaln": _gammaln_in_lanes,
+    "log_ndtr": lambda x: unless(~is_finite(x), _PRIMITIVES["log_ndtr"], [x], gaussian.finite_log_ndtr(x)),
+}
+
+
+def _new_primitive(name: str) -> Primitive:
+    return _SpecialFunction(
+        name,
+        REAL,
+        _math_gammaln if name == "gammaln" else _scipy(name),
+        *_PARTIALS[name],
+        cost=60,
+        symbol=_symbol(name),
+        in_lanes=_IN_LANES.get(name),
+        pole=_POLES.get(name),
+        more_traits=_TRAITS.get(name, ()),
     )
-    PARTIALS[_name] = _partials
-STEEP |= {"gammainc", "gammaincc", "gammaincinv", "betainc", "betaincc", "betaincinv", "iv", "ive", "jv"}
-POLES |= dict.fromkeys(("gammaln", "gamma", "ndtri", "erfcinv", "exp1", "expi", "k0e", "k1e"), 0)
-VECTOR_FORMS |= {"gammaln": _gammaln_in_lanes, **gaussian.IN_LANES}
+
+
+class _SpecialFunction(Primitive):
+    def __reduce__(self) -> tuple[Callable[[str], Primitive], tuple[str]]:
+        return _primitive_named, (self.name,)
+
+
+_PRIMITIVES: dict[str, Primitive] = {name: _new_primitive(name) for name in _PARTIALS}
+
+
+def _primitive_named(name: str) -> Primitive:
+    return _PRIMITIVES[name]
 
 
 def _student_cdf(df: Value, t: Value) -> Value:
@@ -365,7 +396,7 @@ def _exprel(x: Value) -> Value:
 
 
 SPECIAL: dict[str, OnScalars] = {
-    **{name: _of_arity(name, len(partials)) for name, partials in _PRIMITIVE.items()},
+    **{name: _of_arity(name, len(partials)) for name, partials in _PARTIALS.items()},
     "gammaln": lambda x: select(x > -math.inf, gammaln(x), x),
     "expit": lambda x: apply("expit", x),
     "log_expit": lambda x: -apply("softplus", -x),

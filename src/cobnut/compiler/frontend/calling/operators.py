@@ -24,9 +24,8 @@ from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import for_each, static
-from cobnut.compiler.ir.nodes import BOOL, Value
-from cobnut.compiler.ir.primitives import PRIMITIVES
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import BOOL, Value, as_value
+from cobnut.compiler.ir.primitives import Apply
 from cobnut.data.table_kinds import PANDAS, library_of
 
 # By the name in the `operator` module, which is also the special method's and the library's.
@@ -146,7 +145,7 @@ def _compares_counters(value: object) -> bool:
         return False
     if value.op is None:
         return value.block is None or value in value.block.trips
-    return value.op.name in PRIMITIVES and all(map(_compares_counters, value.op.operands))
+    return isinstance(value.op, Apply) and all(map(_compares_counters, value.op.operands))
 
 
 def _is_count(value: object) -> bool:

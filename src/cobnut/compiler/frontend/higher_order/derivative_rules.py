@@ -14,11 +14,12 @@ from cobnut.compiler.frontend.values.arrays import as_array, wrap
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import copy_elements
 from cobnut.compiler.ir.nodes import FLOAT, Block, Value
+from cobnut.compiler.ir.operations import Custom
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
 class Rule:
-    """The attribute of a `custom` operation. The rules are in the compiled subset, and capture data at most.
+    """The `Derivatives` of a `Custom`. The rules are in the compiled subset, and capture data at most.
 
     `forward(inputs, outputs, tangents)` gives a tangent for each output, and
     `reverse(inputs, outputs, cotangents)` a cotangent, or None, for each input. With `has_blind_spots`,
@@ -99,10 +100,6 @@ def _custom(
     with objects().tentatively(Block(builder.block)):
         block = builder.block
         calls.call(fill, tuple(given), tuple(outputs))
-    builder.emit(
-        "custom",
-        [array.buffer for array in (*given, *outputs)],
-        Rule(len(given), forward, reverse, has_blind_spots),
-        [block],
-    )
+    rule = Rule(len(given), forward, reverse, has_blind_spots)
+    builder.emit(Custom([array.buffer for array in (*given, *outputs)], block, rule))
     return tuple(arrays.build_or_scalar(output.shape, output.at) for output in outputs)

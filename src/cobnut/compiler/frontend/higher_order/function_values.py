@@ -17,7 +17,8 @@ from cobnut.compiler.frontend.values.arrays import Array, as_array, wrap
 from cobnut.compiler.ir.analysis import captures
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.emit import fold
-from cobnut.compiler.ir.nodes import FLOAT, WRITES, Block, BufferType, Value, static_size
+from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value, static_size
+from cobnut.compiler.ir.operations import AddAt, Grow, NativeCallback, Store
 from cobnut.compiler.ir.serial import Portable
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.pipeline import optimise
@@ -102,7 +103,7 @@ def _self_contained() -> Iterator[Block]:
 
 
 def _stored_to(block: Block) -> Iterator[Value]:
-    return (op.operands[0] for op in block.walk() if op.name in WRITES)
+    return (op.operands[0] for op in block.walk() if isinstance(op, (Store, AddAt, Grow)))
 
 
 def close_over(function: Callable[..., object], *examples: object) -> tuple[Closed, tuple[Array, Array]]:
@@ -172,5 +173,5 @@ def _unpack(values: list[Value], vector: Value) -> dict[Value, Value]:
 def as_callback(function: Callable[..., object], *types: type) -> tuple[Value, Value]:
     with _self_contained() as block:
         calls.call(function, *(block.add_param(FLOAT if type is float else "int") for type in types))
-    op = tracer().emit("callback", [], None, [block])
+    op = tracer().emit(NativeCallback([], [block]))
     return op.add_result("int"), op.add_result("int")

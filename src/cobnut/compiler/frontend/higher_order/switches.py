@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.analyses.decisions import COMPARISONS, KINKS
 from cobnut.compiler.autodiff.activity import find_active
 from cobnut.compiler.autodiff.forward import push_forward
 from cobnut.compiler.errors import CompileError
@@ -16,21 +15,18 @@ from cobnut.compiler.frontend.higher_order.templates import can_carry_on, trace_
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import as_array, wrap
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import captures, users
 from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import apply, select
-from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, identity
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, as_value, identity
+from cobnut.compiler.ir.operations import Custom
+from cobnut.compiler.ir.primitives import SELECT, Apply
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.modes import Slots, WithoutChecks, is_marked
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter, copy_param
 
-# With only these, a function that is locked in one mode has a value wherever the function itself has.
-_DEFINED_EVERYWHERE = frozenset({
-    "add", "sub", "mul", "div", "neg", "exp", "expm1", "sin", "cos", "tanh", "expit", "softplus", "watched",
-    "stop_gradient", "select", "to_float", "load", "floor", "ceil", "mod", "floordiv", "if", "loop", *KINKS,
-})  # fmt: skip
 _NEVER = -1.2345e307
 
 
@@ -89,11 +85,11 @@ class _Marking(Rewriter):
         super().__init__()
         self.decisions = decisions
 
-    def on_primitive(self, op: Op) -> Sequence[Value]:
+    def on_primitive(self, op: Apply) -> Sequence[Value]:
         operands = self.all(op.operands)
         if op.result in self.decisions:
             operands = [apply("watched", operand) for operand in operands]
-        return [self.builder.apply(op.name, *operands)]
+        return [self.builder.apply(op.kind, *operands)]
 
 
 def _can_switch(op: Op) -> bool:
@@ -101,7 +97,7 @@ def _can_switch(op: Op) -> bool:
     if op.operands[0].type != FLOAT:
         return False
     a, b = op.operands[0], op.operands[-1]
-    return op.name not in COMPARISONS or not (a is b or math.inf in (abs(v.constant or 0) for v in (a, b)))
+    return not op.has(traits.COMPARES) or not (a is b or math.inf in (abs(v.constant or 0) for v in (a, b)))
 
 
 def _moved_by(function: Block, params: Sequence[Value]) -> set[Op]:
@@ -115,12 +111,12 @@ def _kinks(function: Block) -> set[Op]:
 
     def picks_an_operand(op: Op, user: Op) -> bool:
         compared = {identity((operand.made_by("watched") or [operand])[0]) for operand in op.operands}
-        return user.name == "select" and {*map(identity, user.operands[1:])} == compared
+        return user.kind is SELECT and {*map(identity, user.operands[1:])} == compared
 
     return {
         op
         for op in filter(is_marked, function.walk())
-        if op.name in KINKS or all(picks_an_operand(op, user) for user in uses.get(op.result, ()))
+        if op.has(traits.BENDS) or all(picks_an_operand(op, user) for user in uses.get(op.result, ()))
     }
 
 
@@ -130,7 +126,9 @@ def bending_with(value: object, function: Callable[..., object], points: Sequenc
     for point in points if notes.watchers else ():
         with notes.of_the_user():
             probe = lower(calls.call(function, point))
-        value = select(apply("eq", probe, _NEVER), probe, value)  # which keeps the probe's decisions alive
+        value = select(
+            apply("eq", probe, _NEVER), probe, as_value(value)
+        )  # which keeps the probe's decisions alive
     return value
 
 
@@ -184,8 +182,8 @@ def find_switches(function: Callable[..., object], *examples: object, kinks_in_s
         slots.of(set().union(*by_argument[1:])),
         tuple(bool(ops - kinks) for ops in by_argument),
         any(
-            op.name not in _DEFINED_EVERYWHERE
+            not op.has(traits.DEFINED_EVERYWHERE)
             for op in marked.walk()
-            if op.name == "custom" or (op.results and op.result.type == FLOAT)
+            if isinstance(op, Custom) or (op.results and op.result.type == FLOAT)
         ),
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cobnut.compiler.frontend.control import Loop, fork
+from cobnut.compiler.frontend.control import TracedLoop, fork
 from cobnut.compiler.frontend.interpreter.scope import (
     JUMPS,
     LEAVING_LOOP,
@@ -22,8 +22,7 @@ from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import NUMBERS
 from cobnut.compiler.frontend.values.sequences import MAX_UNROLLED, Indexed
 from cobnut.compiler.ir.emit import select, static
-from cobnut.compiler.ir.nodes import FLOAT, Value
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import FLOAT, Value, as_value
 
 _ALWAYS_UNROLLED = 4
 _ENDLESS = 1 << 60
@@ -37,7 +36,7 @@ def _run_time_loop(scope: Scope, node: ast.AST, trips: object, turn: Callable[[V
         for name in sorted(syntax.assigned(node) & names)
         if isinstance(value := scope.variables.get(name), NUMBERS)
     ]
-    loop = Loop(lambda container, key: container is not scope.variables or key in names, numbers)
+    loop = TracedLoop(lambda container, key: container is not scope.variables or key in names, numbers)
 
     def body(index: Value) -> Any:
         scope.set_flags(False, JUMPS)

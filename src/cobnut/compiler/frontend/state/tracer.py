@@ -13,8 +13,8 @@ from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Exits, Guard
 from cobnut.compiler.frontend.state.objects import UNUSED, Objects
 from cobnut.compiler.frontend.state.signals import Lessons, NeedsStatic
 from cobnut.compiler.ir.builder import Builder, current
-from cobnut.compiler.ir.nodes import Failure, Value
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import Failure, Value, ValueLike, as_value
+from cobnut.compiler.ir.primitives import Primitive
 
 Interpret = Callable[[FunctionType, Sequence[object], dict[str, object]], Any]
 
@@ -66,10 +66,10 @@ class Tracer(Builder):
         """Whether some evaluations may not get to the code being traced."""
         return len(self.open) > 1 or self.may_have_stopped
 
-    def pure(self, name: str, operands: Sequence[Value], type: str, attribute: object = None) -> Value:
+    def pure(self, kind: Primitive, operands: Sequence[Value], type: str, by_lane: bool = False) -> Value:
         if not self.in_own_code:
-            self.cautions.note_operation(name, self.location)
-        return self.decisions.note(name, super().pure(name, operands, type, attribute))
+            self.cautions.note_operation(kind, self.location)
+        return self.decisions.note(kind, super().pure(kind, operands, type, by_lane))
 
     def widen(self, value: Value, type: str) -> Value:
         """`value`, in the type that it shares with the other paths."""
@@ -80,9 +80,9 @@ class Tracer(Builder):
 
     def check(
         self,
-        condition: Value | bool,
+        condition: ValueLike,
         failure: Failure,
-        *values: object,
+        *values: ValueLike,
         raises: type[BaseException] | None = None,
     ) -> None:
         """For a rejection, `raises` is the exception that plain Python would raise there, if any."""
@@ -92,7 +92,7 @@ class Tracer(Builder):
         handler = self.handler_of(failure.exception or raises)
         if handler and not handler.rejects:
             assert self.stretch
-            self.stretch.leave_unless(condition, handler)
+            self.stretch.leave_unless(as_value(condition), handler)
         elif handler and failure.exception:
             message = f"{failure.exception.__name__} was caught"
             super().check(condition, Failure(None, message, failure.location, kind=FailureKind.CAUGHT))

@@ -14,10 +14,22 @@ from cobnut.compiler.frontend.state.objects import Snapshot, Storage, objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.number_lists import NumberList
-from cobnut.compiler.ir.builder import common_type, current
+from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
-from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, KINDS, Value, constant, data, identity, is_data
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import (
+    BOOL,
+    DTYPES,
+    FLOAT,
+    KINDS,
+    Value,
+    as_value,
+    common_type,
+    constant,
+    data,
+    identity,
+    is_data,
+)
+from cobnut.compiler.ir.primitives import AND, MUL, Apply
 from cobnut.data.ownership import may_change, root_of
 from cobnut.data.table_kinds import library_of, numbers_in
 
@@ -89,12 +101,12 @@ class Array(Traced):
 
     def put(self, index: Index, value: object) -> None:
         self._before_write()
-        current().store(self.buffer, self.locate(index), value)
+        current().store(self.buffer, self.locate(index), as_value(value))
 
     def add(self, index: Index, value: object) -> None:
         self.storage.before_read()
         self._before_write()
-        current().add_at(self.buffer, self.locate(index), value)
+        current().add_at(self.buffer, self.locate(index), as_value(value))
 
     def _before_write(self) -> None:
         if self.is_read_only:
@@ -153,8 +165,8 @@ def folded(value: object) -> Any:
 
 def axisless(number: Value) -> Value:
     """The number as an array with no axes: a value of its own, so that its names can be told from others'."""
-    name = "and" if number.type == BOOL else "mul"
-    twin = tracer().emit(name, [number, constant(1, number.type)]).add_result(number.type)
+    kind = AND if number.type == BOOL else MUL
+    twin = tracer().emit(Apply(kind, [number, constant(1, number.type)])).add_result(number.type)
     twin.low, twin.high = number.low, number.high
     tracer().axisless.add(twin)
     return twin

@@ -24,8 +24,7 @@ from cobnut.compiler.frontend.values.arrays import (
     unflatten_index,
 )
 from cobnut.compiler.ir.emit import apply, branch, fold, for_each, require, select, static
-from cobnut.compiler.ir.nodes import BOOL, INT, Value
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import BOOL, INT, Value, as_value
 
 _ONE_BASED = "Indices count from 0. If these ids count from 1, subtract 1 from them."
 

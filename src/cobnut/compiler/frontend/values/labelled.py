@@ -16,8 +16,7 @@ from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Array, as_array, map_elements, stand_in
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
-from cobnut.compiler.ir.nodes import BOOL, FLOAT
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, as_value
 from cobnut.data.table_kinds import PANDAS, POLARS, is_frame, library_of
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")

@@ -27,9 +27,7 @@ from cobnut.compiler.frontend.values.labelled import (
     without_labels,
 )
 from cobnut.compiler.frontend.values.number_lists import NumberList
-from cobnut.compiler.ir.builder import common_type
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, KINDS, Value, constant
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, KINDS, Value, as_value, common_type, constant
 from cobnut.data.table_kinds import library_of
 
 

@@ -21,6 +21,7 @@ from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, Value
+from cobnut.compiler.ir.operations import Grow
 from cobnut.data.table_kinds import PANDAS, is_frame, library_of
 
 MAX_UNROLLED = 2000  # iterations of one loop
@@ -308,7 +309,7 @@ class Rows(Traced):
         position = self.state["length"]
         for column in self.columns:
             assert column.buffer is not None
-            tracer().emit("grow", [column.buffer, tracer().convert(position + 1, "int")])
+            tracer().emit(Grow([column.buffer, tracer().convert(position + 1, "int")]))
         objects().assign(self.state, "length", position + 1)
         self.put(position, item)
 

@@ -39,8 +39,7 @@ from cobnut.compiler.frontend.values.labelled import (
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice
 from cobnut.compiler.ir.emit import require, select
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value, identity
-from cobnut.compiler.ir.rules import as_value
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value, as_value, identity
 from cobnut.data.table_kinds import PANDAS, POLARS, library_of
 
 INDEXERS = ("iloc", "iat", "loc", "at")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from cobnut.compiler.backend.assembly import POINTER, Operand, literal
 from cobnut.compiler.ir.analysis import op_work, work
 from cobnut.compiler.ir.nodes import INT, MAX_SIZE, Failure, Op
+from cobnut.compiler.ir.operations import Call
 from cobnut.compiler.runtime.native import INTERRUPTED
 from cobnut.compiler.runtime.workspace import CANCELLED
 
@@ -35,13 +36,13 @@ class Interrupts:
 
     def count_iteration(self, loop: Op) -> None:
         """A loop over an array's length is short enough not to count, unless it is known to be long."""
-        asm, body, trips = self.generator.asm, loop.blocks[0], loop.operands[0]
+        asm, body, trips = self.generator.asm, loop.body, loop.operands[0]
         if trips.high <= MAX_SIZE and (trips.constant is None or op_work(loop) < 16 * _PATIENCE):
             return
         if self._patience is None:
             self._patience = asm.once(POINTER, "alloca i64")
             asm.prologue.append(f"store i64 {_PATIENCE}, {self._patience}")
-        cost = 4 + work(body) + _CALL * sum(op.name == "call" for op in body.walk())
+        cost = 4 + work(body) + _CALL * sum(isinstance(op, Call) for op in body.walk())
         left = asm.binary("sub", asm.load(self._patience, INT), min(cost, _PATIENCE))
         asm.store(self._patience, left)
         with asm.only_if(asm.binary("icmp slt", left, 0), rare=True):
