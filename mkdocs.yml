@@ -1,6 +1,10 @@
 site_name: cobnut
 theme: readthedocs
 strict: true
+hooks: [docs/reference.py]
+exclude_docs: |
+  reference.py
+  __pycache__
 validation:
   omitted_files: warn
   unrecognized_links: warn

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 import cobnut as cn
 
 ROOT = Path(__file__).parents[1]
+REFERENCE = runpy.run_path(str(ROOT / "docs" / "reference.py"))
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
@@ -34,3 +36,16 @@ def test_the_api_page_lists_every_name():
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text("utf-8")))
     assert set(cn.__all__) - listed == set()
     assert all(getattr(cn, name) is not None for name in cn.__all__)
+
+
+def test_every_public_name_has_a_docstring():
+    found = {name: value for name, value, _ in REFERENCE["public"](cn.__all__)}
+    assert {"cn.dist.dnorm", "cn.plots.trace", "cn.Fit.save", "LeastSquares.predict"} <= found.keys()
+    assert [name for name, value in found.items() if not value.__doc__] == []
+
+
+def test_the_reference_has_signatures_and_docstrings():
+    page = REFERENCE["with_reference"]((ROOT / "docs" / "api.md").read_text("utf-8"))
+    assert all(f"## `cn.{name}`" in page and f"(#cn.{name})" in page for name in cn.__all__)
+    assert "precis(result, prob=0.89, depth=1, *, pars=None" in page
+    assert "- **prob**: The probability inside the interval." in page

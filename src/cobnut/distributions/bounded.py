@@ -12,6 +12,8 @@ from cobnut.distributions.numerics import Real, across, log1m_exp, log_beta, log
 
 
 class Uniform(Distribution):
+    """Flat from `min` to `max`."""
+
     def __init__(self, min: Real = 0.0, max: Real = 1.0) -> None:
         self.lower, self.upper = real(min), real(max)
 
@@ -33,6 +35,8 @@ class Uniform(Distribution):
 
 
 class LogUniform(Uniform):
+    """A value from `min` to `max` whose log is uniform."""
+
     def __init__(self, min: Real, max: Real) -> None:
         super().__init__(min, max)
 
@@ -56,6 +60,8 @@ class LogUniform(Uniform):
 
 
 class Beta(Distribution):
+    """On (0, 1), with mean shape1 / (shape1 + shape2)."""
+
     lower: Real = 0.0
     upper: Real = 1.0
 

@@ -51,6 +51,8 @@ def draw_positions(rng: Rng, prob: np.ndarray, shape: Shape) -> Real:
 
 
 class Categorical(Distribution):
+    """One of the whole numbers from `first` on, with a `prob` or `logit` for each."""
+
     discrete = True
 
     def __init__(self, prob: Real = None, *, logit: Real = None, first: int = 1) -> None:

@@ -28,6 +28,8 @@ class Count(Distribution):
 
 
 class Binomial(Count):
+    """The successes in `size` trials."""
+
     def __init__(self, size: Real, prob: Real = None, *, logit: Real = None) -> None:
         self.size, self.prob = real(size), argument("prob or logit", prob, Logit, logit)
 
@@ -61,6 +63,8 @@ class Binomial(Count):
 
 
 class Bernoulli(Binomial):
+    """1 with probability `prob`, and otherwise 0."""
+
     def __init__(self, prob: Real = None, *, logit: Real = None) -> None:
         super().__init__(1, prob, logit=logit)
 
@@ -72,6 +76,8 @@ class Bernoulli(Binomial):
 
 
 class BetaBinomial(Count):
+    """A binomial whose probability is drawn from a beta."""
+
     def __init__(self, size: Real, shape1: Real, shape2: Real) -> None:
         self.size, self.shape1, self.shape2 = real(size), real(shape1), real(shape2)
 
@@ -105,6 +111,8 @@ class BetaBinomial(Count):
 
 
 class Poisson(Count):
+    """Counts with mean `rate`."""
+
     def __init__(self, rate: Real = None, *, log_rate: Real = None) -> None:
         self.rate = argument("rate or log_rate", rate, Log, log_rate)
 

@@ -29,35 +29,43 @@ def _folded(
 
 
 def half_normal(first: Real = None, second: Real = None, /, *, sd: Real = None) -> Distribution:
+    """A normal above zero: `(sd)`, or `(mean, sd)`."""
     return _folded(real_line.Normal, half_line.HalfNormal, first, second, sd)
 
 
 def half_cauchy(first: Real = None, second: Real = None, /, *, scale: Real = None) -> Distribution:
+    """A Cauchy above zero: `(scale)`, or `(location, scale)`."""
     return _folded(real_line.Cauchy, half_line.HalfCauchy, first, second, scale)
 
 
 def std_normal() -> Distribution:
+    """`normal(0, 1)`."""
     return real_line.Normal()
 
 
 def dstudent(nu: Real = 2.0, mu: Real = 0.0, sigma: Real = 1.0) -> Distribution:
+    """`student_t` with rethinking's names."""
     return real_line.StudentT(nu, mu, sigma)
 
 
 def dt(df: Real) -> Distribution:
+    """R's standard t."""
     return real_line.StudentT(df)
 
 
 def dbeta2(prob: Real, theta: Real) -> Distribution:
+    """A beta with mean `prob`, whose shapes sum to `theta`."""
     mean = argument("prob", prob)
     return bounded.Beta(mean.value * real(theta), mean.complement * real(theta))
 
 
 def dgamma2(mu: Real, scale: Real) -> Distribution:
+    """A gamma with mean `mu`."""
     return half_line.Gamma(real(mu) / real(scale), scale=scale)
 
 
 def dbetabinom(size: Real, prob: Real, theta: Real) -> Distribution:
+    """A beta-binomial with mean probability `prob`, whose shapes sum to `theta`."""
     mean = argument("prob", prob)
     return counts.BetaBinomial(size, mean.value * real(theta), mean.complement * real(theta))
 
@@ -68,32 +76,39 @@ def dgampois(mu: Real, scale: Real) -> Distribution:
 
 
 def dnbinom(size: Real, prob: Real = None, mu: Real = None) -> Distribution:
+    """R's: the failures before `size` successes, by `prob` or by the mean `mu`."""
     if (prob is None) == (mu is None):
         raise TypeError("Give prob or mu, and only one of them.")
     return counts.NegativeBinomial(mu, size) if prob is None else counts.FailuresBeforeSuccesses(size, prob)
 
 
 def neg_binomial(alpha: Real, beta: Real) -> Distribution:
+    """Stan's, with mean alpha / beta."""
     return counts.NegativeBinomial(real(alpha) / real(beta), alpha)
 
 
 def neg_binomial_2_log(eta: Real, phi: Real) -> Distribution:
+    """`negative_binomial` with mean exp(eta)."""
     return counts.NegativeBinomial(Log(eta), phi)
 
 
 def poisson_log(eta: Real) -> Distribution:
+    """`poisson(log_rate=eta)`."""
     return counts.Poisson(log_rate=eta)
 
 
 def bernoulli_logit(eta: Real) -> Distribution:
+    """`bernoulli(logit=eta)`."""
     return counts.Bernoulli(logit=eta)
 
 
 def binomial_logit(size: Real, eta: Real) -> Distribution:
+    """`binomial(size, logit=eta)`."""
     return counts.Binomial(size, logit=eta)
 
 
 def categorical_logit(eta: Real) -> Distribution:
+    """`categorical(logit=eta)`."""
     return categories.Categorical(logit=eta)
 
 
@@ -105,14 +120,17 @@ def multinomial(first: Real = None, /, prob: Real = None, *, size: Real = None) 
 
 
 def zero_inflated_poisson(p_zero: Real, rate: Real) -> Distribution:
+    """0 with probability `p_zero`, and otherwise Poisson."""
     return counts.ZeroInflated(p_zero, counts.Poisson(rate))
 
 
 def dzipois(p: Real, rate: Real) -> Distribution:
+    """`zero_inflated_poisson` with rethinking's names."""
     return zero_inflated_poisson(p, rate)
 
 
 def zero_inflated_binomial(p_zero: Real, size: Real, prob: Real) -> Distribution:
+    """0 with probability `p_zero`, and otherwise binomial."""
     return counts.ZeroInflated(p_zero, counts.Binomial(size, prob))
 
 
@@ -124,18 +142,22 @@ def multi_normal(mu: Real, Sigma: Real, sigma: Real = None) -> Distribution:
 
 
 def dmvnorm(mean: Real, sigma: Real) -> Distribution:
+    """`multivariate_normal` with covariance `sigma`."""
     return vectors.MultivariateNormal(mean, sigma)
 
 
 def dmvnorm2(Mu: Real, sigma: Real, Rho: Real) -> Distribution:
+    """`multivariate_normal` with scales `sigma` and correlation `Rho`."""
     return vectors.MultivariateNormal(Mu, corr=Rho, sd=sigma)
 
 
 def multi_normal_cholesky(mu: Real, L: Real, sigma: Real = None) -> Distribution:
+    """By a Cholesky factor of the covariance; or of the correlation, with scales `sigma`."""
     return vectors.MultivariateNormal(mu, cholesky=L, sd=sigma)
 
 
 def dgpareto(u: Real = 0.0, shape: Real = 1.0, scale: Real = 1.0) -> Distribution:
+    """`generalised_pareto` above `u`, in rethinking's order."""
     return extreme_value.GeneralisedPareto(u, scale, shape)
 
 

@@ -30,6 +30,8 @@ class _Warped(LocationScale):
 
 
 class GeneralisedPareto(_Warped):
+    """For values above the threshold `location`. A positive `shape` gives a heavy tail."""
+
     @property
     def lower(self) -> Real:
         return self.location
@@ -48,6 +50,8 @@ class GeneralisedPareto(_Warped):
 
 
 class GeneralisedExtremeValue(_Warped):
+    """For maxima. A positive `shape` gives a heavy tail: SciPy's `c` is its negative."""
+
     @property
     def lower(self) -> Real:
         return self._end(self.shape > 0, -np.inf)

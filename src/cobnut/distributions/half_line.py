@@ -89,6 +89,8 @@ def _log_share_of_right_angle(rise: Real, run: Real) -> Real:
 
 
 class LogNormal(StrictlyPositive):
+    """A value whose log is normal."""
+
     def __init__(self, meanlog: Real = 0.0, sdlog: Real = 1.0) -> None:
         self.of_log = Normal(meanlog, sdlog)
 
@@ -109,6 +111,8 @@ class LogNormal(StrictlyPositive):
 
 
 class Exponential(Positive):
+    """With mean 1 / rate, or `scale`."""
+
     def __init__(self, rate: Real = None, *, scale: Real = None) -> None:
         self.rate = _rate(rate, scale)
 
@@ -126,6 +130,8 @@ class Exponential(Positive):
 
 
 class Gamma(Positive):
+    """With mean shape / rate, or shape * scale."""
+
     def __init__(self, shape: Real, rate: Real = None, *, scale: Real = None) -> None:
         self.shape, self.rate = real(shape), _rate(rate, scale)
 
@@ -147,11 +153,15 @@ class Gamma(Positive):
 
 
 class ChiSquare(Gamma):
+    """The sum of `df` squared standard normals."""
+
     def __init__(self, df: Real) -> None:
         super().__init__(0.5 * real(df), 0.5)
 
 
 class InverseGamma(StrictlyPositive):
+    """The reciprocal of a gamma whose rate is `scale`."""
+
     def __init__(self, shape: Real, scale: Real = 1.0) -> None:
         self.shape, self.scale = real(shape), real(scale)
 
@@ -173,6 +183,8 @@ class InverseGamma(StrictlyPositive):
 
 
 class Weibull(Positive):
+    """P(X > x) is exp(-(x / scale)**shape)."""
+
     def __init__(self, shape: Real, scale: Real = 1.0) -> None:
         self.shape, self.scale = real(shape), real(scale)
 
@@ -198,6 +210,8 @@ class Weibull(Positive):
 
 
 class Pareto(Positive):
+    """P(X > x) is (xmin / x)**alpha."""
+
     def __init__(self, xmin: Real, alpha: Real) -> None:
         self.lower, self.alpha = real(xmin), real(alpha)
 
@@ -215,6 +229,8 @@ class Pareto(Positive):
 
 
 class InverseGaussian(StrictlyPositive):
+    """With variance mean**3 / shape."""
+
     def __init__(self, mean: Real, shape: Real = 1.0) -> None:
         self.mean, self.shape = real(mean), real(shape)
 

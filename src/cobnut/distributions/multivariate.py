@@ -119,6 +119,8 @@ class MultivariateT(MultivariateNormal):
 
 
 class Dirichlet(Distribution):
+    """Shares that sum to one, with means in proportion to `alpha`."""
+
     event_ndim = 1
     geometry = "simplex"
 
@@ -209,6 +211,8 @@ class LKJ(LKJCholesky):
 
 
 class Wishart(Distribution):
+    """A covariance matrix with mean df * scale."""
+
     event_ndim = 2
     geometry = "covariance"
 
@@ -246,6 +250,8 @@ class Wishart(Distribution):
 
 
 class InverseWishart(Wishart):
+    """A matrix whose inverse is Wishart, with the inverse of `scale`."""
+
     def _logpdf(self, x: Real) -> Real:
         of_value = np.linalg.cholesky(_square(x, "The value"))
         return self._log_density(self.factor, of_value, of_value)

@@ -21,6 +21,8 @@ from cobnut.distributions.numerics import (
 
 
 class Normal(LocationScale):
+    """With standard deviation `sd`."""
+
     def __init__(self, mean: Real = 0.0, sd: Real = 1.0) -> None:
         super().__init__(mean, sd)
 
@@ -40,6 +42,8 @@ class Normal(LocationScale):
 
 
 class StudentT(LocationScale):
+    """Student's t with `df` degrees of freedom, shifted and stretched."""
+
     def __init__(self, df: Real, location: Real = 0.0, scale: Real = 1.0) -> None:
         # Long before this bound, the family is the normal to every digit.
         self.df = np.minimum(real(df), 1e100)
@@ -64,6 +68,8 @@ class StudentT(LocationScale):
 
 
 class Cauchy(LocationScale):
+    """Student's t with one degree of freedom."""
+
     def standard_logpdf(self, z: Real) -> Real:
         return -np.log1p(z**2) - math.log(math.pi)
 
@@ -75,6 +81,8 @@ class Cauchy(LocationScale):
 
 
 class Laplace(LocationScale):
+    """The double exponential, with variance 2 * scale**2."""
+
     def standard_logpdf(self, z: Real) -> Real:
         return -np.abs(z) - LOG_2
 
@@ -86,6 +94,8 @@ class Laplace(LocationScale):
 
 
 class Logistic(LocationScale):
+    """Its standard cdf is the inverse logit."""
+
     def standard_logpdf(self, z: Real) -> Real:
         distance = np.abs(z)
         return -distance - 2.0 * np.log1p(np.exp(-distance))
@@ -114,6 +124,8 @@ class Gumbel(LocationScale):
 
 
 class SkewNormal(LocationScale):
+    """Skewed to the right if `alpha` is positive, and normal if it is 0."""
+
     def __init__(self, location: Real = 0.0, scale: Real = 1.0, alpha: Real = 0.0) -> None:
         super().__init__(location, scale)
         self.alpha = real(alpha)

@@ -27,7 +27,6 @@ from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import ModelData
 from cobnut.model.target import ModelTarget
 from cobnut.support.text import abridged, as_list, did_you_mean
-from cobnut.target.constraints import Constrained
 from cobnut.target.model_protocol import Point
 from cobnut.target.spaces import Part
 from cobnut.target.variables import Label
@@ -48,7 +47,7 @@ class Model:
         text: str,
         data: Data | None = None,
         *,
-        start: Mapping[str, ArrayLike | Constrained] | None = None,
+        start: Mapping[str, object] | None = None,
         constraints: Mapping[str, object] | None = None,
         functions: Mapping[str, Callable[..., object]] | None = None,
         levels: Mapping[str, Sequence[Label]] | None = None,

@@ -147,7 +147,10 @@ def _short(value: object) -> str:
 def predictive_check(
     result: Result, outcomes: Names = None, *, n: int = 100, seed: int = 0, ax: Canvas = None
 ) -> Figure:
-    """The distribution of each observed outcome, against those of `n` data sets simulated from the result."""
+    """The distribution of each observed outcome, against those of `n` data sets simulated from the result.
+
+    It shows densities; for counts the share of each; and for up to 30 rows each row.
+    """
     draws = draws_of(result, n)
     model = model_of(draws, "predictive_check")
     wanted = as_list(outcomes or list(model.outcomes)[:DEFAULT_PANELS])

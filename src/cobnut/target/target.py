@@ -140,15 +140,18 @@ class Target:
         return point
 
     def value(self, x: ArrayLike) -> float:
+        """The log density at unconstrained coordinates. Calling the target does the same."""
         return float(self.density().program.value(self._point(x)))
 
     __call__ = value
 
     def value_and_grad(self, x: ArrayLike) -> tuple[float, np.ndarray]:
+        """`value`, and its gradient."""
         self.require_continuous("value_and_grad")
         return self.density().program.value_and_grad(self._point(x))
 
     def hessian(self, x: ArrayLike) -> np.ndarray:
+        """The matrix of the second derivatives of `value`."""
         self.require_continuous("hessian")
         return self.density().program.hessian(self._point(x))
 

@@ -96,11 +96,11 @@ def nuts(
         theta0: The start: a vector, one row per chain, or a dict. A function needs it; a `Target`
             starts there in place of its own.
         n_warmup: Tuning iterations per chain. By default as many as the posterior needs, or 1000
-            with `adaptation="stan"`. With 0, `step_size` is used as it is.
+            with `adaptation="stan"` or `adapt_mass=False`. With 0, `step_size` is used as it is.
         n_samples: Draws stored per chain.
         n_chains: 4, unless `theta0` has a row for each chain.
         seed: The same seed gives the same draws for any `n_threads`. The fit records a random one.
-        data: Short for `args=(data,)`.
+        data, args, kwargs: Passed to the function. `data=d` is short for `args=(d,)`.
         names, lower, upper: Names and bounds for the elements of a vector `theta0`.
         max_treedepth: A trajectory has fewer than `2 ** max_treedepth` leapfrog steps.
         target_accept: The mean acceptance that warm-up aims for. Raise it against divergences.

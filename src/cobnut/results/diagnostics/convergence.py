@@ -34,7 +34,8 @@ class Convergence:
 
     def __init__(self, draws: np.ndarray, figures: np.ndarray) -> None:
         self._draws = draws
-        lower_tail, upper_tail, self.ess_bulk, self.rhat, self.mean, self.sd = figures.T.copy()
+        columns: list[np.ndarray] = list(figures.T.copy())
+        lower_tail, upper_tail, self.ess_bulk, self.rhat, self.mean, self.sd = columns
         self.ess_tail: np.ndarray = np.minimum(lower_tail, upper_tail)
 
     @property
