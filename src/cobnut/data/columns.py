@@ -95,7 +95,7 @@ def _has_merged_values(column: Iterable[object], values: np.ndarray) -> bool:
     return len({item for item, is_long in zip(column, long, strict=True) if is_long}) > len(set(values[long]))
 
 
-class Columns:
+class DataColumns:
     """`columns` holds those read so far, and `orders` the order of the levels of any that has one."""
 
     def __init__(self, data: Any) -> None:
@@ -111,17 +111,17 @@ class Columns:
         self._keys = [key for key in keys if isinstance(key, str)]
         self.names = list(dict.fromkeys(self._keys))
         self.columns: dict[str, np.ndarray] = {}
-        # Columns of integers so long that reading them as floats made different ones equal.
+        # DataColumns of integers so long that reading them as floats made different ones equal.
         self.rounded: set[str] = set()
         self._row_labels: dict[str, Any] = {}
         self.orders: dict[str, list[int | float | str]] = {}
 
     @staticmethod
-    def of_any_names(data: Any) -> "Columns":
+    def of_any_names(data: Any) -> "DataColumns":
         """Names that are not text, such as the numbers that pandas gives by default, count as their text."""
         names = data if isinstance(data, Mapping) else getattr(data, "columns", ())
         is_named = all(isinstance(name, str) for name in names)
-        return Columns(data if is_named else {str(name): data[name] for name in names})
+        return DataColumns(data if is_named else {str(name): data[name] for name in names})
 
     def _check_row_order(self, name: str, column: object) -> None:
         """pandas pairs rows by label and we pair them by position, so the two must not disagree."""

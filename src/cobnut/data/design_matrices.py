@@ -11,7 +11,7 @@ from formulaic import ModelMatrix, ModelSpec, model_matrix
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import C
 
-from cobnut.data.columns import Columns, is_text
+from cobnut.data.columns import DataColumns, is_text
 from cobnut.data.table_kinds import Data
 from cobnut.support.text import listing, unknown_name
 
@@ -40,7 +40,7 @@ def new_design(spec: ModelSpec, formula: str, data: Data) -> tuple[ModelMatrix, 
 
 
 def _evaluate(spec: ModelSpec | str, formula: str, data: Data) -> tuple[ModelMatrix, int]:
-    columns = Columns.of_any_names(data)
+    columns = DataColumns.of_any_names(data)
     frame = _frame(columns, formula)
     # A column that was fitted as categories may come as plain numbers in new data.
     fitted = getattr(spec, "encoder_state", {})
@@ -57,7 +57,7 @@ def _evaluate(spec: ModelSpec | str, formula: str, data: Data) -> tuple[ModelMat
         raise ValueError(re.sub(r"\x1b\[[\d;]*m", "", reason)) from error
 
 
-def _frame(columns: Columns, formula: str) -> pd.DataFrame:
+def _frame(columns: DataColumns, formula: str) -> pd.DataFrame:
     """The columns that the formula may use. The others are not read, so they can hold anything."""
     uses_all = _EVERY_OTHER_COLUMN.search(formula)
     names = [n for n in columns.names if uses_all or re.search(rf"(?<!\w){re.escape(n)}(?!\w)", formula)]
@@ -71,7 +71,7 @@ def _frame(columns: Columns, formula: str) -> pd.DataFrame:
     return pd.DataFrame({name: _column(columns, name, n_rows) for name in names}, index=range(n_rows))
 
 
-def _column(columns: Columns, name: str, n_rows: int) -> object:
+def _column(columns: DataColumns, name: str, n_rows: int) -> object:
     values = columns.read(name)
     if values.ndim > 1:
         raise ValueError(f"The column {name!r} is a matrix. Give each of its columns a name.")

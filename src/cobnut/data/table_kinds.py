@@ -9,12 +9,12 @@ import numpy as np
 PANDAS, POLARS = "pandas", "polars"
 
 
-class DataFrame(Protocol):
+class HasColumns(Protocol):
     @property
     def columns(self) -> object: ...
 
 
-Data = Mapping[str, object] | DataFrame | np.ndarray  # the last with named fields
+Data = Mapping[str, object] | HasColumns | np.ndarray  # the last with named fields
 
 
 @cache

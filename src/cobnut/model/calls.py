@@ -11,9 +11,9 @@ from cobnut.data.columns import missing_in
 from cobnut.distributions.dist import FAMILIES
 from cobnut.model.densities import density
 from cobnut.model.errors import ModelError
-from cobnut.model.expressions import MAX_ELEMENTS, Operand, Rows, aligned, derived, elementwise, restricted
+from cobnut.model.expressions import MAX_ELEMENTS, Snippet, Subset, aligned, derived, elementwise, restricted
 from cobnut.model.parser import DENSITY_SUFFIXES
-from cobnut.model.script import Value, from_link
+from cobnut.model.script import Expr, from_link
 from cobnut.model.syntax import Node
 from cobnut.support.text import did_you_mean
 
@@ -129,13 +129,13 @@ def _count_in(template: str) -> int:
     return len({field for _, field, _, _ in string.Formatter().parse(template) if field})
 
 
-def _operands(graph: "Graph", node: Node, rows: Rows | None) -> list[Operand]:
+def _operands(graph: "Graph", node: Node, rows: Subset | None) -> list[Snippet]:
     if not node.children:
         raise ModelError(f"{node.value} needs an argument.", node.span)
-    return [Operand(graph.number(child, rows), child.span) for child in node.children]
+    return [Snippet(graph.number(child, rows), child.span) for child in node.children]
 
 
-def _passed(node: Node, values: list[Value]) -> str:
+def _passed(node: Node, values: list[Expr]) -> str:
     for name in filter(None, node.keywords):
         if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
             raise ModelError(f"{name!r} cannot be the name of a Python function's argument.", node.span)
@@ -143,7 +143,7 @@ def _passed(node: Node, values: list[Value]) -> str:
     return ", ".join(f"{name}={value.code}" if name else value.code for name, value in pairs)
 
 
-def call(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def call(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     name = node.value
     if name in graph.functions:
         return restricted(graph, _users_own(graph, node), rows, node.span)
@@ -164,7 +164,7 @@ def call(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     return translator(graph, node, rows)
 
 
-def _translator(node: Node) -> Callable[["Graph", Node, Rows | None], Value] | None:
+def _translator(node: Node) -> Callable[["Graph", Node, Subset | None], Expr] | None:
     if node.value in _PAIRWISE and len(node.children) > 1:
         return _pairwise
     for names, translator in (
@@ -178,7 +178,7 @@ def _translator(node: Node) -> Callable[["Graph", Node, Rows | None], Value] | N
     return _OTHERS.get(node.value)
 
 
-def _elementwise(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _elementwise(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     template = ELEMENTWISE[node.value]
     _check_count(node, _count_in(template))
     operands = _operands(graph, node, rows)
@@ -186,13 +186,13 @@ def _elementwise(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     if first.link and node.value in _LOGS_OF_LINKED:
         kind, scaled = first.link
         template = f"links.{kind}({{0}}).{_LOGS_OF_LINKED[node.value]}"
-        operands = [Operand(scaled, node.span)]
+        operands = [Snippet(scaled, node.span)]
     elif node.value in ("ifelse", "if_else", "step"):
         first.checked()
     return elementwise(graph, template, operands, node.span)
 
 
-def _inverse_link(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _inverse_link(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     _check_count(node, 1)
     (inner,) = node.children
     kind, scaled = INVERSE_LINKS[node.value], graph.number(inner, rows)
@@ -207,15 +207,15 @@ def _inverse_link(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     )
 
 
-def _pairwise(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _pairwise(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     result, *others = _operands(graph, node, rows)
     for operand in others:
         value = elementwise(graph, f"{_PAIRWISE[node.value]}({{}}, {{}})", [result, operand], node.span)
-        result = Operand(graph.script.step("partial", value) if len(others) > 8 else value, node.span)
+        result = Snippet(graph.script.step("partial", value) if len(others) > 8 else value, node.span)
     return result.value
 
 
-def _summary(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _summary(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     _check_count(node, 1)
     (inner,) = node.children
     if (
@@ -231,7 +231,7 @@ def _summary(graph: "Graph", node: Node, rows: Rows | None) -> Value:
             return graph.translate(Node("index", None, node.span, (running, last)), rows)
     key = (node.value, inner)
     if graph.fitted and key in graph.fitted.summaries:
-        return graph.script.step(node.value, Value("", graph.fitted.summaries[key]))
+        return graph.script.step(node.value, Expr("", graph.fitted.summaries[key]))
     operand = graph.number(inner, None).checked()
     value = derived(graph, SUMMARIES[node.value].format(operand.code), node.span, [operand])
     if not value.inputs:
@@ -239,7 +239,7 @@ def _summary(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     return value
 
 
-def _whole_arrays(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _whole_arrays(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     template, values = WHOLE_ARRAYS[node.value], [operand.value for operand in _operands(graph, node, None)]
     if template.startswith(("fn.rep", "fn.diag(")):
         counts = node.children[1:] if "rep" in template else node.children * 2 * (not values[0].shape)
@@ -252,19 +252,19 @@ def _whole_arrays(graph: "Graph", node: Node, rows: Rows | None) -> Value:
         code = template.format(*(value.code for value in values))
     axes = values[-1].axes[::-1] if node.value in ("t", "transpose", "compose_noncentered") else ()
     if template.startswith("np.float64"):  # a size is data, even that of a parameter
-        return graph.script.step(node.value, Value("", graph.script.evaluate(code, node.span)))
+        return graph.script.step(node.value, Expr("", graph.script.evaluate(code, node.span)))
     return restricted(graph, derived(graph, code, node.span, values, axes=axes), rows, node.span)
 
 
-def _for_a_helper(graph: "Graph", node: Node) -> Value:
+def _for_a_helper(graph: "Graph", node: Node) -> Expr:
     """Integer columns and literals stay integers, since a helper may count or index with them."""
     if node.kind == "number" and str(node.span).rstrip("L").isdigit() and node.value < 2**53:
-        return Value(str(int(node.value)), node.value)
+        return Expr(str(int(node.value)), node.value)
     value = graph.translate(node, None).checked()
     return value if value.inputs else graph.ids(node, None)
 
 
-def _users_own(graph: "Graph", node: Node) -> Value:
+def _users_own(graph: "Graph", node: Node) -> Expr:
     values = [_for_a_helper(graph, child) for child in node.children]
     function = graph.constant(node.value, graph.functions[node.value])
     value = derived(
@@ -274,13 +274,13 @@ def _users_own(graph: "Graph", node: Node) -> Value:
     return graph.script.step(f"{node.value}_result", value)
 
 
-def _side_by_side(graph: "Graph", operands: list[Operand], node: Node) -> Value:
+def _side_by_side(graph: "Graph", operands: list[Snippet], node: Node) -> Expr:
     values, axes = aligned(graph, operands)
     code = f"fn.side_by_side({', '.join(value.code for value in values)})"
     return derived(graph, code, node.span, values, axes=(*axes, None) if axes else ())
 
 
-def _combine(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _combine(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     """`c(...)` joins end to end; but of things that have a value in each row, it makes a row for each."""
     operands = _operands(graph, node, rows)
     by_row = [value for value, _ in operands if value.by_row or (value.axis(0) and value.axes[0].sources)]  # type: ignore[union-attr]
@@ -292,39 +292,39 @@ def _combine(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     return derived(graph, code, node.span, values)
 
 
-def _softmax(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _softmax(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     operands = _operands(graph, node, rows)
     scores = _side_by_side(graph, operands, node) if len(operands) > 1 else operands[0].value
     code = from_link("Softmax", scores.code)
     return derived(graph, code, node.span, [scores], axes=scores.axes, link=("Softmax", scores))
 
 
-def _log_sum_exp(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _log_sum_exp(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     ((terms, _),) = _operands(graph, node, None)
     return restricted(
         graph, derived(graph, f"fn.log_sum_exp({terms.code})", node.span, [terms]), rows, node.span
     )
 
 
-def _standardize(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _standardize(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     _check_count(node, 1)
     mean, sd = (Node("call", summary, node.span, node.children) for summary in ("mean", "sd"))
     centred = Node("chain", ("-",), node.span, (node.children[0], mean))
     return graph.translate(Node("chain", ("/",), node.span, (centred, sd)), rows)
 
 
-def _unchanged(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _unchanged(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     _check_count(node, 1)
     return graph.translate(node.children[0], rows)
 
 
-def _is_missing(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _is_missing(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     value = _unchanged(graph, node, rows)
     holes = np.asarray(missing_in(value.example), dtype=float)[()]
-    return graph.script.step("is_missing", Value("", holes, by_row=value.by_row))
+    return graph.script.step("is_missing", Expr("", holes, by_row=value.by_row))
 
 
-def _merge_missing(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def _merge_missing(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     _check_count(node, 2)
     if node.children[0].value not in graph.survey.columns or node.children[1].kind != "name":
         raise ModelError("This is written merge_missing(column, name_for_the_missing_values).", node.span)

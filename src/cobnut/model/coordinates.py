@@ -12,7 +12,7 @@ from cobnut.model.graph import Graph
 from cobnut.model.grid import on_a_grid
 from cobnut.model.many_draws import RowMap
 from cobnut.model.parameters import Parameter, bounded_by
-from cobnut.model.script import Value, summing
+from cobnut.model.script import Expr, summing
 from cobnut.target import transforms
 from cobnut.target.layout import Coordinates, Layout
 
@@ -65,7 +65,7 @@ class FreeCoordinates(Coordinates):
         self.effects: dict[str, Effect] = {}
         # Which bounds are finite, for parameters whose bounds move.
         self.sides: dict[str, tuple[bool, bool]] = {}
-        self.families: dict[str, Value] = {}
+        self.families: dict[str, Expr] = {}
         for prior in graph.priors:
             effect = effect_for(prior)
             for parameter in prior.parameters:
@@ -102,7 +102,7 @@ class FreeCoordinates(Coordinates):
         lines = [f"_ = [{codes}]", *(ending or ["return _"])]
         return self.graph.script.function(lines, self._supplied, constants)
 
-    def log_density(self, likelihood: list[Value], priors: dict[str, Value]) -> Callable[[Any], Any]:
+    def log_density(self, likelihood: list[Expr], priors: dict[str, Expr]) -> Callable[[Any], Any]:
         """As a function of the coordinates, with the Jacobian. Effects bring their own priors."""
         others = [term for name, term in priors.items() if name not in self.effects]
 

@@ -8,16 +8,16 @@ import numpy as np
 from cobnut.distributions.dist import FAMILIES
 from cobnut.model import families
 from cobnut.model.errors import ModelError, in_rows, sized
-from cobnut.model.expressions import Operand, Rows, aligned, derived
+from cobnut.model.expressions import Snippet, Subset, aligned, derived
 from cobnut.model.parser import DENSITY_SUFFIXES
-from cobnut.model.script import Value
+from cobnut.model.script import Expr
 from cobnut.model.syntax import Node
 
 if TYPE_CHECKING:
     from cobnut.model.graph import Graph
 
 
-def density(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def density(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     """Stan's `normal_lpdf(y | mu, sigma)`, or R's `dnorm(y, mu, sigma, log=TRUE)`."""
     stem, _, suffix = node.value.rpartition("_")
     method = DENSITY_SUFFIXES.get(f"_{suffix}")
@@ -28,7 +28,7 @@ def density(graph: "Graph", node: Node, rows: Rows | None) -> Value:
         arguments = [(name, child) for name, child in arguments if name != "log"]
     if len(arguments) < 2 and stem != "std_normal":
         raise ModelError(f"In an expression, {node.value} takes a value and then its parameters.", node.span)
-    x = Operand(graph.number(arguments[0][1], rows), arguments[0][1].span)
+    x = Snippet(graph.number(arguments[0][1], rows), arguments[0][1].span)
     keywords, children = tuple(name for name, _ in arguments[1:]), tuple(child for _, child in arguments[1:])
     family = distribution(graph, Node("call", stem, node.span, children, keywords), rows, x)
     return derived(graph, f"{family.code}.{method}({x.value.code})", node.span, [family, x.value])
@@ -46,11 +46,11 @@ _DEMANDS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 }
 
 
-def _argument(graph: "Graph", role: str, node: Node, rows: Rows | None, against: Operand | None) -> Value:
+def _argument(graph: "Graph", role: str, node: Node, rows: Subset | None, against: Snippet | None) -> Expr:
     if role == "distribution":
         return distribution(graph, node, rows, against)
     if role == "setting":
-        return Value(str(setting := graph.whole_number(node)), setting)
+        return Expr(str(setting := graph.whole_number(node)), setting)
     value = graph.number(node, None if role in ("matrix", "scales") else rows)
     if role in ("cutpoints", "shares", "scores", "concentrations") and len(value.shape) == 1:
         value = graph.number(node, None)
@@ -63,7 +63,7 @@ def _argument(graph: "Graph", role: str, node: Node, rows: Rows | None, against:
     return value
 
 
-def distribution(graph: "Graph", node: Node, rows: Rows | None, against: Operand | None = None) -> Value:
+def distribution(graph: "Graph", node: Node, rows: Subset | None, against: Snippet | None = None) -> Expr:
     """`against` is the value whose density it will give, if that is known."""
     arguments = families.arguments_of(node)
     families.check_count(node)
@@ -81,7 +81,7 @@ def distribution(graph: "Graph", node: Node, rows: Rows | None, against: Operand
             _check_symmetric(value.example, child)
     plain = [k for k, role in enumerate(roles) if role not in families.STRUCTURED]
     if plain:
-        operands = [Operand(values[k], arguments[k][2].span) for k in plain]
+        operands = [Snippet(values[k], arguments[k][2].span) for k in plain]
         is_vector = any(role in ("mean", "shares", "scores", "matrix") for role in roles)
         together, _ = aligned(graph, [*operands, *([against] if against and not is_vector else [])])
         for k, value in zip(plain, together, strict=False):
@@ -118,7 +118,7 @@ def _check_symmetric(matrix: np.ndarray, node: Node) -> None:
         )
 
 
-def _blind(role: str, value: Value) -> Any:
+def _blind(role: str, value: Expr) -> Any:
     if role == "distribution":
         return value.blind
     if not value.inputs:

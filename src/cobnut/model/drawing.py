@@ -11,7 +11,7 @@ from cobnut.distributions.multivariate import Dirichlet, LKJCholesky
 from cobnut.distributions.real_line import Normal
 from cobnut.model.errors import ModelError
 from cobnut.model.parameters import Prior
-from cobnut.model.script import Script, Value
+from cobnut.model.script import Expr, Script
 from cobnut.model.syntax import Statement
 from cobnut.target import transforms
 
@@ -22,7 +22,7 @@ _REJECTION_ROUNDS = 1000
 
 def draw_each(
     script: Script,
-    family: Value,
+    family: Expr,
     statement: Statement,
     draws: Draws,
     count: int,

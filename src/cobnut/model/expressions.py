@@ -7,7 +7,7 @@ import numpy as np
 
 from cobnut.data.columns import is_text, missing_in
 from cobnut.model.errors import ModelError, in_rows, sized
-from cobnut.model.script import Axis, Value
+from cobnut.model.script import Axis, Expr
 from cobnut.model.syntax import Node, Span
 from cobnut.support.text import abridged
 
@@ -25,7 +25,7 @@ _LONGEST_CHAIN = 24
 MAX_ELEMENTS = 10**8
 
 
-class Rows:
+class Subset:
     """Some of the `count` rows of the data, to which an expression is restricted.
 
     For a line about the levels of a group, `positions` has one row of each level, and `groups`
@@ -39,17 +39,17 @@ class Rows:
         self.crossed: dict[str, np.ndarray] = {}
 
 
-class Operand(NamedTuple):
-    value: Value
+class Snippet(NamedTuple):
+    value: Expr
     span: Span
 
 
-def number(x: float) -> Value:
+def number(x: float) -> Expr:
     code = "np.inf" if x == np.inf else repr(float(x))
-    return Value(code, np.float64(x))
+    return Expr(code, np.float64(x))
 
 
-def numeric(value: Value, span: Span) -> Value:
+def numeric(value: Expr, span: Span) -> Expr:
     if is_text(value.example):
         texts = np.ravel(value.example).tolist()
         words = [text for text in texts if text.strip("0123456789.+-eE ")] or texts or [""]
@@ -62,7 +62,7 @@ def numeric(value: Value, span: Span) -> Value:
     return value
 
 
-def derived(graph: "Graph", code: str, span: Span, operands: Sequence[Value], **known: Any) -> Value:
+def derived(graph: "Graph", code: str, span: Span, operands: Sequence[Expr], **known: Any) -> Expr:
     """The value of some code that reads these operands."""
     example = graph.script.evaluate(code, span)
     example = np.float64(example) if isinstance(example, float) else example
@@ -78,16 +78,16 @@ def derived(graph: "Graph", code: str, span: Span, operands: Sequence[Value], **
         known["by_row"] = any(
             operand.by_row and operand.shape[:1] == example.shape[:1] for operand in operands
         )
-    return Value(code, example, inputs, fault=fault, **known)
+    return Expr(code, example, inputs, fault=fault, **known)
 
 
-def follow(graph: "Graph", value: Value, suffix: str, span: Span, **known: Any) -> Value:
+def follow(graph: "Graph", value: Expr, suffix: str, span: Span, **known: Any) -> Expr:
     """`value[...]`, keeping its link."""
     link = value.link and (value.link[0], follow(graph, value.link[1], suffix, span, **known))
     return derived(graph, value.within(9) + suffix, span, [value], link=link, **known)
 
 
-def restricted(graph: "Graph", value: Value, rows: Rows | None, span: Span) -> Value:
+def restricted(graph: "Graph", value: Expr, rows: Subset | None, span: Span) -> Expr:
     """The chosen rows of a value, if it has one element for each row."""
     axis = value.axis(0)
     if rows is None or value.shape[:1] != (rows.count,) or (axis and axis.sources):
@@ -120,7 +120,7 @@ def missing_values(values: Any, span: Span, positions: np.ndarray | None = None)
     )
 
 
-def aligned(graph: "Graph", operands: Sequence[Operand]) -> tuple[list[Value], tuple[Axis | None, ...]]:
+def aligned(graph: "Graph", operands: Sequence[Snippet]) -> tuple[list[Expr], tuple[Axis | None, ...]]:
     """Operands that NumPy will combine element by element, and the axes of the result.
 
     Lengths are never recycled. Against a matrix, a vector runs down its rows where it can, as in R.
@@ -155,13 +155,13 @@ def aligned(graph: "Graph", operands: Sequence[Operand]) -> tuple[list[Value], t
     return values, tuple(axes) if any(axes) else ()
 
 
-def _runs_across(vector: Value, matrix: Value) -> bool:
+def _runs_across(vector: Expr, matrix: Expr) -> bool:
     """Whether a vector's levels are those of a matrix's columns, and not of its rows."""
     own, first, last = (axis and axis.name for axis in (vector.axis(0), matrix.axis(0), matrix.axis(-1)))
     return bool(own) and own == last != first
 
 
-def _advice_on_lengths(value: Value, span: Span) -> str:
+def _advice_on_lengths(value: Expr, span: Span) -> str:
     axis = value.axis(0)
     return (
         f"For one value in each row, write {span}[{axis.name}]."
@@ -170,7 +170,7 @@ def _advice_on_lengths(value: Value, span: Span) -> str:
     )
 
 
-def _refuse_levels_against_rows(operands: Sequence[Operand], axes: Sequence[Axis | None]) -> None:
+def _refuse_levels_against_rows(operands: Sequence[Snippet], axes: Sequence[Axis | None]) -> None:
     """With one row for each level, lengths agree even where the order does not."""
     if len(axes) == 1 and axes[0] and axes[0].shuffled and any(operand.value.by_row for operand in operands):
         value, span = next(operand for operand in operands if operand.value.axis(0))
@@ -181,20 +181,20 @@ def _refuse_levels_against_rows(operands: Sequence[Operand], axes: Sequence[Axis
         )
 
 
-def elementwise(graph: "Graph", template: str, operands: Sequence[Operand], span: Span) -> Value:
+def elementwise(graph: "Graph", template: str, operands: Sequence[Snippet], span: Span) -> Expr:
     values, axes = aligned(graph, operands)
     return derived(graph, template.format(*(value.code for value in values)), span, values, axes=axes)
 
 
-def prefix(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def prefix(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     operand = graph.number(node.children[0], rows)
     if node.value == "!":
-        return _test(graph, "{} == 0", [Operand(operand, node.span)], node.span)
+        return _test(graph, "{} == 0", [Snippet(operand, node.span)], node.span)
     code = f"-{operand.within(_NEGATION)}"
     return derived(graph, code, node.span, [operand], axes=operand.axes, level=_NEGATION)
 
 
-def chain(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def chain(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     if node.is_range:
         start, end = (graph.whole_number(child) for child in node.children)
         if not 0 <= end - start < MAX_ELEMENTS:
@@ -203,19 +203,19 @@ def chain(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     if node.value[0] in ("==", "!="):
         return _equality(graph, node, rows)
     first = node.children[0]
-    left = Operand(graph.number(first, rows, as_matrix=node.value[0] == "%*%"), first.span)
+    left = Snippet(graph.number(first, rows, as_matrix=node.value[0] == "%*%"), first.span)
     for count, (operator, child) in enumerate(zip(node.value, node.children[1:], strict=True), 1):
         if operator == "%*%":
-            right = Operand(graph.number(child, None, as_matrix=True), child.span)
+            right = Snippet(graph.number(child, None, as_matrix=True), child.span)
         else:
-            right = Operand(graph.number(child, rows), child.span)
+            right = Snippet(graph.number(child, rows), child.span)
         span = node.span.to(child.span) if count < len(node.value) else node.span
         value = _binary(graph, operator, left, right, span)
-        left = Operand(graph.script.step("partial", value) if count % _LONGEST_CHAIN == 0 else value, span)
+        left = Snippet(graph.script.step("partial", value) if count % _LONGEST_CHAIN == 0 else value, span)
     return left.value
 
 
-def _binary(graph: "Graph", operator: str, left: Operand, right: Operand, span: Span) -> Value:
+def _binary(graph: "Graph", operator: str, left: Snippet, right: Snippet, span: Span) -> Expr:
     if operator == "%*%" or (operator == "*" and _is_matrix_product(left.value, right.value, span)):
         return _matrix_product(graph, left, right, span)
     if operator in ("&", "|"):
@@ -234,7 +234,7 @@ def _binary(graph: "Graph", operator: str, left: Operand, right: Operand, span: 
     )
 
 
-def _test(graph: "Graph", template: str, operands: list[Operand], span: Span) -> Value:
+def _test(graph: "Graph", template: str, operands: list[Snippet], span: Span) -> Expr:
     """One where a test holds and zero where it does not. A missing value stays missing."""
     result = elementwise(graph, f"fn.indicator({template})", operands, span)
     unknown = [operand for operand in operands if operand.value.fault and not operand.value.inputs]
@@ -252,8 +252,8 @@ def _test(graph: "Graph", template: str, operands: list[Operand], span: Span) ->
     return result._replace(code=graph.constant("test", example), example=example, fault=fault)
 
 
-def _equality(graph: "Graph", node: Node, rows: Rows | None) -> Value:
-    operands = [Operand(graph.translate(child, rows), child.span) for child in node.children]
+def _equality(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
+    operands = [Snippet(graph.translate(child, rows), child.span) for child in node.children]
     if is_text(operands[0].value.example) != is_text(operands[1].value.example):
         raise ModelError("This compares text with a number.", node.span)
     for literal, other in (node.children, node.children[::-1]):
@@ -268,7 +268,7 @@ def _equality(graph: "Graph", node: Node, rows: Rows | None) -> Value:
     return _test(graph, f"{{}} {node.value[0]} {{}}", operands, node.span)
 
 
-def _is_matrix_product(left: Value, right: Value, span: Span) -> bool:
+def _is_matrix_product(left: Expr, right: Expr, span: Span) -> bool:
     """In `ulam`, as in Stan, a matrix times a vector is their product."""
     if len(left.shape) != 2 or not right.shape or left.shape[1] != right.shape[0]:
         return False
@@ -281,7 +281,7 @@ def _is_matrix_product(left: Value, right: Value, span: Span) -> bool:
     return len(right.shape) == 2 or not (right.by_row and left.shape[0] == right.shape[0] and left.by_row)
 
 
-def _matrix_product(graph: "Graph", left: Operand, right: Operand, span: Span) -> Value:
+def _matrix_product(graph: "Graph", left: Snippet, right: Snippet, span: Span) -> Expr:
     a, b = left.value, right.value
     if not a.shape or not b.shape or a.shape[-1] != b.shape[0]:
         raise ModelError(

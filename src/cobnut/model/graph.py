@@ -10,9 +10,9 @@ import numpy as np
 from cobnut.data.columns import is_text
 from cobnut.model import calls, expressions, families, indexing, outcomes, parameters, shapes
 from cobnut.model.errors import ModelError, sized
-from cobnut.model.expressions import Rows, derived, missing_values, restricted
+from cobnut.model.expressions import Subset, derived, missing_values, restricted
 from cobnut.model.parameters import Parameter, Prior
-from cobnut.model.script import Axis, Script, Value
+from cobnut.model.script import Axis, Expr, Script
 from cobnut.model.survey import CONSTANTS, SPECIAL, Survey
 from cobnut.model.syntax import Node, Span, Statement
 from cobnut.model.table import ModelData
@@ -54,7 +54,7 @@ class Graph:
         self.lines_about: dict[str, list[Statement]] = defaultdict(list)
         for statement in survey.observations:
             self.lines_about[outcomes.name_of(statement)].append(statement)
-        self._values: dict[tuple[object, ...], Value] = {}
+        self._values: dict[tuple[object, ...], Expr] = {}
         self._constants: dict[int, str] = {}
         self._in_progress: list[str] = []
         # The name of each parameter that holds missing values -> the name of their column.
@@ -99,12 +99,12 @@ class Graph:
             column in self.table and self.table.length(column) == length for column in columns if column
         )
 
-    def translate(self, node: Node, rows: Rows | None, as_matrix: bool = False) -> Value:
+    def translate(self, node: Node, rows: Subset | None, as_matrix: bool = False) -> Expr:
         """`as_matrix` keeps a matrix of one column from being read as a vector."""
         if node.kind == "number":
             return expressions.number(node.value)
         if node.kind == "text":
-            return self.script.step("text", Value("", np.str_(node.value)))
+            return self.script.step("text", Expr("", np.str_(node.value)))
         if node.kind == "name":
             return self._name(node, rows, as_matrix)
         if node.kind == "blank":
@@ -114,7 +114,7 @@ class Graph:
             self._values[key] = _COMPOUND[node.kind](self, node, rows)
         return self._values[key]
 
-    def number(self, node: Node, rows: Rows | None, as_matrix: bool = False) -> Value:
+    def number(self, node: Node, rows: Subset | None, as_matrix: bool = False) -> Expr:
         return expressions.numeric(self.translate(node, rows, as_matrix), node.span)
 
     def whole_number(self, node: Node) -> int:
@@ -127,11 +127,11 @@ class Graph:
             raise ModelError(f"{node.span} must be one whole number, known from the data.", node.span)
         return int(np.ravel(value.example)[0])
 
-    def ids(self, node: Node, rows: Rows | None) -> Value:
+    def ids(self, node: Node, rows: Subset | None) -> Expr:
         """An index. A column of integers stays one, since long ids do not fit in a float."""
         if rows and str(node.span) in rows.crossed:
             labels = rows.crossed[str(node.span)]
-            return Value(self.constant("levels", labels), labels)
+            return Expr(self.constant("levels", labels), labels)
         if node.kind == "name" and node.value in self.survey.columns and node.value not in self.simulated:
             return restricted(self, self.as_given(node, exact=True), rows, node.span)
         return self.translate(node, rows)
@@ -149,12 +149,12 @@ class Graph:
             )
         return tuple(order) if order else indexing.levels_of(self, [node]).labels
 
-    def custom(self, node: Node, rows: Rows | None) -> Value:
+    def custom(self, node: Node, rows: Subset | None) -> Expr:
         if len(node.children) != 1:
             raise ModelError("custom takes one argument: the log density.", node.span)
         return self.number(node.children[0], rows).checked()
 
-    def as_given(self, node: Node, as_matrix: bool = False, exact: bool = False) -> Value:
+    def as_given(self, node: Node, as_matrix: bool = False, exact: bool = False) -> Expr:
         """A column with its missing values still missing; or any other name's value."""
         if node.value not in self.survey.columns:
             return self.translate(node, None)
@@ -165,11 +165,11 @@ class Graph:
             values = values[:, 0] if values.shape[1:] == (1,) and not as_matrix else values
             values = (values if exact or is_text(values) else values.astype(float, copy=False))[()]
             code = self.script.constant(f"{node.value}_id" if exact else node.value, values)
-            self._values[key] = Value(code, values, by_row=values.ndim > 0)
+            self._values[key] = Expr(code, values, by_row=values.ndim > 0)
         value = self._values[key]
         return value._replace(fault=missing_values(value.example, node.span))
 
-    def _name(self, node: Node, rows: Rows | None, as_matrix: bool) -> Value:
+    def _name(self, node: Node, rows: Subset | None, as_matrix: bool) -> Expr:
         name = node.value
         if name in self.survey.definitions:
             return self._definition(node, rows)
@@ -194,7 +194,7 @@ class Graph:
         finally:
             self._in_progress.pop()
 
-    def column(self, node: Node, as_matrix: bool) -> Value:
+    def column(self, node: Node, as_matrix: bool) -> Expr:
         """With its missing values filled by their parameters, if it has any."""
         given = self.as_given(node, as_matrix)
         holder = next((parameter for parameter, name in self.imputed.items() if name == node.value), None)
@@ -232,7 +232,7 @@ class Graph:
         )
         prior = None
         if lines and self.imputes_alone(statement):
-            prior = parameters.prior_of(self, statement, [], Rows(len(given.example), holes), node.value)
+            prior = parameters.prior_of(self, statement, [], Subset(len(given.example), holes), node.value)
         elif lines:  # the joint line covers the missing values too
             if "mean" not in [role for _, role, _ in families.arguments_of(statement.right)]:
                 given.checked()
@@ -253,7 +253,7 @@ class Graph:
             self.declared[name] = shapes.declared_axes(self, name, statement)
         return self.declared[name]
 
-    def _definition(self, node: Node, rows: Rows | None) -> Value:
+    def _definition(self, node: Node, rows: Subset | None) -> Expr:
         statement = self.survey.definitions[node.value]
         # One that has a size of its own is computed whole. Any other is computed for just the rows asked for.
         if rows and (statement.indices or statement.sizes):
@@ -264,7 +264,7 @@ class Graph:
                 self._values[key] = self.script.step(node.value, self._defined(statement, rows))
         return self._values[key]
 
-    def _defined(self, statement: Statement, rows: Rows | None) -> Value:
+    def _defined(self, statement: Statement, rows: Subset | None) -> Expr:
         right, name = statement.right, statement.names[0]
         if statement.link:
             if statement.link not in calls.LINKS:

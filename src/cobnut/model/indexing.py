@@ -7,8 +7,8 @@ import numpy as np
 
 from cobnut.data.columns import is_text, missing_in
 from cobnut.model.errors import ModelError, in_rows, sized
-from cobnut.model.expressions import Operand, Rows, aligned, follow, restricted
-from cobnut.model.script import Axis, Value
+from cobnut.model.expressions import Snippet, Subset, aligned, follow, restricted
+from cobnut.model.script import Axis, Expr
 from cobnut.model.syntax import Node
 from cobnut.support.text import abridged
 from cobnut.target.variables import Label
@@ -133,7 +133,7 @@ def axis_of(graph: "Graph", name: str, position: int, size: Node | int | None) -
     return Axis.numbered(size)
 
 
-def rows_for_levels(graph: "Graph", axes: Sequence[Axis]) -> Rows | None:
+def rows_for_levels(graph: "Graph", axes: Sequence[Axis]) -> Subset | None:
     """One row of the data for each level, so that a line about groups can use columns and nested groups."""
     if not axes or not (axis := axes[0]).sources:
         return None
@@ -148,7 +148,7 @@ def rows_for_levels(graph: "Graph", axes: Sequence[Axis]) -> Rows | None:
     positions = np.zeros(len(axis.labels), np.int64)
     positions[present[present >= 0]] = first[present >= 0]
     complete = graph.fitted is not None or np.count_nonzero(present >= 0) == len(axis.labels)
-    rows = Rows(len(ids), positions, groups, str(axis.sources[0].span))
+    rows = Subset(len(ids), positions, groups, str(axis.sources[0].span))
     cells = np.meshgrid(*(each.labels for each in axes), indexing="ij")
     rows.crossed = {str(a.sources[0].span): c for a, c in zip(axes[1:], cells[1:], strict=True) if a.sources}
     return rows if complete else None
@@ -162,7 +162,7 @@ def _is_test(node: Node) -> bool:
     )
 
 
-def _positions(graph: "Graph", base: Operand, position: int, node: Node, rows: Rows | None) -> Value:
+def _positions(graph: "Graph", base: Snippet, position: int, node: Node, rows: Subset | None) -> Expr:
     """The zero-based form of one index."""
     index, axis, length = graph.ids(node, rows), base.value.axis(position), base.value.shape[position]
     labels = axis.labels if axis else range(1, length + 1)
@@ -172,7 +172,7 @@ def _positions(graph: "Graph", base: Operand, position: int, node: Node, rows: R
             chosen = np.flatnonzero(mask.example)
             if not len(chosen):
                 raise ModelError("No row meets this condition.", node.span)
-            return Value(graph.script.index("chosen", chosen), chosen)
+            return Expr(graph.script.index("chosen", chosen), chosen)
     if index.inputs:
         if tuple(labels) != tuple(range(1, length + 1)) or np.any(index.example != np.round(index.example)):
             raise ModelError(
@@ -204,7 +204,7 @@ def _positions(graph: "Graph", base: Operand, position: int, node: Node, rows: R
     return index._replace(code=code, example=positions, level=9, link=None)
 
 
-def index(graph: "Graph", node: Node, rows: Rows | None) -> Value:
+def index(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     head, *indices = node.children
     if all(map(graph.survey.takes_whole_axis, indices)):
         return graph.translate(head, rows)
@@ -213,20 +213,20 @@ def index(graph: "Graph", node: Node, rows: Rows | None) -> Value:
         raise ModelError(
             f"{head.span} is {sized(base.shape)}, so it cannot take {len(indices)} indices.", node.span
         )
-    codes, kept, picks = [], list[Axis | None](), list[Operand]()
+    codes, kept, picks = [], list[Axis | None](), list[Snippet]()
     for position, child in enumerate(indices):
         if graph.survey.takes_whole_axis(child):
             codes.append(":")
             kept.append(base.axis(position))
             continue
-        pick = _positions(graph, Operand(base, head.span), position, child, None if child.is_range else rows)
+        pick = _positions(graph, Snippet(base, head.span), position, child, None if child.is_range else rows)
         if child.is_range and np.all(np.diff(pick.example) == 1):
             codes.append(f"{pick.example[0]}:{pick.example[-1] + 1}")
             kept.append(None)
         else:
             codes.append(pick.code)
             kept += [None] * len(pick.shape) * (not any(earlier.value.shape for earlier in picks))
-            picks.append(Operand(pick, child.span))
+            picks.append(Snippet(pick, child.span))
     if picks:
         aligned(graph, picks)
     kept += map(base.axis, range(len(indices), len(base.shape)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.model.script import Script, Value
+from cobnut.model.script import Expr, Script
 from cobnut.target.layout import take
 from cobnut.target.variables import Variable, Variables
 
@@ -60,7 +60,7 @@ class RowMap:
 class ManyDraws:
     """Some values of a script, for many draws of the parameters that they depend on."""
 
-    def __init__(self, script: Script, values: Sequence[Value], plain_rows: int = _WORTH_COMPILING) -> None:
+    def __init__(self, script: Script, values: Sequence[Expr], plain_rows: int = _WORTH_COMPILING) -> None:
         shapes = {name: np.shape(script.examples[code]) for code, name in script.input_names.items()}
         needed = frozenset[str]().union(*(value.inputs for value in values))
         self.inputs = Variables(Variable(name, shape) for name, shape in shapes.items() if name in needed)

@@ -21,7 +21,7 @@ from cobnut.model.options import by_name, normalise
 from cobnut.model.outcomes import Outcome
 from cobnut.model.parser import parse
 from cobnut.model.prediction import NewDataGraph, why_not_simulated
-from cobnut.model.script import Value, summing
+from cobnut.model.script import Expr, summing
 from cobnut.model.survey import Survey
 from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import ModelData
@@ -88,8 +88,8 @@ class Model:
         defined = {name: graph.translate(s.targets[0], None) for name, s in survey.definitions.items()}
         self._defined = {name: value for name, value in defined.items() if not is_text(value.example)}
         self.saved = {n: value.checked() for n, value in self._defined.items() if survey.definitions[n].saved}
-        self.prior_terms: dict[str, Value] = {}
-        self.terms: list[tuple[Statement, Value]] = []
+        self.prior_terms: dict[str, Expr] = {}
+        self.terms: list[tuple[Statement, Expr]] = []
         for prior in graph.priors:
             if term := parameters.log_prior(graph, prior):
                 self.prior_terms[prior.names[0]] = term

@@ -8,10 +8,10 @@ from cobnut.data.columns import is_text
 from cobnut.model import families
 from cobnut.model.densities import distribution
 from cobnut.model.errors import ModelError, in_rows, sized
-from cobnut.model.expressions import Operand, Rows, derived, restricted
+from cobnut.model.expressions import Snippet, Subset, derived, restricted
 from cobnut.model.indexing import positions_in
 from cobnut.model.parameters import check_fits
-from cobnut.model.script import Value
+from cobnut.model.script import Expr
 from cobnut.model.survey import clash
 from cobnut.model.syntax import Node, Statement
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class Term(NamedTuple):
     statement: Statement
-    log_density: Value
+    log_density: Expr
     positions: np.ndarray  # which of the outcome's values it is about
 
 
@@ -51,7 +51,7 @@ def left_side(statement: Statement) -> Node:
     return Node("call", statement.link, left.span, (left,)) if statement.link else left
 
 
-def rows_of(graph: "Graph", statement: Statement) -> Rows | None:
+def rows_of(graph: "Graph", statement: Statement) -> Subset | None:
     """Those that a conditional line is about."""
     if statement.condition is None:
         return None
@@ -61,10 +61,10 @@ def rows_of(graph: "Graph", statement: Statement) -> Rows | None:
             "A condition must be a test on each row of the data, with no parameters in it.",
             statement.condition.span,
         )
-    return Rows(len(test.example), np.flatnonzero(test.example))
+    return Subset(len(test.example), np.flatnonzero(test.example))
 
 
-def _observed(graph: "Graph", statement: Statement) -> Value:
+def _observed(graph: "Graph", statement: Statement) -> Expr:
     left = left_side(statement)
     value = graph.translate(left, None)
     if not value.inputs <= graph.imputed.keys():
@@ -92,7 +92,7 @@ def _observed(graph: "Graph", statement: Statement) -> Value:
     return value
 
 
-def _check_support(statement: Statement, family: Value, y: Value, positions: np.ndarray) -> None:
+def _check_support(statement: Statement, family: Expr, y: Expr, positions: np.ndarray) -> None:
     """Against the constant bounds. One that moves with the parameters is NaN, and excludes nothing."""
     example, values = family.blind, np.asarray(y.example)
     with np.errstate(all="ignore"):
@@ -124,14 +124,14 @@ def _check_support(statement: Statement, family: Value, y: Value, positions: np.
     )
 
 
-def _term(graph: "Graph", statement: Statement, observed: Value) -> Term | None:
+def _term(graph: "Graph", statement: Statement, observed: Expr) -> Term | None:
     name, right, span = name_of(statement), statement.right, left_side(statement).span
     rows = rows_of(graph, statement)
     if rows and observed.shape[:1] != (rows.count,):
         raise ModelError(f"{span} is {sized(observed.shape)}, but the condition has {rows.count} rows.", span)
     if graph.imputes_alone(statement):
         observed = graph.as_given(statement.targets[0])
-        rows = Rows(len(observed.example), np.flatnonzero(~np.isnan(observed.example)))
+        rows = Subset(len(observed.example), np.flatnonzero(~np.isnan(observed.example)))
     if rows and len(rows.positions) == 0:
         return None
     y = restricted(graph, observed, rows, span).checked()
@@ -143,7 +143,7 @@ def _term(graph: "Graph", statement: Statement, observed: Value) -> Term | None:
             terms = derived(graph, f"np.full({len(y.example)}, {terms.code})", right.span, [terms])
     else:
         family = graph.script.step(
-            f"{name}_model", distribution(graph, right, rows, Operand(y, span)).checked()
+            f"{name}_model", distribution(graph, right, rows, Snippet(y, span)).checked()
         )
         is_predictor = (
             graph.imputed
@@ -160,7 +160,7 @@ def _term(graph: "Graph", statement: Statement, observed: Value) -> Term | None:
     return Term(statement, terms, _positions(observed, terms, rows))
 
 
-def _positions(observed: Value, terms: Value, rows: Rows | None) -> np.ndarray:
+def _positions(observed: Expr, terms: Expr, rows: Subset | None) -> np.ndarray:
     if rows is None or not terms.shape:
         return np.arange(np.size(terms.example))
     every = np.arange(rows.count * int(np.prod(terms.shape[1:]))).reshape(rows.count, -1)

@@ -9,10 +9,10 @@ from cobnut.distributions.base import Distribution
 from cobnut.model import families, shapes
 from cobnut.model.densities import distribution
 from cobnut.model.errors import ModelError, sized
-from cobnut.model.expressions import Operand, Rows, derived
+from cobnut.model.expressions import Snippet, Subset, derived
 from cobnut.model.indexing import MAX_PARAMETER_SIZE, axis_of, rows_for_levels
 from cobnut.model.options import GEOMETRIES, GEOMETRY_OF, Demand, demand_of
-from cobnut.model.script import Axis, Value
+from cobnut.model.script import Axis, Expr
 from cobnut.model.survey import SPECIAL
 from cobnut.model.syntax import Node, Span, Statement
 from cobnut.model.typical import Typical, typical_of
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class Parameter(NamedTuple):
     name: str
-    value: Value
+    value: Expr
     axes: tuple[Axis, ...]
     transform: Transform  # of the bounds that are constant
     prior_range: Transform  # the same, without those that observed values set
@@ -39,7 +39,7 @@ class Prior(NamedTuple):
 
     statement: Statement
     parameters: tuple[Parameter, ...]
-    distribution: Value | None
+    distribution: Expr | None
 
     @property
     def names(self) -> list[str]:
@@ -128,7 +128,7 @@ def _used_as(
     return used if used.any() and not used.all() else used.any()
 
 
-def _demand(graph: "Graph", name: str, statement: Statement, axes: list[Axis], prior: Value | None) -> Demand:
+def _demand(graph: "Graph", name: str, statement: Statement, axes: list[Axis], prior: Expr | None) -> Demand:
     """What the prior, the declaration, the uses and constraints= together ask of a parameter."""
     roles = graph.survey.roles.get(name, set())
     demands = [demand_of(graph.constraints.get(name, ""), name)]
@@ -220,7 +220,7 @@ def _given_start(
 
 
 def _parameter(
-    graph: "Graph", statement: Statement, name: str, axes: list[Axis], prior: Value | None
+    graph: "Graph", statement: Statement, name: str, axes: list[Axis], prior: Expr | None
 ) -> Parameter:
     shape, family = tuple(len(axis.labels) for axis in axes), prior.example if prior else None
     demand = _demand(graph, name, statement, axes, prior)
@@ -245,7 +245,7 @@ def _parameter(
     return Parameter(name, value, tuple(axes), transform, prior_range, moves, typical)
 
 
-def declare(graph: "Graph", statement: Statement, axes: list[Axis], prior: Value | None) -> Prior:
+def declare(graph: "Graph", statement: Statement, axes: list[Axis], prior: Expr | None) -> Prior:
     """Make the parameters of a line whose axes and distribution are known."""
     names, shape = statement.names, tuple(len(axis.labels) for axis in axes)
     if np.prod(shape, dtype=float) > MAX_PARAMETER_SIZE:
@@ -258,16 +258,16 @@ def declare(graph: "Graph", statement: Statement, axes: list[Axis], prior: Value
 
 
 def prior_of(
-    graph: "Graph", statement: Statement, axes: list[Axis], rows: Rows | None, name: str
-) -> Value | None:
+    graph: "Graph", statement: Statement, axes: list[Axis], rows: Subset | None, name: str
+) -> Expr | None:
     """The distribution of a line, as a step of the script."""
     if statement.right.is_call(*SPECIAL):
         return None
     against = None
     if len(axes) > 1 or (axes and len(statement.targets) == 1 and not statement.indices):
         placeholder = np.broadcast_to(0.0, [len(axis.labels) for axis in axes])
-        against = Operand(
-            Value(f"np.zeros({placeholder.shape})", placeholder, axes=tuple(axes)), statement.targets[0].span
+        against = Snippet(
+            Expr(f"np.zeros({placeholder.shape})", placeholder, axes=tuple(axes)), statement.targets[0].span
         )
     family = distribution(graph, statement.right, rows, against).checked()
     return graph.script.step(f"{name}_prior", family)
@@ -281,7 +281,7 @@ def translate(graph: "Graph", statement: Statement) -> Prior:
     return declare(graph, statement, axes, prior)
 
 
-def log_prior(graph: "Graph", prior: Prior) -> Value | None:
+def log_prior(graph: "Graph", prior: Prior) -> Expr | None:
     """The terms that a prior adds to the density."""
     right = prior.statement.right
     if right.is_call("custom"):

@@ -11,11 +11,11 @@ from cobnut.model import outcomes, parameters
 from cobnut.model.densities import distribution
 from cobnut.model.drawing import Draws, draw_each, draw_prior
 from cobnut.model.errors import ModelError
-from cobnut.model.expressions import Operand, Rows, derived
+from cobnut.model.expressions import Snippet, Subset, derived
 from cobnut.model.graph import Graph
 from cobnut.model.indexing import AbsentColumn, rows_for_levels, with_new_levels
 from cobnut.model.parameters import Prior, event_shape
-from cobnut.model.script import Axis, Value
+from cobnut.model.script import Axis, Expr
 from cobnut.model.syntax import Node, Span, Statement
 from cobnut.model.table import ModelData
 from cobnut.support.text import abridged, did_you_mean
@@ -26,7 +26,7 @@ class Simulation(NamedTuple):
 
     name: str
     shape: tuple[int, ...]
-    lines: list[tuple[Statement, Value, Rows | None]]
+    lines: list[tuple[Statement, Expr, Subset | None]]
 
 
 class NewDataGraph(Graph):
@@ -42,7 +42,7 @@ class NewDataGraph(Graph):
         self.imputed = {} if self.is_new else fitted.imputed
         # Priors with new levels to draw, and outcomes to simulate, each after all that it needs.
         self.to_draw: list[Prior | Simulation] = []
-        self._inputs: dict[str, Value] = {}
+        self._inputs: dict[str, Expr] = {}
         self._drawing: list[str] = []
         supplied = filter(None, map(self.supplies, filter(self._is_by_row, self.survey.columns)))
         self.n_rows = (
@@ -114,7 +114,7 @@ class NewDataGraph(Graph):
             f"Its levels are {abridged(map(repr, known), 20)}.",
         )
 
-    def column(self, node: Node, as_matrix: bool) -> Value:
+    def column(self, node: Node, as_matrix: bool) -> Expr:
         # On the way to its own distribution, as in W ~ dbinom(W + L, p), an outcome is the observed one.
         if node.value not in self.simulated or node.value in self._drawing[-1:]:
             return super().column(node, as_matrix)
@@ -147,14 +147,14 @@ class NewDataGraph(Graph):
     def _fitted_shape(self, statement: Statement) -> tuple[int, ...]:
         return self.fitted.translate(outcomes.left_side(statement), None).shape
 
-    def _line(self, statement: Statement) -> tuple[Statement, Value, Rows | None]:
+    def _line(self, statement: Statement) -> tuple[Statement, Expr, Subset | None]:
         if reason := why_not_simulated(self, statement):
             advice = "For censored, truncated or mixed outcomes, use censored(), truncated() or mixture()."
             raise ModelError(f"This line cannot be simulated, because {reason}.", statement.span, advice)
         rows = outcomes.rows_of(self, statement)
         # Against a matrix of outcomes, a vector runs down the rows, as it did in the fit.
         shape = () if self.is_new or rows else self._fitted_shape(statement)
-        matrix = Operand(Value("", np.broadcast_to(1.0, shape)), statement.span) if len(shape) > 1 else None
+        matrix = Snippet(Expr("", np.broadcast_to(1.0, shape)), statement.span) if len(shape) > 1 else None
         family = distribution(self, statement.right, rows, matrix).checked()
         if isinstance(family.example, Multinomial) and family.example.size is None:
             # Stan's form takes the total of each row from the counts themselves.

@@ -40,7 +40,7 @@ class Axis(NamedTuple):
         return cls(tuple(range(1, length + 1)))
 
 
-class Value(NamedTuple):
+class Expr(NamedTuple):
     """A translated expression."""
 
     code: str
@@ -49,7 +49,7 @@ class Value(NamedTuple):
     axes: tuple[Axis | None, ...] = ()  # empty if no axis has labels
     by_row: bool = False  # whether its first axis runs over rows of the data
     fault: ModelError | None = None  # missing data, which matter only if a density uses this value
-    link: tuple[str, "Value"] | None = None  # a class in `links`, and the value on that link's scale
+    link: tuple[str, "Expr"] | None = None  # a class in `links`, and the value on that link's scale
     level: int = 9  # how tightly the code's outermost operator binds
     blind: Any = None  # of a distribution: the same, with NaN for each argument that depends on parameters
 
@@ -64,7 +64,7 @@ class Value(NamedTuple):
         """The code, fit to be an operand at that level."""
         return self.code if self.level >= level else f"({self.code})"
 
-    def checked(self) -> "Value":
+    def checked(self) -> "Expr":
         if self.fault:
             raise self.fault
         return self
@@ -118,13 +118,13 @@ class Script:
         self.indices += [identifier] * (positions.ndim == 1 and positions.size > 0)
         return identifier
 
-    def input(self, name: str, example: object) -> Value:
+    def input(self, name: str, example: object) -> Expr:
         identifier = self._bind(name, example)
         self.steps[identifier] = f"theta[{name!r}]"
         self.input_names[identifier] = name
-        return Value(identifier, example, frozenset([name]))
+        return Expr(identifier, example, frozenset([name]))
 
-    def step(self, name: str, value: Value) -> Value:
+    def step(self, name: str, value: Expr) -> Expr:
         """Give a value a line of its own."""
         if value.link:
             kind, scaled = value.link[0], self.step(f"{value.link[0].lower()}_{name}", value.link[1])
@@ -178,7 +178,7 @@ class Script:
         exec(code, dict(constants or self.constants), defined)
         return defined["model"]
 
-    def returning(self, values: Iterable[Value]) -> Callable[[Any], Any]:
+    def returning(self, values: Iterable[Expr]) -> Callable[[Any], Any]:
         return self.function([f"return [{', '.join(value.code for value in values)}]"])
 
 
@@ -188,7 +188,7 @@ def _code_of(source: str, mode: str) -> CodeType:
     return compile(source, filename, mode)
 
 
-def summing(terms: Iterable[Value]) -> list[str]:
+def summing(terms: Iterable[Expr]) -> list[str]:
     """The last lines of a function that adds up log densities."""
     lines = [f"total += np.sum({term.code})" if term.shape else f"total += {term.code}" for term in terms]
     return ["total = 0.0", *lines, "return total"]

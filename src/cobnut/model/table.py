@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cobnut.data.columns import Columns, as_column, folded, is_like
+from cobnut.data.columns import DataColumns, as_column, folded, is_like
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Span
 from cobnut.support.text import did_you_mean
 from cobnut.target.variables import Label
 
 
-class ModelData(Columns):
+class ModelData(DataColumns):
     def __init__(self, data: object, orders: Mapping[str, Sequence[Label]] | None = None) -> None:
         super().__init__(data)
         for name, order in (orders or {}).items():

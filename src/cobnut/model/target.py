@@ -12,7 +12,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.model.coordinates import FreeCoordinates
 from cobnut.model.errors import in_rows
 from cobnut.model.many_draws import ManyDraws
-from cobnut.model.script import Value, labelled, summing
+from cobnut.model.script import Expr, labelled, summing
 from cobnut.target.density import Density
 from cobnut.target.layout import Block, Coordinates, Layout
 from cobnut.target.spaces import Part, Space, has_jacobian
@@ -108,7 +108,7 @@ class ModelTarget(Target):
         parameters = [graph.parameters[name] for name in dict.fromkeys([*order, *graph.parameters])]
         blocks = [Block(labelled(p.name, p.value.shape, p.axes), p.transform, (p.name,)) for p in parameters]
         typical = np.concatenate([np.ravel(parameter.value.example) for parameter in parameters])
-        terms: dict[Part, Iterable[Value]] = {
+        terms: dict[Part, Iterable[Expr]] = {
             Part.PRIOR: model.prior_terms.values(),
             Part.LIKELIHOOD: model.likelihood_terms,
             Part.BOTH: (term for _, term in model.terms),

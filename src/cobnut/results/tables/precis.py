@@ -166,7 +166,7 @@ def _notes(result: Result) -> list[str]:
 
 def _numeric_columns(data: object, pars: Names) -> tuple[dict[str, np.ndarray], list[str]]:
     """The numeric columns of a frame, dict or array without their gaps, and notes on what was left out."""
-    from cobnut.data.columns import Columns
+    from cobnut.data.columns import DataColumns
 
     if isinstance(data, np.ndarray | list | tuple):
         data = {"x": data}
@@ -174,7 +174,7 @@ def _numeric_columns(data: object, pars: Names) -> tuple[dict[str, np.ndarray], 
         raise TypeError(
             f"precis summarises a fit, an estimate, draws or a data frame, not {type(data).__name__}."
         )
-    source = Columns.of_any_names(data)
+    source = DataColumns.of_any_names(data)
     columns, notes, skipped = {}, [], []
     for name in source.names if pars is None else listed(pars):
         if name not in source:
