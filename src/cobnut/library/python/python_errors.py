@@ -24,7 +24,8 @@ def _is_infinite(x: Value) -> Value:
     return apply("eq", abs(x * 1.0), math.inf)
 
 
-def is_pole_of_gamma(x: Value) -> Value:
+def is_pole(x: Value) -> Value:
+    """Of the gamma function."""
     return (x <= 0) & apply("eq", x, apply("floor", x))
 
 
@@ -40,7 +41,7 @@ _OUTSIDE_DOMAIN: dict[str, Test] = {
     **dict.fromkeys(("log2", "log10"), lambda x: x <= 0),
     **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1),
     **dict.fromkeys(("sin", "cos", "tan"), _is_infinite),
-    **dict.fromkeys(("gamma", "lgamma"), is_pole_of_gamma),
+    **dict.fromkeys(("gamma", "lgamma"), is_pole),
     **dict.fromkeys(("factorial", "comb"), lambda *counts: apply("minimum", counts[0], counts[-1]) < 0),
     "log": lambda x, base=math.e: (x <= 0) | (base <= 0),
     "log1p": lambda x: x <= -1,

@@ -121,7 +121,7 @@ class Array(Traced):
         return view
 
 
-class _Uniform(Array):
+class _Repeated(Array):
     """A scalar seen as an array."""
 
     def __init__(self, value: Value, shape: Sequence[Size] = ()) -> None:
@@ -135,7 +135,7 @@ class _Uniform(Array):
     def view(
         self, shape: Sequence[Size], locate: Callable[[Index], Index], contiguous: bool = False
     ) -> Array:
-        return _Uniform(self.value, shape)
+        return _Repeated(self.value, shape)
 
 
 def as_size(number: object) -> Size:
@@ -254,7 +254,7 @@ def writable(value: object) -> Array:
             if uniform and not contents.flat[0]:
                 fresh = empty(source.type, source.shape)
             else:
-                fresh = copy(_Uniform(constant(contents.flat[0]), contents.shape) if uniform else source)
+                fresh = copy(_Repeated(constant(contents.flat[0]), contents.shape) if uniform else source)
             objects().storages[id(root_of(value))].buffer = fresh.buffer
     return as_array(value)
 
@@ -302,7 +302,7 @@ def as_array(value: object) -> Array:
     if isinstance(value, NumberList) and value.known is not None:
         return _from_numpy(value.known)
     if isinstance(value, NUMBERS):
-        return _Uniform(as_value(value))
+        return _Repeated(as_value(value))
     if isinstance(value, Traced) and hasattr(value, "to_array"):
         return value.to_array()  # type: ignore[no-any-return]
     if isinstance(value, (list, tuple)) and _holds_traced(value):
@@ -311,7 +311,7 @@ def as_array(value: object) -> Array:
         raise TypeError(f"expected a number or an array, not {describe(value)}")
     array = numbers_of_table(value) if library_of(value) else np.asanyarray(value)
     if array.ndim == 0 and array.dtype.kind in KINDS:
-        return _Uniform(constant(array[()]))
+        return _Repeated(constant(array[()]))
     original = objects().storages.get(id(root_of(array))) if array is value else None
     if original and tracer().location in tracer().lessons.live_views:
         return writable(array)
