@@ -54,8 +54,9 @@ def members(name, value):
     found = {member: getattr(value, member) for base in own for member in vars(base) if member[0] != "_"}
     if value.__name__ in MEMBERS:
         return [(member, found[member]) for member in MEMBERS[value.__name__].split()]
-    kinds = property | cached_property
-    return [(k, v) for k, v in found.items() if (inspect.isfunction(v) or isinstance(v, kinds)) and v.__doc__]
+    return [
+        (k, v) for k, v in found.items() if inspect.isfunction(v) or isinstance(v, property | cached_property)
+    ]
 
 
 def returns(function):

@@ -46,8 +46,8 @@ def check(
 
 
 def _arguments(
-    function: Callable[..., Any], given: str | None, variables: Mapping[str, Any]
-) -> tuple[Any, ...]:
+    function: Callable[..., object], given: str | None, variables: Mapping[str, Any]
+) -> tuple[object, ...]:
     """The file's variables that --args names; by default those named as the function's arguments are."""
     if given is None:
         needed = [
@@ -67,7 +67,9 @@ def _arguments(
     return tuple(variables[name] for name in needed)
 
 
-def _target(function: Any, start: str | None, args: tuple[Any, ...], variables: Mapping[str, Any]) -> Target:
+def _target(
+    function: Callable[..., object], start: str | None, args: tuple[object, ...], variables: Mapping[str, Any]
+) -> Target:
     name = start or next((name for name in _USUAL_STARTS if np.ndim(variables.get(name, 0)) in (1, 2)), None)
     if name is not None:
         theta0 = variables[name] if name in variables else parse_numbers("start", name)

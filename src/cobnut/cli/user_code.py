@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from cobnut.cli import failures
 from cobnut.support.text import unknown_name
@@ -16,7 +15,7 @@ def split_reference(reference: str) -> tuple[Path, str]:
     return (Path(f"{file}.py"), name) if separator else (Path(reference), "")
 
 
-def run_file(path: Path) -> Mapping[str, Any]:
+def run_file(path: Path) -> Mapping[str, object]:
     """Run a file as Python would run a script, less its `__main__` block, and give its variables."""
     file = path.resolve(strict=True)
     failures.user_files.add(str(file))

@@ -69,6 +69,7 @@ class CompileError(Exception):
 
     @property
     def reason(self) -> str:
+        """The message, without the place or the advice."""
         return str(self.args[0])
 
     def __str__(self) -> str:

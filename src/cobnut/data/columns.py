@@ -111,7 +111,7 @@ class DataColumns:
         self._keys = [key for key in keys if isinstance(key, str)]
         self.names = list(dict.fromkeys(self._keys))
         self.columns: dict[str, np.ndarray] = {}
-        # DataColumns of integers so long that reading them as floats made different ones equal.
+        # Columns of integers so long that reading them as floats made different ones equal.
         self.rounded: set[str] = set()
         self._row_labels: dict[str, Any] = {}
         self.orders: dict[str, list[int | float | str]] = {}

@@ -50,6 +50,7 @@ class Distribution:
 
     @property
     def support(self) -> tuple[Real, Real]:
+        """The lower and upper bounds of the values."""
         return self.lower, self.upper
 
     @property
@@ -68,6 +69,7 @@ class Distribution:
         return outside | (x > np.floor(x)) if self.discrete else outside
 
     def logpdf(self, x: Real) -> Real:
+        """The normalised log density, or for whole numbers the log probability."""
         x = real(x)
         with np.errstate(all="ignore"):
             value = choose(self.excludes(x), -np.inf, self._logpdf(x))
@@ -92,18 +94,23 @@ class Distribution:
             return _plain(nan_unless(self.valid(), value))
 
     def logpmf(self, x: Real) -> Real:
+        """The same as `logpdf`."""
         return self.logpdf(x)
 
     def pdf(self, x: Real) -> Real:
+        """The density, or for whole numbers the probability."""
         return np.exp(self.logpdf(x))
 
     def pmf(self, x: Real) -> Real:
+        """The same as `pdf`."""
         return np.exp(self.logpdf(x))
 
     def cdf(self, x: Real) -> Real:
+        """P(X <= x)."""
         return np.exp(self.logcdf(x))
 
     def sf(self, x: Real) -> Real:
+        """P(X > x)."""
         return np.exp(self.logsf(x))
 
     def ppf(self, q: Real) -> Real:

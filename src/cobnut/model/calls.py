@@ -11,7 +11,7 @@ from cobnut.data.columns import missing_in
 from cobnut.distributions.dist import FAMILIES
 from cobnut.model.densities import density
 from cobnut.model.errors import ModelError
-from cobnut.model.expressions import MAX_ELEMENTS, Snippet, Subset, aligned, derived, elementwise, restricted
+from cobnut.model.expressions import MAX_ELEMENTS, Located, Subset, aligned, derived, elementwise, restricted
 from cobnut.model.parser import DENSITY_SUFFIXES
 from cobnut.model.script import Expr, from_link
 from cobnut.model.syntax import Node
@@ -129,10 +129,10 @@ def _count_in(template: str) -> int:
     return len({field for _, field, _, _ in string.Formatter().parse(template) if field})
 
 
-def _operands(graph: "Graph", node: Node, rows: Subset | None) -> list[Snippet]:
+def _operands(graph: "Graph", node: Node, rows: Subset | None) -> list[Located]:
     if not node.children:
         raise ModelError(f"{node.value} needs an argument.", node.span)
-    return [Snippet(graph.number(child, rows), child.span) for child in node.children]
+    return [Located(graph.number(child, rows), child.span) for child in node.children]
 
 
 def _passed(node: Node, values: list[Expr]) -> str:
@@ -186,7 +186,7 @@ def _elementwise(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     if first.link and node.value in _LOGS_OF_LINKED:
         kind, scaled = first.link
         template = f"links.{kind}({{0}}).{_LOGS_OF_LINKED[node.value]}"
-        operands = [Snippet(scaled, node.span)]
+        operands = [Located(scaled, node.span)]
     elif node.value in ("ifelse", "if_else", "step"):
         first.checked()
     return elementwise(graph, template, operands, node.span)
@@ -211,7 +211,7 @@ def _pairwise(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     result, *others = _operands(graph, node, rows)
     for operand in others:
         value = elementwise(graph, f"{_PAIRWISE[node.value]}({{}}, {{}})", [result, operand], node.span)
-        result = Snippet(graph.script.step("partial", value) if len(others) > 8 else value, node.span)
+        result = Located(graph.script.step("partial", value) if len(others) > 8 else value, node.span)
     return result.value
 
 
@@ -274,7 +274,7 @@ def _users_own(graph: "Graph", node: Node) -> Expr:
     return graph.script.step(f"{node.value}_result", value)
 
 
-def _side_by_side(graph: "Graph", operands: list[Snippet], node: Node) -> Expr:
+def _side_by_side(graph: "Graph", operands: list[Located], node: Node) -> Expr:
     values, axes = aligned(graph, operands)
     code = f"fn.side_by_side({', '.join(value.code for value in values)})"
     return derived(graph, code, node.span, values, axes=(*axes, None) if axes else ())

@@ -8,7 +8,7 @@ import numpy as np
 from cobnut.distributions.dist import FAMILIES
 from cobnut.model import families
 from cobnut.model.errors import ModelError, in_rows, sized
-from cobnut.model.expressions import Snippet, Subset, aligned, derived
+from cobnut.model.expressions import Located, Subset, aligned, derived
 from cobnut.model.parser import DENSITY_SUFFIXES
 from cobnut.model.script import Expr
 from cobnut.model.syntax import Node
@@ -28,7 +28,7 @@ def density(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
         arguments = [(name, child) for name, child in arguments if name != "log"]
     if len(arguments) < 2 and stem != "std_normal":
         raise ModelError(f"In an expression, {node.value} takes a value and then its parameters.", node.span)
-    x = Snippet(graph.number(arguments[0][1], rows), arguments[0][1].span)
+    x = Located(graph.number(arguments[0][1], rows), arguments[0][1].span)
     keywords, children = tuple(name for name, _ in arguments[1:]), tuple(child for _, child in arguments[1:])
     family = distribution(graph, Node("call", stem, node.span, children, keywords), rows, x)
     return derived(graph, f"{family.code}.{method}({x.value.code})", node.span, [family, x.value])
@@ -46,7 +46,7 @@ _DEMANDS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 }
 
 
-def _argument(graph: "Graph", role: str, node: Node, rows: Subset | None, against: Snippet | None) -> Expr:
+def _argument(graph: "Graph", role: str, node: Node, rows: Subset | None, against: Located | None) -> Expr:
     if role == "distribution":
         return distribution(graph, node, rows, against)
     if role == "setting":
@@ -63,7 +63,7 @@ def _argument(graph: "Graph", role: str, node: Node, rows: Subset | None, agains
     return value
 
 
-def distribution(graph: "Graph", node: Node, rows: Subset | None, against: Snippet | None = None) -> Expr:
+def distribution(graph: "Graph", node: Node, rows: Subset | None, against: Located | None = None) -> Expr:
     """`against` is the value whose density it will give, if that is known."""
     arguments = families.arguments_of(node)
     families.check_count(node)
@@ -81,7 +81,7 @@ def distribution(graph: "Graph", node: Node, rows: Subset | None, against: Snipp
             _check_symmetric(value.example, child)
     plain = [k for k, role in enumerate(roles) if role not in families.STRUCTURED]
     if plain:
-        operands = [Snippet(values[k], arguments[k][2].span) for k in plain]
+        operands = [Located(values[k], arguments[k][2].span) for k in plain]
         is_vector = any(role in ("mean", "shares", "scores", "matrix") for role in roles)
         together, _ = aligned(graph, [*operands, *([against] if against and not is_vector else [])])
         for k, value in zip(plain, together, strict=False):

@@ -39,7 +39,7 @@ class Subset:
         self.crossed: dict[str, np.ndarray] = {}
 
 
-class Snippet(NamedTuple):
+class Located(NamedTuple):
     value: Expr
     span: Span
 
@@ -120,7 +120,7 @@ def missing_values(values: Any, span: Span, positions: np.ndarray | None = None)
     )
 
 
-def aligned(graph: "Graph", operands: Sequence[Snippet]) -> tuple[list[Expr], tuple[Axis | None, ...]]:
+def aligned(graph: "Graph", operands: Sequence[Located]) -> tuple[list[Expr], tuple[Axis | None, ...]]:
     """Operands that NumPy will combine element by element, and the axes of the result.
 
     Lengths are never recycled. Against a matrix, a vector runs down its rows where it can, as in R.
@@ -170,7 +170,7 @@ def _advice_on_lengths(value: Expr, span: Span) -> str:
     )
 
 
-def _refuse_levels_against_rows(operands: Sequence[Snippet], axes: Sequence[Axis | None]) -> None:
+def _refuse_levels_against_rows(operands: Sequence[Located], axes: Sequence[Axis | None]) -> None:
     """With one row for each level, lengths agree even where the order does not."""
     if len(axes) == 1 and axes[0] and axes[0].shuffled and any(operand.value.by_row for operand in operands):
         value, span = next(operand for operand in operands if operand.value.axis(0))
@@ -181,7 +181,7 @@ def _refuse_levels_against_rows(operands: Sequence[Snippet], axes: Sequence[Axis
         )
 
 
-def elementwise(graph: "Graph", template: str, operands: Sequence[Snippet], span: Span) -> Expr:
+def elementwise(graph: "Graph", template: str, operands: Sequence[Located], span: Span) -> Expr:
     values, axes = aligned(graph, operands)
     return derived(graph, template.format(*(value.code for value in values)), span, values, axes=axes)
 
@@ -189,7 +189,7 @@ def elementwise(graph: "Graph", template: str, operands: Sequence[Snippet], span
 def prefix(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     operand = graph.number(node.children[0], rows)
     if node.value == "!":
-        return _test(graph, "{} == 0", [Snippet(operand, node.span)], node.span)
+        return _test(graph, "{} == 0", [Located(operand, node.span)], node.span)
     code = f"-{operand.within(_NEGATION)}"
     return derived(graph, code, node.span, [operand], axes=operand.axes, level=_NEGATION)
 
@@ -203,19 +203,19 @@ def chain(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
     if node.value[0] in ("==", "!="):
         return _equality(graph, node, rows)
     first = node.children[0]
-    left = Snippet(graph.number(first, rows, as_matrix=node.value[0] == "%*%"), first.span)
+    left = Located(graph.number(first, rows, as_matrix=node.value[0] == "%*%"), first.span)
     for count, (operator, child) in enumerate(zip(node.value, node.children[1:], strict=True), 1):
         if operator == "%*%":
-            right = Snippet(graph.number(child, None, as_matrix=True), child.span)
+            right = Located(graph.number(child, None, as_matrix=True), child.span)
         else:
-            right = Snippet(graph.number(child, rows), child.span)
+            right = Located(graph.number(child, rows), child.span)
         span = node.span.to(child.span) if count < len(node.value) else node.span
         value = _binary(graph, operator, left, right, span)
-        left = Snippet(graph.script.step("partial", value) if count % _LONGEST_CHAIN == 0 else value, span)
+        left = Located(graph.script.step("partial", value) if count % _LONGEST_CHAIN == 0 else value, span)
     return left.value
 
 
-def _binary(graph: "Graph", operator: str, left: Snippet, right: Snippet, span: Span) -> Expr:
+def _binary(graph: "Graph", operator: str, left: Located, right: Located, span: Span) -> Expr:
     if operator == "%*%" or (operator == "*" and _is_matrix_product(left.value, right.value, span)):
         return _matrix_product(graph, left, right, span)
     if operator in ("&", "|"):
@@ -234,7 +234,7 @@ def _binary(graph: "Graph", operator: str, left: Snippet, right: Snippet, span: 
     )
 
 
-def _test(graph: "Graph", template: str, operands: list[Snippet], span: Span) -> Expr:
+def _test(graph: "Graph", template: str, operands: list[Located], span: Span) -> Expr:
     """One where a test holds and zero where it does not. A missing value stays missing."""
     result = elementwise(graph, f"fn.indicator({template})", operands, span)
     unknown = [operand for operand in operands if operand.value.fault and not operand.value.inputs]
@@ -253,7 +253,7 @@ def _test(graph: "Graph", template: str, operands: list[Snippet], span: Span) ->
 
 
 def _equality(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
-    operands = [Snippet(graph.translate(child, rows), child.span) for child in node.children]
+    operands = [Located(graph.translate(child, rows), child.span) for child in node.children]
     if is_text(operands[0].value.example) != is_text(operands[1].value.example):
         raise ModelError("This compares text with a number.", node.span)
     for literal, other in (node.children, node.children[::-1]):
@@ -281,7 +281,7 @@ def _is_matrix_product(left: Expr, right: Expr, span: Span) -> bool:
     return len(right.shape) == 2 or not (right.by_row and left.shape[0] == right.shape[0] and left.by_row)
 
 
-def _matrix_product(graph: "Graph", left: Snippet, right: Snippet, span: Span) -> Expr:
+def _matrix_product(graph: "Graph", left: Located, right: Located, span: Span) -> Expr:
     a, b = left.value, right.value
     if not a.shape or not b.shape or a.shape[-1] != b.shape[0]:
         raise ModelError(

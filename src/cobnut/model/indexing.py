@@ -7,7 +7,7 @@ import numpy as np
 
 from cobnut.data.columns import is_text, missing_in
 from cobnut.model.errors import ModelError, in_rows, sized
-from cobnut.model.expressions import Snippet, Subset, aligned, follow, restricted
+from cobnut.model.expressions import Located, Subset, aligned, follow, restricted
 from cobnut.model.script import Axis, Expr
 from cobnut.model.syntax import Node
 from cobnut.support.text import abridged
@@ -162,7 +162,7 @@ def _is_test(node: Node) -> bool:
     )
 
 
-def _positions(graph: "Graph", base: Snippet, position: int, node: Node, rows: Subset | None) -> Expr:
+def _positions(graph: "Graph", base: Located, position: int, node: Node, rows: Subset | None) -> Expr:
     """The zero-based form of one index."""
     index, axis, length = graph.ids(node, rows), base.value.axis(position), base.value.shape[position]
     labels = axis.labels if axis else range(1, length + 1)
@@ -213,20 +213,20 @@ def index(graph: "Graph", node: Node, rows: Subset | None) -> Expr:
         raise ModelError(
             f"{head.span} is {sized(base.shape)}, so it cannot take {len(indices)} indices.", node.span
         )
-    codes, kept, picks = [], list[Axis | None](), list[Snippet]()
+    codes, kept, picks = [], list[Axis | None](), list[Located]()
     for position, child in enumerate(indices):
         if graph.survey.takes_whole_axis(child):
             codes.append(":")
             kept.append(base.axis(position))
             continue
-        pick = _positions(graph, Snippet(base, head.span), position, child, None if child.is_range else rows)
+        pick = _positions(graph, Located(base, head.span), position, child, None if child.is_range else rows)
         if child.is_range and np.all(np.diff(pick.example) == 1):
             codes.append(f"{pick.example[0]}:{pick.example[-1] + 1}")
             kept.append(None)
         else:
             codes.append(pick.code)
             kept += [None] * len(pick.shape) * (not any(earlier.value.shape for earlier in picks))
-            picks.append(Snippet(pick, child.span))
+            picks.append(Located(pick, child.span))
     if picks:
         aligned(graph, picks)
     kept += map(base.axis, range(len(indices), len(base.shape)))

@@ -8,7 +8,7 @@ from cobnut.data.columns import is_text
 from cobnut.model import families
 from cobnut.model.densities import distribution
 from cobnut.model.errors import ModelError, in_rows, sized
-from cobnut.model.expressions import Snippet, Subset, derived, restricted
+from cobnut.model.expressions import Located, Subset, derived, restricted
 from cobnut.model.indexing import positions_in
 from cobnut.model.parameters import check_fits
 from cobnut.model.script import Expr
@@ -143,7 +143,7 @@ def _term(graph: "Graph", statement: Statement, observed: Expr) -> Term | None:
             terms = derived(graph, f"np.full({len(y.example)}, {terms.code})", right.span, [terms])
     else:
         family = graph.script.step(
-            f"{name}_model", distribution(graph, right, rows, Snippet(y, span)).checked()
+            f"{name}_model", distribution(graph, right, rows, Located(y, span)).checked()
         )
         is_predictor = (
             graph.imputed

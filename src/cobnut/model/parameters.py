@@ -9,7 +9,7 @@ from cobnut.distributions.base import Distribution
 from cobnut.model import families, shapes
 from cobnut.model.densities import distribution
 from cobnut.model.errors import ModelError, sized
-from cobnut.model.expressions import Snippet, Subset, derived
+from cobnut.model.expressions import Located, Subset, derived
 from cobnut.model.indexing import MAX_PARAMETER_SIZE, axis_of, rows_for_levels
 from cobnut.model.options import GEOMETRIES, GEOMETRY_OF, Demand, demand_of
 from cobnut.model.script import Axis, Expr
@@ -266,7 +266,7 @@ def prior_of(
     against = None
     if len(axes) > 1 or (axes and len(statement.targets) == 1 and not statement.indices):
         placeholder = np.broadcast_to(0.0, [len(axis.labels) for axis in axes])
-        against = Snippet(
+        against = Located(
             Expr(f"np.zeros({placeholder.shape})", placeholder, axes=tuple(axes)), statement.targets[0].span
         )
     family = distribution(graph, statement.right, rows, against).checked()

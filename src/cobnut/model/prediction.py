@@ -11,7 +11,7 @@ from cobnut.model import outcomes, parameters
 from cobnut.model.densities import distribution
 from cobnut.model.drawing import Draws, draw_each, draw_prior
 from cobnut.model.errors import ModelError
-from cobnut.model.expressions import Snippet, Subset, derived
+from cobnut.model.expressions import Located, Subset, derived
 from cobnut.model.graph import Graph
 from cobnut.model.indexing import AbsentColumn, rows_for_levels, with_new_levels
 from cobnut.model.parameters import Prior, event_shape
@@ -154,7 +154,7 @@ class NewDataGraph(Graph):
         rows = outcomes.rows_of(self, statement)
         # Against a matrix of outcomes, a vector runs down the rows, as it did in the fit.
         shape = () if self.is_new or rows else self._fitted_shape(statement)
-        matrix = Snippet(Expr("", np.broadcast_to(1.0, shape)), statement.span) if len(shape) > 1 else None
+        matrix = Located(Expr("", np.broadcast_to(1.0, shape)), statement.span) if len(shape) > 1 else None
         family = distribution(self, statement.right, rows, matrix).checked()
         if isinstance(family.example, Multinomial) and family.example.size is None:
             # Stan's form takes the total of each row from the counts themselves.

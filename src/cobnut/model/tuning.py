@@ -25,7 +25,7 @@ _FURTHEST_GUESS = 10.0
 
 
 def _probe_signs(size: int) -> np.ndarray:
-    """Subset of a Hadamard matrix, repeated. Averaging over them cancels the coupling of nearby elements."""
+    """Rows of a Hadamard matrix, repeated. Averaging over them cancels the coupling of nearby elements."""
     signs = np.ones((1, 1))
     while len(signs) < min(size, _PROBES):
         signs = np.block([[signs, signs], [signs, -signs]])

@@ -7,11 +7,12 @@ likelihood, which alone exposes a method that ignores the data or gets only the 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from scipy import special, stats
 
+from cobnut.inference.options import MethodOptions, RunOptions
 from cobnut.results.draws import check_count
 from cobnut.results.shortcuts import Canvas, shortcut
 from cobnut.results.tables.precis import Result
@@ -30,7 +31,11 @@ N_RANKED_DRAWS = 99
 LOG_LIKELIHOOD = "log likelihood"
 _MIN_SIMULATIONS = 20
 # Ranks among correlated draws pile up at both ends, so a sampler runs until the ranked ones are far apart.
-_DEFAULT_OPTIONS = {method: {"min_ess": 2 * N_RANKED_DRAWS} for method in ("nuts", "metropolis")}
+_MIN_ESS = 2 * N_RANKED_DRAWS
+
+
+class BatchOptions(MethodOptions, RunOptions):
+    pass
 
 
 class Calibration:
@@ -116,7 +121,7 @@ def calibrate(
     method: str = "nuts",
     simulator: GenerativeModel | None = None,
     seed: int | None = None,
-    **options: Any,
+    **options: Unpack[BatchOptions],
 ) -> Calibration:
     """Simulate outcomes from the prior at the model's own predictors, fit each set, and test the ranks.
 
@@ -137,7 +142,8 @@ def calibrate(
     rng = np.random.default_rng(seed)
     truths = simulator.prior_draws(n_simulations, rng)
     datasets = [model.data | columns for columns in simulator.replicate(truths, rng)]
-    options = _DEFAULT_OPTIONS.get(method, {}) | options
+    if method in ("nuts", "metropolis"):
+        options.setdefault("min_ess", _MIN_ESS)
     fits = fit_many(model, datasets, method=method, seed=int(rng.integers(2**32)), **options)
 
     failures, ranks = dict(fits.failures), []

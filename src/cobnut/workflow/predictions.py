@@ -37,7 +37,8 @@ class _Options(TypedDict, total=False):
     prob: float
 
 
-Predictions = np.ndarray | Any  # or a dict of arrays, which only the model can tell
+# A dict if the model has several lines, which a checker cannot know. This union demands no narrowing.
+Predictions = np.ndarray | Any
 
 
 @overload

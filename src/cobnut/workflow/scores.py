@@ -26,10 +26,7 @@ class ScoreWarning(UserWarning):
 
 
 class Score(NamedTuple):
-    """A score on the deviance scale, -2 (lppd - penalty): smaller is better. `float(score)` is its value.
-
-    `score` is the sum of `pointwise`, and `se` its standard error. `psis` gives each row a `pareto_k`.
-    """
+    """A score on the deviance scale, -2 (lppd - penalty): smaller is better. `float(score)` is its value."""
 
     method: str
     pointwise_lppd: np.ndarray
@@ -40,22 +37,27 @@ class Score(NamedTuple):
 
     @property
     def pointwise(self) -> np.ndarray:
+        """Each observation's part of the score."""
         return np.asarray(-2 * (self.pointwise_lppd - self.pointwise_penalty))
 
     @property
     def score(self) -> float:
+        """The sum of `pointwise`."""
         return float(self.pointwise.sum())
 
     @property
     def se(self) -> float:
+        """The standard error of the score."""
         return standard_error(self.pointwise)
 
     @property
     def lppd(self) -> float:
+        """The log pointwise predictive density."""
         return float(self.pointwise_lppd.sum())
 
     @property
     def penalty(self) -> float:
+        """The effective number of parameters."""
         return float(self.pointwise_penalty.sum())
 
     def __float__(self) -> float:

@@ -78,10 +78,12 @@ class LeastSquares(Estimate):
 
     @property
     def se(self) -> np.ndarray:
+        """The standard error of each coefficient."""
         return self.sd
 
     @property
     def t(self) -> np.ndarray:
+        """Each coefficient over its standard error."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(self.par / self.se)
 
@@ -101,6 +103,7 @@ class LeastSquares(Estimate):
         return predictions
 
     def summary(self) -> Table:
+        """The table of R's `summary(lm(...))`."""
         notes = [
             f"Residual standard error {self.sigma:.4g} on {self.df_residual:,} degrees of freedom",
             f"R-squared {self.r_squared:.4g}, adjusted {self.adj_r_squared:.4g}",
