@@ -285,6 +285,14 @@ def as_wide_as_it_is_far(x):
     return np.sum(((Y - x[0]) / x[0]) ** 2)
 
 
+def ups_and_downs(x):
+    return np.prod(np.resize([1e9, 1e-9], 2000) * x[0])
+
+
+def at_least_even_odds(x):
+    return np.sum(special.ndtr(x[0] * np.round(Y)) >= 0.5) * 1.0
+
+
 def digits(x):
     return np.sum(np.floor(np.log10(x[0] ** COUNTS)) + np.floor(np.log2(x[0] * 2.0**COUNTS)))
 
@@ -310,7 +318,7 @@ FAR_POINTS = {
     missing_values_without_weight: [0.3],
     **dict.fromkeys([rough_kernel, chords, inside_a_disc, growth_since_the_first], SCALES),
     **dict.fromkeys([at_the_largest, steps_of_a_grid, expanded_distances, above_a_mass_limit], SCALES),
-    bumps_in_a_cycle: [1],
+    **dict.fromkeys([bumps_in_a_cycle, ups_and_downs, at_least_even_odds], (1,)),
     as_wide_as_it_is_far: [1e200, 1e-100],
     digits: [10, 8, 1000],
     whole_powers: [2, 3],

@@ -31,7 +31,7 @@ def _scaled_tail(x: Value) -> Value:
 
 def _erfc(x: Value) -> Value:
     tail = _scaled_tail(abs(x)) * apply("decay", x * x)
-    return select(x < 0.0, 2.0 - tail, tail)
+    return select(x < 0.0, 2.0 - tail, select(apply("eq", x, 0.0), 1.0, tail))  # so that ndtr(0) is 1/2
 
 
 def _erf(x: Value) -> Value:

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from cobnut.compiler.backend import elementary
-from cobnut.compiler.backend.assembly import Operand, literal
+from cobnut.compiler.backend.assembly import Assembler, Operand, literal
 from cobnut.compiler.backend.memory import Buffer
 from cobnut.compiler.backend.vector_plan import Plan
 from cobnut.compiler.ir.analysis import reductions, runs_to_end
@@ -116,19 +116,35 @@ def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
     )
     whole = asm.binary("and", trips, -plan.width) if known is None else literal(known & -plan.width)
 
+    products = [k for k, param in enumerate(params) if reducers[k] == "mul" and param.type == FLOAT]
+    for k in products:
+        state[k], initial[k] = initial[k], literal(1, FLOAT)
+
+    def advance(index: Operand, state: list[Operand]) -> list[Operand]:
+        """A product stays one number. Each lane's own could overflow while the whole stays near one."""
+        ones = generator.wide(literal(1, FLOAT))
+        before = [ones if k in products else value for k, value in enumerate(state)]
+        _, values = carried.step(index, before)
+        if generator.mask:
+            flushed = {*carried.log_sums, *range(len(params), len(state))}  # these mind the mask themselves
+            values = [
+                v if k in flushed else asm.select(generator.mask, v, before[k]) for k, v in enumerate(values)
+            ]
+        for k in products:
+            values[k] = asm.binary("fmul", state[k], _product_of_neighbours(asm, values[k]))
+        return values
+
     def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
         generator.interrupts.count_iteration(loop)
-        _, values = carried.step(state[0]._replace(stride=1), state[1:])
+        values = advance(state[0]._replace(stride=1), state[1:])
         following = asm.binary("add nsw nuw", state[0], plan.width)
         return asm.binary("icmp slt", following, whole), [following, *values]
 
     def tail() -> list[Operand]:
         index = whole._replace(stride=1)
-        lanes = generator.mask = asm.binary("icmp slt", generator.wide(index), generator.wide(trips))
-        _, values = carried.step(index, state)
-        generator.mask = None
-        flushed = {*carried.log_sums, *range(len(params), len(state))}  # these mind the mask themselves
-        return [new if k in flushed else asm.select(lanes, new, state[k]) for k, new in enumerate(values)]
+        generator.mask = asm.binary("icmp slt", generator.wide(index), generator.wide(trips))
+        values, generator.mask = advance(index, state), None
+        return values
 
     if known is None or known >= plan.width:
         state = asm.repeat(asm.binary("icmp sgt", whole, 0), [literal(0), *state], step)[1:]
@@ -145,6 +161,12 @@ def vectorised(generator: Generator, loop: Op, plan: Plan) -> list[Operand]:
         _merge_copies(generator, buffer, plan.register_width)
     generator.plan, generator.private = None, {}
     return [generator.compute("maximum", [trips, literal(0)]), *totals]
+
+
+def _product_of_neighbours(asm: Assembler, lanes: Operand) -> Operand:
+    while lanes.width > 1:
+        lanes = asm.binary("fmul", *(asm.shuffle(lanes, range(first, lanes.width, 2)) for first in (0, 1)))
+    return lanes
 
 
 def _neutral(reducer: str, type: str) -> Operand:
