@@ -56,9 +56,9 @@ def _rough_call(multiplier, function, *args):
 def _rough(multiplier, value, key=None):
     key = value if key is None else key
     if isinstance(value, float):
-        fraction = abs(math.frexp(key)[0]) if math.isfinite(key) else 0
+        fraction = math.frexp(key)[0] if math.isfinite(key) else 0
         return value * (1 + _CHANGE * (int(fraction * 2**53) * multiplier % 2**64 / 2**63 - 1))
     if not isinstance(value, np.ndarray | pd.Series | pd.DataFrame) or np.asarray(value).dtype != float:
         return value
-    digits = (np.abs(np.frexp(np.asarray(key, float))[0]) * 2**53).astype(np.uint64)
+    digits = (np.frexp(np.asarray(key, float))[0] * 2**53).astype(np.int64).astype(np.uint64)
     return value * (1 + _CHANGE * (digits * np.uint64(multiplier) / 2**63 - 1))

@@ -90,16 +90,22 @@ class Trial:
     def rough(self):
         return [lambda x, f=f: f(x, self.data) for f in rough_versions(self.case.text, 24)]
 
-    def overflows(self, x):
+    def leaves_the_range(self, x):
         seen = []
-        with np.errstate(all="ignore", over="call", call=lambda *_: seen.append(True)), suppress(*ERRORS):
+        with (
+            np.errstate(all="ignore", over="call", under="call", call=lambda *_: seen.append(1)),
+            suppress(*ERRORS),
+        ):
             self.python(x.copy())
         return bool(seen)
 
     def check_value(self, actual, expected, x):
         if expected is None or agrees(actual, expected):
             return
-        if actual != actual and self.overflows(x):  # then the order of a sum decides between inf and NaN
+        # Then the order of a sum decides between inf and NaN, and a stable form may still have a result.
+        if (
+            actual != actual or (isinstance(expected, float) and not is_finite(expected))
+        ) and self.leaves_the_range(x):
             return
         for rough in self.rough:
             other = outcome(rough, x)

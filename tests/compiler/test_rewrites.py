@@ -293,6 +293,10 @@ def at_least_even_odds(x):
     return np.sum(special.ndtr(x[0] * np.round(Y)) >= 0.5) * 1.0
 
 
+def softmax_by_hand(x):
+    return np.sum(np.exp(x[0] * W - np.max(x[0] * W)))
+
+
 def digits(x):
     return np.sum(np.floor(np.log10(x[0] ** COUNTS)) + np.floor(np.log2(x[0] * 2.0**COUNTS)))
 
@@ -320,6 +324,7 @@ FAR_POINTS = {
     **dict.fromkeys([at_the_largest, steps_of_a_grid, expanded_distances, above_a_mass_limit], SCALES),
     **dict.fromkeys([bumps_in_a_cycle, ups_and_downs, at_least_even_odds], (1,)),
     as_wide_as_it_is_far: [1e200, 1e-100],
+    softmax_by_hand: 1e30 * SCALES,
     digits: [10, 8, 1000],
     whole_powers: [2, 3],
     angles_of_sines: [np.pi / 2, -np.pi / 2],

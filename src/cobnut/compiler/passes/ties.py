@@ -8,24 +8,15 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
-from cobnut.compiler.ir.analysis import reductions
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.ir.primitives import PRIMITIVES
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint", "to_int", "mod", "fmod", "floordiv")
 _COMPARISONS = ("lt", "le", "eq", "ne")
 # The operand in which each has a jump, a pole or an infinite slope.
-_SINGULAR = {
-    "div": 1,
-    "copysign": 1,
-    "atan2": 0,
-    "pow": 0,
-    "sqrt": 0,
-    "cbrt": 0,
-    "log": 0,
-    "log2": 0,
-    "log10": 0,
-}
+_SINGULAR = {"div": 1, "copysign": 1} | dict.fromkeys(
+    ("atan2", "pow", "sqrt", "cbrt", "log", "log2", "log10"), 0
+)
 _EDGED = ("asin", "acos", "acosh", "atanh")  # the same, at one
 _CHOICES = ("select", "maximum", "minimum", "stop_gradient")
 _SUMS = ("add", "sub", "neg")
@@ -38,6 +29,7 @@ class Ties:
         self._copies: dict[Value, list[Value]] = {}  # the values that one may simply be
         rounded: list[Value] = []
         singular: list[Value] = []
+        self._exponents: list[Value] = []  # `exp(u - max(u))` overflows unless huge terms cancel exactly
         self._edged: list[Value] = []
         self._comparisons: list[Op] = []
         for op in function.walk():
@@ -46,26 +38,28 @@ class Ties:
                 rounded += op.operands
             elif op.name in _SINGULAR:
                 singular.append(op.operands[_SINGULAR[op.name]])
+            elif op.name == "exp":
+                self._exponents += op.operands
             elif op.name in _EDGED:
                 self._edged += op.operands
             elif op.name in _COMPARISONS and _may_tie(*op.operands):
                 self._comparisons.append(op)
         self.rounded = self._feeding(rounded)
         self._edged += [operand for op in self._comparisons for operand in op.operands]
-        watched = self._feeding([*singular, *self._edged])
-        self._differences = [value.op for value in watched if value.op and value.op.name == "sub"]
+        self._differences = self._differences_in([*singular, *self._edged])
 
     @cached_property
     def decisive(self) -> set[Value]:
         """The values that may be tied with something, be it a constant as in `x / radius < 1`."""
         subtracted = [operand for op in self._differences for operand in op.operands]
-        return self.rounded | self._feeding([*self._edged, *subtracted])
+        quotients = {op.result for twins in self.twins for op in twins if op.name == "div"}
+        return self.rounded | quotients | self._feeding([*self._edged, *subtracted])
 
     @cached_property
     def twins(self) -> list[set[Op]]:
         """Sets of operations that stand at the same place in two formulas which may be tied."""
         found: list[set[Op]] = []
-        for op in (*self._comparisons, *self._differences):
+        for op in {*self._comparisons, *self._differences, *self._differences_in(self._exponents)}:
             left, right = {op.operands[0]}, {op.operands[1]}
             for _ in range(_DEEPEST):
                 sides = self._makers(left - right), self._makers(right - left)
@@ -87,11 +81,10 @@ class Ties:
         elif op.name in ("if", "build"):
             for k, result in enumerate(op.results):
                 self._copies.setdefault(result, []).extend(block.yields[k] for block in op.blocks)
-        elif op.name == "loop":  # a sum or a recurrence has no last digit to keep
-            body = op.blocks[0]
-            for param, (reducer, term) in reductions(op).items() if len(op.results) > 1 else ():
-                if reducer in _CHOICES:
-                    self._copies[op.results[body.params.index(param)]] = [term]
+        elif op.name == "loop":  # a largest term has a last digit to keep; a sum or a recurrence has none
+            for result, last in zip(op.results[1:], op.blocks[0].yields[1:], strict=True):
+                if last.op and last.op.name in _CHOICES:
+                    self._copies[result] = [last]
 
     def _feeding(self, ends: Iterable[Value], through: tuple[str, ...] = _ARITHMETIC) -> set[Value]:
         found, pending = set(), list(ends)
@@ -101,6 +94,9 @@ class Ties:
                 pending += value.op.operands if value.op and value.op.name in through else ()
                 pending += self._copies.get(value, ())
         return found
+
+    def _differences_in(self, ends: list[Value]) -> list[Op]:
+        return [value.op for value in self._feeding(ends) if value.op and value.op.name == "sub"]
 
     def _makers(self, values: set[Value]) -> set[Op]:
         """Of their terms, so that `x * x + y * y` and `2 * x * y` count as alike."""
