@@ -9,10 +9,9 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.analysis import reductions
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.ir.operations import Build, If, Load, Loop, Store
-from cobnut.compiler.ir.primitives import STOP_GRADIENT, SUB, Apply
+from cobnut.compiler.ir.primitives import DIV, EXP, STOP_GRADIENT, SUB, Apply
 
 _DEEPEST = 8  # levels of two formulas that are compared
 
@@ -22,6 +21,7 @@ class Ties:
         self._copies: dict[Value, list[Value]] = {}  # the values that one may simply be
         rounded: list[Value] = []
         singular: list[Value] = []
+        self._exponents: list[Value] = []  # `exp(u - max(u))` overflows unless huge terms cancel exactly
         self._edged: list[Value] = []
         self._comparisons: list[Op] = []
         for op in function.walk():
@@ -30,26 +30,28 @@ class Ties:
                 rounded += op.operands
             elif isinstance(op, Apply) and op.kind.singular is not None:
                 singular.append(op.operands[op.kind.singular])
+            elif op.kind is EXP:
+                self._exponents += op.operands
             elif op.has(traits.EDGED):
                 self._edged += op.operands
             elif op.has(traits.COMPARES) and _may_tie(*op.operands):
                 self._comparisons.append(op)
         self.rounded = self._feeding(rounded)
         self._edged += [operand for op in self._comparisons for operand in op.operands]
-        watched = self._feeding([*singular, *self._edged])
-        self._differences = [value.op for value in watched if value.op and value.op.kind is SUB]
+        self._differences = self._differences_in([*singular, *self._edged])
 
     @cached_property
     def decisive(self) -> set[Value]:
         """The values that may be tied with something, be it a constant as in `x / radius < 1`."""
         subtracted = [operand for op in self._differences for operand in op.operands]
-        return self.rounded | self._feeding([*self._edged, *subtracted])
+        quotients = {op.result for twins in self.twins for op in twins if op.kind is DIV}
+        return self.rounded | quotients | self._feeding([*self._edged, *subtracted])
 
     @cached_property
     def twins(self) -> list[set[Op]]:
         """Sets of operations that stand at the same place in two formulas which may be tied."""
         found: list[set[Op]] = []
-        for op in (*self._comparisons, *self._differences):
+        for op in (*self._comparisons, *self._differences, *self._differences_in(self._exponents)):
             left, right = {op.operands[0]}, {op.operands[1]}
             for _ in range(_DEEPEST):
                 sides = self._makers(left - right), self._makers(right - left)
@@ -71,11 +73,10 @@ class Ties:
         elif isinstance(op, (If, Build)):
             for k, result in enumerate(op.results):
                 self._copies.setdefault(result, []).extend(block.yields[k] for block in op.blocks)
-        elif isinstance(op, Loop):  # a sum or a recurrence has no last digit to keep
-            body = op.body
-            for param, (reducer, term) in reductions(op).items() if len(op.results) > 1 else ():
-                if traits.CHOOSES in reducer.traits:
-                    self._copies[op.results[body.params.index(param)]] = [term]
+        elif isinstance(op, Loop):  # a largest term has a last digit to keep; a sum or a recurrence has none
+            for result, last in zip(op.results[1:], op.body.yields[1:], strict=True):
+                if last.op and (last.op.has(traits.CHOOSES) or last.op.kind is STOP_GRADIENT):
+                    self._copies[result] = [last]
 
     def _feeding(self, ends: Iterable[Value], through: traits.Trait = traits.EXACTLY_ROUNDED) -> set[Value]:
         found, pending = set(), list(ends)
@@ -85,6 +86,9 @@ class Ties:
                 pending += value.op.operands if value.op and value.op.has(through) else ()
                 pending += self._copies.get(value, ())
         return found
+
+    def _differences_in(self, ends: list[Value]) -> list[Op]:
+        return [value.op for value in self._feeding(ends) if value.op and value.op.kind is SUB]
 
     def _makers(self, values: set[Value]) -> set[Op]:
         """Of their terms, so that `x * x + y * y` and `2 * x * y` count as alike."""
