@@ -109,11 +109,9 @@ class OrderedLogistic(Distribution):
     def _logpdf(self, k: Real) -> Real:
         # A difference of two logistic functions is a product of three terms, none of which cancels.
         starts, ends = self._edges()
-        position = k - self.lower
-        width = _pick(log1m_exp(starts - ends), position)
-        return (
-            width - softplus(self.phi - _pick(ends, position)) - softplus(_pick(starts, position) - self.phi)
-        )
+        place = k - self.lower
+        width = _pick(log1m_exp(starts - ends), place)
+        return width - softplus(self.phi - _pick(ends, place)) - softplus(_pick(starts, place) - self.phi)
 
     def _logcdf(self, k: Real) -> Real:
         return -softplus(self.phi - _pick(self.cutpoints, k - self.lower))
@@ -138,9 +136,8 @@ class Multinomial(Distribution):
 
     @property
     def batch_shape(self) -> Shape:
-        return np.broadcast_shapes(
-            np.shape(self.prob.given)[:-1], () if self.size is None else self.size.shape
-        )
+        of_size = () if self.size is None else self.size.shape
+        return np.broadcast_shapes(np.shape(self.prob.given)[:-1], of_size)
 
     def valid(self) -> Real:
         return is_simplex(self.prob) & (True if self.size is None else is_count(self.size))

@@ -1,6 +1,7 @@
 """Families of counts. Each probability or rate may be given through its link, which keeps the tails exact."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -92,19 +93,16 @@ class BetaBinomial(Count):
         ways = log_multichoose(self.shape1, k) + log_multichoose(self.shape2, self.size - k)
         return ways - log_multichoose(self.shape1 + self.shape2, self.size)
 
-    def _log_masses(self) -> tuple[Real, Real]:
+    def _log_mass_where(self, includes: Callable[[Real], Real]) -> Real:
         counts = np.arange(np.max(self.size) + 1.0)
-        return counts, BetaBinomial(across(self.size), across(self.shape1), across(self.shape2)).logpdf(
-            counts
-        )
+        each = BetaBinomial(across(self.size), across(self.shape1), across(self.shape2)).logpdf(counts)
+        return log_sum_exp(np.where(includes(counts), each, -np.inf))
 
     def _logcdf(self, k: Real) -> Real:
-        counts, log_masses = self._log_masses()
-        return log_sum_exp(np.where(counts <= across(k), log_masses, -np.inf))
+        return self._log_mass_where(lambda counts: counts <= across(k))
 
     def _logsf(self, k: Real) -> Real:
-        counts, log_masses = self._log_masses()
-        return log_sum_exp(np.where(counts > across(k), log_masses, -np.inf))
+        return self._log_mass_where(lambda counts: counts > across(k))
 
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         return rng.binomial(self.size.astype(np.int64), rng.beta(self.shape1, self.shape2, shape), shape)
@@ -157,10 +155,8 @@ class _ChanceOfStopping(Argument):
     def log_chance(self, successes: Real, failures: Real) -> Real:
         if isinstance(self.mean, Log):
             return Logit(np.log(self.dispersion) - self.mean.log).log_chance(successes, failures)
-        mean = self.mean.value
-        return -successes * np.log1p(mean / self.dispersion) - times(
-            failures, np.log1p(self.dispersion / mean)
-        )
+        mean, size = self.mean.value, self.dispersion
+        return -successes * np.log1p(mean / size) - times(failures, np.log1p(size / mean))
 
 
 class FailuresBeforeSuccesses(Count):
@@ -217,9 +213,8 @@ class DiscreteUniform(Count):
         self.lower, self.upper = real(min), real(max)
 
     def valid(self) -> Real:
-        return (
-            is_count(self.upper - self.lower) & (self.lower == np.floor(self.lower)) & (self.upper < math.inf)
-        )
+        is_whole = is_count(self.upper - self.lower) & (self.lower == np.floor(self.lower))
+        return is_whole & (self.upper < math.inf)
 
     def _log_share(self, count: Real) -> Real:
         return np.log(count / (self.upper - self.lower + 1.0))

@@ -148,9 +148,8 @@ class Dirichlet(Distribution):
             raise ValueError("To draw from a Dirichlet, give alpha as a vector.")
         # Gamma draws with a tiny shape underflow, so they are made on the log scale.
         shape = (*shape, self.alpha.shape[-1])
-        logs = (
-            np.log(rng.standard_gamma(self.alpha + 1.0, shape)) - rng.standard_exponential(shape) / self.alpha
-        )
+        logs = np.log(rng.standard_gamma(self.alpha + 1.0, shape))
+        logs -= rng.standard_exponential(shape) / self.alpha
         weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
         return weights / weights.sum(axis=-1, keepdims=True)
 

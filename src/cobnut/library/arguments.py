@@ -63,9 +63,8 @@ def some_axes(axis: Axis | list[int], ndim: int) -> list[int]:
 
 
 def sizes(shape: Operand) -> Shape:
-    return tuple(
-        as_integer(size, "a size") for size in ([shape] if isinstance(shape, NUMBERS) else items_of(shape))
-    )
+    given = [shape] if isinstance(shape, NUMBERS) else items_of(shape)
+    return tuple(as_integer(size, "a size") for size in given)
 
 
 def new_shape(shape: Operand) -> Shape:

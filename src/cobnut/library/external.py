@@ -21,16 +21,7 @@ from cobnut.compiler.frontend.values.table_items import table_of_positions
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import Failure, Value, data
 from cobnut.compiler.runtime import external as runtime
-from cobnut.compiler.runtime.external import (
-    ExternalFailure,
-    Site,
-    Slot,
-    external,
-    filled,
-    leaves,
-    mapped,
-    slots,
-)
+from cobnut.compiler.runtime.external import Site, Slot, external, filled, leaves, mapped, slots
 from cobnut.compiler.runtime.intrinsics import with_rules
 from cobnut.data.table_kinds import POLARS
 from cobnut.library.intrinsics import call_native
@@ -143,16 +134,15 @@ class _Ask(calls.Traceable):
     def __call__(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         # The token is read from a buffer, so that the machine code is the same in every process.
         token = arrays.wrap(data(np.array([self.site.token]), fixed=False)).at([0])
-        status = call_native(
-            tracer().symbol(f"{runtime.__name__}:answer"), token, self.wanted, *inputs, *outputs
-        )
+        answer = tracer().symbol(f"{runtime.__name__}:answer")
+        status = call_native(answer, token, self.wanted, *inputs, *outputs)
         name = self.site.wrapper.__name__.replace("{", "").replace("}", "")
         message = f"`{name}` raised an exception that was caught"
         failure = Failure(None, message, tracer().location, kind=FailureKind.CAUGHT)
         caught = self.site.rejecting[0] if self.site.rejecting else None
         tracer().check(apply("ne", status, runtime.REJECTED), failure, raises=caught)
         with tracer().guarded_by(()):
-            require(apply("eq", status, runtime.OK), ExternalFailure, "{}", token)
+            require(apply("eq", status, runtime.OK), runtime.ExternalFailure, "{}", token)
 
 
 class _Rules:

@@ -78,30 +78,26 @@ def _differs_from_python(by: float) -> None:
 @overload(_PREFIX + "floats_at", effects=True)
 def _floats_at(address: Value, length: Size) -> Array:
     size = as_value(length)
-    return arrays.wrap(
-        tracer().emit(Foreign([address, size])).add_result(BufferType(FLOAT, (size.constant,)))
-    )
+    memory = tracer().emit(Foreign([address, size])).add_result(BufferType(FLOAT, (size.constant,)))
+    return arrays.wrap(memory)
 
 
 @overload(_PREFIX + "with_memory", effects=True)
 def _with_memory(words: int, release: Function, action: Function) -> object:
-    return calls.call(
-        action, arrays.wrap(tracer().emit(Persistent(release)).add_result(BufferType(INT, (words,))))
-    )
+    memory = tracer().emit(Persistent(release)).add_result(BufferType(INT, (words,)))
+    return calls.call(action, arrays.wrap(memory))
 
 
 def _pass(argument: Operand, passed: list[Value], touched: list[Value]) -> Computed:
     """Add the C argument for a number or an array, and give that as a traced value."""
-    builder = tracer()
     if isinstance(argument, NUMBERS):
         passed.append(as_value(argument) + 0)
         return as_value(argument)
     array = arrays.writable(argument) if objects().birthplace(argument) else as_array(argument)
     if not array.contiguous:
         raise CompileError("A native call needs contiguous arrays.")
-    passed.append(
-        builder.emit(Address([array.buffer, *map(as_value, array.locate([0] * array.ndim))])).add_result(INT)
-    )
+    start = map(as_value, array.locate([0] * array.ndim))
+    passed.append(tracer().emit(Address([array.buffer, *start])).add_result(INT))
     touched.append(array.buffer)
     return array
 

@@ -43,9 +43,7 @@ def _for_each_matrix(function: Callable[..., Any], *stacks: Matrix) -> Matrix:
     batch = np.broadcast_shapes(*[stack.shape[:-2] for stack in stacks])
     if not batch:
         return function(*stacks)
-    flat = [
-        np.broadcast_to(stack, batch + stack.shape[-2:]).reshape((-1, *stack.shape[-2:])) for stack in stacks
-    ]
+    flat = [np.broadcast_to(a, batch + a.shape[-2:]).reshape((-1, *a.shape[-2:])) for a in stacks]
     results = np.array([function(*[stack[k] for stack in flat]) for k in range(len(flat[0]))])
     return results.reshape(batch + results.shape[1:])
 

@@ -144,10 +144,8 @@ def _meshgrid(*xi: Numeric, indexing: str = "xy", sparse: bool = False) -> Array
     axes = list(range(len(xi)))
     if indexing == "xy" and len(xi) > 1:
         axes = [1, 0, *axes[2:]]
-    lines = [
-        np.reshape(x, [-1 if k == axis else 1 for k in range(len(xi))])
-        for x, axis in zip(xi, axes, strict=True)
-    ]
+    shapes = [[-1 if k == axis else 1 for k in range(len(xi))] for axis in axes]
+    lines = [np.reshape(x, shape) for x, shape in zip(xi, shapes, strict=True)]
     return tuple([np.array(grid) for grid in (lines if sparse else np.broadcast_arrays(*lines))])
 
 

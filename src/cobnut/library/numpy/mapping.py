@@ -43,10 +43,9 @@ def _call_vectorised(vectorised: _Vectorised, *args: object, **kwargs: object) -
 
     def element(*scalars: Value) -> Value:
         values = given | dict(zip(varying, scalars, strict=True))
+        positional, named = [values[k] for k in range(len(args))], {k: values[k] for k in kwargs}
         try:
-            result = calls.call(
-                vectorised.pyfunc, *(values[k] for k in range(len(args))), **{k: values[k] for k in kwargs}
-            )
+            result = calls.call(vectorised.pyfunc, *positional, **named)
         except Retrace as signal:
             if signal.block.depth == depth + 1 and signal.block is tracer().block:
                 raise CompileError(
@@ -57,11 +56,8 @@ def _call_vectorised(vectorised: _Vectorised, *args: object, **kwargs: object) -
             raise CompileError(
                 "A vectorised function must return one number.", "Vectorise each result on its own."
             )
-        return (
-            current().convert(as_scalar(result), element_type(vectorised.otypes[0], FLOAT))
-            if vectorised.otypes
-            else as_scalar(result)
-        )
+        number, otypes = as_scalar(result), vectorised.otypes
+        return current().convert(number, element_type(otypes[0], FLOAT)) if otypes else number
 
     operands, mixed = [given[key] for key in varying], []
 

@@ -10,15 +10,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import (
-    Array,
-    Index,
-    Size,
-    as_array,
-    build_or_scalar,
-    map_elements,
-    same_size,
-)
+from cobnut.compiler.frontend.values.arrays import Array, Index, Size, as_array, same_size
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Value, common_type, constant
 from cobnut.library.arguments import function_and_method, known, some_axes
 from cobnut.library.linalg import factorisations
@@ -59,7 +51,7 @@ def contract(
 
         return total_over(tuple(lengths[name] for name in summed), term, constant(0, type), UFUNCS["add"])
 
-    return build_or_scalar([lengths[name] for name in output], element)
+    return arrays.build_or_scalar([lengths[name] for name in output], element)
 
 
 def _suits_blas(a: Array, b: Array) -> bool:
@@ -92,9 +84,8 @@ def _sparse_product(left: Any, right: Any) -> np.ndarray:
         raise ValueError(f"the shapes {left.shape} and {np.shape(right)} do not match in this product")
     entries = left.tocsr().tocoo()
     result = np.zeros((left.shape[0], *np.shape(right)[1:]))
-    np.add.at(
-        result, entries.row, entries.data.reshape((-1,) + (1,) * (np.ndim(right) - 1)) * right[entries.col]
-    )
+    weights = entries.data.reshape((-1,) + (1,) * (np.ndim(right) - 1))
+    np.add.at(result, entries.row, weights * right[entries.col])
     return result
 
 
@@ -102,7 +93,7 @@ def _sparse_product(left: Any, right: Any) -> np.ndarray:
 def _dot(a: Operand, b: Operand) -> Computed:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return map_elements(UFUNCS["multiply"], left, right)
+        return arrays.map_elements(UFUNCS["multiply"], left, right)
     return matmul(left, right) if right.ndim <= 2 else _tensordot(left, right, (-1, -2))
 
 
@@ -122,9 +113,8 @@ def _tensordot(a: Operand, b: Operand, axes: int | Sequence[Axis] = 2) -> Comput
     pairs = (list(range(-axes, 0)), list(range(axes))) if isinstance(axes, int) else axes
     shared = dict(zip(some_axes(pairs[1], right.ndim), some_axes(pairs[0], left.ndim), strict=True))
     labels = list(range(left.ndim)), [shared.get(k, left.ndim + k) for k in range(right.ndim)]
-    return contract(
-        [left, right], labels, [name for names in labels for name in names if name not in shared.values()]
-    )
+    kept = [name for names in labels for name in names if name not in shared.values()]
+    return contract([left, right], labels, kept)
 
 
 def _rearranged(array: Array, labels: str, output: str) -> Array:
@@ -148,9 +138,7 @@ def _einsum(subscripts: str, *operands: Operand, optimize: object = False) -> Co
     if any(span < 0 or (span and "..." not in term) for term, span in zip(terms, spans, strict=True)):
         raise ValueError(f"the einsum subscripts {subscripts!r} do not match the dimensions of the operands")
     batch = string.digits[: max(spans)]
-    labels = [
-        term.replace("...", batch[len(batch) - span :]) for term, span in zip(terms, spans, strict=True)
-    ]
+    labels = [term.replace("...", batch[len(batch) - n :]) for term, n in zip(terms, spans, strict=True)]
     unpaired = "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
     output = wanted.replace("...", batch) if arrow else batch + unpaired
     if len(set(output)) < len(output) or not set(output) <= set("".join(labels)):

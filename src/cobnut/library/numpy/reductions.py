@@ -9,15 +9,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
 from cobnut.compiler.frontend.values import arrays, indexing
-from cobnut.compiler.frontend.values.arrays import (
-    Array,
-    Index,
-    Scalar,
-    Size,
-    as_array,
-    build_or_scalar,
-    map_elements,
-)
+from cobnut.compiler.frontend.values.arrays import Array, Index, Scalar, Size, as_array
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, for_each, require, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Value, constant
@@ -67,7 +59,7 @@ def along(a: Operand, axis: Axis, keepdims: bool, summarise: Callable[[Array], V
 
         return summarise(array.view([array.shape[k] for k in axes], locate))
 
-    return build_or_scalar([1 if k in axes else array.shape[k] for k in kept], element)
+    return arrays.build_or_scalar([1 if k in axes else array.shape[k] for k in kept], element)
 
 
 def _result_type(name: str, type: str) -> str:
@@ -99,7 +91,7 @@ def _reducer(name: str) -> Callable[..., Computed]:
         array = as_array(a if dtype is None else astype(a, dtype))
         start = _start(name, element_type(dtype, _result_type(name, array.type)))
         if where is not True:
-            array = as_array(map_elements(select, where, array, start))
+            array = as_array(arrays.map_elements(select, where, array, start))
 
         def summarise(part: Array) -> Value:
             if name.endswith(("max", "min", "imum")) and initial is None:
@@ -233,9 +225,8 @@ def _reduceat(ufunc: np.ufunc, array: np.ndarray, indices: Numeric, axis: int = 
     if np.any((starts < 0) | (starts >= len(rows))):
         raise IndexError("an index given to reduceat is out of bounds")
     ends = np.maximum(np.append(starts[1:], len(rows)), starts + 1)
-    return np.moveaxis(
-        np.array([ufunc.reduce(rows[a:b]) for a, b in zip(starts, ends, strict=True)]), 0, axis
-    )
+    totals = np.array([ufunc.reduce(rows[a:b]) for a, b in zip(starts, ends, strict=True)])
+    return np.moveaxis(totals, 0, axis)
 
 
 @substitute_method("numpy.ufunc", "outer")

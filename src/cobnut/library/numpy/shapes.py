@@ -11,16 +11,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
 from cobnut.compiler.frontend.values import arrays, indexing
-from cobnut.compiler.frontend.values.arrays import (
-    Array,
-    Index,
-    Size,
-    as_array,
-    build,
-    copy,
-    same_size,
-    stand_in,
-)
+from cobnut.compiler.frontend.values.arrays import Array, Index, Size, as_array, copy, same_size, stand_in
 from cobnut.compiler.frontend.values.sequences import Rows
 from cobnut.compiler.ir.emit import apply, static
 from cobnut.compiler.ir.nodes import common_type
@@ -61,8 +52,8 @@ def _maybe_copied(array: Array) -> Array:
 
 
 def reshaped(array: Array, shape: arrays.Shape) -> Array:
-    problem = (
-        f"cannot reshape an array of shape {arrays.show_shape(array.shape)} into {arrays.show_shape(shape)}"
+    problem = "cannot reshape an array of shape " + " into ".join(
+        map(arrays.show_shape, (array.shape, shape))
     )
     free = [axis for axis, size in enumerate(shape) if isinstance(size, int) and size < 0]
     if free:
@@ -73,12 +64,8 @@ def reshaped(array: Array, shape: arrays.Shape) -> Array:
     same_size(static(math.prod(new_shape(shape))), array.size, problem)
     old, new = ([axis for axis, size in enumerate(s) if size != 1] for s in (array.shape, shape))
     if [array.shape[k] for k in old] == [shape[k] for k in new]:  # only axes of length one come and go
-        sources = dict(zip(old, new, strict=True))
-        return array.view(
-            shape,
-            lambda i: [i[sources[k]] if k in sources else 0 for k in range(array.ndim)],
-            array.contiguous,
-        )
+        sources = [new[old.index(k)] if k in old else None for k in range(array.ndim)]
+        return array.view(shape, lambda i: [0 if k is None else i[k] for k in sources], array.contiguous)
     if not array.contiguous and len(old) > 1:
         array = _maybe_copied(array)
     return array.view(
@@ -128,9 +115,8 @@ def transpose(a: Operand, axes: Axis | list[int] | None = None) -> Computed:
         raise ValueError("the axes do not match the array")
     if order == sorted(order):
         return _scalar_or_array(array)
-    return array.view(
-        [array.shape[k] for k in order], lambda index: [index[order.index(k)] for k in range(array.ndim)]
-    )
+    shape = [array.shape[k] for k in order]
+    return array.view(shape, lambda index: [index[order.index(k)] for k in range(array.ndim)])
 
 
 overload("numpy.ndarray.transpose")(
@@ -221,7 +207,9 @@ overload("numpy.fliplr")(lambda m: _flip(m, 1))
 def _remapped(array: Array, axis: int, length: Size, source: Callable[[Size], Size]) -> Array:
     """A new array whose position i along the axis is the old position `source(i)`."""
     shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
-    return build(shape, lambda index: array.at([*index[:axis], source(index[axis]), *index[axis + 1 :]]))
+    return arrays.build(
+        shape, lambda index: array.at([*index[:axis], source(index[axis]), *index[axis + 1 :]])
+    )
 
 
 @overload("numpy.roll")
@@ -254,7 +242,9 @@ def _tile(A: Operand, reps: Operand) -> Array:
     array = at_least(A, len(new_shape(reps)))
     counts = (1,) * (array.ndim - len(sizes(reps))) + sizes(reps)
     shape = [size * count for size, count in zip(array.shape, counts, strict=True)]
-    return build(shape, lambda index: array.at([i % n for i, n in zip(index, array.shape, strict=True)]))
+    return arrays.build(
+        shape, lambda index: array.at([i % n for i, n in zip(index, array.shape, strict=True)])
+    )
 
 
 @overload("numpy.concatenate")

@@ -62,14 +62,12 @@ def _zip(*iterables: object, strict: bool = False) -> Indexed:
     parts = [indexed(iterable) for iterable in iterables]
     length = parts[0].length if parts else 0
     for part in parts[1:]:
-        length = (
-            arrays.same_size(length, part.length, "zip() has arguments of unequal lengths")
-            if strict
-            else static(apply("minimum", length, part.length))
-        )
-    return Indexed(
-        length, lambda i: tuple(part.item(i) for part in parts), parts, any(part.unrolled for part in parts)
-    )
+        if strict:
+            length = arrays.same_size(length, part.length, "zip() has arguments of unequal lengths")
+        else:
+            length = static(apply("minimum", length, part.length))
+    unrolled = any(part.unrolled for part in parts)
+    return Indexed(length, lambda i: tuple(part.item(i) for part in parts), parts, unrolled)
 
 
 @overload("builtins.enumerate", always=True)
@@ -240,9 +238,8 @@ def _extreme(name: str, comparison: str) -> Callable[..., object]:
             return functools.reduce(lambda a, b: select(operators.operate(comparison, b, a), b, a), scalars)
         if len(arguments) == 1 and not isinstance(stand_in(arguments[0]), (Array, Rows)):
             arguments = (_list(arguments[0]),)
-        return calls.call(
-            _best, arguments, key, default, calls.Method(Overload(operators.operate), name, comparison)
-        )
+        wins = calls.Method(Overload(operators.operate), name, comparison)
+        return calls.call(_best, arguments, key, default, wins)
 
     return extreme
 
@@ -275,9 +272,8 @@ def _product(*iterables: object, repeat: int = 1) -> Indexed:
     lengths = tuple(part.length for part in parts)
 
     def item(flat: Size) -> tuple[object, ...]:
-        return tuple(
-            part.item(static(i)) for part, i in zip(parts, arrays.unflatten_index(flat, lengths), strict=True)
-        )
+        index = arrays.unflatten_index(flat, lengths)
+        return tuple(part.item(static(i)) for part, i in zip(parts, index, strict=True))
 
     return Indexed(math.prod(lengths), item, parts, any(part.unrolled for part in parts))
 

@@ -35,9 +35,8 @@ def _show(recipe: "ctypes._Pointer[ctypes.c_int64]", numbers: Iterable[float]) -
     return 0
 
 
-show = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.POINTER(ctypes.c_double))(
-    _show
-)
+_POINTERS = ctypes.POINTER(ctypes.c_int64), ctypes.POINTER(ctypes.c_double)
+show = ctypes.CFUNCTYPE(ctypes.c_int64, *_POINTERS)(_show)
 
 
 @overload("builtins.print", effects=True)
