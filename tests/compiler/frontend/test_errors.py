@@ -278,6 +278,7 @@ def test_print_happens_at_each_evaluation(capsys):
         print("at", x, f"sum={x.sum():.2f}", "%.1f" % x[0], sep="|")  # noqa: UP031
         if x[0] > 1:
             print("large", file=sys.stderr)
+        print(np.outer(x, x), x > 1, int(x[0] * 9), x[x > 1], "done", end="!\n")
         return x[0]
 
     program = Program(function, 2)
