@@ -5,7 +5,7 @@ import math
 import shlex
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -108,7 +108,7 @@ def demo(seed: int | None, output: Output) -> None:
         _present(cn.nuts(cn.Model(_DEMO_MODEL, data), seed=seed), output, [])
 
 
-def _load(path: Path, functions: Path | None) -> Any:
+def _load(path: Path, functions: Path | None) -> Fit | Estimate:
     with redirect_stdout(sys.stderr):
         return cn.load(path, functions=helpers_in(functions))
 
@@ -160,7 +160,7 @@ def _provenance(inputs: list[Path | None], repeat: Iterable[str]) -> dict[str, s
     return lines
 
 
-def _print_json(record: dict[str, Any]) -> None:
+def _print_json(record: Mapping[str, object]) -> None:
     print(json.dumps(record, indent=2, allow_nan=False))
 
 
@@ -178,7 +178,7 @@ def compare(paths: list[Path], method: str, functions: Path | None, as_json: boo
         print(table)
 
 
-def _doubts_about(fits: dict[str, Any]) -> list[str]:
+def _doubts_about(fits: Mapping[str, Fit | Estimate]) -> list[str]:
     failed = [name for name, result in fits.items() if not verdict_of(result).ok]
     return [f"{name} failed its checks; see `cobnut summary`." for name in failed]
 

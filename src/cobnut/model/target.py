@@ -14,7 +14,7 @@ from cobnut.model.errors import in_rows
 from cobnut.model.many_draws import ManyDraws
 from cobnut.model.script import Expr, labelled, summing
 from cobnut.target.density import Density
-from cobnut.target.layout import Block, Coordinates, Layout
+from cobnut.target.layout import Coordinates, Layout, ParameterBlock
 from cobnut.target.spaces import Part, Space, has_jacobian
 from cobnut.target.starts import StartError, Starts, line_at_fault
 from cobnut.target.target import Target
@@ -106,7 +106,10 @@ class ModelTarget(Target):
         # In the order of the text, with imputed values last.
         order = [name for s in graph.survey.statements for name in s.names if name in graph.survey.priors]
         parameters = [graph.parameters[name] for name in dict.fromkeys([*order, *graph.parameters])]
-        blocks = [Block(labelled(p.name, p.value.shape, p.axes), p.transform, (p.name,)) for p in parameters]
+        blocks = [
+            ParameterBlock(labelled(p.name, p.value.shape, p.axes), p.transform, (p.name,))
+            for p in parameters
+        ]
         typical = np.concatenate([np.ravel(parameter.value.example) for parameter in parameters])
         terms: dict[Part, Iterable[Expr]] = {
             Part.PRIOR: model.prior_terms.values(),

@@ -13,6 +13,7 @@ from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Function = Callable[[np.ndarray], Any]
 
@@ -40,10 +41,12 @@ class Parabola(NamedTuple):
         return np.asarray(np.abs(self.rise) + np.abs(self.bend))
 
 
-class Line:
+class LineFunction:
     """A function along `x + t * direction`. Elements that are not finite at x count as constant."""
 
-    def __init__(self, function: Function, x: np.ndarray, direction: np.ndarray, value: Any = None) -> None:
+    def __init__(
+        self, function: Function, x: np.ndarray, direction: np.ndarray, value: ArrayLike | None = None
+    ) -> None:
         self.function, self.x, self.direction = function, x, direction
         self.value = np.asarray(function(x.copy()) if value is None else value, float)
         self._is_finite = np.isfinite(self.value)
@@ -86,7 +89,7 @@ class Slope(NamedTuple):
     step: float
 
 
-def _compare(line: Line, short: Parabola, long: Parabola, least_misfit: Any = 0.0) -> Slope:
+def _compare(line: LineFunction, short: Parabola, long: Parabola, least_misfit: ArrayLike = 0.0) -> Slope:
     ratio = long.step / short.step
     misfit = np.abs(short.rise - long.rise / ratio) + np.abs(short.bend - long.bend / ratio / ratio)
     misfit = np.maximum(misfit + line.rounding, least_misfit)
@@ -96,10 +99,10 @@ def _compare(line: Line, short: Parabola, long: Parabola, least_misfit: Any = 0.
     return Slope(value, misfit / short.step, roughness, short.step)
 
 
-class _Search:
+class _StepSearch:
     """Parabolas at steps of `first * _RATIO**k`, and the slopes that neighbours give."""
 
-    def __init__(self, line: Line, first: Parabola, accuracy: float) -> None:
+    def __init__(self, line: LineFunction, first: Parabola, accuracy: float) -> None:
         self.line, self.accuracy = line, accuracy
         self.parabolas = [first, line.parabola(first.step * _RATIO)]
         self.slopes = [_compare(line, first, self.parabolas[1])]
@@ -171,22 +174,26 @@ class _Search:
 
 
 def derivative(
-    function: Function, x: np.ndarray, direction: np.ndarray, value: Any = None, accuracy: float = _ACCURACY
+    function: Function,
+    x: np.ndarray,
+    direction: np.ndarray,
+    value: ArrayLike | None = None,
+    accuracy: float = _ACCURACY,
 ) -> Slope:
     """The derivative along a direction of any length. `value` is `function(x)`, if that is at hand."""
-    line = Line(function, x, direction, value)
-    return _Search(line, line.parabola(_first_step(line, accuracy)), accuracy).run()
+    line = LineFunction(function, x, direction, value)
+    return _StepSearch(line, line.parabola(_first_step(line, accuracy)), accuracy).run()
 
 
-def _first_step(line: Line, accuracy: float) -> float:
+def _first_step(line: LineFunction, accuracy: float) -> float:
     return math.sqrt(accuracy / _ACCURACY) * FIRST_STEP * (line.size or line.reach)
 
 
 def is_too_steep(
-    function: Function, x: np.ndarray, direction: np.ndarray, value: Any, step: float
+    function: Function, x: np.ndarray, direction: np.ndarray, value: ArrayLike | None, step: float
 ) -> np.ndarray:
     """Which elements jump at x, or have an infinite slope, well within `step`. Noise would look the same."""
-    line = Line(function, x, direction, value)
+    line = LineFunction(function, x, direction, value)
     far, near = (line.parabola(share * min(step, _first_step(line, 1e-4))) for share in (1e-2, 1e-5))
     floor = np.maximum(1e-8, 1e6 * line.rounding)
     return np.asarray(near.response > np.maximum(10 * far.response * near.step / far.step, floor))
@@ -200,7 +207,7 @@ def directional(
     It takes six calls, and one more without `value`. The bound is large at a kink, at a jump and in noise.
     It is infinite next to a wall, and where the function does not respond.
     """
-    line = Line(function, np.asarray(x, float), np.asarray(direction, float), value)
+    line = LineFunction(function, np.asarray(x, float), np.asarray(direction, float), value)
     parabolas = [line.parabola(1e-3 * math.exp(k / 2)) for k in range(3)]
     slopes = [_compare(line, *pair) for pair in pairwise(parabolas)]
     is_blind = line.has_met_wall or not parabolas[0].response.any()
@@ -218,16 +225,16 @@ class Jacobian:
         self.relative_step, self.accuracy = relative_step, accuracy
         self._known: dict[int, tuple[float, float]] = {}
 
-    def __call__(self, function: Function, x: np.ndarray, value: Any = None) -> np.ndarray:
+    def __call__(self, function: Function, x: np.ndarray, value: ArrayLike | None = None) -> np.ndarray:
         """One row for each element of x."""
         value = function(x.copy()) if value is None else value
         return np.array([self.along(axis, function, x, value) for axis in range(len(x))])
 
-    def along(self, axis: int, function: Function, x: np.ndarray, value: Any) -> np.ndarray:
-        line = Line(function, x, np.eye(1, len(x), axis)[0], value)
+    def along(self, axis: int, function: Function, x: np.ndarray, value: ArrayLike | None) -> np.ndarray:
+        line = LineFunction(function, x, np.eye(1, len(x), axis)[0], value)
         if axis not in self._known:
             step = (self.relative_step or 0) * (line.size or line.reach) or _first_step(line, self.accuracy)
-            found = _Search(line, line.parabola(step), self.accuracy).run()
+            found = _StepSearch(line, line.parabola(step), self.accuracy).run()
             roughness = float(found.roughness) if found.roughness < _SMOOTH else 0.0
             if np.isfinite(found.value).all():
                 self._known[axis] = found.step, min(max(10 * roughness, 10 * self.accuracy), 1e-2)
@@ -238,10 +245,10 @@ class Jacobian:
         # The relative error of a central difference is about (bend / rise)² / 6.
         if bend < math.sqrt(6 * tolerance) * rise and rounding < tolerance * rise:
             return parabola.slope
-        return _Search(line, parabola, tolerance).run().value
+        return _StepSearch(line, parabola, tolerance).run().value
 
 
-def parabola_with_bend(line: Line, bend: float, step: float, longest: float) -> Parabola:
+def parabola_with_bend(line: LineFunction, bend: float, step: float, longest: float) -> Parabola:
     """The parabola whose second difference is about `bend`: for a log density, whose unit is known."""
     found = Parabola(step, np.asarray(math.nan), np.asarray(math.nan))
     for _ in range(8):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 from cobnut.support.arguments import refuse_others, spelt_out
@@ -28,7 +29,10 @@ def as_target(f: Fittable, theta0: Start | None = None, **options: Unpack[Target
                 "A function needs theta0: a vector or dict of starting values, which sets its parameters."
             )
         return FunctionTarget(f, theta0, options)
-    if not isinstance(target := getattr(f, "target", None), Target):
+    target = None
+    with suppress(AttributeError):
+        target = f.target
+    if not isinstance(target, Target):
         hint = " For `~` lines, pass cn.Model(text, data)." if isinstance(f, str) else ""
         raise TypeError(f"f must be a function, a Model or a Target, not {type(f).__name__}.{hint}")
     _refuse({"theta0": theta0, **options}, "a Model: it has its own data, and takes start= and constraints=")

@@ -30,7 +30,7 @@ def _array(array: np.ndarray) -> np.ndarray:
     return widened(array)
 
 
-def _holds_numbers(items: Any) -> bool:
+def _holds_numbers(items: object) -> bool:
     """Whether this is a non-empty list of numbers, or a rectangular nest of such lists."""
     if not isinstance(items, list) or not items:
         return False
@@ -39,11 +39,11 @@ def _holds_numbers(items: Any) -> bool:
     return all(issubclass(kind, _NUMBERS) for kind in set(map(type, items)))
 
 
-def _outline(items: Any) -> tuple[int, ...]:
+def _outline(items: object) -> tuple[int, ...]:
     return (len(items), *_outline(items[0])) if isinstance(items, list) else ()
 
 
-def _numbers(items: list[Any]) -> np.ndarray:
+def _numbers(items: list[object]) -> np.ndarray:
     array = np.array(items)
     return array.astype(float) if array.dtype == object else _array(array)  # integers beyond 64 bits
 
@@ -72,7 +72,7 @@ def _columns(table: Any) -> list[Any]:
     return [column for _, column in table.items()] if is_frame(table) else [table]
 
 
-def _table(table: Any) -> Any:
+def _table(table: Any) -> object:
     if library_of(table) != PANDAS:
         from cobnut.target import polars_columns
 
@@ -89,7 +89,7 @@ def _table(table: Any) -> Any:
     return private
 
 
-def _cleaned(value: Any) -> Any:
+def _cleaned(value: Any) -> object:
     if type(value) in (np.ndarray, np.memmap):
         return _array(value)
     if isinstance(value, np.generic) and value.dtype.kind in WIDEST:
@@ -101,10 +101,10 @@ def _cleaned(value: Any) -> Any:
     )
 
 
-def _rebuilt(value: Any, convert: Callable[[Any], Any]) -> Any:
+def _rebuilt(value: Any, convert: Callable[[object], object]) -> Any:
     """A copy of a nest of containers, with `convert` applied to each array, table and list of numbers."""
 
-    def inner(part: Any) -> Any:
+    def inner(part: object) -> object:
         return _rebuilt(part, convert)
 
     if type(value) is list and not _holds_numbers(value):
@@ -119,7 +119,7 @@ def _rebuilt(value: Any, convert: Callable[[Any], Any]) -> Any:
             rebuilt[key] = inner(item)
         return rebuilt
     if isinstance(value, SimpleNamespace):
-        return SimpleNamespace(**inner(vars(value)))
+        return SimpleNamespace(**{name: inner(part) for name, part in vars(value).items()})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         record = copy.copy(value)
         for field in dataclasses.fields(value):
@@ -129,7 +129,7 @@ def _rebuilt(value: Any, convert: Callable[[Any], Any]) -> Any:
     return convert(value) if type(value) is list or not isinstance(value, list) else value
 
 
-def clean(value: Any) -> Any:
+def clean(value: object) -> Any:
     """`value` with every array, list of numbers, column and frame in it replaced by a wide copy."""
     return _rebuilt(value, _cleaned)
 
@@ -150,13 +150,13 @@ def _is_narrow(value: Any) -> bool:
     return any(dtype.kind in WIDEST and dtype != WIDEST[dtype.kind] for dtype in dtypes)
 
 
-def as_given(value: Any) -> Any:
+def as_given(value: object) -> Any:
     """The caller's own objects, for the check against plain Python. Only narrow numbers are widened.
 
     Tables and lists are shallow copies, which spare the caller a helper that adds a column or sorts a list.
     """
 
-    def kept(part: Any) -> Any:
+    def kept(part: object) -> object:
         if _is_narrow(part):
             return _cleaned(part)
         return copy.copy(part) if library_of(part) or isinstance(part, list) else part

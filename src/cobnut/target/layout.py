@@ -17,7 +17,7 @@ from cobnut.target.variables import Variable, Variables
 Start = ArrayLike | Constrained | Mapping[str, object] | Sequence[Mapping[str, object]]
 
 
-class Block(NamedTuple):
+class ParameterBlock(NamedTuple):
     """One parameter. `path` is its keys in a dict `theta0`, and is empty for a vector."""
 
     variable: Variable
@@ -29,7 +29,7 @@ class Layout:
     """The parameters, their constraints and their starting values (one row for each chain, or one)."""
 
     def __init__(
-        self, blocks: Sequence[Block], starts: np.ndarray, names: Sequence[str] | None = None
+        self, blocks: Sequence[ParameterBlock], starts: np.ndarray, names: Sequence[str] | None = None
     ) -> None:
         self.blocks = tuple(blocks)
         self.starts = starts
@@ -185,10 +185,10 @@ def _vector_layout(start: np.ndarray, options: FunctionOptions) -> Layout:
             raise ValueError(f"names has {len(names)} entries, but theta0 has {starts.shape[1]} parameters.")
         names = [str(name) for name in names]
         _refuse_repeats(names, "names")
-    return Layout([Block(Variable.numbered("theta", shape), transform)], starts, names)
+    return Layout([ParameterBlock(Variable.numbered("theta", shape), transform)], starts, names)
 
 
-def _leaves(theta0: object, path: tuple[object, ...] = ()) -> Iterator[tuple[Block, np.ndarray]]:
+def _leaves(theta0: object, path: tuple[object, ...] = ()) -> Iterator[tuple[ParameterBlock, np.ndarray]]:
     if isinstance(theta0, Mapping):
         for key, value in theta0.items():
             yield from _leaves(value, (*path, key))
@@ -196,7 +196,10 @@ def _leaves(theta0: object, path: tuple[object, ...] = ()) -> Iterator[tuple[Blo
     name = ".".join(map(str, path)) or "theta"
     if not isinstance(theta0, Constrained):
         theta0 = Constrained(real_array(theta0, f"theta0[{name!r}]"), Transform())
-    yield Block(Variable.numbered(name, theta0.value.shape), theta0.transform, path), theta0.value.ravel()
+    yield (
+        ParameterBlock(Variable.numbered(name, theta0.value.shape), theta0.transform, path),
+        theta0.value.ravel(),
+    )
 
 
 def _structured_layout(rows: Sequence[object]) -> Layout:

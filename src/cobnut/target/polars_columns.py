@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,26 +11,26 @@ _REDUCTIONS = ("sum", "mean", "var", "std", "min", "max", "any", "all")
 _UNWRAPPED = ("__init__", "__getattr__", "__getstate__", "__setstate__", "__iter__", "__len__")
 
 
-class Series(pl.Series):
+class ReducibleSeries(pl.Series):
     """What its methods return is of these classes too."""
 
 
-class DataFrame(pl.DataFrame):
+class ReducibleFrame(pl.DataFrame):
     """What its methods return is of these classes too."""
 
 
-_OURS = {pl.Series: Series, pl.DataFrame: DataFrame}
+_OURS: dict[type, type] = {pl.Series: ReducibleSeries, pl.DataFrame: ReducibleFrame}
 
 
-def _ours(result: Any) -> Any:
+def _ours(result: object) -> object:
     if type(result) in _OURS:
         result.__class__ = _OURS[type(result)]
     return result
 
 
-def _extended(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+def _extended(name: str, original: Callable[..., object]) -> Callable[..., object]:
     @functools.wraps(original)
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def method(self: object, *args: object, **kwargs: object) -> object:
         if name in _REDUCTIONS and "axis" in kwargs:
             return getattr(np.asarray(self), name)(*args, **kwargs)
         return _ours(original(self, *args, **kwargs))
@@ -40,19 +39,20 @@ def _extended(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _theirs, _kind in _OURS.items():
+    _kind.__name__ = _theirs.__name__  # which polars prints
     for _name, _method in vars(_theirs).items():
         is_private = _name.startswith("_") and not _name.endswith("__")
         if isinstance(_method, FunctionType) and not is_private and _name not in _UNWRAPPED:
             setattr(_kind, _name, _extended(_name, _method))
 
 
-def _widest(dtype: Any) -> Any:
+def _widest(dtype: pl.DataType) -> pl.DataType:
     if dtype.is_float():
-        return pl.Float64
-    return pl.Int64 if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128) else dtype
+        return pl.Float64()
+    return pl.Int64() if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128) else dtype
 
 
-def widened(table: pl.Series | pl.DataFrame) -> Any:
+def widened(table: pl.Series | pl.DataFrame) -> object:
     if isinstance(table, pl.Series):
         return _ours(table.cast(_widest(table.dtype)).clone())
     return _ours(table.cast({name: _widest(dtype) for name, dtype in table.schema.items()}))

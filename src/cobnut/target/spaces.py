@@ -10,7 +10,7 @@ class Space(Enum):
 
 
 class Part(Enum):
-    """Any Jacobian goes with the prior. Where no prior is known apart, the likelihood is all the rest."""
+    """The Jacobian goes with the prior. Where no prior is known apart, the likelihood is all the rest."""
 
     PRIOR = auto()
     LIKELIHOOD = auto()

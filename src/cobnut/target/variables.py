@@ -39,7 +39,7 @@ class Variable(NamedTuple):
         return [f"{self.name}[{','.join(map(str, cell))}]" for cell in itertools.product(*self.coords)]
 
 
-def _by_label(variable: Variable, value: Any) -> Any:
+def _by_label(variable: Variable, value: Any) -> object:
     """A dict or a labelled pandas column, in the order of a vector's labels. Anything else as it is."""
     if len(variable.shape) != 1 or not hasattr(value, "keys"):
         return value
@@ -100,7 +100,7 @@ class Variables:
     def unpack(self, values: np.ndarray) -> dict[str, np.ndarray]:
         return {name: self.select(values, name) for name in self._by_name}
 
-    def pack(self, point: Mapping[str, Any]) -> np.ndarray:
+    def pack(self, point: Mapping[str, object]) -> np.ndarray:
         """The flat vector of a point given by name. One number fills a whole array."""
         for name in point:
             self[name]
@@ -114,7 +114,7 @@ class Variables:
             flat[self.slices[variable.name]] = value.ravel()
         return flat
 
-    def to_json(self) -> list[dict[str, Any]]:
+    def to_json(self) -> list[dict[str, object]]:
         return [
             {"name": v.name, "dims": list(v.dims), "coords": [list(labels) for labels in v.coords]}
             for v in self

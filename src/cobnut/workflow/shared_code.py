@@ -41,7 +41,7 @@ _BUILT_IN = frozenset(Script().constants)
 Densities = Sequence[tuple[Space, Part]]  # those that a method uses
 
 
-class _Buffer:
+class _DataBuffer:
     def __init__(self, like: ArrayLike) -> None:
         self.values = np.array(like, dtype=float, order="C", ndmin=1)
         self.dtype, self.shape = np.asarray(like).dtype, np.shape(like)
@@ -50,15 +50,15 @@ class _Buffer:
 
 def _read(leaf: object) -> object:
     """No method, because the compiler has to see `runtime_input` to know that this is not data."""
-    if not isinstance(leaf, _Buffer):
+    if not isinstance(leaf, _DataBuffer):
         return leaf
     values = runtime_input(leaf.values).astype(leaf.dtype)
     return in_form_of(leaf.form, values) if leaf.shape else values[0]
 
 
-class _Template(NamedTuple):
+class _BufferedTarget(NamedTuple):
     target: Target
-    buffers: list[_Buffer]
+    buffers: list[_DataBuffer]
 
 
 class _Templates(threading.local):
@@ -66,7 +66,7 @@ class _Templates(threading.local):
 
     def __init__(self) -> None:
         self.token = ""
-        self.by_key: dict[bytes, _Template | None] = {}
+        self.by_key: dict[bytes, _BufferedTarget | None] = {}
 
 
 _templates = _Templates()
@@ -92,7 +92,7 @@ class Recipe(ABC):
         """The same posterior on a template's code, valid until the next call; or else the target itself."""
 
     def _loaded(
-        self, key: object, arrays: Sequence[ArrayLike], build: Callable[[], _Template]
+        self, key: object, arrays: Sequence[ArrayLike], build: Callable[[], _BufferedTarget]
     ) -> Target | None:
         """The template for all that is in `key`, with these arrays in its buffers."""
         if _templates.token != self.token or len(_templates.by_key) > _MAX_TEMPLATES:
@@ -144,7 +144,7 @@ class FunctionRecipe(Recipe):
         wrap: Callable[..., object] = _as_it_is
         if is_frame(data):  # a function that needs any other column fails to compile as a template
             columns = {name: data[name] for name in data.columns}
-            data, wrap = {name: x for name, x in columns.items() if _is_buffered(x)}, _Columns
+            data, wrap = {name: x for name, x in columns.items() if _is_buffered(x)}, _NumericColumns
         if not all(
             _is_buffered(leaf) or isinstance(leaf, int | np.integer | str | None) for leaf in leaves(data)
         ):
@@ -157,17 +157,17 @@ class FunctionRecipe(Recipe):
         own, wanted = Target(template.layout, target.parts), self.densities[0]  # with its inferred bounds
         return template if _agrees(template.density(*wanted), own.density(*wanted)) else target
 
-    def _template(self, data: object, wrap: Callable[..., object]) -> _Template:
-        function, nest = self.function, mapped(data, lambda x: _Buffer(x) if _is_buffered(x) else x)
+    def _template(self, data: object, wrap: Callable[..., object]) -> _BufferedTarget:
+        function, nest = self.function, mapped(data, lambda x: _DataBuffer(x) if _is_buffered(x) else x)
 
         def reading_buffers(theta: object, **kwargs: object) -> object:
             return function(theta, wrap(mapped(nest, _read)), **kwargs)
 
         target = as_target(reading_buffers, **self.options).within_walls
-        return _Template(target, [leaf for leaf in leaves(nest) if isinstance(leaf, _Buffer)])
+        return _BufferedTarget(target, [leaf for leaf in leaves(nest) if isinstance(leaf, _DataBuffer)])
 
 
-class _Columns:
+class _NumericColumns:
     """The part of a data frame that a template has: its numeric columns, by key or as attributes."""
 
     def __init__(self, columns: dict[str, np.ndarray]) -> None:
@@ -235,14 +235,14 @@ class ModelRecipe(Recipe):
         return borrower if _agrees(density, density) else target
 
 
-def _model_template(twin: Model) -> _Template:
+def _model_template(twin: Model) -> _BufferedTarget:
     """`twin` is a copy, built anew from the text, whose script may be changed."""
     script, buffers = twin.graph.script, []
     reader = script.constant("read", _read)
     for name, values in _data_arrays(twin).items():
-        buffers.append(_Buffer(values))
+        buffers.append(_DataBuffer(values))
         script.steps = {name: f"{reader}({script.constant(f'{name}_buffer', buffers[-1])})", **script.steps}
-    return _Template(ModelTarget(twin), buffers)
+    return _BufferedTarget(ModelTarget(twin), buffers)
 
 
 def _data_arrays(model: Model) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import pytest
 from cobnut.inference.nuts import tree as tree_module
 from cobnut.inference.nuts.integrator import Integrator, log_density_of, new_point
 from cobnut.inference.nuts.metric import unit_metric
-from cobnut.inference.nuts.tree import Tree
+from cobnut.inference.nuts.tree import Trajectory
 from cobnut.inference.runner.stream import seed_words
 from cobnut.target.foreign import ForeignProgram
 
@@ -48,7 +48,7 @@ class Orbit:
         return np.exp(log_density_of(self.points[k]) - 0.5 * self.momenta[k] @ self.momenta[k])
 
     def explore(self, k, depth, directions):
-        tree, point = Tree(self.integrator, depth), self.points[k].copy()
+        tree, point = Trajectory(self.integrator, depth), self.points[k].copy()
         tree.momenta[0] = self.momenta[k]
         facts = tree.explore(point, self.step, depth, directions, seed_words(np.random.SeedSequence(0)))
         return min(self.points, key=lambda j: np.abs(self.points[j] - point).max()), facts
@@ -104,13 +104,13 @@ def test_detailed_balance_over_every_sequence_of_choices(rank, step, seed, monke
 
 
 def test_a_lopsided_u_turn_test_breaks_detailed_balance(monkeypatch):
-    merge = Tree._merge
+    merge = Trajectory._merge
 
     def at_the_newest_end_only(self, level, first, last, total):
         merge(self, level, first, last, total)
         return self.momenta[tree_module._row(tree_module._SUM, level)] @ self.momenta[last] <= 0
 
-    monkeypatch.setattr(Tree, "_merge", at_the_newest_end_only)
+    monkeypatch.setattr(Trajectory, "_merge", at_the_newest_end_only)
     assert imbalance(Orbit(1, 0.55, 2, reach=14), monkeypatch) > 1e-3
 
 

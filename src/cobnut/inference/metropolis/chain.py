@@ -15,11 +15,11 @@ from cobnut.inference.metropolis.kernel import (
     PREDRAWN,
     SIZE,
     Addresses,
-    Walker,
+    MetropolisState,
     sweep,
 )
-from cobnut.inference.metropolis.plan import Plan
-from cobnut.inference.runner.chain import Block, Chain
+from cobnut.inference.metropolis.plan import SweepPlan
+from cobnut.inference.runner.chain import Chain, Iterations
 from cobnut.inference.runner.stream import seed_words
 from cobnut.target.evaluator import Evaluator
 from cobnut.target.foreign import Callback
@@ -32,7 +32,7 @@ class MetropolisChain(Chain):
         start: np.ndarray,
         seed: np.random.SeedSequence,
         *,
-        plan: Plan,
+        plan: SweepPlan,
         n_warmup: int,
         n_debug: float,
     ) -> None:
@@ -40,7 +40,7 @@ class MetropolisChain(Chain):
         self._plan, self._n_warmup = plan, n_warmup
         self._n_debug = n_debug if seed.spawn_key == (0,) else 0  # the first chain alone
         self._moves = plan.for_kernel()
-        self._walker = Walker(
+        self._walker = MetropolisState(
             start.copy(),
             np.array([program.value(start)]),
             seed_words(seed),
@@ -67,7 +67,7 @@ class MetropolisChain(Chain):
     def warming_up(self) -> bool:
         return bool(self._n_sweeps[0] < self._n_warmup)
 
-    def advance(self, n: int) -> Block:
+    def advance(self, n: int) -> Iterations:
         if not self.warming_up:
             return self._run(n, n_tuned=-1)
         done = int(self._n_sweeps[0])
@@ -85,11 +85,11 @@ class MetropolisChain(Chain):
             )
         return block
 
-    def _run(self, n: int, n_tuned: int) -> Block:
+    def _run(self, n: int, n_tuned: int) -> Iterations:
         done = int(self._n_sweeps[0])
         predrawn = self._independent.from_sweep(done, n)
         n = len(predrawn)
-        block = Block(np.empty((n, len(self._walker.position))), np.empty((n, 1)))
+        block = Iterations(np.empty((n, len(self._walker.position))), np.empty((n, 1)))
         n_logged = int(min(n, max(self._n_debug - done, 0)))
         log = np.empty(
             (n_logged, len(self._plan.moves), len(LOG_FIELDS) + 2 * self._moves.table[:, SIZE].max())
@@ -111,7 +111,7 @@ class MetropolisChain(Chain):
         return {"accept_rate": rates[self._plan.owners]}
 
 
-def _proposal_densities_at(start: np.ndarray, plan: Plan) -> np.ndarray:
+def _proposal_densities_at(start: np.ndarray, plan: SweepPlan) -> np.ndarray:
     """Of the independent proposals. Refuses a start that some proposal could never leave."""
     densities = np.zeros(len(plan.moves))
     for index, (components, proposal) in enumerate(plan.moves):
@@ -133,7 +133,7 @@ def _child(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
 class _IndependentDraws:
     """Proposals that ignore the chain, drawn in batches. A batch's seed comes from its number alone."""
 
-    def __init__(self, plan: Plan, seed: np.random.SeedSequence) -> None:
+    def __init__(self, plan: SweepPlan, seed: np.random.SeedSequence) -> None:
         self._proposals: list[Any] = [p for _, p in plan.moves if p and p.kind == PREDRAWN]
         self._seed = seed
         self._length = min(max(2**18 // max(len(self._proposals), 1), 64), 8192)
@@ -157,7 +157,7 @@ class _IndependentDraws:
 class _CustomMoves:
     """The user's own proposals. Between blocks, their generator's state lives in `words`."""
 
-    def __init__(self, plan: Plan, seed: np.random.SeedSequence) -> None:
+    def __init__(self, plan: SweepPlan, seed: np.random.SeedSequence) -> None:
         self._plan = plan
         self._rng = np.random.Generator(np.random.SFC64(_child(seed, 1)))
         self.words = np.zeros(6, dtype=np.uint64)
@@ -177,11 +177,8 @@ class _CustomMoves:
         if self.workspace.exception:
             raise self.callback.error(-1, self.workspace)
         state = self._rng.bit_generator.state
-        self.words[:4], self.words[4], self.words[5] = (
-            state["state"]["state"],
-            state["has_uint32"],
-            state["uinteger"],
-        )
+        self.words[:4] = state["state"]["state"]
+        self.words[4], self.words[5] = state["has_uint32"], state["uinteger"]
 
     def _propose(self, request: np.ndarray, reply: np.ndarray) -> None:
         components, proposal = self._plan.moves[int(request[0])]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from cobnut.inference.metropolis.kernel import LOG_FIELDS
-from cobnut.inference.metropolis.plan import Plan
+from cobnut.inference.metropolis.plan import SweepPlan
 from cobnut.support.text import printable
 
 
-def print_sweeps(log: np.ndarray, plan: Plan, n_before: int) -> None:
+def print_sweeps(log: np.ndarray, plan: SweepPlan, n_before: int) -> None:
     for sweep, entries in enumerate(log, n_before + 1):
         for move, entry in zip(plan.moves, entries, strict=True):
             members = plan.members(move)

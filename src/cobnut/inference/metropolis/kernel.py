@@ -31,7 +31,7 @@ class Moves(NamedTuple):
     upper: np.ndarray
 
 
-class Walker(NamedTuple):
+class MetropolisState(NamedTuple):
     position: np.ndarray
     log_density: np.ndarray  # one number
     words: np.ndarray
@@ -50,7 +50,7 @@ class Addresses(NamedTuple):
 
 @kernel
 def sweep(
-    walker: Walker,
+    walker: MetropolisState,
     moves: Moves,
     addresses: Addresses,
     predrawn: np.ndarray,
@@ -120,7 +120,7 @@ def sweep(
 class _Proposer:
     """Turns the values in `current` into those in `proposed`."""
 
-    def __init__(self, walker: Walker, moves: Moves, addresses: Addresses, dim: int) -> None:
+    def __init__(self, walker: MetropolisState, moves: Moves, addresses: Addresses, dim: int) -> None:
         self.walker, self.moves, self.addresses = walker, moves, addresses
         self.noise = np.empty(dim)
         # A callback reads the move's number and the values, and writes two log densities and the values.

@@ -21,7 +21,7 @@ class Move(NamedTuple):
     proposal: Proposal | None
 
 
-class Plan:
+class SweepPlan:
     """The moves of one sweep. Each component has exactly one."""
 
     def __init__(self, proposals: Proposals, density: Density) -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,30 +14,19 @@ from cobnut.support.arguments import positive, whole
 __all__ = ["Proposal", "block", "custom", "independent", "integer", "lognormal", "normal"]
 
 
+@dataclass(eq=False, repr=False)
 class Proposal:
     """A move for `size` components. The functions of this module make them."""
 
-    def __init__(
-        self,
-        kind: int,
-        text: str,
-        *,
-        size: int = 1,
-        scale: float = 1.0,
-        shape: np.ndarray | None = None,
-        discrete: bool = False,
-        draw: Callable[..., ArrayLike] | None = None,
-        log_density: Callable[..., Any] | None = None,
-    ) -> None:
-        self.kind = kind
-        self.text = text
-        self.size = size
-        # A walk's step is scale * shape @ z, where z is standard normal and shape has determinant 1.
-        self.scale = scale
-        self.shape = np.ones((1, 1)) if shape is None else shape
-        self.discrete = discrete
-        self.draw = draw
-        self.log_density = log_density
+    kind: int
+    text: str
+    size: int = 1
+    # A walk's step is scale * shape @ z, where z is standard normal and shape has determinant 1.
+    scale: float = 1.0
+    shape: np.ndarray = field(default_factory=lambda: np.ones((1, 1)))
+    discrete: bool = False
+    draw: Callable[..., ArrayLike] | None = None
+    log_density: Callable[..., Any] | None = None
 
     def __repr__(self) -> str:
         return self.text

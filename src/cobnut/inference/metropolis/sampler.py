@@ -11,7 +11,7 @@ import numpy as np
 from cobnut.inference.methods import METHODS, MethodName
 from cobnut.inference.metropolis.chain import MetropolisChain
 from cobnut.inference.metropolis.kernel import CALLBACK
-from cobnut.inference.metropolis.plan import Plan
+from cobnut.inference.metropolis.plan import SweepPlan
 from cobnut.inference.metropolis.proposals import Proposals
 from cobnut.inference.options import RUN_DEFAULTS, SamplerOptions
 from cobnut.inference.runner.chain import ChainMaker, Sampler
@@ -34,8 +34,8 @@ class Metropolis(Sampler):
     def __init__(self, target: Target, proposals: Proposals, n_warmup: int, n_debug: float) -> None:
         self.target = target = target.within_walls if proposals is None else target
         self._uncompiled = target.density(*METHODS[self.method].densities(proposals is not None)[0])
-        self._plan = plan = Plan(proposals, self._uncompiled)
-        self._n_warmup, self._n_debug = n_warmup, n_debug
+        self._plan = plan = SweepPlan(proposals, self._uncompiled)
+        self.expected_warmup, self._n_debug = n_warmup, n_debug
         texts = [str(plan.moves[move].proposal or "tuned") for move in plan.owners]
         self.options = {"n_warmup": n_warmup, "components": plan.names, "proposals": texts}
 
@@ -44,15 +44,11 @@ class Metropolis(Sampler):
         return compiled_or_plain(self._uncompiled, gradient=False)
 
     @property
-    def expected_warmup(self) -> int:
-        return self._n_warmup
-
-    @property
     def calls_python(self) -> bool:
         return super().calls_python or any(p and p.kind == CALLBACK for _, p in self._plan.moves)
 
     def chain_maker(self) -> ChainMaker:
-        program, n_warmup = self.density.program, self._n_warmup
+        program, n_warmup = self.density.program, self.expected_warmup
         return partial(MetropolisChain, program, plan=self._plan, n_warmup=n_warmup, n_debug=self._n_debug)
 
 

@@ -109,9 +109,8 @@ def _optimise(target: Target, method: MethodName) -> tuple[Estimate, Troubles]:
         troubles, root = find_troubles(objective, minimum, start)
 
     # The search keeps a hair's breadth from the bounds.
-    nearest_bound = np.where(
-        minimum.x - density.lower < density.upper - minimum.x, density.lower, density.upper
-    )
+    lower, upper = density.lower, density.upper
+    nearest_bound = np.where(minimum.x - lower < upper - minimum.x, lower, upper)
     x = np.where(troubles.at_bound, nearest_bound, minimum.x)
     problems = troubles.describe(density.names, x)
     if problems and target.model is not None and target.model.multilevel:
@@ -128,9 +127,7 @@ def _optimise(target: Target, method: MethodName) -> tuple[Estimate, Troubles]:
         converged=converged,
         optim=optim,
         problems=problems,
-        normal=BoxedNormal(x, root, density.lower, density.upper, density.is_user_scale)
-        if is_sound
-        else None,
+        normal=BoxedNormal(x, root, lower, upper, density.is_user_scale) if is_sound else None,
         bounds=_user_bounds(density, target.names),
         target=target,
     )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cobnut.support.differences import Line, parabola_with_bend, second_differences
+from cobnut.support.differences import LineFunction, parabola_with_bend, second_differences
 from cobnut.target.density import Density
 
 _EPSILON = float(np.finfo(float).eps)
@@ -82,7 +82,7 @@ class DifferencedObjective(Objective):
         return math.inf, np.zeros_like(x)
 
     def _slope(self, x: np.ndarray, value: float, axis: int) -> float:
-        line = Line(self.value, x, np.eye(1, len(x), axis)[0], value)
+        line = LineFunction(self.value, x, np.eye(1, len(x), axis)[0], value)
         longest = min((self.upper[axis] - self.lower[axis]) / 8, 1e6 * line.reach)
         parabola = parabola_with_bend(line, _useful_difference(value), self._steps[axis], longest)
         self._steps[axis] = parabola.step

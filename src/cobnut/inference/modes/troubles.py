@@ -56,9 +56,8 @@ def find_troubles(objective: Objective, minimum: Minimum, start: np.ndarray) -> 
     nothing = np.zeros(len(start), dtype=bool)
     if curvature is None:
         unsettled = _leading(minimum.step) if minimum.distance >= objective.tolerance else nothing
-        return Troubles(minimum.at_bound, minimum.held, nothing, unsettled, nothing), np.zeros(
-            (len(start), 0)
-        )
+        no_root = np.zeros((len(start), 0))
+        return Troubles(minimum.at_bound, minimum.held, nothing, unsettled, nothing), no_root
 
     flat = curvature.weak.copy()
     for k in np.flatnonzero(flat & (curvature.signs > 0)):

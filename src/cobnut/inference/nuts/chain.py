@@ -8,11 +8,11 @@ import numpy as np
 from cobnut.compiler.errors import AtWall
 from cobnut.inference.nuts.adaptation import step_size
 from cobnut.inference.nuts.adaptation.stages import FLOOR, Stage, Tuning, Warmup
-from cobnut.inference.nuts.adaptation.warmup_draws import new_memory
+from cobnut.inference.nuts.adaptation.warmup_draws import no_draws
 from cobnut.inference.nuts.integrator import POSITION, log_density_of, new_point
-from cobnut.inference.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RANGE, Walker, advance
+from cobnut.inference.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RANGE, NutsState, advance
 from cobnut.inference.nuts.metric import unit_metric
-from cobnut.inference.runner.chain import Block, Chain
+from cobnut.inference.runner.chain import Chain, Iterations
 from cobnut.inference.runner.stream import seed_words
 from cobnut.target.evaluator import Evaluator
 
@@ -38,13 +38,13 @@ class NutsChain(Chain):
         is_wall = np.array(
             [k > 0 and isinstance(self.entry.cause(k), AtWall) for k in range(len(self.rejected))]
         )
-        self._walker = Walker(
+        self._walker = NutsState(
             point, seed_words(seed), self.rejected, is_wall.astype(np.int64), np.ones(1, dtype=np.int64)
         )
         self._tuning = Tuning(
             step_size.new_steps(initial_step),
             unit_metric(dim, warmup.max_rank),
-            new_memory(dim, warmup.capacity),
+            no_draws(dim, warmup.capacity),
             np.full(3, np.nan),
         )
         # The current stage, the iterations and leapfrog steps so far in it, and the iterations in all.
@@ -59,9 +59,9 @@ class NutsChain(Chain):
 
     @property
     def state(self) -> dict[str, np.ndarray]:
-        steps, metric, memory, standing = self._tuning
+        steps, metric, draws, standing = self._tuning
         loose = {"clock": self._clock, "steps": steps, "standing": standing, "report": self._report}
-        return loose | self._walker._asdict() | metric._asdict() | memory._asdict()
+        return loose | self._walker._asdict() | metric._asdict() | draws._asdict()
 
     @property
     def current(self) -> tuple[np.ndarray, float]:
@@ -78,7 +78,7 @@ class NutsChain(Chain):
     def confer(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:
         self._clock[0] = self._warmup.confer(self._tuning, [state["report"] for state in states])
 
-    def advance(self, n: int) -> Block:
+    def advance(self, n: int) -> Iterations:
         if not self.warming_up:
             return self._run(Stage(n), n)
         index, in_stage, n_leapfrog, in_all = self._clock.tolist()
@@ -88,11 +88,8 @@ class NutsChain(Chain):
         in_stage, in_all = in_stage + n, in_all + n
         n_leapfrog += int(block.stats[:, N_LEAPFROG].sum())
         if in_stage == stage.length:
-            index, in_stage, n_leapfrog = (
-                self._warmup.end_stage(self._tuning, index, in_all, n_leapfrog),
-                0,
-                0,
-            )
+            index = self._warmup.end_stage(self._tuning, index, in_all, n_leapfrog)
+            in_stage = n_leapfrog = 0
             self._walker.stale[0] = 1
         self._clock[:] = index, in_stage, n_leapfrog, in_all
         if not self.warming_up:
@@ -101,8 +98,8 @@ class NutsChain(Chain):
             self._report[:] = self._tuning.standing
         return block
 
-    def _run(self, stage: Stage, n: int) -> Block:
-        block = Block(np.empty((n, self._dim)), np.empty((n, len(STAT_TYPES))))
+    def _run(self, stage: Stage, n: int) -> Iterations:
+        block = Iterations(np.empty((n, self._dim)), np.empty((n, len(STAT_TYPES))))
         stage = stage._replace(max_depth=min(stage.max_depth, self._max_treedepth))
         status = self._advance(stage, *block)
         self.check(status)

@@ -9,7 +9,7 @@ from cobnut.compiler.runtime.kernel import unchecked_kernel
 from cobnut.inference.nuts.adaptation import step_size
 from cobnut.inference.nuts.adaptation.stages import Stage, Tuning
 from cobnut.inference.nuts.integrator import POSITION, Integrator, log_density_of
-from cobnut.inference.nuts.tree import Tree
+from cobnut.inference.nuts.tree import Trajectory
 
 STAT_TYPES: dict[str, type] = {
     "lp": np.float64,
@@ -23,7 +23,7 @@ LP, ACCEPT_STAT, TREEDEPTH, N_LEAPFROG, DIVERGENT, ENERGY = range(len(STAT_TYPES
 STEP_OUT_OF_RANGE = 1
 
 
-class Walker(NamedTuple):
+class NutsState(NamedTuple):
     point: np.ndarray
     words: np.ndarray
     rejected: np.ndarray
@@ -35,7 +35,7 @@ class Walker(NamedTuple):
 
 @unchecked_kernel
 def advance(
-    walker: Walker,
+    walker: NutsState,
     tuning: Tuning,
     target_accept: float,
     address: int,
@@ -47,7 +47,7 @@ def advance(
     """Fill each row of `positions` and `stats`. Returns 0, the density's error, or STEP_OUT_OF_RANGE."""
     point, steps, dim = walker.point, tuning.steps, positions.shape[1]
     integrator = Integrator(tuning.metric, address, workspace)
-    tree = Tree(integrator, stage.max_depth)
+    tree = Trajectory(integrator, stage.max_depth)
     row = 0
     while row < len(positions):
         if walker.stale[0]:
@@ -81,8 +81,8 @@ def advance(
         elif facts.divergent and (facts.status > 0 or not math.isfinite(facts.log_density)):
             walker.rejected[facts.status] += 1
         if stage.remember:
-            tuning.memory.add(point, stage.fading)
-            if stage.fading > 0 and tuning.memory.seen[0] > 2:
-                tuning.memory.fit_scale(tuning.metric.scale)
+            tuning.draws.add(point, stage.fading)
+            if stage.fading > 0 and tuning.draws.seen[0] > 2:
+                tuning.draws.fit_scale(tuning.metric.scale)
                 walker.stale[0] = 1
     return 0

@@ -49,8 +49,7 @@ class Nuts(Sampler):
     def density(self) -> Density:
         return self.target.density(*METHODS[self.method].densities()[0])
 
-    @cached_property
-    def warmup(self) -> Warmup:
+    def _warmup(self) -> Warmup:
         length = stan.DEFAULT_LENGTH if self.n_warmup is None else self.n_warmup
         if not self.adapt_mass or length < stan.SHORTEST:
             return stan.step_size_only(length)
@@ -58,15 +57,13 @@ class Nuts(Sampler):
             return stan.StanWarmup(length)
         return AutoWarmup(self.n_warmup, self.density.dim, self.density.program.cost, self.target_accept)
 
-    @property
-    def expected_warmup(self) -> int:
-        return self.warmup.length
-
     def chain_maker(self) -> ChainMaker:
+        warmup = self._warmup()
+        self.expected_warmup = warmup.length
         return partial(
             NutsChain,
             self.density.program,
-            warmup=self.warmup,
+            warmup=warmup,
             max_treedepth=self.max_treedepth,
             target_accept=self.target_accept,
             initial_step=self.step_size,

@@ -42,7 +42,7 @@ class Transition(NamedTuple):
     log_density: float
 
 
-class Tree:
+class Trajectory:
     """The working memory of transitions of up to `max_depth` doublings."""
 
     def __init__(self, integrator: Integrator, max_depth: int) -> None:

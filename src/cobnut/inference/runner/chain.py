@@ -14,7 +14,7 @@ from cobnut.target.target import Target
 _LARGEST_SERIAL_MATRIX = 16
 
 
-class Block(NamedTuple):
+class Iterations(NamedTuple):
     """Consecutive iterations, one per row: positions in the density's coordinates, and the statistics."""
 
     positions: np.ndarray
@@ -60,7 +60,7 @@ class Chain(ABC):
         """End the wait, given the states of all chains."""
 
     @abstractmethod
-    def advance(self, n: int) -> Block:
+    def advance(self, n: int) -> Iterations:
         """Run between one and `n` iterations, which are either all of the warm-up or all past it."""
 
     @abstractmethod
@@ -102,15 +102,11 @@ class Sampler(ABC):
     target: Target
     # Everything beside the seed that decides the draws, in JSON's types.
     options: dict[str, object]
+    expected_warmup: int  # for the progress bar; an automatic warm-up may take longer
 
     @property
     @abstractmethod
     def density(self) -> Density: ...
-
-    @property
-    @abstractmethod
-    def expected_warmup(self) -> int:
-        """For the progress bar. An automatic warm-up may take longer."""
 
     @property
     def calls_python(self) -> bool:

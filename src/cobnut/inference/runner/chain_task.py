@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cobnut.inference.runner.chain import Block, Chain
-from cobnut.inference.runner.stored_rows import Columns
+from cobnut.inference.runner.chain import Chain, Iterations
+from cobnut.inference.runner.stored_rows import StoredColumns
 
 if TYPE_CHECKING:
     from cobnut.inference.runner.checkpoint import Checkpoint, Journal
+    from cobnut.inference.runner.remote import RemoteStepper
 
 _BLOCK_VALUES = 1 << 19
 _SAVE_SECONDS = 1.0
@@ -21,10 +22,18 @@ class ChainTask:
     """The clock decides how long blocks are, which never changes what is drawn."""
 
     def __init__(
-        self, number: int, chain: Chain, columns: Columns, thin: int, save_warmup: bool, dim: int, cost: float
+        self,
+        number: int,
+        chain: Chain,
+        columns: StoredColumns,
+        thin: int,
+        save_warmup: bool,
+        dim: int,
+        cost: float,
     ) -> None:
         self.number = number
         self.chain = chain
+        self.stepper: Chain | RemoteStepper = chain
         self.columns = columns
         self.thin = thin
         self.save_warmup = save_warmup
@@ -50,14 +59,14 @@ class ChainTask:
         return self.done or self.chain.waiting
 
     def cancel(self) -> None:
-        self.chain.cancel()
+        self.stepper.cancel()
 
     def take_turn(self) -> bool:
         began = now = time.perf_counter()
-        while not self.idle and now - began < self.chain.turn_seconds:
+        while not self.idle and now - began < self.stepper.turn_seconds:
             n_run = self._advance(min(self._block, self._longest_block))
             before, now = now, time.perf_counter()
-            self._block = max(1, int(n_run * self.chain.turn_seconds / max(now - before, 1e-6)))
+            self._block = max(1, int(n_run * self.stepper.turn_seconds / max(now - before, 1e-6)))
         if self._journal and (self.idle or now >= self._next_save):
             self._save(self._journal)
             finished = time.perf_counter()
@@ -66,20 +75,20 @@ class ChainTask:
 
     def _advance(self, n: int) -> int:
         if self.chain.warming_up:
-            block = self.chain.advance(n)
+            block = self.stepper.advance(n)
             if self.save_warmup:
                 self.warmup_rows.append(self._thinned(block, self.n_warmup))
             self.n_warmup += len(block.stats)
         else:
-            block = self.chain.advance(min(n, len(self.rows) * self.thin - self.n_sampled))
+            block = self.stepper.advance(min(n, len(self.rows) * self.thin - self.n_sampled))
             rows = self._thinned(block, self.n_sampled)
             self.rows[self.n_rows : self.n_rows + len(rows)] = rows
             self.n_sampled += len(block.stats)
         return len(block.stats)
 
-    def _thinned(self, block: Block, n_before: int) -> np.ndarray:
+    def _thinned(self, block: Iterations, n_before: int) -> np.ndarray:
         kept = slice(-(n_before + 1) % self.thin, None, self.thin)
-        return self.columns.rows(Block(block.positions[kept], block.stats[kept]))
+        return self.columns.rows(Iterations(block.positions[kept], block.stats[kept]))
 
     @property
     def _n_warmup_rows(self) -> int:

@@ -6,13 +6,12 @@ a worker dies only the block that it held is run again.
 
 import threading
 import uuid
-from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 
 import cloudpickle
 import numpy as np
 
-from cobnut.inference.runner.chain import Block, Chain, ChainMaker
+from cobnut.inference.runner.chain import Chain, ChainMaker, Iterations
 from cobnut.support.parallel import one_blas_thread, result_unless
 
 State = dict[str, np.ndarray]
@@ -32,58 +31,35 @@ class Shipment:
         self.payload: bytes = cloudpickle.dumps(maker)
 
 
-class RemoteChain(Chain):
-    """Stands in for `local`, which holds the state but never runs."""
+class RemoteStepper:
+    """Advances a chain that holds the state here, but never runs here."""
 
     turn_seconds = 1.0
 
-    def __init__(self, local: Chain, executor: Executor, shipment: Shipment, origin: Origin) -> None:
-        self._local, self._executor, self._shipment, self._origin = local, executor, shipment, origin
+    def __init__(self, chain: Chain, executor: Executor, shipment: Shipment, origin: Origin) -> None:
+        self._chain, self._executor, self._shipment, self._origin = chain, executor, shipment, origin
         self._cancelled = False
-
-    @property
-    def state(self) -> State:
-        return self._local.state
-
-    @property
-    def current(self) -> tuple[np.ndarray, float]:
-        return self._local.current
-
-    @property
-    def warming_up(self) -> bool:
-        return self._local.warming_up
-
-    @property
-    def waiting(self) -> bool:
-        return self._local.waiting
-
-    def confer(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:
-        self._local.confer(states)
-
-    def tuning(self) -> State:
-        return self._local.tuning()
-
-    def rejections(self) -> dict[str, int]:
-        return self._local.rejections()
 
     def cancel(self) -> None:
         self._cancelled = True
 
-    def advance(self, n: int) -> Block:
+    def advance(self, n: int) -> Iterations:
         result = self._call(None, n) or self._call(self._shipment.payload, n)
         assert result is not None
         block, state = result
-        self.restore(state)
+        self._chain.restore(state)
         return block
 
-    def _call(self, payload: bytes | None, n: int) -> tuple[Block, State] | None:
-        future = self._executor.submit(_advance, self._shipment.token, payload, self._origin, self.state, n)
+    def _call(self, payload: bytes | None, n: int) -> tuple[Iterations, State] | None:
+        future = self._executor.submit(
+            _advance, self._shipment.token, payload, self._origin, self._chain.state, n
+        )
         return result_unless(lambda: self._cancelled, future)
 
 
 def _advance(
     token: str, payload: bytes | None, origin: Origin, state: State, n: int
-) -> tuple[Block, State] | None:
+) -> tuple[Iterations, State] | None:
     """Runs on a worker. None asks for the payload."""
     with _makers_lock:
         if token not in _makers:

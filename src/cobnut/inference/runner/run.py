@@ -15,7 +15,7 @@ from cobnut.inference.options import RUN_DEFAULTS, RunOptions
 from cobnut.inference.runner.chain import Sampler
 from cobnut.inference.runner.chain_task import ChainTask
 from cobnut.inference.runner.progress import ProgressBar
-from cobnut.inference.runner.stored_rows import Columns, allocate
+from cobnut.inference.runner.stored_rows import StoredColumns, allocate
 from cobnut.results.diagnostics.checks import diagnose
 from cobnut.results.diagnostics.convergence import convergence
 from cobnut.results.diagnostics.diagnosis import SamplingWarning
@@ -63,7 +63,7 @@ class Run:
         self.progress = optional(flag, "progress", options.get("progress"))
         self.save_warmup = flag("save_warmup", options["save_warmup"])
         self.thin = whole("thin", options["thin"], 1)
-        self.columns = Columns(sampler, options.get("keep"))
+        self.columns = StoredColumns(sampler, options.get("keep"))
         self.min_ess = optional(positive, "min_ess", options.get("min_ess"))
         self.max_samples = DEFAULT_GROWTH * self.n_samples
         if (max_samples := options.get("max_samples")) is not None:
@@ -134,23 +134,21 @@ class Run:
 
     def _new_tasks(self) -> list[ChainTask]:
         maker, origins = self.sampler.chain_maker(), list(zip(self.starts, self.seeds, strict=True))
-        chains = [maker(*origin) for origin in origins]
-        if not self.executor and not self.sampler.calls_python:
-            for chain in chains:  # threads left over share each chain's long loops
-                chain.workspace.use_threads(self._thread_count() // self.n_chains)
+        dim, cost = self.sampler.density.dim, self.sampler.density.program.cost
+        tasks = [
+            ChainTask(number, maker(*origin), self.columns, self.thin, self.save_warmup, dim, cost)
+            for number, origin in enumerate(origins)
+        ]
         if self.executor:
-            from cobnut.inference.runner.remote import RemoteChain, Shipment
+            from cobnut.inference.runner.remote import RemoteStepper, Shipment
 
             shipment = Shipment(maker)
-            chains = [
-                RemoteChain(chain, self.executor, shipment, origin)
-                for chain, origin in zip(chains, origins, strict=True)
-            ]
-        dim, cost = self.sampler.density.dim, self.sampler.density.program.cost
-        return [
-            ChainTask(number, chain, self.columns, self.thin, self.save_warmup, dim, cost)
-            for number, chain in enumerate(chains)
-        ]
+            for task, origin in zip(tasks, origins, strict=True):
+                task.stepper = RemoteStepper(task.chain, self.executor, shipment, origin)
+        elif not self.sampler.calls_python:
+            for task in tasks:  # threads left over share each chain's long loops
+                task.chain.workspace.use_threads(self._thread_count() // self.n_chains)
+        return tasks
 
     def _sample(self, n_samples: int) -> Fit:
         """Bring every chain up to `n_samples` stored draws."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cobnut.inference.runner.chain import Block, Sampler
+from cobnut.inference.runner.chain import Iterations, Sampler
 from cobnut.support.machine import free_disk, memory_limit
 from cobnut.target.variables import Variables
 
@@ -14,7 +14,7 @@ from cobnut.target.variables import Variables
 _TRIVIAL_BYTES = 100_000_000
 
 
-class Columns:
+class StoredColumns:
     """Turns a chain's blocks into stored rows: the kept values on the user's scale, then the statistics."""
 
     def __init__(self, sampler: Sampler, keep: str | Iterable[str] | None) -> None:
@@ -32,7 +32,7 @@ class Columns:
             self._kept = np.r_[tuple(outputs.slices[variable.name] for variable in self.variables)]
         self.width = self.variables.size + len(sampler.stat_types)
 
-    def rows(self, block: Block) -> np.ndarray:
+    def rows(self, block: Iterations) -> np.ndarray:
         if not len(block.positions):
             return np.empty((0, self.width))
         return np.concatenate([self.values(block.positions), block.stats], axis=1)

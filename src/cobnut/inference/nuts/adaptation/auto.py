@@ -96,7 +96,7 @@ class AutoWarmup(Warmup):
         step_size.settle(tuning.steps)
         step_size.begin_search(tuning.steps)
         if index == 0:
-            tuning.memory.forget()
+            tuning.draws.forget()
             return 1
 
         with np.errstate(all="ignore"):
@@ -114,7 +114,7 @@ class AutoWarmup(Warmup):
 
     def _refit(self, tuning: Tuning, length: int, n_leapfrog: int) -> tuple[float, float]:
         """Fit the metric to the window that has ended. Returns its effective draws, and those wanted."""
-        log_densities, pairs = tuning.memory.latest(int((1 + _OVERLAP) * length))
+        log_densities, pairs = tuning.draws.latest(int((1 + _OVERLAP) * length))
         recent = log_densities[-length:]
         tuning.standing[LEVEL] = level = recent.sum() / len(recent)
         tuning.standing[SPREAD] = math.sqrt((recent - level) @ (recent - level) / len(recent))

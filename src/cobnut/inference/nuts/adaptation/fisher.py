@@ -43,7 +43,7 @@ class Costs(NamedTuple):
         return max(int(size / 2), 32) if 1.6 * size < self.dim else 10**9
 
 
-class Estimate(NamedTuple):
+class FittedMetric(NamedTuple):
     scale: np.ndarray
     directions: np.ndarray
     variances: np.ndarray
@@ -53,7 +53,7 @@ class Estimate(NamedTuple):
     autocorrelation: float
 
 
-def estimate(pairs: np.ndarray, costs: Costs, budget: float) -> Estimate | None:
+def estimate(pairs: np.ndarray, costs: Costs, budget: float) -> FittedMetric | None:
     """The metric that promises the cheapest draws, or None if `pairs` says too little.
 
     `pairs` holds consecutive draws and then their gradients, (2, n, dim). `budget` is the number of
@@ -97,7 +97,7 @@ def estimate(pairs: np.ndarray, costs: Costs, budget: float) -> Estimate | None:
     slowest = _autocorrelation(np.concatenate([pairs[0], along[0][:, kept]], axis=1))
     # Where curvature varies, a metric that is exact in one region traps the chain in another.
     trusted = (variances[kept] / level) ** (1 - min(_DISTRUST * misfit, 0.5))
-    return Estimate(scale * math.sqrt(level), directions[kept], trusted, misfit, slowest)
+    return FittedMetric(scale * math.sqrt(level), directions[kept], trusted, misfit, slowest)
 
 
 def principal_axes(pairs: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.inference.nuts.adaptation import step_size
-from cobnut.inference.nuts.adaptation.warmup_draws import Memory
+from cobnut.inference.nuts.adaptation.warmup_draws import WarmupDraws
 from cobnut.inference.nuts.metric import Metric
 
 MAX_TREEDEPTH = 30
@@ -35,7 +35,7 @@ class Tuning(NamedTuple):
 
     steps: np.ndarray
     metric: Metric
-    memory: Memory
+    draws: WarmupDraws
     standing: np.ndarray
 
 

@@ -38,7 +38,7 @@ class StanWarmup(Warmup):
         n = self.stages[index].length
         if self.stages[index].remember and n > 1:
             # Shrunk towards 0.001, with the weight of five draws.
-            tuning.metric.scale[:] = np.sqrt((n * tuning.memory.variance() + 5e-3) / (n + 5))
-            tuning.memory.forget()
+            tuning.metric.scale[:] = np.sqrt((n * tuning.draws.variance() + 5e-3) / (n + 5))
+            tuning.draws.forget()
             step_size.begin_search(tuning.steps)
         return index + 1

@@ -11,7 +11,7 @@ _MEAN, _VARIANCE, _GRADIENT_MEAN, _GRADIENT_VARIANCE = range(4)
 SMALLEST_SCALE, LARGEST_SCALE = 1e-20, 1e20
 
 
-class Memory(NamedTuple):
+class WarmupDraws(NamedTuple):
     """Running moments of the current window, and its latest draws if correlations may be wanted."""
 
     seen: np.ndarray  # one integer
@@ -51,8 +51,8 @@ class Memory(NamedTuple):
         self.moments[:] = 0
 
 
-def new_memory(dim: int, capacity: int) -> Memory:
-    return Memory(np.zeros(1, dtype=np.int64), np.zeros((4, dim)), np.zeros((capacity, 2, 1 + dim)))
+def no_draws(dim: int, capacity: int) -> WarmupDraws:
+    return WarmupDraws(np.zeros(1, dtype=np.int64), np.zeros((4, dim)), np.zeros((capacity, 2, 1 + dim)))
 
 
 def _update(moments: np.ndarray, row: int, i: int, value: float, weight: float) -> None:
