@@ -103,7 +103,7 @@ def test_a_columns_own_methods_keep_their_meaning(library):
 
 
 def test_the_check_runs_on_the_callers_own_objects(monkeypatch):
-    monkeypatch.setattr("cobnut.target.build.clean", lambda given: ((given[0][0].fillna(0),), {}))
+    monkeypatch.setattr("cobnut.target.function_target.clean", lambda given: ((given[0][0].fillna(0),), {}))
     with pytest.raises(cn.CompileError, match="where plain Python gives"):
         cn.compile(lambda p, x: p[0] * x.mean(), [1.0], data=pd.Series([1.0, np.nan]))
 

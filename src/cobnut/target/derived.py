@@ -14,7 +14,7 @@ T = TypeVar("T")
 Arrays = np.ndarray | dict[str, np.ndarray]
 
 
-class Call(Protocol):
+class UserCall(Protocol):
     """The user's function, with `convert` applied to what it returns."""
 
     def __call__(self, convert: Callable[[object], T], theta: object) -> T: ...
@@ -48,7 +48,7 @@ def _rest(result: tuple[object, ...]) -> object:
 class Derived:
     has_seen_support = False
 
-    def __init__(self, call: Call, layout: Layout) -> None:
+    def __init__(self, call: UserCall, layout: Layout) -> None:
         self._call, self._layout = call, layout
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._is_named = False

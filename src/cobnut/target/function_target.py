@@ -11,7 +11,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.runtime.intrinsics import call_converting
 from cobnut.target.data_copies import as_given, clean
 from cobnut.target.density import Density
-from cobnut.target.derived import Call, Derived, T
+from cobnut.target.derived import Derived, T, UserCall
 from cobnut.target.layout import Layout, Start, layout_of
 from cobnut.target.options import TargetOptions, extra_arguments
 from cobnut.target.spaces import Part, Space
@@ -30,14 +30,14 @@ class FunctionTarget(Target):
             )
         layout, given = layout_of(theta0, options), extra_arguments(f, options)
 
-        def caller(positional: Sequence[object], keywords: Mapping[str, object]) -> Call:
+        def caller(positional: Sequence[object], keywords: Mapping[str, object]) -> UserCall:
             def call(convert: Callable[[object], T], theta: object) -> T:
                 result: T = call_converting(convert, derive.watch, f, theta, *positional, **keywords)
                 return result
 
             return call
 
-        def parts(call: Call) -> dict[Part, OfParameters]:
+        def parts(call: UserCall) -> dict[Part, OfParameters]:
             def likelihood(theta: object) -> float:
                 value = call(_one_number, theta)
                 return -value if negative else value

@@ -8,7 +8,13 @@ import numpy as np
 
 from cobnut.compiler.backend.assembly import POINTER, SINGLE, Assembler, Operand, literal, suffix
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, BufferType, Failure
-from cobnut.compiler.runtime.workspace import HEADER_WORDS, LINE_WORDS, MAX_BYTES, MAX_GROWN_BYTES, Layout
+from cobnut.compiler.runtime.workspace import (
+    HEADER_WORDS,
+    LINE_WORDS,
+    MAX_BYTES,
+    MAX_GROWN_BYTES,
+    WorkspaceLayout,
+)
 
 WORKSPACE = Operand("%workspace", POINTER)
 _BYTE = "i8"
@@ -59,7 +65,7 @@ class Allocator:
             self._places.append(self._data[id(array)])
         return self._data[id(array)]
 
-    def embed(self, layout: Layout, arrays: Sequence[np.ndarray]) -> int:
+    def embed(self, layout: WorkspaceLayout, arrays: Sequence[np.ndarray]) -> int:
         """Make room for a callee's whole workspace, and give its start."""
         start = self.take(layout.words)
         self.arrays += arrays
@@ -70,8 +76,8 @@ class Allocator:
         ]
         return start
 
-    def layout(self) -> Layout:
-        return Layout(self.words, self._places, self._slots, self.handles)
+    def layout(self) -> WorkspaceLayout:
+        return WorkspaceLayout(self.words, self._places, self._slots, self.handles)
 
 
 class Addressing:

@@ -186,7 +186,7 @@ def _all_parts(carriers: Sequence[Carrier], values: Sequence[object]) -> tuple[l
     return [s for scalars, _ in parts for s in scalars], [a for _, arrays in parts for a in arrays]
 
 
-class _Variable:
+class _LoopVariable:
     """A place that a loop changes, with every value that it has been seen to hold."""
 
     def __init__(self, container: object, key: object, seen: Sequence[object] = ()) -> None:
@@ -222,8 +222,9 @@ class TracedLoop:
         numbers: Sequence[tuple[object, object, str]] = (),
     ) -> None:
         self.needed = needed
-        self.variables: dict[Place, _Variable] = {
-            (id(container), key): _Variable(container, key, [Value(type)]) for container, key, type in numbers
+        self.variables: dict[Place, _LoopVariable] = {
+            (id(container), key): _LoopVariable(container, key, [Value(type)])
+            for container, key, type in numbers
         }
         self.outer_twins: dict[int, set[Storage]] = {}  # by the position of a carried array
         self.targets: list[Array] = []  # the carried arrays of the latest attempt
@@ -301,12 +302,17 @@ class TracedLoop:
         return count
 
     def _is_settled(
-        self, journal: Journal, carried: list[_Variable], starts: list[Any], ends: list[Any], go_on: object
+        self,
+        journal: Journal,
+        carried: list[_LoopVariable],
+        starts: list[Any],
+        ends: list[Any],
+        go_on: object,
     ) -> bool:
         settled = True
         for place, (container, value) in journal.items():
             if place not in self.variables and self.needed(container, place[1]):
-                variable = _Variable(container, place[1], [value])
+                variable = _LoopVariable(container, place[1], [value])
                 if variable.form.key() is not Form or variable.form.value is not variable.initial:
                     self.variables[place], settled = variable, False
         for variable in self.variables.values():
@@ -353,7 +359,7 @@ class TracedLoop:
 
     def _leave(
         self,
-        carried: list[_Variable],
+        carried: list[_LoopVariable],
         carriers: list[Carrier],
         results: list[Value],
         mirrored: list[tuple[Array, Storage]],

@@ -15,7 +15,7 @@ from cobnut.compiler.errors import AtWall, FailureKind
 from cobnut.compiler.ir.nodes import DTYPES, FLOAT, Failure
 from cobnut.compiler.runtime import cache as disk
 from cobnut.compiler.runtime.symbols import DEFINED, address_of
-from cobnut.compiler.runtime.workspace import REPORTED, Layout, Workspace
+from cobnut.compiler.runtime.workspace import REPORTED, Workspace, WorkspaceLayout
 
 INTERRUPTED = Failure(KeyboardInterrupt, "a signal's handler raised")
 # Like every function of `pythonapi`, it raises the exception that it leaves set.
@@ -82,7 +82,7 @@ def machine_code(text: str) -> bytes:
 class Compiled(NamedTuple):
     code: bytes
     symbols: Sequence[str]  # the C functions that it calls
-    layout: Layout
+    layout: WorkspaceLayout
     arrays: Sequence[np.ndarray]
     failures: Sequence[tuple[Failure, Sequence[str]]]  # each with the types of the values it reports
 

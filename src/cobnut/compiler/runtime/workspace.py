@@ -23,7 +23,7 @@ MAX_GROWN_BYTES = 1 << 31  # of any other, and of the stack, which a runaway loo
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 
 
-class Layout(NamedTuple):
+class WorkspaceLayout(NamedTuple):
     words: int
     data: list[int]  # where the address of each bound array goes
     slots: list[int]  # where each growing allocation keeps its address, then its capacity in bytes
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
 class Workspace:
     """One thread at a time may run the function in it."""
 
-    def __init__(self, layout: Layout, arrays: Sequence[np.ndarray], owner: object) -> None:
+    def __init__(self, layout: WorkspaceLayout, arrays: Sequence[np.ndarray], owner: object) -> None:
         padded = np.zeros(layout.words + 2 * LINE_WORDS, np.int64)
         self.words = padded[-padded.ctypes.data // 8 % LINE_WORDS :]
         self.words[layout.data] = [array.ctypes.data for array in arrays]
@@ -52,7 +52,7 @@ class Workspace:
         self.words[CANCELLED] = 1
 
 
-def _release(words: np.ndarray, layout: Layout) -> None:
+def _release(words: np.ndarray, layout: WorkspaceLayout) -> None:
     for place, release in layout.handles:
         release(words[place])
     for slot in layout.slots:

@@ -36,7 +36,7 @@ class Accuracy(NamedTuple):
         return max(max(self.relative, 2e-14) * mass, 1e-6 * self.absolute * min(mass, 1.0))
 
 
-class Part(NamedTuple):
+class Subtotal(NamedTuple):
     total: Any
     error: Any
     missed: Any  # the part of the error that could not be brought within the tolerance
@@ -97,7 +97,7 @@ def _has_faded(values: Any, side: Any, negligible: Any) -> Any:
 
 def integral(
     f: Callable[[Any], Any], low: Any, high: Any, grain: Any, is_tail: Any, mass: Any, accuracy: Accuracy
-) -> Part:
+) -> Subtotal:
     """`grain` is how far the limits may be from a singularity, and `mass` that of the parts before.
 
     In a tail, `high` stands for infinity.
@@ -159,4 +159,4 @@ def integral(
                 series.restart()
             if side != 0:
                 pending.append((reach, reach))
-    return Part(total, error, missed, mass)
+    return Subtotal(total, error, missed, mass)

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 import numpy as np
@@ -45,7 +46,10 @@ def _parts(value: object) -> Iterable[object]:
 
 def _attributes(value: object) -> dict[str, object]:
     is_instance = not isinstance(value, SHARED) and not hasattr(type(value), "ingredients")
-    return vars(value) if is_instance and type(value).__dictoffset__ and not isinstance(value, Value) else {}
+    if is_instance and type(value).__dictoffset__ and not isinstance(value, Value):
+        with suppress(TypeError):  # a class written in C may hide its dict
+            return vars(value)
+    return {}
 
 
 def _function_parts(function: FunctionType) -> Iterator[object]:
