@@ -6,6 +6,7 @@ import pytest
 
 import cobnut as cn
 from cobnut.cli import commands, main
+from cobnut.inference.by_name import function_of
 from cobnut.inference.methods import METHODS, MethodName
 from cobnut.inference.options import MethodOptions
 
@@ -15,10 +16,9 @@ def arguments(function):
 
 
 def test_the_table_and_the_shared_options_cover_the_public_methods():
-    assert {name.name: method.load() for name, method in METHODS.items()} == {
-        name.name: getattr(cn, name.name) for name in MethodName
-    }
-    taken = {name for method in METHODS.values() for name in arguments(method.load())}
+    assert set(METHODS) == set(MethodName)
+    assert all(function_of(method) is getattr(cn, method.name) for method in METHODS)
+    taken = {name for method in METHODS for name in arguments(function_of(method))}
     assert taken - {"f", *arguments(cn.fit_many)} == set(MethodOptions.__annotations__)
     without_flag = set(commands.METHOD_FLAGS) - set(arguments(main.fit))
     assert without_flag == {"theta0", "progress", "proposals", "debug"}

@@ -17,7 +17,8 @@ import cobnut as cn
 from cobnut.cli.failures import FAILED_CHECKS, say
 from cobnut.cli.inputs import DataSource, ModelSource
 from cobnut.cli.user_code import helpers_in
-from cobnut.inference.methods import METHODS, MethodName, doubts_unannounced
+from cobnut.inference.by_name import doubts_unannounced, function_of, takes
+from cobnut.inference.methods import MethodName
 from cobnut.inference.options import MethodOptions
 from cobnut.results.diagnostics.verdict import verdict_of
 from cobnut.results.draws import interval_ends
@@ -70,13 +71,12 @@ class Output(NamedTuple):
 
 
 def fit(
-    model: ModelSource, data: DataSource | None, name: MethodName, options: dict[str, Any], output: Output
+    model: ModelSource, data: DataSource | None, method: MethodName, options: dict[str, Any], output: Output
 ) -> None:
-    method = METHODS[name]
-    taken = {flag: value for flag, value in options.items() if method.takes(flag)}
+    taken = {flag: value for flag, value in options.items() if takes(method, flag)}
     # A seed is harmless where nothing is random, and lets one script serve every method.
     if unfit := [flag for flag in options if flag not in (*taken, "seed")]:
-        raise ValueError(f"--{unfit[0].replace('_', '-')} does not go with --method {name}.")
+        raise ValueError(f"--{unfit[0].replace('_', '-')} does not go with --method {method}.")
     inputs = [model.path, model.functions, data.path if data else None]
     output.check(inputs, options.get("checkpoint"))
     if output.out:
@@ -87,7 +87,7 @@ def fit(
     with redirect_stdout(sys.stderr), doubts_unannounced():
         target_for = model.read()
         with data.opened() if data else nullcontext() as columns:
-            result = method.load()(target_for(columns), **taken)
+            result = function_of(method)(target_for(columns), **taken)
     repeat = ["--seed", str(result.seed)] if isinstance(result, Fit) and "seed" not in options else []
     _present(result, output, inputs, repeat)
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from cobnut.inference.methods import METHODS, FittingMethod, MethodName, doubts_unannounced
+from cobnut.inference.by_name import doubts_unannounced, function_of, takes
+from cobnut.inference.methods import METHODS, FittingMethod, MethodName
 from cobnut.inference.options import MethodOptions
 from cobnut.model.model import Model
 from cobnut.results.diagnostics.verdict import verdict_of
@@ -97,7 +98,7 @@ def fit_many(
     if hasattr(datasets, "columns"):
         raise TypeError("datasets must be a list or dict of data sets, not one data frame.")
     cores = usable_cores() if n_threads is None else whole("n_threads", n_threads, 1)
-    work = _Work(model, METHODS[MethodName[method]], {**options}, n_threads)
+    work = _Work(model, MethodName[method], {**options}, n_threads)
     named = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
     seed = int(np.random.default_rng().integers(2**32)) if seed is None else whole("seed", seed, 0)
     seeds = np.random.SeedSequence(seed).generate_state(len(named), np.uint64).tolist()
@@ -146,11 +147,11 @@ class _Work:
     """Gives a result, or an error's message, for each data set and seed."""
 
     def __init__(
-        self, model: object, method: FittingMethod, options: dict[str, object], n_threads: int | None
+        self, model: object, method: MethodName, options: dict[str, object], n_threads: int | None
     ) -> None:
-        self.recipe = _recipe(model, method, options)
+        self.recipe = _recipe(model, METHODS[method], options)
         self.method, self.options, self.n_threads = method, options, n_threads
-        self.supplied = [name for name in ("seed", "progress", "n_threads") if method.takes(name)]
+        self.supplied = [name for name in ("seed", "progress", "n_threads") if takes(method, name)]
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"n_threads": 1}  # other workers have the other cores
@@ -169,7 +170,7 @@ class _Work:
         ours = {"seed": seed, "progress": False, "n_threads": self.n_threads}
         options = {name: ours[name] for name in self.supplied} | self.options
         target = self.recipe.target(data)
-        result = self.method.load()(self.recipe.stand_in(target, data), **options)
+        result = function_of(self.method)(self.recipe.stand_in(target, data), **options)
         # The shared code goes on to other data, so nothing that runs it may stay with the result.
         if isinstance(result, Fit):
             warmup = result.warmup and result.warmup.replace(target=target)
