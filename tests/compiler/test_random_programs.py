@@ -168,7 +168,7 @@ class Trial:
         if extra == "value":
             self.check_values(lambda x: fast.values([x])[0], has_walls=True)
         self.check_derivatives(fast, plain, extra == "hessian")
-        fired = [name for name in REWRITES if any(name in message for message, _ in fast.rewrites)]
+        fired = [name for name in REWRITES if any(name in message for message, _ in fast.stages.fired)]
         return ["compared", *fired, *["bounded"] * bool(np.isfinite([lower, upper]).any())]
 
     def run(self, extra):

@@ -21,8 +21,9 @@ from cobnut.compiler.frontend.values.table_items import table_of_positions
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import Failure, Value, data
 from cobnut.compiler.runtime import external as runtime
-from cobnut.compiler.runtime.external import Site, Slot, external, filled, leaves, mapped, slots
+from cobnut.compiler.runtime.external import Site, external
 from cobnut.compiler.runtime.intrinsics import with_rules
+from cobnut.compiler.runtime.nests import Slot, filled, is_numeric, leaves, mapped, slots
 from cobnut.data.table_kinds import POLARS
 from cobnut.library.intrinsics import call_native
 from cobnut.library.signatures import Arrays, Function
@@ -116,7 +117,7 @@ def _result_of(wrapper: external, arguments: object, example_run: runtime.Exampl
 
 
 def _slot_like(leaf: Any) -> object:
-    if not runtime.is_numeric(leaf):
+    if not is_numeric(leaf):
         return leaf
     return Slot(np.shape(leaf), table=leaf if is_labelled(leaf) else None)
 

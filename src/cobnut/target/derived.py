@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError
-from cobnut.compiler.runtime.external import is_numeric
+from cobnut.compiler.runtime.nests import is_numeric
 from cobnut.target.layout import Layout
 
 T = TypeVar("T")

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.compiler.frontend.values.number_lists import NumberList
-from cobnut.compiler.runtime.external import leaves, mapped
 from cobnut.compiler.runtime.intrinsics import in_form_of, runtime_input
+from cobnut.compiler.runtime.nests import leaves, mapped
 from cobnut.data.table_kinds import PANDAS, is_frame, library_of
 from cobnut.model.model import Model
 from cobnut.model.script import Script

@@ -9,12 +9,7 @@ from scipy import special, stats
 from scipy.integrate import solve_ivp
 
 import cobnut as cn
-from cobnut.compiler.autodiff import derivatives
 from cobnut.compiler.autodiff.activity import NotDifferentiable
-from cobnut.compiler.autodiff.forward import push_forward
-from cobnut.compiler.ir.builder import Builder
-from cobnut.compiler.ir.nodes import FLOAT
-from cobnut.compiler.ir.operations import Push
 from cobnut.compiler.ir.primitives import PRIMITIVES
 from cobnut.compiler.program import Program
 
@@ -184,34 +179,12 @@ def test_eigenvectors_have_their_library_s_signs():
         assert_allclose(program.value(x), function(x), atol=1e-10)
 
 
-def recurrence(p):
-    state = p[0] * Y[:20]
-    for dose in DOSE:
-        state = np.sin(state * p[1] + dose) * state[0]
-    return np.sum(state)
-
-
-def test_forward_mode_passes_through_the_stack():
-    program, x = Program(recurrence, 2), np.array([0.9, 1.1])
-    reverse = derivatives.optimise(derivatives.gradient(program._plain))
-    assert reverse.find(Push)
-    with Builder() as builder:
-        point = derivatives.vector_param(2)
-        direction, out, change = (builder.alloc(FLOAT, [size]) for size in (2, 3, 3))
-        builder.store(direction, [1], 1.0)
-        push_forward(reverse, [point, out], [direction, change])
-        builder.root.yields = [change]
-    over_reverse = Program(lambda p: np.zeros(3), 2, rewrite=False)
-    over_reverse._plain = builder.root
-    assert_allclose(over_reverse.value(x)[1:], program.hessian(x)[1], rtol=1e-9)
-
-
 def test_an_operation_without_a_rule_is_an_error(monkeypatch):
     program = Program(lambda p: np.sin(p[0]), 1)
     monkeypatch.setattr(PRIMITIVES["sin"], "flows", None)
     for kind in ("gradient", "jvp"):
         with pytest.raises(NotDifferentiable, match="`sin` has no derivative"):
-            program.lowered(kind)
+            program.stages.lowered(kind)
 
 
 RESPONSES = {

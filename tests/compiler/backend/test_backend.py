@@ -347,6 +347,6 @@ def test_the_suite_generates_code_for_other_processors(machine):
     for function, dim in programs.SIZES.items():
         data = programs.load(function.__name__)
         program = Program(lambda x, function=function, data=data: function(x, data), dim)
-        assert native.assemble(generate(program.lowered("gradient"), machine).text, machine).startswith(
-            b"\x7fELF"
-        )
+        assert native.assemble(
+            generate(program.stages.lowered("gradient"), machine).text, machine
+        ).startswith(b"\x7fELF")

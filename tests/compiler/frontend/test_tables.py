@@ -86,4 +86,4 @@ def number_or_array_of_one(theta):
 )
 def test_it_agrees_with_python_without_unrolling(function):
     program = check_scalar(function, [[0.4, 0.5, -0.6], [-0.3, 0.2, 0.9]])
-    assert sum(1 for _ in program.lowered("value").walk()) < 150
+    assert sum(1 for _ in program.stages.lowered("value").walk()) < 150

@@ -10,7 +10,8 @@ import numpy as np
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError
 from cobnut.compiler.runtime.intrinsics import Rejected
 
-Function = Callable[[np.ndarray], Any]
+Function = Callable[[np.ndarray], object]
+Compiled = Callable[[np.ndarray], np.ndarray | float]
 
 # Relative steps around a point. The first shows cancellation among large terms. The others show
 # the staircase of a formula such as 1 - exp(-1e-11). The last is for log(1 - expit(30)) and its
@@ -29,7 +30,7 @@ def in_python(function: Function, point: np.ndarray) -> np.ndarray:
 
 
 def require_agreement(
-    function: Function, compiled: Function, point: np.ndarray, tolerance: float, has_stable_forms: bool
+    function: Function, compiled: Compiled, point: np.ndarray, tolerance: float, has_stable_forms: bool
 ) -> np.ndarray:
     """Gives what Python gives. A point at which that is not finite says nothing."""
     expected = in_python(function, point)
@@ -53,7 +54,7 @@ def require_agreement(
     return expected
 
 
-def require_numerical_trouble(function: Function, compiled: Function, point: np.ndarray) -> None:
+def require_numerical_trouble(function: Function, compiled: Compiled, point: np.ndarray) -> None:
     """Where only the compiled value is finite, Python must have overflowed or the like, not met a wall."""
     troubles: list[str] = []
     try:
@@ -68,14 +69,14 @@ def require_numerical_trouble(function: Function, compiled: Function, point: np.
         raise _mismatch(compiled(point), outcome, point)
 
 
-def _mismatch(actual: Any, outcome: str, point: np.ndarray) -> CompileError:
+def _mismatch(actual: object, outcome: str, point: np.ndarray) -> CompileError:
     return CompileError(
         f"The compiled function gives {actual} where plain Python {outcome}, at {point}.",
         "Does it draw random numbers, or keep state? If not, this is a fault in cobnut.",
     )
 
 
-def _noise(function: Function, compiled: Function, point: np.ndarray, step: float) -> np.ndarray:
+def _noise(function: Function, compiled: Compiled, point: np.ndarray, step: float) -> np.ndarray:
     """How far rounding may separate the two. A mistake differs smoothly along a line; rounding jumps."""
     nearby = point + np.outer(step * _OFFSETS, point + np.copysign(_FINE_STEPS[0] / step, point))
     expected = [in_python(function, x) for x in nearby]

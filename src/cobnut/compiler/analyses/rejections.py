@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cobnut.compiler.analyses.zero_density import Facts, Prover
-from cobnut.compiler.errors import WALL, FailureKind, Location
+from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, WALL, FailureKind, Location
 from cobnut.compiler.ir.analysis import runs_to_end
 from cobnut.compiler.ir.nodes import BOOL, Block, Failure, Value, constant
-from cobnut.compiler.ir.operations import If, Loop
+from cobnut.compiler.ir.operations import Check, If, Loop
 from cobnut.compiler.ir.primitives import LOG, SELECT
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter
@@ -44,6 +44,13 @@ def with_rejections(function: Block, huge: float = math.inf) -> Block:
         function = optimise(_Rejecter(walls).run(function))
         prover = Prover(function, huge, prover.budget)
     return function
+
+
+def with_any_walls(function: Block) -> Block | None:
+    """Huge stand-ins for -inf count too. None if even so there is no wall."""
+    function = with_rejections(function, AS_GOOD_AS_INFINITE)
+    kinds = {op.failure.kind for op in function.find(Check)}
+    return function if kinds & {FailureKind.WALL, FailureKind.CAUGHT} else None
 
 
 def _assuming(condition: Value, truth: bool) -> Facts:
@@ -102,12 +109,10 @@ class _Rejecter(Rewriter):
     def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
         self.mapping.update(zip(block.params, arguments, strict=True))
         unchecked: dict[Value, Value] = {}
-        for position, op in enumerate([*block.ops, None]):
+        for position in range(len(block.ops) + 1):
             for wall in self.walls.get((block, position), ()):
                 unchecked = self._check(wall) | unchecked
-            if op is not None:
-                self.builder.location = op.location
-                self.mapping.update(zip(op.results, self.rewrite(op), strict=True))
+            self.emit(block.ops[position : position + 1])
         results = self.all(block.yields)
         self.mapping.update(unchecked)  # outside this block the conditions are open again
         return results

@@ -1,12 +1,15 @@
 """Which values have a derivative at all."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import captures
+from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.ir.operations import If, Loop
+from cobnut.compiler.ir.primitives import POW, Apply
 
 
 class NotDifferentiable(CompileError):
@@ -44,3 +47,14 @@ def differentiated(block: Block) -> Iterable[Op]:
 
 def flows(op: Op) -> Iterable[tuple[Value, Value]]:
     return op.kind.flows(op) if op.kind.flows else ()
+
+
+def require_smooth(op: Apply, active: set[Value], primal: Callable[[Value], Value]) -> None:
+    """Reject a point at which the operation has a kink. `primal` makes one of its values available."""
+    if op.has(traits.EXTREME):
+        is_smooth = apply("ne", *map(primal, op.operands))
+    elif op.has(traits.CUSPED) and (op.kind is not POW or op.operands[0] in active):
+        is_smooth = apply("ne", primal(op.result), 0.0)
+    else:
+        return
+    require(is_smooth, None, "the chain rule gives no second derivative")

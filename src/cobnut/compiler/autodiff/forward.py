@@ -1,45 +1,29 @@
 """Forward mode: each active value is shadowed by its tangent."""
 
-import math
 from collections.abc import Sequence
 
-from cobnut.compiler.autodiff.activity import find_active
-from cobnut.compiler.autodiff.infinities import Infinities
+from cobnut.compiler.autodiff.activity import require_smooth
+from cobnut.compiler.autodiff.infinities import Infinities, gives_way
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.emit import apply, copy_elements, require, select
-from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.emit import apply, copy_elements, select
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, Op, Value, constant
 from cobnut.compiler.ir.operations import STACK, Custom, Push
-from cobnut.compiler.ir.primitives import POW, Apply, partial
+from cobnut.compiler.ir.primitives import SCALE, Apply, partial
 from cobnut.compiler.passes.shadowing import Shadowing
 
 
-def push_forward(
-    function: Block,
-    arguments: Sequence[Value],
-    tangents: Sequence[Value | None],
-    generic: Sequence[Value] = (),
-    rejects_kinks: bool = False,
-) -> tuple[list[Value], list[Value]]:
-    """Emit a call of a simplified function, and give its results and their tangents.
+class Tangents(Shadowing):
+    """Copies a function that has no builds. `again` is as in `transforms.py`."""
 
-    The tangent of a result that is not active is the scalar zero, also for a buffer. `generic` is as for
-    `Infinities`. Tangents that will be differentiated again need `rejects_kinks`.
-    """
-    seeds = {param: t for param, t in zip(function.params, tangents, strict=True) if t is not None}
-    forward = _Forward(Infinities(function, find_active(function, seeds), generic), seeds, rejects_kinks)
-    return forward.inline(function, arguments), [forward.shadow(value) for value in function.yields]
-
-
-class _Forward(Shadowing):
-    def __init__(self, infinities: Infinities, seeds: dict[Value, Value], rejects_kinks: bool) -> None:
+    def __init__(self, infinities: Infinities, seeds: dict[Value, Value], again: bool) -> None:
         super().__init__(infinities.active, seeds)
-        self.infinities, self.rejects_kinks = infinities, rejects_kinks
+        self.infinities, self.again = infinities, again
 
     def on_primitive(self, op: Apply) -> Sequence[Value]:
         (self.mapping[op.result],) = results = super().on_primitive(op)
         if op.result in self.followed:
-            if self.rejects_kinks:
-                require(self._is_smooth(op), None, "the chain rule gives no second derivative")
+            if self.again:
+                require_smooth(op, self.followed, self.__getitem__)
             total = constant(0.0)
             for position in range(len(op.operands)):
                 tangent = self.shadow(op.operands[position])
@@ -48,21 +32,13 @@ class _Forward(Shadowing):
             self.shadows[op.result] = total
         return results
 
-    def _is_smooth(self, op: Op) -> Value:
-        if op.has(traits.EXTREME):
-            return apply("ne", *self.all(op.operands))
-        if op.has(traits.CUSPED) and (op.kind is not POW or op.operands[0] in self.followed):
-            return apply("ne", self[op.result], 0.0)
-        return constant(True)
-
     def _times(self, op: Op, tangent: Value, slope: Value) -> Value:
         if slope.type == BOOL:
             return select(slope, tangent, 0.0)
         if op.has(traits.EXTREME):
             return apply("scale", slope, tangent)
-        if self.infinities.ends(op) or self.infinities.ends_overflow(op):
-            # Only a tangent that is not finite gives way, so that second derivatives see the product.
-            tangent = select(apply("eq", slope, 0.0) & ~(abs(tangent) < math.inf), 0.0, tangent)
+        if op.kind is SCALE or self.infinities.ends(op) or self.infinities.ends_overflow(op):
+            tangent = select(gives_way(tangent, slope), 0.0, tangent)
         return apply("scale", tangent, slope)
 
     def _stacked(self, values: Sequence[Value]) -> list[Value]:
@@ -70,13 +46,7 @@ class _Forward(Shadowing):
         return [value for value in values if value.element == FLOAT and STACK in self.followed]
 
     def on_push(self, op: Op) -> Sequence[Value]:
-        tangents = [
-            self.builder.alloc(FLOAT, self.builder.shape(self[value]))
-            if value.is_buffer and value not in self.shadows
-            else self.shadow(value)
-            for value in self._stacked(op.operands)
-        ]
-        self.builder.emit(Push([*self.all(op.operands), *tangents]))
+        self.builder.emit(Push([*self.all(op.operands), *map(self.shadow, self._stacked(op.operands))]))
         return ()
 
     def on_pop(self, op: Op) -> Sequence[Value]:
@@ -94,7 +64,7 @@ class _Forward(Shadowing):
         return super().on_add_at(op)
 
     def on_custom(self, op: Custom) -> Sequence[Value]:
-        self.copy(op)
+        self.copy_unchanged(op)
         split = op.rule.n_inputs
         if any(buffer in self.followed for buffer in op.operands[:split]):
             given = [self.shadows.get(buffer) for buffer in op.operands[:split]]

@@ -5,15 +5,22 @@ costs time, and is wrong at an isolated point such as k / x at x = 0. So it is d
 may last over a whole range of the parameters: one that comes from data, from a branch or from an overflow.
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from cobnut.compiler.autodiff.activity import differentiated, flows
 from cobnut.compiler.ir import traits
+from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.ir.operations import Alloc, Custom
 from cobnut.compiler.ir.primitives import DIV, SELECT, SUB, Apply
+
+
+def gives_way(derivative: Value, factor: Value) -> Value:
+    """Whether a zero must win. A finite derivative is left alone, so that the next one sees the product."""
+    return apply("eq", factor, 0.0) & ~(abs(apply("stop_gradient", derivative)) < math.inf)
 
 
 class Infinities:

@@ -33,9 +33,7 @@ class ReplayedFrame(Frame):
     """The block is run again, without its effects, at the top of its reverse."""
 
     def replay(self, primals: "Primals", arguments: Sequence[Value], checks: bool = False) -> list[Value]:
-        replay = _Replay(self.forward, primals.get, checks)
-        replay.mapping = self.known
-        return replay.inline(self.forward, arguments)
+        return _Replay(self.forward, primals.get, self.known, checks).inline(self.forward, arguments)
 
     def fetch(self, value: Value, primals: "Primals") -> Value:
         return self.known[value]
@@ -48,7 +46,7 @@ class KeptFrame(Frame):
         if value in self.known:
             return self.known[value]
         if value.op is not None and self._is_cheap(value, primals.timeline, _MAX_CHAIN):
-            return _Replay(self.forward, primals.get).rewrite(value.op)[0]
+            return _Replay(self.forward, primals.get, {}).rewrite(value.op)[0]
         self.known[value] = self.keep(value, primals)
         return self.known[value]
 
@@ -69,7 +67,7 @@ class KeptFrame(Frame):
 
 
 class StackFrame(KeptFrame):
-    """A loop body, which pushes what is needed at the end of each iteration."""
+    """Pushes what is needed at the end of each run of the block."""
 
     def __init__(self, forward: Block, reverse: Block) -> None:
         super().__init__(forward, reverse)
@@ -134,11 +132,11 @@ class Primals:
 
 
 class _Replay(Rewriter):
-    def __init__(self, block: Block, outer: Callable[[Value], Value], checks: bool = False) -> None:
-        super().__init__()
-        self.block = block
-        self.outer = outer
-        self.checks = checks
+    def __init__(
+        self, block: Block, outer: Callable[[Value], Value], known: dict[Value, Value], checks: bool = False
+    ) -> None:
+        super().__init__(known)
+        self.block, self.outer, self.checks = block, outer, checks
 
     def __getitem__(self, value: Value) -> Value:
         return self.mapping.get(value) or self.outer(value)

@@ -5,20 +5,19 @@ value. One whose iterations are independent is replayed, with nothing stored. An
 its adjoint needs on a stack.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from cobnut.compiler.autodiff.activity import NotDifferentiable, find_active
-from cobnut.compiler.autodiff.infinities import Infinities
+from cobnut.compiler.autodiff.activity import NotDifferentiable, require_smooth
+from cobnut.compiler.autodiff.infinities import Infinities, gives_way
 from cobnut.compiler.autodiff.primals import BranchFrame, Frame, Primals, ReplayedFrame, StackFrame
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import Timeline, captures, op_work, reductions, runs_to_end, sums, writes
 from cobnut.compiler.ir.builder import current, inserting_before
 from cobnut.compiler.ir.emit import apply, for_each, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant, static_size
-from cobnut.compiler.ir.operations import STACK, Alloc, Custom, If, Load, Loop, Store
+from cobnut.compiler.ir.operations import Alloc, Custom, If, Load, Loop, Store
 from cobnut.compiler.ir.primitives import ADD, Apply
 from cobnut.compiler.ir.table import ORDERED
 
@@ -34,14 +33,9 @@ class Cotangent(NamedTuple):
 Cotangents = dict[Value, Cotangent]
 
 
-def pull_back(
-    function: Block, result: Value, inputs: Sequence[Value], generic: Sequence[Value] = ()
-) -> list[Value]:
-    """Extend a simplified function, the root of the active builder, with the gradient of `result`."""
-    active = find_active(function, inputs)
-    if STACK in active:
-        raise NotDifferentiable("What reverse mode keeps on its stack has no reverse derivative.")
-    reverser = _Reverser(Infinities(function, active, generic), Timeline(function))
+def pull_back(function: Block, inputs: Sequence[Value], infinities: Infinities, again: bool) -> list[Value]:
+    """Extend a simplified function, the root of the active builder, with the gradient of its last result."""
+    reverser, result = _Reverser(infinities, Timeline(function), again), function.yields[-1]
     cotangents = {result: Cotangent(constant(1.0), gated=False)}
     with reverser.entering(Frame(function, function)):
         reverser.reverse(function, cotangents)
@@ -52,29 +46,22 @@ def _value_of(cotangents: Cotangents, value: Value) -> Value:
     return cotangents[value].value if value in cotangents else constant(0.0)
 
 
-def _times(cotangent: Cotangent, slope: Value) -> Value:
-    if slope.type == BOOL:
-        return select(slope, cotangent.value, 0.0)
-    product = apply("scale", cotangent.value, slope) if cotangent.gated else cotangent.value * slope
-    return select(apply("eq", slope, 0.0), 0.0, product) if cotangent.steep else product
-
-
 def _drop_infinite_at_zeros(output: Value, adjoint: Value) -> None:
     """A rule cannot let its own zeros win. An exact zero, as of a state before its dose, is taken to stay."""
     builder = current()
 
     def drop(index: Sequence[Value]) -> None:
         slope = builder.load(adjoint, index)
-        stays = apply("eq", builder.load(output, index), 0.0) & ~(abs(slope) < math.inf)
+        stays = gives_way(slope, builder.load(output, index))
         builder.store(adjoint, index, select(stays, 0.0, slope))
 
     for_each(builder.shape(adjoint), drop)
 
 
 class _Reverser:
-    def __init__(self, infinities: Infinities, timeline: Timeline) -> None:
+    def __init__(self, infinities: Infinities, timeline: Timeline, again: bool) -> None:
         self.infinities, self.active = infinities, infinities.active
-        self.timeline = timeline
+        self.timeline, self.again = timeline, again
         self.primals = Primals(timeline)
         self.adjoints: dict[Value, Value] = {}
         self.steep_buffers: set[Value] = set()
@@ -106,17 +93,29 @@ class _Reverser:
             if handler:
                 handler(op, cotangents)
 
+    def _times(self, cotangent: Cotangent, slope: Value) -> Value:
+        if slope.type == BOOL:
+            return select(slope, cotangent.value, 0.0)
+        if cotangent.steep and self.again:
+            return apply("scale", select(gives_way(cotangent.value, slope), 0.0, cotangent.value), slope)
+        product = apply("scale", cotangent.value, slope) if cotangent.gated else cotangent.value * slope
+        return select(apply("eq", slope, 0.0), 0.0, product) if cotangent.steep else product
+
     def on_primitive(self, op: Apply, cotangents: Cotangents) -> None:
         cotangent = cotangents.get(op.result)
         if cotangent is None:
             return
+        if self.again:
+            require_smooth(op, self.active, self.primals.get)
         through = cotangent._replace(gated=cotangent.gated or op.result in self.infinities.ended_overflows)
         for position, operand in enumerate(op.operands):
             if operand in self.active and (slope := self.primals.slope(op, position)) is not None:
                 gated = cotangent.gated or op.has(traits.GATES) or self.infinities.ends(op)
                 steep = cotangent.steep or op.has(traits.STEEP)
                 term = (
-                    apply("scale", slope, through.value) if op.has(traits.EXTREME) else _times(through, slope)
+                    apply("scale", slope, through.value)
+                    if op.has(traits.EXTREME)
+                    else self._times(through, slope)
                 )
                 self.add(cotangents, operand, Cotangent(term, gated, steep))
 
@@ -166,6 +165,8 @@ class _Reverser:
         return any(result in cotangents for result in op.results) or any(b in self.active for b in written)
 
     def on_if(self, op: If, cotangents: Cotangents) -> None:
+        if any(result.is_buffer and result in self.active for result in op.results):
+            raise NotDifferentiable("This derivative was not made to be differentiated again.")
         if not self._matters(op, cotangents):
             return
         builder, outer = current(), self._outer_scalars(op)
@@ -173,7 +174,9 @@ class _Reverser:
         replayed = isinstance(self.primals.frames[op.block], ReplayedFrame)
         blocks = [Block(builder.block) for _ in op.blocks]
         for forward, reverse in zip(op.blocks, blocks, strict=True):
-            frame = (ReplayedFrame if replayed else BranchFrame)(forward, reverse)
+            frame = (ReplayedFrame if replayed else StackFrame if self.again else BranchFrame)(
+                forward, reverse
+            )
             with self.entering(frame):
                 if isinstance(frame, ReplayedFrame):
                     frame.replay(self.primals, ())
@@ -296,7 +299,7 @@ class _Reverser:
         unit, buffers = self._replace_with_one_pass(loop, result)
         outer, builder = cotangents[result], current()
         for value, slope in unit.items():
-            term = _times(outer, self.primals.get(slope.value))
+            term = self._times(outer, self.primals.get(slope.value))
             self.add(
                 cotangents, value, Cotangent(term, outer.gated or slope.gated, outer.steep or slope.steep)
             )
@@ -304,12 +307,12 @@ class _Reverser:
             target, source = self.adjoint(buffer), self.primals.get(slopes)
 
             def add_scaled(index: Sequence[Value], target: Value = target, source: Value = source) -> None:
-                builder.add_at(target, index, _times(outer, builder.load(source, index)))
+                builder.add_at(target, index, self._times(outer, builder.load(source, index)))
 
             for_each(buffer.type.shape, add_scaled)
 
     def _replace_with_one_pass(self, loop: Op, result: Value) -> tuple[Cotangents, dict[Value, Value]]:
-        inner = _Reverser(self.infinities, self.timeline)
+        inner = _Reverser(self.infinities, self.timeline, self.again)
         inner.steep_buffers = self.steep_buffers
         unit = {result: Cotangent(constant(1.0), gated=False)}
         with inserting_before(loop) as builder:

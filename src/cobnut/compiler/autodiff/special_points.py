@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.ir.nodes import Block
@@ -26,11 +27,11 @@ def can_mend(function: Block, lower_forward: Callable[[], Block]) -> bool:
 
 
 def mended_gradient(
-    value: Function, jvp: Callable[..., tuple[object, float]], x: np.ndarray, gradient: np.ndarray
+    value: Function, jvp: Callable[..., tuple[object, ArrayLike]], x: np.ndarray, gradient: np.ndarray
 ) -> np.ndarray:
     """The gradient from reverse mode, unless forward mode shows that it may have missed something."""
     direction = np.random.default_rng(0).uniform(0.5, 1.5, len(x))
-    if not np.isfinite(gradient).all() or math.isfinite(jvp(x, direction)[1]):
+    if not np.isfinite(gradient).all() or np.isfinite(jvp(x, direction)[1]):
         return gradient
     return Jacobian()(value, x)
 

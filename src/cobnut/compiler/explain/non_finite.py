@@ -7,10 +7,9 @@ zero. A branch that is not taken passes on no label.
 import math
 from collections.abc import Sequence
 
-from cobnut.compiler.autodiff.derivatives import vector_param
 from cobnut.compiler.errors import Location
 from cobnut.compiler.ir.builder import Builder
-from cobnut.compiler.ir.emit import select
+from cobnut.compiler.ir.emit import select, vector_param
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.ir.primitives import SELECT, Apply
 from cobnut.compiler.passes.shadowing import Shadowing

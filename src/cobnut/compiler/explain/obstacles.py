@@ -28,7 +28,7 @@ from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.ir.nodes import FLOAT, KINDS, BufferType, Value
 from cobnut.compiler.ir.operations import Unknown
-from cobnut.compiler.runtime.external import mapped
+from cobnut.compiler.runtime.nests import mapped
 
 MOST_OBSTACLES = 50
 

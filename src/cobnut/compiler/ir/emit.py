@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from cobnut.compiler.ir.nodes import (
     BOOL,
+    FLOAT,
     Block,
+    BufferType,
     Failure,
     Value,
     ValueLike,
@@ -91,3 +93,9 @@ def copy_elements(source: Value, target: Value, adding: bool = False, row: Seque
     builder = active.builder
     write = builder.add_at if adding else builder.store
     for_each(builder.shape(source), lambda at: write(target, [*row, *at], builder.load(source, at)))
+
+
+def vector_param(size: int, read_only: bool = True) -> Value:
+    param = active.builder.root.add_param(BufferType(FLOAT, (size,)))
+    param.read_only = read_only
+    return param

@@ -15,8 +15,8 @@ class Rewriter:
     Each handler returns the new values that stand for the operation's results.
     """
 
-    def __init__(self) -> None:
-        self.mapping: dict[Value, Value] = {}
+    def __init__(self, mapping: dict[Value, Value] | None = None) -> None:
+        self.mapping = {} if mapping is None else mapping
 
     @property
     def builder(self) -> Builder:
@@ -36,11 +36,14 @@ class Rewriter:
 
     def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
         self.mapping.update(zip(block.params, arguments, strict=True))
+        self.emit(block.ops)
+        return self.all(block.yields)
+
+    def emit(self, ops: Sequence[Op]) -> None:
         builder = self.builder
-        for op in block.ops:
+        for op in ops:
             builder.location = op.location
             self.mapping.update(zip(op.results, self.rewrite(op), strict=True))
-        return self.all(block.yields)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         default: Callable[..., Sequence[Value]] = self.on_primitive if isinstance(op, Apply) else self.copy
@@ -56,6 +59,10 @@ class Rewriter:
         for buffer in copied.written:
             self.builder.touch(buffer)
         return [copied.add_result(result.type) for result in op.results]
+
+    def copy_unchanged(self, op: Op) -> Sequence[Value]:
+        """No handler of a subclass sees what is inside it."""
+        return Rewriter(self.mapping).copy(op)
 
     def on_primitive(self, op: Apply) -> Sequence[Value]:
         return [self.builder.apply(op.kind, *self.all(op.operands))]

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from cobnut.compiler.ir.nodes import Block, Op, Value, constant
-from cobnut.compiler.ir.operations import Alloc, Custom, Grow, If, Load, Loop, NativeCallback
+from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.operations import Alloc, Custom, Grow, If, Load, Loop
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
 class Shadowing(Rewriter):
     """Carries shadows through memory and control flow. A subclass says what arithmetic does to them."""
+
+    on_callback = Rewriter.copy_unchanged
 
     def __init__(self, followed: set[Value], shadows: dict[Value, Value]) -> None:
         super().__init__()
@@ -16,6 +18,8 @@ class Shadowing(Rewriter):
         self.shadows = shadows
 
     def shadow(self, value: Value) -> Value:
+        if value.is_buffer and value not in self.shadows:
+            return self.builder.alloc(FLOAT, self.builder.shape(self[value]))
         return self.shadows.get(value) or constant(0.0)
 
     def on_alloc(self, op: Alloc) -> Sequence[Value]:
@@ -41,12 +45,8 @@ class Shadowing(Rewriter):
             self.builder.emit(Grow([self.shadows[buffer], self[rows]]))
         return self.copy(op)
 
-    def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-        if isinstance(block.owner, (Custom, NativeCallback)):
-            plain = Rewriter()
-            plain.mapping = self.mapping
-            return plain.inline(block, arguments)
-        return super().inline(block, arguments)
+    def on_custom(self, op: Custom) -> Sequence[Value]:
+        return self.copy_unchanged(op)
 
     def _with_shadows(self, values: Sequence[Value], like: Sequence[Value]) -> list[Value]:
         chosen = [value for value, model in zip(values, like, strict=True) if model in self.followed]

@@ -55,9 +55,7 @@ class _RecurrenceSplitter(Rewriter):
 
     def _emit(self, ops: Sequence[Op], body: Block, index: Value) -> None:
         self.mapping[body.params[0]] = index
-        for op in ops:
-            self.builder.location = op.location
-            self.mapping.update(zip(op.results, self.rewrite(op), strict=True))
+        self.emit(ops)
 
     def on_loop(self, op: Loop) -> Sequence[Value]:
         builder, body, trips = self.builder, op.body, op.operands[0].constant

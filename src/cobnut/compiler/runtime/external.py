@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from cobnut.compiler.frontend.values.number_lists import NumberList
+from cobnut.compiler.runtime.nests import Slot, filled, is_numeric, leaves, numbers_in, slots
 from cobnut.data.table_kinds import PANDAS, library_of, table_like
 from cobnut.support.differences import FIRST_STEP, Jacobian
 
@@ -63,51 +63,6 @@ class external:
         if example_run := _recording.get():
             example_run.seen.append(Example(self.fn, (args, kwargs), result))
         return result
-
-
-class Slot(NamedTuple):
-    """In a nest of tuples, lists and dicts: the place of a number or an array."""
-
-    shape: tuple[int, ...]
-    dtype: Any = float
-    table: Any = None  # a column or a frame with the labels, if it is one
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-
-def mapped(nest: Any, function: Callable[[Any], Any]) -> Any:
-    """A nest like this one, with the function applied to all that is not a container."""
-    if isinstance(nest, dict):
-        return {key: mapped(item, function) for key, item in nest.items()}
-    if isinstance(nest, (tuple, list)) and not isinstance(nest, (Slot, NumberList)):
-        return getattr(type(nest), "_make", type(nest))([mapped(item, function) for item in nest])
-    return function(nest)
-
-
-def leaves(nest: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(nest, found.append)
-    return found
-
-
-def slots(nest: Any) -> list[Slot]:
-    return [leaf for leaf in leaves(nest) if isinstance(leaf, Slot)]
-
-
-def filled(nest: Any, flat: Any, shaped: Callable[[Any, slice, Slot], Any]) -> Any:
-    """The nest with consecutive stretches of a vector in its slots."""
-    end = 0
-
-    def fill(leaf: Any) -> Any:
-        nonlocal end
-        if not isinstance(leaf, Slot):
-            return leaf
-        end += leaf.size
-        return shaped(flat, slice(end - leaf.size, end), leaf)
-
-    return mapped(nest, fill)
 
 
 class Example(NamedTuple):
@@ -194,9 +149,8 @@ class Site:
         return value
 
     def jacobian(self, x: np.ndarray) -> np.ndarray:
-        is_real = np.repeat(
-            *zip(*((s.dtype == np.float64, s.size) for s in slots(self.arguments)), strict=True)
-        )
+        given = slots(self.arguments)
+        is_real = np.repeat([s.dtype == np.float64 for s in given], [s.size for s in given])
         matrix = np.zeros((self.n_out, self.n_in))
         if self.wrapper.derivative:
             matrix[:, is_real] = self._given_derivative(self._call(self.wrapper.derivative, x))
@@ -228,14 +182,6 @@ class Site:
                 )
             blocks.append(block.reshape(shape))
         return np.hstack(blocks)
-
-
-def numbers_in(result: Any) -> list[np.ndarray]:
-    return [np.asarray(leaf, float) for leaf in leaves(result) if is_numeric(leaf)]
-
-
-def is_numeric(leaf: Any) -> bool:
-    return np.asarray(leaf).dtype.kind in "fiub"
 
 
 _sites: WeakValueDictionary[int, Site] = WeakValueDictionary()

@@ -125,12 +125,6 @@ class Entry:
     def failure(self, status: int) -> Failure:
         return self.compiled.failures[abs(status) - 1][0]
 
-    def failure_unless_interrupted(self, status: int, workspace: Workspace) -> Failure:
-        """For a caller that raises no error of the function's own."""
-        if self.failure(status) == INTERRUPTED:
-            raise self.error(status, workspace)
-        return self.failure(status)
-
     def cause(self, status: int) -> str:
         """Why a point was rejected, and where."""
         failure = self.failure(status)

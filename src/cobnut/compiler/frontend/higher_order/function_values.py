@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
-from cobnut.compiler.autodiff.forward import push_forward
-from cobnut.compiler.autodiff.reverse import pull_back
+from cobnut.compiler.autodiff import transforms
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import Overload
@@ -16,7 +16,6 @@ from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Array, as_array, wrap
 from cobnut.compiler.ir.analysis import captures
 from cobnut.compiler.ir.builder import Builder, current
-from cobnut.compiler.ir.emit import fold
 from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value, static_size
 from cobnut.compiler.ir.operations import AddAt, Grow, NativeCallback, Store
 from cobnut.compiler.ir.serial import Portable
@@ -53,34 +52,29 @@ class Closed(calls.Traceable, Portable):
 
     def _jvp(self, arguments: Sequence[object], tangents: dict[int, object]) -> Any:
         """The derivative along the tangents of the arguments at the given positions."""
-        seeds = [lower(tangents[k]) if k in tangents else None for k in range(len(arguments))]
-        (result,), (tangent,) = push_forward(self.function, [*map(lower, arguments)], seeds)
-        return (
-            arrays.empty(FLOAT, result.type.shape)
-            if result.is_buffer and not tangent.is_buffer
-            else self._result(tangent)
+        wrt = tuple(sorted(tangents))
+        seeds = [lower(tangents[k]) for k in wrt]
+        return self._result(
+            Rewriter().inline(self._derived(transforms.jvp, wrt), [*map(lower, arguments), *seeds])[1]
         )
 
     def _vjp(
         self, arguments: Sequence[object], cotangent: object, positions: Sequence[int]
     ) -> tuple[Any, ...]:
-        """The cotangents of the arguments at the given positions. The result must be a vector."""
-        with Builder() as builder:
-            *params, weights = [
-                builder.root.add_param(v.type) for v in (*self.function.params, *self.function.yields)
-            ]
-            (result,) = Rewriter().inline(self.function, params)
-            builder.root.yields = fold(
-                result.type.shape[0],
-                lambda i, s: [s + builder.load(result, [i]) * builder.load(weights, [i])],
-                [0.0],
-            )
-        with Builder(optimise(builder.root)) as builder:
-            root = builder.root
-            root.yields = pull_back(root, root.yields[0], [root.params[k] for k in positions])
+        """The cotangents of the arguments at the given positions."""
+        given = [*map(lower, (*arguments, cotangent))]
         return tuple(
-            map(self._result, Rewriter().inline(optimise(root), [*map(lower, (*arguments, cotangent))]))
+            map(self._result, Rewriter().inline(self._derived(transforms.vjp, tuple(positions)), given))
         )
+
+    def _derived(self, transform: Callable[..., Block], wrt: tuple[int, ...]) -> Block:
+        if (transform, wrt) not in self._made:
+            self._made[transform, wrt] = optimise(transform(self.function, wrt, again=False))
+        return self._made[transform, wrt]
+
+    @cached_property
+    def _made(self) -> dict[object, Block]:
+        return {}
 
 
 @contextmanager

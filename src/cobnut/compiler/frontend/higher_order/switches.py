@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.autodiff.activity import find_active
-from cobnut.compiler.autodiff.forward import push_forward
+from cobnut.compiler.autodiff.transforms import jvp
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.higher_order.function_values import lower
@@ -64,11 +64,11 @@ class _Slopes(_Inlined):
         """If `shaken`, the captured values move too, each at a pace of its own."""
         (point, tangents), location = arguments, tracer().location
         others = [_pace(k, v) if shaken and v.element == FLOAT else None for k, v in enumerate(self.captured)]
-        (margins,), (slopes,) = push_forward(
-            self.function, self._given(mode, flipped, point), [None, None, *map(lower, tangents), *others]
-        )
+        given, seeds = self._given(mode, flipped, point), [None, None, *map(lower, tangents), *others]
+        forward = jvp(self.function, [k for k, seed in enumerate(seeds) if seed], again=False)
+        _, slopes = Rewriter().inline(forward, [*given, *filter(None, seeds)])
         tracer().location = location
-        return arrays.copy(wrap(slopes)) if slopes.is_buffer else arrays.empty(FLOAT, margins.type.shape)
+        return arrays.copy(wrap(slopes))
 
 
 def _pace(position: int, value: Value) -> Value:

@@ -1,0 +1,66 @@
+"""From a traced function `(x) -> result` to the functions that are actually compiled.
+
+Each takes an input buffer and an output buffer. The input is x, followed by a direction where one
+is needed; the output is the value, followed by the derivative.
+"""
+
+from collections.abc import Callable
+
+from cobnut.compiler.autodiff.transforms import grad, jvp
+from cobnut.compiler.frontend.values.arrays import flatten_index
+from cobnut.compiler.ir.builder import Builder, current
+from cobnut.compiler.ir.emit import for_each, vector_param
+from cobnut.compiler.ir.nodes import FLOAT, Block, Value, static_size
+from cobnut.compiler.passes.rewriter import Rewriter
+
+
+def _size(value: Value) -> int:
+    return static_size(value) or 0 if value.is_buffer else 1
+
+
+def _put(result: Value, out: Value, start: int) -> None:
+    builder, shape = current(), result.type.shape if result.is_buffer else ()
+
+    def put(index: tuple[Value, ...]) -> None:
+        element = builder.load(result, index) if result.is_buffer else result
+        builder.store(out, [start + flatten_index(index, shape)], element)
+
+    for_each(shape, put)
+
+
+def _writing_out(function: Block) -> Block:
+    """Changes the function in place. Of its results, at most the last two are kept."""
+    results, function.yields = function.yields[-2:], []
+    with Builder(function):
+        out = vector_param(sum(map(_size, results)), read_only=False)
+        for k, result in enumerate(results):
+            _put(result, out, sum(map(_size, results[:k])))
+    return function
+
+
+def _part(buffer: Value, start: int, size: int) -> Value:
+    builder = current()
+    part = builder.alloc(FLOAT, [size], zeroed=False)
+    for_each([size], lambda index: builder.store(part, index, builder.load(buffer, [start + index[0]])))
+    return part
+
+
+def _directional(function: Block, again: bool) -> Block:
+    dim, forward = _size(function.params[0]), jvp(function, [0], again=again, generic=True)
+    with Builder() as builder:
+        both = vector_param(2 * dim)
+        builder.root.yields = Rewriter().inline(forward, [_part(both, 0, dim), _part(both, dim, dim)])
+    return builder.root
+
+
+def _gradient(function: Block) -> Block:
+    return _writing_out(grad(function, [0], again=False, generic=True))
+
+
+ENTRY_POINTS: dict[str, Callable[[Block], Block]] = {
+    "value": lambda function: _writing_out(Rewriter().run(function)),
+    "gradient": _gradient,
+    "jvp": lambda function: _writing_out(_directional(function, again=False)),
+    # The gradient of the directional derivative, whose first half is the product.
+    "hessian_vector": lambda function: _gradient(_directional(function, again=True)),
+}

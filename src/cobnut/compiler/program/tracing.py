@@ -1,0 +1,73 @@
+"""Tracing a Python function of one vector, for as many times as it takes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.analyses.handlers import fatal_handlers
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.explain.cautions import Cautions
+from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.state.signals import Lessons
+from cobnut.compiler.frontend.state.tracer import Tracer
+from cobnut.compiler.frontend.trace import trace
+from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.ir.emit import vector_param
+from cobnut.compiler.ir.nodes import FLOAT, Block
+from cobnut.compiler.ir.operations import Check
+from cobnut.compiler.passes.pipeline import optimise
+from cobnut.compiler.program.entry_points import ENTRY_POINTS
+from cobnut.compiler.program.running import VectorFunction
+from cobnut.compiler.runtime.external import Site
+
+OfVector = Callable[[np.ndarray], object]
+
+
+class Traced(NamedTuple):
+    function: Block
+    tolerance: float  # of the solvers in it
+    sites: list[Site]  # its calls of Python
+    cautions: Cautions
+
+
+def traced(function: OfVector, dim: int, example: np.ndarray | None) -> Traced:
+    lessons = Lessons(None if example is None else lambda: function(example.copy()))
+    lessons.fatal_handlers = {}
+    try:
+        while _teaches(tracer := trace(partial(_call, function, dim), lessons), lessons, example):
+            pass
+    except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
+        raise CompileError(error.reason, error.instead, error.location) from None
+    return Traced(optimise(tracer.root), tracer.tolerance, lessons.example_run.sites, tracer.cautions)
+
+
+def _teaches(attempt: Tracer, lessons: Lessons, example: np.ndarray | None) -> bool:
+    """Whether the attempt shows something new: which handlers make the density zero, or which loops have
+    integers that outgrow 64 bits. Those are unrolled, which leaves the integers to Python.
+    """
+    if attempt.trials:
+        assert lessons.fatal_handlers is not None
+        lessons.fatal_handlers |= fatal_handlers(optimise(attempt.root), attempt.trials)
+        return True
+    if example is None or OverflowError not in (op.failure.exception for op in attempt.root.find(Check)):
+        return False
+    _, failure, _ = VectorFunction(optimise(ENTRY_POINTS["value"](attempt.root))).attempt(example)
+    if not failure or failure.exception is not OverflowError or failure.location in lessons.wide_integers:
+        return False
+    lessons.wide_integers.add(failure.location)
+    return True
+
+
+def _call(function: OfVector, dim: int, builder: Tracer) -> None:
+    returned = calls.call(function, arrays.copy(arrays.wrap(vector_param(dim))))
+    try:
+        result = arrays.as_array(returned)
+    except (TypeError, ValueError):
+        raise CompileError(f"The function must return a number, not {arrays.describe(returned)}.") from None
+    if not all(isinstance(size, int) for size in result.shape):
+        raise CompileError("The shape of the result must not depend on parameters.")
+    builder.root.yields = [
+        arrays.copy(result, FLOAT).buffer if result.shape else builder.convert(result.at(()), FLOAT)
+    ]
