@@ -26,7 +26,7 @@ from cobnut.model.survey import Survey
 from cobnut.model.syntax import Node, Statement
 from cobnut.model.table import ModelData
 from cobnut.model.target import ModelTarget
-from cobnut.support.text import abridged, as_list, did_you_mean
+from cobnut.support.text import Names, abridged, as_list, did_you_mean
 from cobnut.target.model_protocol import Point
 from cobnut.target.spaces import Part
 from cobnut.target.variables import Label
@@ -262,7 +262,7 @@ class Model:
         draws: ArrayLike,
         data: Data | None = None,
         *,
-        names: Sequence[str] | None = None,
+        names: Names = None,
         rng: np.random.Generator | None = None,
     ) -> dict[str, np.ndarray]:
         """The defined quantities under each draw. By default, all that the data suffice for."""
@@ -296,7 +296,7 @@ class Model:
         draws: ArrayLike,
         data: Data | None = None,
         *,
-        names: Sequence[str] | None = None,
+        names: Names = None,
         rng: np.random.Generator,
     ) -> dict[str, np.ndarray]:
         """A new value of each outcome under each draw. A simulated outcome feeds the lines that use it."""
@@ -384,11 +384,16 @@ class Model:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
 
+    @property
+    def maker(self) -> "Callable[..., Model]":
+        """`maker(data)` is this model on other data. It can be pickled, and holds none of this one's."""
+        return partial(Model, self.text, functions=self.functions, **self.options)
+
     def __reduce__(self) -> tuple[object, ...]:
-        return partial(Model, functions=self.functions, **self.options), (self.text, self.graph.table.columns)
+        return self.maker, (self.graph.table.columns,)
 
 
-def _chosen(names: Sequence[str] | None, known: list[str], kind: str) -> Sequence[str]:
+def _chosen(names: Names, known: list[str], kind: str) -> Sequence[str]:
     chosen = [] if names is None else as_list(names)
     for name in chosen:
         if name not in known:

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.model.coordinates import FreeCoordinates
 from cobnut.model.errors import in_rows
 from cobnut.model.many_draws import ManyDraws
-from cobnut.model.script import Expr, labelled, summing
+from cobnut.model.script import Expr, Script, labelled, summing
 from cobnut.target.density import Density
 from cobnut.target.layout import Coordinates, Layout, ParameterBlock
 from cobnut.target.spaces import Part, Space, has_jacobian
@@ -163,8 +163,30 @@ class ModelTarget(Target):
             return Density(coordinates, coordinates.log_density([], self.model.prior_terms), self._examples)
         return Density(coordinates, lambda x: likelihood(coordinates.by_name(x)), self._examples)
 
-    def borrowing(self, lender: "ModelTarget", densities: Iterable[tuple[Space, Part]]) -> "ModelTarget":
-        """A copy in which these densities run the code of another target, which must read the same data."""
+    def _data_arrays(self) -> dict[str, np.ndarray]:
+        script = self.model.graph.script
+        arrays = {name: x for name, x in script.constants.items() if type(x) is np.ndarray and x.ndim}
+        return {name: x for name, x in arrays.items() if x.dtype.kind in "fi" and name not in script.indices}
+
+    def code_and_data(self) -> tuple[object, list[np.ndarray]]:
+        script, arrays = self.model.graph.script, self._data_arrays()
+        others, helpers = {*Script().constants, *arrays}, set(map(id, self.model.functions.values()))
+        constants = {
+            name: x for name, x in script.constants.items() if name not in others and id(x) not in helpers
+        }
+        terms = [term.code for _, term in self.model.terms]
+        return (script.steps, terms, constants, self.layout.blocks), list(arrays.values())
+
+    def reading(self, read: Callable[[object], object], buffers: Sequence[object]) -> Target:
+        twin = copy.copy(self.model)  # built anew from the text, so its script may be changed
+        script = twin.graph.script
+        reader = script.constant("read", read)
+        for name, buffer in zip(self._data_arrays(), buffers, strict=True):
+            script.steps = {name: f"{reader}({script.constant(f'{name}_buffer', buffer)})", **script.steps}
+        return ModelTarget(twin)
+
+    def borrowing(self, lender: Target, densities: Iterable[tuple[Space, Part]]) -> "ModelTarget":
+        assert isinstance(lender, ModelTarget)
         borrower = copy.copy(self)
         borrower._saved = lender._saved
         keys = dict.fromkeys(self._simplest(*wanted) for wanted in densities)

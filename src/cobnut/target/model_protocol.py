@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, runtime_checkable
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike
 
     from cobnut.data.table_kinds import Data
+    from cobnut.support.text import Names
+    from cobnut.target.spaces import Part, Space
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
+    Rng = np.random.Generator
     Arrays = dict[str, np.ndarray]
 
 Point: TypeAlias = "dict[str, Any] | ArrayLike"  # on the user's scale
@@ -31,6 +34,8 @@ class GenerativeModel(Protocol):
     @property
     def target(self) -> Target: ...
     @property
+    def maker(self) -> Callable[..., GenerativeModel]: ...
+    @property
     def options(self) -> Mapping[str, object]: ...
     @property
     def data(self) -> Arrays: ...
@@ -45,23 +50,27 @@ class GenerativeModel(Protocol):
 
     def log_prior(self, point: Point) -> float: ...
     def log_likelihood(self, point: Point) -> float: ...
-    def prior_draws(self, n: int, rng: np.random.Generator) -> np.ndarray: ...
+    def prior_draws(self, n: int, rng: Rng) -> np.ndarray: ...
     def pointwise(self, draws: ArrayLike, data: Data | None = None) -> Arrays: ...
-    def link(
-        self,
-        draws: ArrayLike,
-        data: Data | None = None,
-        *,
-        names: Sequence[str] | None,
-        rng: np.random.Generator,
-    ) -> Arrays: ...
-    def simulate(
-        self,
-        draws: ArrayLike,
-        data: Data | None = None,
-        *,
-        names: Sequence[str] | None,
-        rng: np.random.Generator,
-    ) -> Arrays: ...
+    def link(self, draws: ArrayLike, data: Data | None = None, *, names: Names, rng: Rng) -> Arrays: ...
+    def simulate(self, draws: ArrayLike, data: Data | None = None, *, names: Names, rng: Rng) -> Arrays: ...
     def replicable_outcomes(self) -> set[str]: ...
-    def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> list[Arrays]: ...
+    def replicate(self, draws: np.ndarray, rng: Rng) -> list[Arrays]: ...
+
+
+def is_model(value: object) -> TypeGuard[GenerativeModel]:
+    return hasattr(value, "prior_draws")
+
+
+@runtime_checkable
+class SharesCode(Protocol):
+    """A model's target, whose compiled code can serve other data sets."""
+
+    def code_and_data(self) -> tuple[object, list[np.ndarray]]:
+        """What must be equal for two to share code, and the arrays that may differ."""
+
+    def reading(self, read: Callable[[object], object], buffers: Sequence[object]) -> Target:
+        """A twin that gets each of those arrays at run time, as `read(buffer)`."""
+
+    def borrowing(self, lender: Target, densities: Sequence[tuple[Space, Part]]) -> Target:
+        """A copy in which these densities run the code of such a twin, which must read the same data."""

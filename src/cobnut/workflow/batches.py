@@ -15,7 +15,6 @@ import numpy as np
 from cobnut.inference.by_name import doubts_unannounced, function_of, takes
 from cobnut.inference.methods import METHODS, FittingMethod, MethodName
 from cobnut.inference.options import MethodOptions
-from cobnut.model.model import Model
 from cobnut.results.diagnostics.verdict import verdict_of
 from cobnut.results.estimate import Estimate
 from cobnut.results.fit import Fit
@@ -24,7 +23,7 @@ from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.arguments import whole
 from cobnut.support.machine import usable_cores
 from cobnut.support.text import listing, printable, unknown_name
-from cobnut.target.model_protocol import GenerativeModel
+from cobnut.target.model_protocol import GenerativeModel, is_model
 from cobnut.target.options import TargetOptions
 from cobnut.workflow.shared_code import FunctionRecipe, ModelRecipe, Recipe, forget_templates
 from cobnut.workflow.workers import here_or_on_processes, on_executor
@@ -107,7 +106,7 @@ def fit_many(
     if executor is not None:
         arriving = on_executor(work, jobs, executor)
     else:  # the user's own Python may print, or hold what cannot travel, so it stays in this process
-        is_text_alone = isinstance(model, Model) and not model.functions and "proposals" not in options
+        is_text_alone = is_model(model) and not model.functions and "proposals" not in options
         arriving = here_or_on_processes(work, jobs, cores if is_text_alone else 1)
     outcomes = []
     try:
@@ -131,7 +130,7 @@ def fit_many(
 def _recipe(model: object, method: FittingMethod, options: dict[str, object]) -> Recipe:
     """Takes out of `options` those that go with a function."""
     densities = method.densities(options.get("proposals") is not None)
-    if isinstance(model, Model):
+    if is_model(model):
         return ModelRecipe(model, densities, method.evaluations)
     if not callable(model):
         raise TypeError(f"model must be a cn.Model or a function, not {type(model).__name__}.")

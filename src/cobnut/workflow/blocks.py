@@ -13,7 +13,7 @@ from cobnut.results.fit import Fit
 from cobnut.results.shared_methods import Summarised
 from cobnut.support.machine import free_disk
 from cobnut.support.text import listing
-from cobnut.target.model_protocol import GenerativeModel
+from cobnut.target.model_protocol import GenerativeModel, is_model
 
 BLOCK_VALUES = 1 << 21
 HELD_VALUES = 1 << 24
@@ -31,7 +31,7 @@ def draws_of(result: object, n: int | None = None, seed: Seed = None) -> Draws:
             return result.sample(n or N_DEFAULT_DRAWS, result.seed if seed is None else seed)
         result = result.default_draws
     if not isinstance(result, Draws):
-        hint = " For the prior, pass cn.prior(model)." if hasattr(result, "prior_draws") else ""
+        hint = " For the prior, pass cn.prior(model)." if is_model(result) else ""
         raise TypeError(f"Expected a fit, an estimate or draws, not {type(result).__name__}.{hint}")
     return Draws(result.flat[evenly_spaced(len(result.flat), n)], result.variables, result.target)
 

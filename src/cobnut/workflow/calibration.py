@@ -18,7 +18,7 @@ from cobnut.results.shortcuts import Canvas, shortcut
 from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table
 from cobnut.support.text import Names, listing
-from cobnut.target.model_protocol import GenerativeModel
+from cobnut.target.model_protocol import GenerativeModel, is_model
 from cobnut.target.variables import Variable, Variables
 from cobnut.workflow.batches import fit_many
 from cobnut.workflow.blocks import draws_of, model_of
@@ -130,7 +130,7 @@ def calibrate(
     """
     simulator = model if simulator is None else simulator
     for each in (model, simulator):
-        if not hasattr(each, "prior_draws"):
+        if not is_model(each):
             raise TypeError(f"calibrate simulates data, so it needs a cn.Model, not {type(each).__name__}.")
     if (
         model.replicable_outcomes() != simulator.replicable_outcomes()

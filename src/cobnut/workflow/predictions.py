@@ -11,7 +11,7 @@ from cobnut.results.draws import Draws, Seed, check_count, interval_ends, percen
 from cobnut.results.tables.precis import Result, summarise
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list
-from cobnut.target.model_protocol import GenerativeModel
+from cobnut.target.model_protocol import GenerativeModel, is_model
 from cobnut.target.variables import Variable
 from cobnut.workflow.blocks import draws_of, model_of, noise_stream, row_blocks
 
@@ -23,7 +23,7 @@ def prior(model: GenerativeModel | Result, n: int = 1000, seed: Seed = None) -> 
     """`n` draws from the priors of a `Model`, or of a result's model. `link` and `sim` take them too."""
     if isinstance(model, Result):
         model = model.model or model_of(model, "prior")
-    elif not hasattr(model, "prior_draws"):
+    elif not is_model(model):
         raise TypeError(f"prior needs a cn.Model or a result from one, not {type(model).__name__}.")
     target = model.target
     flat = target.with_saved(model.prior_draws(check_count("n", n), np.random.default_rng(seed)))

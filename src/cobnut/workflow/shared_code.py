@@ -13,7 +13,6 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +22,11 @@ from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.runtime.intrinsics import in_form_of, runtime_input
 from cobnut.compiler.runtime.nests import leaves, mapped
 from cobnut.data.table_kinds import PANDAS, is_frame, library_of
-from cobnut.model.model import Model
-from cobnut.model.script import Script
-from cobnut.model.target import ModelTarget
 from cobnut.target.build import as_target
 from cobnut.target.data_copies import clean
 from cobnut.target.density import Density
 from cobnut.target.function_target import FunctionTarget
+from cobnut.target.model_protocol import GenerativeModel, SharesCode
 from cobnut.target.spaces import Part, Space
 from cobnut.target.target import Target
 
@@ -37,7 +34,6 @@ from cobnut.target.target import Target
 # fit, that may cost more than compiling does.
 _MOST_OPERATIONS = 1e9
 _MAX_TEMPLATES = 256
-_BUILT_IN = frozenset(Script().constants)
 Densities = Sequence[tuple[Space, Part]]  # those that a method uses
 
 
@@ -202,56 +198,23 @@ def _form(value: Any) -> object:
 
 
 class ModelRecipe(Recipe):
-    """A model travels as its lines, without the data that it was first given."""
-
-    def __init__(self, model: Model, densities: Densities, evaluations: int) -> None:
+    def __init__(self, model: GenerativeModel, densities: Densities, evaluations: int) -> None:
         super().__init__(densities, evaluations)
-        self.text, self.options = model.text, {"functions": model.functions, **model.options}
+        self.make = model.maker
 
-    def target(self, data: Any) -> Target:
-        return Model(self.text, data, **self.options).target
+    def target(self, data: object) -> Target:
+        return self.make(data).target
 
     def stand_in(self, target: Target, data: object) -> Target:
-        assert isinstance(target, ModelTarget)
-        model, arrays = target.model, _data_arrays(target.model)
-        helpers = set(map(id, model.functions.values()))
-        constants = {
-            name: value
-            for name, value in model.graph.script.constants.items()
-            if name not in _BUILT_IN and name not in arrays and id(value) not in helpers
-        }
-        key = (
-            model.graph.script.steps,
-            [term.code for _, term in model.terms],
-            constants,
-            target.layout.blocks,
-        )
-        template = self._loaded(key, list(arrays.values()), lambda: _model_template(copy(model)))
-        if template is None:
+        assert isinstance(target, SharesCode)
+        key, arrays = target.code_and_data()
+
+        def build() -> _BufferedTarget:
+            buffers = [_DataBuffer(values) for values in arrays]
+            return _BufferedTarget(target.reading(_read, buffers), buffers)
+
+        if (template := self._loaded(key, arrays, build)) is None:
             return target
-        assert isinstance(template, ModelTarget)
         borrower = target.borrowing(template, self.densities)
         density = borrower.density(*self.densities[0])
         return borrower if _agrees(density, density) else target
-
-
-def _model_template(twin: Model) -> _BufferedTarget:
-    """`twin` is a copy, built anew from the text, whose script may be changed."""
-    script, buffers = twin.graph.script, []
-    reader = script.constant("read", _read)
-    for name, values in _data_arrays(twin).items():
-        buffers.append(_DataBuffer(values))
-        script.steps = {name: f"{reader}({script.constant(f'{name}_buffer', buffers[-1])})", **script.steps}
-    return _BufferedTarget(ModelTarget(twin), buffers)
-
-
-def _data_arrays(model: Model) -> dict[str, np.ndarray]:
-    script = model.graph.script
-    return {
-        name: value
-        for name, value in script.constants.items()
-        if type(value) is np.ndarray
-        and value.ndim
-        and value.dtype.kind in "fi"
-        and name not in script.indices
-    }
