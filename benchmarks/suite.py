@@ -39,7 +39,7 @@ def run_without_reduction(name, seeds):
     def unchanged(function, fired):
         return function
 
-    with mock.patch.multiple(pipeline, summarise_sums=unchanged, collapse_rows=unchanged):
+    with mock.patch.multiple(pipeline, summarise_sums=unchanged, CollapseRows=mock.Mock(of=unchanged)):
         yield from run_cobnut(name, seeds)
 
 

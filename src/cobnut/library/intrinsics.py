@@ -19,7 +19,7 @@ from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, as_value, data
 from cobnut.compiler.ir.operations import Address, Foreign, Persistent
-from cobnut.compiler.runtime.kernel import Link, kernel
+from cobnut.compiler.runtime.kernel import Link, Signature, kernel
 from cobnut.library.signatures import Computed, Function, Operand
 
 _PREFIX = "cobnut.compiler.runtime.intrinsics."
@@ -116,7 +116,7 @@ def _call_kernel(callee: kernel, *arguments: Operand) -> None:
     passed: list[Value] = []
     touched: list[Value] = []
 
-    def describe(argument: Operand) -> object:
+    def describe(argument: Operand) -> Signature:
         if isinstance(argument, tuple):
             return type(argument), tuple(map(describe, argument))
         traced = _pass(argument, passed, touched)

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -91,5 +90,5 @@ def _noise(function: Function, compiled: Compiled, point: np.ndarray, step: floa
         return np.asarray(np.minimum(_roughness(gaps), 4 * _roughness(own)))
 
 
-def _roughness(values: np.ndarray) -> Any:
-    return np.abs(np.diff(values, 4, axis=0)).max(axis=0, initial=0.0)
+def _roughness(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.abs(np.diff(values, 4, axis=0)).max(axis=0, initial=0.0))

@@ -16,7 +16,7 @@ import numpy as np
 
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import Timeline, runs_to_end
-from cobnut.compiler.ir.nodes import BOOL, DTYPES, FLOAT, Block, Op, Value, constant, is_data
+from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant, is_data
 from cobnut.compiler.ir.operations import Alloc, Check, If, Load, Loop, Store
 from cobnut.compiler.ir.primitives import ADD, AND, DIV, MINIMUM, MUL, POW, SUB, Apply
 
@@ -101,14 +101,13 @@ class _Function:
             return []
         if value.constant is not None:
             return None if np.isnan(value.constant).any() or (value.is_buffer and not is_data(value)) else []
-        op = value.op or (value.block.owner if value.block else None)
-        if op is None:
+        if (op := value.definer) is None:
             return None
         if isinstance(op, Alloc):
             writers = self.timeline.writers.get(value, [])
             return [w.operands[-1] for w in writers] if all(isinstance(w, Store) for w in writers) else None
         if isinstance(op, Loop):
-            position = (op.results if value.op else op.body.params).index(value)
+            position = op.position(value)
             return [op.operands[position], op.body.yields[position]]
         if op.kind in (ADD, SUB, MUL, DIV, POW):
             a, b = op.operands
@@ -169,9 +168,7 @@ class _Moment:
             return stored and stored[0].number(stored[1])
         if not isinstance(op, Apply) or any(self.number(operand) is None for operand in op.operands):
             return None
-        with np.errstate(all="ignore"):
-            operands = [DTYPES[operand.type](self.number(operand)) for operand in op.operands]
-            return np.asarray(op.kind.evaluate(*operands)).item()
+        return op.evaluated(map(self.number, op.operands))
 
     def survives(self, block: Block) -> Box:
         """What is needed to get through the block without a rejection."""
@@ -271,13 +268,10 @@ class _Moment:
         compared = condition.made_by("lt")
         if compared in (arms, arms[::-1]) and all(map(self.function.never_nan, arms)):
             return self._extreme(arms, interval, compared == arms)  # Python's min or max
-        return self._one_of(condition, arms, interval)
+        return self._in_if(op, value, interval)
 
     def _in_if(self, op: Op, value: Value, interval: Interval) -> Box:
-        arms = [side.yields[op.results.index(value)] for side in op.blocks]
-        return self._one_of(op.operands[0], arms, interval)
-
-    def _one_of(self, condition: Value, arms: list[Value], interval: Interval) -> Box:
+        condition, arms = op.operands[0], op.arms(value)
         # Python's `and` and `or` give their first operand, whose value on that side is known.
         arms = [constant(k == 0) if arm is condition else arm for k, arm in enumerate(arms)]
         return self._branch(condition, *(self.within(arm, interval) for arm in arms))

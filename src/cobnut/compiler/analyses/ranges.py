@@ -81,11 +81,10 @@ class Ranges:
         if value.constant is not None:
             is_known = np.size(value.constant) and (is_data(value) or not value.is_buffer)
             return _hull(np.ravel(value.constant)) if is_known else _ANY
-        op = value.op or (value.block.owner if value.block else None)
-        if op is None:
+        if (op := value.definer) is None:
             return _ANY
         if isinstance(op, Loop):
-            position = (op.results if value.op else op.body.params).index(value)
+            position = op.position(value)
             param = op.body.params[position]
             if param not in sums(op):
                 return _ANY
@@ -108,8 +107,8 @@ class Ranges:
 
     def _sources(self, op: Op, value: Value) -> list[Value]:
         """The values of which this is one, if that is known."""
-        if isinstance(op, If):
-            return [side.yields[op.results.index(value)] for side in op.blocks]
+        if op.kind is SELECT or isinstance(op, If):
+            return op.arms(value)
         if isinstance(op, Alloc) and all(
             isinstance(writer, Store) for writer in self._writers.get(value, ())
         ):
@@ -117,7 +116,7 @@ class Ranges:
             return [*zero, *(writer.operands[-1] for writer in self._writers.get(value, ()))]
         if op.kind in (MAXIMUM, MINIMUM, TO_FLOAT):
             return op.operands
-        return op.operands[1:] if op.kind is SELECT else op.operands[:1] if isinstance(op, Load) else []
+        return op.operands[:1] if isinstance(op, Load) else []
 
 
 def _needs(op: Op, value: Value, need: str) -> list[tuple[Value, str]]:
@@ -129,8 +128,7 @@ def _needs(op: Op, value: Value, need: str) -> list[tuple[Value, str]]:
     if op.kind in (DIV, LOG):
         return [(op.operands[0], _FINITE), (op.operands[-1], _NOT_ZERO)]
     if op.kind is SELECT or isinstance(op, If):
-        arms = [side.yields[op.results.index(value)] for side in op.blocks] or op.operands[1:]
-        possible = [arm for arm in arms if math.isfinite(arm.constant or 0)]
+        possible = [arm for arm in op.arms(value) if math.isfinite(arm.constant or 0)]
         return [(possible[0], _FINITE)] if len(possible) == 1 else []
     if isinstance(op, Loop) and op.operands[0].low > 0:
         term = sums(op).get(op.body.params[op.results.index(value)])

@@ -9,17 +9,13 @@ A huge stand-in for infinity stays huge only through terms whose range shows tha
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from cobnut.compiler.analyses.ranges import Range, Ranges
 from cobnut.compiler.ir.analysis import captures, runs_to_end, sums
-from cobnut.compiler.ir.nodes import DTYPES, Block, Op, Value
+from cobnut.compiler.ir.nodes import Block, Op, Value
 from cobnut.compiler.ir.operations import Check, If, Load, Loop, Store
 from cobnut.compiler.ir.primitives import ADD, AND, DIV, MUL, OR, SELECT, SUB, Apply
-
-Facts = dict[Value, Any]
 
 _BUDGET = 1_000_000  # operations visited, over all proofs about one function
 _SHRINKAGE = 1e-3  # of a stand-in, by factors and terms, after which it still counts
@@ -32,7 +28,11 @@ class Beyond(NamedTuple):
     size: float
 
 
-class _Rejected(Exception):
+Fact = float | Beyond | None
+Facts = dict[Value, Fact]
+
+
+class _PathRejected(Exception):
     """The path being followed runs into a rejection."""
 
 
@@ -46,7 +46,7 @@ class Prover:
         self._writers: dict[Value, list[Op]] = {}
         self._inputs: dict[Op, set[Value]] = {}
 
-    def beyond(self, fact: Any) -> Beyond | None:
+    def beyond(self, fact: Fact) -> Beyond | None:
         if isinstance(fact, float):
             fact = Beyond(math.copysign(1, fact), abs(fact))
         return fact if isinstance(fact, Beyond) and fact.size >= self.huge * _SHRINKAGE else None
@@ -55,7 +55,7 @@ class Prover:
         """Whether the result is lost if the facts hold when `block` reaches that position."""
         try:
             return self.budget > 0 and self._ends_badly(dict(facts), block, position)
-        except _Rejected:
+        except _PathRejected:
             return True
 
     def _ends_badly(self, facts: Facts, block: Block, position: int) -> bool:
@@ -73,7 +73,7 @@ class Prover:
         result = self.beyond(yields[0])
         return result is not None and result.sign < 0
 
-    def _run(self, block: Block, facts: Facts, start: int = 0, surely: bool = False) -> list[Any]:
+    def _run(self, block: Block, facts: Facts, start: int = 0, surely: bool = False) -> list[Fact]:
         """The facts about what the block yields. `surely` says that it does run."""
         self.budget -= len(block.ops) - start
         for op in block.ops[start:] if facts else ():
@@ -83,7 +83,7 @@ class Prover:
             if isinstance(op, Apply):
                 _learn(facts, op.results, [self._primitive(op, given)])
             elif isinstance(op, Check) and surely and given[0] is False and op.failure.exception is None:
-                raise _Rejected
+                raise _PathRejected
             elif isinstance(op, If):
                 sides = op.blocks if given[0] is None else [op.blocks[not given[0]]] * 2
                 ends = {side: self._run(side, facts) for side in dict.fromkeys(sides)}
@@ -114,7 +114,7 @@ class Prover:
         ]
         return None not in places and places.count(places[0]) == 1
 
-    def _meeting_lost_element(self, loop: Op, facts: Facts) -> list[Any] | None:
+    def _meeting_lost_element(self, loop: Op, facts: Facts) -> list[Fact] | None:
         """If the loop reads all of a vector with a lost element: what it carries on from that iteration."""
         body = loop.body
         for op in body.ops if runs_to_end(loop) else ():
@@ -128,10 +128,10 @@ class Prover:
             self._inputs[op] = {*op.operands, *(value for block in op.blocks for value in captures(block))}
         return self._inputs[op]
 
-    def _settle(self, body: Block, carried: list[Any], facts: Facts) -> list[Any]:
+    def _settle(self, body: Block, carried: list[Fact], facts: Facts) -> list[Fact]:
         """What stays true of the carried values through any number of further iterations."""
         assert body.owner is not None
-        summed: dict[int, Any] = {}
+        summed: dict[int, Fact] = {}
         for k, param in enumerate(body.params[1:]):
             lost = self.beyond(carried[k])
             if lost and lost.size < math.inf and param in sums(body.owner):
@@ -147,7 +147,7 @@ class Prover:
                 break
         return carried
 
-    def _join(self, a: Any, b: Any) -> Any:
+    def _join(self, a: Fact, b: Fact) -> Fact:
         """What is known of a value that is one of two."""
         if repr(a) == repr(b):
             return a
@@ -158,13 +158,11 @@ class Prover:
             return Beyond(first.sign, min(first.size, second.size))
         return None
 
-    def _primitive(self, op: Apply, given: list[Any]) -> Any:
+    def _primitive(self, op: Apply, given: list[Fact]) -> Fact:
         if op.kind is SELECT:
             return self._join(*given[1:]) if given[0] is None else given[1 if given[0] else 2]
-        if not any(fact is None or isinstance(fact, Beyond) for fact in given):
-            numbers = [DTYPES[operand.type](fact) for operand, fact in zip(op.operands, given, strict=True)]
-            with np.errstate(all="ignore"):
-                return np.asarray(op.kind.evaluate(*numbers)).item()
+        if len(numbers := [fact for fact in given if isinstance(fact, (int, float))]) == len(given):
+            return op.evaluated(numbers)
         if op.kind in (AND, OR):
             deciding = op.kind is OR
             return deciding if any(fact is deciding for fact in given) else None
@@ -174,7 +172,7 @@ class Prover:
         result = rule and rule(*(f if op.kind in (MUL, DIV) else self.beyond(f) or f for f in given))
         return self.beyond(result) if isinstance(result, Beyond) else result
 
-    def _sum(self, op: Op, given: list[Any]) -> Beyond | None:
+    def _sum(self, op: Op, given: list[Fact]) -> Beyond | None:
         signs = 1.0, 1.0 if op.kind is ADD else -1.0
         terms = [_scaled(self.beyond(fact), sign) for fact, sign in zip(given, signs, strict=True)]
         k = max((0, 1), key=lambda k: (terms[k] or _NOTHING).size)
@@ -186,15 +184,15 @@ class Prover:
         return _plus(lost, ends if signs[1 - k] > 0 else (-ends[1], -ends[0]))
 
 
-def _fact(facts: Facts, value: Value) -> Any:
+def _fact(facts: Facts, value: Value) -> Fact:
     return facts.get(value) if value.constant is None or value.is_buffer else value.constant
 
 
-def _learn(facts: Facts, values: Sequence[Value], known: Sequence[Any]) -> None:
+def _learn(facts: Facts, values: Sequence[Value], known: Sequence[Fact]) -> None:
     facts.update((value, fact) for value, fact in zip(values, known, strict=True) if fact is not None)
 
 
-def _scaled(a: Any, factor: Any) -> Beyond | None:
+def _scaled(a: Fact, factor: Fact) -> Beyond | None:
     if not isinstance(a, Beyond) or not isinstance(factor, float):
         return None
     return Beyond(a.sign * math.copysign(1, factor), a.size * (abs(factor) if a.size < math.inf else 1))
@@ -207,7 +205,7 @@ def _plus(a: Beyond, term: Range) -> Beyond:
 _BOTTOM, _TOP, _NOTHING = Beyond(-1.0, math.inf), Beyond(1.0, math.inf), Beyond(1.0, 0.0)
 
 # For operands of which at least one is not an exact number.
-_RULES: dict[str, Callable[..., Any]] = {
+_RULES: dict[str, Callable[..., Fact]] = {
     "neg": lambda a: _scaled(a, -1.0),
     "abs": lambda a: a and Beyond(1.0, a.size),
     "mul": lambda a, b: _scaled(a, b) or _scaled(b, a),

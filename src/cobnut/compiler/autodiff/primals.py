@@ -14,7 +14,7 @@ _CHEAP = 2  # the cost up to which recomputing beats keeping
 _MAX_CHAIN = 8
 
 
-class Frame:
+class PlainFrame:
     """A forward block while its reverse is being emitted. This kind has its values in scope."""
 
     def __init__(self, forward: Block, reverse: Block) -> None:
@@ -29,7 +29,7 @@ class Frame:
         pass
 
 
-class ReplayedFrame(Frame):
+class ReplayedFrame(PlainFrame):
     """The block is run again, without its effects, at the top of its reverse."""
 
     def replay(self, primals: "Primals", arguments: Sequence[Value], checks: bool = False) -> list[Value]:
@@ -39,7 +39,7 @@ class ReplayedFrame(Frame):
         return self.known[value]
 
 
-class KeptFrame(Frame):
+class KeptFrame(PlainFrame):
     """Cheap values are recomputed from those at hand, and the rest are kept by the forward sweep."""
 
     def fetch(self, value: Value, primals: "Primals") -> Value:
@@ -106,7 +106,7 @@ class Primals:
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
-        self.frames: dict[Block | None, Frame] = {}
+        self.frames: dict[Block | None, PlainFrame] = {}
 
     def get(self, value: Value) -> Value:
         frame = self.frames.get(value.block)

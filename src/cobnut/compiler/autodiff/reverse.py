@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cobnut.compiler.autodiff.activity import NotDifferentiable, require_smooth
 from cobnut.compiler.autodiff.infinities import Infinities, gives_way
-from cobnut.compiler.autodiff.primals import BranchFrame, Frame, Primals, ReplayedFrame, StackFrame
+from cobnut.compiler.autodiff.primals import BranchFrame, PlainFrame, Primals, ReplayedFrame, StackFrame
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import Timeline, captures, op_work, reductions, runs_to_end, sums, writes
 from cobnut.compiler.ir.builder import current, inserting_before
@@ -37,7 +37,7 @@ def pull_back(function: Block, inputs: Sequence[Value], infinities: Infinities, 
     """Extend a simplified function, the root of the active builder, with the gradient of its last result."""
     reverser, result = _Reverser(infinities, Timeline(function), again), function.yields[-1]
     cotangents = {result: Cotangent(constant(1.0), gated=False)}
-    with reverser.entering(Frame(function, function)):
+    with reverser.entering(PlainFrame(function, function)):
         reverser.reverse(function, cotangents)
         return [reverser.adjoint(v) if v.is_buffer else _value_of(cotangents, v) for v in inputs]
 
@@ -67,7 +67,7 @@ class _Reverser:
         self.steep_buffers: set[Value] = set()
 
     @contextmanager
-    def entering(self, frame: Frame) -> Iterator[None]:
+    def entering(self, frame: PlainFrame) -> Iterator[None]:
         self.primals.frames[frame.forward] = frame
         with current().inside(frame.reverse):
             yield

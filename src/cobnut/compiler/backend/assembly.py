@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT
 
@@ -39,7 +39,7 @@ class Operand(NamedTuple):
         return self.width > 1 or self.stride != 0
 
 
-def literal(number: Any, type: str = INT) -> Operand:
+def literal(number: float, type: str = INT) -> Operand:
     if type == FLOAT:
         return Operand("0x" + struct.pack(">d", number).hex(), FLOAT)
     return Operand(str(int(number)) if type == INT else str(bool(number)).lower(), type)

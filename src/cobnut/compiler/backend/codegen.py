@@ -15,11 +15,11 @@ from cobnut.compiler.backend import calls, elementary, loops
 from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, llvm_type
 from cobnut.compiler.backend.instructions import INSTRUCTIONS
 from cobnut.compiler.backend.interrupts import Interrupts
-from cobnut.compiler.backend.memory import WORKSPACE, Addressing, Allocator, Buffer
+from cobnut.compiler.backend.memory import WORKSPACE, Addressing, Allocator, PlacedBuffer
 from cobnut.compiler.backend.packing import interleave
 from cobnut.compiler.backend.vector_plan import VectorPlan, plan_loops, stride_of
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Op, Value
-from cobnut.compiler.ir.operations import Alloc, Call, Check, Custom, If, Load, Loop, Persistent, Size, Symbol
+from cobnut.compiler.ir.operations import Alloc, Check, Custom, If, Load, Loop, Persistent, Size, Symbol
 from cobnut.compiler.ir.primitives import MUL, POW, PRIMITIVES, Apply, Primitive
 from cobnut.compiler.passes.data_values import DataValues
 from cobnut.compiler.passes.ties import Ties
@@ -87,7 +87,7 @@ class Generator:
         self.values: dict[Value, Any] = {}
         self.plan: VectorPlan | None = None
         self.mask: Operand | None = None
-        self.private: dict[Value, Buffer] = {}
+        self.private: dict[Value, PlacedBuffer] = {}
         self.has_callbacks = False
         self.callers_stack: Operand | None = None  # in a callback, the top of the stack on entry
 
@@ -130,7 +130,7 @@ class Generator:
     def _as_word(self, scalar: Operand) -> Operand:
         return self.asm.cast("zext", scalar, INT) if scalar.type == BOOL else scalar
 
-    def assemble(self, value: Value, part: Callable[[str], Operand]) -> Any:
+    def assemble(self, value: Value, part: Callable[[str], Operand]) -> Operand | PlacedBuffer:
         """A value from its scalar parts: itself, or a buffer's pointer and run-time sizes."""
         if not value.is_buffer:
             return part(value.type)
@@ -150,7 +150,10 @@ class Generator:
         ]
 
     def run(
-        self, block: Block, arguments: Sequence[Any] = (), skipped: Container[Op | None] = ()
+        self,
+        block: Block,
+        arguments: Sequence[Operand | PlacedBuffer] = (),
+        skipped: Container[Op | None] = (),
     ) -> list[Any]:
         self.values.update(zip(block.params, arguments, strict=True))
         for op in block.ops:
@@ -262,7 +265,7 @@ class Generator:
 
     # Buffers
 
-    def on_alloc(self, op: Alloc) -> Sequence[Buffer]:
+    def on_alloc(self, op: Alloc) -> Sequence[PlacedBuffer]:
         return [self.memory.allocate(op.result.type, self.all(op.operands), op.zeroed)]
 
     def on_size(self, op: Size) -> Sequence[Operand]:
@@ -355,9 +358,11 @@ class Generator:
         self.memory.push([self[value] for value in op.operands if not value.is_buffer])
         return ()
 
-    def on_pop(self, op: Op) -> Sequence[Any]:
+    def on_pop(self, op: Op) -> Sequence[Operand | PlacedBuffer]:
         scalars = [result for result in op.results if not result.is_buffer]
-        popped: dict[Value, Any] = dict(zip(scalars, self.memory.pop([v.type for v in scalars]), strict=True))
+        popped: dict[Value, Operand | PlacedBuffer] = dict(
+            zip(scalars, self.memory.pop([v.type for v in scalars]), strict=True)
+        )
         popped |= {
             result: self.memory.pop_buffer(result.type) for result in op.results[::-1] if result.is_buffer
         }
@@ -374,21 +379,17 @@ class Generator:
             )
         ]
 
-    def on_call(self, op: Call) -> Sequence[Operand]:
-        return calls.call(self, op)
+    on_call, on_callback = calls.call, calls.callback
 
-    def on_callback(self, op: Op) -> Sequence[Operand]:
-        return calls.callback(self, op)
-
-    def on_foreign(self, op: Op) -> Sequence[Buffer]:
+    def on_foreign(self, op: Op) -> Sequence[PlacedBuffer]:
         address, size = self.all(op.operands)
         return [self.memory.wrap(self.asm.cast("inttoptr", address, POINTER), op.result.type, [size])]
 
-    def on_persistent(self, op: Persistent) -> Sequence[Buffer]:
+    def on_persistent(self, op: Persistent) -> Sequence[PlacedBuffer]:
         (words,) = op.result.type.shape
         start = self.unit.allocator.take(words)
         self.unit.allocator.handles.append((slice(start, start + words), op.release))
-        return [self.assemble(op.result, lambda _: self.memory.word(start))]
+        return [self.memory.wrap(self.memory.word(start), op.result.type, [literal(words)])]
 
     def on_custom(self, op: Custom) -> Sequence[Operand]:
         return self.run(op.body)
@@ -401,7 +402,7 @@ class Generator:
         plan = self.unit.plans.get(op)
         return loops.vectorised(self, op, plan) if plan else loops.sequential(self, op)
 
-    def on_if(self, op: If) -> Sequence[Any]:
+    def on_if(self, op: If) -> Sequence[Operand | PlacedBuffer]:
         condition = self[op.operands[0]]
         if condition.varies:
             sides = zip((condition, self.compute("not", [condition])), op.blocks, strict=True)

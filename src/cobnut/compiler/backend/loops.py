@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cobnut.compiler.backend import elementary
 from cobnut.compiler.backend.assembly import Assembler, Operand, literal
-from cobnut.compiler.backend.memory import Buffer
+from cobnut.compiler.backend.memory import PlacedBuffer
 from cobnut.compiler.backend.vector_plan import VectorPlan
 from cobnut.compiler.ir.analysis import reductions, runs_to_end
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT_MAX, INT_MIN, BufferType, Op, Value
@@ -174,7 +174,7 @@ def _neutral(reducer: str, type: str) -> Operand:
     return literal(number if type in (FLOAT, BOOL) else min(max(number, INT_MIN), INT_MAX), type)
 
 
-def _private_copies(generator: Generator, buffer: Value, width: int) -> Buffer:
+def _private_copies(generator: Generator, buffer: Value, width: int) -> PlacedBuffer:
     shape = (*buffer.type.shape, width)
     return generator.memory.allocate(
         BufferType(buffer.element, shape), list(map(literal, shape)), zeroed=True
@@ -185,11 +185,7 @@ def _merge_copies(generator: Generator, buffer: Value, width: int) -> None:
     asm, copies = generator.asm, generator.private[buffer]
 
     def merge(flat: Operand) -> None:
-        lanes = asm.load(
-            asm.offset(copies.pointer, asm.binary("mul", flat, width)),
-            buffer.element,
-            width,
-        )
+        lanes = asm.load(asm.offset(copies.pointer, asm.binary("mul", flat, width)), buffer.element, width)
         generator.memory.add_at(generator[buffer], flat, generator.across_lanes("add", lanes), None)
 
     asm.count_to(literal(math.prod(buffer.type.shape)), merge)

@@ -28,7 +28,7 @@ _OUT_OF_MEMORY = Failure(
 )
 
 
-class Buffer(NamedTuple):
+class PlacedBuffer(NamedTuple):
     pointer: Operand  # to the elements; for a growable buffer, to its slot
     shape: tuple[Operand, ...]
     element: str
@@ -97,13 +97,13 @@ class Addressing:
             return self.asm.once(POINTER, f"alloca i64, i64 {words}, align 64")
         return self.word(self.allocator.take(words))
 
-    def bind(self, array: np.ndarray, element: str) -> Buffer:
+    def bind(self, array: np.ndarray, element: str) -> PlacedBuffer:
         place = self.asm.once(POINTER, f"getelementptr i64, {WORKSPACE}, i64 {self.allocator.bind(array)}")
         pointer = self.asm.once(POINTER, f"load ptr, {place}")
-        return Buffer(pointer, tuple(map(literal, array.shape)), element, _STORED[array.dtype.name])
+        return PlacedBuffer(pointer, tuple(map(literal, array.shape)), element, _STORED[array.dtype.name])
 
-    def wrap(self, pointer: Operand, type: BufferType, shape: Sequence[Operand]) -> Buffer:
-        return Buffer(
+    def wrap(self, pointer: Operand, type: BufferType, shape: Sequence[Operand]) -> PlacedBuffer:
+        return PlacedBuffer(
             pointer,
             tuple(shape),
             type.element,
@@ -111,7 +111,7 @@ class Addressing:
             type.growable,
         )
 
-    def allocate(self, type: BufferType, shape: Sequence[Operand], zeroed: bool) -> Buffer:
+    def allocate(self, type: BufferType, shape: Sequence[Operand], zeroed: bool) -> PlacedBuffer:
         asm = self.asm
         if type.growable:
             # The word after the slot holds the number of rows.
@@ -142,7 +142,7 @@ class Addressing:
     def _copy(self, target: Operand, source: Operand, size: Operand) -> None:
         self.asm.call("void", 1, "llvm.memcpy.p0.p0.i64", target, source, size, literal(False, BOOL))
 
-    def _bytes(self, buffer: Buffer) -> Operand:
+    def _bytes(self, buffer: PlacedBuffer) -> Operand:
         if not any(size.text.startswith("%") for size in buffer.shape):
             return literal(_BYTES[buffer.stored] * math.prod(int(size.text) for size in buffer.shape))
         total = literal(_BYTES[buffer.stored])
@@ -150,7 +150,7 @@ class Addressing:
             total = self.asm.binary("mul", total, size)
         return total
 
-    def _checked_bytes(self, buffer: Buffer) -> Operand:
+    def _checked_bytes(self, buffer: PlacedBuffer) -> Operand:
         total = literal(_BYTES[buffer.stored], FLOAT)  # floats, because the product may overflow
         for size in buffer.shape:
             total = self.asm.binary("fmul", total, self.asm.cast("uitofp", size, FLOAT))
@@ -169,7 +169,7 @@ class Addressing:
             asm.store(capacity, roomy)
         return asm.load(slot, POINTER)
 
-    def grow(self, buffer: Buffer, rows: Operand) -> None:
+    def grow(self, buffer: PlacedBuffer, rows: Operand) -> None:
         asm, now = self.asm, self.snapshot(buffer)
         with asm.only_if(asm.binary("icmp sgt", rows, now.shape[0])):
             old, new = self._bytes(now), self._checked_bytes(now._replace(shape=(rows, *now.shape[1:])))
@@ -178,18 +178,18 @@ class Addressing:
             )
             asm.store(asm.offset(buffer.pointer, 2), rows)
 
-    def snapshot(self, buffer: Buffer) -> Buffer:
+    def snapshot(self, buffer: PlacedBuffer) -> PlacedBuffer:
         """Where a growable buffer is now, and how long."""
         if not buffer.growable:
             return buffer
         rows = self.asm.load(self.asm.offset(buffer.pointer, 2), INT)
-        return Buffer(
+        return PlacedBuffer(
             self.asm.load(buffer.pointer, POINTER), (rows, *buffer.shape[1:]), buffer.element, buffer.stored
         )
 
     # Elements
 
-    def flat_index(self, buffer: Buffer, index: Sequence[Operand], width: int) -> Operand:
+    def flat_index(self, buffer: PlacedBuffer, index: Sequence[Operand], width: int) -> Operand:
         asm = self.asm
         flat = index[0] if index else literal(0)
         for i, size in zip(index[1:], buffer.shape[1:], strict=True):
@@ -198,7 +198,7 @@ class Addressing:
             flat = asm.binary("add", rows, asm.widen(i, lanes))._replace(stride=0 if lanes > 1 else i.stride)
         return flat
 
-    def _locate(self, buffer: Buffer, flat: Operand, width: int) -> Operand:
+    def _locate(self, buffer: PlacedBuffer, flat: Operand, width: int) -> Operand:
         """One pointer for all lanes or for adjacent ones, and otherwise a vector of pointers."""
         if flat.stride == -1:
             flat = self.asm.binary("sub", flat, width - 1)
@@ -209,7 +209,7 @@ class Addressing:
     def _in_memory_order(self, flat: Operand, vector: Operand) -> Operand:
         return self.asm.shuffle(vector, range(vector.width)[::-1]) if flat.stride == -1 else vector
 
-    def load(self, buffer: Buffer, flat: Operand, width: int, mask: Operand | None) -> Operand:
+    def load(self, buffer: PlacedBuffer, flat: Operand, width: int, mask: Operand | None) -> Operand:
         asm, stored = self.asm, buffer.stored
         pointer, width = self._locate(buffer, flat, width), width if flat.varies else 1
         if width > 1 and (mask or pointer.width > 1):
@@ -226,7 +226,7 @@ class Addressing:
         widening = {BOOL: "trunc", INT: "sext", FLOAT: "sitofp" if buffer.stored == _BYTE else "fpext"}
         return asm.cast(widening[buffer.element], value, buffer.element)
 
-    def prefetch(self, buffer: Buffer, flat: Operand, width: int) -> None:
+    def prefetch(self, buffer: PlacedBuffer, flat: Operand, width: int) -> None:
         """Ask for what lies further on. The processor's own guesses pause while a loop computes."""
         pointer, flags = self._locate(buffer, flat, width), [Operand(n, "i32") for n in ("0", "3", "1")]
         for line in range(0, width * _BYTES[buffer.stored], 8 * LINE_WORDS):
@@ -234,7 +234,7 @@ class Addressing:
                 "void", 1, "llvm.prefetch.p0", self.asm.offset(pointer, _AHEAD + line, _BYTE), *flags
             )
 
-    def store(self, buffer: Buffer, flat: Operand, value: Operand, mask: Operand | None) -> None:
+    def store(self, buffer: PlacedBuffer, flat: Operand, value: Operand, mask: Operand | None) -> None:
         asm, width = self.asm, value.width
         pointer = self._locate(buffer, flat, width)
         value = self._in_memory_order(flat, asm.cast("zext", value, _BYTE) if value.type == BOOL else value)
@@ -246,7 +246,7 @@ class Addressing:
         else:
             asm.store(pointer, value)
 
-    def add_at(self, buffer: Buffer, flat: Operand, value: Operand, mask: Operand | None) -> None:
+    def add_at(self, buffer: PlacedBuffer, flat: Operand, value: Operand, mask: Operand | None) -> None:
         asm, add = self.asm, "fadd contract" if value.type == FLOAT else "add"
         if value.width == 1 or flat.stride in (1, -1):
             self.store(buffer, flat, asm.binary(add, self.load(buffer, flat, value.width, mask), value), mask)
@@ -287,13 +287,13 @@ class Addressing:
         record = self._give_back(literal(8 * len(types)))
         return [self.asm.load(self.asm.offset(record, position), type) for position, type in enumerate(types)]
 
-    def push_buffer(self, buffer: Buffer) -> None:
+    def push_buffer(self, buffer: PlacedBuffer) -> None:
         buffer = self.snapshot(buffer)
         size = self._bytes(buffer)
         self._copy(self._claim(size), buffer.pointer, size)
         self.push(buffer.shape)
 
-    def pop_buffer(self, type: BufferType) -> Buffer:
+    def pop_buffer(self, type: BufferType) -> PlacedBuffer:
         popped = self.pop([INT] * len(type.shape))
         shape = [
             size if known is None else literal(known) for size, known in zip(popped, type.shape, strict=True)

@@ -36,8 +36,8 @@ MOST_OBSTACLES = 50
 class _Recording:
     """The variables of the user's code on arriving at each line, the first time it came from each other."""
 
-    def __init__(self, run: Callable[[], Any]) -> None:
-        self.steps: dict[tuple[str, int, int], dict[str, Any]] = {}
+    def __init__(self, run: Callable[[], object]) -> None:
+        self.steps: dict[tuple[str, int, int], dict[str, object]] = {}
         self._lines: dict[FrameType, int] = {}
         outer = sys.gettrace()
         sys.settrace(self._note)
@@ -47,7 +47,7 @@ class _Recording:
         finally:
             sys.settrace(outer)
 
-    def _note(self, frame: FrameType, event: str, returned: Any) -> Any:
+    def _note(self, frame: FrameType, event: str, returned: object) -> Any:
         filename = frame.f_code.co_filename
         if is_own(filename) or is_installed(filename):
             return None
@@ -57,7 +57,7 @@ class _Recording:
         self._lines[frame] = frame.f_lineno
         return self._note
 
-    def after(self, filename: str, node: ast.stmt) -> dict[str, Any]:
+    def after(self, filename: str, node: ast.stmt) -> dict[str, object]:
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         leaving = (
             v for (file, a, b), v in self.steps.items() if file == filename and a in lines and b not in lines
@@ -65,8 +65,8 @@ class _Recording:
         return next(leaving, {})
 
 
-def _unknown_like(example: Any) -> Any:
-    def leaf(value: Any) -> Any:
+def _unknown_like(example: object) -> Any:
+    def leaf(value: object) -> object:
         if (
             not isinstance(value, (float, np.generic, np.ndarray))
             or np.asarray(value).dtype.kind not in KINDS
@@ -145,7 +145,7 @@ def _statement_at(location: Location | None) -> tuple[str, int, int] | None:
     return (location.filename, *max(around)) if around else None
 
 
-def obstacles(function: Callable[[np.ndarray], Any], x: np.ndarray) -> list[CompileError]:
+def obstacles(function: Callable[[np.ndarray], object], x: np.ndarray) -> list[CompileError]:
     """In the order of the source. What plain Python raises at `x` is raised here too."""
     search = _Obstacles(_Recording(lambda: function(x.copy())))
 

@@ -1,7 +1,7 @@
 """Facts about existing IR that several passes need."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.nodes import Block, Op, Value
@@ -26,10 +26,24 @@ def writes(block: Block) -> set[Value]:
 def used_in(block: Block) -> Iterator[Value]:
     """Every use of a value in the block, nested blocks included."""
     for op in block.ops:
-        yield from op.operands
-        for inner in op.blocks:
-            yield from used_in(inner)
+        yield from used_by(op) if op.blocks else op.operands
     yield from block.yields
+
+
+def used_by(op: Op) -> Iterator[Value]:
+    yield from op.operands
+    for inner in op.blocks:
+        yield from used_in(inner)
+
+
+def steps_to(value: Value, within: Container[Value] | None = None) -> set[Op]:
+    """The operations that go into a value, or those of them that make the values `within`."""
+    steps, pending = set(), [value]
+    while pending:
+        if (op := (value := pending.pop()).op) and op not in steps and (within is None or value in within):
+            steps.add(op)
+            pending += op.operands
+    return steps
 
 
 def users(function: Block) -> dict[Value, list[Op]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsFloat, TypeAlias, TypeVar, Union
@@ -115,6 +116,11 @@ class Value:
     def depth(self) -> int:
         return self.block.depth if self.block else 0
 
+    @property
+    def definer(self) -> Op | None:
+        """The operation that gives this value, or of whose block it is a parameter."""
+        return self.op or (self.block.owner if self.block else None)
+
     def made_by(self, name: str) -> list[Value] | None:
         """The operands of the operation that made this value, if it has that name."""
         return self.op.operands if self.op is not None and self.op.kind.name == name else None
@@ -164,6 +170,10 @@ class Op:
     def written(self) -> list[Value]:
         """The buffers that the operation itself may write."""
         return self.kind.writes(self) if self.kind.writes else []
+
+    def arms(self, result: Value) -> list[Value]:
+        """Of an `if` or a `select`: the two values of which a result is one."""
+        return [side.yields[self.results.index(result)] for side in self.blocks] or self.operands[1:]
 
     def add_result(self, type: str | BufferType) -> Value:
         self.results.append(Value(type, self.block, self))
@@ -274,9 +284,4 @@ def either_type(a: str | BufferType, b: str | BufferType) -> str | BufferType:
 
 
 def static_size(buffer: Value) -> int | None:
-    size = 1
-    for length in buffer.type.shape:
-        if length is None:
-            return None
-        size *= length
-    return size
+    return None if None in buffer.type.shape else math.prod(buffer.type.shape)

@@ -135,6 +135,10 @@ class Loop(Op):
         super().__init__(operands, [body])
         self.is_shared = is_shared  # its iterations may run on different threads
 
+    def position(self, value: Value) -> int:
+        """Of a result, or of a parameter of the body."""
+        return (self.results if value.op else self.body.params).index(value)
+
 
 def _is_branch(op: Op) -> bool:
     sides = [_types(block.yields) for block in op.blocks]

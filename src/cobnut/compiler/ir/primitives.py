@@ -7,7 +7,7 @@ import numpy as np
 
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.emit import apply, select
-from cobnut.compiler.ir.nodes import FLOAT, INT, Op, Value, ValueLike, as_value
+from cobnut.compiler.ir.nodes import DTYPES, FLOAT, INT, Op, Value, ValueLike, as_value
 from cobnut.compiler.ir.table import Flows, Operation
 
 # How a primitive's operands are converted, and what it gives.
@@ -61,6 +61,12 @@ class Apply(Op):
         super().__init__(operands)
         self.kind = kind
         self.by_lane = by_lane  # the C function is called for each lane
+
+    def evaluated(self, numbers: Iterable[float]) -> float:
+        typed = [DTYPES[operand.type](n) for operand, n in zip(self.operands, numbers, strict=True)]
+        with np.errstate(all="ignore"):
+            result: float = np.asarray(self.kind.evaluate(*typed)).item()
+        return result
 
 
 def _is_well_typed(op: Apply) -> bool:

@@ -46,14 +46,13 @@ def _needed_by(op: Op) -> list[Op | Value]:
 
 
 def _sources(value: Value) -> list[Op | Value]:
-    op = value.op or (value.block.owner if value.block else None)
+    op = value.definer
     if op is None:
         return []
     if isinstance(op, If):
-        return [op, *(block.yields[op.results.index(value)] for block in op.blocks)]
+        return [op, *op.arms(value)]
     if isinstance(op, Loop):
-        body = op.body
-        position = (op.results if value.op else body.params).index(value)
+        body, position = op.body, op.position(value)
         return [op, op.operands[position], body.yields[position], body.params[position]]
     return [op]
 

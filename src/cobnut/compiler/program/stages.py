@@ -7,8 +7,8 @@ from cobnut.compiler.ir.serial import Portable
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.program.entry_points import ENTRY_POINTS
 from cobnut.compiler.program.running import VectorFunction
-from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
+from cobnut.compiler.rewrites.rewrite import Fired
 from cobnut.compiler.runtime.locking import compiling
 
 

@@ -25,14 +25,14 @@ from cobnut.compiler.runtime.external import Site
 OfVector = Callable[[np.ndarray], object]
 
 
-class Traced(NamedTuple):
+class TracedFunction(NamedTuple):
     function: Block
     tolerance: float  # of the solvers in it
     sites: list[Site]  # its calls of Python
     cautions: Cautions
 
 
-def traced(function: OfVector, dim: int, example: np.ndarray | None) -> Traced:
+def traced(function: OfVector, dim: int, example: np.ndarray | None) -> TracedFunction:
     lessons = Lessons(None if example is None else lambda: function(example.copy()))
     lessons.fatal_handlers = {}
     try:
@@ -40,7 +40,7 @@ def traced(function: OfVector, dim: int, example: np.ndarray | None) -> Traced:
             pass
     except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
         raise CompileError(error.reason, error.instead, error.location) from None
-    return Traced(optimise(tracer.root), tracer.tolerance, lessons.example_run.sites, tracer.cautions)
+    return TracedFunction(optimise(tracer.root), tracer.tolerance, lessons.example_run.sites, tracer.cautions)
 
 
 def _teaches(attempt: Tracer, lessons: Lessons, example: np.ndarray | None) -> bool:

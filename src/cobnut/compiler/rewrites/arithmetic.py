@@ -13,7 +13,7 @@ from cobnut.compiler.ir.primitives import DIV, LOG, LOG1P, PRIMITIVES, STOP_GRAD
 from cobnut.compiler.ir.rules import expit, exponent_of, logaddexp, softplus
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.passes.ties import Ties
-from cobnut.compiler.rewrites.fired import Fired
+from cobnut.compiler.rewrites.rewrite import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
 _FEWEST_LOGS = 16
@@ -55,10 +55,7 @@ class _Sharer(Rewriter):
             user.has(traits.FORGIVES) for user in self.users[op.result]
         )
         shared = (
-            sum(
-                user.kind is DIV and user.operands[1] is op.operands[1] for user in self.users[op.operands[1]]
-            )
-            > 1
+            sum(u.kind is DIV and u.operands[1] is op.operands[1] for u in self.users[op.operands[1]]) > 1
         )
         hoists = self.builder.home([bottom]).depth < self.builder.home([top, bottom]).depth
         if not forgiven or top.constant is not None or not (hoists or shared):

@@ -11,8 +11,7 @@ from cobnut.compiler.ir.analysis import op_work, sums
 from cobnut.compiler.ir.emit import apply, copy_elements, fold, for_each
 from cobnut.compiler.ir.nodes import Block, Op, Value, constant, static_size
 from cobnut.compiler.ir.operations import Loop
-from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.fired import Fired
+from cobnut.compiler.rewrites.rewrite import Fired, Rewrite
 
 LEAST_WORK = 12_000_000  # a third of a millisecond or so; waking a thread takes a tenth of that
 _CHUNKS, _ALIGNMENT = 32, 32
@@ -22,14 +21,10 @@ _MAX_COPIED = 1 << 14  # elements of the buffers that each chunk adds to in a co
 def split_long_loops(function: Block, fired: Fired) -> Block:
     if all(op_work(op) < LEAST_WORK for op in function.ops):
         return function
-    return _Chunker(fired).run(function)
+    return _Chunker.of(function, fired)
 
 
-class _Chunker(Rewriter):
-    def __init__(self, fired: Fired) -> None:
-        super().__init__()
-        self.fired = fired
-
+class _Chunker(Rewrite):
     def _copied_buffers(self, loop: Op) -> list[Value] | None:
         """Those that different iterations may add to at one index; None if the loop cannot be shared."""
         if any(block.repeats for block in loop.block.ancestors()) or op_work(loop) < LEAST_WORK:

@@ -8,19 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from cobnut.compiler.ir.integers import affine
-from cobnut.compiler.ir.nodes import Block, Op, Value, is_data
+from cobnut.compiler.ir.nodes import Op, Value, is_data
 from cobnut.compiler.ir.operations import Load, Loop
-from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
 _ROWS_PER_GROUP = 24
 
 
-def sort_by_group(function: Block, fired: Fired) -> Block:
-    return _GroupSorter(fired).run(function)
-
-
-class _GroupSorter(Rearranger):
+class SortByGroup(Rearranger):
     def _order(self, loop: Op) -> np.ndarray | None:
         body, keys = loop.body, []
         index = body.params[0]

@@ -37,7 +37,7 @@ class Product(NamedTuple):
         )
 
 
-class Nest:
+class LoopNest:
     """The loop whose sum is being rewritten, with all inside it."""
 
     def __init__(self, loop: Op, data: DataValues) -> None:

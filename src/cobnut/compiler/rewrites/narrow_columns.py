@@ -8,18 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from cobnut.compiler.backend.packing import LARGE, narrowest
-from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
+from cobnut.compiler.ir.nodes import FLOAT, Op, Value
 from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.passes.data_values import grid_size
-from cobnut.compiler.rewrites.fired import Fired
 from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
 
-def split_by_type(function: Block, fired: Fired) -> Block:
-    return _ColumnSplitter(fired).run(function)
-
-
-class _ColumnSplitter(Rearranger):
+class SplitByType(Rearranger):
     def _widths(self, loop: Op) -> np.ndarray | None:
         """The bytes that each column needs, if the loop runs along the rows of one large matrix."""
         body = loop.body

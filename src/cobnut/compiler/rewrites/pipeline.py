@@ -9,24 +9,24 @@ from cobnut.compiler.passes.pipeline import optimise, run_pass
 from cobnut.compiler.rewrites.arithmetic import multiply_before_logs, share_work
 from cobnut.compiler.rewrites.chunks import split_long_loops
 from cobnut.compiler.rewrites.columns import store_by_columns
-from cobnut.compiler.rewrites.fired import Fired
-from cobnut.compiler.rewrites.groups import sort_by_group
-from cobnut.compiler.rewrites.narrow_columns import split_by_type
-from cobnut.compiler.rewrites.recurrences import split_recurrences
-from cobnut.compiler.rewrites.repeated_rows import collapse_rows
+from cobnut.compiler.rewrites.groups import SortByGroup
+from cobnut.compiler.rewrites.narrow_columns import SplitByType
+from cobnut.compiler.rewrites.recurrences import SplitRecurrences
+from cobnut.compiler.rewrites.repeated_rows import CollapseRows
+from cobnut.compiler.rewrites.rewrite import Fired
 from cobnut.compiler.rewrites.sufficient_statistics import summarise_sums
-from cobnut.compiler.rewrites.tabulate import tabulate
+from cobnut.compiler.rewrites.tabulate import Tabulate
 
 
 def before_derivatives(function: Block, fired: Fired) -> Block:
     if not any(isinstance(op, Loop) for op in function.walk()):
         return function
-    function = optimise(run_pass(recognise_builds, run_pass(partial(tabulate, fired=fired), function)))
-    for rewrite in (summarise_sums, collapse_rows, sort_by_group, split_by_type, split_recurrences):
+    function = optimise(run_pass(recognise_builds, run_pass(partial(Tabulate.of, fired=fired), function)))
+    for rewrite in (summarise_sums, CollapseRows.of, SortByGroup.of, SplitByType.of, SplitRecurrences.of):
         before = len(fired)
         rewritten = run_pass(partial(rewrite, fired=fired), function)
         if len(fired) > before:  # rearranged rows are looked up through their new order, until tabulated
-            function = optimise(run_pass(partial(tabulate, fired=[]), optimise(rewritten)))
+            function = optimise(run_pass(partial(Tabulate.of, fired=[]), optimise(rewritten)))
     return function
 
 

@@ -7,21 +7,16 @@ sum in a loop after it. Arrays pass the values between the three.
 from collections.abc import Sequence
 
 from cobnut.compiler.backend.vector_plan import independent_accesses
-from cobnut.compiler.ir.analysis import is_in_bounds, op_work, runs_to_end, used_in, writes
+from cobnut.compiler.ir.analysis import is_in_bounds, op_work, runs_to_end, steps_to, used_by, writes
 from cobnut.compiler.ir.emit import fold, for_each
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.ir.operations import Load, Loop
 from cobnut.compiler.ir.primitives import Apply
-from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.fired import Fired
+from cobnut.compiler.rewrites.rewrite import Rewrite
 from cobnut.compiler.rewrites.terms import float_sums
 
 _FEWEST_TRIPS = 24
 _WORTH_PASSING = 16  # the cost of work for each value that an array has to pass on
-
-
-def split_recurrences(function: Block, fired: Fired) -> Block:
-    return _RecurrenceSplitter(fired).run(function)
 
 
 def _independent(body: Block) -> list[Op]:
@@ -44,15 +39,11 @@ def _only_summed(body: Block, additions: Sequence[Op], excluded: Sequence[Op]) -
         if isinstance(op, Apply) and op.result not in needed and op not in excluded:
             ops.append(op)
         else:
-            needed.update(op.operands, *map(used_in, op.blocks))
+            needed.update(used_by(op))
     return ops[::-1]
 
 
-class _RecurrenceSplitter(Rewriter):
-    def __init__(self, fired: Fired) -> None:
-        super().__init__()
-        self.fired = fired
-
+class SplitRecurrences(Rewrite):
     def _emit(self, ops: Sequence[Op], body: Block, index: Value) -> None:
         self.mapping[body.params[0]] = index
         self.emit(ops)
@@ -68,25 +59,15 @@ class _RecurrenceSplitter(Rewriter):
         early_values, late_values = ({inner.result for inner in ops} for ops in (early, late))
         totals = [body.params[position] for position in sums]
         used_late = dict.fromkeys(value for inner in late for value in inner.operands if body.defines(value))
-        passed_on = [
-            v
-            for v in used_late
-            if v not in early_values and v not in late_values and v not in (*totals, body.params[0])
-        ]
-        used = dict.fromkeys(
-            [
-                *body.yields,
-                *(
-                    v
-                    for inner in middle
-                    for v in (*inner.operands, *(u for b in inner.blocks for u in used_in(b)))
-                ),
-            ]
-        )
+        at_hand = {*early_values, *late_values, *totals, body.params[0]}
+        passed_on = [value for value in used_late if value not in at_hand]
+        used = dict.fromkeys([*body.yields, *(value for inner in middle for value in used_by(inner))])
         passed_in = [
             value
             for value in used
-            if value in early_values and value.type == FLOAT and _cost(value, early_values) >= _WORTH_PASSING
+            if value in early_values
+            and value.type == FLOAT
+            and sum(map(op_work, steps_to(value, early_values))) >= _WORTH_PASSING
         ]
         if sum(map(op_work, late)) < _WORTH_PASSING * max(len(passed_on), 1):
             middle, late, passed_on, sums = [inner for inner in body.ops if inner not in early], [], [], {}
@@ -129,12 +110,3 @@ class _RecurrenceSplitter(Rewriter):
         for position, total in zip(sums, fold(trips, after, [results[k] for k in sums]), strict=True):
             results[position] = total
         return results
-
-
-def _cost(value: Value, within: set[Value]) -> int:
-    steps, pending = set(), [value]
-    while pending:
-        if (value := pending.pop()) in within and value.op and value.op not in steps:
-            steps.add(value.op)
-            pending += value.op.operands
-    return sum(map(op_work, steps))

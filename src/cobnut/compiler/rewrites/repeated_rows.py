@@ -6,19 +6,14 @@ import numpy as np
 
 from cobnut.compiler.ir.analysis import runs_to_end, sums, writes
 from cobnut.compiler.ir.emit import fold
-from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.nodes import FLOAT, Op, Value, constant
 from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.ir.table import ORDERED
-from cobnut.compiler.passes.data_values import DataValues, distinct_rows, look_up
-from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.fired import Fired
+from cobnut.compiler.passes.data_values import distinct_rows, look_up
+from cobnut.compiler.rewrites.rewrite import Rewrite
 
 _FEWEST_ROWS = 32
 _SAMPLED = 4096  # rows that show whether a continuous column is there
-
-
-def collapse_rows(function: Block, fired: Fired) -> Block:
-    return _Collapser(fired).run(function)
 
 
 def only_sums(loop: Op, fewest: int = _FEWEST_ROWS) -> bool:
@@ -31,13 +26,8 @@ def only_sums(loop: Op, fewest: int = _FEWEST_ROWS) -> bool:
     return pure and 0 < len(floats) == len(body.params) - 1
 
 
-class Rearranger(Rewriter):
+class Rearranger(Rewrite):
     """The base of rewrites that run a loop of sums over other rows, or in another order."""
-
-    def __init__(self, fired: Fired) -> None:
-        super().__init__()
-        self.data = DataValues()
-        self.fired = fired
 
     def over_rows(
         self, loop: Op, rows: np.ndarray, totals: Sequence[Value], weights: np.ndarray | None = None
@@ -51,7 +41,7 @@ class Rearranger(Rewriter):
         return fold(len(rows), step, totals)
 
 
-class _Collapser(Rearranger):
+class CollapseRows(Rearranger):
     def _columns(self, loop: Op) -> list[np.ndarray] | None:
         """All through which the body sees its index, with one row for each iteration."""
         if not only_sums(loop):

@@ -28,8 +28,8 @@ from cobnut.compiler.passes.data_values import (
     look_up,
     trips_of,
 )
-from cobnut.compiler.rewrites.fired import Fired
-from cobnut.compiler.rewrites.linear_forms import FAR, Nest, Product
+from cobnut.compiler.rewrites.linear_forms import FAR, LoopNest, Product
+from cobnut.compiler.rewrites.rewrite import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
 
 _MAX_COLUMNS = 1000
@@ -53,7 +53,7 @@ def summarise_sums(function: Block, fired: Fired) -> Block:
 
 class _Summariser:
     def __init__(self, loop: Op, data: DataValues, fired: Fired) -> None:
-        self.nest, self.data, self.fired = Nest(loop, data), data, fired
+        self.nest, self.data, self.fired = LoopNest(loop, data), data, fired
         self.total = constant(0.0)
         # Elsewhere a plain term stays: it is cheap, and may cancel its neighbour digit for digit.
         self.took_squares = False
@@ -122,7 +122,7 @@ class _MadeUpRows:
     ) -> None:
         self.rows, self.weights, self.terms, self.relative = rows, weights, terms, relative
 
-    def emit(self, nest: Nest, outer: Product, axes: Axes, written: Value) -> Value:
+    def emit(self, nest: LoopNest, outer: Product, axes: Axes, written: Value) -> Value:
         positions = np.unravel_index(self.rows, [trips_of(axis) for axis in axes])
 
         def add_square(m: Value, total: Value) -> list[Value]:
@@ -156,7 +156,7 @@ class _MadeUpRows:
 
 
 def _compress(
-    nest: Nest, outer: Product, terms: list[Product], axes: Axes, rows: np.ndarray, weights: np.ndarray
+    nest: LoopNest, outer: Product, terms: list[Product], axes: Axes, rows: np.ndarray, weights: np.ndarray
 ) -> list[_MadeUpRows] | None:
     """Rows with the same weighted sum of squares for all coefficients, if they are far fewer."""
     widths = [grid_size(term.summed) for term in terms]
@@ -232,7 +232,7 @@ def _triangular_factor(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return factor
 
 
-def _keys(nest: Nest, term: Product, axes: Axes) -> list[np.ndarray]:
+def _keys(nest: LoopNest, term: Product, axes: Axes) -> list[np.ndarray]:
     """The term's keys that vary with the row, each with one line for each row."""
     keys = sorted(
         {key for factor, _ in term.coefficient for key in nest.keys(factor) or ()}, key=lambda key: key.serial

@@ -2,38 +2,28 @@
 
 from collections.abc import Sequence
 
+from cobnut.compiler.ir.analysis import steps_to
 from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant, is_data
 from cobnut.compiler.ir.operations import Load
 from cobnut.compiler.ir.primitives import Apply
-from cobnut.compiler.passes.data_values import DataValues, grid_size, look_up
-from cobnut.compiler.passes.rewriter import Rewriter
-from cobnut.compiler.rewrites.fired import Fired
+from cobnut.compiler.passes.data_values import grid_size, look_up
+from cobnut.compiler.rewrites.rewrite import Fired, Rewrite
 
 _SMALL_TABLE = 1 << 16  # elements that may be stored whatever the size of the data
 _COSTLY = 20  # from this cost on, a table may be much larger than the data that it comes from
 
 
-def tabulate(function: Block, fired: Fired) -> Block:
-    return _Tabulator(function, fired).run(function)
-
-
-class _Tabulator(Rewriter):
+class Tabulate(Rewrite):
     def __init__(self, function: Block, fired: Fired) -> None:
-        super().__init__()
-        self.data = DataValues()
+        super().__init__(function, fired)
         self.wanted = set(self.data.frontier(function))
-        self.fired = fired
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         value = op.results[0] if op.results else None
         if value is None or value not in self.wanted or not (axes := self.data.axes(value)):
             return super().rewrite(op)
-        steps = _steps(value)
-        sources = [
-            step.operands[0].constant.size
-            for step in steps
-            if isinstance(step, Load) and is_data(step.operands[0])
-        ]
+        steps = steps_to(value)
+        sources = [op.buffer.constant.size for op in steps if isinstance(op, Load) and is_data(op.buffer)]
         cost = sum(step.kind.cost for step in steps if isinstance(step, Apply) and not step.result.affine)
         room = _SMALL_TABLE + max(sources, default=0) * 2
         fits = grid_size(axes) <= (room * 64 if cost >= _COSTLY else room)
@@ -47,13 +37,3 @@ class _Tabulator(Rewriter):
             return super().rewrite(op)
         self.fired.append(("work on data alone is done once", op.location))
         return [look_up(table, self.all(axes))]
-
-
-def _steps(value: Value) -> set[Op]:
-    """The operations that go into a value."""
-    steps, pending = set(), [value]
-    while pending:
-        if (op := pending.pop().op) is not None and op not in steps:
-            steps.add(op)
-            pending += op.operands
-    return steps

@@ -45,7 +45,7 @@ class external:
     def __init__(
         self,
         fn: Callable[..., Any],
-        derivative: Callable[..., Any] | None = None,
+        derivative: Callable[..., object] | None = None,
         *,
         shape: int | Sequence[int] | None = None,
         step: float = FIRST_STEP,
@@ -58,7 +58,7 @@ class external:
         self.shape = None if shape is None else np.broadcast_shapes(shape)
         self.__name__ = getattr(fn, "__name__", type(fn).__name__)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         result = self.fn(*args, **kwargs)
         if example_run := _recording.get():
             example_run.seen.append(Example(self.fn, (args, kwargs), result))
@@ -66,15 +66,15 @@ class external:
 
 
 class Example(NamedTuple):
-    fn: Callable[..., Any]
-    arguments: Any
-    result: Any
+    fn: Callable[..., object]
+    arguments: object
+    result: object
 
 
 class ExampleRun:
     """One run of the plain function, made only if an external call needs the shape of its result."""
 
-    def __init__(self, run: Callable[[], Any] | None) -> None:
+    def __init__(self, run: Callable[[], object] | None) -> None:
         self.run = run
         self._has_run = False
         self.seen: list[Example] = []
@@ -103,7 +103,7 @@ class Site:
     """One call in the traced code. Whoever runs that code keeps the site alive."""
 
     def __init__(
-        self, wrapper: external, arguments: Any, result: Any, rejecting: tuple[type[BaseException], ...]
+        self, wrapper: external, arguments: Any, result: object, rejecting: tuple[type[BaseException], ...]
     ) -> None:
         self.wrapper, self.arguments, self.result, self.rejecting = wrapper, arguments, result, rejecting
         self.n_in, self.n_out = (sum(slot.size for slot in slots(nest)) for nest in (arguments, result))
@@ -114,11 +114,12 @@ class Site:
         self._differences = Jacobian(wrapper.step)
         _sites[self.token] = self
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, keeps_alive=_sites.setdefault(state["token"], self))
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._keeps_alive = _sites.setdefault(self.token, self)
 
-    def _call(self, function: Callable[..., Any], x: np.ndarray) -> Any:
-        def shaped(flat: np.ndarray, where: slice, slot: Slot) -> Any:
+    def _call(self, function: Callable[..., object], x: np.ndarray) -> object:
+        def shaped(flat: np.ndarray, where: slice, slot: Slot) -> object:
             return table_like(slot.table, flat[where].reshape(slot.shape).astype(slot.dtype)[()])
 
         args, kwargs = filled(self.arguments, x, shaped)

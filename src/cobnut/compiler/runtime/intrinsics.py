@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.runtime.symbols import address_of
@@ -30,7 +31,7 @@ def runtime_input(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def in_form_of(example: Any, values: np.ndarray) -> Any:
+def in_form_of(example: object, values: np.ndarray) -> Any:
     """The values as a list, or as a column with the example's labels, if the example is one."""
     return NumberList(values.tolist(), values) if isinstance(example, list) else table_like(example, values)
 
@@ -57,8 +58,13 @@ def differs_from_python(by: float) -> None:
 
 
 def call_converting(
-    convert: Callable[[Any], Any], watch: Callable[[Any], None], function: Any, /, *args: Any, **kwargs: Any
-) -> Any:
+    convert: Callable[[object], T],
+    watch: Callable[[object], None],
+    function: Callable[..., object],
+    /,
+    *args: object,
+    **kwargs: object,
+) -> T:
     """`convert(function(...))`. Only plain Python shows the unconverted result to `watch`.
 
     Compiled code converts at each `return`, so the function's paths need agree only afterwards.
@@ -69,16 +75,18 @@ def call_converting(
     return convert(result)
 
 
-def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
+def close_over(
+    function: Callable[..., object], *examples: object
+) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
     """Make what a function captures explicit: gives `closed` and `captured`, two vectors.
 
     `closed(*arguments, *captured)` is `function(*arguments)`. It also has `.jvp` and, in compiled code,
     `.vjp`; see `higher_order/function_values.py`.
     """
-    return _Closed(function), (np.zeros(0), np.zeros(0))
+    return _PlainFunctionValue(function), (np.zeros(0), np.zeros(0))
 
 
-def traced_once(function: Callable[..., T], *examples: Any) -> Callable[..., T]:
+def traced_once(function: Callable[..., T], *examples: object) -> Callable[..., T]:
     """The function, for arguments like these. It gives a number or an array, or a tuple of those.
 
     Compiled code copies its trace, which saves time inside loops, whose bodies are traced several times.
@@ -86,12 +94,12 @@ def traced_once(function: Callable[..., T], *examples: Any) -> Callable[..., T]:
     return function
 
 
-def bending_with(value: T, function: Callable[[Any], Any], points: Sequence[Any]) -> T:
+def bending_with(value: T, function: Callable[..., object], points: Sequence[object]) -> T:
     """`value`. A solver around this call takes it to switch wherever the function does at these points."""
     return value
 
 
-def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: bool = True) -> Any:
+def find_switches(function: Callable[..., object], *examples: object, kinks_in_state: bool = True) -> Any:
     """The `Switches` of `higher_order/switches.py`, or None if the function is smooth in its arguments.
 
     The first argument is the time, and the others are the state. Plain Python sees no switches.
@@ -99,14 +107,14 @@ def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: 
     return None
 
 
-class _Closed:
-    def __init__(self, function: Callable[..., Any]) -> None:
+class _PlainFunctionValue:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.function = function
 
-    def __call__(self, *arguments: Any) -> np.ndarray:
+    def __call__(self, *arguments: object) -> np.ndarray:
         return np.asarray(self.function(*arguments[:-2]), float)
 
-    def jvp(self, arguments: Sequence[Any], tangents: dict[int, Any]) -> np.ndarray:
+    def jvp(self, arguments: Sequence[ArrayLike], tangents: dict[int, ArrayLike]) -> np.ndarray:
         """By a difference for each argument, which is good enough for Newton's method."""
         value = self(*arguments)
         total = np.zeros_like(value)
@@ -121,13 +129,15 @@ class _Closed:
 
 
 class _Callbacks(threading.local):
+    """An exception cannot cross C frames, and the thread is all that a callback shares with its caller."""
+
     error: BaseException | None = None  # raised in a callback, and not yet passed on
 
 
-class _Address(int):
+class _LiveAddress(int):
     """Keeps its C function alive."""
 
-    function: Any
+    function: object
 
 
 _callbacks = _Callbacks()
@@ -140,7 +150,7 @@ def as_callback(function: Callable[..., None], *types: type) -> tuple[int, int]:
     when the `call_native` around it returns. Hold on to the address while it is in use.
     """
 
-    def guarded(*arguments: Any) -> int:
+    def guarded(*arguments: object) -> int:
         try:
             function(*arguments[:-1])
         except Rejected:
@@ -152,12 +162,12 @@ def as_callback(function: Callable[..., None], *types: type) -> tuple[int, int]:
 
     c_types = [ctypes.c_double if type is float else ctypes.c_int64 for type in (*types, int)]
     c_function = ctypes.CFUNCTYPE(ctypes.c_int64, *c_types)(guarded)
-    address = _Address(ctypes.cast(c_function, ctypes.c_void_p).value or 0)
+    address = _LiveAddress(ctypes.cast(c_function, ctypes.c_void_p).value or 0)
     address.function = c_function
     return address, 0
 
 
-def call_kernel(kernel: Any, *arguments: Any) -> None:
+def call_kernel(kernel: Any, *arguments: object) -> None:
     """Run a kernel for what it writes. Compiled code links to it, and does not trace it."""
     kernel.python(*arguments)
 
@@ -179,7 +189,7 @@ def with_memory(words: int, release: Callable[[np.ndarray], None], action: Calla
         release(memory)
 
 
-def call_native(address: int, *arguments: Any) -> int:
+def call_native(address: int, *arguments: object) -> int:
     """Call a C function that returns an int64.
 
     A contiguous array is passed as a pointer to its first element, which the function may write
@@ -200,11 +210,11 @@ def symbol_address(name: str) -> int:
 
 
 def with_rules(
-    fill: Callable[..., Any],
-    inputs: Sequence[Any],
+    fill: Callable[..., object],
+    inputs: Sequence[object],
     shapes: Sequence[tuple[int, ...]],
-    reverse: Callable[..., Any] | None,
-    forward: Callable[..., Any] | None = None,
+    reverse: Callable[..., object] | None,
+    forward: Callable[..., object] | None = None,
     has_blind_spots: bool = False,
 ) -> tuple[Any, ...]:
     """Run `fill(inputs, outputs)` on new float arrays of these shapes, and give those.

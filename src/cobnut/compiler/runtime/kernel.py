@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from cobnut.compiler.runtime.workspace import RESULT
 
 _ELEMENTS = {np.dtype(dtype): type for type, dtype in DTYPES.items()}
 _SCALARS: dict[type, str] = {float: FLOAT, int: INT, bool: BOOL}
+# A scalar's type, a buffer's, or the class of a tuple with the types of its items.
+Signature = str | BufferType | tuple[type, tuple["Signature", ...]]
 
 
 @functools.cache
@@ -24,7 +26,7 @@ def _package_stamp() -> str:
     return repr([(str(file), (facts := file.stat()).st_size, facts.st_mtime_ns) for file in files])
 
 
-def _describe(argument: Any, flat: list[Any]) -> Any:
+def _describe(argument: Any, flat: list[float]) -> Signature:
     """The argument's type. What is passed for it goes into `flat`."""
     if isinstance(argument, tuple):
         return type(argument), tuple([_describe(item, flat) for item in argument])
@@ -38,7 +40,7 @@ def _describe(argument: Any, flat: list[Any]) -> Any:
     return kind
 
 
-def _leaves(type: Any) -> Iterator[Any]:
+def _leaves(type: Signature) -> Iterator[str | BufferType]:
     if isinstance(type, (str, BufferType)):
         yield type
     else:
@@ -54,39 +56,39 @@ class kernel:
 
     trusts_indices = False
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.python = function
-        self._loaded: dict[Any, _Loaded] = {}
+        self._loaded: dict[Signature, _Variant] = {}
 
     def __reduce__(self) -> str:
         self.__module__ = self.python.__module__
         return self.python.__name__
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         return self.bind(*arguments)()
 
-    def bind(self, *leading: Any) -> Callable[..., Any]:
+    def bind(self, *leading: object) -> Callable[..., Any]:
         """Look at the leading arguments once, for many calls."""
-        head: list[Any] = []
-        kind, leading_types = _describe(leading, head)
-        variants: dict[Any, _Loaded] = {}
+        head: list[float] = []
+        leading_types = tuple([_describe(argument, head) for argument in leading])
+        variants: dict[Hashable, _Variant] = {}
 
-        def call(*rest: Any, _alive: Any = leading) -> Any:
+        def call(*rest: object, _alive: object = leading) -> object:
             flat = head.copy()
             key = tuple([_describe(argument, flat) for argument in rest])
             if key not in variants:
-                variants[key] = self.load((kind, leading_types + key))
+                variants[key] = self.load((tuple, leading_types + key))
             return variants[key].run(flat)
 
         return call
 
-    def load(self, types: Any) -> "_Loaded":
+    def load(self, types: Signature) -> "_Variant":
         if types not in self._loaded:
             with compiling():
-                self._loaded[types] = self._loaded.get(types) or _Loaded(types, *self._cached(types))
+                self._loaded[types] = self._loaded.get(types) or _Variant(types, *self._cached(types))
         return self._loaded[types]
 
-    def _cached(self, types: Any) -> tuple[str | None, native.Compiled]:
+    def _cached(self, types: Signature) -> tuple[str | None, native.Compiled]:
         # What a closure captures, or a module from outside the package, may change unnoticed.
         if self.python.__closure__ or not self.python.__module__.startswith("cobnut."):
             return self._compile(types)
@@ -98,7 +100,7 @@ class kernel:
         cache.write(key, pickle.dumps(compiled))
         return compiled
 
-    def _compile(self, types: Any) -> tuple[str | None, native.Compiled]:
+    def _compile(self, types: Signature) -> tuple[str | None, native.Compiled]:
         # A cached kernel needs none of the compiler.
         from cobnut.compiler.backend.codegen import generate
         from cobnut.compiler.frontend.calling import calls
@@ -109,8 +111,8 @@ class kernel:
         from cobnut.compiler.passes.pipeline import optimise
 
         def body(builder: Tracer) -> None:
-            def declare(type: Any) -> Any:
-                if type in (FLOAT, INT, BOOL):
+            def declare(type: Signature) -> Any:
+                if isinstance(type, str):
                     return builder.root.add_param(type)
                 if isinstance(type, BufferType):
                     return arrays.wrap(builder.root.add_param(type))
@@ -121,9 +123,8 @@ class kernel:
             builder.root.yields = [] if result is None else [as_value(result)]
 
         function = optimise(trace(body).root)
-        return function.yields[0].type if function.yields else None, generate(
-            function, hears_signals=False
-        ).compiled()
+        result_type = function.yields[0].type if function.yields else None
+        return result_type, generate(function, hears_signals=False).compiled()
 
 
 class unchecked_kernel(kernel):
@@ -135,17 +136,17 @@ class unchecked_kernel(kernel):
     trusts_indices = True
 
 
-class _Loaded(native.Entry):
-    def __init__(self, types: Any, result_type: str | None, compiled: native.Compiled) -> None:
+class _Variant(native.Entry):
+    def __init__(self, types: Signature, result_type: str | None, compiled: native.Compiled) -> None:
         super().__init__(compiled)
         self.result_type = result_type
-        c_types: list[Any] = []
+        c_types: list[type] = []
         for leaf in _leaves(types):
             count = 1 + len(leaf.shape) if isinstance(leaf, BufferType) else 1
             c_types += [ctypes.c_double if leaf == FLOAT else ctypes.c_int64] * count
         self.function = self.as_function(*c_types)
 
-    def run(self, flat: list[Any]) -> Any:
+    def run(self, flat: list[float]) -> Any:
         with self.borrowed_workspace() as workspace:
             if status := self.function(*flat, workspace.address):
                 raise self.error(status, workspace)
@@ -159,7 +160,7 @@ class Link(NamedTuple):
     """One variant of a kernel, as the callee of other compiled code."""
 
     callee: kernel
-    types: Any
+    types: Signature
 
     @property
     def symbol(self) -> str:

@@ -2,10 +2,10 @@
 
 import ctypes
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -36,7 +36,7 @@ class Machine(NamedTuple):
     def key(self) -> str:
         return " ".join((*self, llvmlite.__version__))
 
-    def target(self) -> Any:
+    def target(self) -> llvm.TargetMachine:
         target = llvm.Target.from_triple(self.triple)
         return target.create_target_machine(self.cpu, self.features, opt=2, reloc="pic", jit=True)
 
@@ -114,7 +114,7 @@ class Entry:
         finally:
             self._idle.append(workspace)
 
-    def as_function(self, *argument_types: Any) -> Any:
+    def as_function(self, *argument_types: type) -> Callable[..., int]:
         """A ctypes function, which runs without the GIL."""
         return ctypes.CFUNCTYPE(ctypes.c_int64, *argument_types, ctypes.c_void_p)(self.address)
 

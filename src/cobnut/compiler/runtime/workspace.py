@@ -27,9 +27,7 @@ class WorkspaceLayout(NamedTuple):
     words: int
     data: list[int]  # where the address of each bound array goes
     slots: list[int]  # where each growing allocation keeps its address, then its capacity in bytes
-    handles: list[
-        tuple[slice, Callable[[np.ndarray], None]]
-    ]  # words that a C library filled, and what frees them
+    handles: list[tuple[slice, Callable[[np.ndarray], None]]]  # a C library's words, and what frees them
 
 
 class Workspace:
