@@ -250,3 +250,26 @@ def test_a_path_and_the_environment_can_be_read_in_a_branch_that_is_not_taken():
         return -p @ p
 
     assert cn.compile(function, [1.0]).value([-2.0]) == -6
+
+
+class Shelf:
+    kept = np.ones(2)
+
+
+SHELVES = [{"array": np.ones(2)} for _ in range(1000)]
+
+
+def last_array():
+    return SHELVES[-1]["array"]
+
+
+@pytest.mark.parametrize("fetch", [last_array, lambda: Shelf.kept, lambda: np.ravel(Shelf().kept)])
+def test_an_array_that_a_helper_only_finds_is_still_data(fetch):
+    def function(p):
+        array = fetch()
+        array += 1
+        return -p @ array
+
+    with pytest.raises(cn.CompileError, match="writes to data"):
+        cn.compile(function, [1.0, 1.0])
+    assert (fetch() == 1).all()

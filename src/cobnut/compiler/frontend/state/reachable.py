@@ -3,15 +3,22 @@
 import gc
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 
 import numpy as np
 
-from cobnut.compiler.frontend.state.source import code_objects, is_library_code, is_users
+from cobnut.compiler.frontend.state.source import (
+    code_objects,
+    is_installed,
+    is_library_code,
+    is_own,
+    is_users,
+)
 from cobnut.compiler.ir.nodes import Block, Value
 
 ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype)
 SHARED = (type, ModuleType, BuiltinFunctionType, np.ufunc)  # which no call makes
+_OPAQUE = (CodeType, FrameType, np.ufunc)
 
 
 def note_reachable(sources: Iterable[object], found: dict[int, object], own: Container[int]) -> None:
@@ -36,12 +43,19 @@ def _parts(value: object) -> Iterable[object]:
         return [value.base, *(value.flat if value.dtype == object else ())]
     if isinstance(value, FunctionType):
         return _function_parts(value)
-    if isinstance(value, ModuleType) or (isinstance(value, type) and not is_users(value)):
-        members = list(vars(value).values())  # a lazy member may add others once it is looked at
-        return [member for member in members if not isinstance(member, (*SHARED, FunctionType))]
+    if isinstance(value, (ModuleType, type)):  # a library's would lead to the whole interpreter
+        is_searched = is_users(value) if isinstance(value, type) else _is_users_module(value)
+        return [member for name, member in vars(value).items() if name[:2] != "__"] if is_searched else ()
+    if isinstance(value, _OPAQUE) or (isinstance(value, dict) and "__builtins__" in value):
+        return ()
     if ingredients := getattr(type(value), "ingredients", None):  # one of the front end's own stand-ins
         return ingredients(value) or ()
     return [*gc.get_referents(value), _attributes(value) or None]
+
+
+def _is_users_module(module: ModuleType) -> bool:
+    filename = vars(module).get("__file__")
+    return isinstance(filename, str) and not is_installed(filename) and not is_own(filename)
 
 
 def _attributes(value: object) -> dict[str, object]:

@@ -71,5 +71,6 @@ def run_now(function: Callable[..., object], /, *args: object, **kwargs: object)
         raise
     except Exception as error:
         raise Raised(error, tracer().location) from error
-    objects().adopt(result, (function, *args, *kwargs.values()))
+    is_shared = function is getattr and isinstance(args[0], (ModuleType, type))
+    objects().adopt(result, [result] if is_shared else (function, *args, *kwargs.values()))
     return result
