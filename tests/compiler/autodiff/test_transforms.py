@@ -154,6 +154,17 @@ def test_special_points(modes):
     assert np.isnan(evaluate(derivative(absolute_square, modes), [0, 0]))  # and not the chain rule's zero
 
 
+def with_missing_rows(x):
+    return np.nansum(np.exp(np.where(ROWS[:, 0] > 0, ROWS[:, 1], np.nan) * x[0] + x[1]))
+
+
+@pytest.mark.parametrize("modes", ["ff", "fr", "rf", "rr"])
+def test_masked_nans_stay_masked(modes):
+    rows = np.array([[slope, 1] for kept, slope in ROWS if kept > 0])
+    expected = exponentials(1, rows, X, DIRECTIONS[:2])
+    assert_allclose(evaluate(derivative(with_missing_rows, modes), X), expected)
+
+
 def test_chosen_arguments():
     with Builder() as builder:
         a, n, b = (builder.root.add_param(type) for type in (FLOAT, INT, FLOAT))

@@ -18,7 +18,7 @@ from cobnut.compiler.ir.builder import current, inserting_before
 from cobnut.compiler.ir.emit import apply, for_each, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant, static_size
 from cobnut.compiler.ir.operations import Alloc, Custom, If, Load, Loop, Store
-from cobnut.compiler.ir.primitives import ADD, Apply
+from cobnut.compiler.ir.primitives import ADD, SCALE, Apply
 from cobnut.compiler.ir.table import ORDERED
 
 _WORTH_KEEPING = 4  # the cost above which a stored result is loaded rather than replayed
@@ -108,6 +108,8 @@ class _Reverser:
         if self.again:
             require_smooth(op, self.active, self.primals.get)
         through = cotangent._replace(gated=cotangent.gated or op.result in self.infinities.ended_overflows)
+        if self.again and op.kind is SCALE:  # the zero of an earlier derivative wins over NaN here too
+            through = through._replace(steep=True)
         for position, operand in enumerate(op.operands):
             if operand in self.active and (slope := self.primals.slope(op, position)) is not None:
                 gated = cotangent.gated or op.has(traits.GATES) or self.infinities.ends(op)
