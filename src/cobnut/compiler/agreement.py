@@ -29,7 +29,12 @@ def in_python(function: Function, point: np.ndarray) -> np.ndarray:
 
 
 def require_agreement(
-    function: Function, compiled: Function, point: np.ndarray, tolerance: float, has_stable_forms: bool
+    function: Function,
+    compiled: Function,
+    point: np.ndarray,
+    tolerance: float,
+    has_stable_forms: bool,
+    leeway: Function,
 ) -> np.ndarray:
     """Gives what Python gives. A point at which that is not finite says nothing."""
     expected = in_python(function, point)
@@ -47,6 +52,8 @@ def require_agreement(
             f"In plain Python the function gives {expected} and then {again.squeeze()}, both at {point}.",
             "A log density may not draw random numbers or keep state. Pass what it needs as data.",
         )
+    if (np.isinf(allowed := leeway(point)) | (excess <= allowed)).all():
+        return expected
     steps = _FINE_STEPS + (_COARSE_STEPS if has_stable_forms else _COARSE_STEPS[:-1])
     if not any((excess <= _noise(function, compiled, point, step)).all() for step in steps):
         raise _mismatch(actual, f"gives {expected}", point)

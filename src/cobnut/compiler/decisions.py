@@ -10,11 +10,11 @@ ROUNDINGS = frozenset({"floor", "ceil", "trunc", "rint", "to_int", "floordiv", "
 KINKS = frozenset({"abs", "maximum", "minimum"})
 DECISIONS = COMPARISONS | ROUNDINGS | KINKS | {"copysign", "atan2"}
 
-# What these compare only steers an algorithm, whose result is smooth.
+# By the start of their names. What these compare only steers an algorithm, whose result is smooth.
 _SMOOTH_MODULES = (
     "cobnut.distributions.numerics", "cobnut.library.factorisations", "cobnut.library.gaussian",
     "cobnut.library.integration", "cobnut.library.linalg", "cobnut.library.quadrature",
-    "cobnut.library.roots", "cobnut.library.special", "cobnut.ode.",
+    "cobnut.library.root", "cobnut.library.special", "cobnut.ode.",
 )  # fmt: skip
 
 

@@ -25,6 +25,11 @@ def stop_gradient(value: T) -> T:
     return value
 
 
+def writable_copy(array: np.ndarray) -> np.ndarray:
+    """A copy. A loop that writes to it is spared the second trace that a copy of data would cause."""
+    return np.array(array)
+
+
 def runtime_input(array: np.ndarray) -> np.ndarray:
     """Read a contiguous float64 array by reference, so that it may change without a new compile."""
     return array
@@ -60,6 +65,21 @@ def differs_from_python(by: float) -> None:
     """Say how far, relatively, the compiled value may be from plain Python's, as a solver's is."""
 
 
+def shaking() -> np.ndarray | None:
+    """While `Program.leeway` compiles, the two numbers that say how to shake a solver's results."""
+    return None
+
+
+def has_fallback() -> tuple[Any, bool]:
+    """The place of this solve, and whether code that asks after its failure carries on with a density."""
+    return None, False
+
+
+def failure_trial(place: Any) -> bool:
+    """False, for a solve that rejects the point if it fails. The compiler tries out True as well."""
+    return False
+
+
 def call_converting(
     convert: Callable[[Any], Any], watch: Callable[[Any], None], function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
@@ -80,6 +100,11 @@ def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple
     `.vjp`; see `frontend/closed.py`.
     """
     return _Closed(function), (np.zeros(0), np.zeros(0))
+
+
+def fingerprint(function: Callable[..., Any]) -> object:
+    """Equal from one call to the next, unless something that the function captures has changed."""
+    return None
 
 
 def traced_once(function: Callable[..., T], *examples: Any) -> Callable[..., T]:

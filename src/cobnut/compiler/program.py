@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
@@ -22,11 +23,12 @@ from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import FLOAT, Block
 from cobnut.compiler.ir.serial import Portable
 from cobnut.compiler.kernel import kernel
+from cobnut.compiler.leeway import Leeway
 from cobnut.compiler.locking import compiling
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.rewrites.log import Fired
 from cobnut.compiler.rewrites.pipeline import after_derivatives, before_derivatives
-from cobnut.compiler.walls.handlers import fatal_handlers
+from cobnut.compiler.walls.handlers import WithoutTrials, fatal_handlers
 from cobnut.compiler.walls.rejections import with_rejections
 
 _STABLE_FORMS = ("softplus", "expit", "decay", "logaddexp", "log1p")
@@ -66,6 +68,7 @@ class Program:
 
     With `walls`, the function is a log density, and the conditions that make it -inf become
     rejections. `example` is a point at which plain Python can show what external calls return.
+    `shake` is for `leeway.py`.
     """
 
     def __init__(
@@ -76,8 +79,9 @@ class Program:
         *,
         walls: bool = False,
         example: np.ndarray | None = None,
+        shake: np.ndarray | None = None,
     ) -> None:
-        self.function, self.dim = function, dim
+        self.function, self.dim, self._example = function, dim, example
         self.shape: tuple[int, ...] = ()
         self._fired: Fired = []
         self._rewrite = rewrite
@@ -86,10 +90,10 @@ class Program:
         run = None if example is None else lambda: function(example.copy())
         with compiling(), external.rehearsing(run) as rehearsal:
             try:
-                traced = self._trace(Lessons(run), example)
+                traced = self._trace(Lessons(run, shake), example)
             except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
                 raise CompileError(error.reason, error.instead, error.location) from None
-            self.tolerance = max(traced.tolerance, _AGREEMENT)
+            self.tolerance, self._has_solvers = max(traced.tolerance, _AGREEMENT), traced.tolerance > 0
             self._sites, self._roundings = rehearsal.sites, traced.roundings
             self._plain = optimise(traced.root)
             if walls and not self.shape:
@@ -109,7 +113,7 @@ class Program:
 
     def __getstate__(self) -> dict[str, Any]:
         """The IR and its data travel. Machine code and the Python function stay behind."""
-        kept = ("dim", "shape", "_fired", "tolerance", "_rewrite", "_sites")
+        kept = ("dim", "shape", "_fired", "tolerance", "_has_solvers", "_rewrite", "_sites")
         return {"_function": Portable(self._function)} | {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -124,8 +128,12 @@ class Program:
         while True:
             traced = trace(self._call, lessons)
             if traced.trials:
-                lessons.fatal_handlers |= fatal_handlers(optimise(traced.root), traced.trials)
-                continue
+                tried = optimise(traced.root)
+                verdicts = fatal_handlers(tried, traced.trials)
+                lessons.fatal_handlers |= verdicts
+                if not all(verdicts.values()) or not traced.failure_trials.issuperset(verdicts):
+                    continue
+                traced.root = WithoutTrials().run(tried)  # the usual case, which is spared a second trace
             checks = (op.attribute.exception for op in traced.root.walk() if op.name == "check")
             if example is None or OverflowError not in checks:
                 return traced
@@ -285,10 +293,29 @@ class Program:
         """Compare with plain Python, and give its values. `has_mass` says that a fit has been there."""
         plain, values = function or self.function, []
         for point in map(self._vector, points):
-            values.append(require_agreement(plain, self.value, point, self.tolerance, self._has_stable_forms))
-            if has_mass and not np.isfinite(values[-1]):
+            values.append(
+                require_agreement(
+                    plain, self.value, point, self.tolerance, self._has_stable_forms, self.leeway
+                )
+            )
+            if has_mass and not np.isfinite(values[-1]) and np.isfinite(self.leeway(point)).all():
                 require_numerical_trouble(plain, self.value, point)
         return values
+
+    def leeway(self, x: np.ndarray) -> np.ndarray:
+        """How far the errors of solvers, cobnut's or SciPy's, may move the value. The first call compiles."""
+        if not self._has_solvers or not hasattr(self, "function"):
+            return np.asarray(math.inf if self._has_solvers else 0.0)
+        return self._leeway.at(x, self.value(x))
+
+    @cached_property
+    def _leeway(self) -> Leeway:
+        with warnings.catch_warnings(action="ignore"):  # they have been given once
+            return Leeway(
+                lambda shake: (
+                    Program(self.function, self.dim, False, example=self._example, shake=shake).value
+                )
+            )
 
     def warn_of_jumps(self) -> None:
         """For a method that follows gradients."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.arrays import NUMBERS, Array, as_array, map_elements
 from cobnut.compiler.frontend.closed import as_callback, close_over
@@ -15,7 +15,7 @@ from cobnut.compiler.frontend.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.switches import bending_with, find_switches
-from cobnut.compiler.frontend.templates import traced_once
+from cobnut.compiler.frontend.templates import fingerprint, traced_once
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
@@ -27,6 +27,8 @@ overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
 overload(_PREFIX + "find_switches", effects=True)(find_switches)
 overload(_PREFIX + "traced_once", effects=True)(traced_once)
 overload(_PREFIX + "bending_with", effects=True)(bending_with)
+overload(_PREFIX + "fingerprint", effects=True)(fingerprint)
+overload(_PREFIX + "writable_copy", always=True)(lambda array: arrays.copy(as_array(array)))
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)
@@ -72,6 +74,28 @@ def _reject(cause: str, detail: str = "", *values: Any, raises: type[Exception] 
 @overload(_PREFIX + "differs_from_python", effects=True)
 def _differs_from_python(by: float) -> None:
     heap().tolerance = max(heap().tolerance, by)
+
+
+@overload(_PREFIX + "shaking", effects=True)
+def _shaking() -> Array | None:
+    shake = heap().lessons.shake
+    return None if shake is None else _runtime_input(shake)
+
+
+@overload(_PREFIX + "has_fallback", effects=True)
+def _has_fallback() -> tuple[Any, bool]:
+    place, verdicts = heap().location, heap().lessons.fatal_handlers or {}
+    return place, place is not None and not verdicts.get(place, True)
+
+
+@overload(_PREFIX + "failure_trial", effects=True)
+def _failure_trial(place: Location | None) -> Any:
+    builder = heap()
+    if place is None or builder.lessons.fatal_handlers is None or place in builder.lessons.fatal_handlers:
+        return False
+    builder.trials.append(place)
+    builder.failure_trials.add(place)
+    return builder.call(-len(builder.trials), [], []) > 0
 
 
 @overload(_PREFIX + "floats_at", effects=True)

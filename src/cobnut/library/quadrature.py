@@ -17,6 +17,7 @@ from cobnut.compiler.intrinsics import (
 from cobnut.library.arguments import as_tuple
 from cobnut.library.crossings import Search, free_mode, newton_step, next_mode
 from cobnut.library.integration import Accuracy, integral
+from cobnut.library.outcomes import loosened, shaken
 
 _MOST_PIECES = 20_000
 _QUIET_PIECES = 8  # negligible ones in a row, before the rest of an infinite range is tried as one
@@ -60,6 +61,7 @@ class _Sum:
     def __init__(self, accuracy: Accuracy) -> None:
         self.accuracy = accuracy
         self.total = self.error = self.missed = self.mass = 0.0
+        self.switches = 0
 
     def add(self, total: Any, error: Any, missed: Any, mass: Any) -> None:
         self.total, self.error = self.total + total, self.error + error
@@ -68,7 +70,10 @@ class _Sum:
     def result(self) -> tuple[Any, Any]:
         if self.missed > self.accuracy.allowed(self.mass):
             reject("an integral did not converge")
-        return self.total, stop_gradient(self.error)
+        # SciPy's rule can miss a step that is near the end of an interval, and a pulse altogether.
+        steps = self.mass * (1.0 if self.switches > 1 else 0.01 * self.switches)
+        total = shaken(self.total, lambda: loosened(self.accuracy.allowed(self.mass)) + steps)
+        return total, stop_gradient(self.error)
 
 
 def _smoothly(f: Callable[[Any], Any], stretches: Any, origin: Any, accuracy: Accuracy) -> _Sum:
@@ -138,7 +143,7 @@ def _in_pieces(switches: Any, stretches: Any, origin: Any, accuracy: Accuracy) -
             low = stretches[min(row, len(stretches) - 1), 1]
             mode[:] = np.where(stretches[min(row, len(stretches) - 1), 0] != sign, first_mode, mode)
         elif not tries_rest:
-            low, mode[:] = after, following
+            low, mode[:], found.switches = after, following, found.switches + 1
     return found
 
 

@@ -1,5 +1,7 @@
-"""Roots of equations, differentiated implicitly. A search that fails rejects the point."""
+"""SciPy's root finders, differentiated implicitly. A search that fails rejects the point."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,82 +9,17 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.intrinsics import close_over, differs_from_python, reject, stop_gradient
+from cobnut.library import root_searches
 from cobnut.library.arguments import as_tuple
+from cobnut.library.outcomes import Attempt, loosened, shaken
 
-_MAX_STEPS = 200
-
-
-def _brent(f: Any, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: int) -> Any:
-    """Secant or inverse quadratic steps where they make progress, and bisection where they do not."""
-    old, best = low, high
-    f_old, f_best = f(old), f(best)
-    if not np.sign(f_old) * np.sign(f_best) <= 0:
-        reject("a root is not bracketed", raises=ValueError)
-    other, f_other = old, f_old
-    step = step_before = best - old
-    for _ in range(maxiter):
-        if np.sign(f_old) * np.sign(f_best) < 0:
-            other, f_other = old, f_old
-            step = step_before = best - old
-        if abs(f_other) < abs(f_best):
-            old, best, other, f_old, f_best, f_other = best, other, best, f_best, f_other, f_best
-        resolution, halfway = (xtol + rtol * abs(best)) / 2, (other - best) / 2
-        if f_best == 0 or abs(halfway) < resolution:
-            return best
-        to_old, to_other = (f_old - f_best) / (old - best), (f_other - f_best) / (other - best)
-        quadratic = (f_other * to_other - f_old * to_old) / (to_other * to_old * (f_other - f_old))
-        guess = -f_best * (1 / to_old if old == other else quadratic)
-        promising = abs(step_before) > resolution and abs(f_best) < abs(f_old)
-        if promising and 2 * abs(guess) < min(abs(step_before), 3 * abs(halfway) - resolution):
-            step_before, step = step, guess
-        else:
-            step_before = step = halfway
-        old, f_old = best, f_best
-        best += step if abs(step) > resolution else np.copysign(resolution, halfway)
-        f_best = f(best)
-    return reject("a root finder did not converge", raises=RuntimeError)
-
-
-@substitute(
-    "scipy.optimize.brentq", "scipy.optimize.brenth", "scipy.optimize.bisect", "scipy.optimize.ridder"
-)
-def _brentq(
-    f: Any, a: Any, b: Any, args: Any = (), xtol: Any = 2e-12, rtol: Any = 2.0**-50, maxiter: int = 100
-) -> Any:
-    differs_from_python(100 * max(xtol, rtol))
-    closed, (floats, others) = close_over(lambda x: f(x, *as_tuple(args)), 0.0)
-    frozen = stop_gradient(floats)
-    root = _brent(
-        lambda x: closed(x, frozen, others),
-        stop_gradient(1.0 * a),
-        stop_gradient(1.0 * b),
-        xtol,
-        rtol,
-        maxiter,
-    )
-    return _each_differentiable(root, closed, floats, others)
-
-
-@substitute("scipy.optimize.newton")
-def _newton(
-    func: Any, x0: Any, fprime: Any = None, args: Any = (), tol: Any = 1.48e-8, maxiter: int = 50
-) -> Any:
-    """For each element on its own. The derivative is the compiler's, whether or not one is given."""
-    differs_from_python(100 * tol)
-    root = stop_gradient(1.0 * np.asarray(x0))
-    closed, (floats, others) = close_over(lambda x: func(x, *args), root)
-    frozen = stop_gradient(floats)
-    for _ in range(maxiter):
-        value, slope = (
-            closed(root, frozen, others),
-            closed.jvp((root, frozen, others), {0: np.ones_like(root)}),
-        )
-        off_the_flat = np.where(value == 0, 0.0, -1e-4 * (1 + np.abs(root)))  # where SciPy's secant looks
-        step = np.where(slope == 0, off_the_flat, value / slope)
-        root = root - step
-        if np.all(np.abs(step) < tol):
-            return _each_differentiable(root, closed, floats, others)
-    return reject("a root finder did not converge", raises=RuntimeError)
+_BRACKETING: dict[str, Callable[..., Any]] = {
+    "brentq": root_searches.brent,
+    "brenth": partial(root_searches.brent, hyperbolic=True),
+    "bisect": root_searches.bisection,
+    "ridder": root_searches.ridders,
+}
+_TOLERANCE = 1.49012e-8
 
 
 def _differentiable(root: Any, residual: Any, over_slope: Any) -> Any:
@@ -93,11 +30,66 @@ def _differentiable(root: Any, residual: Any, over_slope: Any) -> Any:
     return root
 
 
-def _each_differentiable(root: Any, closed: Any, floats: Any, others: Any) -> Any:
-    slope = closed.jvp((root, stop_gradient(floats), others), {0: np.ones_like(root)})
-    return _differentiable(
+def _each_root(f: Callable[[Any], Any], example: Any, search: Callable[[Any, Any], Any], error: Any) -> Any:
+    """`search` is given the function and its slope, without derivatives."""
+    differs_from_python(100 * error)
+    closed, (floats, others) = close_over(f, example)
+    frozen = stop_gradient(floats)
+
+    def slope_at(x: Any) -> Any:
+        return closed.jvp((x, frozen, others), {0: np.ones_like(x)})
+
+    root = search(lambda x: closed(x, frozen, others), slope_at)
+    slope = slope_at(root)
+    root = _differentiable(
         root, lambda x: closed(x, floats, others), lambda y: np.where(slope != 0, y / slope, 0.0)
     )
+    return shaken(root, lambda: loosened(error) * (1 + np.abs(root)))
+
+
+def _within_bracket(search: Callable[..., Any]) -> Callable[..., Any]:
+    def find(
+        f: Any, a: Any, b: Any, args: Any = (), xtol: Any = 2e-12, rtol: Any = 2.0**-50, maxiter: int = 100
+    ) -> Any:
+        low, high = stop_gradient(1.0 * a), stop_gradient(1.0 * b)
+        return _each_root(
+            lambda x: f(x, *as_tuple(args)),
+            0.0,
+            lambda function, _: search(function, low, high, xtol, rtol, maxiter),
+            max(xtol, rtol),
+        )
+
+    return find
+
+
+_FINDERS = {
+    name: substitute(f"scipy.optimize.{name}")(_within_bracket(search))
+    for name, search in _BRACKETING.items()
+}
+
+
+def _from_guess(f: Any, x0: Any, uses_slope: bool, tol: Any, maxiter: int, raises: Any) -> Any:
+    start = stop_gradient(1.0 * np.asarray(x0))
+
+    def search(function: Any, slope: Any) -> Any:
+        if uses_slope:
+            return root_searches.newton(function, slope, start, tol, maxiter, raises)
+        return root_searches.secant(function, start, tol, maxiter, raises)
+
+    return _each_root(f, start, search, tol)
+
+
+@substitute("scipy.optimize.newton")
+def _newton(
+    func: Any, x0: Any, fprime: Any = None, args: Any = (), tol: Any = 1.48e-8, maxiter: int = 50
+) -> Any:
+    """If a derivative is given, the compiler's own takes its place."""
+    return _from_guess(lambda x: func(x, *args), x0, fprime is not None, tol, maxiter, RuntimeError)
+
+
+def _attempted(search: Callable[[], Any], like: Any) -> tuple[Attempt, Any]:
+    attempt = Attempt(lambda: np.sum(search()))
+    return attempt, search() if attempt.can_run else np.full(np.shape(like), np.nan)[()]
 
 
 @substitute("scipy.optimize.root_scalar")
@@ -105,61 +97,31 @@ def _root_scalar(
     f: Any, args: Any = (), method: Any = None, bracket: Any = None, *, x0: Any = None, xtol: Any = None
 ) -> Any:
     extra = as_tuple(args)
-    if bracket is not None and method in (None, "brentq", "brenth", "bisect", "ridder", "toms748"):
-        return _ScalarRoot(_brentq(f, bracket[0], bracket[1], extra, 2e-12 if xtol is None else xtol))
+    if bracket is not None and method in (None, *_FINDERS):
+        find = _FINDERS[method or "brentq"]
+        return _ScalarRoot(None, find(f, bracket[0], bracket[1], extra, 2e-12 if xtol is None else xtol))
     if x0 is None or method not in (None, "newton", "secant"):
-        raise CompileError("`root_scalar` needs `bracket` or `x0`, and a method that suits it.")
-    return _ScalarRoot(_newton(f, x0, None, extra, 1.48e-8 if xtol is None else xtol))
+        raise CompileError(
+            "`root_scalar` needs `bracket` or `x0`, and a method that suits it.",
+            "With `bracket`, use brentq, brenth, bisect or ridder; with `x0`, newton or secant.",
+        )
+    tol = 1.48e-8 if xtol is None else xtol
+    return _ScalarRoot(
+        *_attempted(lambda: _from_guess(lambda x: f(x, *extra), x0, method != "secant", tol, 50, None), x0)
+    )
 
 
 class _ScalarRoot:
-    converged, flag = True, "converged"
+    def __init__(self, attempt: Attempt | None, root: Any) -> None:
+        self._attempt, self.root = attempt, root
 
-    def __init__(self, root: Any) -> None:
-        self.root = root
+    @property
+    def converged(self) -> Any:
+        return self._attempt is None or not self._attempt.has_failed()
 
-
-# Systems
-
-
-def _dogleg(jacobian: Any, value: Any, newton: Any, radius: Any) -> Any:
-    """The point within the radius on Powell's path: downhill for the squared residual, then to `newton`."""
-    if np.linalg.norm(newton) <= radius:
-        return newton
-    downhill = -(value @ jacobian)
-    cauchy = downhill * (downhill @ downhill) / np.sum((jacobian @ downhill) ** 2)
-    if np.linalg.norm(cauchy) >= radius:
-        return cauchy * radius / np.linalg.norm(cauchy)
-    leg, room = newton - cauchy, radius**2 - cauchy @ cauchy
-    return cauchy + leg * room / (cauchy @ leg + np.sqrt((cauchy @ leg) ** 2 + (leg @ leg) * room))
-
-
-def _trust_region(residual: Any, jacobian_at: Any, x: Any, xtol: Any) -> Any:
-    """Each unknown is measured by the longest that its column of the Jacobian has been, as in MINPACK."""
-    value, scale, radius = residual(x), np.zeros(len(x)), 0.0
-    for count in range(_MAX_STEPS):
-        jacobian = jacobian_at(x)
-        scale = np.maximum(scale, np.linalg.norm(jacobian, axis=0))
-        scale = np.where(scale == 0, 1.0, scale)
-        jacobian, size = jacobian / scale, np.linalg.norm(x * scale)
-        if np.isfinite(np.linalg.slogdet(jacobian)[1]):
-            newton = -np.linalg.solve(jacobian, value)
-            if np.linalg.norm(newton) <= xtol * size:
-                return x + newton / scale
-        else:
-            newton = -np.linalg.pinv(jacobian) @ value
-        radius = radius if count else 100 * (size or 1.0)
-        step = _dogleg(jacobian, value, newton, radius)
-        trial, length = residual(x + step / scale), np.linalg.norm(step)
-        gain = (value @ value - trial @ trial) / (value @ value - np.sum((value + jacobian @ step) ** 2))
-        radius = max(radius, 2 * length) if gain > 0.5 else radius if gain > 0.1 else length / 2
-        if gain > 1e-4:
-            x, value = x + step / scale, trial
-        if not np.any(value):
-            return x
-        if not radius > 1e-15 * size:
-            break
-    return reject("a root finder did not converge")
+    @property
+    def flag(self) -> str:
+        return "converged" if self.converged else "convergence error"
 
 
 def _solve_system(func: Any, x0: Any, args: Any, xtol: Any) -> Any:
@@ -174,26 +136,42 @@ def _solve_system(func: Any, x0: Any, args: Any, xtol: Any) -> Any:
 
     closed, (floats, others) = close_over(equations, start)
     frozen = stop_gradient(floats)
-
-    def jacobian_at(x: Any) -> Any:
-        return np.array([closed.jvp((x, frozen, others), {0: unit}) for unit in np.eye(len(x))]).T
-
-    root = _trust_region(lambda x: closed(x, frozen, others), jacobian_at, start, xtol)
-    inverse = np.linalg.inv(jacobian_at(root))
-    return _differentiable(root, lambda x: closed(x, floats, others), lambda y: inverse @ y)
+    root = root_searches.hybrid(lambda x: closed(x, frozen, others), start, xtol)
+    jacobian = np.array([closed.jvp((root, frozen, others), {0: unit}) for unit in np.eye(len(root))]).T
+    if not np.isfinite(np.linalg.slogdet(jacobian)[1]):
+        reject("a root finder did not converge")
+    inverse, scale = np.linalg.inv(jacobian), np.linalg.norm(jacobian, axis=0)
+    # The search also stops where it makes no progress. One step of Newton's tells whether that is a root.
+    step = inverse @ closed(root, frozen, others)
+    size = max(np.linalg.norm(root * scale), 1e-6 * np.linalg.norm(start * scale))
+    if not np.linalg.norm(step * scale) <= 100 * max(xtol, _TOLERANCE) * size:
+        reject("a root finder did not converge")
+    root = _differentiable(root - step, lambda x: closed(x, floats, others), lambda y: inverse @ y)
+    return shaken(root, lambda: loosened(xtol) * size / scale)
 
 
 @substitute("scipy.optimize.fsolve")
-def _fsolve(func: Any, x0: Any, args: Any = (), fprime: Any = None, *, xtol: Any = 1.49012e-8) -> Any:
-    """The Jacobian is the compiler's, whether or not one is given."""
+def _fsolve(func: Any, x0: Any, args: Any = (), fprime: Any = None, *, xtol: Any = _TOLERANCE) -> Any:
+    """A Jacobian is not needed."""
     return _solve_system(func, x0, args, xtol)
 
 
 class _Root:
-    success, status, message = True, 1, "The solution converged."
+    def __init__(self, attempt: Attempt, x: Any) -> None:
+        self._attempt, self.x = attempt, x
 
-    def __init__(self, x: Any) -> None:
-        self.x = x
+    @property
+    def success(self) -> Any:
+        return not self._attempt.has_failed()
+
+    @property
+    def status(self) -> Any:
+        return 1 if self.success else 5
+
+    @property
+    def message(self) -> str:
+        has_failed = self._attempt.is_tried and not self.success
+        return "The iteration is not making good progress." if has_failed else "The solution converged."
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
@@ -206,4 +184,5 @@ def _root(fun: Any, x0: Any, args: Any = (), method: str = "hybr", jac: Any = No
             f"`root` cannot be compiled with the method {method!r}.", "Leave that argument out."
         )
     equations = (lambda *given: fun(*given)[0]) if jac is True else fun
-    return _Root(_solve_system(equations, x0, args, 1.49012e-8 if tol is None else tol))
+    xtol = _TOLERANCE if tol is None else tol
+    return _Root(*_attempted(lambda: _solve_system(equations, x0, args, xtol), np.ravel(x0)))

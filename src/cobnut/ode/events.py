@@ -7,15 +7,17 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.intrinsics import find_switches, is_known
+from cobnut.library.outcomes import shaken
+from cobnut.ode.problem import Problem
 from cobnut.ode.regimes import Crossing
 
 
 class Events:
     """`sign` turns the solver's clock into the user's time."""
 
-    def __init__(self, functions: Any, args: tuple[Any, ...], sign: Any, n: int) -> None:
+    def __init__(self, functions: Any, args: tuple[Any, ...], sign: Any, problem: Problem) -> None:
         self.functions = (functions,) if callable(functions) else tuple(functions)
-        self.args, self.sign, self.n = args, sign, n
+        self.args, self.sign, self.rtol, n = args, sign, problem.settings.rtol, len(problem.y0)
         self.directions = tuple([getattr(function, "direction", 0) for function in self.functions])
         limits = tuple([getattr(function, "terminal", None) or 0 for function in self.functions])
         if not is_known(limits):
@@ -64,8 +66,12 @@ class Events:
                 if len(rows) - 1 == self.limits[k]:
                     self.end, self.last_state[:] = t, y
 
+    def _found(self, rows: Any) -> Any:
+        table = np.array(rows)
+        return shaken(table, lambda: self.rtol * np.max(np.abs(table), axis=0))[1:]
+
     def times(self) -> list[Any]:
-        return [np.array(rows)[1:, 0] for rows in self._rows]
+        return [self._found(rows)[:, 0] for rows in self._rows]
 
     def states(self) -> list[Any]:
-        return [np.array(rows)[1:, 1:] for rows in self._rows]
+        return [self._found(rows)[:, 1:] for rows in self._rows]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import stop_gradient
+from cobnut.compiler.intrinsics import stop_gradient, writable_copy
 from cobnut.ode.tableaus import Tableau
 
 Field = Callable[[Any, Any], Any]
@@ -31,7 +31,7 @@ class Stepper:
     ) -> None:
         self.method, self.field, self.rtol, self.atol = method, field, rtol, atol
         self.unrolled = unrolled and len(y) <= _UNROLLED_STATES
-        self.t, self.y, self.slope = 1.0 * t, y, field(t, y)
+        self.t, self.y, self.slope = 1.0 * t, writable_copy(y), writable_copy(field(t, y))
         self.h = 0.0
         self.may_grow = True
         self.resting_step = np.inf  # the longest stable one, until the system starts to move
@@ -67,7 +67,7 @@ class Stepper:
             slopes[stage] = self.field(
                 self.t + method.nodes[stage] * h, self.y + h * (method.matrix[stage, :stage] @ slopes[:stage])
             )
-        step = Step(method, self.t, self.y, h, slopes, h >= remaining)
+        step = Step(method, self.t, self.y.copy(), h, slopes, h >= remaining)
         scale = self.atol + self.rtol * stop_gradient(np.maximum(np.abs(self.y), np.abs(step.y)))
         squares = [
             np.mean(np.square(h * stop_gradient(weights @ slopes) / scale)) for weights in method.errors
@@ -97,7 +97,7 @@ class Stepper:
         return self.h >= self.resting_step
 
     def accept(self, step: "Step") -> None:
-        self.t, self.y, self.slope = self.t + step.h, step.y, step.slopes[self.method.result_stage].copy()
+        self.t, self.y[:], self.slope[:] = self.t + step.h, step.y, step.slopes[self.method.result_stage]
 
     def is_stuck(self) -> Any:
         return not self.h > 1e-15 * abs(self.t)

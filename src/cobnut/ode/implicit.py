@@ -7,8 +7,9 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.intrinsics import differs_from_python, find_switches, is_known
+from cobnut.library.outcomes import loosened, shaken
 from cobnut.ode.pieces import across_switches
-from cobnut.ode.problem import as_state, checked_times, in_pieces, require_numbers, same_length
+from cobnut.ode.problem import as_state, checked_times, in_pieces, require_numbers, same_length, solver_error
 from cobnut.ode.rules import smooth_solve
 from cobnut.ode.sundials import Settings, require_sundials, settings_for
 
@@ -42,7 +43,8 @@ def solve(
     def between(y: Any, grid: Any) -> Any:
         if switches:
             return across_switches(switches, (y, *guesses), grid, settings, sensitivity, events)
-        return smooth_solve(function, (y, *guesses), grid, settings, sensitivity)
+        path = smooth_solve(function, (y, *guesses), grid, settings, sensitivity)
+        return shaken(path, lambda: solver_error(path, settings))
 
     require_numbers(not np.any(np.isnan(breakpoints)), breakpoints, "The breakpoints must not be NaN")
     return in_pieces(between, y0, t0, times, np.ravel(breakpoints))
@@ -67,7 +69,7 @@ def _settings(
         if not is_fine:
             raise ValueError(problem)
     differs_from_python(10 * (rtol + np.max(atol)) ** 0.5)
-    return settings_for(n, rtol, atol, max_steps, method.lower(), band)
+    return settings_for(n, loosened(rtol), loosened(np.asarray(atol)), max_steps, method.lower(), band)
 
 
 def cvode(

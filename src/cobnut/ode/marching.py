@@ -29,7 +29,9 @@ class March:
     ) -> None:
         self.problem, self.method, self.record = problem, tableau(method), record
         self.watch_stiffness = watch_stiffness
-        self.steps, self.held, self.t = 0, 0, 1.0 * problem.start
+        self.steps = 0.0  # an integer would be found to be a counter, and the loop be traced once more
+        self.held, self.t = 0, 1.0 * problem.start
+        self.shortest = np.inf  # time between two switches
         self.is_finished, self.has_given_up = not problem.end > problem.start, False
 
     def _choose_step(self, stepper: Stepper) -> None:
@@ -69,11 +71,15 @@ class March:
         _, y0, start, end, settings, _ = self.problem
         regime, search, starts_afresh = Regime(switches, start, y0, end - start), Search(end - start), True
         stepper = Stepper(
-            self.method, regime.rate, start, y0.copy(), settings.rtol, settings.atol, not regime.can_slide
+            self.method, regime.rate, start, y0, settings.rtol, settings.atol, not regime.can_slide
         )
         while not (self.is_finished | self.has_given_up):
             if starts_afresh:
-                stepper.slope, stepper.resting_step, h = regime.rate(stepper.t, stepper.y), np.inf, stepper.h
+                stepper.slope[:], stepper.resting_step, h = (
+                    regime.rate(stepper.t, stepper.y),
+                    np.inf,
+                    stepper.h,
+                )
                 self._choose_step(stepper)
                 stepper.h, starts_afresh = max(stepper.h, min(h, stepper.resting_step)), False
             step = self._attempt(stepper)
@@ -83,7 +89,12 @@ class March:
                 if starts_afresh := bracket.is_found:
                     cut = bracket.after + (step.start - stop_gradient(step.start))
                     crossing = regime.cross(bracket, cut, step.at(cut), step.at(bracket.before))
-                    stepper.t, stepper.y, stepper.h, until = crossing.t, crossing.y, step.h, crossing.t_switch
+                    stepper.t, stepper.y[:], stepper.h, until = (
+                        crossing.t,
+                        crossing.y,
+                        step.h,
+                        crossing.t_switch,
+                    )
                     self.is_finished = until >= end
                     if events is not None:
                         events.note(crossing)
@@ -93,3 +104,4 @@ class March:
                 self.is_finished = self.is_finished | (events is not None and events.has_ended)
             self._review(stepper, step)
         self.t = stepper.t
+        self.shortest = regime.tally.shortest

@@ -14,9 +14,10 @@ from cobnut.compiler.intrinsics import (
     with_rules,
 )
 from cobnut.library.crossings import Bracket, Search, free_mode, newton_step, next_mode
+from cobnut.library.outcomes import shaken
 from cobnut.ode import drivers
 from cobnut.ode.functions import expose
-from cobnut.ode.problem import Tally
+from cobnut.ode.problem import Tally, solver_error
 from cobnut.ode.regimes import Regime
 from cobnut.ode.rules import Arrays, smooth_solve
 from cobnut.ode.sundials import Settings
@@ -37,7 +38,7 @@ def _scout(
 
         functions = expose(closed, len(states) == 2, n, inputs[3], inputs[4], with_vjp=False)
         address = as_callback(watch, float, int, int, int)[0]
-        call_kernel(drivers.scout, functions, settings, *inputs[:3], address, *outputs)
+        call_kernel(drivers.scout, functions, settings.copy(), *inputs[:3], address, *outputs)
 
     inputs = [stop_gradient(value) for value in (states[0], states[-1], span, *captured)]
     ends, crossed = with_rules(fill, inputs, [(2, 1 + 2 * n), (count,)], None)
@@ -48,6 +49,7 @@ class _Ode:
     def __init__(self, switches: Any, t: Any, span: Any, y: Any, events: Any) -> None:
         self.t, self.states, self.events = t, (y.copy(),), events
         self.regime = Regime(switches, t, y, span)
+        self.tally = self.regime.tally
 
     def locked(self) -> tuple[Any, Any]:
         """The equations and their margins, for the piece that starts now."""
@@ -130,4 +132,4 @@ def across_switches(
         elif goes_on:
             system.cross(bracket, y, ends)
             goes_on = events is None or not events.has_ended
-    return solution
+    return shaken(solution, lambda: solver_error(solution, settings, system.tally.shortest))

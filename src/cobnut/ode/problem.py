@@ -30,15 +30,23 @@ class Tally:
     def __init__(self, at_once: int, span: Any) -> None:
         self.most_at_once, self.instant = 2 * at_once + 100, 1e-7 * stop_gradient(span)
         self.count, self.at_once, self.since = 0, 0, -np.inf
+        self.shortest = np.inf  # time between two switches
 
     def add(self, t: Any) -> None:
         is_new = t > self.since + self.instant
         self.count, self.at_once = self.count + 1, 0 if is_new else self.at_once + 1
+        self.shortest = min(self.shortest, t - self.since) if is_new else self.shortest
         self.since = t if is_new else self.since
         if self.at_once > self.most_at_once:
             fail("its equations switch back and forth without end", t)
         if self.count > _MAX_SWITCHES:
             fail(f"its equations switched more than {_MAX_SWITCHES} times", t)
+
+
+def solver_error(states: Any, settings: Settings, shortest: Any = np.inf) -> Any:
+    """A bound for each state. SciPy may step over all that happens between two switches `shortest` apart."""
+    sizes = np.max(np.abs(states), axis=0)
+    return sizes * (shortest < settings.max_step) + settings.rtol * sizes + settings.atol
 
 
 def as_state(y0: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import stop_gradient
+from cobnut.compiler.intrinsics import stop_gradient, writable_copy
 from cobnut.compiler.passes.modes import FREE
 from cobnut.library.crossings import Bracket, free_mode, newton_step, next_mode
 from cobnut.ode.explicit import Step
@@ -30,13 +30,23 @@ class _Locked(NamedTuple):
     n: int
     mode: Any
     other: Any  # the mode across the switch, while sliding
-    slot: Any  # of that switch, or -1
+    slots: Any  # holds the slot of that switch, or -1
     surface: Any  # for each slot, whether it is that switch
     slack: Any  # added to the margins, so that leaving a slide does not count as a crossing
 
     @property
     def can_slide(self) -> bool:
         return bool(self.switches.jump_with[1])
+
+    @property
+    def slot(self) -> Any:
+        return self.slots[0]
+
+    def become(self, following: "_Locked") -> None:
+        self.mode[:] = following.mode
+        if self.can_slide:
+            self.other[:], self.slots[:] = following.other, following.slots
+            self.surface[:], self.slack[:] = following.surface, following.slack
 
     def _rate_in(self, mode: Any, t: Any, y: Any) -> Any:
         return self.switches.value(mode, t, y)[: self.n]
@@ -86,7 +96,7 @@ class _Locked(NamedTuple):
             return self._replace(mode=mode)
         first, margins = np.argmax(crossed), stop_gradient(switches.margins(mode, t, y))
         surface = together | ((margins > 0) & (margins <= 1e3 * abs(margins[first])))
-        trial = self._replace(other=mode, slot=first, surface=surface, slack=np.zeros(len(mode)))
+        trial = self._replace(other=mode, slots=np.array([first]), surface=surface, slack=np.zeros(len(mode)))
         if self.slot >= 0:
             held = [np.where(self.surface, side, FREE) for side in (self.mode, self.other)]
             sides = [np.where((side == FREE) & crossed, mode, side) for side in held]
@@ -104,7 +114,7 @@ class _Locked(NamedTuple):
             self.n,
             mode,
             trial.other.copy(),
-            trial.slot if slides else -1,
+            np.where(slides, trial.slots, -1),
             trial.surface.copy(),
             slack,
         )
@@ -163,7 +173,8 @@ class Regime:
 
     def __init__(self, switches: Any, t: Any, y: Any, span: Any) -> None:
         mode, size = switches.outcomes(free_mode(switches), t, y), switches.size
-        self.locked = _Locked(switches, len(y), mode, mode.copy(), -1, np.zeros(size, bool), np.zeros(size))
+        arrays = mode, mode, np.array([-1]), np.zeros(size, bool), np.zeros(size)
+        self.locked = _Locked(switches, len(y), *[writable_copy(array) for array in arrays])
         self.can_slide, self.follows_state = self.locked.can_slide, switches.follows_state.any()
         self.tally, self.span = Tally(size, span), span
 
@@ -175,5 +186,6 @@ class Regime:
 
     def cross(self, bracket: Bracket, t: Any, y: Any, y_before: Any) -> Crossing:
         self.tally.add(bracket.after)
-        self.locked, crossing = self.locked.cross(bracket, t, y, y_before, self.span)
+        following, crossing = self.locked.cross(bracket, t, y, y_before, self.span)
+        self.locked.become(following)
         return crossing

@@ -25,7 +25,7 @@ class _Solve:
         functions = expose(
             self.closed, self.is_dae, len(inputs[0]), inputs[3], inputs[4], with_vjp=driver is drivers.adjoint
         )
-        call_kernel(driver, functions, self.settings, *inputs[:3], work)
+        call_kernel(driver, functions, self.settings.copy(), *inputs[:3], work)
 
     def fill(self, inputs: Arrays, outputs: Arrays) -> None:
         self._drive(drivers.solve, inputs, outputs[0])

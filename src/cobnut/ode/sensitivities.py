@@ -164,9 +164,7 @@ def _cross(
         row = rows[0] + k if sign > 0 else rows[1] - 1 - k
         stop = sign * times[row] if k < count else last
         if allowance > 0 and not is_at(clock, stop):
-            stepper = Stepper(
-                tableau("RK45"), field, clock, z.copy(), settings.rtol, sweep.atol, unrolled=False
-            )
+            stepper = Stepper(tableau("RK45"), field, clock, z, settings.rtol, sweep.atol, unrolled=False)
             stepper.h = h
             while allowance > 0 and not is_at(stepper.t, stop):
                 step, allowance = stepper.attempt(stop, settings.max_step), allowance - 1

@@ -34,6 +34,10 @@ class Settings(NamedTuple):
     above: int
     window: int  # steps between the adjoint's checkpoints
 
+    def copy(self) -> "Settings":
+        """For a kernel, which counts as writing to every array that it is given."""
+        return self._replace(atol=self.atol.copy())
+
 
 def settings_for(
     n: int, rtol: Any, atol: Any, max_steps: int, method: str, band: Any, max_step: float = np.inf

@@ -119,7 +119,9 @@ def _require_same_slope(
         if not abs(slope - expected) > allowed + error:
             return
         second_opinion = derivative(function, x, direction)
-    if abs(slope - second_opinion.value) > allowed + 20 * second_opinion.error:
+    excess = abs(slope - second_opinion.value) - allowed - 20 * second_opinion.error
+    # Between its own nodes, SciPy's solver does not see a jump move.
+    if excess > 0 and excess > program.leeway(x) / min(second_opinion.step, 1.0):
         raise CompileError(
             f"Along {direction}, the compiled function has a slope of {slope:.6g} where plain Python has "
             f"{expected:.6g}, at {x}.",

@@ -253,7 +253,9 @@ def _as_arrays(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[An
 
 def stands_in(value: Any) -> bool:
     """Whether it is the library's version of an object of SciPy's, such as a frozen distribution."""
-    return type(value).__module__.startswith(("cobnut.library", "cobnut.distributions.scipy"))
+    return type(value).__module__.startswith(
+        ("cobnut.library", "cobnut.ode.solutions", "cobnut.distributions.scipy")
+    )
 
 
 @functools.lru_cache(maxsize=4096)

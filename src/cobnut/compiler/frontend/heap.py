@@ -50,13 +50,14 @@ class Restart(Signal):
 class Lessons:
     """What earlier attempts at one function found out too late, about places in its source."""
 
-    def __init__(self, run_plainly: Callable[[], Any] | None = None) -> None:
+    def __init__(self, run_plainly: Callable[[], Any] | None = None, shake: np.ndarray | None = None) -> None:
         self.run_plainly = run_plainly  # the function, at its starting point
         self.visits: dict[ast.AST, list[dict[str, Any]]] = {}  # what such runs showed; see `effects.py`
         self.float_lists: set[Location | None] = set()  # appends to lists that start with integers
         self.promoting_writes: set[Location | None] = set()  # writes to lists that are promoted later
         self.live_views: set[Location | None] = set()  # uses of arrays, where a `Snapshot` will not do
         self.wide_integers: set[Location | None] = set()  # arithmetic that has outgrown 64 bits
+        self.shake = shake  # see `leeway.py`
         # Whether each handler makes the density zero. None if nobody will look into that.
         self.fatal_handlers: dict[Location, bool] | None = None
 
@@ -165,6 +166,7 @@ class Heap(Builder):
         self.stretch: Stretch | None = None
         self.unwinding = self.own({LEAVING: False, HANDLER: UNUSED})
         self.trials: list[Location] = []  # of handlers; see `walls/handlers.py`
+        self.failure_trials: set[Location] = set()  # those among them of code that asks if a solver failed
         self.python_floats: set[Value] = set()  # results of `math` and `float`, which are not NumPy's
         self.widened: set[Value] = set()  # floats that stand for an integer, where paths differ in type
         self.has_float_counts = False  # integers too large for 64 bits, held as floats

@@ -1,10 +1,15 @@
 """A function traced once, apart from the code around it, and then copied to wherever it is called."""
 
+import functools
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.arrays import as_array, wrap
+from cobnut.compiler.frontend.forms import structure
 from cobnut.compiler.frontend.heap import Journal, Retrace, heap
 from cobnut.compiler.ir.analysis import writes
 from cobnut.compiler.ir.nodes import Block, BufferType, Value
@@ -54,7 +59,7 @@ def can_carry_on() -> bool:
 
 class _Copies(calls.Traceable):
     def __init__(self, template: Template) -> None:
-        self.template = template
+        self.template, self.block = template, heap().block
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         block, location = self.template.block, heap().location
@@ -70,3 +75,27 @@ def traced_once(function: Callable[..., Any], *examples: Any) -> Any:
         return function
     template = trace_apart(function, examples)
     return function if template.journal else _Copies(template)
+
+
+def fingerprint(function: Any) -> int:
+    """The compiled meaning of the intrinsic of this name."""
+    builder, marks, seen, pending = heap(), [], set(), [function]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, (int, float, np.number)):
+            marks.append(hash(repr(value)))
+        elif isinstance(value, Value):
+            marks.append(value.serial)
+        elif isinstance(value, (np.ndarray, arrays.Array)):
+            marks += [id(value), arrays.storage_of(value).writes]
+        elif id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, (types.MethodType, functools.partial)):
+                pending += (
+                    [value.__self__] if isinstance(value, types.MethodType) else [value.func, *value.args]
+                )
+            elif isinstance(value, arrays.Traced):
+                pending += value.ingredients() or ()
+            elif isinstance(value, tuple) or builder.birthplace(value):
+                pending += (structure(value) or ((), ()))[1]
+    return hash(tuple(marks))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, Location
-from cobnut.compiler.ir.nodes import Block
+from cobnut.compiler.ir.nodes import Block, Op, Value, constant
+from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.walls.doom import Prover
 
 
@@ -16,3 +17,10 @@ def fatal_handlers(function: Block, trials: Sequence[Location]) -> dict[Location
                 {op.result: 1}, op.block, op.block.ops.index(op) + 1
             )
     return verdicts
+
+
+class WithoutTrials(Rewriter):
+    """A copy in which no trial runs."""
+
+    def on_call(self, op: Op) -> Sequence[Value]:
+        return [constant(0)] if (op.operands[0].constant or 0) < 0 else self.copy(op)
