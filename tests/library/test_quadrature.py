@@ -63,7 +63,12 @@ def assert_exact(function, exact, points):
         np.testing.assert_allclose(program.hessian(x) * np.outer(x, x), second, atol=1e-5 * size, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", CASES)
+SLOW = ("a log at a moving end", "a pole just outside", "steps without end")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
+)
 def test_values_and_two_derivatives(name):
     assert_exact(*CASES[name])
 

@@ -81,10 +81,20 @@ def assert_exact(function, exact, x, hessian=False, tolerance=1e-6):
     return program
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 @pytest.mark.parametrize(
-    "solver", ["RK45", "quad", "cvode", *(pytest.param(s, marks=pytest.mark.slow) for s in ("odeint", "ida"))]
+    ("solver", "hessian"),
+    [
+        ("RK45", False),
+        slow("RK45", True),
+        slow("quad", True),
+        *(slow(s, False) for s in ("cvode", "odeint", "ida")),
+    ],
 )
-def test_every_spelling_of_a_switch_in_time(solver):
+def test_every_spelling_of_a_switch_in_time(solver, hessian):
     def function(p):
         def rate(t):
             return sum([(k + 1) * spelling(t, p) for k, (spelling, _) in enumerate(SPELLINGS)])
@@ -96,10 +106,10 @@ def test_every_spelling_of_a_switch_in_time(solver):
     def exact(p):
         return sum((k + 1) * integral(p) for k, (_, integral) in enumerate(SPELLINGS))
 
-    assert_exact(function, exact, POINT, hessian=solver in ("RK45", "quad"))
+    assert_exact(function, exact, POINT, hessian)
 
 
-@pytest.mark.parametrize("solver", ["RK45", "BDF", pytest.param("ida", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("solver", ["RK45", "BDF", slow("ida")])
 def test_switches_on_the_state(solver):
     def function(p):
         def rates(t, y):
@@ -119,7 +129,7 @@ def tank(p):
     return lambda t, y: [t / 2 - (p[0] if y[0] > 0 else 0.0), y[0]]
 
 
-@pytest.mark.parametrize("solver", ["RK45", pytest.param("cvode", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("solver", ["RK45", slow("cvode")])
 def test_a_solution_slides_along_a_switch_and_leaves_it(solver):
     def exact(p):
         empty, rest = 2 * (p[0] - np.sqrt(p[0] ** 2 - p[1])), END - 2 * p[0]
@@ -158,6 +168,27 @@ def test_odeint_sees_a_dose_after_a_long_quiet_spell():
     assert_exact(function, exact, np.array([0.2]))
 
 
+@pytest.mark.slow
+def test_neither_noise_nor_an_iteration_is_taken_for_switching():
+    def root_of(x):
+        root, step = x, 1.0
+        while abs(step) > 1e-13:
+            step = (root - x / root) / 2
+            root -= step
+        return root
+
+    def function(p):
+        def rates(t, y):
+            return [-50 * (y[0] - p[1]), abs(y[0] - p[1]) + root_of(1 + p[0] * t) + np.median([t, p[0], 0.0])]
+
+        return solved("RK45", rates, [1.0, 0.0], [END])[0, 1]
+
+    def exact(p):
+        return (1 - p[1]) / 50 + ((1 + p[0] * END) ** 1.5 - 1) / (1.5 * p[0]) + p[0] * (END - p[0] / 2)
+
+    assert_exact(function, exact, POINT, hessian=True)
+
+
 def test_a_function_that_switches_and_remembers_is_refused():
     def function(p):
         is_on = True
@@ -184,7 +215,7 @@ def ground(t, y, gravity):
 ground.terminal, ground.direction = True, -1
 
 
-@pytest.mark.parametrize("method", ["RK45", "BDF", pytest.param("LSODA", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["RK45", slow("BDF"), slow("LSODA")])
 def test_events_have_derivatives_and_end_a_solve(method):
     times = np.linspace(0, 2, 9)
 
@@ -203,6 +234,7 @@ def test_events_have_derivatives_and_end_a_solve(method):
     assert_exact(function, exact, POINT, hessian=method == "RK45")
 
 
+@pytest.mark.slow
 def test_events_are_counted_as_scipy_counts_them():
     def function(p):
         def level(t, y):

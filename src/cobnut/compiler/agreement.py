@@ -34,7 +34,7 @@ def require_agreement(
     point: np.ndarray,
     tolerance: float,
     has_stable_forms: bool,
-    leeway: Function,
+    leeway: Function = lambda point: 0.0,
 ) -> np.ndarray:
     """Gives what Python gives. A point at which that is not finite says nothing."""
     expected = in_python(function, point)

@@ -51,7 +51,8 @@ class Search:
 def _may_dip(first: Any, middle: Any, last: Any) -> Any:
     """Whether a parabola, bent four times as much as the one through these, could add crossings."""
     bend = np.abs(middle - first - _MIDDLE * (last - first)) / (_MIDDLE * (1 - _MIDDLE))
-    return np.any(4 * bend > np.square(np.sqrt(first) + np.sqrt(np.abs(last))))
+    excess = 4 * bend - first - np.abs(last)  # it dips if this is over twice their geometric mean
+    return np.any((excess > 0) & (excess * excess > 4 * first * np.abs(last)))
 
 
 def _narrowed(margins_at: Callable[[Any], Any], near: Any, far: Any, at_near: Any, at_far: Any) -> Bracket:
@@ -73,6 +74,20 @@ def _narrowed(margins_at: Callable[[Any], Any], near: Any, far: Any, at_near: An
 
 def free_mode(switches: Any) -> Any:
     return np.full(switches.size, FREE)
+
+
+def value_near(switches: Any, mode: Any, *point: Any) -> Any:
+    """In this mode; or where that has no value, as `sqrt(y)` past a switch at zero, the function's own."""
+    if not switches.has_edges:
+        return switches.value(mode, *point)
+    if switches.is_short:
+        value = switches.value(mode, *point)
+        return value if np.all(np.isfinite(value)) else switches.value(free_mode(switches), *point)
+    tries = 0.0
+    while True:  # so that there is one copy of the function
+        value, tries = switches.value(np.where(tries, FREE, mode), *point), tries + 1
+        if tries == 2 or np.all(np.isfinite(value)):
+            return value
 
 
 def next_mode(switches: Any, mode: Any, point: tuple[Any, ...], speeds: Any, crossed: Any) -> tuple[Any, Any]:

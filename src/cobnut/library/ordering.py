@@ -6,7 +6,6 @@ import numpy as np
 
 from cobnut.compiler.frontend.arrays import as_array, map_elements
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.intrinsics import stop_gradient
 from cobnut.compiler.ir.emit import apply, fold, select
 from cobnut.compiler.ir.nodes import Value
 from cobnut.library.arguments import function_and_method
@@ -39,7 +38,7 @@ def _precedes(a: Any, b: Any) -> Any:
 @substitute("numpy.argsort", "numpy.ndarray.argsort")
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """Always stable, which every `kind` allows."""
-    keys = stop_gradient(np.ravel(a) if axis is None else np.moveaxis(a, axis, -1))
+    keys = np.array(np.ravel(a) if axis is None else np.moveaxis(a, axis, -1))
     if keys.ndim == 1:
         return _merge_order(keys)
     orders = np.array([_merge_order(row) for row in keys.reshape(-1, keys.shape[-1])])

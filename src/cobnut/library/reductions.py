@@ -196,7 +196,7 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -
     if b is None:
         return np.logaddexp.reduce(np.atleast_1d(a), axis=axis, keepdims=keepdims)
     a = np.where(np.asarray(b) == 0, -np.inf, a)
-    largest = stop_gradient(np.max(a, axis=axis, keepdims=True))
+    largest = np.max(stop_gradient(a), axis=axis, keepdims=True)
     shift = np.where(np.isfinite(largest), largest, 0.0)
     result = np.log(np.sum(b * np.exp(a - shift), axis=axis, keepdims=True)) + shift
     return result if keepdims else np.squeeze(result, axis=axis)
@@ -204,13 +204,13 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -
 
 @substitute("scipy.special.softmax")
 def _softmax(x: Any, axis: Any = None) -> Any:
-    weights = np.exp(np.asarray(x) - stop_gradient(np.max(x, axis=axis, keepdims=True)))
+    weights = np.exp(np.asarray(x) - np.max(stop_gradient(x), axis=axis, keepdims=True))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 @substitute("scipy.special.log_softmax")
 def _log_softmax(x: Any, axis: Any = None) -> Any:
-    largest = stop_gradient(np.max(x, axis=axis, keepdims=True))
+    largest = np.max(stop_gradient(x), axis=axis, keepdims=True)
     shifted = np.asarray(x) - np.where(np.isfinite(largest), largest, 0.0)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 

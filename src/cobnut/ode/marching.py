@@ -71,7 +71,13 @@ class March:
         _, y0, start, end, settings, _ = self.problem
         regime, search, starts_afresh = Regime(switches, start, y0, end - start), Search(end - start), True
         stepper = Stepper(
-            self.method, regime.rate, start, y0, settings.rtol, settings.atol, not regime.can_slide
+            self.method,
+            regime.rate,
+            start,
+            y0,
+            settings.rtol,
+            settings.atol,
+            switches.is_short and not regime.can_slide,
         )
         while not (self.is_finished | self.has_given_up):
             if starts_afresh:

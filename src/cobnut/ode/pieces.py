@@ -13,7 +13,7 @@ from cobnut.compiler.intrinsics import (
     stop_gradient,
     with_rules,
 )
-from cobnut.library.crossings import Bracket, Search, free_mode, newton_step, next_mode
+from cobnut.library.crossings import Bracket, Search, free_mode, newton_step, next_mode, value_near
 from cobnut.library.outcomes import shaken
 from cobnut.ode import drivers
 from cobnut.ode.functions import expose
@@ -71,14 +71,10 @@ class _Dae:
 
     def locked(self) -> tuple[Any, Any]:
         switches, mode = self.switches, self.mode.copy()
-
-        def residual(*point: Any) -> Any:
-            value = switches.value(mode, *point)
-            if switches.has_edges and not np.all(np.isfinite(value)):
-                value[:] = switches.value(free_mode(switches), *point)
-            return value
-
-        return residual, lambda *point: stop_gradient(switches.margins(mode, *point))
+        return (
+            lambda *point: value_near(switches, mode, *point),
+            lambda *point: stop_gradient(switches.margins(mode, *point)),
+        )
 
     def delay(self, bracket: Bracket, y: Any, yp: Any) -> tuple[Any, Any]:
         point, first = (bracket.after, y, yp), np.argmax(bracket.crossed)

@@ -11,7 +11,7 @@ import numpy as np
 
 from cobnut.compiler.intrinsics import stop_gradient, writable_copy
 from cobnut.compiler.passes.modes import FREE
-from cobnut.library.crossings import Bracket, free_mode, newton_step, next_mode
+from cobnut.library.crossings import Bracket, free_mode, newton_step, next_mode, value_near
 from cobnut.ode.explicit import Step
 from cobnut.ode.problem import Tally
 
@@ -32,7 +32,7 @@ class _Locked(NamedTuple):
     other: Any  # the mode across the switch, while sliding
     slots: Any  # holds the slot of that switch, or -1
     surface: Any  # for each slot, whether it is that switch
-    slack: Any  # added to the margins, so that leaving a slide does not count as a crossing
+    slack: Any  # added to the margins, so that neither noise nor the end of a slide counts as a crossing
 
     @property
     def can_slide(self) -> bool:
@@ -43,10 +43,13 @@ class _Locked(NamedTuple):
         return self.slots[0]
 
     def become(self, following: "_Locked") -> None:
-        self.mode[:] = following.mode
+        self.mode[:], self.slack[:] = following.mode, following.slack
         if self.can_slide:
-            self.other[:], self.slots[:] = following.other, following.slots
-            self.surface[:], self.slack[:] = following.surface, following.slack
+            self.other[:], self.slots[:], self.surface[:] = (
+                following.other,
+                following.slots,
+                following.surface,
+            )
 
     def _rate_in(self, mode: Any, t: Any, y: Any) -> Any:
         return self.switches.value(mode, t, y)[: self.n]
@@ -59,25 +62,23 @@ class _Locked(NamedTuple):
         across = self._rate_in(self.other, t, y)
         return across, -self._speeds(t, y, rate)[self.slot], self._speeds(t, y, across)[self.slot]
 
-    def locked_rate(self, t: Any, y: Any) -> Any:
-        rate = self._rate_in(self.mode, t, y)
+    def _sliding(self, t: Any, y: Any, rate: Any) -> Any:
         if self.can_slide and self.slot >= 0:
             across, here, there = self._both_sides(t, y, rate)
             rate += (across - rate) * (here / (here + there))
         return rate
 
     def rate(self, t: Any, y: Any) -> Any:
-        rate = self.locked_rate(t, y)
-        if self.switches.has_edges and not np.all(np.isfinite(rate)):
-            rate[:] = self._rate_in(free_mode(self.switches), t, y)
-        return rate
+        return self._sliding(t, y, value_near(self.switches, self.mode, t, y)[: self.n])
 
     def margins(self, t: Any, y: Any) -> Any:
         """Those of the decisions, then the two that end a slide."""
-        margins = self.switches.margins(self.mode, t, y)
+        margins = self.switches.margins(self.mode, t, y) + (
+            self.slack if self.switches.follows_state.any() else 0.0
+        )
         if not self.can_slide:
             return stop_gradient(margins)
-        margins = np.append(margins + self.slack, [0.0, 0.0])
+        margins = np.append(margins, [0.0, 0.0])
         if self.slot >= 0:
             nearest = np.minimum(margins[:-2], self.switches.margins(self.other, t, y))
             margins[:-2] = np.where(self.surface, 0.0, nearest)
@@ -89,11 +90,19 @@ class _Locked(NamedTuple):
         mode = np.where(self.slot >= 0, self.other, self.mode) if self.can_slide else self.mode
         return stop_gradient(self.switches.value(mode, t, y)[self.n :])
 
-    def _following(self, t: Any, y: Any, crossed: Any, speeds: Any, was_on: Any) -> "_Locked":
+    def _noise(self, t: Any, y: Any, changes: Any) -> Any:
+        """The rounding error of each margin that stands still, as that of `abs(y - c)` at rest at c."""
+        if not self.switches.follows_state.any():
+            return self.slack
+        errors = 1e-14 * np.abs(y) * (2 + np.cos(2.0 * np.arange(len(y))))
+        noise = np.abs(stop_gradient(self.switches.slopes(self.mode, (t, y), (0.0, errors))))
+        return np.where(np.abs(stop_gradient(changes)) < 1e4 * noise, noise, 0.0)
+
+    def _following(self, t: Any, y: Any, crossed: Any, speeds: Any, was_on: Any, noise: Any) -> "_Locked":
         switches = self.switches
         mode, together = next_mode(switches, was_on, (t, y), speeds, crossed)
         if not self.can_slide:
-            return self._replace(mode=mode)
+            return self._replace(mode=mode, slack=noise)
         first, margins = np.argmax(crossed), stop_gradient(switches.margins(mode, t, y))
         surface = together | ((margins > 0) & (margins <= 1e3 * abs(margins[first])))
         trial = self._replace(other=mode, slots=np.array([first]), surface=surface, slack=np.zeros(len(mode)))
@@ -108,7 +117,7 @@ class _Locked(NamedTuple):
         slides = (here > 0) & (there > 1e-9 * here)
         mode = np.where(slides | ((self.slot >= 0) & (here <= 0)), trial.mode, trial.other)
         drift = np.abs(stop_gradient(switches.margins(mode, t, y))) + 1e-12 * abs((here + there) * t)
-        slack = np.where(trial.surface & (self.slot >= 0), 2 * drift, 0.0)
+        slack = np.where(trial.surface & (self.slot >= 0), 2 * drift, noise)
         return _Locked(
             switches,
             self.n,
@@ -133,26 +142,27 @@ class _Locked(NamedTuple):
         back in the next, give the state its first and second derivatives.
         """
         switches, fixed = self.switches, (stop_gradient(t), stop_gradient(y))
-        t_old, y_old, rate = t, y, stop_gradient(self.locked_rate(*fixed))
+        t_old, y_old = t, y
         if switches.has_edges:
-            goes_back = ~np.all(np.isfinite(rate))
+            goes_back = ~np.all(np.isfinite(self._rate_in(self.mode, *fixed)))
             t_old = t - np.where(goes_back, bracket.after - bracket.before, 0.0)
             y_old = y + stop_gradient(np.where(goes_back, y_before - y, 0.0))
-            rate = stop_gradient(self.locked_rate(t_old, y_old))
+        rate = stop_gradient(self.rate(t_old, y_old))
         slot, was_on = np.argmax(bracket.crossed), self.mode
         crossed = bracket.crossed[: switches.size].copy()
         if self.can_slide:  # the decision that has crossed may be one that only the other side makes
             is_across = (self.slot >= 0) & ~(switches.margins(self.mode, *fixed)[np.argmax(crossed)] < 0)
             was_on = np.where(is_across, self.other, self.mode)
         speeds = stop_gradient(switches.slopes(was_on, fixed, (1.0, rate)))
-        following, margin = self._following(*fixed, crossed, speeds, was_on), self._margin(was_on, slot, t, y)
+        following = self._following(*fixed, crossed, speeds, was_on, self._noise(*fixed, speeds * span))
+        margin = self._margin(was_on, slot, t, y)
         if self.can_slide and slot >= switches.size:
             nudge = 1e-8 * stop_gradient(span)
             speed = stop_gradient(self._margin(was_on, slot, t + nudge, y + nudge * rate) - margin) / nudge
         else:
             speed = speeds[slot]
         delay = newton_step(margin, speed)
-        there = self.locked_rate(t_old + delay / 2, y_old + delay / 2 * rate)
+        there = self.rate(t_old + delay / 2, y_old + delay / 2 * rate)
         next_rate = stop_gradient(following.rate(*fixed))
         back = following.rate(t + delay / 2, y + delay * (rate - next_rate / 2))
         delay += newton_step(self._margin(was_on, slot, t + delay, y + delay * there), speed)

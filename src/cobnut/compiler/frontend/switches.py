@@ -15,10 +15,10 @@ from cobnut.compiler.frontend.arrays import as_array, wrap
 from cobnut.compiler.frontend.closed import lower
 from cobnut.compiler.frontend.heap import heap
 from cobnut.compiler.frontend.templates import can_carry_on, trace_apart
-from cobnut.compiler.ir.analysis import captures, users
+from cobnut.compiler.ir.analysis import captures, runs_to_end, users
 from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import apply, select
-from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, identity
+from cobnut.compiler.ir.nodes import FLOAT, INT, MAX_SIZE, Block, Op, Value, identity
 from cobnut.compiler.ir.rules import as_value
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.modes import Slots, WithoutChecks, is_marked
@@ -30,6 +30,7 @@ _DEFINED_EVERYWHERE = frozenset({
     "add", "sub", "mul", "div", "neg", "exp", "expm1", "sin", "cos", "tanh", "expit", "softplus", "watched",
     "stop_gradient", "select", "to_float", "load", "floor", "ceil", "mod", "floordiv", "if", "loop", *KINKS,
 })  # fmt: skip
+_SHORT = 100  # operations
 _NEVER = -1.2345e307
 
 
@@ -43,6 +44,7 @@ class Switches(NamedTuple):
     slopes: Any  # of the margins; takes a tuple of arguments, one of tangents, and `shaken=`
     follows_state: np.ndarray  # for each slot, whether its margin depends on an argument after the first
     jump_with: tuple[bool, ...]  # for each argument, whether more than a kink depends on it
+    is_short: bool  # enough for each stage of a step to get a copy
     has_edges: bool  # whether it may have no value past the end of a mode, as `sqrt(max(y, 0))`
 
 
@@ -104,7 +106,7 @@ def _can_switch(op: Op) -> bool:
 
 
 def _moved_by(function: Block, params: Sequence[Value]) -> set[Op]:
-    moving = find_active(function, params)
+    moving = find_active(function, [param for param in params if param.element == FLOAT])
     return {op for op in function.walk() if is_marked(op) and not moving.isdisjoint(op.operands)}
 
 
@@ -121,6 +123,21 @@ def _kinks(function: Block) -> set[Op]:
         for op in filter(is_marked, function.walk())
         if op.name in KINKS or all(picks_an_operand(op, user) for user in uses.get(op.result, ()))
     }
+
+
+def _sizes_of_corrections(function: Block) -> set[Op]:
+    """Kinks that only tell an iteration when to stop, as in `abs(step) < 1e-12`. Their signs are noise."""
+    found = set()
+    for loop in function.walk():
+        if loop.name == "loop" and not runs_to_end(loop):
+            body = loop.blocks[0]
+            iterated = _moved_by(function, body.params).intersection(body.walk()) & _kinks(function)
+            found |= {
+                op
+                for op in iterated
+                if op.name in KINKS and find_active(function, op.results).isdisjoint(function.yields)
+            }
+    return found
 
 
 def bending_with(value: Any, function: Callable[..., Any], points: Sequence[Any]) -> Any:
@@ -152,14 +169,15 @@ def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: 
         arguments = [copy_param(builder.root, param) for param in traced.params]
         for value in captured:
             param = marking.mapping[value] = copy_param(builder.root, value)
-            param.low, param.high = value.low, value.high
+            if value.type == INT and value.high < MAX_SIZE:  # the length of a loop, perhaps
+                marking.mapping[value] = apply("minimum", param, value.high)
         builder.root.yields = marking.inline(traced, arguments)
     marked = optimise(builder.root)
 
     def chosen(function: Block) -> set[Op]:
         time, *states = function.params[: len(examples)]
         ignored = () if kinks_in_state else _moved_by(function, states) & _kinks(function)
-        return _moved_by(function, [time, *states]).difference(ignored)
+        return _moved_by(function, [time, *states]).difference(ignored, _sizes_of_corrections(function))
 
     if not chosen(remove_dead_code(WithoutChecks().run(marked))):
         return None
@@ -171,6 +189,9 @@ def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: 
             "A solver also calls it at points that it then discards. End the solve with `events=` instead.",
         )
     watched, kinks = chosen(marked), _kinks(marked)
+    heap().roundings -= {
+        op.location for op in watched
+    }  # their jumps are seen, so there is nothing to warn of
     slots = Slots(marked, watched)
     by_argument = [watched & _moved_by(marked, [param]) for param in marked.params[: len(examples)]]
     margins = slots.locked("margins")
@@ -182,6 +203,7 @@ def find_switches(function: Callable[..., Any], *examples: Any, kinks_in_state: 
         _Slopes(margins, captured),
         slots.of(set().union(*by_argument[1:])),
         tuple(bool(ops - kinks) for ops in by_argument),
+        sum(1 for _ in marked.walk()) <= _SHORT,
         any(
             op.name not in _DEFINED_EVERYWHERE
             for op in marked.walk()

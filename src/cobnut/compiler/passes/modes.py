@@ -24,9 +24,9 @@ from cobnut.compiler.passes.rewriter import Rewriter, copy_param
 
 FREE = -(1 << 53)  # in a mode: this decision is made afresh
 _MOST_SLOTS = 1 << 17  # for a loop of known length
-_SLOTS_OF_A_WHILE, _FEWEST_TURNS = 1024, 32
-_TOO_MANY_TURNS = (
-    "In a function given to a solver, a loop of unknown length made comparisons for more than {} turns. "
+_POOL = 1024
+_POOL_IS_EMPTY = (
+    f"In a function given to a solver, a loop of unknown length made more than {_POOL} comparisons. "
     "Loop over a `range` of fixed length."
 )
 _HUGE = 1e150
@@ -45,12 +45,16 @@ def is_marked(op: Op) -> bool:
 
 
 class Slots:
-    """Each turn of a loop has slots of its own, and so has each side of a branch."""
+    """Each turn of a loop has slots of its own, and so has each side of a branch.
+
+    A loop of unknown length has a pool of them instead, which its decisions take in turn.
+    """
 
     def __init__(self, function: Block, decisions: Collection[Op]) -> None:
         self.function, self.decisions = function, decisions
         self.offsets: dict[Op, int] = {}  # from the start of the innermost loop's turn
-        self.turns: dict[Op, tuple[int, int]] = {}  # how many a loop has room for, and the slots in each
+        self.widths: dict[Op, int] = {}  # the slots in each turn of a loop
+        self.pools: set[Op] = set()
         self.count = self._place(function, 0)
 
     def _place(self, block: Block, offset: int) -> int:
@@ -61,21 +65,27 @@ class Slots:
             elif op.name == "if":
                 offset = self._place(op.blocks[1], self._place(op.blocks[0], offset))
             elif op.name == "loop" and (width := self._place(op.blocks[0], 0)):
-                most = op.operands[0].high
-                if most * width > _MOST_SLOTS:
-                    most = min(most, max(_SLOTS_OF_A_WHILE // width, _FEWEST_TURNS))
-                self.turns[op] = most, width
-                offset += most * width
+                self.widths[op], needed = width, width * max(op.operands[0].high, 0)
+                if needed > _MOST_SLOTS:
+                    self.pools.add(op)
+                offset += _POOL if op in self.pools else needed
         return offset
 
+    def path(self, op: Op) -> tuple[list[Op], Op]:
+        """The loops with slots for each turn around a decision; and its outermost pool, or else itself."""
+        loops = [block.owner for block in op.block.ancestors() if block.owner and block.owner in self.widths]
+        last = max((k for k, loop in enumerate(loops) if loop in self.pools), default=-1)
+        return loops[last + 1 :], loops[last] if last >= 0 else op
+
     def of(self, decisions: Collection[Op]) -> np.ndarray:
-        """For each slot, whether it belongs to one of these."""
+        """For each slot, whether it may belong to one of these."""
         mask = np.zeros(self.count, dtype=bool)
         for op in decisions:
-            slots = np.array(self.offsets[op])
-            for loop in (block.owner for block in op.block.ancestors() if block.owner in self.turns):
-                most, width = self.turns[loop]
-                slots = np.add.outer(slots, self.offsets[loop] + width * np.arange(most))
+            loops, holder = self.path(op)
+            slots = self.offsets[holder] + np.arange(1 if holder is op else _POOL)
+            for loop in loops:
+                turns = np.arange(loop.operands[0].high)
+                slots = np.add.outer(slots, self.offsets[loop] + self.widths[loop] * turns)
             mask[slots] = True
         return mask
 
@@ -126,6 +136,7 @@ class _Locking(Rewriter):
     def __init__(self, slots: Slots, mode: Value, flipped: Value) -> None:
         super().__init__()
         self.slots, self.mode, self.flipped = slots, mode, flipped
+        self.taken: dict[Op, Value] = {}  # how many slots of each pool
         self.margins = self.builder.alloc(FLOAT, [slots.count])
         self.outcomes = self.builder.alloc(INT, [slots.count], zeroed=False)
         for_each([slots.count], lambda index: self.builder.store(self.outcomes, index, FREE))
@@ -138,13 +149,25 @@ class _Locking(Rewriter):
             return super().on_primitive(op)
         return [self._decide(op.name, self._slot(op), *self.all(op.operands))]
 
+    def on_loop(self, op: Op) -> Sequence[Value]:
+        if op in self.slots.pools and self.slots.path(op)[1] is op:
+            self.taken[op] = self.builder.alloc(INT, [1])
+        return super().on_loop(op)
+
+    def clobbers(self, old: Block) -> set[Value] | None:
+        written = super().clobbers(old)
+        return None if written is None else written | {*self.taken.values()}
+
     def _slot(self, op: Op) -> Value:
-        slot = constant(self.slots.offsets[op])
-        for block in op.block.ancestors():
-            if block.owner in self.slots.turns:
-                (most, width), turn = self.slots.turns[block.owner], self[block.params[0]]
-                require(turn < most, ValueError, _TOO_MANY_TURNS.format(most))
-                slot += self.slots.offsets[block.owner] + width * turn
+        loops, holder = self.slots.path(op)
+        slot = constant(self.slots.offsets[holder])
+        if holder is not op:
+            taken = self.builder.load(self.taken[holder], [0])
+            require(taken < _POOL, ValueError, _POOL_IS_EMPTY)
+            self.builder.store(self.taken[holder], [0], taken + 1)
+            slot += apply("minimum", taken, _POOL - 1)
+        for loop in loops:
+            slot += self.slots.offsets[loop] + self.slots.widths[loop] * self[loop.blocks[0].params[0]]
         return slot
 
     def _decide(self, name: str, slot: Value, *operands: Value) -> Value:
