@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.higher_order.derivative_rules import call_with_rules
 from cobnut.compiler.frontend.higher_order.function_values import as_callback, close_over
 from cobnut.compiler.frontend.higher_order.switches import bending_with, find_switches
-from cobnut.compiler.frontend.higher_order.templates import traced_once
+from cobnut.compiler.frontend.higher_order.templates import fingerprint, traced_once
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.state.objects import Storage, objects
 from cobnut.compiler.frontend.state.signals import PathEnds
@@ -28,6 +28,8 @@ overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
 overload(_PREFIX + "find_switches", effects=True)(find_switches)
 overload(_PREFIX + "traced_once", effects=True)(traced_once)
 overload(_PREFIX + "bending_with", effects=True)(bending_with)
+overload(_PREFIX + "fingerprint", effects=True)(fingerprint)
+overload(_PREFIX + "writable_copy", always=True)(lambda array: arrays.copy(as_array(array)))
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)
@@ -73,6 +75,28 @@ def _reject(cause: str, detail: str = "", *values: Scalar, raises: type[Exceptio
 @overload(_PREFIX + "differs_from_python", effects=True)
 def _differs_from_python(by: float) -> None:
     tracer().tolerance = max(tracer().tolerance, by)
+
+
+@overload(_PREFIX + "shaking", effects=True)
+def _shaking() -> Array | None:
+    shake = tracer().lessons.shake
+    return None if shake is None else _runtime_input(shake)
+
+
+@overload(_PREFIX + "has_fallback", effects=True)
+def _has_fallback() -> tuple[object, bool]:
+    place, verdicts = tracer().location, tracer().lessons.fatal_handlers or {}
+    return place, place is not None and not verdicts.get(place, True)
+
+
+@overload(_PREFIX + "failure_trial", effects=True)
+def _failure_trial(place: Location | None) -> Value | bool:
+    builder = tracer()
+    if place is None or builder.lessons.fatal_handlers is None or place in builder.lessons.fatal_handlers:
+        return False
+    builder.trials.append(place)
+    builder.failure_trials.add(place)
+    return builder.call(-len(builder.trials), [], []) > 0
 
 
 @overload(_PREFIX + "floats_at", effects=True)

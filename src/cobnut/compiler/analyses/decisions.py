@@ -7,11 +7,11 @@ from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.nodes import Value
 from cobnut.compiler.ir.primitives import Primitive
 
-# What these compare only steers an algorithm, whose result is smooth.
+# By the start of their names. What these compare only steers an algorithm, whose result is smooth.
 _SMOOTH_MODULES = (
-    "cobnut.distributions.numerics", "cobnut.library.linalg.factorisations", "cobnut.library.scipy.gaussian",
-    "cobnut.library.scipy.integration", "cobnut.library.linalg.functions", "cobnut.library.scipy.quadrature",
-    "cobnut.library.scipy.roots", "cobnut.library.scipy.special", "cobnut.ode.",
+    "cobnut.distributions.numerics", "cobnut.library.linalg.", "cobnut.library.scipy.gaussian",
+    "cobnut.library.scipy.integration", "cobnut.library.scipy.quadrature", "cobnut.library.scipy.root",
+    "cobnut.library.scipy.special", "cobnut.ode.",
 )  # fmt: skip
 
 

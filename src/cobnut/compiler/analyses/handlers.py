@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from cobnut.compiler.analyses.zero_density import Prover
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, Location
-from cobnut.compiler.ir.nodes import Block
+from cobnut.compiler.ir.nodes import Block, Op, Value, constant
 from cobnut.compiler.ir.operations import Call
+from cobnut.compiler.passes.rewriter import Rewriter
 
 
 def fatal_handlers(function: Block, trials: Sequence[Location]) -> dict[Location, bool]:
@@ -17,3 +18,10 @@ def fatal_handlers(function: Block, trials: Sequence[Location]) -> dict[Location
                 {op.result: 1}, op.block, op.block.ops.index(op) + 1
             )
     return verdicts
+
+
+class WithoutTrials(Rewriter):
+    """A copy in which no trial runs."""
+
+    def on_call(self, op: Op) -> Sequence[Value]:
+        return [constant(0)] if (op.operands[0].constant or 0) < 0 else self.copy(op)

@@ -32,6 +32,10 @@ class Cautions:
         if traits.ROUNDS in kind.traits:
             self._roundings.add(location)
 
+    def excuse_roundings(self, locations: Iterable[Location | None]) -> None:
+        """A solver finds their jumps."""
+        self._roundings.difference_update(locations)
+
     def warn_of_shapes(self) -> None:
         _warn_at(self._square_broadcasts, _SQUARE_BROADCAST)
 

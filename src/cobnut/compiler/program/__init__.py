@@ -1,6 +1,7 @@
 """A Python function of one vector, compiled. `Program` is the front of this package."""
 
 import math
+import warnings
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.compiler.analyses.agreement import require_agreement, require_numerical_trouble
+from cobnut.compiler.analyses.leeway import Leeway
 from cobnut.compiler.analyses.rejections import with_any_walls, with_rejections
 from cobnut.compiler.autodiff import special_points
 from cobnut.compiler.errors import Location
@@ -31,6 +33,7 @@ class Program:
 
     With `walls`, the function is a log density, and the conditions that make it -inf become
     rejections. `example` is a point at which plain Python can show what external calls return.
+    `shake` is for `analyses/leeway.py`.
     """
 
     def __init__(
@@ -41,20 +44,23 @@ class Program:
         *,
         walls: bool = False,
         example: np.ndarray | None = None,
+        shake: np.ndarray | None = None,
     ) -> None:
         self.function, self.dim = function, dim
+        self._example = None if example is None else self._vector(example)
         with compiling():
-            plain, tolerance, self._sites, self._cautions = traced(
-                function, dim, None if example is None else self._vector(example)
-            )
+            plain, tolerance, self._sites, self._cautions = traced(function, dim, self._example, shake)
             self.shape: tuple[int, ...] = plain.yields[0].type.shape if plain.yields[0].is_buffer else ()
             self.stages = Stages(with_rejections(plain) if walls and not self.shape else plain, rewrite)
-        self.tolerance = max(tolerance, _AGREEMENT)
+        self.tolerance, self._has_solvers = max(tolerance, _AGREEMENT), tolerance > 0
         self._cautions.warn_of_shapes()
 
     def __getstate__(self) -> dict[str, object]:
         """The Python function stays behind."""
-        return {name: vars(self)[name] for name in ("dim", "shape", "stages", "tolerance", "_sites")}
+        return {
+            name: vars(self)[name]
+            for name in ("dim", "shape", "stages", "tolerance", "_has_solvers", "_sites")
+        }
 
     def entry(self, kind: str) -> VectorFunction:
         """One of the `ENTRY_POINTS`."""
@@ -150,10 +156,27 @@ class Program:
         has_stable_forms = any(op.has(traits.STABLE_FORM) for op in self.stages.plain.walk())
         plain, values = function or self.function, []
         for point in map(self._vector, points):
-            values.append(require_agreement(plain, self.value, point, self.tolerance, has_stable_forms))
-            if has_mass and not np.isfinite(values[-1]):
+            values.append(
+                require_agreement(plain, self.value, point, self.tolerance, has_stable_forms, self.leeway)
+            )
+            if has_mass and not np.isfinite(values[-1]) and np.isfinite(self.leeway(point)).all():
                 require_numerical_trouble(plain, self.value, point)
         return values
+
+    def leeway(self, x: np.ndarray) -> np.ndarray:
+        """How far the errors of solvers, cobnut's or SciPy's, may move the value. The first call compiles."""
+        if not self._has_solvers or "function" not in vars(self):
+            return np.asarray(math.inf if self._has_solvers else 0.0)
+        return self._leeway.at(x, self.value(x))
+
+    @cached_property
+    def _leeway(self) -> Leeway:
+        with warnings.catch_warnings(action="ignore"):  # they have been given once
+            return Leeway(
+                lambda shake: (
+                    Program(self.function, self.dim, False, example=self._example, shake=shake).value
+                )
+            )
 
     def warn_of_jumps(self) -> None:
         """For a method that follows gradients."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.analyses.handlers import fatal_handlers
+from cobnut.compiler.analyses.handlers import WithoutTrials, fatal_handlers
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.explain.cautions import Cautions
 from cobnut.compiler.frontend.calling import calls
@@ -32,8 +32,10 @@ class TracedFunction(NamedTuple):
     cautions: Cautions
 
 
-def traced(function: OfVector, dim: int, example: np.ndarray | None) -> TracedFunction:
-    lessons = Lessons(None if example is None else lambda: function(example.copy()))
+def traced(
+    function: OfVector, dim: int, example: np.ndarray | None, shake: np.ndarray | None
+) -> TracedFunction:
+    lessons = Lessons(None if example is None else lambda: function(example.copy()), shake)
     lessons.fatal_handlers = {}
     try:
         while _teaches(tracer := trace(partial(_call, function, dim), lessons), lessons, example):
@@ -49,8 +51,11 @@ def _teaches(attempt: Tracer, lessons: Lessons, example: np.ndarray | None) -> b
     """
     if attempt.trials:
         assert lessons.fatal_handlers is not None
-        lessons.fatal_handlers |= fatal_handlers(optimise(attempt.root), attempt.trials)
-        return True
+        tried = optimise(attempt.root)
+        lessons.fatal_handlers |= (verdicts := fatal_handlers(tried, attempt.trials))
+        if not all(verdicts.values()) or not attempt.failure_trials.issuperset(verdicts):
+            return True
+        attempt.root = WithoutTrials().run(tried)  # the usual case, which is spared a second trace
     if example is None or OverflowError not in (op.failure.exception for op in attempt.root.find(Check)):
         return False
     _, failure, _ = VectorFunction(optimise(ENTRY_POINTS["value"](attempt.root))).attempt(example)

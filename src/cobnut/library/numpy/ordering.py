@@ -8,7 +8,6 @@ from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.frontend.values.arrays import as_array, map_elements
 from cobnut.compiler.ir.emit import apply, fold, select
 from cobnut.compiler.ir.nodes import Value
-from cobnut.compiler.runtime.intrinsics import stop_gradient
 from cobnut.library.arguments import function_and_method
 from cobnut.library.numpy.elementwise import clamped, is_nan
 from cobnut.library.signatures import Axis, Computed, Numeric, Operand, Vector
@@ -40,7 +39,7 @@ def _precedes(a: float, b: float) -> bool:
 @substitute("numpy.argsort", "numpy.ndarray.argsort")
 def _argsort(a: Vector, axis: int | None = -1, kind: object = None, *, stable: object = None) -> Vector:
     """Always stable, which every `kind` allows."""
-    keys = stop_gradient(np.ravel(a) if axis is None else np.moveaxis(a, axis, -1))
+    keys = np.array(np.ravel(a) if axis is None else np.moveaxis(a, axis, -1))
     if axis is None or keys.ndim == 1:
         return _merge_order(keys)
     orders = np.array([_merge_order(row) for row in keys.reshape(-1, keys.shape[-1])])

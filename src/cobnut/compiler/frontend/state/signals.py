@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Callable
 
+import numpy as np
+
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.ir.nodes import Block
 from cobnut.compiler.runtime.external import ExampleRun
@@ -45,7 +47,10 @@ class Leaves(Signal):
 class Lessons:
     """What earlier attempts at one function found out too late, about places in its source."""
 
-    def __init__(self, run_plainly: Callable[[], object] | None = None) -> None:
+    def __init__(
+        self, run_plainly: Callable[[], object] | None = None, shake: np.ndarray | None = None
+    ) -> None:
+        self.shake = shake  # see `analyses/leeway.py`
         self.example_run = ExampleRun(run_plainly)
         self.excused: dict[tuple[str, int, int], Callable[..., None]] = {}  # statements; see `obstacles.py`
         self.visits: dict[ast.AST, list[dict[str, object]]] = {}  # what such runs showed; see `effects.py`

@@ -54,6 +54,7 @@ class Tracer(Builder):
         self.stretch: Exits | None = None
         self.unwinding: dict[str, Any] = self.objects.own({LEAVING: False, HANDLER: UNUSED})
         self.trials: list[Location] = []  # of handlers; see `analyses/handlers.py`
+        self.failure_trials: set[Location] = set()  # those among them of code that asks if a solver failed
         # How the numbers differ from plain Python's
         self.axisless: set[Value] = set()  # those that are arrays with no axes there
         self.python_floats: set[Value] = set()  # results of `math` and `float`, which are not NumPy's
