@@ -212,9 +212,8 @@ class Program:
 
     def why_rejected(self, x: ArrayLike) -> str | None:
         """The cause and the line, if the point is rejected, as when a solver fails."""
-        return self.entry("gradient" if "gradient" in self.stages.loaded else "value").attempt(
-            self._vector(x)
-        )[2]
+        entry = self.entry("gradient" if "gradient" in self.stages.loaded else "value")
+        return entry.attempt(self._vector(x))[2]
 
     def explain(self) -> str:
         """Which loops were vectorised, which rewrites fired, and which lines cost most."""
