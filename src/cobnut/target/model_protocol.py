@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard, runtime_checkable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     Rng = np.random.Generator
     Arrays = dict[str, np.ndarray]
 
-Point: TypeAlias = "dict[str, Any] | ArrayLike"  # on the user's scale
+Point: TypeAlias = "Mapping[str, ArrayLike] | ArrayLike"  # on the user's scale
 
 
 class GenerativeModel(Protocol):
