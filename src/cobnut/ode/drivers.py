@@ -1,25 +1,22 @@
-"""The four things that SUNDIALS is driven to do. In each, `times` begins with the start."""
-
-from typing import Any
+"""The three things that SUNDIALS is driven to do. In each, `times` begins with the start."""
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import call_native, reject, with_memory
 from cobnut.compiler.runtime.kernel import kernel
-from cobnut.library.scipy.crossings import Search
+from cobnut.library.scipy.crossings import CrossingSearch
+from cobnut.library.signatures import Matrix, Vector
 from cobnut.ode import sensitivities
 from cobnut.ode.functions import OdeFunctions
 from cobnut.ode.sundials import MEMORY_WORDS, Settings, is_at, release, require_steps_left
 from cobnut.ode.systems import equations_of
-
-Vector = np.ndarray
 
 
 @kernel
 def solve(
     functions: OdeFunctions, settings: Settings, y0: Vector, yp0: Vector, times: Vector, solution: np.ndarray
 ) -> None:
-    def run(memory: Any) -> None:
+    def run(memory: Vector) -> None:
         equations = equations_of(functions, y0, yp0, times)
         solver, steps = equations.solver(memory, settings), 0
         y, yp = equations.begin(settings)
@@ -50,18 +47,18 @@ def scout(
     The two rows of `ends` get t, y and yp just before and just after that.
     """
 
-    def run(memory: Any) -> None:
+    def run(memory: Vector) -> None:
         equations = equations_of(functions, y0, yp0, times)
-        solver, search, steps = equations.solver(memory, settings), Search(times[1] - times[0]), 0
+        solver, search, steps = equations.solver(memory, settings), CrossingSearch(times[1] - times[0]), 0
         solver.restart(times[0], *equations.begin(settings))
 
-        def point(t: Any) -> Any:
+        def point(t: float) -> Matrix:
             both = np.empty((2, len(y0)))
             for order in (0, 1):
                 both[order] = solver.derivative(t, order)
             return both
 
-        def margins_at(t: Any) -> Any:
+        def margins_at(t: float) -> Vector:
             both, out = point(t), np.empty(len(crossed))
             if call_native(margins, 1.0 * t, both[0], both[1], out, functions.context) != 0:
                 reject("the solver failed: its equations have no value")
@@ -80,24 +77,12 @@ def scout(
 
 
 @kernel
-def forward(
+def differentiate(
     functions: OdeFunctions,
     settings: Settings,
     y0: Vector,
     yp0: Vector,
     times: Vector,
-    sweep: sensitivities.Forward,
-) -> None:
-    sensitivities.run(sweep, equations_of(functions, y0, yp0, times), times, settings)
-
-
-@kernel
-def adjoint(
-    functions: OdeFunctions,
-    settings: Settings,
-    y0: Vector,
-    yp0: Vector,
-    times: Vector,
-    sweep: sensitivities.Adjoint,
+    sweep: sensitivities.Sweep,
 ) -> None:
     sensitivities.run(sweep, equations_of(functions, y0, yp0, times), times, settings)

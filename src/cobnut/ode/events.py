@@ -1,13 +1,14 @@
 """`solve_ivp`'s events. Each is one more switch of the right-hand side, at which its sign changes."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.runtime.intrinsics import find_switches, is_known
 from cobnut.library.scipy.outcomes import shaken
+from cobnut.library.signatures import Function, Matrix, Switches, Vector
+from cobnut.ode.explicit import Field
 from cobnut.ode.problem import Problem
 from cobnut.ode.regimes import Crossing
 
@@ -15,7 +16,13 @@ from cobnut.ode.regimes import Crossing
 class Events:
     """`sign` turns the solver's clock into the user's time."""
 
-    def __init__(self, functions: Any, args: tuple[Any, ...], sign: Any, problem: Problem) -> None:
+    def __init__(
+        self,
+        functions: Function | Sequence[Function],
+        args: tuple[object, ...],
+        sign: float,
+        problem: Problem,
+    ) -> None:
         self.functions = (functions,) if callable(functions) else tuple(functions)
         self.args, self.sign, self.rtol, n = args, sign, problem.settings.rtol, len(problem.y0)
         self.directions = tuple([getattr(function, "direction", 0) for function in self.functions])
@@ -31,7 +38,7 @@ class Events:
         self._rows = tuple([[np.zeros(1 + n)] for _ in self.functions])
 
     @property
-    def has_ended(self) -> Any:
+    def has_ended(self) -> bool:
         return self.end < np.inf
 
     def restart(self) -> None:
@@ -41,11 +48,11 @@ class Events:
                 rows.pop()
 
     def added_to(
-        self, switches: Any, field: Callable[[Any, Any], Any], t: Any, y: Any, **options: Any
-    ) -> Any:
+        self, switches: "Switches | None", field: Field, t: float, y: Vector, **options: bool
+    ) -> "Switches | None":
         """The switches of the field, which may be None, and those of the events."""
 
-        def both(t: Any, y: Any) -> Any:
+        def both(t: float, y: Vector) -> Vector:
             values = np.hstack([function(self.sign * t, y.copy(), *self.args) for function in self.functions])
             if len(values) != len(self.functions):
                 raise ValueError("An event function must return one number.")
@@ -55,7 +62,7 @@ class Events:
         # No solution slides along an event, nor does an event's value enter the rates.
         return found and found._replace(
             jump_with=switches.jump_with if switches else (False, False),
-            has_edges=bool(switches) and switches.has_edges,
+            has_edges=switches is not None and switches.has_edges,
         )
 
     def note(self, crossing: Crossing) -> None:
@@ -66,12 +73,12 @@ class Events:
                 if len(rows) - 1 == self.limits[k]:
                     self.end, self.last_state[:] = t, y
 
-    def _found(self, rows: Any) -> Any:
+    def _found(self, rows: list[Vector]) -> Matrix:
         table = np.array(rows)
         return shaken(table, lambda: self.rtol * np.max(np.abs(table), axis=0))[1:]
 
-    def times(self) -> list[Any]:
+    def times(self) -> list[np.ndarray]:
         return [self._found(rows)[:, 0] for rows in self._rows]
 
-    def states(self) -> list[Any]:
+    def states(self) -> list[np.ndarray]:
         return [self._found(rows)[:, 1:] for rows in self._rows]

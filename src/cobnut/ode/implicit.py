@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.runtime.intrinsics import differs_from_python, find_switches, is_known
 from cobnut.library.scipy.outcomes import loosened, shaken
+from cobnut.library.signatures import Matrix, Numeric, Vector
+from cobnut.ode.events import Events
 from cobnut.ode.pieces import across_switches
 from cobnut.ode.problem import as_state, checked_times, in_pieces, require_numbers, same_length, solver_error
 from cobnut.ode.rules import smooth_solve
@@ -17,16 +20,16 @@ _MODES = ("auto", "forward", "adjoint")
 
 
 def solve(
-    function: Callable[..., Any],
-    y0: Any,
-    yp0: Any,
-    t0: Any,
-    times: Any,
+    function: Callable[..., Vector],
+    y0: Vector,
+    yp0: Vector | None,
+    t0: float,
+    times: Vector,
     settings: Settings,
     sensitivity: str = "auto",
-    events: Any = None,
-    breakpoints: Any = (),
-) -> Any:
+    events: Events | None = None,
+    breakpoints: ArrayLike = (),
+) -> Matrix:
     """Of `function(t, y)`, or with `yp0` of the residual `function(t, y, yp)`."""
     require_sundials()
     guesses = () if yp0 is None else (yp0,)
@@ -40,7 +43,7 @@ def solve(
             "Add that rate as an algebraic state, and test the state.",
         )
 
-    def between(y: Any, grid: Any) -> Any:
+    def between(y: Vector, grid: Vector) -> Matrix:
         if switches:
             return across_switches(switches, (y, *guesses), grid, settings, sensitivity, events)
         path = smooth_solve(function, (y, *guesses), grid, settings, sensitivity)
@@ -51,7 +54,13 @@ def solve(
 
 
 def _settings(
-    n: int, rtol: Any, atol: Any, max_steps: Any, method: Any, band: Any, sensitivity: Any
+    n: int,
+    rtol: float,
+    atol: Numeric | Sequence[float],
+    max_steps: int,
+    method: str,
+    band: Sequence[int] | None,
+    sensitivity: str,
 ) -> Settings:
     if not is_known((rtol, atol, max_steps, method, band, sensitivity)):
         raise ValueError("A solver's options must not depend on parameters.")
@@ -73,20 +82,20 @@ def _settings(
 
 
 def cvode(
-    rhs: Callable[[Any, Any, Any], Any],
-    y0: Any,
-    times: Any,
-    params: Any = None,
+    rhs: Callable[[float, Vector, Any], ArrayLike],
+    y0: ArrayLike,
+    times: ArrayLike,
+    params: object = None,
     *,
-    t0: Any = None,
+    t0: float | None = None,
     rtol: float = 1e-6,
-    atol: Any = 1e-9,
+    atol: Numeric | Sequence[float] = 1e-9,
     max_steps: int = 10_000,
     method: str = "bdf",
     band: Sequence[int] | None = None,
-    breakpoints: Any = (),
+    breakpoints: ArrayLike = (),
     sensitivity: str = "auto",
-) -> Any:
+) -> np.ndarray:
     """Solve y' = rhs(t, y, params) with CVODE, and give y at the times, as (len(times), len(y0)).
 
     It starts from y0 at `t0`, by default the first time. `breakpoints` are times at which the right-hand
@@ -95,33 +104,28 @@ def cvode(
     """
     y0, (t0, times) = as_state(y0), checked_times(t0, times)
     settings = _settings(len(y0), rtol, atol, max_steps, method, band, sensitivity)
-    return solve(
-        lambda t, y: same_length(rhs(t, y, params), y0),
-        y0,
-        None,
-        t0,
-        times,
-        settings,
-        sensitivity,
-        breakpoints=breakpoints,
-    )
+
+    def rate(t: float, y: Vector) -> Vector:
+        return same_length(rhs(t, y, params), y0)
+
+    return solve(rate, y0, None, t0, times, settings, sensitivity, breakpoints=breakpoints)
 
 
 def ida(
-    residual: Callable[[Any, Any, Any, Any], Any],
-    y0: Any,
-    yp0: Any,
-    times: Any,
-    params: Any = None,
+    residual: Callable[[float, Vector, Vector, Any], ArrayLike],
+    y0: ArrayLike,
+    yp0: ArrayLike | None,
+    times: ArrayLike,
+    params: object = None,
     *,
-    t0: Any = None,
+    t0: float | None = None,
     rtol: float = 1e-6,
-    atol: Any = 1e-9,
+    atol: Numeric | Sequence[float] = 1e-9,
     max_steps: int = 10_000,
     band: Sequence[int] | None = None,
-    breakpoints: Any = (),
+    breakpoints: ArrayLike = (),
     sensitivity: str = "auto",
-) -> Any:
+) -> np.ndarray:
     """Solve the index-1 system residual(t, y, yp, params) = 0 with IDA; otherwise like `cvode`.
 
     A state whose rate is not in the residual is algebraic. Those entries of y0, and all of yp0, which may
@@ -130,13 +134,8 @@ def ida(
     y0, (t0, times) = as_state(y0), checked_times(t0, times)
     yp0 = np.zeros(len(y0)) if yp0 is None else same_length(yp0, y0, "yp0")
     settings = _settings(len(y0), rtol, atol, max_steps, "bdf", band, sensitivity)
-    return solve(
-        lambda t, y, yp: same_length(residual(t, y, yp, params), y0, "The residual"),
-        y0,
-        yp0,
-        t0,
-        times,
-        settings,
-        sensitivity,
-        breakpoints=breakpoints,
-    )
+
+    def checked(t: float, y: Vector, yp: Vector) -> Vector:
+        return same_length(residual(t, y, yp, params), y0, "The residual")
+
+    return solve(checked, y0, yp0, t0, times, settings, sensitivity, breakpoints=breakpoints)

@@ -1,17 +1,20 @@
 """A whole solve by explicit steps, which starts afresh at each switch of the right-hand side."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import stop_gradient
-from cobnut.library.scipy.crossings import Search
+from cobnut.library.scipy.crossings import CrossingSearch
+from cobnut.library.signatures import Switches
+from cobnut.ode.events import Events
 from cobnut.ode.explicit import Step, Stepper
 from cobnut.ode.problem import Problem
 from cobnut.ode.regimes import Regime
 from cobnut.ode.sundials import fail
 from cobnut.ode.tableaus import tableau
+
+Recorder = Callable[[Step, float, bool], None]
 
 MAX_STEPS = 100_000
 _STIFF_STEPS = 15  # held back by stability, before the steps still to go are counted
@@ -24,9 +27,7 @@ class March:
     It gives up if its step becomes too small, and with `watch_stiffness` also on a stiff problem.
     """
 
-    def __init__(
-        self, problem: Problem, method: str, record: Callable[[Step, Any, Any], None], watch_stiffness: bool
-    ) -> None:
+    def __init__(self, problem: Problem, method: str, record: Recorder, watch_stiffness: bool) -> None:
         self.problem, self.method, self.record = problem, tableau(method), record
         self.watch_stiffness = watch_stiffness
         self.steps = 0.0  # an integer would be found to be a counter, and the loop be traced once more
@@ -67,9 +68,13 @@ class March:
             self._review(stepper, step)
         self.t = stepper.t
 
-    def across(self, switches: Any, events: Any) -> None:
+    def across(self, switches: Switches, events: Events | None) -> None:
         _, y0, start, end, settings, _ = self.problem
-        regime, search, starts_afresh = Regime(switches, start, y0, end - start), Search(end - start), True
+        regime, search, starts_afresh = (
+            Regime(switches, start, y0, end - start),
+            CrossingSearch(end - start),
+            True,
+        )
         stepper = Stepper(
             self.method,
             regime.rate,
@@ -81,11 +86,8 @@ class March:
         )
         while not (self.is_finished | self.has_given_up):
             if starts_afresh:
-                stepper.slope[:], stepper.resting_step, h = (
-                    regime.rate(stepper.t, stepper.y),
-                    np.inf,
-                    stepper.h,
-                )
+                stepper.slope[:] = regime.rate(stepper.t, stepper.y)
+                stepper.resting_step, h = np.inf, stepper.h
                 self._choose_step(stepper)
                 stepper.h, starts_afresh = max(stepper.h, min(h, stepper.resting_step)), False
             step = self._attempt(stepper)
@@ -95,12 +97,8 @@ class March:
                 if starts_afresh := bracket.is_found:
                     cut = bracket.after + (step.start - stop_gradient(step.start))
                     crossing = regime.cross(bracket, cut, step.at(cut), step.at(bracket.before))
-                    stepper.t, stepper.y[:], stepper.h, until = (
-                        crossing.t,
-                        crossing.y,
-                        step.h,
-                        crossing.t_switch,
-                    )
+                    stepper.t, stepper.y[:] = crossing.t, crossing.y
+                    stepper.h, until = step.h, crossing.t_switch
                     self.is_finished = until >= end
                     if events is not None:
                         events.note(crossing)

@@ -1,11 +1,13 @@
 """Checking an initial value problem, and cutting it at the times where it jumps."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.runtime.intrinsics import is_known, reject, stop_gradient
+from cobnut.library.signatures import Matrix, Vector
 from cobnut.ode.explicit import Field
 from cobnut.ode.sundials import Settings, fail
 
@@ -17,22 +19,22 @@ class Problem(NamedTuple):
     """On a clock that runs forwards."""
 
     field: Field
-    y0: Any
-    start: Any
-    end: Any
+    y0: Vector
+    start: float
+    end: float
     settings: Settings
-    first_step: Any
+    first_step: float | None
 
 
 class Tally:
     """Counts switches, and gives up on equations that do little else."""
 
-    def __init__(self, at_once: int, span: Any) -> None:
+    def __init__(self, at_once: int, span: float) -> None:
         self.most_at_once, self.instant = 2 * at_once + 100, 1e-7 * stop_gradient(span)
         self.count, self.at_once, self.since = 0, 0, -np.inf
         self.shortest = np.inf  # time between two switches
 
-    def add(self, t: Any) -> None:
+    def add(self, t: float) -> None:
         is_new = t > self.since + self.instant
         self.count, self.at_once = self.count + 1, 0 if is_new else self.at_once + 1
         self.shortest = min(self.shortest, t - self.since) if is_new else self.shortest
@@ -43,13 +45,13 @@ class Tally:
             fail(f"its equations switched more than {_MAX_SWITCHES} times", t)
 
 
-def solver_error(states: Any, settings: Settings, shortest: Any = np.inf) -> Any:
+def solver_error(states: Matrix, settings: Settings, shortest: float = np.inf) -> Vector:
     """A bound for each state. SciPy may step over all that happens between two switches `shortest` apart."""
     sizes = np.max(np.abs(states), axis=0)
     return sizes * (shortest < settings.max_step) + settings.rtol * sizes + settings.atol
 
 
-def as_state(y0: Any) -> Any:
+def as_state(y0: ArrayLike) -> Vector:
     if np.iscomplexobj(y0):
         raise ValueError("y0 must be real. Solve for the real and imaginary parts as two states.")
     state = np.array(y0, dtype=float, ndmin=1)
@@ -58,7 +60,7 @@ def as_state(y0: Any) -> Any:
     return state
 
 
-def same_length(values: Any, y0: Any, what: str = "The right-hand side") -> Any:
+def same_length(values: ArrayLike | None, y0: Vector, what: str = "The right-hand side") -> Vector:
     if values is None:
         raise ValueError(f"{what} is None. Is a `return` missing?")
     vector = np.ravel(np.array(values, dtype=float))
@@ -67,7 +69,7 @@ def same_length(values: Any, y0: Any, what: str = "The right-hand side") -> Any:
     return vector
 
 
-def require_numbers(are_fine: Any, times: Any, demand: str) -> None:
+def require_numbers(are_fine: bool | np.bool_, times: ArrayLike, demand: str) -> None:
     """A bad time is an error if it is data, and rejects the point if it comes from the parameters."""
     if not are_fine and not is_known(times):
         reject("a time given to a solver is not finite")
@@ -75,7 +77,7 @@ def require_numbers(are_fine: Any, times: Any, demand: str) -> None:
         raise ValueError(demand)
 
 
-def checked_times(t0: Any, times: Any) -> tuple[Any, Any]:
+def checked_times(t0: float | None, times: ArrayLike) -> tuple[float, Vector]:
     """The start, by default the first time, and the times as a vector."""
     times = np.array(times, dtype=float, ndmin=1)
     if times.ndim != 1 or len(times) == 0:
@@ -91,13 +93,15 @@ def checked_times(t0: Any, times: Any) -> tuple[Any, Any]:
     return start, times
 
 
-def inside(t: Any, start: Any, end: Any) -> Any:
+def inside(t: float, start: float, end: float) -> float:
     """A time just within the span, so that a jump at either end belongs to the neighbouring solve."""
     nudge = _NUDGE * max(abs(start), abs(end))
     return max(min(t, end - nudge), min(start + nudge, end))
 
 
-def in_pieces(between: Callable[[Any, Any], Any], y0: Any, t0: Any, times: Any, breakpoints: Any) -> Any:
+def in_pieces(
+    between: Callable[[Vector, Vector], Matrix], y0: Vector, t0: float, times: Vector, breakpoints: Vector
+) -> Matrix:
     """One solve from each breakpoint to the next, so that the derivative by a breakpoint follows too.
 
     `between(y, grid)` starts at the grid's first time, and gives the states at the others.

@@ -12,34 +12,35 @@ import numpy as np
 from cobnut.compiler.passes.modes import FREE
 from cobnut.compiler.runtime.intrinsics import stop_gradient, writable_copy
 from cobnut.library.scipy.crossings import Bracket, free_mode, newton_step, next_mode, value_near
+from cobnut.library.signatures import Switches, Vector
 from cobnut.ode.explicit import Step
 from cobnut.ode.problem import Tally
 
 
 class Crossing(NamedTuple):
-    t: Any  # from which to go on
-    y: Any
-    t_switch: Any
-    y_switch: Any
-    sides_before: Any  # of the events
-    sides_after: Any
+    t: float  # from which to go on
+    y: Vector
+    t_switch: float
+    y_switch: Vector
+    sides_before: Vector  # of the events
+    sides_after: Vector
 
 
 class _Locked(NamedTuple):
-    switches: Any
+    switches: Switches
     n: int
-    mode: Any
-    other: Any  # the mode across the switch, while sliding
-    slots: Any  # holds the slot of that switch, or -1
-    surface: Any  # for each slot, whether it is that switch
-    slack: Any  # added to the margins, so that neither noise nor the end of a slide counts as a crossing
+    mode: Vector
+    other: Vector  # the mode across the switch, while sliding
+    slots: Vector  # holds the slot of that switch, or -1
+    surface: Vector  # for each slot, whether it is that switch
+    slack: Vector  # added to the margins, so that neither noise nor the end of a slide counts as a crossing
 
     @property
     def can_slide(self) -> bool:
         return bool(self.switches.jump_with[1])
 
     @property
-    def slot(self) -> Any:
+    def slot(self) -> int:
         return self.slots[0]
 
     def become(self, following: "_Locked") -> None:
@@ -51,27 +52,27 @@ class _Locked(NamedTuple):
                 following.surface,
             )
 
-    def _rate_in(self, mode: Any, t: Any, y: Any) -> Any:
+    def _rate_in(self, mode: Vector, t: float, y: Vector) -> Vector:
         return self.switches.value(mode, t, y)[: self.n]
 
-    def _speeds(self, t: Any, y: Any, rate: Any) -> Any:
+    def _speeds(self, t: float, y: Vector, rate: Vector) -> Vector:
         return self.switches.slopes(self.mode, (t, y), (1.0, rate))
 
-    def _both_sides(self, t: Any, y: Any, rate: Any) -> tuple[Any, Any, Any]:
+    def _both_sides(self, t: float, y: Vector, rate: Vector) -> tuple[Vector, float, float]:
         """The rate across the switch, and how fast each side's flow presses towards the switch."""
         across = self._rate_in(self.other, t, y)
         return across, -self._speeds(t, y, rate)[self.slot], self._speeds(t, y, across)[self.slot]
 
-    def _sliding(self, t: Any, y: Any, rate: Any) -> Any:
+    def _sliding(self, t: float, y: Vector, rate: Vector) -> Vector:
         if self.can_slide and self.slot >= 0:
             across, here, there = self._both_sides(t, y, rate)
             rate += (across - rate) * (here / (here + there))
         return rate
 
-    def rate(self, t: Any, y: Any) -> Any:
+    def rate(self, t: float, y: Vector) -> Vector:
         return self._sliding(t, y, value_near(self.switches, self.mode, t, y)[: self.n])
 
-    def margins(self, t: Any, y: Any) -> Any:
+    def margins(self, t: float, y: Vector) -> Vector:
         """Those of the decisions, then the two that end a slide."""
         margins = self.switches.margins(self.mode, t, y) + (
             self.slack if self.switches.follows_state.any() else 0.0
@@ -85,12 +86,12 @@ class _Locked(NamedTuple):
             margins[-2], margins[-1] = self._both_sides(t, y, self._rate_in(self.mode, t, y))[1:]
         return stop_gradient(margins)
 
-    def sides(self, t: Any, y: Any) -> Any:
+    def sides(self, t: float, y: Vector) -> Vector:
         """Of the events. A slide is on the side that it last reached."""
         mode = np.where(self.slot >= 0, self.other, self.mode) if self.can_slide else self.mode
         return stop_gradient(self.switches.value(mode, t, y)[self.n :])
 
-    def _noise(self, t: Any, y: Any, changes: Any) -> Any:
+    def _noise(self, t: float, y: Vector, changes: Vector) -> Vector:
         """The rounding error of each margin that stands still, as that of `abs(y - c)` at rest at c."""
         if not self.switches.follows_state.any():
             return self.slack
@@ -98,7 +99,9 @@ class _Locked(NamedTuple):
         noise = np.abs(stop_gradient(self.switches.slopes(self.mode, (t, y), (0.0, errors))))
         return np.where(np.abs(stop_gradient(changes)) < 1e4 * noise, noise, 0.0)
 
-    def _following(self, t: Any, y: Any, crossed: Any, speeds: Any, was_on: Any, noise: Any) -> "_Locked":
+    def _following(
+        self, t: float, y: Vector, crossed: Vector, speeds: Vector, was_on: Vector, noise: Vector
+    ) -> "_Locked":
         switches = self.switches
         mode, together = next_mode(switches, was_on, (t, y), speeds, crossed)
         if not self.can_slide:
@@ -118,31 +121,27 @@ class _Locked(NamedTuple):
         mode = np.where(slides | ((self.slot >= 0) & (here <= 0)), trial.mode, trial.other)
         drift = np.abs(stop_gradient(switches.margins(mode, t, y))) + 1e-12 * abs((here + there) * t)
         slack = np.where(trial.surface & (self.slot >= 0), 2 * drift, noise)
-        return _Locked(
-            switches,
-            self.n,
-            mode,
-            trial.other.copy(),
-            np.where(slides, trial.slots, -1),
-            trial.surface.copy(),
-            slack,
-        )
+        other, slots = trial.other.copy(), np.where(slides, trial.slots, -1)
+        return _Locked(switches, self.n, mode, other, slots, trial.surface.copy(), slack)
 
-    def _margin(self, was_on: Any, slot: Any, t: Any, y: Any) -> Any:
+    def _margin(self, was_on: Vector, slot: int | np.intp, t: float, y: Vector) -> float:
         """With its derivatives. The two slots past the decisions' are those that end a slide."""
         if self.can_slide and slot >= self.switches.size:
             _, here, there = self._both_sides(t, y, self._rate_in(self.mode, t, y))
             return here if slot == self.switches.size else there
         return self.switches.margins(was_on, t, y)[slot]
 
-    def cross(self, bracket: Bracket, t: Any, y: Any, y_before: Any, span: Any) -> tuple["_Locked", Crossing]:
+    def cross(
+        self, bracket: Bracket, t: float, y: Vector, y_before: Vector, span: float
+    ) -> tuple["_Locked", Crossing]:
         """From (t, y), which is at the bracket's end.
 
         The switch is really a `delay` later, of value zero. A midpoint step there in this regime, and one
         back in the next, give the state its first and second derivatives.
         """
         switches, fixed = self.switches, (stop_gradient(t), stop_gradient(y))
-        t_old, y_old = t, y
+        t_old: Any = t
+        y_old = y
         if switches.has_edges:
             goes_back = ~np.all(np.isfinite(self._rate_in(self.mode, *fixed)))
             t_old = t - np.where(goes_back, bracket.after - bracket.before, 0.0)
@@ -168,33 +167,29 @@ class _Locked(NamedTuple):
         delay += newton_step(self._margin(was_on, slot, t + delay, y + delay * there), speed)
         # The steps that follow move with a switch in time, at which a power of `t - lag` may be singular.
         stays = switches.has_edges and slot < switches.size and not switches.follows_state[slot]
+        t_next, y_next = t + (delay if stays else 0.0), y + delay * (there - np.where(stays, 0.0, back))
         return following, Crossing(
-            t + (delay if stays else 0.0),
-            y + delay * (there - np.where(stays, 0.0, back)),
-            t + delay,
-            y + delay * there,
-            self.sides(*fixed),
-            following.sides(*fixed),
+            t_next, y_next, t + delay, y + delay * there, self.sides(*fixed), following.sides(*fixed)
         )
 
 
 class Regime:
     """The function behind `switches` gives the rates, and then the side that each event is on."""
 
-    def __init__(self, switches: Any, t: Any, y: Any, span: Any) -> None:
+    def __init__(self, switches: Switches, t: float, y: Vector, span: float) -> None:
         mode, size = switches.outcomes(free_mode(switches), t, y), switches.size
         arrays = mode, mode, np.array([-1]), np.zeros(size, bool), np.zeros(size)
         self.locked = _Locked(switches, len(y), *[writable_copy(array) for array in arrays])
         self.can_slide, self.follows_state = self.locked.can_slide, switches.follows_state.any()
         self.tally, self.span = Tally(size, span), span
 
-    def rate(self, t: Any, y: Any) -> Any:
+    def rate(self, t: float, y: Vector) -> Vector:
         return self.locked.rate(t, y)
 
-    def margins_along(self, step: Step) -> Callable[[Any], Any]:
+    def margins_along(self, step: Step) -> Callable[[float], Vector]:
         return lambda t: self.locked.margins(t, step.at(t) if self.follows_state else step.y_start)
 
-    def cross(self, bracket: Bracket, t: Any, y: Any, y_before: Any) -> Crossing:
+    def cross(self, bracket: Bracket, t: float, y: Vector, y_before: Vector) -> Crossing:
         self.tally.add(bracket.after)
         following, crossing = self.locked.cross(bracket, t, y, y_before, self.span)
         self.locked.become(following)

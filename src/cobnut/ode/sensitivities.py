@@ -5,21 +5,32 @@ window a linear ODE in `z` is solved: forwards for the sensitivities, or backwar
 which keeps one checkpoint for each window and records it again on the way back.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import with_memory
+from cobnut.library.signatures import Matrix, Vector
 from cobnut.ode.explicit import Stepper
-from cobnut.ode.sundials import ADAMS, BDF, MEMORY_WORDS, Settings, Solver, is_at, release, require_steps_left
+from cobnut.ode.sundials import (
+    ADAMS,
+    BDF,
+    MEMORY_WORDS,
+    LinearMap,
+    Settings,
+    Solver,
+    is_at,
+    release,
+    require_steps_left,
+)
 from cobnut.ode.systems import Equations, Linearised
 from cobnut.ode.tableaus import tableau
 
 _FACTORIALS = np.cumprod(np.arange(13.0).clip(1))
 
 
-class Forward(NamedTuple):
+class ForwardSweep(NamedTuple):
     """Along several directions, each a change of y0, of the parameters and of the start."""
 
     z: np.ndarray  # the changes of y0, one direction after another
@@ -34,22 +45,22 @@ class Forward(NamedTuple):
         return 1
 
     @property
-    def copies(self) -> Any:
+    def copies(self) -> int:
         return len(self.dp)
 
-    def _rows(self, z: Any) -> Any:
+    def _rows(self, z: Vector) -> Matrix:
         return z.reshape(self.copies, self.rates.shape[1])
 
-    def rate(self, system: Linearised, z: Any) -> Any:
+    def rate(self, system: Linearised, z: Vector) -> Vector:
         result = np.empty(len(z))
         for k in range(self.copies):
             self._rows(result)[k] = system.rate(self._rows(z)[k], self.dp[k])
         return result
 
-    def jacobian(self, system: Linearised) -> Callable[[Any], Any]:
+    def jacobian(self, system: Linearised) -> LinearMap:
         return lambda v: system.rate(v, system.no_dp)
 
-    def observe(self, row: Any, system: Linearised) -> None:
+    def observe(self, row: int, system: Linearised) -> None:
         """Meet a row of the times. The row before the first is the start."""
         rows, rate = self._rows(self.z), system.exact_rate()
         if row < 0:
@@ -60,7 +71,7 @@ class Forward(NamedTuple):
                 self.changes[row, k] = system.state(rows[k], self.dp[k])
 
 
-class Adjoint(NamedTuple):
+class AdjointSweep(NamedTuple):
     z: np.ndarray  # the cotangent of the state, then the total so far for the parameters
     atol: np.ndarray
     cotangents: np.ndarray  # time x state
@@ -71,16 +82,16 @@ class Adjoint(NamedTuple):
         return -1
 
     @property
-    def copies(self) -> Any:
+    def copies(self) -> int:
         return 1
 
-    def rate(self, system: Linearised, z: Any) -> Any:
+    def rate(self, system: Linearised, z: Vector) -> Vector:
         return system.pull_rate(z[: self.cotangents.shape[1]])
 
-    def jacobian(self, system: Linearised) -> Callable[[Any], Any]:
+    def jacobian(self, system: Linearised) -> LinearMap:
         return system.pull_rate
 
-    def observe(self, row: Any, system: Linearised) -> None:
+    def observe(self, row: int, system: Linearised) -> None:
         rate = system.exact_rate()
         if row < 0:
             self.by_times[0] = -self.z[: len(rate)] @ rate
@@ -89,11 +100,14 @@ class Adjoint(NamedTuple):
             self.by_times[row + 1] = self.cotangents[row] @ rate
 
 
+Sweep = ForwardSweep | AdjointSweep
+
+
 class _Window:
     """From a checkpoint, which is t, y and yp in one vector."""
 
     def __init__(
-        self, equations: Equations, solver: Solver, checkpoint: Any, end: Any, most_steps: Any
+        self, equations: Equations, solver: Solver, checkpoint: Vector, end: float, most_steps: int
     ) -> None:
         n, powers = solver.n, 13 if solver.settings.method == ADAMS else 6
         self.equations, self.start = equations, checkpoint[0]
@@ -111,7 +125,7 @@ class _Window:
             self.series.append(series)
         self.end = end if is_at(solver.t, end) else solver.t
 
-    def linearised(self, t: Any) -> Linearised:
+    def linearised(self, t: float) -> Linearised:
         step, last = 0, len(self.knots) - 1
         while step < last:
             middle = (step + last) // 2
@@ -130,33 +144,20 @@ class _Window:
 
 
 def _cross(
-    sweep: Forward | Adjoint,
-    window: _Window,
-    times: Any,
-    rows: tuple[Any, Any],
-    memory: Any,
-    settings: Settings,
+    sweep: Sweep, window: _Window, times: Vector, rows: tuple[Any, Any], memory: Vector, settings: Settings
 ) -> None:
     """Explicit steps cost less and restart for free, so they go first, until they prove to be many."""
     n, sign, z = len(window.equations.y0), sweep.sign, sweep.z
 
-    def field(clock: Any, state: Any, unused: Any = None) -> Any:
+    def field(clock: float, state: Vector, unused: object = None) -> Vector:
         return sweep.rate(window.linearised(sign * clock), state)
 
-    def jacobian(clock: Any, *unused: Any) -> Callable[[Any], Any]:
+    def jacobian(clock: float, *unused: object) -> LinearMap:
         return sweep.jacobian(window.linearised(sign * clock))
 
     below, above = (n, n) if window.equations.is_ida else (settings.below, settings.above)[::sign]
-    solver = Solver(
-        memory,
-        False,
-        len(z),
-        field,
-        jacobian,
-        settings._replace(atol=sweep.atol, method=BDF, below=below, above=above),
-        n,
-        sweep.copies,
-    )
+    linear = settings._replace(atol=sweep.atol, method=BDF, below=below, above=above)
+    solver = Solver(memory, False, len(z), field, jacobian, linear, n, sweep.copies)
     clock, last = (window.start, window.end) if sign > 0 else (-window.end, -window.start)
     count, steps = rows[1] - rows[0], 0
     allowance, h = 2 * len(window.knots) + 4 * count + 40, (last - clock) / len(window.knots)
@@ -184,20 +185,15 @@ def _cross(
             sweep.observe(row - 1, window.linearised(times[row]))
 
 
-def run(sweep: Forward | Adjoint, equations: Equations, times: Any, settings: Settings) -> None:
-    def with_both(memory: Any, linear_memory: Any) -> None:
+def run(sweep: Sweep, equations: Equations, times: Vector, settings: Settings) -> None:
+    def with_both(memory: Vector, linear_memory: Vector) -> None:
         solver = equations.solver(memory, settings)
         checkpoints = [np.concatenate([times[:1], *equations.begin(settings)])]
         current, first_visit = 0, True
         while current >= 0:
             end = times[-1] if first_visit else checkpoints[current + 1][0]
-            window = _Window(
-                equations,
-                solver,
-                checkpoints[current],
-                end,
-                settings.window if first_visit else 2 * settings.max_steps,
-            )
+            most_steps = settings.window if first_visit else 2 * settings.max_steps
+            window = _Window(equations, solver, checkpoints[current], end, most_steps)
             require_steps_left(current * settings.window // 4, settings, window.end)
             if first_visit and window.end < times[-1]:
                 checkpoints.append(np.concatenate([[window.end], window.series[-1][0], window.series[-1][1]]))
@@ -209,7 +205,5 @@ def run(sweep: Forward | Adjoint, equations: Equations, times: Any, settings: Se
             current = current + 1 if first_visit else current - 1 if sweep.sign < 0 else -1
 
     with_memory(
-        MEMORY_WORDS,
-        release,
-        lambda first: with_memory(MEMORY_WORDS, release, lambda second: with_both(first, second)),
+        MEMORY_WORDS, release, lambda first: with_memory(MEMORY_WORDS, release, partial(with_both, first))
     )

@@ -4,21 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.runtime.intrinsics import find_switches, fingerprint, writable_copy
 from cobnut.library.scipy.outcomes import Attempt, shaken
+from cobnut.library.signatures import Matrix, Numeric, Vector
 from cobnut.ode import implicit
 from cobnut.ode.events import Events
 from cobnut.ode.explicit import Step
-from cobnut.ode.marching import March
+from cobnut.ode.marching import March, Recorder
 from cobnut.ode.problem import Problem, checked_times, solver_error
 from cobnut.ode.sundials import fail
 from cobnut.ode.tableaus import METHODS
 
 
-def _march(problem: Problem, method: str, record: Any, events: Events | None) -> March:
+def _march(problem: Problem, method: str, record: Recorder, events: Events | None) -> March:
     march = March(problem, "RK45" if method == "LSODA" else method, record, method == "LSODA")
     switches = find_switches(problem.field, problem.start, problem.y0)
     if events is not None:
@@ -32,18 +34,18 @@ def _march(problem: Problem, method: str, record: Any, events: Events | None) ->
     return march
 
 
-def at_times(problem: Problem, method: str, times: Any, events: Events | None = None) -> Any:
+def at_times(problem: Problem, method: str, times: Vector, events: Events | None = None) -> Matrix:
     """After an event that ends the solve, the rows are zero."""
     field, y0, start, end, settings, _ = problem
     solution, done = writable_copy(np.zeros((len(times), len(y0)))), 0
 
-    def implicitly(sensitivity: str) -> Any:
+    def implicitly(sensitivity: str) -> Matrix:
         if events is not None:
             events.restart()
         grid = np.append(times, max(end, times[-1]))  # SciPy goes on to the end, where it may yet fail
         return implicit.solve(field, y0, None, start, grid, settings, sensitivity, events)[:-1]
 
-    def record(step: Step, until: Any, is_last: Any) -> None:
+    def record(step: Step, until: float, is_last: bool) -> None:
         nonlocal done
         while done < len(times) and (is_last or times[done] <= until):
             solution[done] = step.at(times[done])
@@ -59,10 +61,10 @@ def at_times(problem: Problem, method: str, times: Any, events: Events | None = 
     return shaken(solution, lambda: solver_error(solution, settings, march.shortest))
 
 
-def _at_steps(problem: Problem, method: str, events: Events | None) -> tuple[Any, Any]:
+def _at_steps(problem: Problem, method: str, events: Events | None) -> tuple[Vector, Matrix]:
     times, states = [problem.start], [problem.y0]
 
-    def record(step: Step, until: Any, is_last: Any) -> None:
+    def record(step: Step, until: float, is_last: bool) -> None:
         times.append(until)
         states.append(step.at(until))
 
@@ -73,10 +75,10 @@ def _at_steps(problem: Problem, method: str, events: Events | None) -> tuple[Any
 class _LastOnly(StandIn):
     """Stands for values at an implicit solver's own steps, of which only the last is the same here."""
 
-    def __init__(self, last: Any) -> None:
+    def __init__(self, last: Vector) -> None:
         self.last = last
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice | tuple[Any, ...]) -> "Numeric | _LastOnly":
         parts = key if isinstance(key, tuple) else (key,)
         if len(parts) <= np.ndim(self.last) and parts[0] is not Ellipsis:
             return _LastOnly(self.last[parts])
@@ -87,7 +89,9 @@ class _LastOnly(StandIn):
         return self.last[parts[:-1]]
 
 
-def _path(problem: Problem, method: str, times: Any, events: Events | None) -> tuple[Any, Any]:
+def _path(
+    problem: Problem, method: str, times: Vector | None, events: Events | None
+) -> tuple[Vector, Matrix]:
     """The times and the states. With an implicit method and no `times`, those are only the last."""
     can_end = events is not None and events.can_end
     if times is not None:
@@ -106,7 +110,12 @@ class Solution(StandIn):
     """`sign` turns the problem's clock into the user's time."""
 
     def __init__(
-        self, problem: Problem, method: str, sign: Any, times: Any, new_events: Callable[[], Events | None]
+        self,
+        problem: Problem,
+        method: str,
+        sign: float,
+        times: Vector | None,
+        new_events: Callable[[], Events | None],
     ) -> None:
         self._attempt = attempt = Attempt(lambda: np.sum(_path(problem, method, times, new_events())[1]))
         if attempt.is_tried:  # a solve that would fail is cut down to nothing
@@ -123,11 +132,11 @@ class Solution(StandIn):
         self.y_events = None if events is None else events.states()
 
     @property
-    def success(self) -> Any:
+    def success(self) -> bool:
         return not self._attempt.has_failed()
 
     @property
-    def status(self) -> Any:
+    def status(self) -> int:
         return -1 if self._attempt.has_failed() else 1 if self._has_ended else 0
 
     @property
@@ -138,10 +147,10 @@ class Solution(StandIn):
             return "A termination event occurred."
         return "The solver successfully reached the end of the integration interval."
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         return getattr(self, name)
 
-    def sol(self, t: Any) -> Any:
+    def sol(self, t: ArrayLike) -> np.ndarray:
         """The dense output. Solving again takes the same steps."""
         if fingerprint(self._problem.field) != self._solved:
             raise CompileError(

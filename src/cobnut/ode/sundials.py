@@ -1,12 +1,13 @@
 """CVODE and IDA, called through their C functions. Both are driven one step at a time."""
 
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import as_callback, call_native, floats_at, reject, symbol_address
+from cobnut.library.signatures import Numeric, Vector
 
 # The words of a solver's memory.
 _CONTEXT, _SOLVER, _MATRIX, _LINEAR_SOLVER, _Y, _YP, _SCRATCH, _IS_IDA = range(8)
@@ -21,7 +22,7 @@ _REASONS = {
     -6: "its Jacobian is singular",
 }
 
-LinearMap = Callable[[Any], Any]
+LinearMap = Callable[[Vector], Vector]
 
 
 class Settings(NamedTuple):
@@ -40,19 +41,18 @@ class Settings(NamedTuple):
 
 
 def settings_for(
-    n: int, rtol: Any, atol: Any, max_steps: int, method: str, band: Any, max_step: float = np.inf
+    n: int,
+    rtol: float,
+    atol: Numeric,
+    max_steps: int,
+    method: str,
+    band: Sequence[int] | None,
+    max_step: float = np.inf,
 ) -> Settings:
     below, above = (n, n) if band is None else band
-    window = max(WINDOW_STATES // n, 16)
+    code, window = ADAMS if method == "adams" else BDF, max(WINDOW_STATES // n, 16)
     return Settings(
-        float(rtol),
-        np.zeros(n) + atol,
-        int(max_steps),
-        float(max_step),
-        ADAMS if method == "adams" else BDF,
-        int(below),
-        int(above),
-        window,
+        float(rtol), np.zeros(n) + atol, int(max_steps), float(max_step), code, int(below), int(above), window
     )
 
 
@@ -64,13 +64,12 @@ def require_sundials() -> None:
         )
 
 
-def _c(name: str, *arguments: Any) -> Any:
-    return call_native(
-        symbol_address(f"sksundae._cy_{'ida' if name.startswith('IDA') else 'cvode'}:{name}"), *arguments
-    )
+def _c(name: str, *arguments: Numeric) -> int:
+    module = "ida" if name.startswith("IDA") else "cvode"
+    return call_native(symbol_address(f"sksundae._cy_{module}:{name}"), *arguments)
 
 
-def _as_int(word: Any) -> Any:
+def _as_int(word: int) -> int:
     """A C int fills only the low half of the register that it comes back in."""
     return ((word & 0xFFFFFFFF) ^ 0x80000000) - 0x80000000
 
@@ -85,23 +84,19 @@ def release(memory: np.ndarray) -> None:
         _c("SUNContext_Free", memory[_CONTEXT:])
 
 
-def fail(reason: str, t: Any) -> NoReturn:
+def fail(reason: str, t: float) -> NoReturn:
     reject(f"the solver failed: {reason}", ", at t = {:.6g}", t)
 
 
-def is_at(t: Any, end: Any) -> Any:
+def is_at(t: float, end: float) -> bool:
     """Closer than SUNDIALS will step."""
     return end - t <= 1e-14 * max(abs(t), abs(end))
 
 
-def require_steps_left(steps: Any, settings: Settings, t: Any) -> None:
+def require_steps_left(steps: int, settings: Settings, t: float) -> None:
     if steps > settings.max_steps:
-        reject(
-            "the solver failed: it needed more than max_steps",
-            " = {} steps, at t = {:.6g}",
-            settings.max_steps,
-            t,
-        )
+        cause = "the solver failed: it needed more than max_steps"
+        reject(cause, " = {} steps, at t = {:.6g}", settings.max_steps, t)
 
 
 class Solver:
@@ -113,31 +108,28 @@ class Solver:
 
     def __init__(
         self,
-        memory: Any,
+        memory: Vector,
         is_ida: bool,
         n: int,
-        function: Callable[..., Any],
+        function: Callable[..., Vector],
         jacobian: Callable[..., LinearMap],
         settings: Settings,
-        block: Any = None,
+        block: int | None = None,
         copies: int = 1,
     ) -> None:
         self.memory, self.is_ida, self.n, self.settings = memory, is_ida, n, settings
-        self.prefix, self.block, self.copies = (
-            "IDA" if is_ida else "CVode",
-            n if block is None else block,
-            copies,
-        )
+        self.prefix = "IDA" if is_ida else "CVode"
+        self.block, self.copies = n if block is None else block, copies
         self.below, self.above = min(settings.below, self.block - 1), min(settings.above, self.block - 1)
         self.t = 0.0
 
-        def evaluate(t: Any, y: Any, *others: Any) -> None:
+        def evaluate(t: float, y: int, *others: int) -> None:
             result = function(t, self._vector(y).copy(), self._vector(others[0]).copy())
             if not np.all(np.isfinite(result)):
                 reject("the equations gave NaN or infinity")
             self._vector(others[-1])[:] = result
 
-        def differentiate(t: Any, *others: Any) -> None:
+        def differentiate(t: float, *others: Any) -> None:
             weight, y, yp = others[:3] if is_ida else (0.0, others[0], others[0])
             self._fill(others[-1], jacobian(t, self._vector(y), self._vector(yp), weight))
 
@@ -152,13 +144,13 @@ class Solver:
         if settings.max_step < np.inf:
             self._call("SetMaxStep", settings.max_step)
 
-    def _vector(self, handle: Any) -> Any:
+    def _vector(self, handle: int) -> Vector:
         return floats_at(_c("N_VGetArrayPointer", handle), self.n)
 
-    def _call(self, name: str, *arguments: Any) -> Any:
+    def _call(self, name: str, *arguments: Numeric) -> int:
         return _as_int(_c(self.prefix + name, self.memory[_SOLVER], *arguments))
 
-    def _create(self, function_address: Any) -> None:
+    def _create(self, function_address: int) -> None:
         memory = self.memory
         _c("SUNContext_Create", 0, memory[_CONTEXT:])
         context, memory[_IS_IDA] = memory[_CONTEXT], self.is_ida
@@ -177,10 +169,10 @@ class Solver:
         if not self.is_ida:
             self._call("SetMaxHnilWarns", -1)
 
-    def _state(self) -> list[Any]:
+    def _state(self) -> list[int]:
         return [self.memory[_Y], self.memory[_YP]] if self.is_ida else [self.memory[_Y]]
 
-    def _fill(self, matrix: Any, apply: LinearMap) -> None:
+    def _fill(self, matrix: int, apply: LinearMap) -> None:
         """Columns whose bands do not overlap come out of one product."""
         block, stored_above = self.block, self.above + self.below  # with room for pivoting
         height, colours = stored_above + self.below + 1, min(block, self.above + self.below + 1)
@@ -194,13 +186,13 @@ class Solver:
                     for copy in range(self.copies):
                         entries[copy * block + column, stored_above + row - column] = product[row]
 
-    def restart(self, t: Any, y: Any, yp: Any) -> None:
+    def restart(self, t: float, y: Vector, yp: Vector) -> None:
         self._vector(self.memory[_Y])[:] = y
         self._vector(self.memory[_YP])[:] = yp
         self._call("ReInit", 1.0 * t, *self._state())
         self.t = 1.0 * t
 
-    def step(self, end: Any) -> None:
+    def step(self, end: float) -> None:
         """One step, which does not pass `end`."""
         reached = np.array([self.t])
         self._call("SetStopTime", 1.0 * end)
@@ -215,12 +207,12 @@ class Solver:
             fail("the equations gave NaN or infinity", self.t)
         self.t = reached[0]
 
-    def derivative(self, t: Any, order: Any) -> Any:
+    def derivative(self, t: float, order: int) -> Vector:
         """Of the last step's polynomial. The vector is overwritten by the next call."""
         self._call("GetDky", 1.0 * t, order, self.memory[_SCRATCH])
         return self._vector(self.memory[_SCRATCH])
 
-    def last_order(self) -> Any:
+    def last_order(self) -> int:
         order = np.zeros(1, dtype=int)
         self._call("GetLastOrder", order)
         return order[0]

@@ -306,7 +306,7 @@ def astype(x: Operand, dtype: DType, *, copy: bool = True) -> Operand:
 
 
 @overload("numpy.where")
-def _where(condition: Operand, x: Operand = None, y: Operand = None, /) -> Computed | tuple[Computed, ...]:
+def _where(condition: Operand, x: Operand = None, y: Operand = None, /) -> "Computed | tuple[Computed, ...]":
     if x is None and y is None:
         return tuple(nonzero(as_array(condition)))
     return map_elements(select, condition, x, y)

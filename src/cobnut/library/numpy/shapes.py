@@ -188,7 +188,7 @@ def _broadcast_arrays(*args: Operand) -> tuple[Computed, ...]:
     return tuple(_scalar_or_array(arrays.broadcast_to(as_array(a), shape)) for a in args)
 
 
-def section(array: Array, axis: int, part: Operand | slice) -> Array:
+def section(array: Array, axis: int, part: "Operand | slice") -> Array:
     return indexing.get_item(array, (*[slice(None)] * axis, part))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from cobnut.compiler.passes.modes import FREE
 from cobnut.compiler.runtime.intrinsics import stop_gradient
+from cobnut.library.signatures import Numeric, Switches, Vector
 
 _MIDDLE = 0.382  # uneven, so that no period fits both parts of a stride
 _STRIDES = 1e-4, 1 / 32  # the shortest and longest, as shares of the span
@@ -16,20 +17,20 @@ _ROUNDING = 2.3e-16
 class Bracket(NamedTuple):
     """If `is_found`, a margin turns negative between these times, which are a rounding error apart."""
 
-    is_found: Any
-    before: Any
-    after: Any
-    crossed: Any  # for each margin, whether it is one of those
+    is_found: bool
+    before: float
+    after: float
+    crossed: Vector  # for each margin, whether it is one of those
 
 
-class Search:
+class CrossingSearch:
     """Walks along in strides that are short enough for no margin to dip below zero unseen."""
 
-    def __init__(self, span: Any) -> None:
+    def __init__(self, span: float) -> None:
         self.shortest, self.longest = (share * stop_gradient(span) for share in _STRIDES)
         self.stride = self.longest / 8
 
-    def first_crossing(self, margins_at: Callable[[Any], Any], start: Any, end: Any) -> Bracket:
+    def first_crossing(self, margins_at: Callable[[float], Vector], start: float, end: float) -> Bracket:
         near = far = stop_gradient(1.0 * start)
         end, at_near = stop_gradient(end), np.maximum(margins_at(near), 0.0)
         at_far = at_near.copy()
@@ -48,14 +49,16 @@ class Search:
         return _narrowed(margins_at, near, far, at_near, at_far)
 
 
-def _may_dip(first: Any, middle: Any, last: Any) -> Any:
+def _may_dip(first: Vector, middle: Vector, last: Vector) -> np.bool_:
     """Whether a parabola, bent four times as much as the one through these, could add crossings."""
     bend = np.abs(middle - first - _MIDDLE * (last - first)) / (_MIDDLE * (1 - _MIDDLE))
     excess = 4 * bend - first - np.abs(last)  # it dips if this is over twice their geometric mean
     return np.any((excess > 0) & (excess * excess > 4 * first * np.abs(last)))
 
 
-def _narrowed(margins_at: Callable[[Any], Any], near: Any, far: Any, at_near: Any, at_far: Any) -> Bracket:
+def _narrowed(
+    margins_at: Callable[[float], Vector], near: float, far: float, at_near: Vector, at_far: Vector
+) -> Bracket:
     """Regula falsi in the Illinois form. Where that creeps, its least step grows until it bisects."""
     is_found, moved, turns = np.any(at_far < 0), 0, 0
     resolution = reach = _ROUNDING * max(abs(near), abs(far))
@@ -69,14 +72,14 @@ def _narrowed(margins_at: Callable[[Any], Any], near: Any, far: Any, at_near: An
             far, at_far[:], at_near[:], moved = guess, at_guess, at_near * (0.5 if moved > 0 else 1.0), 1
         else:
             near, at_near[:], at_far[:], moved = guess, at_guess, at_far * (0.5 if moved < 0 else 1.0), -1
-    return Bracket(is_found, near, far, at_far < 0)
+    return Bracket(bool(is_found), near, far, at_far < 0)
 
 
-def free_mode(switches: Any) -> Any:
+def free_mode(switches: Switches) -> Vector:
     return np.full(switches.size, FREE)
 
 
-def value_near(switches: Any, mode: Any, *point: Any) -> Any:
+def value_near(switches: Switches, mode: Vector, *point: Numeric) -> Vector:
     """In this mode; or where that has no value, as `sqrt(y)` past a switch at zero, the function's own."""
     if not switches.has_edges:
         return switches.value(mode, *point)
@@ -90,7 +93,9 @@ def value_near(switches: Any, mode: Any, *point: Any) -> Any:
             return value
 
 
-def next_mode(switches: Any, mode: Any, point: tuple[Any, ...], speeds: Any, crossed: Any) -> tuple[Any, Any]:
+def next_mode(
+    switches: Switches, mode: Vector, point: tuple[Any, ...], speeds: Vector, crossed: Vector
+) -> tuple[Vector, Vector]:
     """The mode past the first margin that has crossed, and the slots whose margins move as one with it.
 
     Those that only happen to cross at the same time keep their outcomes. They are found next, and so
@@ -105,6 +110,6 @@ def next_mode(switches: Any, mode: Any, point: tuple[Any, ...], speeds: Any, cro
     return switches.outcomes(np.where(kept, mode, FREE), *point, flipped=first), together
 
 
-def newton_step(margin: Any, speed: Any) -> Any:
+def newton_step(margin: float, speed: float) -> float:
     """Of length zero, with the derivative of the time at which the margin crosses."""
     return (stop_gradient(margin) - margin) / speed if abs(speed) > 1e-150 else 0.0

@@ -6,11 +6,14 @@ and Wynn's epsilon algorithm finds what their sum tends to, as in QUADPACK.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import stop_gradient
+from cobnut.library.signatures import Numeric, Vector
+
+Integrand = Callable[[Numeric], Numeric]
 
 _COARSE, _FINE = np.polynomial.legendre.leggauss(11), np.polynomial.legendre.leggauss(21)
 _NODES = (np.concatenate([_FINE[0], _COARSE[0]]) + 1) / 2
@@ -24,26 +27,26 @@ _COLUMNS, _MOST_PANELS = 13, 150
 
 
 class Accuracy(NamedTuple):
-    absolute: Any
-    relative: Any
+    absolute: float
+    relative: float
     limit: int
 
-    def allowed(self, mass: Any) -> Any:
+    def allowed(self, mass: float) -> float:
         return max(self.absolute, max(self.relative, 2e-14) * mass)
 
-    def sought(self, mass: Any) -> Any:
+    def sought(self, mass: float) -> float:
         """A tiny integral is usually about to be logged, so its digits matter more than `absolute` says."""
         return max(max(self.relative, 2e-14) * mass, 1e-6 * self.absolute * min(mass, 1.0))
 
 
 class Subtotal(NamedTuple):
-    total: Any
-    error: Any
-    missed: Any  # the part of the error that could not be brought within the tolerance
-    mass: Any  # a lower bound on the integral of the absolute value
+    total: float
+    error: float
+    missed: float  # the part of the error that could not be brought within the tolerance
+    mass: float  # a lower bound on the integral of the absolute value
 
 
-class _Series:
+class _PanelSum:
     """The sum of the panels at one limit. `best` is its estimate, which is off by about `error`."""
 
     def __init__(self) -> None:
@@ -54,7 +57,7 @@ class _Series:
         self.diagonals[:] = np.nan
         self.count, self.sum, self.term, self.best, self.error = 0, 0.0, np.inf, 0.0, np.inf
 
-    def add(self, term: Any, sought: Any) -> Any:
+    def add(self, term: float, sought: float) -> bool:
         """Gives whether the newest estimate confirms the best."""
         table, shrinks = self.diagonals, abs(term) < abs(self.term)
         self.count, self.sum, self.term = self.count + 1, self.sum + term, term
@@ -78,12 +81,12 @@ class _Series:
         return (self.error <= sought) & (distance <= 100 * sought)
 
 
-def _looks_singular(values: Any) -> Any:
+def _looks_singular(values: Vector) -> bool:
     """At the limit that these start from. A finite function would give a fifth of the second value."""
     return abs(values[0]) > 0.4 * abs(values[1])
 
 
-def _has_faded(values: Any, side: Any, negligible: Any) -> Any:
+def _has_faded(values: Vector, side: float, negligible: float) -> bool:
     """Far out, a product such as exp(x / 10) * exp(-x) overflows, but only long after it has vanished."""
     sizes = np.abs(stop_gradient(values[:21]))
     outwards = np.where(side > 0, sizes[::-1], sizes)
@@ -96,19 +99,19 @@ def _has_faded(values: Any, side: Any, negligible: Any) -> Any:
 
 
 def integral(
-    f: Callable[[Any], Any], low: Any, high: Any, grain: Any, is_tail: Any, mass: Any, accuracy: Accuracy
+    f: Integrand, low: float, high: float, grain: float, is_tail: bool, mass: float, accuracy: Accuracy
 ) -> Subtotal:
     """`grain` is how far the limits may be from a singularity, and `mass` that of the parts before.
 
     In a tail, `high` stands for infinity.
     """
-    length, series = high - low, _Series()
+    length, series = high - low, _PanelSum()
     is_sliver = abs(length) <= max(_NARROWEST * max(abs(low), abs(high)), 1e5 * grain)
     pending, budget = [(0.0, 1.0)], _INTERVALS_PER_LIMIT * accuracy.limit
     total = error = missed = panel = 0.0
     side, needs_low, needs_high = 0, False, False  # `side` is -1 or 1 while the panels at a limit are summed
 
-    def mapped(u: Any, side: Any) -> Any:
+    def mapped(u: float, side: float) -> Numeric:
         from_high = (side > 0) | ((side == 0) & (u > 0.5))
         near = np.where(from_high & (side == 0), 1 - u, u)[()]
         share = np.where(side == 0, near * near * (3 - 2 * near), u)[()]

@@ -14,6 +14,7 @@ from cobnut.compiler.runtime.intrinsics import (
     shaking,
     with_rules,
 )
+from cobnut.library.signatures import Arrays, Numeric
 
 _LOOSER = 30.0
 
@@ -24,34 +25,34 @@ class Attempt:
     In that case `solve`, which gives a number, is run first only to see whether it fails.
     """
 
-    def __init__(self, solve: Callable[[], Any]) -> None:
+    def __init__(self, solve: Callable[[], Numeric]) -> None:
         self._place, self.is_tried = has_fallback()
         self.can_run = _succeeds(solve) if self.is_tried else True
 
-    def has_failed(self) -> Any:
+    def has_failed(self) -> bool:
         return np.logical_not(self.can_run) if self.is_tried else failure_trial(self._place)
 
-    def unless_failed(self, values: Any) -> Any:
+    def unless_failed(self, values: Numeric) -> Any:
         return np.where(self.can_run, values, np.nan)[()] if self.is_tried else values
 
 
-def _succeeds(solve: Callable[[], Any]) -> Any:
-    def run(out: Any) -> None:
+def _succeeds(solve: Callable[[], Numeric]) -> bool:
+    def run(out: int) -> None:
         floats_at(out, 1)[0] = solve()
 
-    def fill(inputs: Any, outputs: Any) -> None:
+    def fill(inputs: Arrays, outputs: Arrays) -> None:
         address, context = as_callback(run, int)
         outputs[0][0] = call_native(address, outputs[0], context)
 
     return with_rules(fill, [], [(1,)], None)[0][0] == 0
 
 
-def loosened(tolerance: Any) -> Any:
+def loosened(tolerance: Numeric) -> Any:
     """While `Program.leeway` is measured, a solver's own errors are made larger."""
     return tolerance if shaking() is None else _LOOSER * tolerance
 
 
-def shaken(values: Any, error: Callable[[], Any]) -> Any:
+def shaken(values: Numeric, error: Callable[[], Numeric]) -> Any:
     """The values; but while `Program.leeway` is measured, each is moved by up to its error."""
     if (shake := shaking()) is None:
         return values

@@ -1,9 +1,7 @@
 """`scipy.integrate.quad` and its kin. The range is cut wherever the integrand switches."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.runtime.intrinsics import (
@@ -15,15 +13,16 @@ from cobnut.compiler.runtime.intrinsics import (
     traced_once,
 )
 from cobnut.library.arguments import as_tuple
-from cobnut.library.scipy.crossings import Search, free_mode, newton_step, next_mode
-from cobnut.library.scipy.integration import Accuracy, integral
+from cobnut.library.scipy.crossings import CrossingSearch, free_mode, newton_step, next_mode
+from cobnut.library.scipy.integration import Accuracy, Integrand, Subtotal, integral
 from cobnut.library.scipy.outcomes import loosened, shaken
+from cobnut.library.signatures import Function, Matrix, Numeric, Switches, Vector
 
 _MOST_PIECES = 20_000
 _QUIET_PIECES = 8  # negligible ones in a row, before the rest of an infinite range is tried as one
 
 
-def _stretches(a: Any, b: Any, points: Any) -> Any:
+def _stretches(a: float, b: float, points: ArrayLike | None) -> Matrix:
     """Rows of (sign, low, high, is_tail), each of which covers x = sign * s for s from low to high.
 
     They lead outwards from a finite limit, or from zero. A tail runs from -1 to 0 in v = -1 / (s - origin).
@@ -41,33 +40,33 @@ def _stretches(a: Any, b: Any, points: Any) -> Any:
     ])  # fmt: skip
 
 
-def _origin(a: Any, b: Any) -> Any:
+def _origin(a: float, b: float) -> float:
     return a if np.isfinite(a) else b if np.isfinite(b) else 0.0
 
 
-def _position(v: Any, sign: Any, is_tail: Any, origin: Any) -> Any:
+def _position(v: Numeric, sign: float, is_tail: float, origin: float) -> Numeric:
     return np.where(is_tail > 0, origin - sign / v, sign * v)[()]
 
 
-def _over_stretch(f: Callable[[Any], Any], sign: Any, is_tail: Any, origin: Any) -> Callable[[Any], Any]:
-    def integrand(v: Any) -> Any:
+def _over_stretch(f: Integrand, sign: float, is_tail: float, origin: float) -> Integrand:
+    def integrand(v: Numeric) -> Numeric:
         value = f(_position(v, sign, is_tail, origin))
         return np.where(is_tail > 0, value / v / v, value)[()]
 
     return integrand
 
 
-class _Sum:
+class _RunningIntegral:
     def __init__(self, accuracy: Accuracy) -> None:
         self.accuracy = accuracy
         self.total = self.error = self.missed = self.mass = 0.0
         self.switches = 0
 
-    def add(self, total: Any, error: Any, missed: Any, mass: Any) -> None:
+    def add(self, total: float, error: float, missed: float, mass: float) -> None:
         self.total, self.error = self.total + total, self.error + error
         self.missed, self.mass = self.missed + missed, max(mass, stop_gradient(abs(self.total)))
 
-    def result(self) -> tuple[Any, Any]:
+    def result(self) -> tuple[float, float]:
         if self.missed > self.accuracy.allowed(self.mass):
             reject("an integral did not converge")
         # SciPy's rule can miss a step that is near the end of an interval, and a pulse altogether.
@@ -76,10 +75,10 @@ class _Sum:
         return total, stop_gradient(self.error)
 
 
-def _smoothly(f: Callable[[Any], Any], stretches: Any, origin: Any, accuracy: Accuracy) -> _Sum:
-    f, found, row = traced_once(f, 0.0), _Sum(accuracy), 0
+def _smoothly(f: Integrand, stretches: Matrix, origin: float, accuracy: Accuracy) -> _RunningIntegral:
+    f, found, row = traced_once(f, 0.0), _RunningIntegral(accuracy), 0
 
-    def piece(sign: Any, low: Any, high: Any, is_tail: Any, mass: Any) -> Any:
+    def piece(sign: float, low: float, high: float, is_tail: float, mass: float) -> Subtotal:
         return integral(_over_stretch(f, sign, is_tail, origin), low, high, 0.0, is_tail > 0, mass, accuracy)
 
     once = traced_once(piece, *[0.0] * 5)
@@ -90,19 +89,23 @@ def _smoothly(f: Callable[[Any], Any], stretches: Any, origin: Any, accuracy: Ac
     return found
 
 
-def _in_pieces(switches: Any, stretches: Any, origin: Any, accuracy: Accuracy) -> _Sum:
+def _in_pieces(switches: Switches, stretches: Matrix, origin: float, accuracy: Accuracy) -> _RunningIntegral:
     """Each piece is integrated in one mode, between limits that have the derivatives of the switches."""
 
-    def piece(mode: Any, sign: Any, low: Any, high: Any, is_tail: Any, grain: Any, mass: Any) -> Any:
+    def piece(
+        mode: Vector, sign: float, low: float, high: float, is_tail: float, grain: float, mass: float
+    ) -> Subtotal:
         integrand = _over_stretch(lambda x: switches.value(mode, x), sign, is_tail, origin)
         return integral(integrand, low, high, grain, is_tail > 0, mass, accuracy)
 
-    def next_switch(mode: Any, sign: Any, low: Any, high: Any, is_tail: Any, span: Any) -> Any:
-        def margins_at(v: Any) -> Any:
+    def next_switch(
+        mode: Vector, sign: float, low: float, high: float, is_tail: float, span: float
+    ) -> tuple[object, float, float, Vector]:
+        def margins_at(v: float) -> Vector:
             return switches.margins(mode, _position(v, sign, is_tail, origin))
 
         end = high - 1e-15 * is_tail
-        is_found, before, after, crossed = Search(span).first_crossing(
+        is_found, before, after, crossed = CrossingSearch(span).first_crossing(
             lambda v: stop_gradient(margins_at(v)), low, end
         )
         delay, following = 0.0, mode.copy()
@@ -119,7 +122,7 @@ def _in_pieces(switches: Any, stretches: Any, origin: Any, accuracy: Accuracy) -
         (stretches[:, 2] - stretches[:, 1]) * stretches[:, 0] * (1 - stretches[:, 3])
     )
     first_mode = switches.outcomes(free_mode(switches), inside)
-    mode, found = first_mode.copy(), _Sum(accuracy)
+    mode, found = first_mode.copy(), _RunningIntegral(accuracy)
     integrate, search = traced_once(piece, mode, *[0.0] * 6), traced_once(next_switch, mode, *[0.0] * 5)
     row, low, grain, count, quiet = 0, stretches[0, 1], 0.0, 0, 0
     while row < len(stretches):
@@ -149,20 +152,20 @@ def _in_pieces(switches: Any, stretches: Any, origin: Any, accuracy: Accuracy) -
 
 @substitute("scipy.integrate.quad")
 def _quad(
-    func: Any,
-    a: Any,
-    b: Any,
-    args: Any = (),
+    func: Function,
+    a: float,
+    b: float,
+    args: tuple[object, ...] = (),
     *,
-    epsabs: Any = 1.49e-8,
-    epsrel: Any = 1.49e-8,
+    epsabs: float = 1.49e-8,
+    epsrel: float = 1.49e-8,
     limit: int = 50,
-    points: Any = None,
-) -> tuple[Any, Any]:
+    points: ArrayLike | None = None,
+) -> tuple[float, float]:
     differs_from_python(max(epsabs, epsrel) ** 0.5)
     extra, accuracy = as_tuple(args), Accuracy(epsabs, epsrel, limit)
 
-    def f(x: Any) -> Any:
+    def f(x: Numeric) -> Numeric:
         return 1.0 * np.reshape(func(x, *extra), ())[()]
 
     a, b, sign = (1.0 * b, 1.0 * a, -1.0) if b < a else (1.0 * a, 1.0 * b, 1.0)
@@ -175,9 +178,8 @@ def _quad(
         total, error = _in_pieces(switches, stretches, origin, accuracy).result()
         # In a double integral, the outer integrand bends where a switch leaves the inner range.
         low, high = max(a, -1e15), min(b, 1e15)
-        total = bending_with(
-            total, f, (low + 1e-13 * min(high - low, 1.0), high - 1e-13 * min(high - low, 1.0))
-        )
+        inset = 1e-13 * min(high - low, 1.0)
+        total = bending_with(total, f, (low + inset, high - inset))
     else:
         total, error = _smoothly(f, stretches, origin, accuracy).result()
     return sign * total, error
@@ -185,16 +187,16 @@ def _quad(
 
 @substitute("scipy.integrate.dblquad")
 def _dblquad(
-    func: Any,
-    a: Any,
-    b: Any,
-    gfun: Any,
-    hfun: Any,
-    args: Any = (),
-    epsabs: Any = 1.49e-8,
-    epsrel: Any = 1.49e-8,
-) -> Any:
-    def across(x: Any) -> Any:
+    func: Function,
+    a: float,
+    b: float,
+    gfun: Function | float,
+    hfun: Function | float,
+    args: tuple[object, ...] = (),
+    epsabs: float = 1.49e-8,
+    epsrel: float = 1.49e-8,
+) -> tuple[float, float]:
+    def across(x: float) -> float:
         low, high = gfun(x) if callable(gfun) else gfun, hfun(x) if callable(hfun) else hfun
         return _quad(func, low, high, (x, *args), epsabs=epsabs, epsrel=epsrel)[0]
 
@@ -202,6 +204,8 @@ def _dblquad(
 
 
 @substitute("scipy.integrate.fixed_quad")
-def _fixed_quad(func: Any, a: Any, b: Any, args: Any = (), n: int = 5) -> tuple[Any, None]:
+def _fixed_quad(
+    func: Function, a: float, b: float, args: tuple[object, ...] = (), n: int = 5
+) -> tuple[float, None]:
     nodes, weights = np.polynomial.legendre.leggauss(n)
     return (b - a) / 2 * np.sum(weights * func((b - a) * (nodes + 1) / 2 + a, *args), axis=-1), None

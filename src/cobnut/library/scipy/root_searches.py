@@ -1,18 +1,17 @@
 """Searches for a root. Each takes the steps that SciPy's does, and so picks the same root among several."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import reject
+from cobnut.library.signatures import Function, Matrix, Numeric, Vector
 
-Function = Callable[[Any], Any]
 _EPSILON = float(np.finfo(float).eps)
 _NOT_CONVERGED = "a root finder did not converge"
 
 
-def _bracketing(f: Function, low: Any, high: Any) -> tuple[Any, Any]:
+def _bracketing(f: Function, low: float, high: float) -> tuple[float, float]:
     f_low, f_high = f(low), f(high)
     if not np.sign(f_low) * np.sign(f_high) <= 0:
         reject("a root is not bracketed", raises=ValueError)
@@ -20,8 +19,8 @@ def _bracketing(f: Function, low: Any, high: Any) -> tuple[Any, Any]:
 
 
 def brent(
-    f: Function, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: int, hyperbolic: bool = False
-) -> Any:
+    f: Function, low: float, high: float, xtol: float, rtol: float, maxiter: int, hyperbolic: bool = False
+) -> float:
     """Secant, inverse quadratic or hyperbolic steps where they make progress, and else bisection."""
     old, best = low, high
     f_old, f_best = _bracketing(f, low, high)
@@ -53,7 +52,7 @@ def brent(
     return reject(_NOT_CONVERGED, raises=RuntimeError)
 
 
-def bisection(f: Function, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: int) -> Any:
+def bisection(f: Function, low: float, high: float, xtol: float, rtol: float, maxiter: int) -> float:
     (f_low, f_high), width = _bracketing(f, low, high), high - low
     if f_low == 0 or f_high == 0:
         return low if f_low == 0 else high
@@ -67,7 +66,7 @@ def bisection(f: Function, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: i
     return reject(_NOT_CONVERGED, raises=RuntimeError)
 
 
-def ridders(f: Function, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: int) -> Any:
+def ridders(f: Function, low: float, high: float, xtol: float, rtol: float, maxiter: int) -> float:
     """The secant of the function times the exponential that puts three of its values in line."""
     (f_low, f_high), resolution = _bracketing(f, low, high), xtol + rtol * min(abs(low), abs(high))
     if f_low == 0 or f_high == 0:
@@ -90,7 +89,9 @@ def ridders(f: Function, low: Any, high: Any, xtol: Any, rtol: Any, maxiter: int
     return reject(_NOT_CONVERGED, raises=RuntimeError)
 
 
-def newton(f: Function, slope: Function, x: Any, tol: Any, maxiter: int, raises: Any) -> Any:
+def newton(
+    f: Function, slope: Function, x: Numeric, tol: float, maxiter: int, raises: type[Exception] | None
+) -> Numeric:
     """For each element on its own."""
     for _ in range(maxiter):
         value = f(x)
@@ -101,7 +102,7 @@ def newton(f: Function, slope: Function, x: Any, tol: Any, maxiter: int, raises:
     return reject(_NOT_CONVERGED, raises=raises)
 
 
-def secant(f: Function, old: Any, tol: Any, maxiter: int, raises: Any) -> Any:
+def secant(f: Function, old: Numeric, tol: float, maxiter: int, raises: type[Exception] | None) -> Numeric:
     """For each element on its own."""
     nudge = 1e-4 if np.size(old) == 1 else _EPSILON**0.33
     new = old * (1 + nudge) + np.where(old >= 0, nudge, -nudge)
@@ -118,7 +119,7 @@ def secant(f: Function, old: Any, tol: Any, maxiter: int, raises: Any) -> Any:
     return reject(_NOT_CONVERGED, raises=raises)
 
 
-def _dogleg(jacobian: Any, value: Any, radius: Any) -> Any:
+def _dogleg(jacobian: Matrix, value: Vector, radius: float) -> Vector:
     """The point within the radius on Powell's path: downhill for the squared residual, then Newton's."""
     regular, size = jacobian.copy(), np.max(np.abs(jacobian))
     if not np.isfinite(np.linalg.slogdet(regular)[1]):
@@ -135,7 +136,7 @@ def _dogleg(jacobian: Any, value: Any, radius: Any) -> Any:
     return cauchy + leg * room / (cauchy @ leg + np.sqrt((cauchy @ leg) ** 2 + (leg @ leg) * room))
 
 
-def hybrid(f: Function, x: Any, xtol: Any) -> Any:
+def hybrid(f: Function, x: Vector, xtol: float) -> Vector:
     """Powell's method as MINPACK has it, with Broyden's updates. Gives its last point, root or not."""
     n, x = len(x), x.copy()
     radius: Any

@@ -1,8 +1,7 @@
 """SciPy's root finders, differentiated implicitly. A search that fails rejects the point."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from cobnut.compiler.runtime.intrinsics import close_over, differs_from_python, 
 from cobnut.library.arguments import as_tuple
 from cobnut.library.scipy import root_searches
 from cobnut.library.scipy.outcomes import Attempt, loosened, shaken
+from cobnut.library.signatures import Function, Numeric, Vector
 
-_BRACKETING: dict[str, Callable[..., Any]] = {
+_BRACKETING: dict[str, Callable[..., Numeric]] = {
     "brentq": root_searches.brent,
     "brenth": partial(root_searches.brent, hyperbolic=True),
     "bisect": root_searches.bisection,
@@ -23,7 +23,7 @@ _BRACKETING: dict[str, Callable[..., Any]] = {
 _TOLERANCE = 1.49012e-8
 
 
-def _differentiable(root: Any, residual: Any, over_slope: Any) -> Any:
+def _differentiable(root: Numeric, residual: Function, over_slope: Function) -> Numeric:
     """Newton steps of length zero. Each makes one more order of derivative exact."""
     for _ in range(2):
         value = residual(root)
@@ -31,13 +31,15 @@ def _differentiable(root: Any, residual: Any, over_slope: Any) -> Any:
     return root
 
 
-def _each_root(f: Callable[[Any], Any], example: Any, search: Callable[[Any, Any], Any], error: Any) -> Any:
+def _each_root(
+    f: Function, example: Numeric, search: Callable[[Function, Function], Numeric], error: float
+) -> Numeric:
     """`search` is given the function and its slope, without derivatives."""
     differs_from_python(100 * error)
     closed, (floats, others) = close_over(f, example)
     frozen = stop_gradient(floats)
 
-    def slope_at(x: Any) -> Any:
+    def slope_at(x: Numeric) -> Numeric:
         return closed.jvp((x, frozen, others), {0: np.ones_like(x)})
 
     root = search(lambda x: closed(x, frozen, others), slope_at)
@@ -48,10 +50,16 @@ def _each_root(f: Callable[[Any], Any], example: Any, search: Callable[[Any, Any
     return shaken(root, lambda: loosened(error) * (1 + np.abs(root)))
 
 
-def _within_bracket(search: Callable[..., Any]) -> Callable[..., Any]:
+def _within_bracket(search: Callable[..., Numeric]) -> Callable[..., Numeric]:
     def find(
-        f: Any, a: Any, b: Any, args: Any = (), xtol: Any = 2e-12, rtol: Any = 2.0**-50, maxiter: int = 100
-    ) -> Any:
+        f: Function,
+        a: float,
+        b: float,
+        args: tuple[object, ...] = (),
+        xtol: float = 2e-12,
+        rtol: float = 2.0**-50,
+        maxiter: int = 100,
+    ) -> Numeric:
         low, high = stop_gradient(1.0 * a), stop_gradient(1.0 * b)
         return _each_root(
             lambda x: f(x, *as_tuple(args)),
@@ -69,10 +77,12 @@ _FINDERS = {
 }
 
 
-def _from_guess(f: Any, x0: Any, uses_slope: bool, tol: Any, maxiter: int, raises: Any) -> Any:
+def _from_guess(
+    f: Function, x0: Numeric, uses_slope: bool, tol: float, maxiter: int, raises: type[Exception] | None
+) -> Numeric:
     start = stop_gradient(1.0 * np.asarray(x0))
 
-    def search(function: Any, slope: Any) -> Any:
+    def search(function: Function, slope: Function) -> Numeric:
         if uses_slope:
             return root_searches.newton(function, slope, start, tol, maxiter, raises)
         return root_searches.secant(function, start, tol, maxiter, raises)
@@ -82,21 +92,32 @@ def _from_guess(f: Any, x0: Any, uses_slope: bool, tol: Any, maxiter: int, raise
 
 @substitute("scipy.optimize.newton")
 def _newton(
-    func: Any, x0: Any, fprime: Any = None, args: Any = (), tol: Any = 1.48e-8, maxiter: int = 50
-) -> Any:
+    func: Function,
+    x0: Numeric,
+    fprime: object = None,
+    args: tuple[object, ...] = (),
+    tol: float = 1.48e-8,
+    maxiter: int = 50,
+) -> Numeric:
     """If a derivative is given, the compiler's own takes its place."""
     return _from_guess(lambda x: func(x, *args), x0, fprime is not None, tol, maxiter, RuntimeError)
 
 
-def _attempted(search: Callable[[], Any], like: Any) -> tuple[Attempt, Any]:
+def _attempted(search: Callable[[], Numeric], like: Numeric) -> tuple[Attempt, Numeric]:
     attempt = Attempt(lambda: np.sum(search()))
     return attempt, search() if attempt.can_run else np.full(np.shape(like), np.nan)[()]
 
 
 @substitute("scipy.optimize.root_scalar")
 def _root_scalar(
-    f: Any, args: Any = (), method: Any = None, bracket: Any = None, *, x0: Any = None, xtol: Any = None
-) -> Any:
+    f: Function,
+    args: tuple[object, ...] = (),
+    method: str | None = None,
+    bracket: Sequence[float] | None = None,
+    *,
+    x0: Numeric | None = None,
+    xtol: float | None = None,
+) -> "_ScalarRoot":
     extra = as_tuple(args)
     if bracket is not None and method in (None, *_FINDERS):
         find = _FINDERS[method or "brentq"]
@@ -113,11 +134,11 @@ def _root_scalar(
 
 
 class _ScalarRoot(StandIn):
-    def __init__(self, attempt: Attempt | None, root: Any) -> None:
+    def __init__(self, attempt: Attempt | None, root: Numeric) -> None:
         self._attempt, self.root = attempt, root
 
     @property
-    def converged(self) -> Any:
+    def converged(self) -> bool:
         return self._attempt is None or not self._attempt.has_failed()
 
     @property
@@ -125,11 +146,11 @@ class _ScalarRoot(StandIn):
         return "converged" if self.converged else "convergence error"
 
 
-def _solve_system(func: Any, x0: Any, args: Any, xtol: Any) -> Any:
+def _solve_system(func: Function, x0: Numeric, args: tuple[object, ...], xtol: float) -> Vector:
     differs_from_python(100 * xtol)
     start = stop_gradient(np.array(x0, dtype=float).ravel())
 
-    def equations(x: Any) -> Any:
+    def equations(x: Vector) -> Vector:
         value = np.ravel(np.array(func(x, *as_tuple(args)), dtype=float))
         if len(value) != len(x):
             raise TypeError(f"there are {len(value)} equations for {len(x)} unknowns")
@@ -147,26 +168,33 @@ def _solve_system(func: Any, x0: Any, args: Any, xtol: Any) -> Any:
     size = max(np.linalg.norm(root * scale), 1e-6 * np.linalg.norm(start * scale))
     if not np.linalg.norm(step * scale) <= 100 * max(xtol, _TOLERANCE) * size:
         reject("a root finder did not converge")
-    root = _differentiable(root - step, lambda x: closed(x, floats, others), lambda y: inverse @ y)
-    return shaken(root, lambda: loosened(xtol) * size / scale)
+    exact = _differentiable(root - step, lambda x: closed(x, floats, others), lambda y: inverse @ y)
+    return shaken(exact, lambda: loosened(xtol) * size / scale)
 
 
 @substitute("scipy.optimize.fsolve")
-def _fsolve(func: Any, x0: Any, args: Any = (), fprime: Any = None, *, xtol: Any = _TOLERANCE) -> Any:
+def _fsolve(
+    func: Function,
+    x0: Numeric,
+    args: tuple[object, ...] = (),
+    fprime: object = None,
+    *,
+    xtol: float = _TOLERANCE,
+) -> Vector:
     """A Jacobian is not needed."""
     return _solve_system(func, x0, args, xtol)
 
 
 class _Root(StandIn):
-    def __init__(self, attempt: Attempt, x: Any) -> None:
+    def __init__(self, attempt: Attempt, x: Numeric) -> None:
         self._attempt, self.x = attempt, x
 
     @property
-    def success(self) -> Any:
+    def success(self) -> bool:
         return not self._attempt.has_failed()
 
     @property
-    def status(self) -> Any:
+    def status(self) -> int:
         return 1 if self.success else 5
 
     @property
@@ -174,12 +202,19 @@ class _Root(StandIn):
         has_failed = self._attempt.is_tried and not self.success
         return "The iteration is not making good progress." if has_failed else "The solution converged."
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         return getattr(self, name)
 
 
 @substitute("scipy.optimize.root")
-def _root(fun: Any, x0: Any, args: Any = (), method: str = "hybr", jac: Any = None, tol: Any = None) -> _Root:
+def _root(
+    fun: Function,
+    x0: Numeric,
+    args: tuple[object, ...] = (),
+    method: str = "hybr",
+    jac: object = None,
+    tol: float | None = None,
+) -> _Root:
     if method != "hybr":
         raise CompileError(
             f"`root` cannot be compiled with the method {method!r}.", "Leave that argument out."
