@@ -24,6 +24,8 @@ Numeric = np.ndarray | float
 Axis = int | tuple[int, ...] | None
 DType = DTypeLike | None
 Function = Callable[..., Any]  # the user's, which may give anything
+Args = tuple[object, ...]  # SciPy's `args`, for that function
+LinearMap = Callable[[Vector], Vector]
 
 # What `close_over` and `find_switches` make of such a function.
 Closed: TypeAlias = "function_values.Closed"

@@ -7,7 +7,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.runtime.intrinsics import find_switches, is_known
 from cobnut.library.scipy.outcomes import shaken
-from cobnut.library.signatures import Function, Matrix, Switches, Vector
+from cobnut.library.signatures import Args, Function, Matrix, Switches, Vector
 from cobnut.ode.explicit import Field
 from cobnut.ode.problem import Problem
 from cobnut.ode.regimes import Crossing
@@ -17,11 +17,7 @@ class Events:
     """`sign` turns the solver's clock into the user's time."""
 
     def __init__(
-        self,
-        functions: Function | Sequence[Function],
-        args: tuple[object, ...],
-        sign: float,
-        problem: Problem,
+        self, functions: Function | Sequence[Function], args: Args, sign: float, problem: Problem
     ) -> None:
         self.functions = (functions,) if callable(functions) else tuple(functions)
         self.args, self.sign, self.rtol, n = args, sign, problem.settings.rtol, len(problem.y0)

@@ -13,14 +13,8 @@ from cobnut.compiler.runtime.intrinsics import (
     stop_gradient,
     with_rules,
 )
-from cobnut.library.scipy.crossings import (
-    Bracket,
-    CrossingSearch,
-    free_mode,
-    newton_step,
-    next_mode,
-    value_near,
-)
+from cobnut.library.scipy import crossings
+from cobnut.library.scipy.crossings import Bracket, CrossingSearch, free_mode, newton_step, next_mode
 from cobnut.library.scipy.outcomes import shaken
 from cobnut.library.signatures import Arrays, Matrix, Switches, Vector
 from cobnut.ode import drivers
@@ -87,7 +81,7 @@ class _Dae:
     def locked(self) -> tuple[Callable[..., Vector], ...]:
         switches, mode = self.switches, self.mode.copy()
         return (
-            lambda *point: value_near(switches, mode, *point),
+            lambda *point: crossings.value_near(switches, mode, *point),
             lambda *point: stop_gradient(switches.margins(mode, *point)),
         )
 

@@ -9,7 +9,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.runtime.intrinsics import differs_from_python, is_known, stop_gradient
 from cobnut.library.scipy.outcomes import loosened
-from cobnut.library.signatures import Function, Matrix, Numeric, Vector
+from cobnut.library.signatures import Args, Function, Matrix, Numeric, Vector
 from cobnut.ode.events import Events
 from cobnut.ode.explicit import Field
 from cobnut.ode.marching import MAX_STEPS
@@ -58,7 +58,7 @@ def _solve_ivp(
     dense_output: bool = False,
     events: Function | Sequence[Function] | None = None,
     vectorized: bool = False,
-    args: tuple[object, ...] | None = None,
+    args: Args | None = None,
     *,
     rtol: float = 1e-3,
     atol: Numeric = 1e-6,
@@ -92,7 +92,7 @@ def _odeint(
     func: Function,
     y0: ArrayLike,
     t: ArrayLike,
-    args: tuple[object, ...] = (),
+    args: Args = (),
     Dfun: object = None,
     *,
     col_deriv: int = 0,

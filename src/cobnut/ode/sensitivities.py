@@ -11,19 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import with_memory
-from cobnut.library.signatures import Matrix, Vector
+from cobnut.library.signatures import LinearMap, Matrix, Vector
 from cobnut.ode.explicit import Stepper
-from cobnut.ode.sundials import (
-    ADAMS,
-    BDF,
-    MEMORY_WORDS,
-    LinearMap,
-    Settings,
-    Solver,
-    is_at,
-    release,
-    require_steps_left,
-)
+from cobnut.ode.sundials import ADAMS, BDF, MEMORY_WORDS, Settings, Solver, is_at, release, require_steps_left
 from cobnut.ode.systems import Equations, Linearised
 from cobnut.ode.tableaus import tableau
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import as_callback, call_native, floats_at, reject, symbol_address
-from cobnut.library.signatures import Numeric, Vector
+from cobnut.library.signatures import LinearMap, Numeric, Vector
 
 # The words of a solver's memory.
 _CONTEXT, _SOLVER, _MATRIX, _LINEAR_SOLVER, _Y, _YP, _SCRATCH, _IS_IDA = range(8)
@@ -21,8 +21,6 @@ _REASONS = {
     -4: "its Newton iteration did not converge",
     -6: "its Jacobian is singular",
 }
-
-LinearMap = Callable[[Vector], Vector]
 
 
 class Settings(NamedTuple):

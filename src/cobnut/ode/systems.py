@@ -6,10 +6,10 @@ sensitivities see just one kind of system.
 
 import numpy as np
 
-from cobnut.library.signatures import Matrix, Vector
+from cobnut.library.signatures import LinearMap, Matrix, Vector
 from cobnut.ode.functions import DaeFunctions, OdeFunctions
 from cobnut.ode.problem import inside
-from cobnut.ode.sundials import LinearMap, Settings, Solver, fail
+from cobnut.ode.sundials import Settings, Solver, fail
 
 _NEWTON_STEPS = 40
 _NOT_INDEX_1 = "the equations do not fix the rates and the algebraic states, as they must for index 1"

@@ -16,7 +16,7 @@ from cobnut.library.arguments import as_tuple
 from cobnut.library.scipy.crossings import CrossingSearch, free_mode, newton_step, next_mode
 from cobnut.library.scipy.integration import Accuracy, Integrand, Subtotal, integral
 from cobnut.library.scipy.outcomes import loosened, shaken
-from cobnut.library.signatures import Function, Matrix, Numeric, Switches, Vector
+from cobnut.library.signatures import Args, Function, Matrix, Numeric, Switches, Vector
 
 _MOST_PIECES = 20_000
 _QUIET_PIECES = 8  # negligible ones in a row, before the rest of an infinite range is tried as one
@@ -155,7 +155,7 @@ def _quad(
     func: Function,
     a: float,
     b: float,
-    args: tuple[object, ...] = (),
+    args: Args = (),
     *,
     epsabs: float = 1.49e-8,
     epsrel: float = 1.49e-8,
@@ -192,7 +192,7 @@ def _dblquad(
     b: float,
     gfun: Function | float,
     hfun: Function | float,
-    args: tuple[object, ...] = (),
+    args: Args = (),
     epsabs: float = 1.49e-8,
     epsrel: float = 1.49e-8,
 ) -> tuple[float, float]:
@@ -204,8 +204,6 @@ def _dblquad(
 
 
 @substitute("scipy.integrate.fixed_quad")
-def _fixed_quad(
-    func: Function, a: float, b: float, args: tuple[object, ...] = (), n: int = 5
-) -> tuple[float, None]:
+def _fixed_quad(func: Function, a: float, b: float, args: Args = (), n: int = 5) -> tuple[float, None]:
     nodes, weights = np.polynomial.legendre.leggauss(n)
     return (b - a) / 2 * np.sum(weights * func((b - a) * (nodes + 1) / 2 + a, *args), axis=-1), None

@@ -12,7 +12,7 @@ from cobnut.compiler.runtime.intrinsics import close_over, differs_from_python, 
 from cobnut.library.arguments import as_tuple
 from cobnut.library.scipy import root_searches
 from cobnut.library.scipy.outcomes import Attempt, loosened, shaken
-from cobnut.library.signatures import Function, Numeric, Vector
+from cobnut.library.signatures import Args, Function, Numeric, Vector
 
 _BRACKETING: dict[str, Callable[..., Numeric]] = {
     "brentq": root_searches.brent,
@@ -55,7 +55,7 @@ def _within_bracket(search: Callable[..., Numeric]) -> Callable[..., Numeric]:
         f: Function,
         a: float,
         b: float,
-        args: tuple[object, ...] = (),
+        args: Args = (),
         xtol: float = 2e-12,
         rtol: float = 2.0**-50,
         maxiter: int = 100,
@@ -95,7 +95,7 @@ def _newton(
     func: Function,
     x0: Numeric,
     fprime: object = None,
-    args: tuple[object, ...] = (),
+    args: Args = (),
     tol: float = 1.48e-8,
     maxiter: int = 50,
 ) -> Numeric:
@@ -111,7 +111,7 @@ def _attempted(search: Callable[[], Numeric], like: Numeric) -> tuple[Attempt, N
 @substitute("scipy.optimize.root_scalar")
 def _root_scalar(
     f: Function,
-    args: tuple[object, ...] = (),
+    args: Args = (),
     method: str | None = None,
     bracket: Sequence[float] | None = None,
     *,
@@ -146,7 +146,7 @@ class _ScalarRoot(StandIn):
         return "converged" if self.converged else "convergence error"
 
 
-def _solve_system(func: Function, x0: Numeric, args: tuple[object, ...], xtol: float) -> Vector:
+def _solve_system(func: Function, x0: Numeric, args: Args, xtol: float) -> Vector:
     differs_from_python(100 * xtol)
     start = stop_gradient(np.array(x0, dtype=float).ravel())
 
@@ -174,12 +174,7 @@ def _solve_system(func: Function, x0: Numeric, args: tuple[object, ...], xtol: f
 
 @substitute("scipy.optimize.fsolve")
 def _fsolve(
-    func: Function,
-    x0: Numeric,
-    args: tuple[object, ...] = (),
-    fprime: object = None,
-    *,
-    xtol: float = _TOLERANCE,
+    func: Function, x0: Numeric, args: Args = (), fprime: object = None, *, xtol: float = _TOLERANCE
 ) -> Vector:
     """A Jacobian is not needed."""
     return _solve_system(func, x0, args, xtol)
@@ -210,7 +205,7 @@ class _Root(StandIn):
 def _root(
     fun: Function,
     x0: Numeric,
-    args: tuple[object, ...] = (),
+    args: Args = (),
     method: str = "hybr",
     jac: object = None,
     tol: float | None = None,
