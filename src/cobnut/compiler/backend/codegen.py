@@ -63,10 +63,11 @@ class _Unit:
     def __init__(self, plans: dict[Op, Plan], ties: Ties, hears_signals: bool) -> None:
         self.plans, self.hears_signals = plans, hears_signals
         self.rounded = {value.op for value in ties.rounded}
-        self.unfused = self.rounded.union(*ties.twins)
+        self.unfused = self.rounded.union(ties.twins)
         # The C library and a vector form round differently, so twins all take the form if one does.
-        in_lanes = {value.op for plan in plans.values() for value in plan.strides}
-        self.as_in_lanes = {op for twins in ties.twins if twins & in_lanes for op in twins}
+        strides = (value.op for plan in plans.values() for value in plan.strides)
+        in_lanes = [op for op in strides if op and op.name in elementary.VECTOR_FORMS]
+        self.as_in_lanes = {twin for op in in_lanes for twin in ties.twins.get(op, ())}
         self.allocator = Allocator()
         self.data = DataValues()
         self.definitions: list[str] = []
@@ -171,7 +172,7 @@ class Generator:
             operands = [self.wide(operand) for operand in operands]
         if op.name == "mul" and op in self.unit.unfused:
             return [self.asm.binary("fmul", *operands)]
-        if op in self.unit.as_in_lanes and op.name in elementary.VECTOR_FORMS:
+        if op in self.unit.as_in_lanes:
             return self.expand(elementary.form(op.name), operands)
         by_lane = op.attribute == elementary.BY_LANE or (op.name == "pow" and op in self.unit.rounded)
         return [self.compute(op.name, operands, by_lane)]

@@ -21,7 +21,7 @@ _EDGED = ("asin", "acos", "acosh", "atanh")  # the same, at one
 _CHOICES = ("select", "maximum", "minimum", "stop_gradient")
 _SUMS = ("add", "sub", "neg")
 _ARITHMETIC = (*_SUMS, "mul", "div", "abs", "sqrt", "pow")
-_DEEPEST = 8  # levels of two formulas that are compared
+_DEEPEST, _WIDEST = 8, 40  # levels of two formulas that are compared, and values on each
 
 
 class Ties:
@@ -52,13 +52,13 @@ class Ties:
     def decisive(self) -> set[Value]:
         """The values that may be tied with something, be it a constant as in `x / radius < 1`."""
         subtracted = [operand for op in self._differences for operand in op.operands]
-        quotients = {op.result for twins in self.twins for op in twins if op.name == "div"}
+        quotients = {op.result for op in self.twins if op.name == "div"}
         return self.rounded | quotients | self._feeding([*self._edged, *subtracted])
 
     @cached_property
-    def twins(self) -> list[set[Op]]:
-        """Sets of operations that stand at the same place in two formulas which may be tied."""
-        found: list[set[Op]] = []
+    def twins(self) -> dict[Op, set[Op]]:
+        """Operations that stand at the same place in formulas which may be tied, each with all its like."""
+        found: dict[Op, set[Op]] = {}
         for op in {*self._comparisons, *self._differences, *self._differences_in(self._exponents)}:
             left, right = {op.operands[0]}, {op.operands[1]}
             for _ in range(_DEEPEST):
@@ -66,7 +66,8 @@ class Ties:
                 names = {maker.name for maker in sides[0]} & {maker.name for maker in sides[1]}
                 if not names or sides[0] == sides[1]:  # two elements of one array are rounded alike
                     break
-                found += [{maker for side in sides for maker in side if maker.name == name} for name in names]
+                for name in names:
+                    _join(found, [maker for side in sides for maker in side if maker.name == name])
                 left, right = (
                     {operand for maker in side if maker.name in names for operand in maker.operands}
                     for side in sides
@@ -86,13 +87,15 @@ class Ties:
                 if last.op and last.op.name in _CHOICES:
                     self._copies[result] = [last]
 
-    def _feeding(self, ends: Iterable[Value], through: tuple[str, ...] = _ARITHMETIC) -> set[Value]:
+    def _sources(self, value: Value, through: tuple[str, ...]) -> list[Value]:
+        return value.op.operands if value.op and value.op.name in through else self._copies.get(value, [])
+
+    def _feeding(self, ends: Iterable[Value]) -> set[Value]:
         found, pending = set(), list(ends)
         while pending:
             if (value := pending.pop()) not in found and value.element == FLOAT:
                 found.add(value)
-                pending += value.op.operands if value.op and value.op.name in through else ()
-                pending += self._copies.get(value, ())
+                pending += self._sources(value, _ARITHMETIC)
         return found
 
     def _differences_in(self, ends: list[Value]) -> list[Op]:
@@ -100,8 +103,19 @@ class Ties:
 
     def _makers(self, values: set[Value]) -> set[Op]:
         """Of their terms, so that `x * x + y * y` and `2 * x * y` count as alike."""
-        makers = (value.op for value in self._feeding(values, _SUMS) if value not in self._copies)
+        nearest = sorted(values, key=lambda value: -value.serial)[:_WIDEST]
+        for value in nearest:  # it grows on the way
+            nearest += self._sources(value, _SUMS)[: _WIDEST - len(nearest)] if value.element == FLOAT else ()
+        makers = (value.op for value in nearest if value.type == FLOAT and value not in self._copies)
         return {op for op in makers if op and op.name in PRIMITIVES and op.name not in _SUMS}
+
+
+def _join(sets: dict[Op, set[Op]], members: list[Op]) -> None:
+    largest = max((sets.setdefault(op, {op}) for op in members), key=len)
+    for op in members:
+        if (other := sets[op]) is not largest:
+            largest |= other
+            sets.update(dict.fromkeys(other, largest))
 
 
 def _may_tie(a: Value, b: Value) -> bool:

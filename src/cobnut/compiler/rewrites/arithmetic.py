@@ -41,7 +41,7 @@ class _Sharer(Rewriter):
     def on_pow(self, op: Op) -> Sequence[Value]:
         """`10 ** x` is an `exp`, unless it may matter that `10 ** 2` is exactly 100."""
         (power,) = self.on_primitive(op)
-        twins = {op}.union(*(twins for twins in self.ties.twins if op in twins))
+        twins = self.ties.twins.get(op, {op})
         in_loop = any(block.repeats for twin in twins for block in twin.block.ancestors())
         is_exact = op.result in (self.ties.rounded if in_loop else self.ties.decisive)
         if is_exact or op.operands[1].made_by("to_float") or not (exponent := exponent_of(power)):
