@@ -82,6 +82,15 @@ def test_a_double_integral_over_a_moving_region():
     )
 
 
+@pytest.mark.slow
+def test_a_double_integral_over_a_disc():
+    assert_exact(
+        lambda p: dblquad(lambda y, x: (1 + y) * (x**2 + (y - p[1]) ** 2 < p[0] ** 2), -1, 1, -1, 1)[0],
+        lambda p: np.pi * p[0] ** 2 * (1 + p[1]),
+        [[0.6, 0.1]],
+    )
+
+
 def test_an_integral_that_misses_its_tolerance_rejects_the_point():
     program = Program(lambda p: quad(lambda t: t ** p[0] * np.cos(p[1] * t), 0, p[2])[0], 3)
     assert program.value([-0.5, 0, 4]) == pytest.approx(4)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracle import differences
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import cobnut as cn
 from cobnut import CompileError
@@ -153,6 +153,22 @@ def test_a_power_of_the_time_since_a_lag():
     assert_exact(function, lambda p: (END - p[0]) ** (p[1] + 1) / (p[1] + 1), POINT, True, tolerance=1e-5)
 
 
+def test_decisions_that_cannot_switch_leave_scipys_steps_as_they_are():
+    def function(p):
+        def rates(t, y):
+            if np.any(y < 0):
+                raise ValueError
+            return special.softmax(np.roll(y, 1) * p[0]) - y * max(p[1], 0.1)
+
+        return integrate.solve_ivp(rates, (0, END), [1.0, 0.2, 3.0], t_eval=[END]).y[:, 0]
+
+    program = Program(function, 2)
+    np.testing.assert_allclose(program.value(POINT), function(POINT), rtol=1e-12)
+    assert "switch" not in str(
+        [op.attribute.message for op in program.lowered("value").walk() if op.name == "check"]
+    )
+
+
 def test_odeint_sees_a_dose_after_a_long_quiet_spell():
     def function(p):
         def rate(y, t):
@@ -244,7 +260,7 @@ def test_events_are_counted_as_scipy_counts_them():
             return y[0]
 
         level.terminal, rising.direction = 4, 1
-        events = level, rising, lambda t, y: y[0] + 5
+        events = level, rising, lambda t, y: y[0] + 5, lambda t, y: t + 9
         path = integrate.solve_ivp(
             lambda t, y: [y[1], -p[0] * y[0]], (0, -9), [0, -1], events=events, **TIGHT
         )

@@ -120,6 +120,10 @@ def _gradient_error(density: Density, x: np.ndarray) -> tuple[float, str]:
         gap = abs(slope.value - gradient[k]).item()
         # A gap within the error of the differences, as at a kink, is no fault.
         size = max(abs(gradient[k]), 3 * slope.error.item() / _TOLERANCE)
+        if (
+            gap > max(_TOLERANCE, 10 * density.traced.tolerance) * size
+        ):  # nor is one that a solver's error explains
+            size = max(size, density.traced.leeway(x).item() / slope.step / _TOLERANCE)
         errors[density.names[k]] = gap / max(size, gap) if gap > 0 else float(gap != 0)
     worst = max(errors, key=errors.__getitem__)
     return errors[worst], worst

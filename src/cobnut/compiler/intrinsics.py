@@ -102,6 +102,13 @@ def close_over(function: Callable[..., Any], *examples: Any) -> tuple[Any, tuple
     return _Closed(function), (np.zeros(0), np.zeros(0))
 
 
+def call_traced(function: Callable[..., Any], part: Callable[[Any], Any], *numbers: Any) -> tuple[Any, ...]:
+    """`function(part, *numbers)`, where a module's function gives a tuple of numbers, and `part` maps a float
+    to a float. The function is traced only once in a process.
+    """
+    return tuple(function(part, *numbers))
+
+
 def fingerprint(function: Callable[..., Any]) -> object:
     """Equal from one call to the next, unless something that the function captures has changed."""
     return None
@@ -115,7 +122,7 @@ def traced_once(function: Callable[..., T], *examples: Any) -> Callable[..., T]:
     return function
 
 
-def bending_with(value: T, function: Callable[[Any], Any], points: Sequence[Any]) -> T:
+def bending_with(value: T, function: Callable[[Any], Any], points: Callable[[], Sequence[Any]]) -> T:
     """`value`. A solver around this call takes it to switch wherever the function does at these points."""
     return value
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.compiler.intrinsics import stop_gradient
+from cobnut.compiler.intrinsics import call_traced, stop_gradient, writable_copy
 
 _COARSE, _FINE = np.polynomial.legendre.leggauss(11), np.polynomial.legendre.leggauss(21)
 _NODES = (np.concatenate([_FINE[0], _COARSE[0]]) + 1) / 2
 _WEIGHTS = np.concatenate([_FINE[1], np.zeros(11)]) / 2
 _ERROR_WEIGHTS = np.concatenate([_FINE[1], -_COARSE[1]]) / 2
-_INTERVALS_PER_LIMIT = 20
+_INTERVALS_PER_LIMIT = 20.0
 _NARROWEST = 1e-13
 _END_WIDTH = 1 / 16  # an interval at a limit that still fails at this width is left to the panels
 _END_SHARE = _END_WIDTH**2 * (3 - 2 * _END_WIDTH)
@@ -47,7 +47,9 @@ class _Series:
     """The sum of the panels at one limit. `best` is its estimate, which is off by about `error`."""
 
     def __init__(self) -> None:
-        self.diagonals = np.full((3, _COLUMNS), np.nan)  # of the epsilon table, the latest first
+        self.diagonals = writable_copy(
+            np.full((3, _COLUMNS), np.nan)
+        )  # of the epsilon table, the latest first
         self.count, self.sum, self.term, self.best, self.error = 0, 0.0, np.inf, 0.0, np.inf
 
     def restart(self) -> None:
@@ -78,9 +80,32 @@ class _Series:
         return (self.error <= sought) & (distance <= 100 * sought)
 
 
-def _looks_singular(values: Any) -> Any:
-    """At the limit that these start from. A finite function would give a fifth of the second value."""
-    return abs(values[0]) > 0.4 * abs(values[1])
+def _is_rough(values: Any, at_low: Any, at_high: Any, sought: Any) -> Any:
+    """Whether it grows towards a limit, where a finite function would give a fifth of the next value.
+
+    The rule can then be exact by chance, as for x ** -0.5, but it is not for the derivatives.
+    """
+    sizes = np.abs(values)
+    return at_low & (sizes[0] > max(0.4 * sizes[1], sought)) | at_high & (
+        sizes[20] > max(0.4 * sizes[19], sought)
+    )
+
+
+def _crowded(near: Any) -> Any:
+    """The share of the length between a node and the nearer limit, which is `near` before crowding."""
+    return near * near * (3 - 2 * near)
+
+
+def first_rule(f: Callable[[Any], Any], low: Any, high: Any, accuracy: Accuracy) -> tuple[Any, Part]:
+    """Whether one interval is enough, as it often is, and what that gives."""
+    points = np.where(_NODES > 0.5, high, low) + (high - low) * (
+        np.where(_NODES > 0.5, -1, 1) * _crowded(np.minimum(_NODES, 1 - _NODES))
+    )
+    values = np.vectorize(f, otypes=[float])(points) * ((high - low) * (6 * _NODES * (1 - _NODES)))
+    fixed = stop_gradient(values)
+    doubt, mass = abs(fixed @ _ERROR_WEIGHTS), np.abs(fixed) @ _WEIGHTS
+    is_enough = (doubt <= accuracy.sought(mass)) & ~_is_rough(fixed, True, True, accuracy.sought(mass))
+    return is_enough, Part(values @ _WEIGHTS, doubt, 0.0, mass)
 
 
 def _has_faded(values: Any, side: Any, negligible: Any) -> Any:
@@ -102,6 +127,11 @@ def integral(
 
     In a tail, `high` stands for infinity.
     """
+    return Part(*call_traced(_adaptively, f, low, high, grain, is_tail, mass, *accuracy))
+
+
+def _adaptively(f: Any, low: Any, high: Any, grain: Any, is_tail: Any, mass: Any, *tolerances: Any) -> Part:
+    accuracy = Accuracy(*tolerances)
     length, series = high - low, _Series()
     is_sliver = abs(length) <= max(_NARROWEST * max(abs(low), abs(high)), 1e5 * grain)
     pending, budget = [(0.0, 1.0)], _INTERVALS_PER_LIMIT * accuracy.limit
@@ -111,7 +141,7 @@ def integral(
     def mapped(u: Any, side: Any) -> Any:
         from_high = (side > 0) | ((side == 0) & (u > 0.5))
         near = np.where(from_high & (side == 0), 1 - u, u)[()]
-        share = np.where(side == 0, near * near * (3 - 2 * near), u)[()]
+        share = np.where(side == 0, _crowded(near), u)[()]
         x = np.where(from_high, high - length * share, low + length * share)[()]
         return f(x) * np.where(side == 0, 6 * u * (1 - u), 1.0)
 
@@ -127,10 +157,7 @@ def integral(
         doubt, mass = abs(values @ _ERROR_WEIGHTS), max(mass, np.abs(values) @ _WEIGHTS)
         sought, budget = accuracy.sought(mass), budget - 1
         at_low, at_high = (side == 0) & (start == 0), (side == 0) & (start + width == 1)
-        # Here the rule can be exact by chance, as for x ** -0.5, but then it is not for the derivatives.
-        is_rough = at_low & _looks_singular(values[:2]) & (abs(values[0]) > sought)
-        is_rough |= at_high & _looks_singular(values[20:18:-1]) & (abs(values[20]) > sought)
-        fails = ((doubt > sought) | is_rough) & ~is_sliver
+        fails = ((doubt > sought) | _is_rough(values, at_low, at_high, sought)) & ~is_sliver
         if fails & (at_low | at_high) & (width <= _END_WIDTH):
             needs_low, needs_high = needs_low | at_low, needs_high | at_high
         elif fails & (width > _NARROWEST * start) & (budget > 0):

@@ -15,7 +15,7 @@ from cobnut.compiler.frontend.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.plain import is_concrete
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.switches import bending_with, find_switches
-from cobnut.compiler.frontend.templates import fingerprint, traced_once
+from cobnut.compiler.frontend.templates import call_traced, fingerprint, traced_once
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, data
 from cobnut.compiler.ir.rules import as_value
@@ -29,6 +29,7 @@ overload(_PREFIX + "traced_once", effects=True)(traced_once)
 overload(_PREFIX + "bending_with", effects=True)(bending_with)
 overload(_PREFIX + "fingerprint", effects=True)(fingerprint)
 overload(_PREFIX + "writable_copy", always=True)(lambda array: arrays.copy(as_array(array)))
+overload(_PREFIX + "call_traced", effects=True)(call_traced)
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)

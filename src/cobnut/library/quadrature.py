@@ -16,10 +16,11 @@ from cobnut.compiler.intrinsics import (
 )
 from cobnut.library.arguments import as_tuple
 from cobnut.library.crossings import Search, free_mode, newton_step, next_mode
-from cobnut.library.integration import Accuracy, integral
+from cobnut.library.integration import Accuracy, first_rule, integral
 from cobnut.library.outcomes import loosened, shaken
 
 _MOST_PIECES = 20_000
+_TURNING_POINTS = 2
 _QUIET_PIECES = 8  # negligible ones in a row, before the rest of an infinite range is tried as one
 
 
@@ -76,16 +77,22 @@ class _Sum:
         return total, stop_gradient(self.error)
 
 
-def _smoothly(f: Callable[[Any], Any], stretches: Any, origin: Any, accuracy: Accuracy) -> _Sum:
-    f, found, row = traced_once(f, 0.0), _Sum(accuracy), 0
-
-    def piece(sign: Any, low: Any, high: Any, is_tail: Any, mass: Any) -> Any:
-        return integral(_over_stretch(f, sign, is_tail, origin), low, high, 0.0, is_tail > 0, mass, accuracy)
-
-    once = traced_once(piece, *[0.0] * 5)
+def _smoothly(f: Callable[[Any], Any], a: Any, b: Any, points: Any, accuracy: Accuracy) -> _Sum:
+    f, found = traced_once(f, 0.0), _Sum(accuracy)
+    if points is None and np.isfinite(b - a):
+        is_enough, part = first_rule(f, a, b, accuracy)
+        if is_enough:
+            found.add(*part)
+            return found
+    stretches, origin, row = _stretches(a, b, points), _origin(a, b), 0
     while row < len(stretches):  # a `for` this short would be unrolled
-        if stretches[row, 1] != stretches[row, 2] or row == 0:
-            found.add(*once(*stretches[row], found.mass))
+        sign, low, high, is_tail = stretches[row]
+        if low != high or row == 0:
+            found.add(
+                *integral(
+                    _over_stretch(f, sign, is_tail, origin), low, high, 0.0, is_tail > 0, found.mass, accuracy
+                )
+            )
         row += 1
     return found
 
@@ -147,6 +154,25 @@ def _in_pieces(switches: Any, stretches: Any, origin: Any, accuracy: Accuracy) -
     return found
 
 
+def _telling_points(switches: Any, a: Any, b: Any) -> tuple[Any, ...]:
+    """An integral bends where a switch leaves its range, and where two meet at a margin's turning point."""
+    low, high = max(a, -1e15), min(b, 1e15)
+    low, high = low + 1e-13 * min(high - low, 1.0), high - 1e-13 * min(high - low, 1.0)
+    mode = switches.outcomes(free_mode(switches), low)
+
+    def slopes_at(x: Any) -> Any:
+        return stop_gradient(switches.slopes(mode, (x,), (1.0,)))
+
+    turns = np.zeros(_TURNING_POINTS) + stop_gradient(low)
+    k = 0
+    while k < len(turns):  # a `for` this short would be unrolled
+        start = np.max(turns)
+        signs = np.sign(slopes_at(start))
+        turns[k] = Search(high - low).first_crossing(lambda x: signs * slopes_at(x), start, high).after  # noqa: B023
+        k += 1
+    return low, high, *turns
+
+
 @substitute("scipy.integrate.quad")
 def _quad(
     func: Any,
@@ -170,16 +196,11 @@ def _quad(
         reject("a limit of an integral is NaN")
     if a == b and np.isinf(a):
         a = b = 0.0
-    stretches, origin = _stretches(a, b, points), _origin(a, b)
     if switches := find_switches(f, 0.0):
-        total, error = _in_pieces(switches, stretches, origin, accuracy).result()
-        # In a double integral, the outer integrand bends where a switch leaves the inner range.
-        low, high = max(a, -1e15), min(b, 1e15)
-        total = bending_with(
-            total, f, (low + 1e-13 * min(high - low, 1.0), high - 1e-13 * min(high - low, 1.0))
-        )
+        total, error = _in_pieces(switches, _stretches(a, b, points), _origin(a, b), accuracy).result()
+        total = bending_with(total, f, lambda: _telling_points(switches, a, b))
     else:
-        total, error = _smoothly(f, stretches, origin, accuracy).result()
+        total, error = _smoothly(f, a, b, points, accuracy).result()
     return sign * total, error
 
 

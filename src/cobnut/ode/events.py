@@ -17,7 +17,15 @@ class Events:
 
     def __init__(self, functions: Any, args: tuple[Any, ...], sign: Any, problem: Problem) -> None:
         self.functions = (functions,) if callable(functions) else tuple(functions)
-        self.args, self.sign, self.rtol, n = args, sign, problem.settings.rtol, len(problem.y0)
+        self.sign, self.rtol, n = sign, problem.settings.rtol, len(problem.y0)
+
+        def values_at(t: Any, y: Any) -> Any:  # not a method, whose decisions would count as the solver's own
+            values = np.hstack([function(sign * t, y.copy(), *args) for function in self.functions])
+            if len(values) != len(self.functions):
+                raise ValueError("An event function must return one number.")
+            return values
+
+        self._values = values_at
         self.directions = tuple([getattr(function, "direction", 0) for function in self.functions])
         limits = tuple([getattr(function, "terminal", None) or 0 for function in self.functions])
         if not is_known(limits):
@@ -46,9 +54,7 @@ class Events:
         """The switches of the field, which may be None, and those of the events."""
 
         def both(t: Any, y: Any) -> Any:
-            values = np.hstack([function(self.sign * t, y.copy(), *self.args) for function in self.functions])
-            if len(values) != len(self.functions):
-                raise ValueError("An event function must return one number.")
+            values = self._values(t, y)
             return np.concatenate([field(t, y), 1.0 * (values > 0) - (values < 0)])
 
         found = find_switches(both, t, y, **options)
@@ -65,6 +71,11 @@ class Events:
                 rows.append(np.append(self.sign * t, y))
                 if len(rows) - 1 == self.limits[k]:
                     self.end, self.last_state[:] = t, y
+
+    def note_end(self, sides: Any, t: Any, y: Any) -> None:
+        """An event also happens if it only reaches zero at the very end, as `t - end` does."""
+        if not self.has_ended:
+            self.note(Crossing(t, y, t, y, sides, np.where(self._values(t, y) == 0, 0.0, sides)))
 
     def _found(self, rows: Any) -> Any:
         table = np.array(rows)

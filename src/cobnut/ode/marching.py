@@ -111,3 +111,6 @@ class March:
             self._review(stepper, step)
         self.t = stepper.t
         self.shortest = regime.tally.shortest
+        if events is not None and not self.has_given_up:
+            y = stepper.y + (end - stepper.t) * stepper.slope
+            events.note_end(regime.locked.sides(end, y), end, y)

@@ -128,4 +128,6 @@ def across_switches(
         elif goes_on:
             system.cross(bracket, y, ends)
             goes_on = events is None or not events.has_ended
+    if events is not None:
+        events.note_end(system.regime.locked.sides(end, solution[-1]), end, solution[-1])
     return shaken(solution, lambda: solver_error(solution, settings, system.tally.shortest))

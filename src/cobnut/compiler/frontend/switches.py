@@ -140,10 +140,10 @@ def _sizes_of_corrections(function: Block) -> set[Op]:
     return found
 
 
-def bending_with(value: Any, function: Callable[..., Any], points: Sequence[Any]) -> Any:
+def bending_with(value: Any, function: Callable[..., Any], points: Callable[[], Any]) -> Any:
     """The compiled meaning of the intrinsic of this name."""
     notes = heap().decisions
-    for point in points if notes.watchers else ():
+    for point in calls.call(points) if notes.watchers else ():
         with notes.of_the_user():
             probe = lower(calls.call(function, point))
         value = select(apply("eq", probe, _NEVER), probe, value)  # which keeps the probe's decisions alive

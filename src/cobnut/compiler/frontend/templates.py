@@ -10,9 +10,13 @@ import numpy as np
 from cobnut.compiler.frontend import arrays, calls
 from cobnut.compiler.frontend.arrays import as_array, wrap
 from cobnut.compiler.frontend.forms import structure
-from cobnut.compiler.frontend.heap import Journal, Retrace, heap
+from cobnut.compiler.frontend.heap import Heap, Journal, Retrace, heap
+from cobnut.compiler.frontend.registry import Overload
+from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.ir.analysis import writes
-from cobnut.compiler.ir.nodes import Block, BufferType, Value
+from cobnut.compiler.ir.emit import apply
+from cobnut.compiler.ir.nodes import Block, BufferType, Op, Value
+from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
@@ -75,6 +79,39 @@ def traced_once(function: Callable[..., Any], *examples: Any) -> Any:
         return function
     template = trace_apart(function, examples)
     return function if template.journal else _Copies(template)
+
+
+@functools.cache
+def _with_hole(function: Callable[..., Any], kinds: tuple[str, ...]) -> Block:
+    """`watched` stands for the function of one number that comes first among the arguments."""
+
+    def body(builder: Heap) -> None:
+        hole = calls.Method(Overload(lambda _, x: apply("watched", _lowered(x))), "part", None)
+        builder.root.yields = [
+            *map(_lowered, calls.call(function, hole, *map(builder.root.add_param, kinds)))
+        ]
+
+    return remove_dead_code(trace(body).root)
+
+
+class _Filling(Rewriter):
+    def __init__(self, part: _Copies) -> None:
+        super().__init__()
+        self.part, self.location = part, heap().location
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        self.builder.location = self.location
+        return [self.part(self[op.operands[0]])] if op.name == "watched" else super().rewrite(op)
+
+
+def call_traced(function: Callable[..., Any], part: Callable[[Any], Any], *numbers: Any) -> Any:
+    """The compiled meaning of the intrinsic of this name."""
+    copies = traced_once(part, 0.0)
+    if not isinstance(copies, _Copies):
+        return calls.call(function, part, *numbers)
+    given = [*map(_lowered, numbers)]
+    with heap().decisions.within(function):
+        return tuple(_Filling(copies).inline(_with_hole(function, tuple(v.type for v in given)), given))
 
 
 def fingerprint(function: Any) -> int:
