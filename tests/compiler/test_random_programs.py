@@ -146,7 +146,7 @@ class Trial:
             if not abs(slope - expected) < 1e-5 * (size + abs(value)):
                 # Differences see no slope on the steps of a staircase that rounding has made.
                 noise = np.ptp([value, *(outcome(rough, x) for rough in self.rough)])
-                assert not noise < 1e-11 * (size + abs(value)), f"reverse mode at {x.tolist()}"
+                assert not noise < 1e-11 * (1 + abs(expected) + abs(value)), f"reverse mode at {x.tolist()}"
                 continue
             if plain:
                 assert abs(plain.jvp(x, DIRECTION)[1] - slope) < 1e-8 * size, f"forward mode at {x.tolist()}"
