@@ -109,7 +109,7 @@ def test_every_spelling_of_a_switch_in_time(solver, hessian):
     assert_exact(function, exact, POINT, hessian)
 
 
-@pytest.mark.parametrize("solver", ["RK45", "BDF", slow("ida")])
+@pytest.mark.parametrize("solver", [slow("RK45"), "BDF", slow("ida")])
 def test_switches_on_the_state(solver):
     def function(p):
         def rates(t, y):
@@ -146,6 +146,7 @@ def test_a_dae_that_would_slide_is_rejected():
     assert "switch back and forth" in program.why_rejected(POINT)
 
 
+@pytest.mark.slow
 def test_a_power_of_the_time_since_a_lag():
     def function(p):
         return solved("RK45", lambda t, y: [(t - p[0]) ** p[1] if t > p[0] else 0.0], [0.0], [END])[0, 0]
@@ -169,6 +170,7 @@ def test_decisions_that_cannot_switch_leave_scipys_steps_as_they_are():
     )
 
 
+@pytest.mark.slow
 def test_odeint_sees_a_dose_after_a_long_quiet_spell():
     def function(p):
         def rate(y, t):
@@ -231,8 +233,10 @@ def ground(t, y, gravity):
 ground.terminal, ground.direction = True, -1
 
 
-@pytest.mark.parametrize("method", ["RK45", slow("BDF"), slow("LSODA")])
-def test_events_have_derivatives_and_end_a_solve(method):
+@pytest.mark.parametrize(
+    ("method", "hessian"), [("RK45", False), slow("RK45", True), slow("BDF", False), slow("LSODA", False)]
+)
+def test_events_have_derivatives_and_end_a_solve(method, hessian):
     times = np.linspace(0, 2, 9)
 
     def function(p):
@@ -247,7 +251,7 @@ def test_events_have_derivatives_and_end_a_solve(method):
         return (2 * p[1] + 1.5 * p[1] ** 2) / p[0] + np.sum(reached * (1 + p[1] - p[0] * reached / 2))
 
     assert function(POINT) == pytest.approx(exact(POINT))
-    assert_exact(function, exact, POINT, hessian=method == "RK45")
+    assert_exact(function, exact, POINT, hessian)
 
 
 @pytest.mark.slow
