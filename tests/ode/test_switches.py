@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracle import differences
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import cobnut as cn
 from cobnut import CompileError
@@ -109,7 +109,7 @@ def test_every_spelling_of_a_switch_in_time(solver, hessian):
     assert_exact(function, exact, POINT, hessian)
 
 
-@pytest.mark.parametrize("solver", ["RK45", "BDF", slow("ida")])
+@pytest.mark.parametrize("solver", [slow("RK45"), "BDF", slow("ida")])
 def test_switches_on_the_state(solver):
     def function(p):
         def rates(t, y):
@@ -146,6 +146,7 @@ def test_a_dae_that_would_slide_is_rejected():
     assert "switch back and forth" in program.why_rejected(POINT)
 
 
+@pytest.mark.slow
 def test_a_power_of_the_time_since_a_lag():
     def function(p):
         return solved("RK45", lambda t, y: [(t - p[0]) ** p[1] if t > p[0] else 0.0], [0.0], [END])[0, 0]
@@ -153,6 +154,23 @@ def test_a_power_of_the_time_since_a_lag():
     assert_exact(function, lambda p: (END - p[0]) ** (p[1] + 1) / (p[1] + 1), POINT, True, tolerance=1e-5)
 
 
+def test_decisions_that_cannot_switch_leave_scipys_steps_as_they_are():
+    def function(p):
+        def rates(t, y):
+            if np.any(y < 0):
+                raise ValueError
+            return special.softmax(np.roll(y, 1) * p[0]) - y * max(p[1], 0.1)
+
+        return integrate.solve_ivp(rates, (0, END), [1.0, 0.2, 3.0], t_eval=[END]).y[:, 0]
+
+    program = Program(function, 2)
+    np.testing.assert_allclose(program.value(POINT), function(POINT), rtol=1e-12)
+    assert "switch" not in str(
+        [op.attribute.message for op in program.lowered("value").walk() if op.name == "check"]
+    )
+
+
+@pytest.mark.slow
 def test_odeint_sees_a_dose_after_a_long_quiet_spell():
     def function(p):
         def rate(y, t):
@@ -215,8 +233,10 @@ def ground(t, y, gravity):
 ground.terminal, ground.direction = True, -1
 
 
-@pytest.mark.parametrize("method", ["RK45", slow("BDF"), slow("LSODA")])
-def test_events_have_derivatives_and_end_a_solve(method):
+@pytest.mark.parametrize(
+    ("method", "hessian"), [("RK45", False), slow("RK45", True), slow("BDF", False), slow("LSODA", False)]
+)
+def test_events_have_derivatives_and_end_a_solve(method, hessian):
     times = np.linspace(0, 2, 9)
 
     def function(p):
@@ -231,7 +251,7 @@ def test_events_have_derivatives_and_end_a_solve(method):
         return (2 * p[1] + 1.5 * p[1] ** 2) / p[0] + np.sum(reached * (1 + p[1] - p[0] * reached / 2))
 
     assert function(POINT) == pytest.approx(exact(POINT))
-    assert_exact(function, exact, POINT, hessian=method == "RK45")
+    assert_exact(function, exact, POINT, hessian)
 
 
 @pytest.mark.slow
@@ -244,7 +264,7 @@ def test_events_are_counted_as_scipy_counts_them():
             return y[0]
 
         level.terminal, rising.direction = 4, 1
-        events = level, rising, lambda t, y: y[0] + 5
+        events = level, rising, lambda t, y: y[0] + 5, lambda t, y: t + 9
         path = integrate.solve_ivp(
             lambda t, y: [y[1], -p[0] * y[0]], (0, -9), [0, -1], events=events, **TIGHT
         )

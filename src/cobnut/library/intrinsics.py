@@ -7,7 +7,7 @@ from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.higher_order.derivative_rules import call_with_rules
 from cobnut.compiler.frontend.higher_order.function_values import as_callback, close_over
 from cobnut.compiler.frontend.higher_order.switches import bending_with, find_switches
-from cobnut.compiler.frontend.higher_order.templates import fingerprint, traced_once
+from cobnut.compiler.frontend.higher_order.templates import call_traced, fingerprint, traced_once
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.state.objects import Storage, objects
 from cobnut.compiler.frontend.state.signals import PathEnds
@@ -30,6 +30,7 @@ overload(_PREFIX + "traced_once", effects=True)(traced_once)
 overload(_PREFIX + "bending_with", effects=True)(bending_with)
 overload(_PREFIX + "fingerprint", effects=True)(fingerprint)
 overload(_PREFIX + "writable_copy", always=True)(lambda array: arrays.copy(as_array(array)))
+overload(_PREFIX + "call_traced", effects=True)(call_traced)
 overload(_PREFIX + "close_over", effects=True)(close_over)
 overload(_PREFIX + "as_callback", effects=True)(as_callback)
 overload(_PREFIX + "with_rules", effects=True)(call_with_rules)

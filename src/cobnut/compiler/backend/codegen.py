@@ -65,10 +65,11 @@ class _Unit:
     def __init__(self, plans: dict[Op, VectorPlan], ties: Ties, hears_signals: bool) -> None:
         self.plans, self.hears_signals = plans, hears_signals
         self.rounded = {value.op for value in ties.rounded}
-        self.unfused = self.rounded.union(*ties.twins)
+        self.unfused = self.rounded.union(ties.twins)
         # The C library and a vector form round differently, so twins all take the form if one does.
-        in_lanes = {value.op for plan in plans.values() for value in plan.strides}
-        self.as_in_lanes = {op for twins in ties.twins if twins & in_lanes for op in twins}
+        strides = (value.op for plan in plans.values() for value in plan.strides)
+        in_lanes = [op for op in strides if isinstance(op, Apply) and elementary.vector_form(op.kind)]
+        self.as_in_lanes = {twin for op in in_lanes for twin in ties.twins.get(op, ())}
         self.allocator = Allocator()
         self.data = DataValues()
         self.definitions: list[str] = []

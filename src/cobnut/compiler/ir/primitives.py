@@ -152,6 +152,7 @@ AND, OR = Primitive("and", BITS, np.bitwise_and), Primitive("or", BITS, np.bitwi
 # A boolean partial lets the derivative through, or not.
 SELECT = Primitive("select", CHOICE, np.where, None, lambda a: a, lambda a: ~a)
 TO_FLOAT = Primitive("to_float", FLOAT, lambda x: x.astype(np.float64))
+WATCHED = Primitive("watched", REAL, lambda x: x, 1.0, cost=0)  # a mark that `passes/modes.py` takes off
 STOP_GRADIENT = Primitive("stop_gradient", REAL, lambda x: x, None, cost=0)
 
 _ROWS = (
@@ -173,7 +174,7 @@ _ROWS = (
     # The steps of a sum of logs, which the back end turns into the log of a product.
     Primitive("add_log", REAL, lambda total, x: total + np.log(x), 1.0, lambda b: 1 / b, cost=4),
     Primitive("add_log1p", REAL, lambda total, x: total + np.log1p(x), 1.0, lambda b: 1 / (1 + b), cost=4),
-    Primitive("watched", REAL, lambda x: x, 1.0, cost=0),  # a mark that `passes/modes.py` takes off again
+    WATCHED,
     Primitive("lt", COMPARE, np.less),
     Primitive("le", COMPARE, np.less_equal),
     Primitive("eq", COMPARE, np.equal),

@@ -13,7 +13,7 @@ from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.ir.operations import Build, If, Load, Loop, Store
 from cobnut.compiler.ir.primitives import DIV, EXP, STOP_GRADIENT, SUB, Apply
 
-_DEEPEST = 8  # levels of two formulas that are compared
+_DEEPEST, _WIDEST = 8, 40  # levels of two formulas that are compared, and values on each
 
 
 class Ties:
@@ -44,13 +44,13 @@ class Ties:
     def decisive(self) -> set[Value]:
         """The values that may be tied with something, be it a constant as in `x / radius < 1`."""
         subtracted = [operand for op in self._differences for operand in op.operands]
-        quotients = {op.result for twins in self.twins for op in twins if op.kind is DIV}
+        quotients = {op.result for op in self.twins if op.kind is DIV}
         return self.rounded | quotients | self._feeding([*self._edged, *subtracted])
 
     @cached_property
-    def twins(self) -> list[set[Op]]:
-        """Sets of operations that stand at the same place in two formulas which may be tied."""
-        found: list[set[Op]] = []
+    def twins(self) -> dict[Op, set[Op]]:
+        """Operations that stand at the same place in formulas which may be tied, each with all its like."""
+        found: dict[Op, set[Op]] = {}
         for op in (*self._comparisons, *self._differences, *self._differences_in(self._exponents)):
             left, right = {op.operands[0]}, {op.operands[1]}
             for _ in range(_DEEPEST):
@@ -58,7 +58,8 @@ class Ties:
                 kinds = {maker.kind for maker in sides[0]} & {maker.kind for maker in sides[1]}
                 if not kinds or sides[0] == sides[1]:  # two elements of one array are rounded alike
                     break
-                found += [{maker for side in sides for maker in side if maker.kind is kind} for kind in kinds]
+                for kind in kinds:
+                    _join(found, [maker for side in sides for maker in side if maker.kind is kind])
                 left, right = (
                     {operand for maker in side if maker.kind in kinds for operand in maker.operands}
                     for side in sides
@@ -78,13 +79,15 @@ class Ties:
                 if last.op and (last.op.has(traits.CHOOSES) or last.op.kind is STOP_GRADIENT):
                     self._copies[result] = [last]
 
-    def _feeding(self, ends: Iterable[Value], through: traits.Trait = traits.EXACTLY_ROUNDED) -> set[Value]:
+    def _sources(self, value: Value, through: traits.Trait) -> list[Value]:
+        return value.op.operands if value.op and value.op.has(through) else self._copies.get(value, [])
+
+    def _feeding(self, ends: Iterable[Value]) -> set[Value]:
         found, pending = set(), list(ends)
         while pending:
             if (value := pending.pop()) not in found and value.element == FLOAT:
                 found.add(value)
-                pending += value.op.operands if value.op and value.op.has(through) else ()
-                pending += self._copies.get(value, ())
+                pending += self._sources(value, traits.EXACTLY_ROUNDED)
         return found
 
     def _differences_in(self, ends: list[Value]) -> list[Op]:
@@ -92,8 +95,21 @@ class Ties:
 
     def _makers(self, values: set[Value]) -> set[Op]:
         """Of their terms, so that `x * x + y * y` and `2 * x * y` count as alike."""
-        makers = (value.op for value in self._feeding(values, traits.SUMS) if value not in self._copies)
+        nearest = sorted(values, key=lambda value: -value.serial)[:_WIDEST]
+        for value in nearest:  # it grows on the way
+            nearest += (
+                self._sources(value, traits.SUMS)[: _WIDEST - len(nearest)] if value.element == FLOAT else ()
+            )
+        makers = (value.op for value in nearest if value.type == FLOAT and value not in self._copies)
         return {op for op in makers if isinstance(op, Apply) and not op.has(traits.SUMS)}
+
+
+def _join(sets: dict[Op, set[Op]], members: list[Op]) -> None:
+    largest = max((sets.setdefault(op, {op}) for op in members), key=len)
+    for op in members:
+        if (other := sets[op]) is not largest:
+            largest |= other
+            sets.update(dict.fromkeys(other, largest))
 
 
 def _may_tie(a: Value, b: Value) -> bool:

@@ -106,7 +106,14 @@ def close_over(
     return _PlainFunctionValue(function), (np.zeros(0), np.zeros(0))
 
 
-def fingerprint(function: Callable[..., object]) -> object:
+def call_traced(function: Callable[..., Any], part: Callable[[Any], Any], *numbers: Any) -> tuple[Any, ...]:
+    """`function(part, *numbers)`, where a module's function gives a tuple of numbers, and `part` maps a float
+    to a float. The function is traced only once in a process.
+    """
+    return tuple(function(part, *numbers))
+
+
+def fingerprint(function: Callable[..., Any]) -> object:
     """Equal from one call to the next, unless something that the function captures has changed."""
     return None
 
@@ -119,7 +126,7 @@ def traced_once(function: Callable[..., T], *examples: object) -> Callable[..., 
     return function
 
 
-def bending_with(value: T, function: Callable[..., object], points: Sequence[object]) -> T:
+def bending_with(value: T, function: Callable[[Any], Any], points: Callable[[], Sequence[Any]]) -> T:
     """`value`. A solver around this call takes it to switch wherever the function does at these points."""
     return value
 

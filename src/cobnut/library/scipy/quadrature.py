@@ -14,11 +14,12 @@ from cobnut.compiler.runtime.intrinsics import (
 )
 from cobnut.library.arguments import as_tuple
 from cobnut.library.scipy.crossings import CrossingSearch, free_mode, newton_step, next_mode
-from cobnut.library.scipy.integration import Accuracy, Integrand, Subtotal, integral
+from cobnut.library.scipy.integration import Accuracy, Integrand, Subtotal, first_rule, integral
 from cobnut.library.scipy.outcomes import loosened, shaken
 from cobnut.library.signatures import Args, Function, Matrix, Numeric, Switches, Vector
 
 _MOST_PIECES = 20_000
+_TURNING_POINTS = 2
 _QUIET_PIECES = 8  # negligible ones in a row, before the rest of an infinite range is tried as one
 
 
@@ -75,16 +76,24 @@ class _RunningIntegral:
         return total, stop_gradient(self.error)
 
 
-def _smoothly(f: Integrand, stretches: Matrix, origin: float, accuracy: Accuracy) -> _RunningIntegral:
-    f, found, row = traced_once(f, 0.0), _RunningIntegral(accuracy), 0
-
-    def piece(sign: float, low: float, high: float, is_tail: float, mass: float) -> Subtotal:
-        return integral(_over_stretch(f, sign, is_tail, origin), low, high, 0.0, is_tail > 0, mass, accuracy)
-
-    once = traced_once(piece, *[0.0] * 5)
+def _smoothly(
+    f: Integrand, a: float, b: float, points: ArrayLike | None, accuracy: Accuracy
+) -> _RunningIntegral:
+    f, found = traced_once(f, 0.0), _RunningIntegral(accuracy)
+    if points is None and np.isfinite(b - a):
+        is_enough, part = first_rule(f, a, b, accuracy)
+        if is_enough:
+            found.add(*part)
+            return found
+    stretches, origin, row = _stretches(a, b, points), _origin(a, b), 0
     while row < len(stretches):  # a `for` this short would be unrolled
-        if stretches[row, 1] != stretches[row, 2] or row == 0:
-            found.add(*once(*stretches[row], found.mass))
+        sign, low, high, is_tail = stretches[row]
+        if low != high or row == 0:
+            found.add(
+                *integral(
+                    _over_stretch(f, sign, is_tail, origin), low, high, 0.0, is_tail > 0, found.mass, accuracy
+                )
+            )
         row += 1
     return found
 
@@ -150,6 +159,26 @@ def _in_pieces(switches: Switches, stretches: Matrix, origin: float, accuracy: A
     return found
 
 
+def _telling_points(switches: Switches, a: float, b: float) -> tuple[float, ...]:
+    """An integral bends where a switch leaves its range, and where two meet at a margin's turning point."""
+    low, high = max(a, -1e15), min(b, 1e15)
+    low, high = low + 1e-13 * min(high - low, 1.0), high - 1e-13 * min(high - low, 1.0)
+    mode = switches.outcomes(free_mode(switches), low)
+
+    def slopes_at(x: float) -> Vector:
+        return stop_gradient(switches.slopes(mode, (x,), (1.0,)))
+
+    turns = np.zeros(_TURNING_POINTS) + stop_gradient(low)
+    k = 0
+    while k < len(turns):  # a `for` this short would be unrolled
+        start = np.max(turns)
+        signs = np.sign(slopes_at(start))
+        search = CrossingSearch(high - low)
+        turns[k] = search.first_crossing(lambda x: signs * slopes_at(x), start, high).after  # noqa: B023
+        k += 1
+    return low, high, *turns
+
+
 @substitute("scipy.integrate.quad")
 def _quad(
     func: Function,
@@ -173,15 +202,11 @@ def _quad(
         reject("a limit of an integral is NaN")
     if a == b and np.isinf(a):
         a = b = 0.0
-    stretches, origin = _stretches(a, b, points), _origin(a, b)
     if switches := find_switches(f, 0.0):
-        total, error = _in_pieces(switches, stretches, origin, accuracy).result()
-        # In a double integral, the outer integrand bends where a switch leaves the inner range.
-        low, high = max(a, -1e15), min(b, 1e15)
-        inset = 1e-13 * min(high - low, 1.0)
-        total = bending_with(total, f, (low + inset, high - inset))
+        total, error = _in_pieces(switches, _stretches(a, b, points), _origin(a, b), accuracy).result()
+        total = bending_with(total, f, lambda: _telling_points(switches, a, b))
     else:
-        total, error = _smoothly(f, stretches, origin, accuracy).result()
+        total, error = _smoothly(f, a, b, points, accuracy).result()
     return sign * total, error
 
 

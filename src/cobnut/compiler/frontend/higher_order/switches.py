@@ -137,10 +137,10 @@ def _sizes_of_corrections(function: Block) -> set[Op]:
     return found
 
 
-def bending_with(value: object, function: Callable[..., object], points: Sequence[object]) -> Any:
+def bending_with(value: object, function: Callable[..., object], points: Callable[[], object]) -> Any:
     """The compiled meaning of the intrinsic of this name."""
     notes = tracer().decisions
-    for point in points if notes.watchers else ():
+    for point in calls.call(points) if notes.watchers else ():
         with notes.of_the_user():
             probe = lower(calls.call(function, point))
         value = select(
