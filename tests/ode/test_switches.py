@@ -7,6 +7,7 @@ from scipy import integrate, special, stats
 
 import cobnut as cn
 from cobnut import CompileError
+from cobnut.compiler.ir.operations import Check
 from cobnut.compiler.program import Program
 
 END, DOSES, PULSES = 5.0, np.array([0.0, 1.0, 2.5]), 0.25 * np.arange(12)
@@ -165,9 +166,7 @@ def test_decisions_that_cannot_switch_leave_scipys_steps_as_they_are():
 
     program = Program(function, 2)
     np.testing.assert_allclose(program.value(POINT), function(POINT), rtol=1e-12)
-    assert "switch" not in str(
-        [op.attribute.message for op in program.lowered("value").walk() if op.name == "check"]
-    )
+    assert "switch" not in str([op.failure.message for op in program.stages.lowered("value").find(Check)])
 
 
 @pytest.mark.slow
