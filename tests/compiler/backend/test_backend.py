@@ -350,3 +350,19 @@ def test_the_suite_generates_code_for_other_processors(machine):
         assert native.assemble(
             generate(program.stages.lowered("gradient"), machine).text, machine
         ).startswith(b"\x7fELF")
+
+
+def test_the_code_does_not_depend_on_the_hash_seed(tmp_path):
+    """It is the key of the disk cache."""
+    script = tmp_path / "root.py"
+    script.write_text(
+        "from scipy.optimize import brentq\n"
+        "from cobnut.compiler.program import Program\n"
+        "Program(lambda p: brentq(lambda x: x**3 - p[0], 0, 3), 1).value([2.0])\n"
+    )
+    entries = []
+    for seed in "123":
+        environment = os.environ | {"PYTHONHASHSEED": seed, "COBNUT_CACHE": str(tmp_path / "cache")}
+        subprocess.run([sys.executable, script], env=environment, check=True)
+        entries.append(sorted((tmp_path / "cache").rglob("*")))
+    assert entries[0] and entries[0] == entries[2]

@@ -113,7 +113,7 @@ class Expressions(Scope):
         def run() -> dict[str, Any]:
             namespace = dict(names)
             exec(code, namespace)
-            return {name: namespace.pop(name) for name in syntax.assigned(node) if name in namespace}
+            return {name: namespace.pop(name) for name in sorted(syntax.assigned(node)) if name in namespace}
 
         finished, made = try_running_now(
             run, code, [*names.values(), *[np.random] * bool(mentioned & {"random", "rvs"})]

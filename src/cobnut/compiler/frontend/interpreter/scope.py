@@ -126,7 +126,7 @@ class Scope:
     def jump(self, jump: str) -> None:
         self.set_flags(True, JUMPS[: JUMPS.index(jump) + 1])
         if jump == RETURNING and tracer().block is not self.block:
-            for name in self.names - captured_names(self.node):  # nothing is left to merge on this path
+            for name in sorted(self.names - captured_names(self.node)):  # nothing is left to merge here
                 objects().assign(self.variables, name, UNUSED)
 
     def unless(self, jump: str, action: Callable[[], object]) -> None:
