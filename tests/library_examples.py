@@ -9,6 +9,7 @@ import operator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
@@ -26,6 +27,7 @@ NAMESPACE = {
         module.__name__: module for module in (math, copy, dataclasses, functools, itertools, operator, scipy)
     },
     "np": np,
+    "pd": pd,
     "special": special,
     "sl": scipy.linalg,
     "si": scipy.interpolate,

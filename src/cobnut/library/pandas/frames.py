@@ -37,14 +37,14 @@ def _column(data: Any, index: object = None, *, name: object = None) -> Operand:
     return Labelled(arrays.copy(arrays.broadcast_to(values, (len(labels),))), PANDAS, [labels])
 
 
-@overload("pandas.isna", "pandas.isnull")
+@overload("pandas.isna")  # `isnull` is the same function
 def _is_missing(obj: object) -> Operand:
     if is_labelled(obj):
         return calls.call(attributes.get_attribute(obj, "isna"))
     return calls.call(np.isnan, obj)
 
 
-overload("pandas.notna", "pandas.notnull")(lambda obj: calls.call(np.logical_not, _is_missing(obj)))
+overload("pandas.notna")(lambda obj: calls.call(np.logical_not, _is_missing(obj)))
 
 
 @substitute_method("pandas.DataFrame", "copy", interpreted=False)

@@ -102,6 +102,16 @@ def newton(
     return reject(_NOT_CONVERGED, raises=raises)
 
 
+def guessed_slope(f: Function) -> Function:
+    """SciPy's forward difference, which unlike the derivative leads away from a turning point."""
+
+    def slope(x: Numeric) -> Numeric:
+        ahead = x + np.sqrt(_EPSILON) * np.where(x < 0, -1.0, 1.0) * np.maximum(1.0, np.abs(x))
+        return (f(ahead) - f(x)) / (ahead - x)
+
+    return slope
+
+
 def secant(f: Function, old: Numeric, tol: float, maxiter: int, raises: type[Exception] | None) -> Numeric:
     """For each element on its own."""
     nudge = 1e-4 if np.size(old) == 1 else _EPSILON**0.33

@@ -78,14 +78,16 @@ _FINDERS = {
 
 
 def _from_guess(
-    f: Function, x0: Numeric, uses_slope: bool, tol: float, maxiter: int, raises: type[Exception] | None
+    f: Function, x0: Numeric, method: str, tol: float, maxiter: int, raises: type[Exception] | None
 ) -> Numeric:
+    """`method` is "newton", "secant", or "differences" for Newton's with slopes as SciPy guesses them."""
     start = stop_gradient(1.0 * np.asarray(x0))
 
     def search(function: Function, slope: Function) -> Numeric:
-        if uses_slope:
-            return root_searches.newton(function, slope, start, tol, maxiter, raises)
-        return root_searches.secant(function, start, tol, maxiter, raises)
+        if method == "secant":
+            return root_searches.secant(function, start, tol, maxiter, raises)
+        slope = slope if method == "newton" else root_searches.guessed_slope(function)
+        return root_searches.newton(function, slope, start, tol, maxiter, raises)
 
     return _each_root(f, start, search, tol)
 
@@ -100,7 +102,8 @@ def _newton(
     maxiter: int = 50,
 ) -> Numeric:
     """If a derivative is given, the compiler's own takes its place."""
-    return _from_guess(lambda x: func(x, *args), x0, fprime is not None, tol, maxiter, RuntimeError)
+    method = "secant" if fprime is None else "newton"
+    return _from_guess(lambda x: func(x, *args), x0, method, tol, maxiter, RuntimeError)
 
 
 def _attempted(search: Callable[[], Numeric], like: Numeric) -> tuple[Attempt, Numeric]:
@@ -127,10 +130,8 @@ def _root_scalar(
             "`root_scalar` needs `bracket` or `x0`, and a method that suits it.",
             "With `bracket`, use brentq, brenth, bisect or ridder; with `x0`, newton or secant.",
         )
-    tol = 1.48e-8 if xtol is None else xtol
-    return _ScalarRoot(
-        *_attempted(lambda: _from_guess(lambda x: f(x, *extra), x0, method != "secant", tol, 50, None), x0)
-    )
+    tol, how = 1.48e-8 if xtol is None else xtol, "secant" if method == "secant" else "differences"
+    return _ScalarRoot(*_attempted(lambda: _from_guess(lambda x: f(x, *extra), x0, how, tol, 50, None), x0))
 
 
 class _ScalarRoot(StandIn):
