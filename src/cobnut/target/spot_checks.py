@@ -28,8 +28,13 @@ MOST_POINTS = 8
 _COMPILING = 1e8  # a fit's first, however small the function
 _STEP, _COMPILED_OPERATION = 100.0, 0.03  # around one evaluation in a sampler, and inside it
 _PYTHON_LINE, _NUMPY_OPERATION = 400.0, 1.0
+_CHOOSING = 4e5  # the points after the first
 _CALLS_FOR_A_SLOPE = 7
 _SLOPE_ACCURACY = 1e-4  # as a share of the terms that make it up
+
+
+# Points in order of interest; and a direction, of about one posterior sd, for the slope at the last of them.
+Spots = tuple[Sequence[np.ndarray], np.ndarray | None]
 
 
 class MismatchError(CompileError):
@@ -39,21 +44,15 @@ class MismatchError(CompileError):
 
 
 def spot_check(
-    fit: object,
-    density: Density,
-    points: Sequence[np.ndarray],
-    direction: np.ndarray | None,
-    evaluations: float,
+    fit: object, density: Density, first: np.ndarray, others: Callable[[], Spots], evaluations: float
 ) -> None:
-    """`points` come in order of interest. The slope is taken at the last, along about one posterior sd."""
+    """`first` is always checked. The `others` are looked for only if there is room for them."""
     if (program := density.compiled) is None:  # it is plain Python already
         return
     budget = SHARE * evaluations * (_STEP + _COMPILED_OPERATION * program.cost)
     budget += SHARE * _COMPILING * (density.python_cost is None)
-    usable = [x for x in points if np.isfinite(x).all() and np.isfinite(program.value(x))]
     try:
-        if usable:
-            _compare(density, program, usable, direction, budget)
+        _compare(density, program, first, others, budget)
     except CompileError as error:
         if density.reads_the_same_data():
             mismatch = MismatchError(
@@ -65,26 +64,29 @@ def spot_check(
 
 
 def _compare(
-    density: Density,
-    program: "Program",
-    points: list[np.ndarray],
-    direction: np.ndarray | None,
-    budget: float,
+    density: Density, program: "Program", first: np.ndarray, others: Callable[[], Spots], budget: float
 ) -> None:
-    def verify(chosen: Sequence[np.ndarray]) -> None:
-        program.verify(chosen, density.function, has_mass=True)
+    def usable(points: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [x for x in points if np.isfinite(x).all() and np.isfinite(program.value(x))]
 
+    def verify(points: Sequence[np.ndarray]) -> None:
+        program.verify(points, density.function, has_mass=True)
+
+    start = usable([first]) or usable(others()[0])[:1]
     if density.python_cost is None:
         with _lines_counted(budget / _PYTHON_LINE) as lines:
-            verify(points[:1])
+            verify(start)
         density.python_cost = _PYTHON_LINE * lines() + _NUMPY_OPERATION * program.plain_cost
     else:
-        verify(points[:1])
-    calls = int(budget / density.python_cost) - 2  # counting makes the first call cost two
-    if direction is not None and calls >= _CALLS_FOR_A_SLOPE:
-        _require_same_slope(density.function, program, points[-1], direction)
-        calls -= _CALLS_FOR_A_SLOPE
-    verify(points[1 : 1 + max(calls, 0)])
+        verify(start)
+    calls = int((budget - _CHOOSING) / density.python_cost) - 2  # counting makes the first call cost two
+    if calls > 0:
+        points, direction = others()
+        points = usable(points)
+        if points and direction is not None and calls >= _CALLS_FOR_A_SLOPE:
+            _require_same_slope(density.function, program, points[-1], direction)
+            calls -= _CALLS_FOR_A_SLOPE
+        verify(points[:calls])
 
 
 @contextmanager
@@ -133,10 +135,10 @@ def _require_same_slope(
 
 
 def telling_rows(draws: np.ndarray, log_densities: np.ndarray) -> list[int]:
-    """Which rows to check: the least and most likely, those furthest out, and lastly an ordinary one."""
+    """What to check after the least likely row: those furthest out, the most likely, and an ordinary one."""
     columns = draws[:, :: 1 + draws.shape[1] // 64]
     with np.errstate(all="ignore"):
         distances = np.nan_to_num(np.abs(columns - columns.mean(axis=0)) / columns.std(axis=0))
     furthest = distances.argmax(axis=0)[np.argsort(-distances.max(axis=0))]
-    rows = dict.fromkeys(map(int, [log_densities.argmin(), *furthest[:2], log_densities.argmax(), *furthest]))
-    return [*list(rows)[: MOST_POINTS - 1], len(draws) - 1]
+    rows = dict.fromkeys(map(int, [*furthest[:2], log_densities.argmax(), *furthest]))
+    return [*list(rows)[: MOST_POINTS - 2], len(draws) - 1]

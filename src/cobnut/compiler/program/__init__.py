@@ -149,15 +149,20 @@ class Program:
         """A count of the operations in one value, as it was written."""
         return work(self.stages.plain)
 
+    @cached_property
+    def _has_stable_forms(self) -> bool:
+        return any(op.has(traits.STABLE_FORM) for op in self.stages.plain.walk())
+
     def verify(
         self, points: Iterable[ArrayLike], function: OfVector | None = None, has_mass: bool = False
     ) -> list[np.ndarray]:
         """Compare with plain Python, and give its values. `has_mass` says that a fit has been there."""
-        has_stable_forms = any(op.has(traits.STABLE_FORM) for op in self.stages.plain.walk())
         plain, values = function or self.function, []
         for point in map(self._vector, points):
             values.append(
-                require_agreement(plain, self.value, point, self.tolerance, has_stable_forms, self.leeway)
+                require_agreement(
+                    plain, self.value, point, self.tolerance, self._has_stable_forms, self.leeway
+                )
             )
             if has_mass and not np.isfinite(values[-1]) and np.isfinite(self.leeway(point)).all():
                 require_numerical_trouble(plain, self.value, point)

@@ -145,7 +145,9 @@ def _compare_with_python(
     # No fit goes where the density is far below what its curvature says, and there Python may round badly.
     floor = density.program.value(x) - _DEEPEST_CHECK
     inside = [point for point in inside if density.program.value(point) > floor]
-    spot_check(estimate, density, [x, *inside], direction if direction.any() else None, evaluations)
+    spot_check(
+        estimate, density, x, lambda: (inside or [x], direction if direction.any() else None), evaluations
+    )
 
 
 def _user_bounds(density: Density, names: list[str]) -> np.ndarray:

@@ -24,7 +24,7 @@ from cobnut.results.rows import side_by_side, split
 from cobnut.support.arguments import flag, optional, positive, whole
 from cobnut.support.machine import usable_cores
 from cobnut.support.parallel import one_blas_thread, run_in_turns
-from cobnut.target.spot_checks import spot_check, telling_rows
+from cobnut.target.spot_checks import Spots, spot_check, telling_rows
 
 if TYPE_CHECKING:
     from cobnut.inference.runner.checkpoint import Checkpoint
@@ -251,15 +251,24 @@ class Run:
 
     def _compare_with_python(self, fit: Fit) -> None:
         density, size = self.sampler.density, self.sampler.target.variables.size
-        points = ends = [task.chain.current[0] for task in self.tasks]
-        direction = (ends[0] - ends[-1]) / math.sqrt(2 * density.dim)
-        if self.columns.variables.names[:size] == self.sampler.target.names:  # `keep` has dropped none
-            draws = self.rows.reshape(-1, self.columns.width)
-            chosen = telling_rows(draws[:, :size], draws[:, self.columns.variables.size])
+        rows = self.rows.reshape(-1, self.columns.width)
+        log_densities = rows[:, self.columns.variables.size]
+        is_whole = self.columns.variables.names[:size] == self.sampler.target.names  # `keep` has dropped none
+
+        def positions(choose: Callable[[], list[int]]) -> list[np.ndarray]:
             with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):  # a draw rounded to its bound
-                points = list(density.from_user(draws[[len(draws) // 2, *chosen], :size]))
-                direction = (points.pop(0) - points[-1]) / math.sqrt(2 * density.dim)
+                if is_whole:
+                    return list(density.from_user(rows[choose(), :size]))
+            return [task.chain.current[0] for task in (self.tasks[0], *self.tasks)]
+
+        def others() -> Spots:
+            middle, *points = positions(
+                lambda: [len(rows) // 2, *telling_rows(rows[:, :size], log_densities)]
+            )
+            direction = (middle - points[-1]) / math.sqrt(2 * density.dim)
+            return points, direction if self.sampler.needs_gradient and np.isfinite(direction).all() else None
+
         steps = float(np.mean(fit.stats["n_leapfrog"])) if "n_leapfrog" in fit.stats else 1.0
         evaluations = steps * sum(task.n_warmup + task.n_sampled for task in self.tasks)
-        has_slope = self.sampler.needs_gradient and np.isfinite(direction).all()
-        spot_check(fit, density, points, direction if has_slope else None, evaluations / self._thread_count())
+        least_likely = positions(lambda: [int(log_densities.argmin())])[0]
+        spot_check(fit, density, least_likely, others, evaluations / self._thread_count())
