@@ -2,7 +2,7 @@
 
 The checks before a fit see two points, and a posterior reaches far from those. These take at most a
 twentieth of the fit's cost, beyond the first point. Costs are counted, in nominal nanoseconds, and not
-timed, so that the same fit always gets the same checks.
+timed, so that a program gets the same checks each time it runs. A density's first fit counts its compiling.
 """
 
 import math
