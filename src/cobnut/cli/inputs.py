@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from cobnut.cli import failures
 from cobnut.cli.user_code import function_in, helpers_in, run_file, split_reference
 from cobnut.data.columns import folded, is_like
-from cobnut.data.files.cells import Column
+from cobnut.data.dataset import Dataset
+from cobnut.data.files.cells import Entry
 from cobnut.data.files.reading import ReadOptions, read_data
 from cobnut.model.model import Model
 from cobnut.support.text import unknown_name
@@ -19,12 +20,13 @@ from cobnut.target.constraints import bounded
 from cobnut.target.target import Target
 
 
-class FileColumns(dict[str, Column]):
+class FileColumns(dict[str, Entry]):
     """A function's `data`. A name that no column has exactly may match one in another case or spacing."""
 
     doubts: Mapping[str, str]
+    dataset: Dataset
 
-    def __missing__(self, name: str) -> Column:
+    def __missing__(self, name: str) -> Entry:
         matches = [column for column in self if is_like(column, str(name))]
         if len(matches) != 1:
             raise KeyError(unknown_name("column", name, self))
@@ -42,9 +44,9 @@ class DataSource(NamedTuple):
     def opened(self) -> Iterator[FileColumns]:
         """The columns. A doubtful one is harmless unless used, so its doubt is added to errors about it."""
         options = ReadOptions(self.separator, self.decimal, self.sheet, self.missing)
-        values, doubts = read_data(self.path, options)
-        columns = FileColumns(values)
-        columns.doubts = doubts
+        contents = read_data(self.path, options)
+        columns, doubts = FileColumns(contents.values), contents.doubts
+        columns.doubts, columns.dataset = doubts, Dataset.of_file(contents)
         try:
             yield columns
         except Exception as error:
@@ -94,7 +96,7 @@ class ModelSource(NamedTuple):
         def target(data: FileColumns | None) -> Target:
             if data is None:
                 raise ValueError("A model needs a DATA file: cobnut fit MODEL DATA.")
-            model = Model(text, data, start=start, functions=functions)
+            model = Model(text, data.dataset, start=start, functions=functions)
             for name in sorted(data.doubts.keys() & model.data.keys()):
                 failures.say(
                     f"Warning: the column {name!r} is used as labels, not numbers: {data.doubts[name]}"

@@ -23,7 +23,7 @@ def prediction_table(result: Result, data: FileColumns, prob: float, seed: int |
     }
     formats: dict[str, str | list[str]] = dict.fromkeys(columns, ".10g")
     for predict in [link, sim] if model.links else [sim]:
-        summary = predict(result, data, n=_N_DRAWS, seed=seed, summary=True, prob=prob)
+        summary = predict(result, data.dataset, n=_N_DRAWS, seed=seed, summary=True, prob=prob)
         variables = np.array([label.rpartition("[")[0] for label in summary.labels])
         for name in dict.fromkeys(variables.tolist()):
             rows = np.flatnonzero(variables == name)

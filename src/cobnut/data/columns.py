@@ -1,15 +1,17 @@
-"""The columns of a dict or a data frame, found by name and read only when they are used."""
+"""Whatever a user passes as a column, as an array of numbers or of text."""
 
 import datetime
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+import unicodedata
+from contextlib import suppress
 
 import numpy as np
 
 from cobnut.data.ownership import widened
 
 _PLAIN = {int, float, bool}
+_NO_BREAK_SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u202f", " "))
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)")
 
 
 def folded(name: str) -> str:
@@ -44,15 +46,41 @@ def _is_number(item: object) -> bool:
     )
 
 
-def _as_label(item: object) -> str:
+def as_label(item: object) -> str:
     """One text for one moment or duration, whatever its type and resolution, so that new data match it."""
     if isinstance(item, np.datetime64 | np.timedelta64):
         item = item.astype(f"{item.dtype.kind}8[us]").item()
     if isinstance(item, datetime.datetime):
+        item = item.astimezone(datetime.UTC) if item.tzinfo else item
         return item.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(item, datetime.timedelta):
         return str(datetime.timedelta(seconds=item.total_seconds()))
     return "" if item is None else str(item)
+
+
+def plain(text: str) -> str:
+    """One spelling for texts that mean the same: by their spaces, their accents or their time zones."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_NO_BREAK_SPACES)
+    if _INSTANT.fullmatch(text):
+        with suppress(ValueError, OverflowError):  # no such day
+            return as_label(datetime.datetime.fromisoformat(text.replace("UTC", "Z")))
+    return text
+
+
+def all_plain(texts: np.ndarray) -> np.ndarray:
+    """A copy."""
+    cells = texts.ravel().tolist()
+    spellings = {cell: plain(cell) for cell in set(cells)}
+    if all(cell == spelling for cell, spelling in spellings.items()):
+        return texts.copy()
+    return np.array([spellings[cell] for cell in cells], dtype=str).reshape(texts.shape)
+
+
+def in_utc(moments: np.ndarray) -> np.ndarray:
+    """NumPy's moments have no time zone. These are known to be in UTC."""
+    items = moments.astype("M8[us]").ravel().tolist()
+    return np.array([item and item.replace(tzinfo=datetime.UTC) for item in items]).reshape(moments.shape)
 
 
 def as_column(column: object) -> np.ndarray:
@@ -62,9 +90,11 @@ def as_column(column: object) -> np.ndarray:
     elif isinstance(column, list | tuple):
         column = np.array(column, dtype=object)
     values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
+    if values.dtype.kind == "M" and getattr(getattr(column, "dtype", None), "time_zone", None):  # polars
+        values = in_utc(values)
     if values.dtype.kind in "mM":
         moments, where = np.unique(values, return_inverse=True)
-        values = np.array(list(map(_as_label, moments)), dtype=str)[where].reshape(values.shape)
+        values = np.array(list(map(as_label, moments)), dtype=str)[where].reshape(values.shape)
     elif (
         values.dtype == object
         and (kinds := set(map(type, values.flat)))
@@ -80,84 +110,9 @@ def as_column(column: object) -> np.ndarray:
             flat = np.array([np.nan if item is None else item for item in items])
             flat = flat.astype(float) if flat.dtype == object else flat
         else:
-            flat = np.array(list(map(_as_label, items)))
+            flat = np.array(list(map(as_label, items)))
         values = flat.reshape(values.shape)
     if values.dtype.kind not in "fiubUS":
         raise ValueError(f"it holds {values.dtype} values")
     other = {"b": np.int64, "S": str}.get(values.dtype.kind)
     return values.astype(other) if other else widened(values)
-
-
-def _has_merged_values(column: Iterable[object], values: np.ndarray) -> bool:
-    """Whether whole numbers that differ in the column became one float."""
-    if values.dtype.kind != "f" or values.ndim != 1 or not (long := np.abs(values) >= 2.0**53).any():
-        return False
-    return len({item for item, is_long in zip(column, long, strict=True) if is_long}) > len(set(values[long]))
-
-
-class DataColumns:
-    """`columns` holds those read so far, and `orders` the order of the levels of any that has one."""
-
-    def __init__(self, data: Any) -> None:
-        self._data = data = {} if data is None else data
-        if isinstance(data, Mapping):
-            keys = list(data)
-        elif isinstance(data, np.ndarray) and data.dtype.names:
-            keys = list(data.dtype.names)
-        elif hasattr(type(data), "columns") and not hasattr(type(data), "collect"):
-            keys = list(data.columns)
-        else:
-            raise TypeError(f"data must be a dict, or a pandas or polars frame, not {type(data).__name__}.")
-        self._keys = [key for key in keys if isinstance(key, str)]
-        self.names = list(dict.fromkeys(self._keys))
-        self.columns: dict[str, np.ndarray] = {}
-        # Columns of integers so long that reading them as floats made different ones equal.
-        self.rounded: set[str] = set()
-        self._row_labels: dict[str, Any] = {}
-        self.orders: dict[str, list[int | float | str]] = {}
-
-    @staticmethod
-    def of_any_names(data: Any) -> "DataColumns":
-        """Names that are not text, such as the numbers that pandas gives by default, count as their text."""
-        names = data if isinstance(data, Mapping) else getattr(data, "columns", ())
-        is_named = all(isinstance(name, str) for name in names)
-        return DataColumns(data if is_named else {str(name): data[name] for name in names})
-
-    def _check_row_order(self, name: str, column: object) -> None:
-        """pandas pairs rows by label and we pair them by position, so the two must not disagree."""
-        labels: Any = getattr(column, "index", None)
-        if not hasattr(labels, "equals"):
-            return
-        for other, known in self._row_labels.items():
-            if len(known) == len(labels) and not known.equals(labels) and set(known) == set(labels):
-                raise ValueError(
-                    f"The columns {other!r} and {name!r} have the same pandas index in different orders.\n"
-                    "To pair rows by label, pass pd.DataFrame(data); by position, use .to_numpy().",
-                )
-        self._row_labels[name] = labels
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.names
-
-    def read(self, name: str) -> np.ndarray:
-        if name not in self.columns:
-            if self._keys.count(name) > 1:
-                raise ValueError(f"The data have more than one column {name!r}.")
-            column = self._data[name]
-            try:
-                self.columns[name] = as_column(column)
-            except (TypeError, ValueError) as error:
-                raise ValueError(f"The column {name!r} is not numbers or text: {error}.") from None
-            self._check_row_order(name, column)
-            if _has_merged_values(column, self.columns[name]):
-                self.rounded.add(name)
-            kind = getattr(column, "dtype", None)
-            if kind is not None and type(kind).__name__ in ("CategoricalDtype", "Enum"):
-                self.orders.setdefault(name, as_column(kind.categories).tolist())
-        return self.columns[name]
-
-    def length(self, name: str) -> int:
-        """How many rows a column has, without reading it. A single value has none."""
-        column = self._data[name]
-        is_single = isinstance(column, str | bytes) or getattr(column, "ndim", 1) == 0
-        return len(column) if hasattr(column, "__len__") and not is_single else 0

@@ -11,7 +11,8 @@ from formulaic import ModelMatrix, ModelSpec, model_matrix
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import C
 
-from cobnut.data.columns import DataColumns, is_text
+from cobnut.data.columns import is_text
+from cobnut.data.dataset import Dataset
 from cobnut.data.table_kinds import Data
 from cobnut.support.text import listing, unknown_name
 
@@ -40,7 +41,7 @@ def new_design(spec: ModelSpec, formula: str, data: Data) -> tuple[ModelMatrix, 
 
 
 def _evaluate(spec: ModelSpec | str, formula: str, data: Data) -> tuple[ModelMatrix, int]:
-    columns = DataColumns.of_any_names(data)
+    columns = Dataset(data)
     frame = _frame(columns, formula)
     # A column that was fitted as categories may come as plain numbers in new data.
     fitted = getattr(spec, "encoder_state", {})
@@ -57,7 +58,7 @@ def _evaluate(spec: ModelSpec | str, formula: str, data: Data) -> tuple[ModelMat
         raise ValueError(re.sub(r"\x1b\[[\d;]*m", "", reason)) from error
 
 
-def _frame(columns: DataColumns, formula: str) -> pd.DataFrame:
+def _frame(columns: Dataset, formula: str) -> pd.DataFrame:
     """The columns that the formula may use. The others are not read, so they can hold anything."""
     uses_all = _EVERY_OTHER_COLUMN.search(formula)
     names = [n for n in columns.names if uses_all or re.search(rf"(?<!\w){re.escape(n)}(?!\w)", formula)]
@@ -67,18 +68,18 @@ def _frame(columns: DataColumns, formula: str) -> pd.DataFrame:
             f"The columns differ in length: {listing(f'{k} has {n}' for k, n in lengths.items())}."
         )
     n_rows = max(lengths.values(), default=0) or max(map(columns.length, columns.names), default=0)
-    n_rows = n_rows or int(any(columns.read(name).size for name in names))  # single values are one row
+    n_rows = n_rows or int(any(columns.values(name).size for name in names))  # single values are one row
     return pd.DataFrame({name: _column(columns, name, n_rows) for name in names}, index=range(n_rows))
 
 
-def _column(columns: DataColumns, name: str, n_rows: int) -> object:
-    values = columns.read(name)
+def _column(columns: Dataset, name: str, n_rows: int) -> object:
+    values = columns.values(name)
     if values.ndim > 1:
         raise ValueError(f"The column {name!r} is a matrix. Give each of its columns a name.")
     values = np.broadcast_to(values, n_rows)
-    if name in columns.orders:  # as in R, a level that does not occur is dropped
+    if order := columns.order(name):  # as in R, a level that does not occur is dropped
         present = set(values.tolist())
-        return pd.Categorical(values, [level for level in columns.orders[name] if level in present])
+        return pd.Categorical(values, [level for level in order if level in present])
     if is_text(values):
         return pd.Series(values, dtype=object).mask(values == "")
     return values.astype(float)  # products and powers of integers would wrap around

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Union
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from cobnut.data.dataset import Dataset
 
 PANDAS, POLARS = "pandas", "polars"
 
@@ -14,7 +17,7 @@ class HasColumns(Protocol):
     def columns(self) -> object: ...
 
 
-Data = Mapping[str, object] | HasColumns | np.ndarray  # the last with named fields
+Data = Union[Mapping[str, object], HasColumns, "Dataset", np.ndarray]  # the last with named fields
 
 
 @cache

@@ -140,7 +140,7 @@ class Graph:
         """The labels of an outcome that is text, in the order of their numbers."""
         if self.fitted:
             return self.fitted.categories(node)
-        order = self.table.orders.get(self.survey.columns.get(node.value, ""))
+        order = self.table.order(self.survey.columns.get(node.value, ""))
         if ordered and not order:
             raise ModelError(
                 f"{node.span} is text, so the order of its categories is not known.",

@@ -44,12 +44,10 @@ def levels_of(graph: "Graph", sources: Sequence[Node]) -> Axis:
     labels: dict[Label, None] = {}
     order: list[Label] = []
     for source in sources:
-        if graph.survey.columns.get(source.value) in graph.table.rounded:
-            raise ModelError(
-                f"{source.span} has ids too long to tell apart as numbers.", source.span, "Pass them as text."
-            )
+        if (column := graph.survey.columns.get(source.value, "")) in graph.table:
+            graph.table.ids(column, source.span)
         labels |= dict.fromkeys(distinct(graph.ids(source, None).example))
-        order += graph.table.orders.get(graph.survey.columns.get(source.value, ""), [])
+        order += graph.table.order(column)
     if len({isinstance(label, str) for label in labels}) > 1:
         spans = " and ".join(dict.fromkeys(str(source.span) for source in sources))
         raise ModelError(f"{spans} index the same thing, but mix text with numbers.", sources[-1].span)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.data.columns import is_like, is_text
+from cobnut.data.dataset import Dataset
 from cobnut.data.table_kinds import Data
 from cobnut.model import outcomes, parameters
 from cobnut.model.drawing import draw_prior
@@ -105,10 +106,17 @@ class Model:
     @property
     def data(self) -> dict[str, np.ndarray]:
         """The columns that the model uses, read-only."""
-        views = {name: values.view() for name, values in self.graph.table.columns.items()}
-        for view in views.values():
-            view.flags.writeable = False
-        return views
+        return self.dataset.arrays()
+
+    @property
+    def dataset(self) -> Dataset:
+        """Those columns with their cells' text, their orders and their labels."""
+        return self.graph.table.dataset
+
+    @property
+    def outcome_rows(self) -> dict[str, np.ndarray]:
+        """The position in the data, from 0, of each value in `outcomes`."""
+        return {outcome.name: outcome.counted for outcome in self._outcomes}
 
     @property
     def named_data(self) -> dict[str, np.ndarray]:
@@ -123,7 +131,7 @@ class Model:
         options = {
             "start": {name: value.tolist() for name, value in self.graph.start.items()},
             "constraints": dict(self.graph.constraints),
-            "levels": {name: order for name, order in table.orders.items() if name in table.columns},
+            "levels": {name: order for name in table.names if (order := table.order(name))},
         }
         return {name: value for name, value in options.items() if value}
 
@@ -390,7 +398,7 @@ class Model:
         return partial(Model, self.text, functions=self.functions, **self.options)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self.maker, (self.graph.table.columns,)
+        return self.maker, (self.dataset,)
 
 
 def _chosen(names: Names, known: list[str], kind: str) -> Sequence[str]:

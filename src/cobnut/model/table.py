@@ -1,50 +1,60 @@
 """A model's data. A mistake in them points at the line that met it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from cobnut.data.columns import DataColumns, as_column, folded, is_like
+from cobnut.data.columns import is_text
+from cobnut.data.dataset import DataError, Dataset
 from cobnut.model.errors import ModelError
 from cobnut.model.syntax import Span
-from cobnut.support.text import did_you_mean
 from cobnut.target.variables import Label
 
 
-class ModelData(DataColumns):
-    def __init__(self, data: object, orders: Mapping[str, Sequence[Label]] | None = None) -> None:
-        super().__init__(data)
-        for name, order in (orders or {}).items():
-            self.orders[name] = self._order(name, order)
+@contextmanager
+def _pointing_at(span: Span | None) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise ModelError(error.reason, span, error.advice) from None
 
-    def _order(self, name: str, order: Sequence[Label]) -> list[Label]:
-        if name not in self:
-            raise ModelError(f"levels has {name!r}, which is not a column.{did_you_mean(name, self.names)}")
-        if isinstance(order, str) or not np.iterable(order):
-            raise TypeError(f"levels[{name!r}] must be a list of the column's values.")
-        labels: list[Label] = as_column(list(order)).tolist()
-        # Values that are left out go last, and labels may go unused; but not both with nearly one spelling.
-        values = set(self.read(name).ravel().tolist())
-        unused = {folded(str(label)): label for label in labels if label not in values}
-        for value in sorted(values - set(labels)):
-            if (label := unused.get(folded(str(value)))) is not None:
-                raise ModelError(f"levels[{name!r}] has {label!r}, but the column has {value!r}.")
-        return labels
+
+class ModelData:
+    def __init__(self, data: object, orders: Mapping[str, Sequence[Label]] | None = None) -> None:
+        with _pointing_at(None):
+            self.dataset = Dataset(data, orders)
+
+    @property
+    def names(self) -> list[str]:
+        return self.dataset.names
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        return self.dataset.arrays()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.dataset
+
+    def length(self, name: str) -> int:
+        return self.dataset.length(name)
+
+    def order(self, name: str) -> list[Label]:
+        return self.dataset.order(name, is_text(self.read(name))) if name in self else []
 
     def alike(self, name: str, span: Span) -> str | None:
-        matches = [column for column in self.names if is_like(column, name)]
+        matches = self.dataset.alike(name)
         if len(matches) > 1:
             raise ModelError(f"{name!r} could be the column {' or '.join(map(repr, matches))}.", span)
         return matches[0] if matches else None
 
     def read(self, name: str, span: Span | None = None) -> np.ndarray:
-        try:
-            return super().read(name)
-        except ValueError as error:
-            reason, _, advice = str(error).partition("\n")
-            raise ModelError(reason, span, advice) from None
+        with _pointing_at(span):
+            return self.dataset.values(name)
+
+    def ids(self, name: str, span: Span | None, as_text: bool | None = None) -> np.ndarray:
+        with _pointing_at(span):
+            return self.dataset.ids(name, as_text)
 
     def release(self) -> None:
-        """Keep only the copies made so far, so that later changes to the caller's data change nothing."""
-        self._data = self.columns
-        self.names = self._keys = list(self.columns)
+        self.dataset = self.dataset.kept()

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike
 
+    from cobnut.data.dataset import Dataset
     from cobnut.data.table_kinds import Data
     from cobnut.support.text import Names
     from cobnut.target.spaces import Part, Space
@@ -40,9 +41,13 @@ class GenerativeModel(Protocol):
     @property
     def data(self) -> Arrays: ...
     @property
+    def dataset(self) -> Dataset: ...
+    @property
     def named_data(self) -> Arrays: ...
     @property
     def outcomes(self) -> Arrays: ...
+    @property
+    def outcome_rows(self) -> Arrays: ...
     @property
     def links(self) -> tuple[str, ...]: ...
     @property

@@ -141,7 +141,7 @@ def calibrate(
         raise ValueError(f"n_simulations must be at least {_MIN_SIMULATIONS}, not {n_simulations}.")
     rng = np.random.default_rng(seed)
     truths = simulator.prior_draws(n_simulations, rng)
-    datasets = [model.data | columns for columns in simulator.replicate(truths, rng)]
+    datasets = [model.dataset.replacing(columns) for columns in simulator.replicate(truths, rng)]
     if method in ("nuts", "metropolis"):
         options.setdefault("min_ess", _MIN_ESS)
     fits = fit_many(model, datasets, method=method, seed=int(rng.integers(2**32)), **options)

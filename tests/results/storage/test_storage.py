@@ -115,8 +115,8 @@ def test_damaged_newer_and_foreign_files(path):
             cn.load(path)
     path.write_bytes(whole)
     with h5netcdf.File(path, "a") as file:
-        file["cobnut"].attrs["format"] = 2
-    with pytest.raises(ValueError, match="format 2, which is newer"):
+        file["cobnut"].attrs["format"] = 3
+    with pytest.raises(ValueError, match="format 3, which is newer"):
         cn.load(path)
     xr.Dataset({"x": 1.0}).to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ValueError, match="cobnut did not save it"):

@@ -1,11 +1,12 @@
 """Turning a table's cells from text into numbers, without ever guessing what a number means."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
+
+from cobnut.data.columns import plain
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _TRUTH = {"true": 1, "false": 0}
@@ -25,14 +26,21 @@ _TO_PYTHON = {
     for mark, other in _OTHER_MARK.items()
 }
 
-Column = np.ndarray | float | str | None  # JSON can hold single values
+Entry = np.ndarray | float | str | None  # JSON can hold single values
 
 
-class Contents(NamedTuple):
-    """A file's columns. `doubts` says why a column that looks numeric was left as text, or left out."""
+@dataclass
+class Contents:
+    """A file's columns."""
 
-    values: dict[str, Column]
-    doubts: dict[str, str]
+    values: dict[str, Entry] = field(default_factory=dict)
+    # Why a column that looks numeric was left as text, or left out.
+    doubts: dict[str, str] = field(default_factory=dict)
+    # The cells as they were written, where the file has text. A missing one is empty.
+    cells: dict[str, Sequence[str]] = field(default_factory=dict)
+    orders: dict[str, Sequence[object]] = field(default_factory=dict)
+    lines: Sequence[int] | None = None  # of each row
+    is_table: bool = True
 
 
 def is_number(cell: str) -> bool:
@@ -61,7 +69,7 @@ def convert(
     }
     proven = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
 
-    columns = Contents({}, {})
+    columns = Contents(lines=lines)
     for name, column in cells.items():
         fitting = marks[name]
         if len(fitting) == 2 and (example := _first_with_mark(present[name])):
@@ -78,6 +86,8 @@ def convert(
         elif not fitting and (doubt := _stray_cell(column, present[name], lines, allowed)):
             columns.doubts[name] = doubt
         columns.values[name] = _typed(column, present[name], absent, fitting[0] if fitting else None)
+        is_full = len(present[name]) == len(column)
+        columns.cells[name] = column if is_full else ["" if cell in absent else cell for cell in column]
     return columns
 
 
@@ -104,7 +114,7 @@ def _typed(column: Sequence[str], present: Sequence[str], absent: set[str], mark
         # Identifiers too long for a float would be merged by rounding, so they stay text.
     elif all(cell.lower() in _TRUTH for cell in present):
         return _with_gaps(np.array([_TRUTH[cell.lower()] for cell in present]), column, absent, np.nan)
-    text = np.array([unicodedata.normalize("NFC", cell) for cell in present], dtype=object)
+    text = np.array(list(map(plain, present)), dtype=object)
     return _with_gaps(text, column, absent, None)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.data.files.cells import MISSING, Column, Contents, convert, is_number
+from cobnut.data.files.cells import MISSING, Contents, Entry, convert, is_number
 from cobnut.data.files.grid import PREVIEW_ROWS, Row, find_table, header_position, usual_width
 from cobnut.support.text import listing, unknown_name
 
@@ -34,17 +34,18 @@ def read_data(path: Path, options: ReadOptions = ReadOptions()) -> Contents:  # 
     if options.decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be . or , and not {options.decimal!r}.")
     try:
-        values, doubts = _READERS.get(path.suffix.lower(), _read_delimited)(path, options)
+        contents = _READERS.get(path.suffix.lower(), _read_delimited)(path, options)
     except UnicodeDecodeError as error:
         raise ValueError(f"Cannot read {path}: it is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except ValueError as error:
         raise ValueError(f"Cannot read {path}: {error}") from error
     if options.missing:
-        values = {name: _without_codes(column, options.missing) for name, column in values.items()}
-    return Contents(values, doubts)
+        for name, column in contents.values.items():
+            contents.values[name] = _without_codes(column, options.missing)
+    return contents
 
 
-def _without_codes(column: Column, codes: Sequence[str]) -> Column:
+def _without_codes(column: Entry, codes: Sequence[str]) -> Entry:
     """A code such as -99 is missing however the file spells or stores that number."""
     if not isinstance(column, np.ndarray):
         return column
@@ -146,7 +147,7 @@ def _read_parquet(path: Path, options: ReadOptions) -> Contents:
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
             table = connection.execute("SELECT * FROM read_parquet(?)", [glob.escape(str(path.resolve()))])
-            return Contents({name: _unmasked(column) for name, column in table.fetchnumpy().items()}, {})
+            return Contents({name: _unmasked(column) for name, column in table.fetchnumpy().items()})
     except duckdb.Error as error:
         raise ValueError(f"it is not Parquet, or it is damaged ({str(error).splitlines()[0]}).") from error
 
@@ -167,7 +168,7 @@ def _read_json(path: Path, options: ReadOptions) -> Contents:
         content = {name: [record.get(name) for record in content] for name in names}
     if not isinstance(content, dict):
         raise ValueError('it must hold one object of names and values, such as {"N": 2, "y": [1.5, 0.3]}.')
-    columns = Contents({}, {})
+    columns = Contents(is_table=False)
     for name, value in content.items():
         try:
             columns.values[name] = _json_array(value)
@@ -184,7 +185,7 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return content
 
 
-def _json_array(value: object) -> Column:
+def _json_array(value: object) -> Entry:
     cells = np.array(value, dtype=object)
     if any(isinstance(cell, list | dict) for cell in cells.flat):
         raise ValueError("it is not a number, text, or a rectangular array of them.")

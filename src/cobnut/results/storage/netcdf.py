@@ -1,7 +1,8 @@
 """Saving results as netCDF that ArviZ opens directly. Nothing in a file is ever run as code.
 
-Format 1 is ArviZ's groups, and a group "cobnut" with all else: a JSON record in its attribute "record",
-in which {"__array__": name} stands for one of the group's variables.
+A file is ArviZ's groups, and a group "cobnut" with all else: a JSON record in its attribute "record",
+in which {"__array__": name} stands for one of the group's variables. Format 1 has a model's data as plain
+arrays; format 2 has its whole `Dataset`.
 """
 
 from __future__ import annotations
@@ -18,6 +19,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut import __version__
+from cobnut.data.columns import as_column
+from cobnut.data.dataset import Dataset
+from cobnut.data.readings import Column
 from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError
 from cobnut.results.fit import Fit
 from cobnut.results.storage import causes
@@ -29,9 +33,12 @@ from cobnut.target.variables import Variables
 if TYPE_CHECKING:
     import xarray as xr
 
+    from cobnut.target.model_protocol import GenerativeModel
     from cobnut.target.target import Target
 
-FORMAT = 1
+Functions = Mapping[str, Callable[..., object]]
+
+FORMAT = 2
 _SMALL_POINTWISE = 2_500_000
 _FIT_FIELDS = ("method", "seed", "tuning", "options")
 _ESTIMATE_FIELDS = ("par", "method", "value", "converged", "optim", "problems", "pareto_k", "df", "seed")
@@ -75,7 +82,7 @@ def _record(result: Fit | Estimate) -> dict[str, object]:
     if (model := result.model) is not None:
         record["model"] = {
             "text": model.text,
-            "data": model.data,
+            "dataset": model.dataset.to_record(),
             "options": model.options,
             "functions": list(model.functions),
         }
@@ -144,7 +151,7 @@ def load(
         try:
             with xr.open_datatree(file, engine="h5netcdf", decode_times=False) as tree:
                 version = tree["cobnut"].attrs["format"] if "cobnut" in tree.children else None
-                if version == FORMAT:
+                if version in _MODEL_READERS:
                     record = _decode(tree["cobnut"].to_dataset())
                     result = _read_fit(tree, record) if "fit" in record else _read_estimate(record)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
@@ -153,12 +160,12 @@ def load(
             ) from error
     if version is None:
         raise ValueError(f"Cannot load {path}: it is netCDF, but cobnut did not save it.")
-    if version != FORMAT:
+    if version not in _MODEL_READERS:
         raise ValueError(
             f"Cannot load {path}: it has format {version}, which is newer than the format {FORMAT} that "
             f"cobnut {__version__} reads. Upgrade cobnut."
         )
-    result.target = _rebuild_target(record["model"], functions or {}, result.variables)
+    result.target = _rebuild_target(record["model"], version, functions or {}, result.variables)
     return result
 
 
@@ -185,7 +192,7 @@ def _read_estimate(record: dict[str, Any]) -> Estimate:
 
 
 def _rebuild_target(
-    stored: dict[str, Any] | None, functions: Mapping[str, Callable[..., object]], variables: Variables
+    stored: dict[str, Any] | None, version: int, functions: Functions, variables: Variables
 ) -> Target | None:
     if stored is None:
         return None
@@ -193,9 +200,26 @@ def _rebuild_target(
         message = f"Loaded without its model, which calls {listing(absent)}. Predicting needs functions=."
         warnings.warn(message, stacklevel=3)
         return None
-    from cobnut.model.model import Model
-
-    target = Model(stored["text"], stored["data"], functions=functions, **stored["options"]).target
+    target = _MODEL_READERS[version](stored, functions).target
     if any(variable not in list(target.outputs) for variable in variables):
         raise ValueError("The saved model's parameters no longer match its draws.")
     return target
+
+
+def _model_of_format_1(stored: dict[str, Any], functions: Functions) -> GenerativeModel:
+    from cobnut.model.model import Model
+
+    # Its text is taken as it stands, since levels that only the spelling kept apart have draws of their own.
+    data = Dataset({name: Column(as_column(values)) for name, values in stored["data"].items()})
+    return Model(stored["text"], data, functions=functions, **stored["options"])
+
+
+def _model_of_format_2(stored: dict[str, Any], functions: Functions) -> GenerativeModel:
+    from cobnut.model.model import Model
+
+    return Model(
+        stored["text"], Dataset.from_record(stored["dataset"]), functions=functions, **stored["options"]
+    )
+
+
+_MODEL_READERS = {1: _model_of_format_1, 2: _model_of_format_2}

@@ -166,21 +166,21 @@ def _notes(result: Result) -> list[str]:
 
 def _numeric_columns(data: object, pars: Names) -> tuple[dict[str, np.ndarray], list[str]]:
     """The numeric columns of a frame, dict or array without their gaps, and notes on what was left out."""
-    from cobnut.data.columns import DataColumns
+    from cobnut.data.dataset import Dataset
 
     if isinstance(data, np.ndarray | list | tuple):
         data = {"x": data}
-    elif not isinstance(data, Mapping) and not hasattr(data, "columns"):
+    elif not isinstance(data, Mapping | Dataset) and not hasattr(data, "columns"):
         raise TypeError(
             f"precis summarises a fit, an estimate, draws or a data frame, not {type(data).__name__}."
         )
-    source = DataColumns.of_any_names(data)
+    source = Dataset(data)
     columns, notes, skipped = {}, [], []
     for name in source.names if pars is None else listed(pars):
         if name not in source:
             raise KeyError(unknown_name("column", name, source.names))
         try:
-            values = source.read(name)
+            values = source.values(name)
         except ValueError:  # ragged, or complex
             values = None
         if values is None or values.dtype.kind == "U":
