@@ -8,7 +8,7 @@ import grimp
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from cobnut.results.shortcuts import HOMES, shortcut
+from cobnut.results import shortcuts
 
 
 def crossing_circles(graph):
@@ -39,7 +39,8 @@ def test_a_circle_through_a_subpackage_is_found():
 
 
 def test_every_shortcut_leads_to_a_function():
-    assert all(callable(shortcut(name)) for name in HOMES)
+    assert {*shortcuts.HOMES, "Canvas"} == {*shortcuts.__annotations__}
+    assert all(callable(getattr(shortcuts, name)) for name in shortcuts.HOMES)
 
 
 def test_importing_the_package_does_not_load_numpy():

@@ -103,7 +103,7 @@ def _failure_trial(place: Location | None) -> Value | bool:
 @overload(_PREFIX + "floats_at", effects=True)
 def _floats_at(address: Value, length: Size) -> Array:
     size = as_value(length)
-    memory = tracer().emit(Foreign([address, size])).add_result(BufferType(FLOAT, (size.constant,)))
+    memory = tracer().emit(Foreign([address, size])).add_result(BufferType(FLOAT, (size.integer,)))
     return arrays.wrap(memory)
 
 

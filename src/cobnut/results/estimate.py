@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cobnut.results import shortcuts
 from cobnut.results.draws import Draws, Seed, check_count
 from cobnut.results.shared_methods import Saveable
-from cobnut.results.shortcuts import Canvas, shortcut
+from cobnut.results.shortcuts import Canvas
 from cobnut.support.text import Names, listing
 from cobnut.target.spaces import Space
 
@@ -177,12 +178,11 @@ class Estimate(Saveable):
 
     def plot(self, pars: Names = None, *, prob: float = 0.89, ax: Canvas = None) -> Figure:
         """Short for `cn.plots.forest`."""
-        figure: Figure = shortcut("forest")(self, pars, prob=prob, ax=ax)
-        return figure
+        return shortcuts.forest(self, pars, prob=prob, ax=ax)
 
     def to_pandas(self) -> pd.DataFrame:
         """The table that `precis` prints, with every parameter."""
-        return shortcut("precis")(self, depth=None).to_pandas()
+        return shortcuts.precis(self, depth=None).to_pandas()
 
 
 def redrawn_note(share: float) -> str:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cobnut.results import shortcuts
 from cobnut.results.diagnostics.convergence import Convergence, convergence
 from cobnut.results.draws import Draws, evenly_spaced
 from cobnut.results.shared_methods import Saveable
-from cobnut.results.shortcuts import Canvas, shortcut
+from cobnut.results.shortcuts import Canvas
 from cobnut.support.text import Names
 
 if TYPE_CHECKING:
@@ -167,13 +168,11 @@ class Fit(Saveable):
 
     def diagnose(self) -> Diagnosis:
         """What is wrong with these draws, if anything, and what to try next."""
-        diagnosis: Diagnosis = shortcut("diagnose")(self)
-        return diagnosis
+        return shortcuts.diagnose(self)
 
     def plot(self, pars: Names = None, *, ax: Canvas = None) -> Figure:
         """Short for `cn.plots.trace`."""
-        figure: Figure = shortcut("trace")(self, pars, ax=ax)
-        return figure
+        return shortcuts.trace(self, pars, ax=ax)
 
     def to_pandas(self) -> pd.DataFrame:
         """One row for each draw, indexed by chain and draw, and one column for each parameter."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cobnut.results.shortcuts import shortcut
+from cobnut.results import shortcuts
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from os import PathLike
+
+    from xarray import DataTree
 
     from cobnut.target.model_protocol import GenerativeModel
     from cobnut.target.target import Target
@@ -49,10 +51,10 @@ class Summarised:
         return [v.name for v in self.model.variables if v.name not in self.variables] if self.model else []
 
     def __repr__(self) -> str:
-        return f"{shortcut('headline')(self)}\n{shortcut('precis')(self)}"
+        return f"{shortcuts.headline(self)}\n{shortcuts.precis(self)}"
 
     def _repr_html_(self) -> str:
-        return str(shortcut("precis")(self)._html_under(shortcut("headline")(self)))
+        return shortcuts.precis(self)._html_under(shortcuts.headline(self))
 
 
 class Saveable(Summarised):
@@ -66,7 +68,7 @@ class Saveable(Summarised):
 
     def save(self, path: str | PathLike[str], *, log_likelihood: bool | None = None) -> None:
         """Write a netCDF file for `cn.load` and ArviZ. By default a log likelihood of up to 20 MB is kept."""
-        shortcut("save")(self, path, log_likelihood)
+        shortcuts.save(self, path, log_likelihood)
 
     def report(
         self,
@@ -77,8 +79,8 @@ class Saveable(Summarised):
         provenance: Mapping[str, str] | None = None,
     ) -> None:
         """Write one HTML page that needs nothing else. `provenance` adds lines to "Repeating this run"."""
-        shortcut("write_report")(self, path, title, prob, provenance or {})
+        shortcuts.write_report(self, path, title, prob, provenance or {})
 
-    def to_arviz(self, *, log_likelihood: bool = True) -> Any:
+    def to_arviz(self, *, log_likelihood: bool = True) -> DataTree:
         """ArviZ's standard groups, as a `DataTree`, or for ArviZ 0 as an `InferenceData`."""
-        return shortcut("to_arviz")(self, log_likelihood)
+        return shortcuts.to_arviz(self, log_likelihood)

@@ -1,15 +1,42 @@
 """The one hook by which a result reaches code above it, for conveniences such as `fit.plot()`."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from os import PathLike
+
     import numpy as np
     from matplotlib.axes import Axes
-    from matplotlib.figure import FigureBase
+    from matplotlib.figure import Figure, FigureBase
+    from xarray import DataTree
+
+    from cobnut.results.diagnostics.diagnosis import Diagnosis
+    from cobnut.results.tables.table import Table
+    from cobnut.support.text import Names
+
+    class _Plot(Protocol):
+        def __call__(self, result: object, pars: Names, /, *, ax: Canvas, prob: float = ...) -> Figure: ...
+
+    class _Precis(Protocol):
+        def __call__(self, result: object, /, *, depth: int | None = ...) -> Table: ...
+
 
 Canvas: TypeAlias = "Axes | list[Axes] | tuple[Axes, ...] | np.ndarray | FigureBase | None"
+
+# Each takes the result first.
+diagnose: Callable[[object], Diagnosis]
+save: Callable[[object, str | PathLike[str], bool | None], None]
+to_arviz: Callable[[object, bool], DataTree]
+write_report: Callable[[object, str | PathLike[str], str, float, Mapping[str, str]], None]
+headline: Callable[[object], str]
+precis: _Precis
+trace: _Plot
+forest: _Plot
+calibration: _Plot
 
 # Each of these modules imports the results, so the results cannot import it.
 HOMES = {
@@ -22,6 +49,7 @@ HOMES = {
 }
 
 
-def shortcut(name: str) -> Callable[..., Any]:
-    function: Callable[..., Any] = getattr(import_module(f"cobnut.{HOMES[name]}"), name)
-    return function
+def __getattr__(name: str) -> object:
+    if name not in HOMES:
+        raise AttributeError(name)
+    return getattr(import_module(f"cobnut.{HOMES[name]}"), name)

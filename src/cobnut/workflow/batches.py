@@ -160,7 +160,8 @@ class _Work:
         outcomes: list[Result | str] = []
         for data, seed in jobs:
             try:
-                outcomes.append(self._fit(data, seed))
+                with self.recipe.with_idle_templates():
+                    outcomes.append(self._fit(data, seed))
             except Exception as error:
                 outcomes.append(f"{type(error).__name__}: {error}")
         return outcomes

@@ -13,8 +13,9 @@ import numpy as np
 from scipy import special, stats
 
 from cobnut.inference.options import MethodOptions, RunOptions
+from cobnut.results import shortcuts
 from cobnut.results.draws import check_count
-from cobnut.results.shortcuts import Canvas, shortcut
+from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table
 from cobnut.support.text import Names, listing
@@ -104,8 +105,7 @@ class Calibration:
 
     def plot(self, pars: Names = None, *, ax: Canvas = None) -> Figure:
         """Short for `cn.plots.calibration`."""
-        figure: Figure = shortcut("calibration")(self, pars, ax=ax)
-        return figure
+        return shortcuts.calibration(self, pars, ax=ax)
 
     def __repr__(self) -> str:
         return f"{self.verdict}\n{self.table}"

@@ -8,11 +8,10 @@ data alone, never on the fits before it, so the results are the same however the
 from __future__ import annotations
 
 import pickle
-import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,19 +56,13 @@ class _BufferedTarget(NamedTuple):
     buffers: list[_DataBuffer]
 
 
-class _Templates(threading.local):
-    """Each thread has buffers of its own, for one recipe at a time. None marks a template that failed."""
-
-    def __init__(self) -> None:
-        self.token = ""
-        self.by_key: dict[bytes, _BufferedTarget | None] = {}
-
-
-_templates = _Templates()
+_Templates = dict[bytes, _BufferedTarget | None]  # None marks one that failed
+# Each with its recipe's token. A process is sent the recipe anew with each task, so they wait here.
+_idle: list[tuple[str, _Templates]] = []
 
 
 def forget_templates() -> None:
-    _templates.by_key.clear()
+    _idle.clear()
 
 
 class Recipe(ABC):
@@ -78,6 +71,19 @@ class Recipe(ABC):
     def __init__(self, densities: Densities, evaluations: int) -> None:
         self.densities, self.evaluations = densities, evaluations
         self.token = uuid.uuid4().hex  # a helper may be edited between two batches
+        self._templates: _Templates = {}
+
+    @contextmanager
+    def with_idle_templates(self) -> Iterator[None]:
+        """Borrow those of an earlier task. Their buffers serve one thread at a time."""
+        with suppress(IndexError):
+            token, templates = _idle.pop()
+            self._templates = templates if token == self.token else {}
+        try:
+            yield
+        finally:
+            _idle.append((self.token, self._templates))
+            self._templates = {}
 
     @abstractmethod
     def target(self, data: object) -> Target:
@@ -91,9 +97,9 @@ class Recipe(ABC):
         self, key: object, arrays: Sequence[ArrayLike], build: Callable[[], _BufferedTarget]
     ) -> Target | None:
         """The template for all that is in `key`, with these arrays in its buffers."""
-        if _templates.token != self.token or len(_templates.by_key) > _MAX_TEMPLATES:
-            _templates.token, _templates.by_key = self.token, {}
-        known, shapes = _templates.by_key, [(np.shape(x), np.asarray(x).dtype) for x in arrays]
+        if len(self._templates) > _MAX_TEMPLATES:
+            self._templates.clear()
+        known, shapes = self._templates, [(np.shape(x), np.asarray(x).dtype) for x in arrays]
         if (name := pickle.dumps((key, shapes))) not in known:
             known[name] = None
             with suppress(Exception):  # the fit itself will meet any error that is not the template's own

@@ -18,7 +18,7 @@ from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import Timeline, runs_to_end
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Block, Op, Value, constant, is_data
 from cobnut.compiler.ir.operations import Alloc, Check, If, Load, Loop, Store
-from cobnut.compiler.ir.primitives import ADD, AND, DIV, MINIMUM, MUL, POW, SUB, Apply
+from cobnut.compiler.ir.primitives import ADD, AND, DIV, LT, MINIMUM, MUL, POW, SUB, Apply
 
 Interval = tuple[float, float]
 # By a parameter's position, or by the value that a loop carries. None is the box with nothing in it.
@@ -74,7 +74,7 @@ class _Function:
     def __init__(self, function: Block, outwards: bool) -> None:
         self.outwards, self.has_inverted = outwards, False
         self.parameters = function.params[0]
-        self.dim: int = self.parameters.type.shape[0]
+        self.dim: int = self.parameters.static_shape[0]
         self.timeline = Timeline(function)
         self.budget = _BUDGET + 100 * self.dim
         self.rejecting = {
@@ -99,8 +99,8 @@ class _Function:
         """The values through which alone this one can be NaN."""
         if value.element != FLOAT or value is self.parameters:
             return []
-        if value.constant is not None:
-            return None if np.isnan(value.constant).any() or (value.is_buffer and not is_data(value)) else []
+        if value.given is not None:
+            return None if np.isnan(value.given).any() or (value.is_buffer and not is_data(value)) else []
         if (op := value.definer) is None:
             return None
         if isinstance(op, Alloc):
@@ -119,8 +119,8 @@ class _Function:
 
 def _is_ordinary(value: Value, user: Op) -> bool:
     """Whether it is data that cannot make NaN of a number: finite, and as a factor not zero."""
-    loaded = value.made_by("load")
-    numbers = loaded[0].constant if loaded and is_data(loaded[0]) else value.constant
+    loaded = value.made_by(Load.kind)
+    numbers = loaded[0].data if loaded else value.constant
     if numbers is None or not np.isfinite(numbers).all():
         return False
     return user.kind in (ADD, SUB) or bool(np.all(numbers))
@@ -158,17 +158,15 @@ class _Moment:
         if isinstance(op, Load):
             index = tuple(map(self.number, op.operands[1:]))
             buffer = op.operands[0]
-            if None in index or not all(
-                0 <= i < (n or 0) for i, n in zip(index, buffer.type.shape, strict=True)
-            ):
+            if None in index or not all(0 <= i < (n or 0) for i, n in zip(index, buffer.shape, strict=True)):
                 return None
-            if is_data(buffer):
-                return buffer.constant[index].item()
+            if buffer.data is not None:
+                return buffer.data[index].item()
             stored = self._stored(op)
             return stored and stored[0].number(stored[1])
         if not isinstance(op, Apply) or any(self.number(operand) is None for operand in op.operands):
             return None
-        return op.evaluated(map(self.number, op.operands))
+        return op.kind.evaluated(op.operands, map(self.number, op.operands))
 
     def survives(self, block: Block) -> Box:
         """What is needed to get through the block without a rejection."""
@@ -265,7 +263,7 @@ class _Moment:
 
     def _in_select(self, op: Op, value: Value, interval: Interval) -> Box:
         condition, *arms = op.operands
-        compared = condition.made_by("lt")
+        compared = condition.made_by(LT)
         if compared in (arms, arms[::-1]) and all(map(self.function.never_nan, arms)):
             return self._extreme(arms, interval, compared == arms)  # Python's min or max
         return self._in_if(op, value, interval)
@@ -304,7 +302,7 @@ class _Moment:
         buffer, first = load.operands[0], self
         while first.outer:
             first = first.outer
-        if not buffer.made_by("alloc") or not self.function.timeline.is_settled(buffer, load):
+        if not buffer.made_by(Alloc.kind) or not self.function.timeline.is_settled(buffer, load):
             return None
         if buffer not in first._contents:
             first._contents[buffer] = {}

@@ -13,7 +13,7 @@ def fatal_handlers(function: Block, trials: Sequence[Location]) -> dict[Location
     """In `function`, the handler at `trials[k]` runs wherever a call to the address `-1 - k` gives 1."""
     verdicts, prover = dict.fromkeys(trials, True), Prover(function, AS_GOOD_AS_INFINITE)
     for op in function.find(Call):
-        if (address := op.operands[0].constant or 0) < 0:
+        if (address := op.operands[0].integer or 0) < 0:
             verdicts[trials[-1 - address]] &= prover.proves_zero(
                 {op.result: 1}, op.block, op.block.ops.index(op) + 1
             )

@@ -6,7 +6,6 @@ unstable equations. So the function is compiled again with looser solvers whose 
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,11 @@ _SAFETY = 3.0
 
 
 class Leeway:
-    def __init__(self, compiled: Callable[[np.ndarray], Callable[[np.ndarray], Any]]) -> None:
+    def __init__(self, compiled: Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray | float]]) -> None:
         self._shake = np.zeros(2)
         self._shaken = compiled(self._shake)
 
-    def at(self, x: np.ndarray, value: Any) -> np.ndarray:
+    def at(self, x: np.ndarray, value: np.ndarray | float) -> np.ndarray:
         """Infinite where those errors decide whether there is a value at all."""
         changes = []
         for shake in _SHAKES:

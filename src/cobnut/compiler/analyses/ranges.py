@@ -20,6 +20,7 @@ from cobnut.compiler.ir.primitives import (
     MAXIMUM,
     MINIMUM,
     MUL,
+    NEG,
     SELECT,
     SUB,
     TO_FLOAT,
@@ -78,9 +79,8 @@ class Ranges:
     def _find(self, value: Value) -> Range:
         if value.element != FLOAT:
             return {BOOL: (0.0, 1.0), INT: (float(value.low), float(value.high))}[value.element]
-        if value.constant is not None:
-            is_known = np.size(value.constant) and (is_data(value) or not value.is_buffer)
-            return _hull(np.ravel(value.constant)) if is_known else _ANY
+        if value.given is not None:
+            return _hull(np.ravel(value.given)) if is_data(value) or not value.is_buffer else _ANY
         if (op := value.definer) is None:
             return _ANY
         if isinstance(op, Loop):
@@ -139,14 +139,14 @@ def _needs(op: Op, value: Value, need: str) -> list[tuple[Value, str]]:
 def _limit(limits: dict[Value, Range], value: Value, ends: Range) -> None:
     low, high = limits.get(value, _ANY)
     limits[value] = max(low, ends[0]), min(high, ends[1])
-    if negated := value.made_by("neg"):
+    if negated := value.made_by(NEG):
         _limit(limits, negated[0], (-ends[1], -ends[0]))
-    elif (factors := value.made_by("mul")) and factors[1].constant:
+    elif (factors := value.made_by(MUL)) and factors[1].constant:
         _limit(limits, factors[0], _hull(np.divide(ends, factors[1].constant)))
 
 
 def _factors(value: Value, depth: int = 3) -> list[Value]:
-    operands = value.made_by("mul") if depth else None
+    operands = value.made_by(MUL) if depth else None
     return (
         [factor for operand in operands for factor in _factors(operand, depth - 1)] if operands else [value]
     )

@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cobnut.compiler.analyses.zero_density import Facts, Prover
+from cobnut.compiler.analyses.zero_density import Prover
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, WALL, FailureKind, Location
 from cobnut.compiler.ir.analysis import runs_to_end
 from cobnut.compiler.ir.nodes import BOOL, Block, Failure, Value, constant
 from cobnut.compiler.ir.operations import Check, If, Loop
-from cobnut.compiler.ir.primitives import LOG, SELECT
+from cobnut.compiler.ir.primitives import LOG, NOT, SELECT
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter
 
@@ -53,8 +53,8 @@ def with_any_walls(function: Block) -> Block | None:
     return function if kinds & {FailureKind.WALL, FailureKind.CAUGHT} else None
 
 
-def _assuming(condition: Value, truth: bool) -> Facts:
-    negated = condition.made_by("not")
+def _assuming(condition: Value, truth: bool) -> dict[Value, bool]:
+    negated = condition.made_by(NOT)
     return {condition: truth} | (_assuming(negated[0], not truth) if negated else {})
 
 
@@ -83,13 +83,14 @@ def _suspects(block: Block, prover: Prover, logged: set[Value], leaves_early: bo
 
 def _is_extreme(value: Value, prover: Prover) -> bool:
     """+inf often marks a pole, whose result Python gives as NaN. Only the search for bounds takes it up."""
-    return abs(value.constant or 0) >= prover.huge and (value.constant < 0 or prover.huge < math.inf)
+    number = value.constant or 0
+    return abs(number) >= prover.huge and (number < 0 or prover.huge < math.inf)
 
 
 def _source_of_exit(block: Block) -> Value:
     """What decides whether a loop's body goes on, less any negation."""
     source = block.yields[0] if block.repeats else constant(True)
-    while negated := source.made_by("not"):
+    while negated := source.made_by(NOT):
         source = negated[0]
     return source
 

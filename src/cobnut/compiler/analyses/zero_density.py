@@ -8,7 +8,7 @@ A huge stand-in for infinity stays huge only through terms whose range shows tha
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from cobnut.compiler.analyses.ranges import Range, Ranges
@@ -51,7 +51,7 @@ class Prover:
             fact = Beyond(math.copysign(1, fact), abs(fact))
         return fact if isinstance(fact, Beyond) and fact.size >= self.huge * _SHRINKAGE else None
 
-    def proves_zero(self, facts: Facts, block: Block, position: int) -> bool:
+    def proves_zero(self, facts: Mapping[Value, Fact], block: Block, position: int) -> bool:
         """Whether the result is lost if the facts hold when `block` reaches that position."""
         try:
             return self.budget > 0 and self._ends_badly(dict(facts), block, position)
@@ -119,7 +119,7 @@ class Prover:
         body = loop.body
         for op in body.ops if runs_to_end(loop) else ():
             is_read = isinstance(op, Load) and op.operands[0] in facts and op.operands[1:] == body.params[:1]
-            if is_read and op.operands[0].type.shape[0] == (loop.operands[0].constant or -1):
+            if is_read and op.operands[0].shape[0] == (loop.operands[0].constant or -1):
                 return self._run(body, facts | {op.result: facts[op.operands[0]]})[1:]
         return None
 
@@ -162,7 +162,7 @@ class Prover:
         if op.kind is SELECT:
             return self._join(*given[1:]) if given[0] is None else given[1 if given[0] else 2]
         if len(numbers := [fact for fact in given if isinstance(fact, (int, float))]) == len(given):
-            return op.evaluated(numbers)
+            return op.kind.evaluated(op.operands, numbers)
         if op.kind in (AND, OR):
             deciding = op.kind is OR
             return deciding if any(fact is deciding for fact in given) else None
@@ -185,7 +185,7 @@ class Prover:
 
 
 def _fact(facts: Facts, value: Value) -> Fact:
-    return facts.get(value) if value.constant is None or value.is_buffer else value.constant
+    return facts.get(value) if value.constant is None else value.constant
 
 
 def _learn(facts: Facts, values: Sequence[Value], known: Sequence[Fact]) -> None:

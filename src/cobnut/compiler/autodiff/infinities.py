@@ -14,7 +14,7 @@ from cobnut.compiler.autodiff.activity import differentiated, flows
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
-from cobnut.compiler.ir.operations import Alloc, Custom
+from cobnut.compiler.ir.operations import Alloc, Custom, Load
 from cobnut.compiler.ir.primitives import DIV, SELECT, SUB, Apply
 
 
@@ -61,23 +61,20 @@ class Infinities:
         return op.kind is not DIV or operand is op.operands[1]
 
     def _contents(self, value: Value) -> tuple[bool, bool]:
-        """Whether a constant holds a zero, and an infinity."""
+        """Whether a value that is given holds a zero, and an infinity."""
         if value not in self._holds:
-            may_change = value.is_buffer and not value.read_only
-            self._holds[value] = (
-                may_change or not np.all(value.constant),
-                bool(np.isinf(value.constant).any()),
-            )
+            may_change, given = value.is_buffer and not value.read_only, np.asarray(value.given)
+            self._holds[value] = may_change or not given.all(), bool(np.isinf(given).any())
         return self._holds[value]
 
     def _may_be_zero(self, value: Value) -> bool:
         if value in self.active:
             return value in self.still
-        source = (value.made_by("load") or [value])[0]
-        return source.constant is None or self._contents(source)[0]
+        source = (value.made_by(Load.kind) or [value])[0]
+        return source.given is None or self._contents(source)[0]
 
     def _may_be_infinite(self, value: Value) -> bool:
-        if value.constant is None or value.element != FLOAT:
+        if value.given is None or value.element != FLOAT:
             return value in self.lasting
         return self._contents(value)[1]
 
@@ -104,7 +101,7 @@ class Infinities:
         if op.has(traits.OVERFLOWS) or any(v in self.overflows and v.block is op.block for v in operands):
             self.overflows.add(op.result)
         stand_still = [v not in self.active or v in self.still for v in operands]
-        buffers = [load[0] for v in operands if (load := v.made_by("load"))]
+        buffers = [load[0] for v in operands if (load := v.made_by(Load.kind))]
         if (
             is_infinite
             or (any if op.has(traits.CHOOSES) else all)(stand_still)

@@ -97,8 +97,8 @@ class BranchFrame(KeptFrame):
 
 def _placeholder(like: Value, block: Block) -> Value:
     if not like.is_buffer:
-        return constant(0, like.type)
-    return block.append(Alloc([constant(size or 0) for size in like.type.shape], False)).add_result(like.type)
+        return constant(0, like.element)
+    return block.append(Alloc([constant(size or 0) for size in like.shape], False)).add_result(like.type)
 
 
 class Primals:
@@ -123,7 +123,7 @@ class Primals:
         if buffer.op is None or buffer.block is None:
             return current().shape(buffer)
         sizes = list(buffer.op.operands)
-        if buffer.type.growable:
+        if buffer.is_growable:
             sizes[0] = buffer.block.append(Size(buffer, 0)).add_result(sizes[0].type)
         return [self.get(size) for size in sizes]
 

@@ -247,7 +247,7 @@ class _Reverser:
             )
             values: list[Value] = []
             if isinstance(frame, ReplayedFrame):
-                carried = params[:own] if with_value else [constant(0, slot[0].type) for slot in slots]
+                carried = params[:own] if with_value else [constant(0, slot[0].element) for slot in slots]
                 values = frame.replay(self.primals, [index, *carried], checks=with_value)[1 : 1 + own]
                 self._reuse_stored(frame)
             inner: Cotangents = {}
@@ -311,7 +311,7 @@ class _Reverser:
             def add_scaled(index: Sequence[Value], target: Value = target, source: Value = source) -> None:
                 builder.add_at(target, index, self._times(outer, builder.load(source, index)))
 
-            for_each(buffer.type.shape, add_scaled)
+            for_each(buffer.static_shape, add_scaled)
 
     def _replace_with_one_pass(self, loop: Op, result: Value) -> tuple[Cotangents, dict[Value, Value]]:
         inner = _Reverser(self.infinities, self.timeline, self.again)
@@ -319,7 +319,7 @@ class _Reverser:
         unit = {result: Cotangent(constant(1.0), gated=False)}
         with inserting_before(loop) as builder:
             buffers = {
-                buffer: builder.alloc(FLOAT, buffer.type.shape) for buffer in self._outer_buffers(loop)
+                buffer: builder.alloc(FLOAT, buffer.static_shape) for buffer in self._outer_buffers(loop)
             }
             inner.adjoints.update(buffers)
             values = inner._reverse_loop(loop, unit, replayed=True, with_value=True)

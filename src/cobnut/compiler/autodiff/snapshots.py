@@ -57,7 +57,7 @@ def _unsettled_loads(loop: Op, timeline: Timeline) -> dict[Value, list[Op]] | No
 def _copy_before(loop: Op, loads: dict[Value, list[Op]]) -> None:
     with inserting_before(loop) as builder:
         for buffer, readers in loads.items():
-            copy = builder.alloc(buffer.element, buffer.type.shape, zeroed=False)
+            copy = builder.alloc(buffer.element, buffer.static_shape, zeroed=False)
             copy_elements(buffer, copy)
             for reader in readers:
                 reader.operands[0] = copy

@@ -52,8 +52,8 @@ class _Taper(Rewriter):
         return builder.convert(builder.load(tape, [top]), type)
 
     def _take_buffer(self, like: Value) -> Value:
-        taken = [self._take(INT) for _ in like.type.shape]
-        shape = [size if known is None else known for size, known in zip(taken, like.type.shape, strict=True)]
+        taken = [self._take(INT) for _ in like.shape]
+        shape = [size if known is None else known for size, known in zip(taken, like.shape, strict=True)]
         buffer = self.builder.alloc(like.element, shape)
 
         def fill(index: Sequence[Value]) -> None:
@@ -69,4 +69,4 @@ class _Taper(Rewriter):
         return ()
 
     def on_pop(self, op: Op) -> Sequence[Value]:
-        return [self._take_buffer(v) if v.is_buffer else self._take(v.type) for v in op.results]
+        return [self._take_buffer(v) if v.is_buffer else self._take(v.element) for v in op.results]

@@ -65,6 +65,6 @@ def _dot(a: Value, b: Value, index: Sequence[Value] = ()) -> Value:
     builder = current()
     if not a.is_buffer:
         return a * b
-    if len(index) == len(a.type.shape):
+    if len(index) == len(a.shape):
         return builder.load(a, index) * builder.load(b, index)
     return fold(builder.size(a, len(index)), lambda i, total: [total + _dot(a, b, [*index, i])], [0.0])[0]

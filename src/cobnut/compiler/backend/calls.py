@@ -53,7 +53,7 @@ def _outlined(generator: Generator, block: Block) -> tuple[Generator, str]:
     """For a new function. What the block captures travels through the workspace, its last argument."""
     inner = type(generator)(generator.unit)
     for value in captures(block):
-        if value.constant is None:
+        if value.array is None:
             loaded = []
             for part in generator.parts(value):
                 word = generator.unit.allocator.take(1)

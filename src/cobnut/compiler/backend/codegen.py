@@ -97,10 +97,10 @@ class Generator:
         return self.plan.width if self.plan else 1
 
     def __getitem__(self, value: Value) -> Any:
-        if value.constant is not None and not value.is_buffer:
-            return literal(value.constant, value.type)
-        if value.constant is not None and value not in self.values:
-            self.values[value] = self.memory.bind(value.constant, value.element)
+        if value.constant is not None:
+            return literal(value.constant, value.element)
+        if value.array is not None and value not in self.values:
+            self.values[value] = self.memory.bind(value.array, value.element)
         return self.values[value]
 
     def all(self, values: Sequence[Value]) -> list[Any]:
@@ -134,10 +134,10 @@ class Generator:
     def assemble(self, value: Value, part: Callable[[str], Operand]) -> Operand | PlacedBuffer:
         """A value from its scalar parts: itself, or a buffer's pointer and run-time sizes."""
         if not value.is_buffer:
-            return part(value.type)
+            return part(value.element)
         pointer = part(POINTER)
         return self.memory.wrap(
-            pointer, value.type, [part(INT) if n is None else literal(n) for n in value.type.shape]
+            pointer, value.buffer_type, [part(INT) if n is None else literal(n) for n in value.shape]
         )
 
     def parts(self, value: Value, like: Value | None = None) -> list[Operand]:
@@ -147,7 +147,7 @@ class Generator:
         buffer = self[value]
         return [
             buffer.pointer,
-            *(size for size, n in zip(buffer.shape, (like or value).type.shape, strict=True) if n is None),
+            *(size for size, n in zip(buffer.shape, (like or value).shape, strict=True) if n is None),
         ]
 
     def run(
@@ -171,7 +171,7 @@ class Generator:
         operands = self.all(op.operands)
         if op.result.type == INT and any(operand.stride for operand in operands):
             strides = [None if operand.width > 1 else operand.stride for operand in operands]
-            if stride := stride_of(op.kind, strides, op.operands[-1].constant):
+            if stride := stride_of(op.kind, strides, op.operands[-1].integer):
                 return [INSTRUCTIONS[INT][op.kind.name](self.asm, *operands)._replace(stride=stride)]
         if any(operand.varies for operand in operands):
             operands = [self.wide(operand) for operand in operands]
@@ -267,7 +267,7 @@ class Generator:
     # Buffers
 
     def on_alloc(self, op: Alloc) -> Sequence[PlacedBuffer]:
-        return [self.memory.allocate(op.result.type, self.all(op.operands), op.zeroed)]
+        return [self.memory.allocate(op.result.buffer_type, self.all(op.operands), op.zeroed)]
 
     def on_size(self, op: Size) -> Sequence[Operand]:
         return [self.memory.snapshot(self[op.operands[0]]).shape[op.axis]]
@@ -309,7 +309,7 @@ class Generator:
         key = unit.data.signature(value, axes), axis, self.width
         if (packed := _packed.get(key)) is None:
             packed = _packed[key] = interleave(unit.data.evaluate(value, axes), axis, self.width)
-        table = self.memory.bind(packed, value.type)
+        table = self.memory.bind(packed, value.element)
         index[axis] = self.asm.binary("udiv exact", index[axis], self.width)
         flat = self.memory.flat_index(table, [*index, Operand("0", INT, 1, 1)], self.width)
         if packed.nbytes > _CACHED_BYTES:
@@ -362,10 +362,12 @@ class Generator:
     def on_pop(self, op: Op) -> Sequence[Operand | PlacedBuffer]:
         scalars = [result for result in op.results if not result.is_buffer]
         popped: dict[Value, Operand | PlacedBuffer] = dict(
-            zip(scalars, self.memory.pop([v.type for v in scalars]), strict=True)
+            zip(scalars, self.memory.pop([v.element for v in scalars]), strict=True)
         )
         popped |= {
-            result: self.memory.pop_buffer(result.type) for result in op.results[::-1] if result.is_buffer
+            result: self.memory.pop_buffer(result.buffer_type)
+            for result in op.results[::-1]
+            if result.is_buffer
         }
         return [popped[result] for result in op.results]
 
@@ -384,13 +386,13 @@ class Generator:
 
     def on_foreign(self, op: Op) -> Sequence[PlacedBuffer]:
         address, size = self.all(op.operands)
-        return [self.memory.wrap(self.asm.cast("inttoptr", address, POINTER), op.result.type, [size])]
+        return [self.memory.wrap(self.asm.cast("inttoptr", address, POINTER), op.result.buffer_type, [size])]
 
     def on_persistent(self, op: Persistent) -> Sequence[PlacedBuffer]:
-        (words,) = op.result.type.shape
+        (words,) = op.result.static_shape
         start = self.unit.allocator.take(words)
         self.unit.allocator.handles.append((slice(start, start + words), op.release))
-        return [self.memory.wrap(self.memory.word(start), op.result.type, [literal(words)])]
+        return [self.memory.wrap(self.memory.word(start), op.result.buffer_type, [literal(words)])]
 
     def on_custom(self, op: Custom) -> Sequence[Operand]:
         return self.run(op.body)
@@ -428,7 +430,7 @@ class Generator:
         def run() -> list[Operand]:
             return [self.wide(value) for value in self.run(block)]
 
-        idle = [self.wide(literal(0, value.type)) for value in block.yields]
+        idle = [self.wide(literal(0, value.element)) for value in block.yields]
         results = self.asm.either(self.asm.any_lane(lanes), run, lambda: idle) if block.ops else run()
         self.mask = outer
         return results

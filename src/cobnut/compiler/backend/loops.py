@@ -105,14 +105,14 @@ def vectorised(generator: Generator, loop: Op, plan: VectorPlan) -> list[Operand
     """Whole vectors, then one with some lanes masked off. Each lane has its own accumulators."""
     asm, carried, params = generator.asm, _Carried(generator, loop), loop.body.params[1:]
     trips, *initial = generator.all(loop.operands)
-    known = loop.operands[0].constant
+    known = loop.operands[0].integer
     generator.plan = plan
     generator.private = {
         buffer: _private_copies(generator, buffer, plan.register_width) for buffer in plan.private
     }
     reducers = ["add" if k in carried.log_sums else carried.reducers[p][0] for k, p in enumerate(params)]
     state = carried.start(
-        [generator.wide(_neutral(r, param.type)) for r, param in zip(reducers, params, strict=True)]
+        [generator.wide(_neutral(r, param.element)) for r, param in zip(reducers, params, strict=True)]
     )
     whole = asm.binary("and", trips, -plan.width) if known is None else literal(known & -plan.width)
 
@@ -175,7 +175,7 @@ def _neutral(reducer: str, type: str) -> Operand:
 
 
 def _private_copies(generator: Generator, buffer: Value, width: int) -> PlacedBuffer:
-    shape = (*buffer.type.shape, width)
+    shape = (*buffer.static_shape, width)
     return generator.memory.allocate(
         BufferType(buffer.element, shape), list(map(literal, shape)), zeroed=True
     )
@@ -188,4 +188,4 @@ def _merge_copies(generator: Generator, buffer: Value, width: int) -> None:
         lanes = asm.load(asm.offset(copies.pointer, asm.binary("mul", flat, width)), buffer.element, width)
         generator.memory.add_at(generator[buffer], flat, generator.across_lanes("add", lanes), None)
 
-    asm.count_to(literal(math.prod(buffer.type.shape)), merge)
+    asm.count_to(literal(math.prod(buffer.static_shape)), merge)

@@ -107,13 +107,13 @@ class _Planner:
         return bool(np.diff(self.data.evaluate(varying[0], axes)).astype(bool).mean() * width < 0.4)
 
     def _worth_repacking(self, load: Load, strides: Strides) -> bool:
-        stride, table = _access_stride(load, strides), load.operands[0].constant
-        if not is_data(load.operands[0]) or stride == 0:
+        stride, table = _access_stride(load, strides), load.buffer.data
+        if table is None or stride == 0:
             return False
         if stride in (1, -1) and (table.size < LARGE or narrowest(table) is table):
             return False
         axes = self.data.axes(load.result)
-        return axes is not None and grid_size(axes) <= 2 * load.operands[0].constant.size + (1 << 16)
+        return axes is not None and grid_size(axes) <= 2 * table.size + (1 << 16)
 
     def _cost(self, block: Block, plan: VectorPlan) -> float:
         registers, total = plan.width / self.register_width, 0.0
@@ -157,7 +157,7 @@ def _propagate(block: Block, strides: Strides) -> None:
             linear = isinstance(op, Apply) and op.result.type == INT
             found = [strides.get(operand, 0) for operand in op.operands]
             strides[op.result] = (
-                (stride_of(op.kind, found, op.operands[-1].constant) or None) if linear else None
+                (stride_of(op.kind, found, op.operands[-1].integer) or None) if linear else None
             )
 
 

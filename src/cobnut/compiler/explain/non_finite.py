@@ -11,6 +11,7 @@ from cobnut.compiler.errors import Location
 from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import select, vector_param
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
+from cobnut.compiler.ir.operations import Alloc
 from cobnut.compiler.ir.primitives import SELECT, Apply
 from cobnut.compiler.passes.shadowing import Shadowing
 
@@ -19,9 +20,9 @@ def with_labels(function: Block) -> tuple[Block, list[Location | None]]:
     """From a function `(x, out)`, one that writes labels to `out`; and what each label stands for."""
     x, out = function.params
     with Builder() as builder:
-        point, labels = vector_param(x.type.shape[0]), vector_param(out.type.shape[0], read_only=False)
+        point, labels = vector_param(x.static_shape[0]), vector_param(out.static_shape[0], read_only=False)
         labeller = _Labeller(function, {out: labels})
-        labeller.inline(function, [point, builder.alloc(FLOAT, out.type.shape)])
+        labeller.inline(function, [point, builder.alloc(FLOAT, out.static_shape)])
     return builder.root, labeller.locations
 
 
@@ -29,7 +30,7 @@ class _Labeller(Shadowing):
     def __init__(self, function: Block, shadows: dict[Value, Value]) -> None:
         made = [v for op in function.walk() for v in (*op.results, *(p for b in op.blocks for p in b.params))]
         followed = {
-            v for v in made if v.element == FLOAT and (not v.is_buffer or v.made_by("alloc") is not None)
+            v for v in made if v.element == FLOAT and (not v.is_buffer or v.made_by(Alloc.kind) is not None)
         }
         super().__init__(followed, shadows)
         self.locations: list[Location | None] = [None]

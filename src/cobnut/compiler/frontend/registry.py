@@ -6,13 +6,13 @@ imported its module, so cobnut itself never imports one for this.
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class Overload(NamedTuple):
-    function: Callable[..., Any]
+    function: Callable[..., object]
     interpreted: bool = False  # written in the compiled subset, rather than building IR itself
     always: bool = False  # used even when all arguments are data
     effects: bool = False  # does something at run time, so code that calls it never runs while tracing
@@ -24,7 +24,7 @@ TABLE = "pandas.table."  # before the name of a method of columns and frames; se
 BY_NAME: dict[str, Overload] = {}
 METHODS: dict[tuple[str, str], Overload] = {}
 _unresolved: dict[str, Overload] = {}
-_by_function: dict[Any, Overload] = {}
+_by_function: dict[object, Overload] = {}
 _providers: dict[str, Callable[[], None]] = {}
 _modules_seen = 0
 
@@ -46,10 +46,12 @@ def register(name: str, entry: Overload) -> None:
     _modules_seen = 0
 
 
-def _registering(names: tuple[str, ...], **options: Any) -> Callable[[F], F]:
+def _registering(
+    names: tuple[str, ...], interpreted: bool = False, always: bool = False, effects: bool = False
+) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for name in names:
-            register(name, Overload(function, **options))
+            register(name, Overload(function, interpreted, always, effects))
         return function
 
     return decorate
@@ -110,7 +112,7 @@ def _refresh() -> None:
     _modules_seen = len(sys.modules)
 
 
-def _resolve(name: str) -> Any:
+def _resolve(name: str) -> object:
     """The object of that name, if reaching it imports nothing."""
     if name in sys.modules or "." not in name:
         return sys.modules.get(name)

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.nodes import Block, Op, Value
 from cobnut.compiler.ir.operations import AddAt, Grow, If, Store
-from cobnut.compiler.ir.primitives import ADD, Apply, Primitive
+from cobnut.compiler.ir.primitives import ADD, NE, Apply, Primitive
 
 _UNKNOWN_TRIPS = 32
 
@@ -58,13 +58,13 @@ def users(function: Block) -> dict[Value, list[Op]]:
 def is_in_bounds(load: Op) -> bool:
     """Whether it may run ahead of any check of its index."""
     buffer, *index = load.operands
-    return all(0 <= i.low <= i.high < (size or 0) for i, size in zip(index, buffer.type.shape, strict=True))
+    return all(0 <= i.low <= i.high < (size or 0) for i, size in zip(index, buffer.shape, strict=True))
 
 
 def captures(block: Block) -> list[Value]:
     """The values from outside, scalar constants apart, that the block uses."""
     used = dict.fromkeys(used_in(block))
-    return [v for v in used if (v.constant is None or v.is_buffer) and not block.defines(v)]
+    return [v for v in used if v.constant is None and not block.defines(v)]
 
 
 def runs_to_end(loop: Op) -> bool:
@@ -116,7 +116,7 @@ def is_rare(block: Block) -> bool:
     branch = block.owner
     if not isinstance(branch, If) or block is not branch.blocks[0]:
         return False
-    compared = branch.operands[0].made_by("ne")
+    compared = branch.operands[0].made_by(NE)
     return bool(compared and compared[0] is compared[1])
 
 

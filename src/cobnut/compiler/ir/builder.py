@@ -10,13 +10,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-import numpy as np
-
 from cobnut.compiler.errors import Location
 from cobnut.compiler.ir import integers, traits
 from cobnut.compiler.ir.nodes import (
     BOOL,
-    DTYPES,
     FLOAT,
     INT,
     MAX_SIZE,
@@ -32,7 +29,6 @@ from cobnut.compiler.ir.nodes import (
     constant,
     either_type,
     identity,
-    is_data,
 )
 from cobnut.compiler.ir.operations import (
     AddAt,
@@ -135,9 +131,8 @@ class Builder:
         """A primitive on values or Python numbers, converted as its typing asks."""
         kind = PRIMITIVES[primitive] if isinstance(primitive, str) else primitive
         operands, type = self._typed(kind.typing, [as_value(a) for a in arguments])
-        if all(operand.constant is not None for operand in operands):
-            with np.errstate(all="ignore"):
-                return constant(kind.evaluate(*(DTYPES[o.type](o.constant) for o in operands)), type)
+        if len(known := [o.constant for o in operands if o.constant is not None]) == len(operands):
+            return constant(kind.evaluated(operands, known), type)
         if traits.COMMUTES in kind.traits and _order(operands[0]) < _order(operands[1]):
             operands.reverse()
         if (
@@ -155,7 +150,7 @@ class Builder:
         if typing in CONVERSIONS:
             return operands, typing
         fixed = [self.convert(operands.pop(0), BOOL)] if typing == CHOICE else []
-        type = FLOAT if typing == REAL else common_type(*[operand.type for operand in operands])
+        type = FLOAT if typing == REAL else common_type(*[operand.element for operand in operands])
         if type == BOOL and typing not in (BITS, CHOICE):
             type = INT
         converted = [operand if operand.type == type else self.convert(operand, type) for operand in operands]
@@ -189,7 +184,7 @@ class Builder:
             term, coefficient = atom, constant(form[0][atom], INT)
             if coefficient.constant != 1:
                 term = self.pure(MUL, [atom, coefficient], INT)
-                term.affine = {atom: coefficient.constant}, 0
+                term.affine = {atom: coefficient.low}, 0
             if total.constant != 0:
                 partial = integers.combine(integers.affine(total), integers.affine(term), 1)
                 term = self.pure(ADD, [term, total], INT)
@@ -209,9 +204,9 @@ class Builder:
         return self.emit(Alloc(sizes, zeroed)).add_result(_buffer_type(element, sizes, growable))
 
     def size(self, buffer: Value, axis: int) -> Value:
-        if buffer.type.shape[axis] is not None:
-            return constant(buffer.type.shape[axis])
-        if buffer.type.growable and axis == 0:
+        if (known := buffer.shape[axis]) is not None:
+            return constant(known)
+        if buffer.is_growable and axis == 0:
             size = self.emit(Size(buffer, axis)).add_result(INT)
         elif isinstance(buffer.op, (Alloc, Build)):
             return buffer.op.operands[axis]
@@ -224,7 +219,7 @@ class Builder:
         return size
 
     def shape(self, buffer: Value) -> list[Value]:
-        return [self.size(buffer, axis) for axis in range(len(buffer.type.shape))]
+        return [self.size(buffer, axis) for axis in range(len(buffer.shape))]
 
     def is_in_bounds(self, index: Sequence[Value], shape: Sequence[Value]) -> bool:
         return all(i.low >= 0 and integers.surely_at_most(i, n, 1) for i, n in zip(index, shape, strict=True))
@@ -246,9 +241,9 @@ class Builder:
         if (known := self.recall(key)) is not None:
             return known
         # A load that relies on an earlier check must stay behind it.
-        movable = not buffer.type.growable and self.is_in_bounds(at, self.shape(buffer))
-        if movable and is_data(buffer) and all(i.constant is not None for i in at):
-            return constant(buffer.constant[tuple(i.constant for i in at)], buffer.element)
+        movable = not buffer.is_growable and self.is_in_bounds(at, self.shape(buffer))
+        if movable and buffer.data is not None and all(i.constant is not None for i in at):
+            return constant(buffer.data[tuple(i.integer for i in at)], buffer.element)
         home = self.home([buffer, *at], self.stable_depth(buffer)) if movable else self.block
         result = self._place(Load([buffer, *at]), buffer.element, key, home)
         result.low, result.high = buffer.low, buffer.high
@@ -314,7 +309,7 @@ class Builder:
     def build(self, body: Block) -> Value:
         sizes = list(body.trips.values())
         op = self.emit(Build(sizes, [body]))
-        return op.add_result(_buffer_type(body.yields[0].type, sizes, False))
+        return op.add_result(_buffer_type(body.yields[0].element, sizes, False))
 
     def branch(self, condition: Value, then: Block, otherwise: Block) -> list[Value]:
         """Close an `if`, whose blocks yield values of matching types."""
@@ -361,5 +356,5 @@ def _affine_result(kind: Primitive, operands: list[Value]) -> integers.Affine:
 
 
 def _buffer_type(element: str, sizes: list[Value], growable: bool) -> BufferType:
-    shape = [size.constant for size in sizes]
+    shape = [size.integer for size in sizes]
     return BufferType(element, (None, *shape[1:]) if growable else tuple(shape), growable)

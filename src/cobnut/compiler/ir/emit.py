@@ -45,7 +45,9 @@ def fold(
     for value in start:
         body.add_param(value.type)
     with builder.inside(body):
-        carried = [builder.convert(new, old.type) for new, old in zip(step(*body.params), start, strict=True)]
+        carried = [
+            builder.convert(new, old.element) for new, old in zip(step(*body.params), start, strict=True)
+        ]
         body.yields = [constant(True), *carried]
     return builder.loop(body, start)[1:]
 
@@ -73,7 +75,9 @@ def branch(condition: ValueLike, then: Side, otherwise: Side = tuple) -> list[Va
     for block, action in zip(blocks, (then, otherwise), strict=True):
         with builder.inside(block):
             block.yields = [as_value(value) for value in action() or ()]
-    types = [common_type(a.type, b.type) for a, b in zip(blocks[0].yields, blocks[1].yields, strict=True)]
+    types = [
+        common_type(a.element, b.element) for a, b in zip(blocks[0].yields, blocks[1].yields, strict=True)
+    ]
     for block in blocks:
         with builder.inside(block):
             block.yields = [builder.convert(v, type) for v, type in zip(block.yields, types, strict=True)]

@@ -11,7 +11,7 @@ UNBOUNDED = (INT_MIN, INT_MAX)
 
 def affine(value: Value) -> Affine:
     if value.constant is not None:
-        return {}, value.constant
+        return {}, int(value.constant)
     return value.affine or ({value: 1}, 0)
 
 

@@ -6,7 +6,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsFloat, TypeAlias, TypeVar, Union
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, TypeVar, Union, cast
 
 import numpy as np
 
@@ -25,7 +25,8 @@ KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
 MAX_SIZE = 1 << 48
 
-ValueLike: TypeAlias = Union["Value", SupportsFloat]  # or a number, which becomes a constant
+Number: TypeAlias = float | np.floating | np.integer | np.bool_
+ValueLike: TypeAlias = Union["Value", Number]  # a number becomes a constant
 
 
 class BufferType(NamedTuple):
@@ -66,15 +67,16 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Value, object], V
 class Value:
     """A scalar or a buffer. Arithmetic on it emits operations through the active builder."""
 
-    __slots__ = ("affine", "block", "constant", "high", "low", "op", "read_only", "serial", "type")
+    __slots__ = ("affine", "array", "block", "constant", "high", "low", "op", "read_only", "serial", "type")
     __array_ufunc__ = None
 
     def __init__(self, type: str | BufferType, block: Block | None = None, op: Op | None = None) -> None:
-        self.type: Any = type  # a string, or a `BufferType`
+        self.type = type
         self.block = block
         self.op = op
         self.serial = next(_serial)
-        self.constant: Any = None
+        self.constant: float | None = None  # an int or a bool, for those types
+        self.array: np.ndarray | None = None  # what a buffer is bound to
         self.read_only = False
         # For integers, and buffers of them: bounds that hold wherever the value exists.
         self.low, self.high = INT_MIN, INT_MAX
@@ -102,7 +104,7 @@ class Value:
         return active.builder.apply("not", self)
 
     def __repr__(self) -> str:
-        return f"%{self.serial}" if self.constant is None or self.is_buffer else repr(self.constant)
+        return f"%{self.serial}" if self.constant is None else repr(self.constant)
 
     @property
     def is_buffer(self) -> bool:
@@ -110,7 +112,41 @@ class Value:
 
     @property
     def element(self) -> str:
-        return self.type.element if type(self.type) is BufferType else self.type
+        return self.type if isinstance(self.type, str) else self.type.element
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """None stands for a size that is known only at run time."""
+        return () if isinstance(self.type, str) else self.type.shape
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        assert None not in self.shape
+        return tuple(size or 0 for size in self.shape)
+
+    @property
+    def buffer_type(self) -> BufferType:
+        assert isinstance(self.type, BufferType)
+        return self.type
+
+    @property
+    def is_growable(self) -> bool:
+        return not isinstance(self.type, str) and self.type.growable
+
+    @property
+    def integer(self) -> int | None:
+        """The constant of an integer."""
+        return None if self.constant is None else int(self.constant)
+
+    @property
+    def given(self) -> float | np.ndarray | None:
+        """The constant, or the bound array, of a value that no code computes."""
+        return self.constant if self.array is None else self.array
+
+    @property
+    def data(self) -> np.ndarray | None:
+        """The contents of a buffer, if they are fixed."""
+        return self.array if self.read_only else None
 
     @property
     def depth(self) -> int:
@@ -121,9 +157,9 @@ class Value:
         """The operation that gives this value, or of whose block it is a parameter."""
         return self.op or (self.block.owner if self.block else None)
 
-    def made_by(self, name: str) -> list[Value] | None:
-        """The operands of the operation that made this value, if it has that name."""
-        return self.op.operands if self.op is not None and self.op.kind.name == name else None
+    def made_by(self, kind: Operation) -> list[Value] | None:
+        """The operands of the operation that made this value, if it is of that kind."""
+        return self.op.operands if self.op is not None and self.op.kind is kind else None
 
 
 class Op:
@@ -234,7 +270,7 @@ class Block:
         return block is self
 
 
-def constant(number: Any, type: str | None = None) -> Value:
+def constant(number: Number | np.ndarray, type: str | None = None) -> Value:
     if type is None:
         type = BOOL if isinstance(number, (bool, np.bool_)) else FLOAT
         if type == FLOAT and isinstance(number, (int, np.integer)) and INT_MIN <= number <= INT_MAX:
@@ -248,26 +284,26 @@ def constant(number: Any, type: str | None = None) -> Value:
 
 
 def as_value(operand: object) -> Value:
-    return operand if type(operand) is Value else constant(operand)
+    return operand if type(operand) is Value else constant(cast(Number, operand))
 
 
 def data(array: np.ndarray, fixed: bool = True) -> Value:
     """A buffer bound from outside. Passes may look at its contents only if it is `fixed`."""
     value = Value(BufferType(KINDS[array.dtype.kind], array.shape))
-    value.constant = np.require(array, DTYPES[value.element], ["C", "A"])
+    value.array = np.require(array, DTYPES[value.element], ["C", "A"])
     value.read_only = fixed
     if fixed and value.element == INT and array.size:
-        value.low, value.high = int(value.constant.min()), int(value.constant.max())
+        value.low, value.high = int(value.array.min()), int(value.array.max())
     return value
 
 
 def is_data(value: Value) -> bool:
-    return value.read_only and value.constant is not None
+    return value.data is not None
 
 
 def identity(value: Value) -> Hashable:
     """A dictionary key under which equal scalar constants are one."""
-    if value.constant is None or type(value.type) is BufferType:
+    if value.constant is None:
         return value
     return (value.type, value.constant or repr(value.constant))  # repr tells -0.0 from 0.0
 
@@ -284,4 +320,9 @@ def either_type(a: str | BufferType, b: str | BufferType) -> str | BufferType:
 
 
 def static_size(buffer: Value) -> int | None:
-    return None if None in buffer.type.shape else math.prod(buffer.type.shape)
+    return None if None in buffer.shape else math.prod(buffer.static_shape)
+
+
+def length_of(value: Value) -> int:
+    """How many numbers it holds."""
+    return math.prod(value.static_shape)

@@ -23,7 +23,7 @@ def _types(values: Sequence[Value]) -> list[str | BufferType]:
 
 
 def _addresses(buffer: Value, index: Sequence[Value]) -> bool:
-    return buffer.is_buffer and _types(index) == [INT] * len(buffer.type.shape)
+    return buffer.is_buffer and _types(index) == [INT] * len(buffer.shape)
 
 
 def _pairs(*steps: tuple[list[Value], list[Value]]) -> Flows:
@@ -67,7 +67,7 @@ class Grow(Op):
     """grow(buffer, n): make room for n rows, which start as zeros."""
 
     kind = Operation(
-        "grow", lambda op: op.operands[0].type.growable, ORDERED, lambda op: op.operands[:1], _only_looks
+        "grow", lambda op: op.operands[0].is_growable, ORDERED, lambda op: op.operands[:1], _only_looks
     )
 
 
@@ -80,7 +80,7 @@ class Access(Op):
 
     @property
     def index(self) -> list[Value]:
-        return self.operands[1 : 1 + len(self.operands[0].type.shape)]
+        return self.operands[1 : 1 + len(self.operands[0].shape)]
 
 
 class Load(Access):

@@ -44,6 +44,13 @@ class Primitive(Operation):
         self.symbol, self.in_lanes, self.pole, self.singular = symbol, in_lanes, pole, singular
         self.traits.update(more_traits, (traits.FUSES, traits.RUNS_IN_LANES))
 
+    def evaluated(self, operands: Sequence[Value], numbers: Iterable[float]) -> float:
+        """With these numbers in the place of the operands."""
+        typed = [DTYPES[operand.element](n) for operand, n in zip(operands, numbers, strict=True)]
+        with np.errstate(all="ignore"):
+            result: float = np.asarray(self.evaluate(*typed)).item()
+        return result
+
     def __reduce__(self) -> tuple[Callable[[str], "Primitive"], tuple[str]]:
         return _built_in, (self.name,)
 
@@ -61,12 +68,6 @@ class Apply(Op):
         super().__init__(operands)
         self.kind = kind
         self.by_lane = by_lane  # the C function is called for each lane
-
-    def evaluated(self, numbers: Iterable[float]) -> float:
-        typed = [DTYPES[operand.type](n) for operand, n in zip(self.operands, numbers, strict=True)]
-        with np.errstate(all="ignore"):
-            result: float = np.asarray(self.kind.evaluate(*typed)).item()
-        return result
 
 
 def _is_well_typed(op: Apply) -> bool:
@@ -146,6 +147,22 @@ POW = _libm("pow", np.power, _slope_by_base, _slope_by_exponent, pole=0, singula
 EXP = _libm("exp", np.exp, lambda y: y)
 LOG = _libm("log", np.log, lambda a: 1 / a, pole=0, singular=0)
 LOG1P = _libm("log1p", np.log1p, lambda a: 1 / (1 + a), pole=0)
+ABS = Primitive("abs", NUMBER, np.abs, _sign)
+SQRT = Primitive("sqrt", REAL, np.sqrt, lambda y: 0.5 / y, cost=6, singular=0)
+EXPIT = Primitive("expit", REAL, _expit, lambda a, y: y * apply("expit", -a), cost=24)
+FLOOR, CEIL, TRUNC, RINT = (
+    Primitive(f.__name__, REAL, f, None) for f in (np.floor, np.ceil, np.trunc, np.rint)
+)
+FMOD = _libm("fmod", np.fmod, 1.0, lambda a, b: -apply("trunc", a / b))
+COPYSIGN = Primitive("copysign", REAL, np.copysign, lambda a, y: _sign(a) * _sign(y), None, singular=1)
+ATAN2 = _libm(
+    "atan2", np.arctan2, lambda a, b: apply("scale", b, 1 / (a * a + b * b)),
+    lambda a, b: apply("scale", -a, 1 / (a * a + b * b)), singular=0,
+)  # fmt: skip
+LT = Primitive("lt", COMPARE, np.less)
+EQ, NE = Primitive("eq", COMPARE, np.equal), Primitive("ne", COMPARE, np.not_equal)
+TO_INT = Primitive("to_int", INT, _to_int)
+NOT = Primitive("not", BITS, np.invert)
 MAXIMUM = Primitive("maximum", NUMBER, np.maximum, _share, lambda a, b: _share(b, a))
 MINIMUM = Primitive("minimum", NUMBER, np.minimum, lambda a, b: _share(b, a), _share)
 AND, OR = Primitive("and", BITS, np.bitwise_and), Primitive("or", BITS, np.bitwise_or)
@@ -157,36 +174,25 @@ STOP_GRADIENT = Primitive("stop_gradient", REAL, lambda x: x, None, cost=0)
 
 _ROWS = (
     ADD, SUB, NEG, MUL, DIV, SCALE, POW, EXP, LOG, LOG1P, MAXIMUM, MINIMUM, AND, OR, SELECT, TO_FLOAT,
+    ABS, SQRT, EXPIT, FLOOR, CEIL, TRUNC, RINT, FMOD, COPYSIGN, ATAN2, LT, EQ, NE, TO_INT, NOT, WATCHED,
     STOP_GRADIENT,
-    Primitive("abs", NUMBER, np.abs, _sign),
     Primitive("floordiv", NUMBER, np.floor_divide, None, None, cost=10),
     Primitive("mod", NUMBER, np.mod, 1.0, lambda a, b: -(a // b), cost=10),
-    Primitive("sqrt", REAL, np.sqrt, lambda y: 0.5 / y, cost=6, singular=0),
-    *(Primitive(name, REAL, getattr(np, name), None) for name in ("floor", "ceil", "trunc", "rint")),
-    Primitive("copysign", REAL, np.copysign, lambda a, y: _sign(a) * _sign(y), None, singular=1),
     Primitive("softplus", REAL, lambda x: np.logaddexp(0.0, x), lambda a: apply("expit", a), cost=40),
     Primitive(
         "logaddexp", REAL, np.logaddexp,
         lambda a, b: apply("expit", gap(a, b)), lambda a, b: apply("expit", -gap(a, b)), cost=44,
     ),
     Primitive("decay", REAL, lambda x: np.exp(-x), lambda y: -y, cost=16),  # for x that is not negative
-    Primitive("expit", REAL, _expit, lambda a, y: y * apply("expit", -a), cost=24),
     # The steps of a sum of logs, which the back end turns into the log of a product.
     Primitive("add_log", REAL, lambda total, x: total + np.log(x), 1.0, lambda b: 1 / b, cost=4),
     Primitive("add_log1p", REAL, lambda total, x: total + np.log1p(x), 1.0, lambda b: 1 / (1 + b), cost=4),
-    WATCHED,
-    Primitive("lt", COMPARE, np.less),
     Primitive("le", COMPARE, np.less_equal),
-    Primitive("eq", COMPARE, np.equal),
-    Primitive("ne", COMPARE, np.not_equal),
     Primitive("xor", BITS, np.bitwise_xor),
-    Primitive("not", BITS, np.invert),
     Primitive("shift_left", BITS, _shift(np.left_shift)),
     Primitive("shift_right", BITS, _shift(np.right_shift)),
-    Primitive("to_int", INT, _to_int),
     Primitive("float_bits", INT, lambda x: x.view(np.int64), cost=0),
     Primitive("from_bits", FLOAT, lambda x: x.view(np.float64), cost=0),
-    _libm("fmod", np.fmod, 1.0, lambda a, b: -apply("trunc", a / b)),
     _libm("cbrt", np.cbrt, lambda y: 1 / (3 * y * y), singular=0),
     _libm("expm1", np.expm1, lambda a: apply("exp", a)),
     _libm("log2", np.log2, lambda a: 1 / (a * math.log(2)), pole=0, singular=0),
@@ -197,10 +203,6 @@ _ROWS = (
     _libm("asin", np.arcsin, lambda a: _inverse_root((1 - a) * (1 + a))),
     _libm("acos", np.arccos, lambda a: -_inverse_root((1 - a) * (1 + a))),
     _libm("atan", np.arctan, lambda a: 1 / (1 + a * a)),
-    _libm(
-        "atan2", np.arctan2, lambda a, b: apply("scale", b, 1 / (a * a + b * b)),
-        lambda a, b: apply("scale", -a, 1 / (a * a + b * b)), singular=0,
-    ),
     _libm("hypot", np.hypot, lambda a, y: apply("scale", a, 1 / y), lambda b, y: apply("scale", b, 1 / y)),
     _libm("sinh", np.sinh, lambda a: apply("cosh", a)),
     _libm("cosh", np.cosh, lambda a: apply("sinh", a)),

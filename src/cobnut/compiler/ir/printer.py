@@ -8,14 +8,14 @@ def to_text(function: Block) -> str:
     lines: list[str] = []
 
     def use(value: Value) -> str:
-        if value.constant is not None and not value.is_buffer:
+        if value.constant is not None:
             return repr(value.constant)
         return names.setdefault(value, f"{'%' if value.block else '@'}{len(names)}")
 
     def define(value: Value) -> str:
         if not value.is_buffer:
             return f"{use(value)}: {value.type}"
-        sizes = ", ".join("?" if size is None else str(size) for size in value.type.shape)
+        sizes = ", ".join("?" if size is None else str(size) for size in value.shape)
         return f"{use(value)}: {value.element}[{sizes}]"
 
     def show(block: Block, indent: str) -> None:

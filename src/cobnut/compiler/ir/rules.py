@@ -12,7 +12,21 @@ from collections.abc import Callable
 from cobnut.compiler.ir import integers, traits
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value, active, identity
-from cobnut.compiler.ir.primitives import Apply, gap
+from cobnut.compiler.ir.primitives import (
+    ADD,
+    DIV,
+    EXP,
+    EXPIT,
+    MUL,
+    NEG,
+    NOT,
+    POW,
+    SQRT,
+    STOP_GRADIENT,
+    Apply,
+    Primitive,
+    gap,
+)
 
 Replacement = Value | float | None
 Rule = Callable[..., Replacement]
@@ -28,8 +42,8 @@ def _rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _inner(value: Value, name: str) -> Value | None:
-    operands = value.made_by(name)
+def _inner(value: Value, kind: Primitive) -> Value | None:
+    operands = value.made_by(kind)
     return operands[0] if operands else None
 
 
@@ -40,9 +54,9 @@ def _inner(value: Value, name: str) -> Value | None:
 def _add(a: Value, b: Value) -> Replacement:
     if b.constant == 0:
         return a
-    if negated := _inner(b, "neg"):
+    if negated := _inner(b, NEG):
         return a - negated
-    return b - negated if (negated := _inner(a, "neg")) else None
+    return b - negated if (negated := _inner(a, NEG)) else None
 
 
 @_rule("sub")
@@ -51,7 +65,7 @@ def _subtract(a: Value, b: Value) -> Replacement:
         return a
     if a.constant == 0:
         return -b
-    return a + negated if (negated := _inner(b, "neg")) else None
+    return a + negated if (negated := _inner(b, NEG)) else None
 
 
 @_rule("mul")
@@ -60,9 +74,9 @@ def _multiply(a: Value, b: Value) -> Replacement:
         return a if b.constant == 1 else -a
     if b.constant is None:
         return None
-    if negated := _inner(a, "neg"):
+    if negated := _inner(a, NEG):
         return negated * -b
-    inner = a.made_by("mul")
+    inner = a.made_by(MUL)
     if inner and inner[1].constant is not None and abs(inner[1].constant * b.constant) == 1:
         return inner[0] * (inner[1] * b) if _is_power_of_two(b.constant) else None
     return None
@@ -87,19 +101,19 @@ def _scale(a: Value, b: Value) -> Replacement:
 
 @_rule("neg")
 def _negate(a: Value) -> Replacement:
-    return _inner(a, "neg")
+    return _inner(a, NEG)
 
 
 @_rule("abs")
 def _absolute(a: Value) -> Replacement:
     if a.type == INT and a.low >= 0:
         return a
-    return abs(negated) if (negated := _inner(a, "neg")) else None
+    return abs(negated) if (negated := _inner(a, NEG)) else None
 
 
 @_rule("not")
 def _invert(a: Value) -> Replacement:
-    return _inner(a, "not")
+    return _inner(a, NOT)
 
 
 @_rule("and")
@@ -122,7 +136,7 @@ def _select(condition: Value, a: Value, b: Value) -> Replacement:
         return a if condition.constant else b
     if identity(a) == identity(b):
         return a
-    if inverted := _inner(condition, "not"):
+    if inverted := _inner(condition, NOT):
         return select(inverted, b, a)
     if a.type == BOOL and b.constant is not None:
         return ~condition | a if b.constant else condition & a
@@ -149,7 +163,7 @@ def _power(base: Value, exponent: Value) -> Replacement:
     power = exponent.constant
     if power == 0.5:
         return apply("sqrt", base)
-    if power is None or not power.is_integer() or abs(power) > 16:
+    if power is None or power % 1 != 0 or abs(power) > 16:
         return None
     if power <= 0:
         return 1.0 / base**-exponent if power else 1.0
@@ -161,7 +175,7 @@ def _power(base: Value, exponent: Value) -> Replacement:
 
 @_rule("stop_gradient")
 def _stop_once(a: Value) -> Replacement:
-    return a if a.made_by("stop_gradient") else None
+    return a if a.made_by(STOP_GRADIENT) else None
 
 
 # Integers.
@@ -202,14 +216,15 @@ def _extreme(largest: bool) -> Rule:
 def _division(quotient: bool) -> Rule:
     def split(a: Value, b: Value) -> Replacement:
         """Undo a flattened index: (i * n + j) // n is i and (i * n + j) % n is j."""
-        if a.type != INT or b.constant is None or b.constant <= 0 or not integers.is_exact(a):
+        n = b.integer if a.type == INT else None
+        if n is None or n <= 0 or not integers.is_exact(a):
             return None
         terms, offset = integers.affine(a)
-        whole = {atom: c // b.constant for atom, c in terms.items() if c % b.constant == 0}
-        rest = {atom: c for atom, c in terms.items() if atom not in whole}, offset % b.constant
-        if integers.least(rest) < 0 or integers.least(integers.combine(({}, b.constant), rest, -1)) < 1:
+        whole = {atom: c // n for atom, c in terms.items() if c % n == 0}
+        rest = {atom: c for atom, c in terms.items() if atom not in whole}, offset % n
+        if integers.least(rest) < 0 or integers.least(integers.combine(({}, n), rest, -1)) < 1:
             return None
-        return active.builder.from_affine((whole, offset // b.constant) if quotient else rest)
+        return active.builder.from_affine((whole, offset // n) if quotient else rest)
 
     return split
 
@@ -229,7 +244,7 @@ _rule("mod")(_division(False))
 
 def exponent_of(value: Value) -> Value | None:
     """x, if the value is exp(x) or a power of a constant."""
-    parts = value.made_by("pow")
+    parts = value.made_by(POW)
     if (
         parts
         and parts[0].constant is not None
@@ -237,12 +252,12 @@ def exponent_of(value: Value) -> Value | None:
         and parts[0].constant != 1
     ):
         return parts[1] * math.log(parts[0].constant)
-    return _inner(value, "exp")
+    return _inner(value, EXP)
 
 
 def _exponent_of_one_plus(value: Value) -> Value | None:
     """x, if the value is 1 + exp(x)."""
-    terms = value.made_by("add")
+    terms = value.made_by(ADD)
     return exponent_of(terms[0]) if terms and terms[1].constant == 1 else None
 
 
@@ -255,20 +270,20 @@ def _softplus(a: Value, b: Value) -> Replacement:
 def _log(a: Value) -> Replacement:
     if x := exponent_of(a):
         return x
-    if x := _inner(a, "expit"):
+    if x := _inner(a, EXPIT):
         return -apply("softplus", -x)
     if x := _exponent_of_one_plus(a):
         return apply("softplus", x)
-    if x := _inner(a, "sqrt"):
+    if x := _inner(a, SQRT):
         return 0.5 * apply("log", x)
-    if (parts := a.made_by("div")) and (x := exponent_of(parts[1])):
+    if (parts := a.made_by(DIV)) and (x := exponent_of(parts[1])):
         return apply("log", parts[0]) - x
-    for factor, other in itertools.permutations(a.made_by("mul") or (), 2):
+    for factor, other in itertools.permutations(a.made_by(MUL) or (), 2):
         if x := exponent_of(factor):
             return apply("log", other) + x
-        if (parts := factor.made_by("div")) and parts[0].constant == 1 and (x := exponent_of(parts[1])):
+        if (parts := factor.made_by(DIV)) and parts[0].constant == 1 and (x := exponent_of(parts[1])):
             return apply("log", other) - x
-    terms = a.made_by("add")
+    terms = a.made_by(ADD)
     if terms and (x := exponent_of(terms[0])) and (y := exponent_of(terms[1])):
         return apply("logaddexp", x, y)
     return None
@@ -278,8 +293,8 @@ def _log(a: Value) -> Replacement:
 def _log1p(a: Value) -> Replacement:
     if x := exponent_of(a):
         return apply("softplus", x)
-    negated = _inner(a, "neg")
-    return -apply("softplus", x) if negated and (x := _inner(negated, "expit")) else None
+    negated = _inner(a, NEG)
+    return -apply("softplus", x) if negated and (x := _inner(negated, EXPIT)) else None
 
 
 @_rule("div")
@@ -292,7 +307,7 @@ def _logistic(a: Value, b: Value) -> Replacement:
 
 @_rule("sub")
 def _complement(a: Value, b: Value) -> Replacement:
-    if a.constant == 1 and (x := _inner(b, "expit")):
+    if a.constant == 1 and (x := _inner(b, EXPIT)):
         return apply("expit", -x)
     return None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from cobnut.compiler.ir.nodes import Block, Value
 
-_FACTS = ("type", "constant", "read_only", "low", "high")
+_FACTS = ("type", "constant", "array", "read_only", "low", "high")
 
 
 class Portable:

@@ -17,7 +17,7 @@ def verify(function: Block) -> None:
 def _verify(block: Block, defined: set[Value]) -> None:
     def require_defined(values: Sequence[Value], user: str) -> None:
         for value in values:
-            if value.constant is None and value not in defined:
+            if value.given is None and value not in defined:
                 raise InvalidIR(f"{user} uses {value}, which is not defined there")
 
     defined.update(block.params)

@@ -19,7 +19,7 @@ Axes = tuple[Value, ...]  # loop indices, outermost first
 
 def trips_of(index: Value) -> int:
     assert index.block is not None
-    return max(int(index.block.trips[index].constant), 0)
+    return max(index.block.trips[index].high, 0)
 
 
 def grid_size(axes: Axes) -> int:
@@ -36,7 +36,7 @@ class DataValues:
 
     def axes(self, value: Value) -> Axes | None:
         """The loop indices that the value varies with, or None if it depends on more than data."""
-        if value.constant is not None:
+        if value.given is not None:
             return None if value.is_buffer and not is_data(value) else ()
         if value not in self._axes:
             self._axes[value] = self._find_axes(value)
@@ -71,15 +71,15 @@ class DataValues:
         known: dict[Value, np.ndarray] = dict(zip(axes, np.indices(shape, sparse=True), strict=True))
 
         def compute(value: Value) -> np.ndarray:
-            if value.constant is not None:
-                return np.asarray(value.constant, DTYPES[value.element])
+            if value.given is not None:
+                return np.asarray(value.given, DTYPES[value.element])
             if value not in known and (view := _strided_view(value, axes)) is not None:
                 known[value] = view
             if value not in known:
                 assert value.op is not None
                 operands = [compute(operand) for operand in value.op.operands]
                 function = value.op.kind.evaluate if isinstance(value.op, Apply) else _guarded_load
-                known[value] = np.asarray(function(*operands), DTYPES[value.type])
+                known[value] = np.asarray(function(*operands), DTYPES[value.element])
             return known[value]
 
         with np.errstate(all="ignore"):
@@ -96,16 +96,16 @@ class DataValues:
 
 def _strided_view(value: Value, axes: Axes) -> np.ndarray | None:
     """A load of data at indices that are affine in the axes, and in bounds, needs no copy."""
-    if value.op is None or (operands := value.made_by("load")) is None:
+    if not isinstance(value.op, Load) or (array := value.op.buffer.array) is None:
         return None
-    array, forms = operands[0].constant, [affine(i) for i in operands[1:]]
+    forms = [affine(i) for i in value.op.index]
     if not is_in_bounds(value.op) or not all(atom in axes for terms, _ in forms for atom in terms):
         return None
     steps = [
         sum(terms.get(axis, 0) * step for (terms, _), step in zip(forms, array.strides, strict=True))
         for axis in axes
     ]
-    start = array[(*(slice(offset, None) for _, offset in forms), ...)]
+    start = array[tuple(slice(offset, None) for _, offset in forms)] if forms else array
     shape = [trips_of(axis) if step else 1 for axis, step in zip(axes, steps, strict=True)]
     return np.lib.stride_tricks.as_strided(start, shape, steps, writeable=False)
 

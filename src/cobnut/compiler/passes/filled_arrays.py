@@ -25,7 +25,7 @@ def _filling_loops(buffer: Value, write: Op) -> list[Op] | None:
         return None
     blocks = [block for block in write.block.ancestors() if block.depth > buffer.depth][::-1]
     loops: list[Op] = [block.owner for block in blocks if isinstance(block.owner, Loop)]
-    if not len(loops) == len(blocks) == len(alloc.operands) or buffer.type.growable:
+    if not len(loops) == len(blocks) == len(alloc.operands) or buffer.is_growable:
         return None
     for loop, index, size in zip(loops, write.operands[1:], alloc.operands, strict=False):
         body = loop.body

@@ -112,4 +112,4 @@ def _is_static(build: Op) -> bool:
 
 
 def _product(sizes: list[Value]) -> int:
-    return int(math.prod(max(size.constant, 0) for size in sizes))
+    return math.prod(max(size.high, 0) for size in sizes)

@@ -17,7 +17,24 @@ from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import apply, for_each, require, select
 from cobnut.compiler.ir.nodes import FLOAT, INT, Block, BufferType, Op, Value, constant
 from cobnut.compiler.ir.operations import Check, If, Load, Loop, Size
-from cobnut.compiler.ir.primitives import MAXIMUM, Apply
+from cobnut.compiler.ir.primitives import (
+    ABS,
+    ATAN2,
+    CEIL,
+    COPYSIGN,
+    EQ,
+    FLOOR,
+    FMOD,
+    LT,
+    MAXIMUM,
+    NE,
+    RINT,
+    TO_INT,
+    TRUNC,
+    WATCHED,
+    Apply,
+    Primitive,
+)
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter, copy_param
@@ -32,16 +49,16 @@ _POOL_IS_EMPTY = (
 _HUGE = 1e150
 
 # How far below and above a whole number the values lie that round to it.
-_REACHES: dict[str, Callable[[Value], tuple[Value | float, Value | float]]] = {
-    "floor": lambda whole: (0.0, 1.0),
-    "ceil": lambda whole: (1.0, 0.0),
-    "rint": lambda whole: (0.5, 0.5),
-    "trunc": lambda whole: (select(whole > 0, 0.0, 1.0), select(whole < 0, 0.0, 1.0)),
+_REACHES: dict[Primitive, Callable[[Value], tuple[Value | float, Value | float]]] = {
+    FLOOR: lambda whole: (0.0, 1.0),
+    CEIL: lambda whole: (1.0, 0.0),
+    RINT: lambda whole: (0.5, 0.5),
+    TRUNC: lambda whole: (select(whole > 0, 0.0, 1.0), select(whole < 0, 0.0, 1.0)),
 }
 
 
 def is_marked(op: Op) -> bool:
-    return op.has(traits.DECIDES) and any(operand.made_by("watched") for operand in op.operands)
+    return op.has(traits.DECIDES) and any(operand.made_by(WATCHED) for operand in op.operands)
 
 
 class Slots:
@@ -116,7 +133,7 @@ def _without_idle_checks(function: Block) -> Block:
 
     def is_at_hand(value: Value) -> bool:
         if value.op is None or copier[value] in needed:
-            return value.constant is not None or copier[value] in needed or value.block is function
+            return value.given is not None or copier[value] in needed or value.block is function
         return isinstance(value.op, (Apply, Size)) and all(map(at_hand, value.op.operands))
 
     at_hand = functools.cache(is_at_hand)
@@ -169,43 +186,44 @@ class _Locking(Rewriter):
         return slot
 
     def _decide(self, op: Apply, slot: Value, *operands: Value) -> Value:
-        name, a, b = op.kind.name, operands[0], operands[-1]
+        kind, a, b = op.kind, operands[0], operands[-1]
         if op.has(traits.COMPARES):
-            return self._compare(name, slot, a, b)
+            return self._compare(kind, slot, a, b)
         if op.has(traits.EXTREME):
-            takes_b = self._compare("lt", slot, *((a, b) if op.kind is MAXIMUM else (b, a)))
-            return select(takes_b | apply("ne", b, b), b, a)
-        if name == "abs":
-            return select(self._compare("lt", slot, a, constant(0.0)), -a, a)
-        if name == "copysign":
-            return select(self._compare("lt", slot, b, constant(0.0)), -abs(a), abs(a))
-        if name == "atan2":  # it goes on past its cut
-            angle, is_below = apply(name, a, b), self._compare("lt", slot, a, constant(0.0))
+            takes_b = self._compare(LT, slot, *((a, b) if kind is MAXIMUM else (b, a)))
+            return select(takes_b | apply(NE, b, b), b, a)
+        if kind is ABS:
+            return select(self._compare(LT, slot, a, constant(0.0)), -a, a)
+        if kind is COPYSIGN:
+            return select(self._compare(LT, slot, b, constant(0.0)), -abs(a), abs(a))
+        if kind is ATAN2:  # it goes on past its cut
+            angle, is_below = apply(kind, a, b), self._compare(LT, slot, a, constant(0.0))
             is_past = (b < 0) & apply("xor", is_below, a < 0)
-            return select(is_past, angle - apply("copysign", 2 * math.pi, angle), angle)
-        if name not in ("fmod", "mod", "floordiv"):
-            whole = self._round("trunc" if name == "to_int" else name, slot, a)
-            return apply("to_int", whole) if name == "to_int" else whole
-        if name == "fmod":
-            return a - b * self._round("trunc", slot, a / b)
-        whole = self._round("floor", slot, a / b, a // b)
-        return whole if name == "floordiv" else select(apply("eq", whole, 0.0), a, a - b * whole)
+            return select(is_past, angle - apply(COPYSIGN, 2 * math.pi, angle), angle)
+        if kind in _REACHES:
+            return self._round(kind, slot, a)
+        if kind is TO_INT:
+            return apply(TO_INT, self._round(TRUNC, slot, a))
+        if kind is FMOD:
+            return a - b * self._round(TRUNC, slot, a / b)
+        whole = self._round(FLOOR, slot, a / b, a // b)
+        return whole if op.has(traits.ROUNDS) else select(apply(EQ, whole, 0.0), a, a - b * whole)
 
-    def _compare(self, name: str, slot: Value, a: Value, b: Value) -> Value:
+    def _compare(self, kind: Primitive, slot: Value, a: Value, b: Value) -> Value:
         kept = self.builder.load(self.mode, [slot])
-        holds = select(apply("eq", kept, FREE), apply(name, a, b), kept > 0)
-        if name in ("eq", "ne"):  # equality lasts for no time, so only leaving it counts
-            margin = select(holds if name == "eq" else ~holds, -abs(a - b), 0.0)
+        holds = select(apply("eq", kept, FREE), apply(kind, a, b), kept > 0)
+        if kind in (EQ, NE):  # equality lasts for no time, so only leaving it counts
+            margin = select(holds if kind is EQ else ~holds, -abs(a - b), 0.0)
         else:
             margin = select(holds, b - a, a - b)
         holds = select(apply("eq", slot, self.flipped), ~holds, holds)
         self._record(slot, margin, apply("to_int", holds))
         return holds
 
-    def _round(self, name: str, slot: Value, x: Value, actual: Value | None = None) -> Value:
+    def _round(self, kind: Primitive, slot: Value, x: Value, actual: Value | None = None) -> Value:
         kept = self.builder.load(self.mode, [slot])
-        whole = select(apply("eq", kept, FREE), actual or apply(name, x), apply("to_float", kept))
-        below, above = _REACHES[name](whole)
+        whole = select(apply("eq", kept, FREE), actual or apply(kind, x), apply("to_float", kept))
+        below, above = _REACHES[kind](whole)
         from_below, to_above = x - (whole - below), whole + above - x
         beyond = select(from_below < to_above, whole - 1, whole + 1)
         whole = select(apply("eq", slot, self.flipped), beyond, whole)

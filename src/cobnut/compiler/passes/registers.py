@@ -8,7 +8,7 @@ from cobnut.compiler.passes.rewriter import Rewriter
 
 _MAX_CELLS = 64
 
-Cell = tuple[Value, tuple[int, ...]]
+Cell = tuple[Value, tuple[int | None, ...]]
 
 
 def promotable(function: Block) -> set[Value]:
@@ -32,7 +32,7 @@ def promote(function: Block, buffers: set[Value]) -> Block:
 
 def _cell(op: Op) -> Cell:
     buffer = op.operands[0]
-    return buffer, tuple(i.constant for i in op.operands[1 : 1 + len(buffer.type.shape)])
+    return buffer, tuple(i.integer for i in op.operands[1 : 1 + len(buffer.shape)])
 
 
 class _Promoter(Rewriter):

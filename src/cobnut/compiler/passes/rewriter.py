@@ -71,7 +71,7 @@ class Rewriter:
         return [self.builder.symbol(op.symbol)]
 
     def on_alloc(self, op: Alloc) -> Sequence[Value]:
-        type = op.result.type
+        type = op.result.buffer_type
         return [self.builder.alloc(type.element, self.all(op.operands), op.zeroed, type.growable)]
 
     def on_size(self, op: Size) -> Sequence[Value]:

@@ -25,7 +25,7 @@ def _capacities(function: Block) -> dict[Value, int]:
     """The growable buffers whose greatest length is known, and which can therefore be plain ones."""
     longest: dict[Value, int] = {}
     for op in function.walk():
-        if isinstance(op, Alloc) and op.result.type.growable:
+        if isinstance(op, Alloc) and op.result.is_growable:
             longest[op.result] = op.operands[0].high
         elif isinstance(op, Grow) and op.operands[0] in longest:
             longest[op.operands[0]] = max(longest[op.operands[0]], op.operands[1].high)
@@ -68,11 +68,9 @@ class _Simplifier(Rewriter):
                 return
             trips, copies = sizes[len(index)], 1
             for size in sizes[len(index) + 1 :]:
-                copies *= (
-                    size.constant if size.constant is not None and size.constant <= _UNROLLED_IN_LOOPS else 1
-                )
+                copies *= size.high if size.constant is not None and size.high <= _UNROLLED_IN_LOOPS else 1
             if self._should_unroll(trips, body, copies):
-                for i in range(trips.constant):
+                for i in range(trips.high):
                     fill([*index, constant(i)])
                 return
             with builder.inside(self.open_loop(body, trips, ())) as loop:
@@ -118,7 +116,7 @@ class _Simplifier(Rewriter):
         in_loop = any(block.repeats for block in self.builder.open)
         if trips.constant is None or trips.constant > (_UNROLLED_IN_LOOPS if in_loop else _ALWAYS_UNROLLED):
             return False
-        return bool(trips.constant <= 1 or trips.constant * copies * self._size(body) <= _UNROLLED_OPS)
+        return trips.constant <= 1 or trips.constant * copies * self._size(body) <= _UNROLLED_OPS
 
     def on_loop(self, op: Loop) -> Sequence[Value]:
         builder, old = self.builder, op.body
@@ -126,14 +124,14 @@ class _Simplifier(Rewriter):
         if trips.high <= 0:
             return [constant(0), *carried]
         if runs_to_end(op) and self._should_unroll(trips, old):
-            for i in range(trips.constant):
+            for i in range(trips.high):
                 carried = self.inline(old, [constant(i), *carried])[1:]
             return [trips, *carried]
         # A sum starts from zero and gains one term an iteration, however the source wrote it.
         sums = [k for k in range(len(carried)) if _only_accumulates(old, k + 1)]
         fixed = [k for k in range(len(carried)) if old.yields[k + 1] is old.params[k + 1]]
         unchanged = fixed.copy()
-        zeroed = [constant(0, value.type) if k in sums else value for k, value in enumerate(carried)]
+        zeroed = [constant(0, value.element) if k in sums else value for k, value in enumerate(carried)]
         with builder.inside(self.open_loop(old, trips, carried)) as body:
             index, *params = body.params
             go_on, *following = self.inline(
@@ -142,7 +140,7 @@ class _Simplifier(Rewriter):
             for k in sums:
                 if following[k].constant == 0:
                     unchanged.append(k)
-                following[k] = builder.pure(ADD, [params[k], following[k]], params[k].type)
+                following[k] = builder.pure(ADD, [params[k], following[k]], params[k].element)
             body.yields = [go_on, *following]
         builder.location = op.location
         count, *results = builder.loop(body, zeroed, op.is_shared)

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,7 +49,7 @@ class Program:
         self._example = None if example is None else self._vector(example)
         with compiling():
             plain, tolerance, self._sites, self._cautions = traced(function, dim, self._example, shake)
-            self.shape: tuple[int, ...] = plain.yields[0].type.shape if plain.yields[0].is_buffer else ()
+            self.shape = plain.yields[0].static_shape
             self.stages = Stages(with_rejections(plain) if walls and not self.shape else plain, rewrite)
         self.tolerance, self._has_solvers = max(tolerance, _AGREEMENT), tolerance > 0
         self._cautions.warn_of_shapes()
@@ -78,7 +77,7 @@ class Program:
     def _shaped(self, flat: np.ndarray) -> np.ndarray | float:
         return flat.reshape(self.shape) if self.shape else float(flat[0])
 
-    def value(self, x: ArrayLike) -> Any:
+    def value(self, x: ArrayLike) -> np.ndarray | float:
         """A float, or an array of `shape`."""
         if "value" not in self.stages.loaded and "gradient" in self.stages.loaded:
             return float(self._run("gradient", self._vector(x))[0])

@@ -10,16 +10,12 @@ from cobnut.compiler.autodiff.transforms import grad, jvp
 from cobnut.compiler.frontend.values.arrays import flatten_index
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.emit import for_each, vector_param
-from cobnut.compiler.ir.nodes import FLOAT, Block, Value, static_size
+from cobnut.compiler.ir.nodes import FLOAT, Block, Value, length_of
 from cobnut.compiler.passes.rewriter import Rewriter
 
 
-def _size(value: Value) -> int:
-    return static_size(value) or 0 if value.is_buffer else 1
-
-
 def _put(result: Value, out: Value, start: int) -> None:
-    builder, shape = current(), result.type.shape if result.is_buffer else ()
+    builder, shape = current(), result.static_shape
 
     def put(index: tuple[Value, ...]) -> None:
         element = builder.load(result, index) if result.is_buffer else result
@@ -32,9 +28,9 @@ def _writing_out(function: Block) -> Block:
     """Changes the function in place. Of its results, at most the last two are kept."""
     results, function.yields = function.yields[-2:], []
     with Builder(function):
-        out = vector_param(sum(map(_size, results)), read_only=False)
+        out = vector_param(sum(map(length_of, results)), read_only=False)
         for k, result in enumerate(results):
-            _put(result, out, sum(map(_size, results[:k])))
+            _put(result, out, sum(map(length_of, results[:k])))
     return function
 
 
@@ -46,7 +42,7 @@ def _part(buffer: Value, start: int, size: int) -> Value:
 
 
 def _directional(function: Block, again: bool) -> Block:
-    dim, forward = _size(function.params[0]), jvp(function, [0], again=again, generic=True)
+    dim, forward = length_of(function.params[0]), jvp(function, [0], again=again, generic=True)
     with Builder() as builder:
         both = vector_param(2 * dim)
         builder.root.yields = Rewriter().inline(forward, [_part(both, 0, dim), _part(both, dim, dim)])

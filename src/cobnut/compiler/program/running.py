@@ -30,7 +30,7 @@ class VectorFunction(native.Entry):
     def __init__(self, function: Block) -> None:
         super().__init__(generate(function).compiled())
         self._function = self.as_function(ctypes.c_void_p, ctypes.c_void_p)
-        self._size: int = function.params[1].type.shape[0]
+        self._size: int = function.params[1].static_shape[0]
 
     def error(self, status: int, workspace: Workspace) -> BaseException:
         """What an external function raised is passed on as it is, with the line of the call."""

@@ -9,7 +9,7 @@ from cobnut.compiler.ir.builder import appending_to, inserting_before
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
 from cobnut.compiler.ir.operations import Loop
-from cobnut.compiler.ir.primitives import DIV, LOG, LOG1P, PRIMITIVES, STOP_GRADIENT, Apply
+from cobnut.compiler.ir.primitives import DIV, LOG, LOG1P, PRIMITIVES, STOP_GRADIENT, TO_FLOAT, Apply
 from cobnut.compiler.ir.rules import expit, exponent_of, logaddexp, softplus
 from cobnut.compiler.passes.rewriter import Rewriter
 from cobnut.compiler.passes.ties import Ties
@@ -45,7 +45,7 @@ class _Sharer(Rewriter):
         twins = self.ties.twins.get(op, {op})
         in_loop = any(block.repeats for twin in twins for block in twin.block.ancestors())
         is_exact = op.result in (self.ties.rounded if in_loop else self.ties.decisive)
-        if is_exact or op.operands[1].made_by("to_float") or not (exponent := exponent_of(power)):
+        if is_exact or op.operands[1].made_by(TO_FLOAT) or not (exponent := exponent_of(power)):
             return [power]
         return [apply("exp", exponent)]
 

@@ -50,14 +50,14 @@ class _Chunker(Rewrite):
         copied = self._copied_buffers(op)
         if copied is None:
             return super().on_loop(op)
-        builder, trips = self.builder, op.operands[0].constant
+        builder, trips = self.builder, op.operands[0].high
         self.fired.append((f"{trips:,} iterations are cut into chunks for threads to share", op.location))
         length, targets = trips // (_CHUNKS * _ALIGNMENT) * _ALIGNMENT, self.all(copied)
-        subtotals = [builder.alloc(result.type, [_CHUNKS], zeroed=False) for result in op.results[1:]]
-        copies = [builder.alloc(b.element, [_CHUNKS, *b.type.shape], zeroed=False) for b in copied]
+        subtotals = [builder.alloc(result.element, [_CHUNKS], zeroed=False) for result in op.results[1:]]
+        copies = [builder.alloc(b.element, [_CHUNKS, *b.static_shape], zeroed=False) for b in copied]
         with builder.inside(builder.indexed_block([constant(_CHUNKS)])) as body:
             chunk = body.params[0]
-            own = [builder.alloc(buffer.element, buffer.type.shape) for buffer in copied]
+            own = [builder.alloc(buffer.element, buffer.static_shape) for buffer in copied]
             self.mapping.update(zip(copied, own, strict=True))
             totals = self._rows(op, chunk * length, length, [constant(0, s.element) for s in subtotals])
             for buffer, total in zip(subtotals, totals, strict=True):
@@ -68,7 +68,7 @@ class _Chunker(Rewrite):
         builder.loop(body, [], is_shared=True)
         self.mapping.update(zip(copied, targets, strict=True))
         for buffer, target in zip(copies, targets, strict=True):
-            for_each(buffer.type.shape, lambda at: builder.add_at(target, at[1:], builder.load(buffer, at)))  # noqa: B023
+            for_each(buffer.static_shape, lambda at: builder.add_at(target, at[1:], builder.load(buffer, at)))  # noqa: B023
         totals = fold(
             _CHUNKS,
             lambda c, *so_far: [

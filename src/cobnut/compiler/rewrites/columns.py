@@ -11,10 +11,10 @@ def store_by_columns(function: Block) -> Block:
     """Changes the function in place."""
     uses = users(function)
     for op in function.find(Alloc):
-        shape, accesses = op.result.type.shape, uses.get(op.result, [])
-        is_tall = len(shape) == 2 and None not in shape and shape[0] >= _TALL and shape[1] <= _NARROW
+        shape, accesses = () if None in op.result.shape else op.result.static_shape, uses.get(op.result, [])
+        is_tall = len(shape) == 2 and shape[0] >= _TALL and shape[1] <= _NARROW
         if is_tall and all(isinstance(use, Access) and _row_is_inner(*use.index) for use in accesses):
-            op.result.type = op.result.type._replace(shape=shape[::-1])
+            op.result.type = op.result.buffer_type._replace(shape=shape[::-1])
             op.operands.reverse()
             for use in accesses:
                 use.operands[1:3] = use.operands[2:0:-1]

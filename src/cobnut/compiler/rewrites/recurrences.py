@@ -49,8 +49,8 @@ class SplitRecurrences(Rewrite):
         self.emit(ops)
 
     def on_loop(self, op: Loop) -> Sequence[Value]:
-        builder, body, trips = self.builder, op.body, op.operands[0].constant
-        if (trips or 0) < _FEWEST_TRIPS or not runs_to_end(op) or independent_accesses(op) is not None:
+        builder, body, trips = self.builder, op.body, op.operands[0].integer or 0
+        if trips < _FEWEST_TRIPS or not runs_to_end(op) or independent_accesses(op) is not None:
             return super().on_loop(op)
         sums, early = dict(float_sums(op)), _independent(body)
         late = _only_summed(body, list(sums.values()), early)
@@ -75,7 +75,7 @@ class SplitRecurrences(Rewrite):
             return super().on_loop(op)
         self.fired.append(("work outside a recurrence has a loop of its own", op.location))
         arrays = {
-            value: builder.alloc(value.type, [trips], zeroed=False) for value in (*passed_in, *passed_on)
+            value: builder.alloc(value.element, [trips], zeroed=False) for value in (*passed_in, *passed_on)
         }
 
         def put(values: Sequence[Value], index: Value) -> None:

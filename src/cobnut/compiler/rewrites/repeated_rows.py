@@ -46,7 +46,7 @@ class CollapseRows(Rearranger):
         """All through which the body sees its index, with one row for each iteration."""
         if not only_sums(loop):
             return None
-        body, trips = loop.body, loop.operands[0].constant
+        body, trips = loop.body, loop.operands[0].high
         index, columns = body.params[0], []
         for value in self.data.frontier(body):
             axes = self.data.axes(value) or ()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cobnut.compiler.ir.analysis import steps_to
-from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant, is_data
+from cobnut.compiler.ir.nodes import BOOL, Block, Op, Value, constant
 from cobnut.compiler.ir.operations import Load
 from cobnut.compiler.ir.primitives import Apply
 from cobnut.compiler.passes.data_values import grid_size, look_up
@@ -23,7 +23,7 @@ class Tabulate(Rewrite):
         if value is None or value not in self.wanted or not (axes := self.data.axes(value)):
             return super().rewrite(op)
         steps = steps_to(value)
-        sources = [op.buffer.constant.size for op in steps if isinstance(op, Load) and is_data(op.buffer)]
+        sources = [op.buffer.data.size for op in steps if isinstance(op, Load) and op.buffer.data is not None]
         cost = sum(step.kind.cost for step in steps if isinstance(step, Apply) and not step.result.affine)
         room = _SMALL_TABLE + max(sources, default=0) * 2
         fits = grid_size(axes) <= (room * 64 if cost >= _COSTLY else room)

@@ -123,7 +123,7 @@ class kernel:
             builder.root.yields = [] if result is None else [as_value(result)]
 
         function = optimise(trace(body).root)
-        result_type = function.yields[0].type if function.yields else None
+        result_type = function.yields[0].element if function.yields else None
         return result_type, generate(function, hears_signals=False).compiled()
 
 

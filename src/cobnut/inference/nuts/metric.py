@@ -4,11 +4,13 @@ Momenta live in the coordinates y, where the mass matrix is the identity. So dia
 dense metrics share one integrator and one U-turn test, and differ only in how F is applied.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 ROWS_AT_ONCE = 4
+Count = TypeVar("Count", int, NDArray[np.int64])
 
 
 class Metric(NamedTuple):
@@ -64,7 +66,7 @@ def unit_metric(dim: int, max_rank: int = 0) -> Metric:
     return Metric(np.ones(dim), np.zeros((n_rows, dim)), np.zeros(n_rows), np.zeros(1, dtype=np.int64))
 
 
-def padded(n: Any) -> Any:
+def padded(n: Count) -> Count:
     return (n + ROWS_AT_ONCE - 1) // ROWS_AT_ONCE * ROWS_AT_ONCE
 
 

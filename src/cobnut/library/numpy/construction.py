@@ -105,11 +105,11 @@ overload("numpy.identity")(lambda n, dtype=None: _eye(n, dtype=dtype))
 @overload("numpy.arange")
 def _arange(start: Operand, stop: Operand = None, step: Scalar = 1, dtype: DType = None) -> Array:
     first, last, step = map(as_scalar, (0, start, step) if stop is None else (start, stop, step))
-    if FLOAT in (first.type, last.type, step.type) or step.constant is None:
+    if FLOAT in (first.type, last.type, step.type) or step.integer is None:
         length: arrays.Size = apply("maximum", to_integer(apply("ceil", (last - first) / step)), 0)
     else:
-        length = indexing.range_length(first, last, step.constant)
-    type = element_type(dtype, (first + last + step).type)
+        length = indexing.range_length(first, last, step.integer)
+    type = element_type(dtype, (first + last + step).element)
     if type != FLOAT:  # NumPy rounds the first two points, and goes on in steps of their difference
         first, step = to_integer(first), to_integer(first + step) - to_integer(first)
     return build((length,), lambda index: current().convert(first + step * index[0], type))

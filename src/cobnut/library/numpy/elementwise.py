@@ -68,8 +68,8 @@ def _power(base: Value, exponent: Value) -> Value:
     if INT_MIN < exponent.low < 0 or exponent.high < 0:
         return base**exponent  # a float, as in Python
     require(exponent >= 0, ValueError, "an integer to a negative integer power; make the base a float")
-    if exponent.constant is not None and exponent.constant <= 4:
-        result = math.prod([base] * exponent.constant)
+    if exponent.integer is not None and exponent.integer <= 4:
+        result = math.prod([base] * exponent.integer)
     else:  # past 64 factors, only the powers of -1, 0 and 1 fit
         factors = select(exponent > 65, 64 + exponent % 2, exponent)
         result = fold(factors, lambda _, product: [product * base], [1])[0]
@@ -339,7 +339,7 @@ def round_to(a: Operand, decimals: int = 0) -> Computed:
     def rounded(x: Value) -> Value:
         if x.type != FLOAT and decimals >= 0:
             return x
-        return current().convert(apply("rint", x * unit) / unit, x.type)
+        return current().convert(apply("rint", x * unit) / unit, x.element)
 
     return map_elements(rounded, a)
 

@@ -17,7 +17,7 @@ from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import select
 from cobnut.compiler.ir.nodes import FLOAT, Value, constant
 from cobnut.compiler.ir.operations import If, Loop
-from cobnut.compiler.ir.primitives import SELECT
+from cobnut.compiler.ir.primitives import SELECT, TO_FLOAT
 from cobnut.library.arguments import element_type, only_default
 from cobnut.library.numpy.elementwise import as_scalar
 from cobnut.library.signatures import Computed, DType, Function, Matrix, Numeric
@@ -103,7 +103,7 @@ def _may_be_integer(value: Value, depth: int = 12) -> Value:
         return _may_be_integer(end, depth - 1) | (_may_be_integer(start, depth - 1) & may_skip)
     if op.has(traits.KEEPS_INTEGERS):
         # A whole constant may have been written as an integer.
-        rest = [v for v in op.operands if not v.made_by("to_float") and not _is_whole_constant(v)]
+        rest = [v for v in op.operands if not v.made_by(TO_FLOAT) and not _is_whole_constant(v)]
         flags = [_may_be_integer(v, depth - 1) for v in rest]
         return functools.reduce(operator.and_, flags) if flags else constant(False)
     return constant(False)

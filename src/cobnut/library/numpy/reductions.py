@@ -97,7 +97,9 @@ def _reducer(name: str) -> Callable[..., Computed]:
             if name.endswith(("max", "min", "imum")) and initial is None:
                 require(part.size > 0, ValueError, f"an array of size zero has no {name}")
             total = total_over(part.shape, part.at, start, UFUNCS[name])
-            return total if initial is None else UFUNCS[name](total, current().convert(initial, total.type))
+            return (
+                total if initial is None else UFUNCS[name](total, current().convert(initial, total.element))
+            )
 
         return along(array, axis, keepdims, summarise)
 

@@ -1,5 +1,6 @@
 """Functions as values, with what they capture made explicit, so that compiled code can differentiate them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,7 +17,7 @@ from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Array, as_array, wrap
 from cobnut.compiler.ir.analysis import captures
 from cobnut.compiler.ir.builder import Builder, current
-from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value, static_size
+from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value
 from cobnut.compiler.ir.operations import AddAt, Grow, NativeCallback, Store
 from cobnut.compiler.ir.serial import Portable
 from cobnut.compiler.passes.dead_code import remove_dead_code
@@ -108,14 +109,14 @@ def close_over(function: Callable[..., object], *examples: object) -> tuple[Clos
         traced.yields = [
             lower(calls.call(function, *(arrays.copy(wrap(p)) if p.is_buffer else p for p in params)))
         ]
-    _static(traced.yields[0].type.shape if traced.yields[0].is_buffer else ())
+    _static(traced.yields[0].shape)
     # Copying it as a loop body moves out whatever does not depend on the arguments.
     with builder.inside(Block(builder.block, repeats=True)) as body:
         body.clobbers = set()
         body.yields = Rewriter().inline(
             remove_dead_code(traced), [body.add_param(param.type) for param in params]
         )
-    outer = [value for value in captures(body) if not (value.constant is not None and value.is_buffer)]
+    outer = [value for value in captures(body) if value.array is None]
     groups = (
         [value for value in outer if value.element == FLOAT],
         [value for value in outer if value.element != FLOAT],
@@ -135,7 +136,7 @@ def _static(shape: Sequence[Any]) -> tuple[int, ...]:
 
 
 def _size(value: Value) -> int:
-    return (_static(value.type.shape) and static_size(value)) or 0 if value.is_buffer else 1
+    return math.prod(_static(value.shape))
 
 
 def _section(vector: Array, start: int, shape: arrays.Shape) -> Array:
@@ -154,7 +155,7 @@ def _pack(values: list[Value]) -> Array:
 def _unpack(values: list[Value], vector: Value) -> dict[Value, Value]:
     builder, mapping, start = current(), {}, 0
     for value in values:
-        part = _section(wrap(vector), start, value.type.shape if value.is_buffer else ())
+        part = _section(wrap(vector), start, value.static_shape)
         mapping[value] = (
             arrays.copy(part, value.element).buffer
             if value.is_buffer

@@ -21,7 +21,7 @@ from cobnut.compiler.ir.builder import Builder
 from cobnut.compiler.ir.emit import apply, select
 from cobnut.compiler.ir.nodes import FLOAT, INT, MAX_SIZE, Block, Op, Value, as_value, identity
 from cobnut.compiler.ir.operations import Custom, Loop
-from cobnut.compiler.ir.primitives import SELECT, Apply
+from cobnut.compiler.ir.primitives import SELECT, WATCHED, Apply
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.modes import Slots, WithoutChecks, is_marked
 from cobnut.compiler.passes.pipeline import optimise
@@ -112,7 +112,7 @@ def _kinks(function: Block) -> set[Op]:
     uses = users(function)
 
     def picks_an_operand(op: Op, user: Op) -> bool:
-        compared = {identity((operand.made_by("watched") or [operand])[0]) for operand in op.operands}
+        compared = {identity((operand.made_by(WATCHED) or [operand])[0]) for operand in op.operands}
         return user.kind is SELECT and {*map(identity, user.operands[1:])} == compared
 
     return {
@@ -162,7 +162,7 @@ def find_switches(function: Callable[..., object], *examples: object, kinks_in_s
     decisions = {op.result for op in traced.walk() if op.results and op.result in made and _can_switch(op)}
     if not decisions:
         return None
-    captured = [value for value in captures(traced) if value.constant is None]
+    captured = [value for value in captures(traced) if value.array is None]
     with Builder() as builder:
         marking = _Marking(decisions)
         arguments = [copy_param(builder.root, param) for param in traced.params]

@@ -32,7 +32,7 @@ def _run_time_loop(scope: Scope, node: ast.AST, trips: object, turn: Callable[[V
     names = syntax.needed_around_loops(scope.node).get(node, frozenset()) | {LEAVING_LOOP, RETURNING, RESULT}
     floats = scope.float_names.setdefault(node, set())
     numbers = [
-        (scope.variables, name, FLOAT if name in floats else as_value(value).type)
+        (scope.variables, name, FLOAT if name in floats else as_value(value).element)
         for name in sorted(syntax.assigned(node) & names)
         if isinstance(value := scope.variables.get(name), NUMBERS)
     ]

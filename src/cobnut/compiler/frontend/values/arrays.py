@@ -27,7 +27,6 @@ from cobnut.compiler.ir.nodes import (
     constant,
     data,
     identity,
-    is_data,
 )
 from cobnut.compiler.ir.primitives import AND, MUL, Apply
 from cobnut.data.ownership import may_change, root_of
@@ -89,7 +88,7 @@ class Array(Traced):
     @property
     def known(self) -> np.ndarray | None:
         """The contents, if the array is the whole of a piece of data."""
-        return self.buffer.constant if self.is_whole and is_data(self.buffer) else None
+        return self.buffer.data if self.is_whole else None
 
     def plain(self) -> Array:
         """Without the labels of a column or a frame."""
@@ -125,7 +124,7 @@ class _Repeated(Array):
     """A scalar seen as an array."""
 
     def __init__(self, value: Value, shape: Sequence[Size] = ()) -> None:
-        self.value, self.shape, self.type = value, tuple(map(static, shape)), value.type
+        self.value, self.shape, self.type = value, tuple(map(static, shape)), value.element
         self.storage, self.contiguous, self.block = Storage(None, is_data=True), True, current().block
         self.buffer, self.locate = value, list
 
@@ -166,7 +165,7 @@ def folded(value: object) -> Any:
 def axisless(number: Value) -> Value:
     """The number as an array with no axes: a value of its own, so that its names can be told from others'."""
     kind = AND if number.type == BOOL else MUL
-    twin = tracer().emit(Apply(kind, [number, constant(1, number.type)])).add_result(number.type)
+    twin = tracer().emit(Apply(kind, [number, constant(1, number.element)])).add_result(number.element)
     twin.low, twin.high = number.low, number.high
     tracer().axisless.add(twin)
     return twin

@@ -234,7 +234,7 @@ def _conflict(values: Sequence[Any]) -> Form:
 
 
 def _leaf_of(values: Sequence[Any]) -> Form:
-    types = [KINDS[v.dtype.kind] if hasattr(v, "dtype") else as_value(v).type for v in values]
+    types = [KINDS[v.dtype.kind] if hasattr(v, "dtype") else as_value(v).element for v in values]
     shapes = [getattr(value, "shape", ()) for value in values]
     if all(size == 1 for shape in shapes for size in shape):  # a number passes for an array that holds one
         shapes = [max(shapes, key=len)]

@@ -33,7 +33,7 @@ class Costs(NamedTuple):
     dim: int
 
     def leapfrog(self, rank: np.ndarray | int) -> np.ndarray:
-        mixing = np.minimum(4 * self.dim * padded(rank), 2 * self.dim**2)
+        mixing = np.minimum(4 * self.dim * padded(np.asarray(rank)), 2 * self.dim**2)
         return np.asarray(self.gradient + 1000 + 25 * self.dim + mixing)
 
     def affordable_rows(self, budget: float) -> int:
