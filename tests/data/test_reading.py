@@ -3,10 +3,12 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
 
+from cobnut.data.dataset import DataError, Dataset
 from cobnut.data.files.reading import ReadOptions, read_data
 
 CLEAN = {"x": [1.5, -2.25, 1234.5], "n": [1, 2, 3], "g": ["a", "b c", "é"]}
@@ -19,6 +21,9 @@ SAME_TABLE = {
     "padded title": "Survey,,\n# 2024\nx,n,g\n1.5,1,a\n-2.25,2,b c\n1.2345e3,3,é\n",
     "write.csv": '"","x","n","g"\n"4",1.5,1,"a"\n"7",-2.25,2,"b c"\n"9",1234.5,3,"é"\n',
     "write.table": '"x"\t"n"\t"g"\n"1"\t1.5\t1\t"a"\n"2"\t-2.25\t2\t"b c"\n"3"\t1234.5\t3\t"é"\n',
+    "units": "x,n,g\nkg/m2,-,\n1.5,1,a\n-2.25,2,b c\n1234.5,3,é\n",
+    "units in brackets": "x,n,g\n[1/s],,(name)\n1.5,1,a\n-2.25,2,b c\n1234.5,3,é\n",
+    "full width": "x,n,g\n\uff11\uff0e\uff15,\uff11,a\n\uff0d2.25,2,b\u00a0c\n1234.5,3,é\n",
     "spaces": ' x , n , g ,\n1.5, 1, a,\n   \n-2.25, 2, "b c",\n"1,234.5", 3, é,\n',
 }
 
@@ -121,6 +126,7 @@ def test_gaps_and_repeated_names(read):
         ("x,y\n1,2\n", "a.xlsx", "not a spreadsheet"),
         ("x,y\n1,2\n", "a.parquet", "not Parquet"),
         ('{"x": 1, "x": 2}', "a.json", "'x' is given twice"),
+        ('{"x":\n[1,]}', "a.json", "not JSON .* line 2"),
         ("[1, 2]", "a.json", "one object"),
     ],
 )
@@ -162,3 +168,57 @@ def test_json(read):
     )
     assert "rectangular" in columns.doubts["ragged"]
     assert as_lists(read(pl.DataFrame(CLEAN).write_json(), "rows.json")) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "first", ["nd,nd,a", "nd,nd,z", "<5,<5,", "A,,", "about 2,about 3,", "#REF!,#REF!,", "NA,,"]
+)
+def test_a_first_row_that_may_be_data_is_not_taken_for_units(read, first):
+    columns = read(f"x,y,g\n{first}\n1,2,a\n3,4,b\n")
+    assert len(columns.values["x"]) == 3 and not columns.remarks
+
+
+def test_whole_numbers_in_xls():
+    """Written by xlwt: a sheet of notes, and then one whose numbers are all whole."""
+    data = Dataset.of_file(read_data(Path(__file__).with_name("notes_first.xls")))
+    assert data.values("n").tolist() == [10, 12] and data.ids("g").tolist() == ["01", "1.10"]
+
+
+def test_numbers_among_a_spreadsheets_labels_keep_their_looks(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["dose", 1.5, 2, "control"])
+    assert as_lists(read_data(tmp_path / "book.xlsx")) == {"dose": ["1.5", "2", "control"]}
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_parquet_keeps_names_orders_and_instants(tmp_path, library):
+    order, path = ["low", "unused", "high"], tmp_path / "data.parquet"
+    frame = pd.DataFrame({"x": [1, 2], "X": [3, 4], "r": pd.Categorical(["high", "low"], order)})
+    frame["t"] = pd.date_range("2021-06-01", periods=2, tz="Asia/Tokyo")
+    frame["id"] = pd.array([2**60, None], "Int64")
+    if library == "pandas":
+        frame.to_parquet(path, row_group_size=1)
+    else:
+        twin = pl.from_pandas(frame).with_columns(met=pl.Series(["z", "a"], dtype=pl.Categorical))
+        twin.cast({"r": pl.Enum(order)}).write_parquet(path)
+    data = Dataset.of_file(read_data(path))
+    assert data.order("r") == order and ("met" not in data or not data.order("met"))
+    assert data.fingerprint("xXrt") == Dataset(frame).fingerprint("xXrt")
+
+
+def test_long_ids_beside_a_gap_are_never_merged(tmp_path):
+    frame = pl.DataFrame({"id": [2**60, 2**60 + 1, None]})
+    frame.write_json(tmp_path / "data.json")
+    assert len(set(Dataset.of_file(read_data(tmp_path / "data.json")).ids("id"))) == 3
+    frame.write_parquet(tmp_path / "data.parquet")
+    with pytest.raises(DataError, match="too long"):
+        Dataset.of_file(read_data(tmp_path / "data.parquet")).ids("id")
+
+
+def test_json_of_stan_r_and_pandas(read):
+    text = '{"U": Inf, "y": [-Inf, +inf, NaN, "NA", "-Inf", 1.234], "g": ["NA", "an Inf"], "id": ["01", "2"]}'
+    columns = read(text, "data.json")
+    np.testing.assert_array_equal(columns.values["y"], [-np.inf, np.inf, np.nan, np.nan, -np.inf, 1.234])
+    assert columns.values["U"] == np.inf and columns.values["g"].tolist() == ["NA", "an Inf"]
+    assert Dataset.of_file(columns).ids("id").tolist() == ["01", "2"] and not columns.is_table
+    assert as_lists(read(pd.DataFrame(CLEAN).to_json(), "columns.json")) == CLEAN

@@ -12,7 +12,8 @@ import numpy as np
 import typer
 
 from cobnut.cli import failures
-from cobnut.cli.inputs import DataSource, parse_numbers
+from cobnut.cli.data_source import DataSource
+from cobnut.cli.inputs import parse_numbers
 from cobnut.cli.user_code import function_in, run_file, split_reference
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.explain.obstacles import obstacles
@@ -38,7 +39,7 @@ def check(
     with redirect_stdout(sys.stderr), data.opened() if data else nullcontext() as columns:
         variables = run_file(path)
         function = function_in(variables, name)
-        arguments = (columns,) if data else _arguments(function, args, variables)
+        arguments = (columns.for_function(),) if columns else _arguments(function, args, variables)
         report = _examine(_target(function, start, arguments, variables))
     print(json.dumps(report) if as_json else printable_lines(_as_text(name, report)))
     if not report["ok"]:

@@ -14,8 +14,9 @@ import numpy as np
 import typer
 
 import cobnut as cn
+from cobnut.cli.data_source import DataSource
 from cobnut.cli.failures import FAILED_CHECKS, say
-from cobnut.cli.inputs import DataSource, ModelSource
+from cobnut.cli.inputs import ModelSource
 from cobnut.cli.user_code import helpers_in
 from cobnut.inference.by_name import doubts_unannounced, function_of, takes
 from cobnut.inference.methods import MethodName

@@ -1,64 +1,18 @@
 """Turning the files and flags that a user names into a model and its data."""
 
 import json
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cobnut.cli import failures
+from cobnut.cli.data_source import OpenData, assignments, items_in
 from cobnut.cli.user_code import function_in, helpers_in, run_file, split_reference
-from cobnut.data.columns import folded, is_like
 from cobnut.data.dataset import Dataset
-from cobnut.data.files.cells import Entry
-from cobnut.data.files.reading import ReadOptions, read_data
 from cobnut.model.model import Model
 from cobnut.support.text import unknown_name
 from cobnut.target.build import as_target
 from cobnut.target.constraints import bounded
 from cobnut.target.target import Target
-
-
-class FileColumns(dict[str, Entry]):
-    """A function's `data`. A name that no column has exactly may match one in another case or spacing."""
-
-    doubts: Mapping[str, str]
-    dataset: Dataset
-
-    def __missing__(self, name: str) -> Entry:
-        matches = [column for column in self if is_like(column, str(name))]
-        if len(matches) != 1:
-            raise KeyError(unknown_name("column", name, self))
-        return self[matches[0]]
-
-
-class DataSource(NamedTuple):
-    path: Path
-    separator: str | None
-    decimal: str | None
-    sheet: str | None
-    missing: list[str] | None
-
-    @contextmanager
-    def opened(self) -> Iterator[FileColumns]:
-        """The columns. A doubtful one is harmless unless used, so its doubt is added to errors about it."""
-        options = ReadOptions(self.separator, self.decimal, self.sheet, self.missing)
-        contents = read_data(self.path, options)
-        columns, doubts = FileColumns(contents.values), contents.doubts
-        columns.doubts, columns.dataset = doubts, Dataset.of_file(contents)
-        try:
-            yield columns
-        except Exception as error:
-            message = folded(str(error).partition("\n")[0])
-            named = [
-                name
-                for name in doubts
-                if re.search(rf"(?<![^\W_]){re.escape(folded(name))}(?![^\W_])", message)
-            ]
-            for name in named or (list(doubts)[:3] if failures.user_files else []):
-                error.add_note(f"In {self.path}, column {name!r}: {doubts[name]}")
-            raise
 
 
 class ModelSource(NamedTuple):
@@ -69,16 +23,18 @@ class ModelSource(NamedTuple):
     lower: str | None
     upper: str | None
     negative: bool
+    levels: list[str] | None
+    constraints: list[str] | None
 
     @property
     def path(self) -> Path:
         return split_reference(self.model)[0]
 
-    def read(self) -> Callable[[FileColumns | None], Target]:
+    def read(self) -> Callable[[OpenData | None], Target]:
         """Check what can be checked without data, and give what makes the target from them."""
         return self._read_function() if self.path.suffix == ".py" else self._read_lines()
 
-    def _read_lines(self) -> Callable[[FileColumns | None], Target]:
+    def _read_lines(self) -> Callable[[OpenData | None], Target]:
         for flag in ("names", "lower", "upper", "negative"):
             if getattr(self, flag):
                 raise ValueError(f"--{flag} goes with a function, not with `~` lines.")
@@ -91,21 +47,24 @@ class ModelSource(NamedTuple):
         start = parse_numbers("start", self.start)
         if isinstance(start, list):
             raise ValueError("For `~` lines, --start names each value, as in --start a=0,sigma=1.")
+        levels = assignments("levels", self.levels, "rating=poor,fair,good")
+        constraints = assignments("constraint", self.constraints, "sigma=lower=0 or cuts=ordered")
         functions = helpers_in(self.functions)
 
-        def target(data: FileColumns | None) -> Target:
+        def build(dataset: Dataset) -> Model:
+            orders = {_column_for(name, dataset): items_in(order) for name, order in levels.items()}
+            return Model(
+                text, dataset, start=start, constraints=constraints, functions=functions, levels=orders
+            )
+
+        def target(data: OpenData | None) -> Target:
             if data is None:
                 raise ValueError("A model needs a DATA file: cobnut fit MODEL DATA.")
-            model = Model(text, data.dataset, start=start, functions=functions)
-            for name in sorted(data.doubts.keys() & model.data.keys()):
-                failures.say(
-                    f"Warning: the column {name!r} is used as labels, not numbers: {data.doubts[name]}"
-                )
-            return model.target
+            return data.model(build).target
 
         return target
 
-    def _read_function(self) -> Callable[[FileColumns | None], Target]:
+    def _read_function(self) -> Callable[[OpenData | None], Target]:
         name = split_reference(self.model)[1]
         if not name or self.start is None:
             raise ValueError(
@@ -113,6 +72,10 @@ class ModelSource(NamedTuple):
             )
         if self.functions:
             raise ValueError("--functions goes with `~` lines. A function's file imports its own helpers.")
+        if self.levels or self.constraints:
+            raise ValueError(
+                "--levels and --constraint go with `~` lines. A function has --lower and --upper."
+            )
         function = function_in(run_file(self.path), name)
         start, lower, upper = (
             parse_numbers(flag, getattr(self, flag)) for flag in ("start", "lower", "upper")
@@ -121,8 +84,20 @@ class ModelSource(NamedTuple):
             start, lower, upper = _with_bounds(start, lower or {}, upper or {}), None, None
         names = self.names and [name.strip() for name in self.names.split(",")]
         return lambda data: as_target(
-            function, start, data=data, names=names, lower=lower, upper=upper, negative=self.negative
+            function,
+            start,
+            data=data and data.for_function(),
+            names=names,
+            lower=lower,
+            upper=upper,
+            negative=self.negative,
         )
+
+
+def _column_for(name: str, dataset: Dataset) -> str:
+    """A flag may spell a column as the model does."""
+    alike = dataset.alike(name)
+    return alike[0] if name not in dataset and len(alike) == 1 else name
 
 
 def _with_bounds(start: Mapping[str, float], lower: object, upper: object) -> dict[str, object]:

@@ -2,13 +2,16 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cobnut import __version__
 from cobnut.cli.failures import reporting_mistakes
 from cobnut.inference.methods import MethodName
+
+if TYPE_CHECKING:
+    from cobnut.cli.data_source import DataSource
 
 app = typer.Typer(
     help="Fit Bayesian models to data files. Try `cobnut demo` first.",
@@ -49,7 +52,27 @@ Sheet = Annotated[str | None, data_flag("The sheet of a spreadsheet.")]
 Missing = Annotated[
     list[str] | None, data_flag("Text that means missing, in place of NA, NaN and so on.", "--na")
 ]
+Settings = Annotated[
+    list[str] | None,
+    data_flag(
+        "Add a value to the data, or replace a column: `N=20`. May be repeated.",
+        "--set",
+        metavar="NAME=VALUE",
+    ),
+]
+DropMissing = Annotated[
+    bool, data_flag("Leave out the rows with a missing value in a column that is used.", "--drop-missing")
+]
 SavedFit = Annotated[Path, typer.Argument(metavar="FIT", help="A file written by `cobnut fit --out`.")]
+
+
+def _data_source(given: dict[str, Any]) -> "DataSource | None":
+    from cobnut.cli.data_source import DataSource
+    from cobnut.data.files.reading import ReadOptions
+
+    options = ReadOptions(*(given[name] for name in ReadOptions._fields))
+    source = DataSource(given["data"], options, given["settings"], given["drop_missing"])
+    return source if source.path or source.settings else None
 
 
 def _show_version(asked: bool) -> None:
@@ -77,6 +100,14 @@ def fit(
     seed: Seed = None,
     start: Annotated[str | None, flag("Starting values: `0,0,1` or `mu=0,sigma=1`, or JSON.")] = None,
     functions: Functions = None,
+    levels: Annotated[
+        list[str] | None,
+        flag("The order of a column's values: `rating=poor,fair,good`. May be repeated.", metavar="NAME=A,B"),
+    ] = None,
+    constraint: Annotated[
+        list[str] | None,
+        flag("A parameter's range: `sigma=lower=0`, `cuts=ordered`. May be repeated.", metavar="NAME=RULE"),
+    ] = None,
     out: Annotated[Path | None, output_flag("Save the fit here, as netCDF.")] = None,
     report: Report = None,
     as_json: Json = False,
@@ -107,6 +138,8 @@ def fit(
     decimal: Decimal = None,
     sheet: Sheet = None,
     missing: Missing = None,
+    settings: Settings = None,
+    drop_missing: DropMissing = False,
 ) -> None:
     """Fit a model to data, and print its table and verdict.
 
@@ -118,8 +151,8 @@ def fit(
 
         options = {name: given[name] for name in commands.METHOD_FLAGS if given.get(name) is not None}
         commands.fit(
-            inputs.ModelSource(model, functions, start, names, lower, upper, negative),
-            inputs.DataSource(data, separator, decimal, sheet, missing) if data else None,
+            inputs.ModelSource(model, functions, start, names, lower, upper, negative, levels, constraint),
+            _data_source(given),
             method,
             options,
             commands.Output(as_json, prob, depth, out, report),
@@ -137,14 +170,15 @@ def check(
     decimal: Decimal = None,
     sheet: Sheet = None,
     missing: Missing = None,
+    settings: Settings = None,
+    drop_missing: DropMissing = False,
 ) -> None:
     """List all that keeps a function from compiling; or else check its gradient."""
+    given = locals()
     with reporting_mistakes(as_json):
-        from cobnut.cli import inputs
         from cobnut.cli.check import check
 
-        source = inputs.DataSource(data, separator, decimal, sheet, missing) if data else None
-        check(function, source, start, args, as_json)
+        check(function, _data_source(given), start, args, as_json)
 
 
 @app.command()
@@ -190,12 +224,16 @@ def predict(
     decimal: Decimal = None,
     sheet: Sheet = None,
     missing: Missing = None,
+    settings: Settings = None,
+    drop_missing: DropMissing = False,
 ) -> None:
     """Give each new row an interval for its linear model, and one for a new outcome."""
+    given = locals()
     with reporting_mistakes(as_json):
-        from cobnut.cli import commands, inputs
+        from cobnut.cli import commands
 
-        source = inputs.DataSource(data, separator, decimal, sheet, missing)
+        source = _data_source(given)
+        assert source is not None
         commands.predict(path, source, seed, functions, commands.Output(as_json, prob, None, out, None))
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from cobnut.data.ownership import widened
 
+EXACT_IN_FLOAT = 2**53
+_WIDE_NUMBER = re.compile("[-+.,0-9\\uff0b-\\uff0e\\uff10-\\uff19]+")  # with full-width characters
 _PLAIN = {int, float, bool}
 _NO_BREAK_SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u202f", " "))
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)")
@@ -59,9 +61,10 @@ def as_label(item: object) -> str:
 
 
 def plain(text: str) -> str:
-    """One spelling for texts that mean the same: by their spaces, their accents or their time zones."""
+    """One spelling for texts that mean the same: but for spaces, accents, widths or time zones."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_NO_BREAK_SPACES)
+        text = unicodedata.normalize("NFKC", text) if _WIDE_NUMBER.fullmatch(text) else text
     if _INSTANT.fullmatch(text):
         with suppress(ValueError, OverflowError):  # no such day
             return as_label(datetime.datetime.fromisoformat(text.replace("UTC", "Z")))

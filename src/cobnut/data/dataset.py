@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cobnut.data.columns import as_column, folded, is_like, is_text, missing_in
+from cobnut.data.columns import as_column, folded, in_utc, is_like, is_text, missing_in
 from cobnut.data.readings import Column, Label, Labels, as_numbers, column_from, joined, labels_from
 from cobnut.support.text import did_you_mean, unknown_name
 
@@ -72,7 +72,8 @@ class Dataset:
 
     @staticmethod
     def of_file(contents: Contents) -> Dataset:
-        dataset = Dataset(contents.values)
+        zoned = {name: in_utc(np.asarray(contents.values[name])) for name in contents.in_utc}
+        dataset = Dataset(contents.values | zoned)
         for name, cells in contents.cells.items():
             dataset._sources[name] = _Unread(contents.values, name, cells)
         dataset._orders = {name: labels_from(list(order)) for name, order in contents.orders.items()}
@@ -199,10 +200,18 @@ class Dataset:
         if (name, as_text) not in self._ids:
             self._ids[name, as_text] = column.ids(as_text)
         ids = self._ids[name, as_text]
-        if name not in self._used or (as_text and self._used[name] is not column.values):
+        if name not in self._used or (as_text and not self.is_used_as_value(name)):
             self._used[name] = ids.view()  # a view, to tell it from a use as a value
         self.consulted.add(name)
         return ids
+
+    def is_used_as_value(self, name: str) -> bool:
+        return name in self._used and self._used[name] is self._columns[name].values
+
+    def gaps(self, names: Iterable[str]) -> np.ndarray:
+        """The rows in which any of these columns has a missing value."""
+        holes = (missing_in(self._column(name).values) for name in names if self.shape(name))
+        return np.unique(np.concatenate([np.empty(0, int), *(np.nonzero(column)[0] for column in holes)]))
 
     def written(self, name: str) -> np.ndarray:
         """The cells as a file had them, to show them again. It does not count as a use."""
@@ -249,7 +258,7 @@ class Dataset:
         dataset._used, dataset._ids = dict(self._used), dict(self._ids)
         return dataset
 
-    def replacing(self, columns: Mapping[str, object]) -> Dataset:
+    def replacing(self, columns: Mapping[str, object] | Dataset) -> Dataset:
         """With these columns added, or in the place of those with their names, whose orders they inherit."""
         dataset, added = Dataset(self), Dataset(columns)
         n_rows = max(map(self.length, self.names), default=0)

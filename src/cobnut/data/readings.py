@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cobnut.data.columns import all_plain, as_column, is_text, missing_in
+from cobnut.data.columns import EXACT_IN_FLOAT, all_plain, as_column, is_text, missing_in
 from cobnut.data.ownership import widened
 
 Label = int | float | str
 Labels = tuple[Label, ...]
 
 _BETWEEN_CELLS = "\0"
-_EXACT_IN_FLOAT = 2**53
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 # No program writes a number so: 007 and 12E3 are codes.
 _CODE = re.compile(r"[-+]?0\d|\d+e\d+$", re.IGNORECASE)
@@ -115,7 +114,7 @@ def numbers_from(text: np.ndarray) -> np.ndarray | None:
         return None
     values = as_column(numbers)
     is_rounded = values.dtype.kind == "f" and any(
-        isinstance(number, int) and abs(number) > _EXACT_IN_FLOAT for number in numbers
+        isinstance(number, int) and abs(number) > EXACT_IN_FLOAT for number in numbers
     )
     return None if is_rounded else widened(values[where].reshape(text.shape))
 
@@ -146,7 +145,7 @@ def column_from(source: object, *, has_own_axes: bool) -> Column:
 
 
 def _has_merged_values(source: Any, values: np.ndarray) -> bool:
-    if values.dtype.kind != "f" or values.ndim != 1 or not (long := np.abs(values) >= _EXACT_IN_FLOAT).any():
+    if values.dtype.kind != "f" or values.ndim != 1 or not (long := np.abs(values) >= EXACT_IN_FLOAT).any():
         return False
     items = np.asarray(source) if hasattr(source, "dims") else source  # xarray's items cannot be hashed
     return len({item for item, is_long in zip(items, long, strict=True) if is_long}) > len(set(values[long]))

@@ -1,18 +1,18 @@
 """Turning a table's cells from text into numbers, without ever guessing what a number means."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from cobnut.data.columns import plain
+from cobnut.data.columns import EXACT_IN_FLOAT, plain
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _TRUTH = {"true": 1, "false": 0}
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUP_SPACES = " \u00a0\u202f'’"
-_EXACT_IN_FLOAT = 2**53
+REPEATED = "more than one column has this name."
 
 
 def _number_pattern(mark: str) -> str:
@@ -39,28 +39,40 @@ class Contents:
     # The cells as they were written, where the file has text. A missing one is empty.
     cells: dict[str, Sequence[str]] = field(default_factory=dict)
     orders: dict[str, Sequence[object]] = field(default_factory=dict)
+    in_utc: set[str] = field(default_factory=set)  # the columns of moments that had a time zone
+    remarks: list[str] = field(default_factory=list)  # on what was left out
     lines: Sequence[int] | None = None  # of each row
     is_table: bool = True
 
 
+class TrueNumber(str):
+    """The text of a cell that its file stores as a float, so that there is no doubt what its point means."""
+
+    def spelt_with(self, mark: str) -> str:
+        # An exponent keeps 1.234 from looking like a number with a thousands separator.
+        return np.format_float_scientific(float(self)).replace(".", mark)
+
+
 def is_number(cell: str) -> bool:
+    cell = cell if cell.isascii() else plain(cell)
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
 
 
 def convert(
     cells: Mapping[str, Sequence[str]],
-    lines: Sequence[int],
+    place: Callable[[int], str],
     *,
     decimal: str | None,
     usual_decimal: str | None,
     missing: Collection[str],
 ) -> Contents:
-    """Each column as integers, floats or text. `lines` gives the line of the file that each row came from.
+    """Each column as integers, floats or text. `place` says where a row is in the file.
 
     1.234 and 1,234 can each be read in two ways. Such a column follows the other numbers in the file.
     Failing that it follows `usual_decimal`, if that needs no thousands separator.
     """
-    absent = {"", *missing}
+    absent, written = {"", *missing}, cells
+    cells = {name: _to_parse(column, decimal or ".") for name, column in written.items()}
     present = {name: [cell for cell in column if cell not in absent] for name, column in cells.items()}
     allowed = [decimal] if decimal else list(_NUMBER)
     marks = {
@@ -69,7 +81,7 @@ def convert(
     }
     proven = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
 
-    columns = Contents(lines=lines)
+    columns = Contents()
     for name, column in cells.items():
         fitting = marks[name]
         if len(fitting) == 2 and (example := _first_with_mark(present[name])):
@@ -78,49 +90,59 @@ def convert(
             elif proven or usual_decimal is None or usual_decimal not in example:
                 fitting = []
                 columns.doubts[name] = (
-                    f"line {lines[column.index(example)]} has {example!r}, which may have a decimal mark "
+                    f"{place(column.index(example))} has {example!r}, which may have a decimal mark "
                     "or a thousands separator. Say which with --decimal . or --decimal ,"
                 )
             else:
                 fitting = [usual_decimal]
-        elif not fitting and (doubt := _stray_cell(column, present[name], lines, allowed)):
+        elif not fitting and (doubt := _stray_cell(column, present[name], place, allowed)):
             columns.doubts[name] = doubt
-        columns.values[name] = _typed(column, present[name], absent, fitting[0] if fitting else None)
-        is_full = len(present[name]) == len(column)
-        columns.cells[name] = column if is_full else ["" if cell in absent else cell for cell in column]
+        shown = written[name]
+        if len(present[name]) < len(column):
+            shown = ["" if cell in absent else own for cell, own in zip(column, shown, strict=True)]
+        columns.values[name] = _typed(shown, present[name], fitting[0] if fitting else None)
+        columns.cells[name] = shown
     return columns
+
+
+def _to_parse(column: Sequence[str], mark: str) -> Sequence[str]:
+    if "".join(column).isascii() and TrueNumber not in set(map(type, column)):
+        return column
+    return [cell.spelt_with(mark) if isinstance(cell, TrueNumber) else plain(cell) for cell in column]
 
 
 def _first_with_mark(cells: Sequence[str]) -> str | None:
     return next((cell for cell in cells if "." in cell or "," in cell), None)
 
 
-def _stray_cell(column: Sequence[str], present: Sequence[str], lines: Sequence[int], marks: list[str]) -> str:
+def _stray_cell(
+    column: Sequence[str], present: Sequence[str], place: Callable[[int], str], marks: list[str]
+) -> str:
     """What keeps a column that has numbers in it from being numeric, or nothing if it has no numbers."""
     if not any(map(is_number, present)):
         return ""
     strays = min(([cell for cell in present if not _NUMBER[mark].fullmatch(cell)] for mark in marks), key=len)
     cause = "whose decimal mark differs from the others'" if is_number(strays[0]) else "which is not a number"
-    return f"line {lines[column.index(strays[0])]} has {strays[0]!r}, {cause}."
+    return f"{place(column.index(strays[0]))} has {strays[0]!r}, {cause}."
 
 
-def _typed(column: Sequence[str], present: Sequence[str], absent: set[str], mark: str | None) -> np.ndarray:
+def _typed(column: Sequence[str], present: Sequence[str], mark: str | None) -> np.ndarray:
     if mark is not None:
         spelt = "\n".join(present).translate(_TO_PYTHON[mark]).split()
         numbers = np.array(list(map(float, spelt)))
         whole = all(cell.lstrip("+-").isdecimal() for cell in spelt)
-        if not whole or np.all(np.abs(numbers) < _EXACT_IN_FLOAT):
-            return _with_gaps(numbers.astype(np.int64) if whole else numbers, column, absent, np.nan)
+        if not whole or np.all(np.abs(numbers) < EXACT_IN_FLOAT):
+            return _with_gaps(numbers.astype(np.int64) if whole else numbers, column, np.nan)
         # Identifiers too long for a float would be merged by rounding, so they stay text.
     elif all(cell.lower() in _TRUTH for cell in present):
-        return _with_gaps(np.array([_TRUTH[cell.lower()] for cell in present]), column, absent, np.nan)
-    text = np.array(list(map(plain, present)), dtype=object)
-    return _with_gaps(text, column, absent, None)
+        return _with_gaps(np.array([_TRUTH[cell.lower()] for cell in present]), column, np.nan)
+    text = np.array([plain(str(cell)) for cell in column if cell], dtype=object)
+    return _with_gaps(text, column, None)
 
 
-def _with_gaps(values: np.ndarray, column: Sequence[str], absent: set[str], gap: object) -> np.ndarray:
+def _with_gaps(values: np.ndarray, column: Sequence[str], gap: object) -> np.ndarray:
     if len(values) == len(column):
         return values
     filled = np.full(len(column), gap)
-    filled[[cell not in absent for cell in column]] = values
+    filled[list(map(bool, column))] = values
     return filled

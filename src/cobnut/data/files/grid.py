@@ -1,14 +1,18 @@
 """Finding the table in rows of cells as people save them: under a title, with blank rows, with row names."""
 
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cobnut.data.columns import plain
 from cobnut.data.files.cells import MISSING, is_number
 
 PREVIEW_ROWS = 60
 _TOTAL_LABELS = {"total", "totals", "grand total"}
+_BRACKETED = re.compile(r"\(.*\)|\[.*\]")
+# Such as kg, m/s2, % or 1/s. Not a number with something beside it, nor a spreadsheet's error.
+_UNIT = re.compile(r"(1/)?[^\d\s#<>=~?*.,+][^\d]*(?:(?<![\s.])\d[^\d]*)*|.* per .*")
 
 
 class Row(NamedTuple):
@@ -22,6 +26,7 @@ class CellGrid(NamedTuple):
     cells: dict[str, Sequence[str]]
     lines: list[int]
     repeated: list[str]
+    units: Row | None
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -56,7 +61,7 @@ def find_table(rows: Sequence[Row]) -> CellGrid:
         raise ValueError("it is empty.")
     position = header_position(rows)
     header, body = rows[position], rows[position + 1 :]
-    names = [unicodedata.normalize("NFC", name) for name in header.cells]
+    names = list(map(plain, header.cells))
     if all(is_number(name) for name in names if name):
         raise ValueError(f"line {header.line} has numbers where the column names should be.")
     if not body:
@@ -68,13 +73,39 @@ def find_table(rows: Sequence[Row]) -> CellGrid:
     if next(filter(None, body[-1].cells)).lower().rstrip(":") in _TOTAL_LABELS and len(body) > 1:
         _check_not_totals(body)
 
+    units = None
+    if _is_units(body[0], body[1:PREVIEW_ROWS]):
+        units, *body = body
+
     counts = Counter(filter(None, names))
     columns = zip(names, zip(*(row.cells for row in body), strict=False), strict=False)
     return CellGrid(
         {name: cells for name, cells in columns if counts[name] == 1},
         [row.line for row in body],
         [name for name, count in counts.items() if count > 1],
+        units,
     )
+
+
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row has a unit over the columns of numbers, and nothing that could be data over any column.
+
+    A word over just one of them may as well be an id, or a note on a missing value, unless it is in brackets.
+    """
+    units, n_numeric = [], 0
+    for cell, *column in zip(row.cells, *(other.cells for other in below), strict=False):
+        filled = [other for other in column if other and other not in MISSING]
+        is_numeric = bool(filled) and all(map(is_number, filled))
+        n_numeric += is_numeric
+        if not cell.strip("-–"):
+            units += [cell] * (is_numeric and bool(cell))
+        elif cell in column or cell in MISSING or is_number(cell.strip("()[]")):
+            return False
+        elif _BRACKETED.fullmatch(cell) or (is_numeric and _UNIT.fullmatch(cell)):
+            units += [cell] * is_numeric
+        else:
+            return False
+    return len(units) >= max(1, min(n_numeric, 2)) or any(map(_BRACKETED.fullmatch, units))
 
 
 def _has_row_names(names: list[str], body: Sequence[Row]) -> bool:

@@ -1,9 +1,7 @@
 """Reading a data file: delimited text, a spreadsheet, Parquet, or Stan's JSON."""
 
 import csv
-import glob
 import io
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -12,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.data.files.cells import MISSING, Contents, Entry, convert, is_number
+from cobnut.data.columns import as_label
+from cobnut.data.files.cells import MISSING, REPEATED, Contents, Entry, TrueNumber, convert, is_number
 from cobnut.data.files.grid import PREVIEW_ROWS, Row, find_table, header_position, usual_width
+from cobnut.data.files.json_files import read_json
 from cobnut.support.text import listing, unknown_name
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -63,12 +63,15 @@ def _columns(rows: list[Row], options: ReadOptions, usual_decimal: str | None) -
     grid = find_table(rows)
     columns = convert(
         grid.cells,
-        grid.lines,
+        lambda row: f"line {grid.lines[row]}",
         decimal=options.decimal,
         usual_decimal=usual_decimal,
         missing=options.missing or MISSING,
     )
-    columns.doubts.update(dict.fromkeys(grid.repeated, "more than one column has this name."))
+    columns.doubts.update(dict.fromkeys(grid.repeated, REPEATED))
+    columns.lines = grid.lines
+    if grid.units:
+        columns.remarks.append(f"line {grid.units.line} is taken for units, and left out.")
     return columns
 
 
@@ -123,79 +126,31 @@ def _read_spreadsheet(path: Path, options: ReadOptions) -> Contents:
     except CalamineError as error:
         raise ValueError(f"it is not a spreadsheet, or it is damaged ({error}).") from error
     # Sheets of notes have no numbers, and need not be chosen between.
-    tables = [name for name in names if any(isinstance(cell, float) for row in sheets[name] for cell in row)]
+    tables = [
+        name for name in names if any(type(cell) in (int, float) for row in sheets[name] for cell in row)
+    ]
     tables = tables or [name for name in names if sheets[name]]
     if len(tables) > 1:
         raise ValueError(f"it has the sheets {listing(tables)}. Pick one with --sheet.")
     grid = sheets[tables[0]] if tables else []
-    mark = options.decimal or "."
-    rows = [Row(line, [_cell_text(cell, mark) for cell in cells]) for line, cells in enumerate(grid, 1)]
+    rows = [Row(line, list(map(_cell_text, cells))) for line, cells in enumerate(grid, 1)]
     return _columns([row for row in rows if any(row.cells)], options, None)
 
 
-def _cell_text(cell: object, mark: str) -> str:
-    if not isinstance(cell, float):
-        return str(cell).strip()
-    # An exponent keeps a true number such as 1.234 from looking like one with a thousands separator.
-    return str(int(cell)) if cell.is_integer() else np.format_float_scientific(cell).replace(".", mark)
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() else TrueNumber(cell)
+    return as_label(cell).strip()
 
 
 def _read_parquet(path: Path, options: ReadOptions) -> Contents:
-    import duckdb
+    from cobnut.data.files.parquet import read_parquet
 
-    path.open("rb").close()  # so that a missing file is not called damaged
-    try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            table = connection.execute("SELECT * FROM read_parquet(?)", [glob.escape(str(path.resolve()))])
-            return Contents({name: _unmasked(column) for name, column in table.fetchnumpy().items()})
-    except duckdb.Error as error:
-        raise ValueError(f"it is not Parquet, or it is damaged ({str(error).splitlines()[0]}).") from error
-
-
-def _unmasked(column: np.ndarray) -> np.ndarray:
-    if not np.ma.is_masked(column):
-        return np.asarray(column)
-    numeric = column.dtype.kind in "biuf"
-    values = np.array(column.data, dtype=float if numeric else object)
-    values[np.ma.getmask(column)] = np.nan if numeric else None
-    return values
+    return read_parquet(path)
 
 
 def _read_json(path: Path, options: ReadOptions) -> Contents:
-    content = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_without_repeats)
-    if content and isinstance(content, list) and all(isinstance(record, dict) for record in content):
-        names = dict.fromkeys(name for record in content for name in record)
-        content = {name: [record.get(name) for record in content] for name in names}
-    if not isinstance(content, dict):
-        raise ValueError('it must hold one object of names and values, such as {"N": 2, "y": [1.5, 0.3]}.')
-    columns = Contents(is_table=False)
-    for name, value in content.items():
-        try:
-            columns.values[name] = _json_array(value)
-        except ValueError as error:
-            columns.doubts[name] = str(error)
-    return columns
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    content = dict(pairs)
-    if len(content) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise ValueError(f"{next(name for name in content if names.count(name) > 1)!r} is given twice.")
-    return content
-
-
-def _json_array(value: object) -> Entry:
-    cells = np.array(value, dtype=object)
-    if any(isinstance(cell, list | dict) for cell in cells.flat):
-        raise ValueError("it is not a number, text, or a rectangular array of them.")
-    # Stan writes the numbers that JSON lacks as strings.
-    special = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
-    if all(isinstance(cell, int) for cell in cells.flat):
-        cells = np.array(value)
-    elif all(not isinstance(cell, str) or cell.lower() in special for cell in cells.flat):
-        cells = cells.astype(float)
-    return cells if cells.ndim else cells.item()
+    return read_json(path, options.missing or MISSING)
 
 
 _READERS: dict[str, Callable[[Path, ReadOptions], Contents]] = {
