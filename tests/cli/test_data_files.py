@@ -81,6 +81,14 @@ def test_drop_missing_looks_only_at_the_columns_that_are_used():
     assert [(row["row"], row["x"]) for row in rows] == [("1", 0), ("3", 1), ("5", 0), ("6", 7), ("7", 1)]
 
 
+def test_rows_keep_their_numbers_beside_dropped_ones():
+    Path("data.csv").write_text("k,x\n1,\nNA,1\n2,1\n-1,0\n")
+    text = "k ~ dpois(exp(a * x)); a ~ dnorm(0, 1)"
+    assert "row 4" in fit(text, "data.csv --drop-missing", 2)
+    Path("data.csv").write_text("k,x\n1,\n2,1\nNA,1\n1,1\n")
+    assert list(cn.waic(fit(text, "data.csv --drop-missing")).to_pandas().index) == ["k[2]", "k[4]"]
+
+
 def test_a_function_gets_complete_rows_and_settings():
     Path("data.csv").write_text("y,g\n1,a\n9,\n3,b\nNA,c\n")
     Path("f.py").write_text("def f(t, d):\n    return -((d['y'] - d['k'] * t[0]) ** 2).sum()\n")

@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from cobnut.data.columns import as_column, folded, is_like, is_text
 from cobnut.data.dataset import DataError, Dataset
 from cobnut.data.files.cells import MISSING, Contents, Entry, convert
 from cobnut.data.files.reading import ReadOptions, read_data
+from cobnut.data.numbering import numbering_as
 from cobnut.support.text import abridged, did_you_mean, unknown_name
 from cobnut.target.model_protocol import GenerativeModel
 
@@ -33,7 +34,8 @@ class DataSource(NamedTuple):
         """A doubtful or infinite cell may be harmless, so it is named only beside an error."""
         data = OpenData(self)
         try:
-            yield data
+            with data.numbering:
+                yield data
         except Exception as error:
             for note in data.notes_on(str(error)):
                 error.add_note(f"In {self.path}, {note}")
@@ -53,6 +55,7 @@ class FunctionData(dict[str, Entry]):
 class OpenData:
     def __init__(self, source: DataSource) -> None:
         self._source = source
+        self.numbering = ExitStack()  # holds the rows' own numbers for messages, once some are left out
         self._given = _read_settings(source.settings)
         self.settings = list(self._given.values)
         self.contents = read_data(source.path, source.options) if source.path else Contents(is_table=False)
@@ -105,6 +108,8 @@ class OpenData:
         gaps = self._gaps(names)
         dataset = self._without(gaps)
         if gaps.size:
+            n_rows = max(map(self._file.length, self._file.names))
+            self.numbering.enter_context(numbering_as(np.delete(np.arange(n_rows), gaps)))
             lines = self.contents.lines
             places = abridged(gaps + 1 if lines is None else np.array(lines)[gaps])
             plural, columns = "s" * (len(gaps) > 1), [name for name in names if self._gaps([name]).size]

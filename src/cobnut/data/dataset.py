@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut.data.columns import as_column, folded, in_utc, is_like, is_text, missing_in
+from cobnut.data.numbering import among
 from cobnut.data.readings import Column, Label, Labels, as_numbers, column_from, joined, labels_from
 from cobnut.support.text import did_you_mean, unknown_name
 
@@ -133,7 +134,7 @@ class Dataset:
 
     def source_rows(self, rows: np.ndarray) -> np.ndarray:
         """The positions that these rows had before any were dropped. Messages and tables number them so."""
-        return rows if self._rows is None else self._rows[rows]
+        return among(self._rows, rows)
 
     def where(self, name: str, row: int) -> str:
         """A cell's place, for a message: by its line if it came from a file that has lines."""

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cobnut.data.numbering import as_numbered
 from cobnut.model.syntax import Span
 from cobnut.support.text import abridged
 
@@ -27,7 +28,7 @@ def in_rows(wrong: ArrayLike, positions: np.ndarray | None = None) -> str:
     rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1))
     if positions is not None and len(positions) == len(wrong):
         rows = positions[rows]
-    return f" in row{'s' * (len(rows) > 1)} {abridged(rows + 1)}"
+    return f" in row{'s' * (len(rows) > 1)} {abridged(as_numbered(rows))}"
 
 
 def sized(shape: tuple[int, ...]) -> str:

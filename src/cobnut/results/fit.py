@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut.results import shortcuts
+from cobnut.results.chain_draws import ChainDraws
 from cobnut.results.diagnostics.convergence import Convergence, convergence
 from cobnut.results.draws import Draws, evenly_spaced
 from cobnut.results.shared_methods import Saveable
@@ -116,7 +117,7 @@ class Fit(Saveable):
 
     def __getitem__(self, name: str) -> np.ndarray:
         """The draws of one parameter or element, (n_samples, n_chains, *its shape)."""
-        return self.variables.select(self.draws, name)
+        return self.variables.select(self.draws, name).view(ChainDraws)
 
     if not TYPE_CHECKING:  # or a checker would accept any name
 

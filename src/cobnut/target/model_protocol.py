@@ -67,6 +67,11 @@ def is_model(value: object) -> TypeGuard[GenerativeModel]:
     return hasattr(value, "prior_draws")
 
 
+def row_numbers(model: GenerativeModel) -> Arrays:
+    """The number that tables give each value in `outcomes`: its row, from 1, before any were dropped."""
+    return {name: model.dataset.source_rows(rows) + 1 for name, rows in model.outcome_rows.items()}
+
+
 @runtime_checkable
 class SharesCode(Protocol):
     """A model's target, whose compiled code can serve other data sets."""

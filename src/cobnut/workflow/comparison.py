@@ -1,5 +1,6 @@
 """Several results side by side."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from cobnut.results.tables.precis import Result, precis
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list, listing
-from cobnut.workflow.scores import Score, psis, standard_error, waic
+from cobnut.workflow.scores import Observed, Score, ScoreWarning, psis, standard_error, waic
 
 Results = Result | Sequence[Result] | Mapping[str, Result]
 _SCORES = {"waic": waic, "psis": psis}
@@ -32,7 +33,8 @@ def compare(
     if len(fits) < 2:
         raise ValueError("compare needs at least two fits.")
     outcomes = None if outcomes is None else as_list(outcomes)
-    scores = {name: _SCORES[method.lower()](fit, outcomes=outcomes, n=n) for name, fit in fits.items()}
+    with warnings.catch_warnings(action="ignore", category=ScoreWarning):  # it does not say which fit
+        scores = {name: _SCORES[method.lower()](fit, outcomes=outcomes, n=n) for name, fit in fits.items()}
     _check_same_observations(scores)
 
     ranked = dict(sorted(scores.items(), key=lambda item: item[1].score))
@@ -48,6 +50,8 @@ def compare(
     }
     notes = [f"The score is {method.upper()}; smaller is better."]
     notes += [f"{name}: {problem}" for name, score in ranked.items() for problem in score.problems]
+    for problem in notes[1:]:
+        warnings.warn(problem, ScoreWarning, stacklevel=2)
     formats = dict.fromkeys(columns, ".1f") | {"weight": ".2f"}
     return Table(list(ranked), columns, corner="model", notes=notes, formats=formats)
 
@@ -60,11 +64,21 @@ def _check_same_observations(scores: Mapping[str, Score]) -> None:
             reason = f"{listing(reference.observed)} against {listing(score.observed)} (see outcomes=)"
         elif [len(values) for values in ours] != [len(values) for values in theirs]:
             reason = f"they have {len(reference.pointwise):,} and {len(score.pointwise):,} rows"
+        elif row := _row_of_one_only(reference.observed, score.observed):
+            reason = f"only one of them scores row {row}"
         elif not all(map(_same_values, ours, theirs)):
             reason = "the outcome's values differ, or are in another order"
         else:
             continue
         raise ValueError(f"Cannot compare {first} with {name}, as they fit different observations: {reason}.")
+
+
+def _row_of_one_only(ours: Observed, theirs: Observed) -> int | None:
+    """A fit to every row of its data may have had the other's gaps taken out, so its numbers say nothing."""
+    if ours.is_every_row or theirs.is_every_row:
+        return None
+    differing = map(np.setxor1d, ours.rows.values(), theirs.rows.values())
+    return next((int(rows[0]) for rows in differing if len(rows)), None)
 
 
 def _same_values(ours: np.ndarray, theirs: np.ndarray) -> bool:

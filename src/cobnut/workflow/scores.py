@@ -9,20 +9,37 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cobnut.results.draws import Seed
+from cobnut.results.diagnostics.convergence import relative_efficiency
+from cobnut.results.diagnostics.pareto import smoothed_tail, tail_length
+from cobnut.results.draws import Draws, Seed, check_count, evenly_spaced
+from cobnut.results.fit import Fit
 from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table
 from cobnut.support.text import Names, as_list, listing, unknown_name
+from cobnut.target.model_protocol import row_numbers
 from cobnut.workflow.blocks import Evaluate, draw_blocks, draws_of, model_of, row_blocks
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MIN_DRAWS = 100
+_MAX_PENALTY = 0.4  # of one observation (Vehtari, Gelman and Gabry, 2017)
 
 
 class ScoreWarning(UserWarning):
     """A few observations sway the posterior so much that the score is unreliable."""
+
+
+class Observed(dict[str, np.ndarray]):
+    """The values that are scored, by outcome. `rows` has the number in the data of each, from 1."""
+
+    rows: dict[str, np.ndarray]
+    is_every_row: bool
+
+    def labels(self, positions: Iterable[int]) -> list[str]:
+        """Such as weight[17]."""
+        labels = [f"{name}[{row}]" for name, rows in self.rows.items() for row in rows.tolist()]
+        return [labels[position] for position in positions]
 
 
 class Score(NamedTuple):
@@ -31,7 +48,7 @@ class Score(NamedTuple):
     method: str
     pointwise_lppd: np.ndarray
     pointwise_penalty: np.ndarray
-    observed: dict[str, np.ndarray]
+    observed: Observed
     pareto_k: np.ndarray | None = None
     problems: tuple[str, ...] = ()
 
@@ -75,7 +92,7 @@ class Score(NamedTuple):
         columns = {"score": self.pointwise, "lppd": self.pointwise_lppd, "penalty": self.pointwise_penalty}
         if self.pareto_k is not None:
             columns["pareto_k"] = self.pareto_k
-        return Table(_row_labels(self.observed, range(len(self.pointwise))), columns).to_pandas()
+        return Table(self.observed.labels(range(len(self.pointwise))), columns).to_pandas()
 
     def __repr__(self) -> str:
         return str(self.table())
@@ -90,7 +107,10 @@ def standard_error(pointwise: np.ndarray) -> float:
 
 
 def waic(result: Result, *, outcomes: Names = None, n: int | None = None, seed: Seed = None) -> Score:
-    """The widely applicable information criterion, over all outcomes or the named ones."""
+    """The widely applicable information criterion, over all outcomes or the named ones.
+
+    It warns about observations whose part of the penalty is too large to trust.
+    """
     evaluate, flat, observed = _pointwise(result, "waic", outcomes, n, seed)
     count, log_total, mean, squares = 0, np.array(-np.inf), np.array(0.0), np.array(0.0)
     for block in draw_blocks(evaluate, flat):
@@ -100,40 +120,54 @@ def waic(result: Result, *, outcomes: Names = None, n: int | None = None, seed: 
         squares = squares + ((block - block_mean) ** 2).sum(axis=0) + shift**2 * count * share
         count, mean = count + len(block), mean + shift * share
         log_total = np.logaddexp(log_total, _log_sum_exp(block, axis=0))
-    return Score("waic", log_total - math.log(count), squares / (count - 1), observed)
+    penalty, advice = squares / (count - 1), "PSIS copes with more, and says when it does not."
+    problems = _problems("WAIC's penalty", penalty, _MAX_PENALTY, observed, advice)
+    return Score("waic", log_total - math.log(count), penalty, observed, problems=problems)
 
 
 def psis(result: Result, *, outcomes: Names = None, n: int | None = None, seed: Seed = None) -> Score:
     """Leave-one-out cross-validation. It warns about observations whose Pareto k is too high to trust."""
+    n_chains = None  # other draws are independent
+    if isinstance(result, Fit):  # each chain is thinned alike, so that its autocorrelation can be told
+        n_chains = result.n_chains
+        kept = evenly_spaced(result.n_samples, n if n is None else math.ceil(check_count("n", n) / n_chains))
+        result, n = Draws(result.draws[kept].reshape(-1, result.dim), result.variables, result.target), None
     evaluate, flat, observed = _pointwise(result, "psis", outcomes, n, seed)
-    figures = [_leave_one_out(rows) for rows in row_blocks(evaluate, flat)]
-    lppd, elpd, k = np.hstack(figures)
+    lppd, elpd, k = np.hstack([_leave_one_out(rows, n_chains) for rows in row_blocks(evaluate, flat)])
     limit = min(1 - 1 / math.log10(len(flat)), 0.7)
-    problems: tuple[str, ...] = ()
-    if len(high := np.flatnonzero(k > limit)):
-        worst = _row_labels(observed, high[np.argsort(-k[high])])
-        problems = (
-            f"Pareto k is above {limit:.2f} for {listing(worst)}, so the score may be too good. "
-            "Look at these rows, and consider a likelihood with heavier tails.",
-        )
-        warnings.warn(problems[0], ScoreWarning, stacklevel=2)
-    return Score("psis", lppd, lppd - elpd, observed, k, problems)
+    advice = "Look at these rows, and consider a likelihood with heavier tails."
+    return Score("psis", lppd, lppd - elpd, observed, k, _problems("Pareto k", k, limit, observed, advice))
 
 
-def _leave_one_out(rows: np.ndarray) -> np.ndarray:
+def _problems(
+    what: str, figures: np.ndarray, limit: float, observed: Observed, advice: str
+) -> tuple[str, ...]:
+    if not len(high := np.flatnonzero(figures > limit)):
+        return ()
+    worst = observed.labels(high[np.argsort(-figures[high], kind="stable")])
+    problem = f"{what} is above {limit:.2f} for {listing(worst)}, so the score may be too good. {advice}"
+    warnings.warn(problem, ScoreWarning, stacklevel=3)
+    return (problem,)
+
+
+def _leave_one_out(rows: np.ndarray, n_chains: int | None) -> np.ndarray:
     """The lppd, the leave-one-out lppd and the Pareto k of each row of log likelihoods."""
-    from arviz_stats.base.array import array_stats
-
-    log_weights, k = -rows - _log_sum_exp(-rows, axis=1)[:, None], np.full(len(rows), -np.inf)
-    # ArviZ refuses a row whose largest ratios are all equal. Such a row has no tail to smooth.
-    tail = min(rows.shape[1] // 5, int(3 * math.sqrt(rows.shape[1]))) - 1
-    lowest = np.partition(rows, tail, axis=1)
-    varied = lowest[:, tail] - lowest[:, :tail].min(axis=1) > 1e-12
-    if varied.any():
-        with np.errstate(all="ignore"):
-            log_weights[varied], k[varied] = array_stats.psislw(rows[varied])  # type: ignore[no-untyped-call]
-    lppd = _log_sum_exp(rows, axis=1) - math.log(rows.shape[1])
-    return np.vstack([lppd, _log_sum_exp(rows + log_weights, axis=1), np.where(np.isnan(k), np.inf, k)])
+    count, n_draws = rows.shape
+    top = rows.max(axis=1)
+    likelihoods = np.exp(rows - top[:, None])
+    lppd = np.log(likelihoods.mean(axis=1)) + top
+    r_eff = relative_efficiency(likelihoods.reshape(count, -1, n_chains)) if n_chains else np.ones(count)
+    elpd, k = np.empty(count), np.empty(count)
+    for number, (row, length) in enumerate(zip(rows, tail_length(n_draws, r_eff).tolist(), strict=True)):
+        row = np.partition(row, length)
+        lowest = np.sort(row[: length + 1])[::-1]
+        log_ratios = lowest[-1] - lowest
+        smoothed, k[number] = smoothed_tail(log_ratios)
+        total_weight = np.exp(lowest[-1] - row[length:]).sum() + np.exp(smoothed).sum()
+        # A raw ratio times its likelihood is the same for every draw, so only the tail's products differ.
+        products = np.append(smoothed - log_ratios[1:], math.log(n_draws - length))
+        elpd[number] = lowest[-1] + _log_sum_exp(products, axis=0) - math.log(total_weight)
+    return np.vstack([lppd, elpd, k])
 
 
 def _log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
@@ -144,7 +178,7 @@ def _log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
 
 def _pointwise(
     result: Result, caller: str, outcomes: Names, n: int | None, seed: Seed
-) -> tuple[Evaluate, np.ndarray, dict[str, np.ndarray]]:
+) -> tuple[Evaluate, np.ndarray, Observed]:
     draws = draws_of(result, n, seed)
     model = model_of(draws, caller)
     if len(draws.flat) < _MIN_DRAWS:
@@ -156,22 +190,20 @@ def _pointwise(
         if name not in model.outcomes:
             raise ValueError(unknown_name("outcome", name, model.outcomes))
     # Sorted, so that two models with their lines in another order have their terms in the same one.
-    observed = {name: model.outcomes[name] for name in sorted(names)}
+    observed = Observed({name: model.outcomes[name] for name in sorted(names)})
+    numbers, data = row_numbers(model), model.dataset
+    observed.rows = {name: numbers[name] for name in observed}
+    every_row = np.arange(max(map(data.length, data.names), default=0)) + 1
+    observed.is_every_row = all(np.array_equal(rows, every_row) for rows in observed.rows.values())
 
     def evaluate(flat: np.ndarray) -> np.ndarray:
         terms = model.pointwise(flat)
         block = np.hstack([terms[name] for name in observed])
         if not np.isfinite(block).all():
-            rows = _row_labels(observed, np.flatnonzero(~np.isfinite(block).all(axis=0)))
+            rows = observed.labels(np.flatnonzero(~np.isfinite(block).all(axis=0)))
             raise ValueError(
                 f"Some draws make {listing(rows)} impossible, so {caller} is infinite. Use cn.nuts."
             )
         return block
 
     return evaluate, draws.flat, observed
-
-
-def _row_labels(observed: dict[str, np.ndarray], positions: Iterable[int]) -> list[str]:
-    """Such as weight[17], counting from 1 as a model does."""
-    labels = [f"{name}[{row}]" for name, values in observed.items() for row in range(1, len(values) + 1)]
-    return [labels[position] for position in positions]

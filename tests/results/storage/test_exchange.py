@@ -30,7 +30,7 @@ def test_arviz_agrees_on_the_summary_and_on_loo():
     for column in ("mean", "sd", "ess_bulk"):
         assert ours[column].to_numpy() == pytest.approx(theirs[column][ours.index].to_numpy(), rel=0.01)
     loo = az.loo(data, reff=1.0, pointwise=True)
-    score = cn.psis(fit)
+    score = cn.psis(fit.sample())  # with no chains, the relative efficiency is 1
     elpd = loo.elpd_loo if az.__version__.startswith("0.") else loo.elpd
     assert score.score == pytest.approx(-2 * elpd, abs=0.02)
     assert score.pareto_k == pytest.approx(loo.pareto_k.values, abs=0.05)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5netcdf
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from course import LINE_MODEL, groups_fit, line_data, line_quap, made_up_fit
@@ -101,6 +102,15 @@ def test_format_1_still_opens():
     assert fit.names == ["a[north]", "a[south]", "sigma"] and (fit.method, fit.seed) == ("nuts", 1)
     assert np.array_equal(fit["a"], stored["a"].values.swapaxes(0, 1))
     assert np.array_equal(cn.link(fit, {"side": ["south"]})[:, 0], fit["a[south]"].ravel())
+
+
+def test_levels_of_format_1_meet_new_data():
+    """Both files were saved by release 0.1.0."""
+    fit = cn.load(FORMAT_1.with_stem("format_1_zones"))  # three hours from noon in Oslo, in reverse order
+    noon = pd.DataFrame({"g": [pd.Timestamp("2021-06-01 12:00", tz="Europe/Oslo")]})
+    assert np.array_equal(cn.link(fit, noon)[:, 0], fit["a"][:, 0, 2])
+    fit = cn.load(FORMAT_1.with_stem("format_1_spaces"))  # two levels that would now be one
+    assert fit.names == ["a[a b]", "a[a\u00a0b]"] and np.array_equal(cn.link(fit), fit["a"][:, 0])
 
 
 def test_damaged_newer_and_foreign_files(path):

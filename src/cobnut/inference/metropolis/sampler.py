@@ -47,6 +47,18 @@ class Metropolis(Sampler):
     def calls_python(self) -> bool:
         return super().calls_python or any(p and p.kind == CALLBACK for _, p in self._plan.moves)
 
+    def facts_about(self, fit: Fit, positions: list[np.ndarray]) -> dict[str, object]:
+        names, columns = self._plan.names, {name: column for column, name in enumerate(fit.names)}
+        stored = [k for k in np.flatnonzero(self.density.integer) if names[k] in columns]
+        still = [k for k in stored if np.ptp(fit.draws[:, :, columns[names[k]]]) == 0]
+        if not still:
+            return {}
+        from cobnut.inference.metropolis.fixed_values import fixed_by_density
+
+        return {
+            "fixed_by_data": [names[k] for k in fixed_by_density(self.density, positions, np.array(still))]
+        }
+
     def chain_maker(self) -> ChainMaker:
         program, n_warmup = self.density.program, self.expected_warmup
         return partial(MetropolisChain, program, plan=self._plan, n_warmup=n_warmup, n_debug=self._n_debug)

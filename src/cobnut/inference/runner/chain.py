@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from cobnut.inference.methods import MethodName
+from cobnut.results.fit import Fit
 from cobnut.target.density import Density
 from cobnut.target.evaluator import EntryPoint
 from cobnut.target.target import Target
@@ -121,6 +122,10 @@ class Sampler(ABC):
         """The log density, from the code that the chains run, so that no other is compiled."""
         program = self.density.program
         return float(program.value_and_grad(x)[0] if self.needs_gradient else program.value(x))
+
+    def facts_about(self, fit: Fit, positions: list[np.ndarray]) -> dict[str, object]:
+        """More for the fit's `options`, given its draws and where its chains have got to."""
+        return {}
 
     @abstractmethod
     def chain_maker(self) -> ChainMaker:

@@ -165,6 +165,7 @@ class Run:
         finally:
             bar.close()
         fit = self._fit(n_samples)
+        fit.options |= self.sampler.facts_about(fit, [task.chain.current[0] for task in self.tasks])
         fit.convergence = convergence(fit.draws, min(self.n_threads or MAX_CHAINS, usable_cores()))
         return fit
 

@@ -61,7 +61,9 @@ def _stuck(fit: Fit) -> Iterator[Finding]:
     still = np.zeros((fit.n_chains, fit.dim), dtype=bool)
     still[:, unknown] = (fit.draws[:, :, unknown] == fit.draws[:1, :, unknown]).all(axis=0)
     # Other columns can be constant by construction, like the diagonal of a correlation matrix.
-    stuck = still & (free_columns(fit) | still.all(axis=1, keepdims=True))
+    is_fixed = np.isin(fit.names, fit.options.get("fixed_by_data", []))
+    none_moves = still.all(axis=1, keepdims=True) & ~is_fixed.any()
+    stuck = still & (free_columns(fit) | none_moves) & ~is_fixed
     advice = "Look for a spike or an edge of the density at its position, or start elsewhere."
     if "accept_rate" in fit.tuning:
         advice = "Use a proposal with smaller steps, or leave the tuning to the sampler."

@@ -73,6 +73,15 @@ def convergence(draws: np.ndarray, n_threads: int = 1) -> Convergence:
     return Convergence(draws, figures)
 
 
+def relative_efficiency(draws: np.ndarray) -> np.ndarray:
+    """For each series laid out (series, draw, chain), the effective size for its mean over its size."""
+    count, n_samples, n_chains = draws.shape
+    if n_samples < 2 * MIN_DRAWS:
+        return np.ones(count)
+    sizes = [effective_sizes(_halves(series.T)[None])[0] for series in draws]
+    return np.array([size / (n_samples * n_chains) for size in sizes])
+
+
 def _halves(chains: np.ndarray) -> np.ndarray:
     """Each chain as two, without the middle draw of an odd number."""
     half = chains.shape[1] // 2

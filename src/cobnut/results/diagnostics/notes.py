@@ -35,9 +35,9 @@ def _acceptance(fit: Fit) -> Iterator[Finding]:
     if "accept_rate" not in fit.tuning or "proposals" not in fit.options:
         return
     groups: dict[str, dict[str, float]] = {}
-    rates = fit.accept_rate.mean(axis=1)
+    rates, fixed = fit.accept_rate.mean(axis=1), set(fit.options.get("fixed_by_data", ()))
     for name, proposal, rate in zip(fit.options["components"], fit.options["proposals"], rates, strict=True):
-        if rate < LOW_ACCEPTANCE or rate > HIGH_ACCEPTANCE:
+        if name not in fixed and (rate < LOW_ACCEPTANCE or rate > HIGH_ACCEPTANCE):
             advice = _PROPOSAL_ADVICE.get(proposal.partition("(")[0], _WALK_ADVICE)[
                 int(rate > HIGH_ACCEPTANCE)
             ]
@@ -47,6 +47,12 @@ def _acceptance(fit: Fit) -> Iterator[Finding]:
         listed = abridged(f"{100 * rate:.3g}% for {name}" for name, rate in group.items())
         summary = f"The share of proposals accepted is {listed}; a walk mixes best near 44%."
         yield Finding("acceptance", tuple(group), summary, advice, serious=False)
+
+
+def _fixed(fit: Fit) -> Iterator[Finding]:
+    if names := tuple(fit.options.get("fixed_by_data", ())):
+        summary = f"The data leave one possible value for {abridged(names)}, so R-hat and ESS are NaN."
+        yield Finding("fixed", (), summary, "Nothing needs to be done.", serious=False)
 
 
 def _wall(count: int, n_draws: int, where: str) -> Finding:
@@ -126,4 +132,4 @@ def _combination(names: tuple[str, ...], weights: np.ndarray) -> str:
     return f"{kind}, {' '.join(terms[:8])[2:]}{' ...' if len(terms) > 8 else ''}"
 
 
-NOTES: tuple[Check, ...] = (_acceptance, _ridge, _monte_carlo_error, _rejections)
+NOTES: tuple[Check, ...] = (_acceptance, _fixed, _ridge, _monte_carlo_error, _rejections)

@@ -11,6 +11,7 @@ import numpy as np
 from cobnut import __version__
 from cobnut.results.fit import SAMPLE_DIMS, Fit
 from cobnut.support.text import printable
+from cobnut.target.model_protocol import row_numbers
 from cobnut.target.variables import Label, Variables
 
 if TYPE_CHECKING:
@@ -125,6 +126,7 @@ def _model_groups(
         for name, values in outcomes.items()
         for dim, length in zip(axes[name], values.shape, strict=True)
     }
+    coords |= {axes[name][0]: rows for name, rows in row_numbers(model).items()}
     observed = {names[name]: (axes[name], values) for name, values in outcomes.items()}
     groups = {"observed_data": _dataset(observed, coords)} if observed else {}
     if log_likelihood and observed and not result.absent_parameters:

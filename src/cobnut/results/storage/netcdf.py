@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut import __version__
-from cobnut.data.columns import as_column
+from cobnut.data.columns import all_plain, as_column, is_text, plain
 from cobnut.data.dataset import Dataset
 from cobnut.data.readings import Column
 from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError
@@ -153,6 +154,8 @@ def load(
                 version = tree["cobnut"].attrs["format"] if "cobnut" in tree.children else None
                 if version in _MODEL_READERS:
                     record = _decode(tree["cobnut"].to_dataset())
+                    if version == 1 and record["model"]:
+                        _respell_levels(record)
                     result = _read_fit(tree, record) if "fit" in record else _read_estimate(record)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise ValueError(
@@ -204,6 +207,20 @@ def _rebuild_target(
     if any(variable not in list(target.outputs) for variable in variables):
         raise ValueError("The saved model's parameters no longer match its draws.")
     return target
+
+
+def _respell_levels(record: dict[str, Any]) -> None:
+    """Spell the levels of format 1 as those of new data now are, unless that would merge or reorder them."""
+    stored = record["model"]
+    texts = {name: values for name, values in stored["data"].items() if is_text(values)}
+    spellings = {old: plain(old) for values in texts.values() for old in set(values.ravel().tolist())}
+    if any(a >= b for a, b in pairwise(spellings[old] for old in sorted(spellings))):
+        return
+    stored["data"] |= {name: all_plain(values) for name, values in texts.items()}
+    for variable in record["variables"]:
+        variable["coords"] = [
+            [plain(x) if isinstance(x, str) else x for x in axis] for axis in variable["coords"]
+        ]
 
 
 def _model_of_format_1(stored: dict[str, Any], functions: Functions) -> GenerativeModel:

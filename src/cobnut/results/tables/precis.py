@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from cobnut.data.table_kinds import Data
+from cobnut.results.chain_draws import ChainDraws
 from cobnut.results.draws import Draws, interval_ends, percent_label
 from cobnut.results.estimate import Estimate, redrawn_note
 from cobnut.results.fit import Fit
@@ -42,6 +43,7 @@ def precis(
 
     Args:
         result: A fit, an estimate or draws; or data, whose numeric columns are summarised.
+            What was computed from `fit[name]` is pooled over the chains.
         prob: The probability inside the interval.
         depth: 1 shows scalars (or vectors, if there is no scalar), 2 adds vectors, 3 matrices, None all.
         pars: Parameters or single elements, such as "a[north]", whatever their depth.
@@ -168,12 +170,16 @@ def _numeric_columns(data: object, pars: Names) -> tuple[dict[str, np.ndarray], 
     """The numeric columns of a frame, dict or array without their gaps, and notes on what was left out."""
     from cobnut.data.dataset import Dataset
 
-    if isinstance(data, np.ndarray | list | tuple):
+    if isinstance(data, np.ndarray | list | tuple) and not getattr(
+        getattr(data, "dtype", None), "names", None
+    ):
         data = {"x": data}
-    elif not isinstance(data, Mapping | Dataset) and not hasattr(data, "columns"):
+    elif not isinstance(data, Mapping | Dataset | np.ndarray) and not hasattr(data, "columns"):
         raise TypeError(
             f"precis summarises a fit, an estimate, draws or a data frame, not {type(data).__name__}."
         )
+    if isinstance(data, Mapping):
+        data = {name: x.pooled() if isinstance(x, ChainDraws) else x for name, x in data.items()}
     source = Dataset(data)
     columns, notes, skipped = {}, [], []
     for name in source.names if pars is None else listed(pars):
