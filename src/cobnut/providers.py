@@ -2,27 +2,27 @@
 
 # ruff: noqa: F401
 
-from cobnut.compiler.frontend.registry import provider_for
+from cobnut.compiler.frontend.registry import provider_for, provider_on_demand
 
 
 @provider_for("numpy")
 def _core() -> None:
     from cobnut.library import external, intrinsics
-    from cobnut.library.linalg import functions
-    from cobnut.library.numpy import (
-        construction,
-        elementwise,
-        grids,
-        mapping,
-        ordering,
-        polynomials,
-        products,
-        reductions,
-        shapes,
-        statistics,
-    )  # fmt: skip
+    from cobnut.library.numpy import construction, elementwise, reductions, shapes
     from cobnut.library.python import builtins, printing
-    from cobnut.library.scipy import signals, special
+
+
+@provider_on_demand
+def _common() -> None:
+    from cobnut.library.numpy import products, statistics
+    from cobnut.library.scipy import special
+
+
+@provider_on_demand
+def _rest() -> None:
+    from cobnut.library.linalg import functions
+    from cobnut.library.numpy import grids, mapping, ordering, polynomials
+    from cobnut.library.scipy import signals
 
 
 @provider_for("pandas")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.data.ownership import widened
+from cobnut.data.table_kinds import is_masked_array
 
 _PLAIN = {int, float, bool}
 
@@ -57,7 +58,7 @@ def _as_label(item: object) -> str:
 
 def as_column(column: object) -> np.ndarray:
     """float64, int64 or str."""
-    if isinstance(column, np.ma.MaskedArray):
+    if is_masked_array(column):
         column = np.where(np.ma.getmaskarray(column), None, column.data.astype(object))  # type: ignore[call-overload]
     elif isinstance(column, list | tuple):
         column = np.array(column, dtype=object)

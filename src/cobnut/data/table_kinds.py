@@ -1,8 +1,9 @@
 """Telling the columns and frames of pandas and polars, without importing either."""
 
+import sys
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
@@ -50,3 +51,8 @@ def table_like(example: Any, values: np.ndarray) -> object:
     if is_frame(example):
         return type(example)(values, example.columns, orient="row")
     return type(example)(values=values) if library_of(example) else values
+
+
+def is_masked_array(value: object) -> "TypeGuard[np.ma.MaskedArray]":
+    """The first use of `np.ma` imports it, which takes a twentieth of a small fit."""
+    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)

@@ -8,7 +8,6 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError, FailureKind
 from cobnut.compiler.frontend.calling import calls, effects, subscripts
-from cobnut.compiler.frontend.higher_order.derivative_rules import call_with_rules
 from cobnut.compiler.frontend.registry import overload, substitute_method
 from cobnut.compiler.frontend.state.guards import Handler
 from cobnut.compiler.frontend.state.objects import objects
@@ -66,7 +65,7 @@ def _call(wrapper: external, *args: object, **kwargs: object) -> object:
     example_run.sites.append(site)
     x = calls.call(np.multiply, calls.call(np.concatenate, objects().own(given)), 1.0)
     rules = _Rules(site)
-    (flat,) = call_with_rules(rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
+    (flat,) = calls.call(with_rules, rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
     return filled(site.result, flat, _stretch)
 
 

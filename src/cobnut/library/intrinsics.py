@@ -1,13 +1,11 @@
 """The compiled meanings of `compiler/runtime/intrinsics.py`."""
 
+from functools import partial
+
 import numpy as np
 
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.higher_order.derivative_rules import call_with_rules
-from cobnut.compiler.frontend.higher_order.function_values import as_callback, close_over
-from cobnut.compiler.frontend.higher_order.switches import bending_with, find_switches
-from cobnut.compiler.frontend.higher_order.templates import call_traced, fingerprint, traced_once
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.state.objects import Storage, objects
 from cobnut.compiler.frontend.state.signals import PathEnds
@@ -25,19 +23,26 @@ from cobnut.library.signatures import Computed, Function, Operand
 _PREFIX = "cobnut.compiler.runtime.intrinsics."
 
 overload(_PREFIX + "is_known", always=True)(lambda value: is_concrete(value))
-overload(_PREFIX + "find_switches", effects=True)(find_switches)
-overload(_PREFIX + "traced_once", effects=True)(traced_once)
-overload(_PREFIX + "bending_with", effects=True)(bending_with)
-overload(_PREFIX + "fingerprint", effects=True)(fingerprint)
 overload(_PREFIX + "writable_copy", always=True)(lambda array: arrays.copy(as_array(array)))
-overload(_PREFIX + "call_traced", effects=True)(call_traced)
-overload(_PREFIX + "close_over", effects=True)(close_over)
-overload(_PREFIX + "as_callback", effects=True)(as_callback)
-overload(_PREFIX + "with_rules", effects=True)(call_with_rules)
 overload(_PREFIX + "symbol_address", effects=True)(lambda name: tracer().symbol(name))
 overload(_PREFIX + "shift_left", always=True)(lambda word, bits: apply("shift_left", word, bits))
 overload(_PREFIX + "shift_right", always=True)(lambda word, bits: apply("shift_right", word, bits))
 overload(_PREFIX + "wrapping_add", always=True)(lambda a, b: apply("add", a, b))
+
+
+def _higher_order(name: str, /, *args: object, **kwargs: object) -> object:
+    """Only solvers and factorisations need these modules. Each function there has its intrinsic's name."""
+    from cobnut.compiler.frontend.higher_order import derivative_rules, function_values, switches, templates
+
+    meanings = vars(derivative_rules) | vars(function_values) | vars(switches) | vars(templates)
+    return meanings[name](*args, **kwargs)
+
+
+for _name in (
+    "with_rules", "close_over", "as_callback", "find_switches", "bending_with", "traced_once", "call_traced",
+    "fingerprint",
+):  # fmt: skip
+    overload(_PREFIX + _name, effects=True)(partial(_higher_order, _name))
 
 
 @overload(_PREFIX + "call_converting", effects=True)

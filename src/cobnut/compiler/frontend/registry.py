@@ -26,6 +26,7 @@ METHODS: dict[tuple[str, str], Overload] = {}
 _unresolved: dict[str, Overload] = {}
 _by_function: dict[object, Overload] = {}
 _providers: dict[str, Callable[[], None]] = {}
+_on_demand: list[Callable[[], None]] = []
 _modules_seen = 0
 
 
@@ -34,10 +35,16 @@ def provider_for(module: str) -> Callable[[Callable[[], None]], Callable[[], Non
     return lambda function: _providers.setdefault(module, function)
 
 
+def provider_on_demand(function: Callable[[], None]) -> None:
+    """It runs only when an entry is wanted and missing, so none of its own may be for `always`."""
+    _on_demand.append(function)
+
+
 def load_all() -> None:
     """Whatever has been imported, for a list of all that is supported."""
     while _providers:
         _providers.popitem()[1]()
+    _loading_for(lambda: None)
 
 
 def register(name: str, entry: Overload) -> None:
@@ -81,8 +88,19 @@ def substitute_method(class_name: str, *methods: str, interpreted: bool = True) 
 
 
 def named(name: str) -> Overload | None:
+    return _loading_for(lambda: BY_NAME.get(name))
+
+
+def search(function: object) -> Overload | None:
+    """`find`, also among the entries that are provided on demand."""
+    return _loading_for(lambda: find(function))
+
+
+def _loading_for(look_up: Callable[[], Overload | None]) -> Overload | None:
     _refresh()
-    return BY_NAME.get(name)
+    while (entry := look_up()) is None and _on_demand:
+        _on_demand.pop(0)()
+    return entry
 
 
 def find(function: object) -> Overload | None:

@@ -139,3 +139,7 @@ def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         if len(first) == len(groups):
             break
     return first, groups
+
+
+def count_distinct(numbers: np.ndarray) -> int:
+    return len(np.unique(numbers, return_counts=True)[1])  # without the counts, it would import `np.ma`

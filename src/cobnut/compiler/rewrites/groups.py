@@ -10,6 +10,7 @@ import numpy as np
 from cobnut.compiler.ir.integers import affine
 from cobnut.compiler.ir.nodes import Op, Value, is_data
 from cobnut.compiler.ir.operations import Load, Loop
+from cobnut.compiler.passes.data_values import count_distinct
 from cobnut.compiler.rewrites.repeated_rows import Rearranger, only_sums
 
 _ROWS_PER_GROUP = 24
@@ -26,10 +27,10 @@ class SortByGroup(Rearranger):
                         if axes != (index,) or index in affine(at)[0]:
                             return None  # this array is read in order, and would no longer be
                         keys.append(self.data.evaluate(at, axes))
-        keys.sort(key=lambda key: -len(np.unique(key)))
+        keys.sort(key=lambda key: -count_distinct(key))
         if (
             not keys
-            or len(keys[-1]) < _ROWS_PER_GROUP * len(np.unique(keys[-1]))
+            or len(keys[-1]) < _ROWS_PER_GROUP * count_distinct(keys[-1])
             or (np.diff(keys[-1]) >= 0).all()
         ):
             return None

@@ -9,7 +9,7 @@ from cobnut.compiler.ir.emit import fold
 from cobnut.compiler.ir.nodes import FLOAT, Op, Value, constant
 from cobnut.compiler.ir.operations import Loop
 from cobnut.compiler.ir.table import ORDERED
-from cobnut.compiler.passes.data_values import distinct_rows, look_up
+from cobnut.compiler.passes.data_values import count_distinct, distinct_rows, look_up
 from cobnut.compiler.rewrites.rewrite import Rewrite
 
 _FEWEST_ROWS = 32
@@ -52,7 +52,7 @@ class CollapseRows(Rearranger):
             axes = self.data.axes(value) or ()
             if index in axes:
                 column = np.moveaxis(self.data.evaluate(value, axes), axes.index(index), 0).reshape(trips, -1)
-                if len(np.unique(column[:_SAMPLED, -1])) == min(trips, _SAMPLED):
+                if count_distinct(column[:_SAMPLED, -1]) == min(trips, _SAMPLED):
                     return None
                 columns.append(column)
         return columns

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import pickle
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
@@ -21,9 +22,15 @@ Signature = str | BufferType | tuple[type, tuple["Signature", ...]]
 
 
 @functools.cache
-def _package_stamp() -> str:
-    files = sorted(Path(__file__).parents[2].rglob("*.py"))
-    return repr([(str(file), (facts := file.stat()).st_size, facts.st_mtime_ns) for file in files])
+def _stamp(folder: str) -> str:
+    """Changes with any source file inside."""
+    return "".join(
+        f"{file.path} {file.stat().st_size} {file.stat().st_mtime_ns};"
+        if file.is_file()
+        else _stamp(file.path)
+        for file in sorted(os.scandir(folder), key=lambda file: file.name)
+        if file.name.endswith(".py") or (file.is_dir() and file.name != "__pycache__")
+    )
 
 
 def _describe(argument: Any, flat: list[float]) -> Signature:
@@ -93,7 +100,7 @@ class kernel:
         if self.python.__closure__ or not self.python.__module__.startswith("cobnut."):
             return self._compile(types)
         identity = self.python.__module__, self.python.__qualname__, repr(types)
-        key = cache.digest(_package_stamp(), native.host().key, *identity)
+        key = cache.digest(_stamp(str(Path(__file__).parents[2])), native.host().key, *identity)
         if stored := cache.read(key):
             return pickle.loads(stored)  # type: ignore[no-any-return]
         compiled = self._compile(types)

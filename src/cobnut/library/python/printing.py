@@ -1,7 +1,6 @@
 """`print` in compiled code: it hands the line's numbers to Python, which formats them."""
 
 import ctypes
-import json
 import sys
 from collections.abc import Iterable
 
@@ -23,6 +22,8 @@ def _show(recipe: "ctypes._Pointer[ctypes.c_int64]", numbers: Iterable[float]) -
 
     A piece is text, or a value's type, rank and format. `numbers` has each value's shape, then its elements.
     """
+    import json
+
     to_stderr, *pieces = json.loads(bytes(recipe[1 : 1 + recipe[0]]))
     unread = iter(numbers)
 
@@ -43,6 +44,8 @@ show = ctypes.CFUNCTYPE(ctypes.c_int64, *_POINTERS)(_show)
 def _print(
     *values: object, sep: str | None = " ", end: str | None = "\n", file: object = None, flush: bool = False
 ) -> None:
+    import json
+
     if file not in (None, sys.stdout, sys.stderr):
         raise CompileError(
             "Compiled code prints only to the standard output and error.", "Return derived values."

@@ -104,7 +104,7 @@ def call(function: object, /, *args: object, **kwargs: object) -> Any:
         return choices.tabulate(
             functools.partial(_call_flat, tuple(kwargs)), function, *args, *kwargs.values()
         )
-    if entry:
+    if entry := entry or (registry.search(function) if _may_be_provided(function) else None):
         return _use_on_any(function, entry, name, args, kwargs)
     if isinstance(function, Choice):
         raise NeedsStatic("Which function this calls is known only at run time.", "Choose it with `if`.")
@@ -227,6 +227,13 @@ def _filename(function: object) -> str | None:
         function = _call_method(function)
     code = getattr(function, "__code__", None)
     return code.co_filename if code and not code.co_filename.endswith(".pyx") else None
+
+
+def _may_be_provided(function: object) -> bool:
+    """Whether it is worth loading the rest of the library, to look for an entry."""
+    filename = _filename(function)
+    is_installed_function = not isinstance(function, type) and (filename is None or is_installed(filename))
+    return is_installed_function or _is_library(function)
 
 
 def _call_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[bool, Any]:

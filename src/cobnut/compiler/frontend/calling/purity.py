@@ -31,7 +31,7 @@ _MODULES = dict.fromkeys((
     "cobnut.report", "cobnut.results", "cobnut.inference", "cobnut.workflow",
 ), False)  # fmt: skip
 # What has an effect even in those modules.
-_EFFECTS = re.compile(
+_EFFECTS = (
     r"(save|write|dump|sink|set_?(option|print|err|bufsize|flags|attr|context)|reset_option|delattr|open|show"
     r"|plot|boxplot|register|to_(csv|excel|json|pickle|parquet|hdf|sql|feather|stata|html|latex|xml|orc"
     r"|markdown|string|clipboard|iceberg)).*|tofile|memmap|flush|hist|info|glimpse|print|input|exec|eval"
@@ -125,7 +125,7 @@ class _Inspection:
             pending = [member for member in self._members() if not isinstance(member, _ATOMS)]
             pending = [member for member in pending if id(member) not in self.seen]
         writes = self.writes or not self.names.isdisjoint(_CHANGES)
-        return not (writes and self.shares_state) and not any(map(_EFFECTS.fullmatch, self.names))
+        return not (writes and self.shares_state) and not any(re.fullmatch(_EFFECTS, n) for n in self.names)
 
     def _members(self) -> Iterator[Any]:
         for namespace in self.namespaces:
@@ -176,7 +176,7 @@ class _Inspection:
         name = str(getattr(value, "__name__", "")) if callable(value) else ""
         if name in _ONLY_READ or getattr(value, "__self__", None) is os.environ:
             return () if name not in _CHANGES else None
-        if not _is_pure_module(_module_of(value)) or _EFFECTS.fullmatch(name):
+        if not _is_pure_module(_module_of(value)) or re.fullmatch(_EFFECTS, name):
             return None
         if name in CHANGES_CONTAINER and _module_of(value) == "builtins":  # as `map(items.append, ...)`
             return None

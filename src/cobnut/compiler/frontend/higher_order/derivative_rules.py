@@ -73,7 +73,7 @@ class Rule:
                 copy_elements(term, adjoint, adding=True)
 
 
-def call_with_rules(
+def with_rules(
     fill: Callable[..., object],
     inputs: Sequence[object],
     shapes: Sequence[arrays.Shape],

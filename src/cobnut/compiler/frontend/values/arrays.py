@@ -30,7 +30,7 @@ from cobnut.compiler.ir.nodes import (
 )
 from cobnut.compiler.ir.primitives import AND, MUL, Apply
 from cobnut.data.ownership import may_change, root_of
-from cobnut.data.table_kinds import library_of, numbers_in
+from cobnut.data.table_kinds import is_masked_array, library_of, numbers_in
 
 Scalar = Value | int | float
 Size = int | Value  # a Value where it is known only at run time
@@ -259,7 +259,7 @@ def writable(value: object) -> Array:
 
 
 def _plain_instead(array: np.ndarray) -> str:
-    if isinstance(array, np.ma.MaskedArray):
+    if is_masked_array(array):
         return "Use `y.compressed()`, or `y.filled(np.nan)` with `np.nansum`."
     if array.dtype.kind == "c":
         return (
@@ -269,7 +269,7 @@ def _plain_instead(array: np.ndarray) -> str:
 
 
 def _from_numpy(array: np.ndarray) -> Array:
-    if array.dtype.kind not in KINDS or isinstance(array, (np.ma.MaskedArray, np.matrix)):
+    if array.dtype.kind not in KINDS or isinstance(array, np.matrix) or is_masked_array(array):
         kind = f"an array of {array.dtype}" if type(array) is np.ndarray else f"a {type(array).__name__}"
         raise NeedsStatic(
             f"Only plain arrays of real numbers can meet a parameter, and this is {kind}.",

@@ -11,7 +11,7 @@ from cobnut.compiler.ir.nodes import Value
 from cobnut.compiler.runtime.workspace import MAX_REPORTED
 
 _CONVERSIONS: dict[str | None, Any] = {"r": repr, "s": str, "a": ascii}
-_PERCENT = re.compile(r"%([-+ 0#]*\d*(?:\.\d+)?[a-zA-Z%])")
+_PERCENT = r"%([-+ 0#]*\d*(?:\.\d+)?[a-zA-Z%])"
 
 
 class Field(NamedTuple):
@@ -74,7 +74,7 @@ def with_braces(template: str, /, *args: object, **kwargs: object) -> Any:
 
 def with_percent(template: str, values: object) -> Any:
     """`template % values`."""
-    parts, remaining = _PERCENT.split(template), iter(values if isinstance(values, tuple) else (values,))
+    parts, remaining = re.split(_PERCENT, template), iter(values if isinstance(values, tuple) else (values,))
     for position in range(1, len(parts), 2):
         spec = parts[position]
         if spec != "%":
