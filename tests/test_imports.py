@@ -47,3 +47,41 @@ def test_importing_the_package_does_not_load_numpy():
     subprocess.run(
         [sys.executable, "-c", "import sys, cobnut; assert 'numpy' not in sys.modules"], check=True
     )
+
+
+SMALL_FIT = """
+import sys
+import numpy as np
+import cobnut as cn
+
+y = np.linspace(0, 1, 60) ** 2
+cn.nuts(lambda p: -np.sum(np.abs(y - p[0]) ** 3), [0.0], seed=1, progress=False)
+print(*sys.modules)
+"""
+
+
+def test_a_small_fit_loads_only_what_it_uses():
+    for _ in range(2):  # the first may compile the sampler, which uses more of the library
+        run = subprocess.run([sys.executable, "-c", SMALL_FIT], check=True, capture_output=True, text=True)
+    unused = "numpy.ma", "scipy", "pandas", "cobnut.library.linalg", "cobnut.compiler.frontend.higher_order"
+    assert set(run.stdout.split()).isdisjoint(unused)
+
+
+ON_DEMAND = """
+import numpy as np
+import scipy.linalg, scipy.ndimage, scipy.signal, scipy.spatial, scipy.special
+from cobnut.compiler.frontend import registry
+from cobnut.compiler.frontend.calling.calls import _may_be_provided
+
+registry.find(print)
+before = set(registry.BY_NAME)
+registry.search(object())
+later = {name: entry for name, entry in registry.BY_NAME.items() if name not in before}
+functions = [*filter(None, map(registry._resolve, later)), np.vectorize(abs), np.poly1d([1, 2])]
+assert len(functions) > 150 and all(map(_may_be_provided, functions))
+assert not any(entry.always for entry in later.values())
+"""
+
+
+def test_a_call_finds_each_entry_that_is_provided_on_demand():
+    subprocess.run([sys.executable, "-c", ON_DEMAND], check=True)

@@ -5,6 +5,7 @@ next to nothing.
 """
 
 from cobnut import providers as _providers  # noqa: F401
+from cobnut.support.garbage import seldom_collected as _seldom_collected
 
 __version__ = "0.1.0"
 
@@ -29,7 +30,8 @@ def __getattr__(name: str) -> object:
     if homes[name] == __name__:  # `from cobnut import plots` would come back here
         __import__(f"{__name__}.{name}")
     else:
-        globals()[name] = getattr(__import__(homes[name], fromlist=[name]), name)
+        with _seldom_collected():
+            globals()[name] = getattr(__import__(homes[name], fromlist=[name]), name)
     return globals()[name]
 
 

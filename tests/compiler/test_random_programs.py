@@ -38,10 +38,10 @@ THRESHOLDS = {
     "rewrites.chunks.LEAST_WORK": 2000,
     "rewrites.chunks._CHUNKS": 4,
     "rewrites.chunks._ALIGNMENT": 8,
-    "rewrites.narrow_columns.LARGE": 100,
+    "rewrites.rows.LARGE": 100,
     "backend.vector_plan.LARGE": 100,
     "backend.packing._NARROW_FROM": 30,
-    "rewrites.groups._ROWS_PER_GROUP": 4,
+    "rewrites.rows._ROWS_PER_GROUP": 4,
 }
 REWRITES = (
     *("done once", "squares is one of", "distinct ones", "sorted by group", "narrowest exact types"),

@@ -14,7 +14,7 @@ from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Scalar, Size, as_array, map_elements
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete
-from cobnut.compiler.ir.emit import apply
+from cobnut.compiler.ir.emit import apply, without_gradient
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, as_value, data
 from cobnut.compiler.ir.operations import Address, Foreign, Persistent
 from cobnut.compiler.runtime.kernel import Link, Signature, kernel
@@ -52,9 +52,7 @@ def _call_converting(convert: Function, watch: Function, /, *args: object, **kwa
 
 @overload(_PREFIX + "stop_gradient", always=True)
 def _stop_gradient(value: Operand) -> Operand:
-    if is_concrete(value):
-        return value
-    return map_elements(lambda x: apply("stop_gradient", x) if x.type == FLOAT else x, value)
+    return value if is_concrete(value) else map_elements(without_gradient, value)
 
 
 @overload(_PREFIX + "runtime_input", effects=True)

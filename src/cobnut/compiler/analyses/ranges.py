@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.analysis import Timeline, sums
+from cobnut.compiler.ir.analysis import reachable, sums, writers
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Op, Value, is_data
 from cobnut.compiler.ir.operations import Alloc, If, Load, Loop, Store
 from cobnut.compiler.ir.primitives import (
@@ -40,24 +40,18 @@ class Ranges:
         self._known: dict[Value, Range] = {}
 
     @cached_property
-    def _writers(self) -> dict[Value, list[Op]]:
-        return Timeline(self._function).writers
+    def writers(self) -> dict[Value, list[Op]]:
+        return writers(self._function.walk())
 
     @cached_property
     def _limits(self) -> dict[Value, Range]:
         """On exponents: the log of a scale, say, past which its `exp` makes the result infinite or NaN."""
         limits: dict[Value, Range] = {}
-        pending, seen = [(result, _FINITE) for result in self._function.yields], set()
-        while pending:
-            value, need = item = pending.pop()
-            if item in seen or value.op is None or value.type != FLOAT:
-                continue
-            seen.add(item)
-            pending += _needs(value.op, value, need)
-            if value.op.kind is EXP:
-                _limit(
-                    limits, value.op.operands[0], (-math.inf, 710) if need == _FINITE else (-746, math.inf)
-                )
+        for value, need in reachable(
+            [(v, _FINITE) for v in self._function.yields], lambda pair: _needs(*pair)
+        ):
+            if exponent := value.made_by(EXP):
+                _limit(limits, exponent[0], (-math.inf, 710) if need == _FINITE else (-746, math.inf))
         return limits
 
     def of(self, value: Value) -> Range:
@@ -109,18 +103,17 @@ class Ranges:
         """The values of which this is one, if that is known."""
         if op.kind is SELECT or isinstance(op, If):
             return op.arms(value)
-        if isinstance(op, Alloc) and all(
-            isinstance(writer, Store) for writer in self._writers.get(value, ())
-        ):
-            zero = [Value(BOOL)] * op.zeroed
-            return [*zero, *(writer.operands[-1] for writer in self._writers.get(value, ()))]
+        if isinstance(op, Alloc) and all(isinstance(w, Store) for w in self.writers.get(value, ())):
+            return [Value(BOOL)] * op.zeroed + [store.operands[-1] for store in self.writers.get(value, ())]
         if op.kind in (MAXIMUM, MINIMUM, TO_FLOAT):
             return op.operands
         return op.operands[:1] if isinstance(op, Load) else []
 
 
-def _needs(op: Op, value: Value, need: str) -> list[tuple[Value, str]]:
+def _needs(value: Value, need: str) -> list[tuple[Value, str]]:
     """What the operands must be, for the value to be finite or to be a number other than zero."""
+    if (op := value.op) is None or value.type != FLOAT:
+        return []
     if op.has(traits.KEEPS_MAGNITUDE) or (op.kind in (ADD, SUB) and need == _FINITE):
         return [(operand, need) for operand in op.operands]
     if need != _FINITE:

@@ -43,7 +43,6 @@ class Prover:
         self.huge = huge
         self.budget = budget
         self._ranges = Ranges(function)
-        self._writers: dict[Value, list[Op]] = {}
         self._inputs: dict[Op, set[Value]] = {}
 
     def beyond(self, fact: Fact) -> Beyond | None:
@@ -100,14 +99,13 @@ class Prover:
         buffer, *index, _ = store.operands
         if buffer.block is None or len(index) != 1:
             return False
-        if buffer not in self._writers:
-            self._writers[buffer] = [op for op in buffer.block.walk() if buffer in op.written]
-        later = self._writers[buffer][self._writers[buffer].index(store) + 1 :]
+        writes = self._ranges.writers[buffer]
+        later = writes[writes.index(store) + 1 :]
         loops = [
             block for block in store.block.ancestors() if block.repeats and block.depth > buffer.block.depth
         ]
         if loops:
-            rivals = [op for op in self._writers[buffer] if op in later or loops[0] in op.block.ancestors()]
+            rivals = [op for op in writes if op in later or loops[0] in op.block.ancestors()]
             return rivals == [store] and [loop.params[0] for loop in loops] == index
         places = [
             writer.operands[1].constant if isinstance(writer, Store) else None for writer in (store, *later)

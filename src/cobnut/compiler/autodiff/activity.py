@@ -5,7 +5,7 @@ from itertools import chain
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.analysis import captures
+from cobnut.compiler.ir.analysis import captures, reachable
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.ir.operations import If, Loop
@@ -23,12 +23,7 @@ def find_active(function: Block, inputs: Iterable[Value]) -> set[Value]:
         for source, target in flows(op):
             if target.element == FLOAT:
                 influences.setdefault(source, []).append(target)
-    active, pending = set(), list(inputs)
-    while pending:
-        value = pending.pop()
-        if value not in active:
-            active.add(value)
-            pending += influences.get(value, ())
+    active = reachable(inputs, lambda value: influences.get(value, ()))
     for op in differentiated(function):
         if not op.kind.flows and not active.isdisjoint(chain(op.operands, *map(captures, op.blocks))):
             raise NotDifferentiable(

@@ -5,7 +5,7 @@ otherwise keep each element as it is read.
 """
 
 from cobnut.compiler.backend.vector_plan import independent_accesses
-from cobnut.compiler.ir.analysis import Timeline, op_work
+from cobnut.compiler.ir.analysis import Timeline, by_value, op_work
 from cobnut.compiler.ir.builder import inserting_before
 from cobnut.compiler.ir.emit import copy_elements
 from cobnut.compiler.ir.nodes import Block, Op, Value, static_size
@@ -31,30 +31,27 @@ def _visit(block: Block, timeline: Timeline) -> None:
                 _visit(inner, timeline)
 
 
-def _unsettled_loads(loop: Op, timeline: Timeline) -> dict[Value, list[Op]] | None:
+def _unsettled_loads(loop: Op, timeline: Timeline) -> dict[Value, list[Load]] | None:
     """By buffer, if all of them see what it held before the loop and copies are worth their cost."""
     if loop.operands[0].high < _FEWEST_TRIPS or (collisions := independent_accesses(loop)) is None:
         return None
-    loads: dict[Value, list[Op]] = {}
-    for op in loop.body.walk():
-        if isinstance(op, Load) and not timeline.is_settled(op.operands[0], op):
-            loads.setdefault(op.operands[0], []).append(op)
+    loads = by_value(
+        loop.body.find(Load), lambda op: () if timeline.is_settled(op.buffer, op) else [op.buffer]
+    )
     for buffer, readers in loads.items():
         size = static_size(buffer)
         if size is None or collisions[buffer] or size * _WORK_PER_ELEMENT > op_work(loop):
             return None
-        inside = [
-            w
-            for w in timeline.writers[buffer]
-            if timeline.start[loop] < timeline.start[w] < timeline.end[loop]
-        ]
+
         last_read = max(timeline.end[timeline.span(reader, loop.body)] for reader in readers)
-        if any(timeline.start[writer] < last_read for writer in inside):
+        if any(
+            timeline.start[loop] < timeline.start[writer] < last_read for writer in timeline.writers[buffer]
+        ):
             return None
     return loads
 
 
-def _copy_before(loop: Op, loads: dict[Value, list[Op]]) -> None:
+def _copy_before(loop: Op, loads: dict[Value, list[Load]]) -> None:
     with inserting_before(loop) as builder:
         for buffer, readers in loads.items():
             copy = builder.alloc(buffer.element, buffer.static_shape, zeroed=False)

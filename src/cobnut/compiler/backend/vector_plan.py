@@ -12,7 +12,7 @@ import numpy as np
 from cobnut.compiler.backend.elementary import vector_form
 from cobnut.compiler.backend.packing import LARGE, narrowest
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.analysis import expected_trips, op_work, reductions, runs_to_end
+from cobnut.compiler.ir.analysis import by_value, expected_trips, op_work, reductions, runs_to_end
 from cobnut.compiler.ir.nodes import INT, Block, Op, Value, identity, is_data, static_size
 from cobnut.compiler.ir.operations import Access, AddAt, Check, Load, Loop, Store
 from cobnut.compiler.ir.primitives import ADD, MUL, Apply
@@ -173,11 +173,7 @@ def _strides(loop: Op) -> Strides:
 
 
 def _accesses(loop: Op) -> dict[Value, list[Access]]:
-    accesses: dict[Value, list[Access]] = {}
-    for op in loop.body.walk():
-        if isinstance(op, Access):
-            accesses.setdefault(op.operands[0], []).append(op)
-    return accesses
+    return by_value(loop.body.find(Access), lambda op: [op.buffer])
 
 
 def independent_accesses(loop: Op) -> dict[Value, bool] | None:

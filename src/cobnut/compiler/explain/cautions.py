@@ -63,7 +63,7 @@ def _rounded_parameters(
                 body = op.body
                 for values in zip(op.operands, body.yields, body.params, op.results, strict=True):
                     varying.update(values[2:] if not varying.isdisjoint(values[:2]) else ())
-            elif not varying.isdisjoint([*op.operands, *(v for block in op.blocks for v in block.yields)]):
+            elif not varying.isdisjoint([*op.operands, *op.yielded]):
                 varying.update(op.results, op.written)
     return [
         op.location

@@ -6,8 +6,6 @@ unknown values with the shapes that one run in plain Python gave to the variable
 
 import ast
 import linecache
-import sys
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
@@ -17,6 +15,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.calling.effects import run_watched
 from cobnut.compiler.frontend.interpreter.scope import RESULT, RETURNING
 from cobnut.compiler.frontend.interpreter.statements import Statements
 from cobnut.compiler.frontend.state import syntax
@@ -39,13 +38,7 @@ class _Recording:
     def __init__(self, run: Callable[[], object]) -> None:
         self.steps: dict[tuple[str, int, int], dict[str, object]] = {}
         self._lines: dict[FrameType, int] = {}
-        outer = sys.gettrace()
-        sys.settrace(self._note)
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                run()
-        finally:
-            sys.settrace(outer)
+        run_watched(run, self._note)
 
     def _note(self, frame: FrameType, event: str, returned: object) -> Any:
         filename = frame.f_code.co_filename

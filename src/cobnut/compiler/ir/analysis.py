@@ -1,22 +1,20 @@
 """Facts about existing IR that several passes need."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import TypeVar
 
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.nodes import Block, Op, Value
+from cobnut.compiler.ir.nodes import AnOp, Block, Op, Value
 from cobnut.compiler.ir.operations import AddAt, Grow, If, Store
 from cobnut.compiler.ir.primitives import ADD, NE, Apply, Primitive
 
+T = TypeVar("T")
 _UNKNOWN_TRIPS = 32
 
 
 def read_by(op: Op) -> list[Value]:
-    return (
-        []
-        if isinstance(op, (Store, AddAt, Grow))
-        else [operand for operand in op.operands if operand.is_buffer]
-    )
+    return [] if isinstance(op, (Store, AddAt, Grow)) else [v for v in op.operands if v.is_buffer]
 
 
 def writes(block: Block) -> set[Value]:
@@ -36,23 +34,41 @@ def used_by(op: Op) -> Iterator[Value]:
         yield from used_in(inner)
 
 
+def reachable(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> set[T]:
+    """The starts, and all that follows from them in any number of steps."""
+    found, pending = set(), list(starts)
+    while pending:
+        if (item := pending.pop()) not in found:
+            found.add(item)
+            pending += following(item)
+    return found
+
+
 def steps_to(value: Value, within: Container[Value] | None = None) -> set[Op]:
     """The operations that go into a value, or those of them that make the values `within`."""
-    steps, pending = set(), [value]
-    while pending:
-        if (op := (value := pending.pop()).op) and op not in steps and (within is None or value in within):
-            steps.add(op)
-            pending += op.operands
-    return steps
+
+    def makers(values: Iterable[Value]) -> list[Op]:
+        return [v.op for v in values if v.op and (within is None or v in within)]
+
+    return reachable(makers([value]), lambda op: makers(op.operands))
+
+
+def by_value(ops: Iterable[AnOp], values_of: Callable[[AnOp], Iterable[Value]]) -> dict[Value, list[AnOp]]:
+    """For each value, the operations for which `values_of` gives it."""
+    found: dict[Value, list[AnOp]] = {}
+    for op in ops:
+        for value in values_of(op):
+            found.setdefault(value, []).append(op)
+    return found
 
 
 def users(function: Block) -> dict[Value, list[Op]]:
     """For each value, the operations that take it, or whose blocks yield it."""
-    found: dict[Value, list[Op]] = {}
-    for op in function.walk():
-        for value in (*op.operands, *(value for block in op.blocks for value in block.yields)):
-            found.setdefault(value, []).append(op)
-    return found
+    return by_value(function.walk(), lambda op: (*op.operands, *op.yielded))
+
+
+def writers(ops: Iterable[Op]) -> dict[Value, list[Op]]:
+    return by_value(ops, lambda op: op.written)
 
 
 def is_in_bounds(load: Op) -> bool:
@@ -126,14 +142,12 @@ class Timeline:
     def __init__(self, block: Block) -> None:
         self.start: dict[Op, int] = {}
         self.end: dict[Op, int] = {}
-        self.writers: dict[Value, list[Op]] = {}
         self._number(block)
+        self.writers = writers(self.start)
 
     def _number(self, block: Block) -> None:
         for op in block.ops:
             self.start[op] = len(self.start)
-            for buffer in op.written:
-                self.writers.setdefault(buffer, []).append(op)
             for inner in op.blocks:
                 self._number(inner)
             self.end[op] = len(self.start)

@@ -31,6 +31,10 @@ def select(condition: ValueLike, then: ValueLike, otherwise: ValueLike) -> Value
     return active.builder.apply("select", condition, then, otherwise)
 
 
+def without_gradient(value: Value) -> Value:
+    return apply("stop_gradient", value) if value.type == FLOAT else value
+
+
 def static(number: Any) -> Any:
     """A Python number where the value is a constant, and the value itself elsewhere."""
     return number.constant if type(number) is Value and number.constant is not None else number

@@ -203,6 +203,10 @@ class Op:
         return self.blocks[0]
 
     @property
+    def yielded(self) -> list[Value]:
+        return [value for block in self.blocks for value in block.yields]
+
+    @property
     def written(self) -> list[Value]:
         """The buffers that the operation itself may write."""
         return self.kind.writes(self) if self.kind.writes else []

@@ -62,7 +62,7 @@ class DataValues:
         used = [*block.yields]
         for op in block.walk():
             if op.blocks or not op.results or self.axes(op.results[0]) is None:
-                used += [*op.operands, *(value for inner in op.blocks for value in inner.yields)]
+                used += [*op.operands, *op.yielded]
         return [value for value in dict.fromkeys(used) if self.axes(value)]
 
     def evaluate(self, value: Value, axes: Axes) -> np.ndarray:
@@ -139,7 +139,3 @@ def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         if len(first) == len(groups):
             break
     return first, groups
-
-
-def count_distinct(numbers: np.ndarray) -> int:
-    return len(np.unique(numbers, return_counts=True)[1])  # without the counts, it would import `np.ma`

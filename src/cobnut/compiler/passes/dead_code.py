@@ -1,5 +1,6 @@
 """Removal of whatever cannot affect a function's results, its arguments' contents or its failures."""
 
+from cobnut.compiler.ir.analysis import reachable, writers
 from cobnut.compiler.ir.nodes import Block, Op, Value
 from cobnut.compiler.ir.operations import Call, Check, Custom, Foreign, If, Loop, Persistent, Pop, Push
 
@@ -11,27 +12,18 @@ def remove_dead_code(function: Block) -> Block:
 
 
 def _mark(function: Block) -> set[Op | Value]:
-    writers: dict[Value, list[Op]] = {}
-    pending: list[Op | Value] = [*function.yields, *function.params]
-    for op in function.walk():
-        for buffer in op.written:
-            writers.setdefault(buffer, []).append(op)
+    roots: list[Op | Value] = [*function.yields, *function.params]
+    for op in (ops := list(function.walk())):
         in_custom = isinstance(op, Call) and any(isinstance(b.owner, Custom) for b in op.block.ancestors())
         if isinstance(op, (Foreign, Persistent)):
-            pending.append(op.result)
+            roots.append(op.result)
         if isinstance(op, (Check, Push, Pop, Call)) and not in_custom:
-            pending.append(op)
-    live: set[Op | Value] = set()
-    while pending:
-        item = pending.pop()
-        if item in live:
-            continue
-        live.add(item)
-        if isinstance(item, Op):
-            pending += _needed_by(item)
-        else:
-            pending += _sources(item) + writers.get(item, [])
-    return live
+            roots.append(op)
+    writing = writers(ops)
+    return reachable(
+        roots,
+        lambda item: _needed_by(item) if isinstance(item, Op) else _sources(item) + writing.get(item, []),
+    )
 
 
 def _needed_by(op: Op) -> list[Op | Value]:
@@ -41,7 +33,7 @@ def _needed_by(op: Op) -> list[Op | Value]:
     if isinstance(op, Custom):
         needed += op.body.find(Call)
     if not isinstance(op, If):
-        needed += [value for block in op.blocks for value in block.yields]
+        needed += op.yielded
     return [*needed, *op.operands]
 
 

@@ -1,6 +1,6 @@
 """An array that a loop nest fills, one element an iteration, is a `build`, and so can be fused."""
 
-from cobnut.compiler.ir.analysis import Timeline, read_by, runs_to_end
+from cobnut.compiler.ir.analysis import Timeline, by_value, read_by, runs_to_end
 from cobnut.compiler.ir.nodes import Block, Op, Value, identity
 from cobnut.compiler.ir.operations import AddAt, Alloc, Build, Loop, Store
 
@@ -8,13 +8,10 @@ from cobnut.compiler.ir.operations import AddAt, Alloc, Build, Loop, Store
 def recognise_builds(function: Block) -> Block:
     """Changes the function in place."""
     timeline = Timeline(function)
-    first_read: dict[Value, int] = {}
-    for op in function.walk():
-        for buffer in (*read_by(op), *(value for block in op.blocks for value in block.yields)):
-            first_read.setdefault(buffer, timeline.start[op])
+    readers = by_value(function.walk(), lambda op: (*read_by(op), *op.yielded))
     for buffer, writers in timeline.writers.items():
         loops = _filling_loops(buffer, writers[0]) if len(writers) == 1 else None
-        if loops and first_read.get(buffer, -1) >= timeline.end[loops[0]]:
+        if loops and buffer in readers and timeline.start[readers[buffer][0]] >= timeline.end[loops[0]]:
             _replace(buffer, writers[0], loops)
     return function
 

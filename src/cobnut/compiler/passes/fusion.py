@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.analysis import Timeline, is_rare, read_by, work
+from cobnut.compiler.ir.analysis import Timeline, by_value, is_rare, reachable, read_by, work
 from cobnut.compiler.ir.nodes import Block, Op, Value, identity
 from cobnut.compiler.ir.operations import Build, Load
 from cobnut.compiler.ir.primitives import Apply
@@ -20,11 +20,7 @@ Site = tuple[Op, dict[Value, Any], int]
 
 def plan_fusion(function: Block) -> set[Op]:
     """The builds to inline: those whose sources stay unchanged and whose work would not repeat."""
-    timeline = Timeline(function)
-    readers: dict[Value, list[Op]] = {}
-    for op in function.walk():
-        for buffer in read_by(op):
-            readers.setdefault(buffer, []).append(op)
+    timeline, readers = Timeline(function), by_value(function.walk(), read_by)
     kept = {*timeline.writers, *function.yields}
     sites: dict[Op, list[Site]] = {}
     for build in reversed(function.find(Build)):
@@ -80,12 +76,8 @@ def _expression(value: Value, bound: Mapping[Value, Hashable]) -> Hashable:
 
 def _up_to_hoisting(blocks: tuple[Block, ...], index: Hashable) -> tuple[Block, ...]:
     """Without the innermost blocks, on which the index does not depend."""
-    homes, pending = set(), [index]
-    while pending:
-        if isinstance(part := pending.pop(), Value):
-            homes.add(part.block)
-        elif isinstance(part, tuple):
-            pending += part
+    parts = reachable([index], lambda part: part if isinstance(part, tuple) else ())
+    homes = {part.block for part in parts if isinstance(part, Value)}
     return blocks[: max((k + 1 for k, block in enumerate(blocks) if block in homes), default=0)]
 
 

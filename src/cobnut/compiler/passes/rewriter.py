@@ -137,3 +137,11 @@ def copy_param(block: Block, param: Value) -> Value:
     copied = block.add_param(param.type)
     copied.read_only = param.read_only
     return copied
+
+
+def inlined(function: Block, arguments: Sequence[Value]) -> list[Value]:
+    """The results of a copy. What follows it keeps its own place in the source."""
+    location = current().location
+    results = Rewriter().inline(function, arguments)
+    current().location = location
+    return results

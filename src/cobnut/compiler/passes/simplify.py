@@ -31,7 +31,7 @@ def _capacities(function: Block) -> dict[Value, int]:
             longest[op.operands[0]] = max(longest[op.operands[0]], op.operands[1].high)
         elif isinstance(op, Push):
             longest = {buffer: rows for buffer, rows in longest.items() if buffer not in op.operands}
-    yielded = {value for op in function.walk() for block in op.blocks for value in block.yields}
+    yielded = {value for op in function.walk() for value in op.yielded}
     return {
         buffer: rows for buffer, rows in longest.items() if rows <= _MAX_CAPACITY and buffer not in yielded
     }

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from cobnut.compiler.ir import traits
+from cobnut.compiler.ir.analysis import reachable
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value
 from cobnut.compiler.ir.operations import Build, If, Load, Loop, Store
 from cobnut.compiler.ir.primitives import DIV, EXP, STOP_GRADIENT, SUB, Apply
@@ -83,12 +84,10 @@ class Ties:
         return value.op.operands if value.op and value.op.has(through) else self._copies.get(value, [])
 
     def _feeding(self, ends: Iterable[Value]) -> set[Value]:
-        found, pending = set(), list(ends)
-        while pending:
-            if (value := pending.pop()) not in found and value.element == FLOAT:
-                found.add(value)
-                pending += self._sources(value, traits.EXACTLY_ROUNDED)
-        return found
+        found = reachable(
+            ends, lambda v: self._sources(v, traits.EXACTLY_ROUNDED) if v.element == FLOAT else ()
+        )
+        return {value for value in found if value.element == FLOAT}
 
     def _differences_in(self, ends: list[Value]) -> list[Op]:
         return [value.op for value in self._feeding(ends) if value.op and value.op.kind is SUB]

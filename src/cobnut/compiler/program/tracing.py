@@ -15,7 +15,7 @@ from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.ir.emit import vector_param
-from cobnut.compiler.ir.nodes import FLOAT, Block
+from cobnut.compiler.ir.nodes import Block
 from cobnut.compiler.ir.operations import Check
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.program.entry_points import ENTRY_POINTS
@@ -73,6 +73,4 @@ def _call(function: OfVector, dim: int, builder: Tracer) -> None:
         raise CompileError(f"The function must return a number, not {arrays.describe(returned)}.") from None
     if not all(isinstance(size, int) for size in result.shape):
         raise CompileError("The shape of the result must not depend on parameters.")
-    builder.root.yields = [
-        arrays.copy(result, FLOAT).buffer if result.shape else builder.convert(result.at(()), FLOAT)
-    ]
+    builder.root.yields = [arrays.lowered(result)]

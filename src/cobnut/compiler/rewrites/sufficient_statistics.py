@@ -28,6 +28,7 @@ from cobnut.compiler.passes.data_values import (
     look_up,
     trips_of,
 )
+from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.rewrites.linear_forms import FAR, LoopNest, Product
 from cobnut.compiler.rewrites.rewrite import Fired
 from cobnut.compiler.rewrites.terms import Context, Extractor, float_sums
@@ -48,7 +49,7 @@ def summarise_sums(function: Block, fired: Fired) -> Block:
                 if summariser.took_squares:  # the terms beside them may be all that keeps the loop
                     extractor.from_sum(loop, position, Context((loop,)))
                 loop.operands[position] += summariser.total
-    return function
+    return remove_dead_code(function)
 
 
 class _Summariser:

@@ -1,6 +1,5 @@
 """One thread compiles at a time."""
 
-import gc
 import os
 import sys
 import threading
@@ -9,8 +8,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from cobnut.support.garbage import seldom_collected
+
 _PYTHON_FRAMES = 20_000  # the front end recurses several times for each level of the user's code
-_NEW_OBJECTS = 100_000  # between two searches for garbage, which find little while the IR is alive
 _lock = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
@@ -19,12 +19,10 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    with _lock, np.errstate(all="ignore"):
-        limit, (threshold, *_) = sys.getrecursionlimit(), gc.get_threshold()
-        gc.set_threshold(threshold and max(threshold, _NEW_OBJECTS))
+    with _lock, np.errstate(all="ignore"), seldom_collected():
+        limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
-            gc.set_threshold(threshold)

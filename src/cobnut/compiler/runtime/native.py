@@ -93,7 +93,8 @@ class Entry:
     def __init__(self, compiled: Compiled) -> None:
         for name in compiled.symbols:
             llvm.add_symbol(name, DEFINED.get(name) or address_of(name))
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().target())
+        self._engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), host().target())
+        self._engine.remove_module(empty)  # or it would set up a code generator for it
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(compiled.code))
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("entry")

@@ -11,7 +11,7 @@ import numpy as np
 
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.ir import traits
-from cobnut.compiler.ir.emit import apply, require
+from cobnut.compiler.ir.emit import apply, require, without_gradient
 from cobnut.compiler.ir.nodes import FLOAT, Value, as_value
 from cobnut.compiler.ir.primitives import SELECT
 
@@ -67,7 +67,7 @@ def _raise_if(kind: type[Exception], test: Test, *operands: object) -> None:
 
 def _overflows(function: Test, *operands: Value) -> Value:
     # The test comes first, and its value stays apart, so that no gradient passes through an infinity.
-    result = _is_infinite(function(*(apply("stop_gradient", x) if x.type == FLOAT else x for x in operands)))
+    result = _is_infinite(function(*map(without_gradient, operands)))
     for operand in operands:
         result &= ~_is_infinite(operand)
     return result

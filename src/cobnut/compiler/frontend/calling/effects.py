@@ -105,6 +105,17 @@ def _positions(code: CodeType) -> list[tuple[Any, ...]]:
     return list(code.co_positions())
 
 
+def run_watched(run: Callable[[], object], hook: Callable[[FrameType, str, object], Any]) -> None:
+    """Run plain Python quietly, under a hook for `sys.settrace`."""
+    outer = sys.gettrace()
+    sys.settrace(hook)
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            run()
+    finally:
+        sys.settrace(outer)
+
+
 class _Visits:
     """The values of some variables, each time that plain Python enters a piece of syntax."""
 
@@ -115,14 +126,9 @@ class _Visits:
         self.inside: set[FrameType] = set()
 
     def during(self, run: Callable[[], object] | None) -> list[dict[str, Any]]:
-        outer = sys.gettrace()
-        sys.settrace(self._called)
-        try:  # whoever compiles meets any error of the plain function again
-            with suppress(Exception), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                if run:
-                    run()
-        finally:
-            sys.settrace(outer)
+        if run:
+            with suppress(Exception):  # whoever compiles meets any error of the plain function again
+                run_watched(run, self._called)
         return self.visits
 
     def _called(self, frame: FrameType, event: str, _: object) -> Any:

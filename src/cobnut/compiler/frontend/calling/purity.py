@@ -7,7 +7,6 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -15,7 +14,14 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.frontend.state.objects import objects
-from cobnut.compiler.frontend.state.source import code_objects, is_library_code, is_users
+from cobnut.compiler.frontend.state.source import (
+    captured_by,
+    code_objects,
+    globals_of,
+    is_library_code,
+    is_users,
+    names_in,
+)
 from cobnut.compiler.frontend.values.arrays import Traced
 from cobnut.data.table_kinds import library_of
 
@@ -55,22 +61,7 @@ _CHANGES = CHANGES_CONTAINER | {
 _SHARED_WRITES = ("STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME")
 _WRITES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_DEREF", "DELETE_ATTR", "DELETE_SUBSCR")
 _ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.ndarray, np.ufunc, np.dtype)
-_IMPLICIT = {
-    f"__{name}__"
-    for name in (
-        "len",
-        "iter",
-        "next",
-        "contains",
-        "bool",
-        "str",
-        "repr",
-        "format",
-        "getattr",
-        "float",
-        "array",
-    )
-}
+_IMPLICIT = r"__(len|iter|next|contains|bool|str|repr|format|getattr|float|array)__"
 _ONLY_READ = ("Path", "PosixPath", "WindowsPath", "PurePath", "getenv")  # of modules that also have effects
 _MOST_OBJECTS = 20_000
 
@@ -180,19 +171,16 @@ class _Inspection:
             return None
         if name in CHANGES_CONTAINER and _module_of(value) == "builtins":  # as `map(items.append, ...)`
             return None
-        wrapped = (
-            [vars(value).get(key) for key in ("__wrapped__", "pyfunc")] if name and _has_dict(value) else []
-        )
-        is_namespace = kind.__module__ == "types"
-        return [*wrapped, *(vars(value).values() if is_namespace and _has_dict(value) else ())]
+        attributes = getattr(value, "__dict__", {})
+        wrapped = [attributes.get(key) for key in ("__wrapped__", "pyfunc") if name]
+        return [*wrapped, *(attributes.values() if kind.__module__ == "types" else ())]
 
     def _function_parts(self, function: FunctionType) -> Iterable[Any] | None:
-        names = {name for code in code_objects(function.__code__) for name in code.co_names}
-        known = vars(builtins) | function.__globals__
         parts = [function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).values()]
-        with suppress(ValueError):  # a cell that is still empty
-            parts += [cell.cell_contents for cell in function.__closure__ or ()]
-        return [*parts, *(known[name] for name in names if name in known)]
+        built_in = [
+            vars(builtins).get(n) for n in names_in(function.__code__) if n not in function.__globals__
+        ]
+        return [*parts, *captured_by(function).values(), *globals_of(function), *built_in]
 
     def _read(self, outermost: CodeType) -> Iterable[Any] | None:
         for code in code_objects(outermost):
@@ -205,10 +193,6 @@ class _Inspection:
                     return None
                 self.writes |= step.opname in _WRITES or step.argrepr in ("+=", "-=", "*=", "/=", "|=", "&=")
         return ()
-
-
-def _has_dict(value: object) -> bool:
-    return hasattr(value, "__dict__")
 
 
 def acts_when_used(value: object) -> bool:
@@ -226,7 +210,11 @@ def acts_when_used(value: object) -> bool:
 @lru_cache(maxsize=1024)
 def _implicit_methods(kind: type) -> list[object]:
     members = (item for base in kind.__mro__ if is_users(base) for item in vars(base).items())
-    found = (member for name, member in members if name in _IMPLICIT and isinstance(member, FunctionType))
+    found = (
+        member
+        for name, member in members
+        if isinstance(member, FunctionType) and re.fullmatch(_IMPLICIT, name)
+    )
     return [method for method in found if not is_library_code(method.__code__)]
 
 

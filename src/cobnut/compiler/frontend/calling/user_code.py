@@ -13,7 +13,12 @@ from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import effects
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import Raised
-from cobnut.compiler.frontend.state.source import code_objects, is_installed
+from cobnut.compiler.frontend.state.source import (
+    captured_by,
+    globals_of,
+    is_installed,
+    names_in,
+)
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import Traced
 from cobnut.compiler.frontend.values.on_data import is_concrete, parts_of, run_now
@@ -58,11 +63,9 @@ def _reachable(values: Iterable[object]) -> Iterator[Any]:
         yield value
         parts: list[Any] = []
         if isinstance(value, FunctionType) and not is_installed(value.__code__.co_filename):
-            names = {name for code in code_objects(value.__code__) for name in code.co_names}
-            parts = [value.__globals__[name] for name in names if name in value.__globals__]
-            parts += [print] * ("print" in names) + [np.random] * bool(names & _UNREPEATABLE_NAMES)
-            with suppress(ValueError):  # a cell that is still empty
-                parts += [cell.cell_contents for cell in value.__closure__ or ()]
+            names = names_in(value.__code__)
+            parts = [*globals_of(value), *[print] * ("print" in names)]
+            parts += [*[np.random] * bool(names & _UNREPEATABLE_NAMES), *captured_by(value).values()]
         elif isinstance(value, MethodType):
             parts = [value.__func__, value.__self__]
         elif not isinstance(value, (np.ndarray, ModuleType, FunctionType, Traced)) and not library_of(value):

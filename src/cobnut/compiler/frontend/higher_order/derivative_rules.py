@@ -1,18 +1,19 @@
 """Functions whose derivatives are given by rules, rather than found from their code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from cobnut.compiler.autodiff.activity import NotDifferentiable
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.higher_order.dry_runs import errors_raised_first
+from cobnut.compiler.frontend.control import Stretch
+from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Guard
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.tracer import Tracer, tracer
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import as_array, wrap
 from cobnut.compiler.ir.builder import current
-from cobnut.compiler.ir.emit import copy_elements
+from cobnut.compiler.ir.emit import copy_elements, select, static, without_gradient
 from cobnut.compiler.ir.nodes import FLOAT, Block, Value
 from cobnut.compiler.ir.operations import Custom
 from cobnut.compiler.passes.rewriter import Rewriter
@@ -81,25 +82,51 @@ def with_rules(
     forward: Callable[..., object] | None = None,
     has_blind_spots: bool = False,
 ) -> tuple[Any, ...]:
-    """Trace `fill(inputs, outputs)`, which writes zeroed float arrays of the given shapes, and give those."""
-    with errors_raised_first(fill, inputs, shapes, _custom):
-        return _custom(fill, inputs, shapes, reverse, forward, has_blind_spots)
+    """Trace `fill(inputs, outputs)`, which writes zeroed float arrays of the given shapes, and give those.
+
+    Nothing can leave such an operation half-way. So where a handler would carry on after its error, it runs
+    twice: first without derivatives, only to report whether it fails, and then for its results.
+    """
+    builder, reporting = tracer(), _Reporting(fill)
+    handlers = [handler for guard in builder.guards for handler in guard.handlers]
+
+    def dry_run() -> Any:
+        held = [arrays.map_elements(without_gradient, as_array(value)) for value in inputs]
+        return _custom(reporting, held, [*shapes, ()], Rule(len(inputs), None, None))[-1]
+
+    if not all(handler.rejects for handler in handlers):
+        with objects().tentatively(Block(builder.block)):  # thrown away: most operations raise nothing
+            dry_run()
+    if reporting.can_leave:
+        assert builder.stretch
+        number = dry_run()
+        builder.stretch.leave_if(number > 0, number)
+    rejecting = [handler._replace(rejects=True) for handler in handlers]  # those errors can no longer happen
+    with builder.guarded_by([Guard(rejecting, {}, ())] if rejecting else ()):
+        return _custom(fill, inputs, shapes, Rule(len(inputs), forward, reverse, has_blind_spots))
 
 
 def _custom(
-    fill: Callable[..., object],
-    inputs: Sequence[object],
-    shapes: Sequence[arrays.Shape],
-    reverse: Callable[..., object] | None = None,
-    forward: Callable[..., object] | None = None,
-    has_blind_spots: bool = False,
+    fill: Callable[..., object], inputs: Iterable[object], shapes: Iterable[arrays.Shape], rule: Rule
 ) -> tuple[Any, ...]:
     builder = tracer()
     given = [array if array.known is not None else arrays.copy(array) for array in map(as_array, inputs)]
     outputs = [arrays.empty(FLOAT, shape) for shape in shapes]
-    with objects().tentatively(Block(builder.block)):
-        block = builder.block
+    with objects().tentatively(block := Block(builder.block)):
         calls.call(fill, tuple(given), tuple(outputs))
-    rule = Rule(len(given), forward, reverse, has_blind_spots)
     builder.emit(Custom([array.buffer for array in (*given, *outputs)], block, rule))
     return tuple(arrays.build_or_scalar(output.shape, output.at) for output in outputs)
+
+
+class _Reporting(calls.Traceable):
+    """`fill`, with one more output: the number of the handler that it leaves for, or 0."""
+
+    def __init__(self, fill: Callable[..., object]) -> None:
+        self.fill, self.can_leave = fill, False
+
+    def __call__(self, inputs: Any, outputs: Any) -> None:
+        unwinding = tracer().unwinding
+        Stretch().attempt(lambda: calls.call(self.fill, inputs, outputs[:-1]))
+        self.can_leave = static(unwinding[LEAVING]) is not False
+        if self.can_leave:
+            outputs[-1].put((), select(unwinding[LEAVING], unwinding[HANDLER], 0))

@@ -14,7 +14,7 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import Retrace
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import Array, as_array, wrap
+from cobnut.compiler.frontend.values.arrays import Array, as_array, lifted, lowered, wrap
 from cobnut.compiler.ir.analysis import captures
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import FLOAT, Block, BufferType, Value
@@ -23,15 +23,6 @@ from cobnut.compiler.ir.serial import Portable
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.pipeline import optimise
 from cobnut.compiler.passes.rewriter import Rewriter
-
-
-def lower(argument: object) -> Value:
-    array = as_array(argument)
-    return arrays.copy(array, FLOAT).buffer if array.ndim else current().convert(array.at(()), FLOAT)
-
-
-def _lift(value: Value) -> Any:
-    return wrap(value) if value.is_buffer else value
 
 
 class Closed(calls.Traceable, Portable):
@@ -46,27 +37,22 @@ class Closed(calls.Traceable, Portable):
         return calls.Method(Overload(Closed._vjp), "vjp", self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._result(Rewriter().inline(self.function, [*map(lower, args)])[0])
-
-    def _result(self, value: Value) -> Any:
-        return arrays.copy(wrap(value)) if value.is_buffer else value
+        return lifted(Rewriter().inline(self.function, [*map(lowered, args)])[0])
 
     def _jvp(self, arguments: Sequence[object], tangents: dict[int, object]) -> Any:
         """The derivative along the tangents of the arguments at the given positions."""
         wrt = tuple(sorted(tangents))
-        seeds = [lower(tangents[k]) for k in wrt]
-        return self._result(
-            Rewriter().inline(self._derived(transforms.jvp, wrt), [*map(lower, arguments), *seeds])[1]
+        seeds = [lowered(tangents[k]) for k in wrt]
+        return lifted(
+            Rewriter().inline(self._derived(transforms.jvp, wrt), [*map(lowered, arguments), *seeds])[1]
         )
 
     def _vjp(
         self, arguments: Sequence[object], cotangent: object, positions: Sequence[int]
     ) -> tuple[Any, ...]:
         """The cotangents of the arguments at the given positions."""
-        given = [*map(lower, (*arguments, cotangent))]
-        return tuple(
-            map(self._result, Rewriter().inline(self._derived(transforms.vjp, tuple(positions)), given))
-        )
+        given = [*map(lowered, (*arguments, cotangent))]
+        return tuple(map(lifted, Rewriter().inline(self._derived(transforms.vjp, tuple(positions)), given)))
 
     def _derived(self, transform: Callable[..., Block], wrt: tuple[int, ...]) -> Block:
         if (transform, wrt) not in self._made:
@@ -85,7 +71,8 @@ def _self_contained() -> Iterator[Block]:
     try:
         with objects().tentatively(block) as journal:
             yield block
-        changes = bool(journal) or not all(map(block.defines, _stored_to(block)))
+        stored = [op.operands[0] for op in block.walk() if isinstance(op, (Store, AddAt, Grow))]
+        changes = bool(journal) or not all(map(block.defines, stored))
     except Retrace as signal:
         if signal.block is not block:
             raise
@@ -97,18 +84,12 @@ def _self_contained() -> Iterator[Block]:
         )
 
 
-def _stored_to(block: Block) -> Iterator[Value]:
-    return (op.operands[0] for op in block.walk() if isinstance(op, (Store, AddAt, Grow)))
-
-
 def close_over(function: Callable[..., object], *examples: object) -> tuple[Closed, tuple[Array, Array]]:
     """Trace a function of floats and float arrays shaped like the examples."""
     builder, shapes = tracer(), [as_array(example).shape for example in examples]
     with _self_contained() as traced, builder.decisions.of_the_user():
         params = [traced.add_param(BufferType(FLOAT, _static(shape)) if shape else FLOAT) for shape in shapes]
-        traced.yields = [
-            lower(calls.call(function, *(arrays.copy(wrap(p)) if p.is_buffer else p for p in params)))
-        ]
+        traced.yields = [lowered(calls.call(function, *map(lifted, params)))]
     _static(traced.yields[0].shape)
     # Copying it as a loop body moves out whatever does not depend on the arguments.
     with builder.inside(Block(builder.block, repeats=True)) as body:
@@ -146,7 +127,7 @@ def _section(vector: Array, start: int, shape: arrays.Shape) -> Array:
 def _pack(values: list[Value]) -> Array:
     vector, start = arrays.empty(FLOAT, (sum(map(_size, values)),)), 0
     for value in values:
-        array = as_array(_lift(value))
+        array = wrap(value) if value.is_buffer else as_array(value)
         arrays.assign(_section(vector, start, array.shape), array)
         start += _size(value)
     return vector

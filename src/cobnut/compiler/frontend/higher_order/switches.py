@@ -10,11 +10,10 @@ from cobnut.compiler.autodiff.activity import find_active
 from cobnut.compiler.autodiff.transforms import jvp
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
-from cobnut.compiler.frontend.higher_order.function_values import lower
 from cobnut.compiler.frontend.higher_order.templates import can_carry_on, trace_apart
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import as_array, wrap
+from cobnut.compiler.frontend.values.arrays import as_array, lifted, lowered, wrap
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import captures, runs_to_end, users
 from cobnut.compiler.ir.builder import Builder
@@ -25,7 +24,7 @@ from cobnut.compiler.ir.primitives import SELECT, WATCHED, Apply
 from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.modes import Slots, WithoutChecks, is_marked
 from cobnut.compiler.passes.pipeline import optimise
-from cobnut.compiler.passes.rewriter import Rewriter, copy_param
+from cobnut.compiler.passes.rewriter import Rewriter, copy_param, inlined
 
 _SHORT = 100  # operations
 _NEVER = -1.2345e307
@@ -52,30 +51,25 @@ class _Inlined(calls.Traceable):
     def _given(self, mode: object, flipped: object, arguments: Sequence[object]) -> list[Value]:
         array = as_array(mode)
         buffer = (array if array.is_whole else arrays.copy(array)).buffer
-        return [buffer, as_value(flipped), *map(lower, arguments), *self.captured]
+        return [buffer, as_value(flipped), *map(lowered, arguments), *self.captured]
 
     def __call__(self, mode: Any, *arguments: Any, flipped: Any = -1) -> Any:
-        location = tracer().location
-        (result,) = Rewriter().inline(self.function, self._given(mode, flipped, arguments))
-        tracer().location = location
-        return arrays.copy(wrap(result)) if result.is_buffer else result
+        return lifted(inlined(self.function, self._given(mode, flipped, arguments))[0])
 
 
 class _Slopes(_Inlined):
     def __call__(self, mode: Any, *arguments: Any, flipped: Any = -1, shaken: bool = False) -> Any:
         """If `shaken`, the captured values move too, each at a pace of its own."""
-        (point, tangents), location = arguments, tracer().location
+        point, tangents = arguments
         others = [_pace(k, v) if shaken and v.element == FLOAT else None for k, v in enumerate(self.captured)]
-        given, seeds = self._given(mode, flipped, point), [None, None, *map(lower, tangents), *others]
+        given, seeds = self._given(mode, flipped, point), [None, None, *map(lowered, tangents), *others]
         forward = jvp(self.function, [k for k, seed in enumerate(seeds) if seed], again=False)
-        _, slopes = Rewriter().inline(forward, [*given, *filter(None, seeds)])
-        tracer().location = location
-        return arrays.copy(wrap(slopes))
+        return lifted(inlined(forward, [*given, *filter(None, seeds)])[1])
 
 
 def _pace(position: int, value: Value) -> Value:
     shape = wrap(value).shape if value.is_buffer else ()
-    return lower(
+    return lowered(
         arrays.build_or_scalar(
             shape, lambda at: apply("sin", math.sqrt(position + 2) * (1 + arrays.flatten_index(at, shape)))
         )
@@ -142,7 +136,7 @@ def bending_with(value: object, function: Callable[..., object], points: Callabl
     notes = tracer().decisions
     for point in calls.call(points) if notes.watchers else ():
         with notes.of_the_user():
-            probe = lower(calls.call(function, point))
+            probe = lowered(calls.call(function, point))
         value = select(
             apply("eq", probe, _NEVER), probe, as_value(value)
         )  # which keeps the probe's decisions alive

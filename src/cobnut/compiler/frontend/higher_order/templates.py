@@ -14,31 +14,20 @@ from cobnut.compiler.frontend.state.signals import Retrace
 from cobnut.compiler.frontend.state.tracer import Tracer, tracer
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import as_array, wrap
+from cobnut.compiler.frontend.values.arrays import as_array, lifted, lowered
 from cobnut.compiler.frontend.values.merging import structure
 from cobnut.compiler.ir.analysis import writes
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import Block, BufferType, Op, Value
 from cobnut.compiler.ir.primitives import WATCHED
 from cobnut.compiler.passes.dead_code import remove_dead_code
-from cobnut.compiler.passes.rewriter import Rewriter
+from cobnut.compiler.passes.rewriter import Rewriter, inlined
 
 
 class Template(NamedTuple):
     block: Block
     journal: Journal  # what the function assigns outside itself, which the block does not
     gives_tuple: bool
-
-
-def _lowered(value: object, type: str | None = None) -> Value:
-    array = as_array(value)
-    return (
-        arrays.copy(array, type).buffer if array.ndim else tracer().convert(array.at(()), type or array.type)
-    )
-
-
-def _lifted(value: Value) -> Any:
-    return arrays.copy(wrap(value)) if value.is_buffer else value
 
 
 def trace_apart(function: Callable[..., object], examples: Sequence[object]) -> Template:
@@ -52,8 +41,8 @@ def trace_apart(function: Callable[..., object], examples: Sequence[object]) -> 
             block.add_param(BufferType(array.type, shape) if shape else array.type)
         try:
             with objects().tentatively(block) as journal:
-                result = calls.call(function, *map(_lifted, block.params))
-                block.yields = [*map(_lowered, result if isinstance(result, tuple) else [result])]
+                result = calls.call(function, *map(lifted, block.params))
+                block.yields = [lowered(r, None) for r in (result if isinstance(result, tuple) else [result])]
             if writes_outside or all(map(block.defines, writes(block))):
                 return Template(block, journal, isinstance(result, tuple))
             writes_outside = True
@@ -72,10 +61,9 @@ class _Copies(calls.Traceable):
         self.template, self.block = template, tracer().block
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        block, location = self.template.block, tracer().location
-        given = [_lowered(value, param.element) for value, param in zip(args, block.params, strict=True)]
-        results = tuple(map(_lifted, Rewriter().inline(block, given)))
-        tracer().location = location
+        block = self.template.block
+        given = [lowered(value, param.element) for value, param in zip(args, block.params, strict=True)]
+        results = tuple(map(lifted, inlined(block, given)))
         return results if self.template.gives_tuple else results[0]
 
 
@@ -92,10 +80,9 @@ def _with_hole(function: Callable[..., Any], kinds: tuple[str, ...]) -> Block:
     """`watched` stands for the function of one number that comes first among the arguments."""
 
     def body(builder: Tracer) -> None:
-        hole = calls.Method(Overload(lambda _, x: apply("watched", _lowered(x))), "part", None)
-        builder.root.yields = [
-            *map(_lowered, calls.call(function, hole, *map(builder.root.add_param, kinds)))
-        ]
+        hole = calls.Method(Overload(lambda _, x: apply("watched", lowered(x, None))), "part", None)
+        results = calls.call(function, hole, *map(builder.root.add_param, kinds))
+        builder.root.yields = [lowered(result, None) for result in results]
 
     return remove_dead_code(trace(body).root)
 
@@ -115,7 +102,7 @@ def call_traced(function: Callable[..., Any], part: Callable[[Any], Any], *numbe
     copies = traced_once(part, 0.0)
     if not isinstance(copies, _Copies):
         return calls.call(function, part, *numbers)
-    given = [*map(_lowered, numbers)]
+    given = [lowered(number, None) for number in numbers]
     with tracer().decisions.within(function):
         return tuple(_Filling(copies).inline(_with_hole(function, tuple(v.type for v in given)), given))
 

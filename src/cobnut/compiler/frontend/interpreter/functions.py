@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Sequence
-from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
@@ -15,7 +14,7 @@ from cobnut.compiler.frontend.interpreter.statements import Statements
 from cobnut.compiler.frontend.state import syntax
 from cobnut.compiler.frontend.state.objects import UNUSED, objects
 from cobnut.compiler.frontend.state.signals import Raised
-from cobnut.compiler.frontend.state.source import FunctionNode, syntax_of
+from cobnut.compiler.frontend.state.source import FunctionNode, captured_by, syntax_of
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import folded
 from cobnut.compiler.frontend.values.merging import MaybeNone
@@ -160,9 +159,7 @@ class Closure(calls.Traceable):
 def trace_call(function: FunctionType, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     node, code = syntax_of(function), function.__code__
     cells = Scope(node, code.co_freevars, function.__globals__, code.co_filename)
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a cell that is still empty
-            cells.variables[name] = cell.cell_contents
+    cells.variables.update(captured_by(function))
     closure = Closure(node, cells, function.__defaults__ or (), function.__kwdefaults__ or {})
     closure.origin = function
     with tracer().decisions.within(function):

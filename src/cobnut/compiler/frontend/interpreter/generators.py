@@ -8,7 +8,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import UNUSED, objects
 from cobnut.compiler.frontend.values.arrays import Array, Traced, storage_of
-from cobnut.compiler.frontend.values.merging import structure
+from cobnut.compiler.frontend.values.merging import are_same, structure
 from cobnut.compiler.frontend.values.sequences import Indexed, Rows
 
 
@@ -44,13 +44,9 @@ class State:
     def has_changed(self) -> bool:
         for before, first, value in zip(self.marks, self.values, self.read(), strict=True):
             now = list(_marks(first if value is UNUSED else value))  # its function has returned
-            if len(now) != len(before) or not all(map(_is_same, before, now)):
+            if len(now) != len(before) or not all(map(are_same, before, now)):
                 return True
         return False
-
-
-def _is_same(a: object, b: object) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, (int, float, str)) and a == b)
 
 
 def eagerly(run: Callable[[], object], read: Callable[[], Iterable[object]]) -> Any:

@@ -1,14 +1,14 @@
 """Which objects some data lead to. A result that is not among them is new."""
 
 import gc
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 
 import numpy as np
 
 from cobnut.compiler.frontend.state.source import (
-    code_objects,
+    globals_of,
     is_installed,
     is_library_code,
     is_own,
@@ -42,7 +42,8 @@ def _parts(value: object) -> Iterable[object]:
     if isinstance(value, np.ndarray):
         return [value.base, *(value.flat if value.dtype == object else ())]
     if isinstance(value, FunctionType):
-        return _function_parts(value)
+        own_parts = value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)
+        return [*own_parts, *(() if is_library_code(value.__code__) else globals_of(value))]
     if isinstance(value, (ModuleType, type)):  # a library's would lead to the whole interpreter
         is_searched = is_users(value) if isinstance(value, type) else _is_users_module(value)
         return [member for name, member in vars(value).items() if name[:2] != "__"] if is_searched else ()
@@ -64,10 +65,3 @@ def _attributes(value: object) -> dict[str, object]:
         with suppress(TypeError):  # a class written in C may hide its dict
             return vars(value)
     return {}
-
-
-def _function_parts(function: FunctionType) -> Iterator[object]:
-    yield from (function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function))
-    if not is_library_code(function.__code__):
-        names = (name for code in code_objects(function.__code__) for name in code.co_names)
-        yield from map(function.__globals__.get, names)

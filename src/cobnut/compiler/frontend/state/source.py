@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -91,7 +92,7 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
 def _matching_node(code: CodeType, text: str) -> FunctionNode | None:
     nodes, compiled = _parsed(text)
     # A test runner rewrites `assert`, so there the bytecode cannot be compared.
-    rewritten = any(name.startswith("@") for inner in code_objects(code) for name in inner.co_names)
+    rewritten = any(name.startswith("@") for name in names_in(code))
     twins = [c for c in compiled if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)]
     if not any(rewritten or twin == code or _essence(twin) == _essence(code) for twin in twins):
         return None
@@ -137,3 +138,21 @@ def is_users(kind: type) -> bool:
 
 def is_library_code(code: CodeType) -> bool:
     return is_installed(code.co_filename) or is_own(code.co_filename)
+
+
+def names_in(code: CodeType) -> set[str]:
+    """Of the globals and attributes that it mentions."""
+    return {name for inner in code_objects(code) for name in inner.co_names}
+
+
+def globals_of(function: FunctionType) -> list[object]:
+    namespace = function.__globals__
+    return [namespace[name] for name in names_in(function.__code__) if name in namespace]
+
+
+def captured_by(function: FunctionType) -> dict[str, object]:
+    captured = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # a cell that is still empty
+            captured[name] = cell.cell_contents
+    return captured

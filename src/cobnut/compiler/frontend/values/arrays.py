@@ -195,6 +195,17 @@ def copy(array: Array, type: str | None = None) -> Array:
     return build(array.shape, lambda index: current().convert(array.at(index), type or array.type))
 
 
+def lowered(value: object, type: str | None = FLOAT) -> Value:
+    """A number as a scalar of the IR, or an array as a buffer of its own. With no type, it keeps its own."""
+    array = as_array(value)
+    return copy(array, type).buffer if array.ndim else current().convert(array.at(()), type or array.type)
+
+
+def lifted(value: Value) -> Array | Value:
+    """The other way: what traced code may keep, and write to."""
+    return copy(wrap(value)) if value.is_buffer else value
+
+
 def flatten_index(index: Index, shape: Shape) -> Any:
     flat: Any = 0
     for i, size in zip(index, shape, strict=True):

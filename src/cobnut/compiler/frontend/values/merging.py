@@ -165,7 +165,7 @@ def is_visible(value: Any, depth: int = 6) -> bool:
     return parts is None or all(is_visible(item, depth - 1) for item in parts[1])
 
 
-def _equal(a: Any, b: Any) -> bool:
+def are_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and isinstance(a, (int, float, str)) and a == b)
 
 
@@ -200,7 +200,7 @@ def form_of(values: Sequence[Any], varying: bool = False) -> Form:
     if not values:
         return Form(UNUSED)
     first = values[0]
-    if not varying and all(_equal(first, value) for value in values) and is_visible(first):
+    if not varying and all(are_same(first, value) for value in values) and is_visible(first):
         return Form(first)
     if conflict := next((value for value in values if isinstance(value, Conflict)), None):
         return Form(conflict)
@@ -221,7 +221,7 @@ def form_of(values: Sequence[Any], varying: bool = False) -> Form:
             form_of(items, varying) for items in zip(*(part[1] for part in parts if part), strict=True)
         ]
         return _Tree(parts[0][2], children, lambda value: (structure(value) or ((), []))[1])
-    if all(_equal(first, value) for value in values) and is_visible(first):
+    if all(are_same(first, value) for value in values) and is_visible(first):
         return Form(first)
     return _conflict(values)
 
