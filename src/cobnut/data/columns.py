@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from cobnut.data.ownership import widened
+from cobnut.data.table_kinds import is_masked_array
 
 EXACT_IN_FLOAT = 2**53
 _WIDE_NUMBER = re.compile("[-+.,0-9\\uff0b-\\uff0e\\uff10-\\uff19]+")  # with full-width characters
@@ -88,7 +89,7 @@ def in_utc(moments: np.ndarray) -> np.ndarray:
 
 def as_column(column: object) -> np.ndarray:
     """float64, int64 or str."""
-    if isinstance(column, np.ma.MaskedArray):
+    if is_masked_array(column):
         column = np.where(np.ma.getmaskarray(column), None, column.data.astype(object))  # type: ignore[call-overload]
     elif isinstance(column, list | tuple):
         column = np.array(column, dtype=object)

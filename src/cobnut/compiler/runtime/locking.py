@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from cobnut.support.garbage import seldom_collected
+
 _PYTHON_FRAMES = 20_000  # the front end recurses several times for each level of the user's code
 _lock = threading.RLock()
 
@@ -17,7 +19,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    with _lock, np.errstate(all="ignore"):
+    with _lock, np.errstate(all="ignore"), seldom_collected():
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
         try:

@@ -30,7 +30,7 @@ from cobnut.compiler.ir.nodes import (
 )
 from cobnut.compiler.ir.primitives import AND, MUL, Apply
 from cobnut.data.ownership import may_change, root_of
-from cobnut.data.table_kinds import library_of, numbers_in
+from cobnut.data.table_kinds import is_masked_array, library_of, numbers_in
 
 Scalar = Value | int | float
 Size = int | Value  # a Value where it is known only at run time
@@ -195,6 +195,17 @@ def copy(array: Array, type: str | None = None) -> Array:
     return build(array.shape, lambda index: current().convert(array.at(index), type or array.type))
 
 
+def lowered(value: object, type: str | None = FLOAT) -> Value:
+    """A number as a scalar of the IR, or an array as a buffer of its own. With no type, it keeps its own."""
+    array = as_array(value)
+    return copy(array, type).buffer if array.ndim else current().convert(array.at(()), type or array.type)
+
+
+def lifted(value: Value) -> Array | Value:
+    """The other way: what traced code may keep, and write to."""
+    return copy(wrap(value)) if value.is_buffer else value
+
+
 def flatten_index(index: Index, shape: Shape) -> Any:
     flat: Any = 0
     for i, size in zip(index, shape, strict=True):
@@ -259,7 +270,7 @@ def writable(value: object) -> Array:
 
 
 def _plain_instead(array: np.ndarray) -> str:
-    if isinstance(array, np.ma.MaskedArray):
+    if is_masked_array(array):
         return "Use `y.compressed()`, or `y.filled(np.nan)` with `np.nansum`."
     if array.dtype.kind == "c":
         return (
@@ -269,7 +280,7 @@ def _plain_instead(array: np.ndarray) -> str:
 
 
 def _from_numpy(array: np.ndarray) -> Array:
-    if array.dtype.kind not in KINDS or isinstance(array, (np.ma.MaskedArray, np.matrix)):
+    if array.dtype.kind not in KINDS or isinstance(array, np.matrix) or is_masked_array(array):
         kind = f"an array of {array.dtype}" if type(array) is np.ndarray else f"a {type(array).__name__}"
         raise NeedsStatic(
             f"Only plain arrays of real numbers can meet a parameter, and this is {kind}.",
