@@ -3,12 +3,12 @@
 import math
 import sys
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from cobnut.distributions.links import Argument, real
-from cobnut.distributions.numerics import Real, choose, log1m_exp, nan_unless, surely
+from cobnut.distributions.links import Argument, Given, real
+from cobnut.distributions.numerics import Real, Truth, choose, log1m_exp, nan_unless, surely
 
 Size = int | tuple[int, ...] | None
 Shape = tuple[int, ...]
@@ -29,8 +29,16 @@ class Distribution:
     event_ndim = 0
     # The set that values lie in, where bounds on each element do not describe it.
     geometry = "box"
-    lower: Real = -math.inf
-    upper: Real = math.inf
+
+    if TYPE_CHECKING:  # a family may compute its bounds
+
+        @property
+        def lower(self) -> Real: ...
+        @property
+        def upper(self) -> Real: ...
+
+    else:
+        lower, upper = -math.inf, math.inf
 
     def _logpdf(self, x: Real) -> Real:
         raise NotImplementedError
@@ -44,7 +52,7 @@ class Distribution:
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         raise NotImplementedError
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         """Whether the parameters are in their ranges."""
         return True
 
@@ -61,29 +69,29 @@ class Distribution:
             *(part.batch_shape if isinstance(part, Distribution) else np.shape(part) for part in parts)
         )
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         """Whether x is outside the support."""
         if is_unbounded(self.lower) and is_unbounded(self.upper):
             return False
         outside = (x < self.lower) | (x > np.minimum(self.upper, sys.float_info.max))
         return outside | (x > np.floor(x)) if self.discrete else outside
 
-    def logpdf(self, x: Real) -> Real:
+    def logpdf(self, x: Given) -> Real:
         """The normalised log density, or for whole numbers the log probability."""
         x = real(x)
         with np.errstate(all="ignore"):
             value = choose(self.excludes(x), -np.inf, self._logpdf(x))
             return _plain(nan_unless(self.valid(), value))
 
-    def logcdf(self, x: Real) -> Real:
+    def logcdf(self, x: Given) -> Real:
         """The log of P(X <= x)."""
         return self._log_tail(x, self._logcdf, -np.inf, 0.0)
 
-    def logsf(self, x: Real) -> Real:
+    def logsf(self, x: Given) -> Real:
         """The log of P(X > x)."""
         return self._log_tail(x, self._logsf, 0.0, -np.inf)
 
-    def _log_tail(self, x: Real, tail: Callable[[Real], Real], at_bottom: float, at_top: float) -> Real:
+    def _log_tail(self, x: Given, tail: Callable[[Real], Real], at_bottom: float, at_top: float) -> Real:
         if self.event_ndim:
             raise TypeError("Only a univariate distribution has a distribution function.")
         x = np.floor(real(x)) if self.discrete else real(x)
@@ -93,27 +101,27 @@ class Distribution:
             value = choose(np.isnan(x), np.nan, value)
             return _plain(nan_unless(self.valid(), value))
 
-    def logpmf(self, x: Real) -> Real:
+    def logpmf(self, x: Given) -> Real:
         """The same as `logpdf`."""
         return self.logpdf(x)
 
-    def pdf(self, x: Real) -> Real:
+    def pdf(self, x: Given) -> Real:
         """The density, or for whole numbers the probability."""
         return np.exp(self.logpdf(x))
 
-    def pmf(self, x: Real) -> Real:
+    def pmf(self, x: Given) -> Real:
         """The same as `pdf`."""
         return np.exp(self.logpdf(x))
 
-    def cdf(self, x: Real) -> Real:
+    def cdf(self, x: Given) -> Real:
         """P(X <= x)."""
         return np.exp(self.logcdf(x))
 
-    def sf(self, x: Real) -> Real:
+    def sf(self, x: Given) -> Real:
         """P(X > x)."""
         return np.exp(self.logsf(x))
 
-    def ppf(self, q: Real) -> Real:
+    def ppf(self, q: Given) -> Real:
         """The least x whose cdf reaches q, by bisection over all doubles."""
         q = real(q)
         shape = np.broadcast_shapes(np.shape(q), self.batch_shape)
@@ -130,7 +138,7 @@ class Distribution:
         x = np.where(q == 1, self.upper, _rank(high).view(float))
         return _plain(nan_unless(self.valid() & (q >= 0) & (q <= 1), x))
 
-    def draw(self, rng: "Rng | int | None" = None, size: Size = None) -> Real:
+    def draw(self, rng: "Rng | int | None" = None, size: Size = None) -> np.ndarray | np.number:
         """Random values, from a generator or a seed. `size` leaves out the event axes."""
         wanted = self.batch_shape if size is None else np.broadcast_shapes(size)
         if np.broadcast_shapes(wanted, self.batch_shape) != wanted:
@@ -149,7 +157,7 @@ class Distribution:
 class LocationScale(Distribution):
     """A standard shape, shifted and stretched. A family fills in the methods of the standard shape."""
 
-    def __init__(self, location: Real = 0.0, scale: Real = 1.0) -> None:
+    def __init__(self, location: Given = 0.0, scale: Given = 1.0) -> None:
         self.location, self.scale = real(location), real(scale)
 
     def standard_logpdf(self, z: Real) -> Real:
@@ -165,7 +173,7 @@ class LocationScale(Distribution):
     def _standard_draw(self, rng: Rng, shape: Shape) -> Real:
         raise NotImplementedError
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.scale > 0
 
     def _standardise(self, x: Real) -> Real:
@@ -205,8 +213,10 @@ def _rank(bits: np.ndarray) -> np.ndarray:
     return np.where(bits < 0, _SIGN_BIT - bits, bits)
 
 
-def _brief(value: object) -> str:
+def _brief(value: "Given | Distribution") -> str:
     if isinstance(value, Distribution | tuple):
         return repr(value)
     value = real(value)
-    return f"{value:g}" if np.ndim(value) == 0 else np.array2string(value, precision=3, threshold=6)
+    return (
+        f"{value:g}" if np.ndim(value) == 0 else np.array2string(np.asarray(value), precision=3, threshold=6)
+    )

@@ -7,17 +7,29 @@ import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import stop_gradient
 from cobnut.distributions.base import Distribution, Rng, Shape
-from cobnut.distributions.links import real
-from cobnut.distributions.numerics import Real, across, log1m_exp, log_beta, log_beta_tail, times
+from cobnut.distributions.links import Given, real
+from cobnut.distributions.numerics import (
+    Floats,
+    Real,
+    Truth,
+    across,
+    log1m_exp,
+    log_beta,
+    log_beta_tail,
+    times,
+)
 
 
 class Uniform(Distribution):
     """Flat from `min` to `max`."""
 
-    def __init__(self, min: Real = 0.0, max: Real = 1.0) -> None:
+    lower: Floats
+    upper: Floats
+
+    def __init__(self, min: Given = 0.0, max: Given = 1.0) -> None:
         self.lower, self.upper = real(min), real(max)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.lower < self.upper) & np.isfinite(self.upper - self.lower)
 
     def _logpdf(self, x: Real) -> Real:
@@ -37,10 +49,10 @@ class Uniform(Distribution):
 class LogUniform(Uniform):
     """A value from `min` to `max` whose log is uniform."""
 
-    def __init__(self, min: Real, max: Real) -> None:
+    def __init__(self, min: Given, max: Given) -> None:
         super().__init__(min, max)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return super().valid() & (self.lower > 0)
 
     def _of_log(self) -> Uniform:
@@ -65,10 +77,10 @@ class Beta(Distribution):
     lower: Real = 0.0
     upper: Real = 1.0
 
-    def __init__(self, shape1: Real, shape2: Real) -> None:
+    def __init__(self, shape1: Given, shape2: Given) -> None:
         self.shape1, self.shape2 = real(shape1), real(shape2)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.shape1 > 0) & (self.shape2 > 0)
 
     def _logpdf(self, x: Real) -> Real:
@@ -94,7 +106,7 @@ def _legendre_rule() -> tuple[np.ndarray, np.ndarray]:
 class VonMises(Distribution):
     """Angles in radians. The density is periodic; the cdf and the draws are on the turn centred on `mu`."""
 
-    def __init__(self, mu: Real, kappa: Real) -> None:
+    def __init__(self, mu: Given, kappa: Given) -> None:
         self.mu, self.kappa = real(mu), real(kappa)
 
     @property
@@ -105,10 +117,10 @@ class VonMises(Distribution):
     def upper(self) -> Real:
         return self.mu + math.pi
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.kappa >= 0
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         return False
 
     def _log_normaliser(self) -> Real:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from cobnut.distributions.base import Distribution, Rng, Shape, check_length
-from cobnut.distributions.links import Argument, Softmax, argument, real
+from cobnut.distributions.links import Argument, Given, Softmax, argument, real
 from cobnut.distributions.numerics import (
     Real,
+    Truth,
     across,
     choose,
     is_count,
@@ -22,21 +23,22 @@ SIMPLEX_SLACK = 1e-6
 _FAR = 1e300
 
 
-def probabilities(prob: Real, logit: Real) -> Argument:
+def probabilities(prob: Given, logit: Given) -> Argument:
     result = argument("prob or logit", prob, Softmax, logit)
     if np.ndim(result.given) == 0:
         raise ValueError("The probabilities of the categories must be a vector, or one row for each value.")
     return result
 
 
-def is_simplex(prob: Argument) -> Real:
+def is_simplex(prob: Argument) -> Truth:
     if isinstance(prob, Softmax):
         return True
     return np.all(prob.value >= 0, axis=-1) & (np.abs(np.sum(prob.value, axis=-1) - 1.0) < SIMPLEX_SLACK)
 
 
-def _pick(table: Real, position: Real) -> Real:
-    """From the last axis of `table`. Positions outside it give any value, and NaN gives NaN."""
+def _pick(values: Real, position: Real) -> Real:
+    """From the last axis of `values`. Positions outside it give any value, and NaN gives NaN."""
+    table = np.asarray(values)
     count = table.shape[-1]
     if table.ndim == 1:
         inside = (position >= 0) & (position < count)
@@ -46,7 +48,7 @@ def _pick(table: Real, position: Real) -> Real:
     return choose(np.isnan(position), np.nan, picked)
 
 
-def draw_positions(rng: Rng, prob: np.ndarray, shape: Shape) -> Real:
+def draw_positions(rng: Rng, prob: Real, shape: Shape) -> np.ndarray:
     return np.sum(across(rng.random(shape)) >= np.cumsum(prob, axis=-1)[..., :-1], axis=-1)
 
 
@@ -54,8 +56,10 @@ class Categorical(Distribution):
     """One of the whole numbers from `first` on, with a `prob` or `logit` for each."""
 
     discrete = True
+    lower: int
+    upper: int
 
-    def __init__(self, prob: Real = None, *, logit: Real = None, first: int = 1) -> None:
+    def __init__(self, prob: Given = None, *, logit: Given = None, first: int = 1) -> None:
         self.prob = probabilities(prob, logit)
         self.lower, self.upper = first, first + self.prob.given.shape[-1] - 1
 
@@ -63,7 +67,7 @@ class Categorical(Distribution):
     def batch_shape(self) -> Shape:
         return np.shape(self.prob.given)[:-1]
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return is_simplex(self.prob)
 
     def _logpdf(self, k: Real) -> Real:
@@ -71,7 +75,7 @@ class Categorical(Distribution):
             return np.log(_pick(self.prob.value, k - self.lower))
         return _pick(self.prob.log, k - self.lower)
 
-    def _log_total(self, included: Real) -> Real:
+    def _log_total(self, included: Truth) -> Real:
         return log_sum_exp(np.where(included, self.prob.log, -np.inf))
 
     def _logcdf(self, k: Real) -> Real:
@@ -88,8 +92,10 @@ class OrderedLogistic(Distribution):
     """`logit P(X <= k) = cutpoints[k] - phi`."""
 
     discrete = True
+    lower: int
+    upper: int
 
-    def __init__(self, phi: Real, cutpoints: Real, *, first: int = 1) -> None:
+    def __init__(self, phi: Given, cutpoints: Given, *, first: int = 1) -> None:
         self.phi, self.cutpoints = real(phi), np.atleast_1d(real(cutpoints))
         self.lower, self.upper = first, first + self.cutpoints.shape[-1]
 
@@ -102,7 +108,7 @@ class OrderedLogistic(Distribution):
         far = np.full((*self.cutpoints.shape[:-1], 1), _FAR)
         return np.concatenate([-far, self.cutpoints], axis=-1), np.concatenate([self.cutpoints, far], axis=-1)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         starts, ends = self._edges()
         return np.all(starts <= ends, axis=-1)
 
@@ -130,7 +136,7 @@ class Multinomial(Distribution):
     event_ndim = 1
     lower: Real = 0.0
 
-    def __init__(self, size: Real, prob: Real = None, *, logit: Real = None) -> None:
+    def __init__(self, size: Given, prob: Given = None, *, logit: Given = None) -> None:
         self.size = None if size is None else real(size)
         self.prob = probabilities(prob, logit)
 
@@ -139,10 +145,10 @@ class Multinomial(Distribution):
         of_size = () if self.size is None else self.size.shape
         return np.broadcast_shapes(np.shape(self.prob.given)[:-1], of_size)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return is_simplex(self.prob) & (True if self.size is None else is_count(self.size))
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         outside = np.any(super().excludes(x), axis=-1)
         return outside if self.size is None else outside | (np.sum(x, axis=-1) != self.size)
 

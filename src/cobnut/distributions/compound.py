@@ -1,17 +1,28 @@
 """Truncation, censoring and finite mixtures of any univariate family."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from cobnut.distributions.base import Distribution, Rng, Shape
 from cobnut.distributions.categories import draw_positions, is_simplex
-from cobnut.distributions.links import Argument, Softmax, argument, real
-from cobnut.distributions.numerics import LOG_2, Real, across, choose, log_diff_exp, log_sum_exp, nan_unless
+from cobnut.distributions.links import Argument, Given, Softmax, argument, real
+from cobnut.distributions.numerics import (
+    LOG_2,
+    Floats,
+    Real,
+    Truth,
+    across,
+    choose,
+    log_diff_exp,
+    log_sum_exp,
+    nan_unless,
+)
 
 # Rounds of rejection before the remaining draws of a truncated family are made by inversion.
 _REJECTION_ROUNDS = 30
+T = TypeVar("T", bound=Real | Truth)
 
 
 def _univariate(distribution: object, use: str) -> Distribution:
@@ -20,11 +31,11 @@ def _univariate(distribution: object, use: str) -> Distribution:
     return distribution
 
 
-def _optional(x: Real) -> Real:
+def _optional(x: Given) -> Floats | None:
     return None if x is None else real(x)
 
 
-def _log_mass_between(base: Distribution, start: Real, end: Real) -> Real:
+def _log_mass_between(base: Distribution, start: Real | None, end: Real | None) -> Real:
     """The log of P(start < X <= end), from whichever tail is the smaller. None is no limit."""
     if start is None:
         return 0.0 if end is None else base.logcdf(end)
@@ -38,7 +49,7 @@ def _log_mass_between(base: Distribution, start: Real, end: Real) -> Real:
 class _Limited(Distribution):
     """Another distribution, with limits that are both included and both optional."""
 
-    def __init__(self, base: Distribution, lower: Real, upper: Real) -> None:
+    def __init__(self, base: Distribution, lower: Given, upper: Given) -> None:
         self.base, self.least, self.most = base, _optional(lower), _optional(upper)
 
     @property
@@ -53,22 +64,22 @@ class _Limited(Distribution):
     def upper(self) -> Real:
         return self.base.upper if self.most is None else np.minimum(self.base.upper, self.most)
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         outside = self.base.excludes(x)
         outside = outside if self.least is None else outside | (x < self.least)
         return outside if self.most is None else outside | (x > self.most)
 
-    def _just_below(self, x: Real) -> Real:
+    def _just_below(self, x: Real | None) -> Real | None:
         return np.ceil(x) - 1.0 if self.discrete and x is not None else x
 
 
 class Truncated(_Limited):
     """`base`, given that the value lies between the limits."""
 
-    def __init__(self, base: Distribution, lower: Real = None, upper: Real = None) -> None:
+    def __init__(self, base: Distribution, lower: Given = None, upper: Given = None) -> None:
         super().__init__(_univariate(base, "Truncation"), lower, upper)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         has_room = np.ceil(self.lower) <= self.upper if self.discrete else self.lower < self.upper
         return self.base.valid() & has_room
 
@@ -105,16 +116,16 @@ class Censored(_Limited):
     def __init__(
         self,
         base: Distribution,
-        lower: Real = None,
-        upper: Real = None,
+        lower: Given = None,
+        upper: Given = None,
         *,
-        left: Real = None,
-        right: Real = None,
+        left: Given = None,
+        right: Given = None,
     ) -> None:
         super().__init__(_univariate(base, "Censoring"), lower, upper)
         self.left, self.right = _optional(left), _optional(right)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         valid = self.base.valid() & (self.lower <= self.upper)
         if self.discrete:  # the mass beyond a limit must land on a value that can occur
             valid = valid & (self.lower == np.floor(self.lower)) & (self.upper == np.floor(self.upper))
@@ -134,7 +145,7 @@ class Censored(_Limited):
             value = np.where(self.right == 1, self.base.logsf(x), value)
         return value
 
-    def _log_tail(self, x: Real, tail: Callable[[Real], Real], at_bottom: float, at_top: float) -> Real:
+    def _log_tail(self, x: Given, tail: Callable[[Real], Real], at_bottom: float, at_top: float) -> Real:
         # Unlike any other continuous family, this one has mass at its lower limit itself.
         x = real(x)
         value = np.where(x < self.lower, at_bottom, np.where(x >= self.upper, at_top, tail(x)))
@@ -157,7 +168,7 @@ class Mixture(Distribution):
     are vectors stands for one component per element: `mixture(w, normal(means, sds))`.
     """
 
-    def __init__(self, weights: Real, *components: Any) -> None:
+    def __init__(self, weights: Given, *components: Distribution | Sequence[Distribution]) -> None:
         if len(components) == 1 and isinstance(components[0], list | tuple):
             components = tuple(components[0])
         self.weights = argument("weights", weights)
@@ -182,7 +193,7 @@ class Mixture(Distribution):
         shapes = [c.batch_shape if len(self.components) > 1 else c.batch_shape[:-1] for c in self.components]
         return np.broadcast_shapes(weights if self.first_weight_only else weights[:-1], *shapes)
 
-    def _combined(self, values: list[Real], pair: Callable[..., Real], along: Callable[..., Real]) -> Real:
+    def _combined(self, values: list[T], pair: Callable[..., T], along: Callable[..., T]) -> T:
         if len(values) == 1:
             return along(values[0], axis=-1) if np.ndim(values[0]) else values[0]
         result = values[0]
@@ -198,11 +209,11 @@ class Mixture(Distribution):
     def upper(self) -> Real:
         return self._combined([component.upper for component in self.components], np.maximum, np.max)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         # An invalid component makes the density NaN by itself.
         return self.weights.is_probability() if self.first_weight_only else is_simplex(self.weights)
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         # Not by the bounds: a periodic component has a density beyond its own.
         if len(self.components) > 1:
             return self._combined([each.excludes(x) for each in self.components], np.logical_and, np.all)
@@ -214,7 +225,7 @@ class Mixture(Distribution):
         if self.first_weight_only:
             log_weights = [self.weights.log, self.weights.log_complement]
         else:
-            log_weights = [self.weights.log[..., k] for k in range(len(self.components))]
+            log_weights = [np.asarray(self.weights.log)[..., k] for k in range(len(self.components))]
         terms = [w + function(c, x) for w, c in zip(log_weights, self.components, strict=True)]
         return self._combined(terms, np.logaddexp, log_sum_exp)
 
@@ -232,7 +243,7 @@ class Mixture(Distribution):
         if self.first_weight_only:
             weights = np.stack([weights, self.weights.complement], axis=-1)
         if len(self.components) == 1:
-            candidates = self.components[0].draw(rng, (*shape, weights.shape[-1]))
+            candidates = np.asarray(self.components[0].draw(rng, (*shape, weights.shape[-1])))
         else:
             candidates = np.stack([component.draw(rng, shape) for component in self.components], axis=-1)
         return np.take_along_axis(candidates, across(draw_positions(rng, weights, shape)), axis=-1)[..., 0]

@@ -6,10 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from cobnut.distributions.base import Distribution, Rng, Shape
-from cobnut.distributions.links import Argument, Log, Logit, argument, real
+from cobnut.distributions.links import Argument, Given, Log, Logit, argument, real
 from cobnut.distributions.numerics import (
     MODERATE,
+    Floats,
     Real,
+    Truth,
     across,
     choose,
     is_count,
@@ -31,14 +33,14 @@ class Count(Distribution):
 class Binomial(Count):
     """The successes in `size` trials."""
 
-    def __init__(self, size: Real, prob: Real = None, *, logit: Real = None) -> None:
+    def __init__(self, size: Given, prob: Given = None, *, logit: Given = None) -> None:
         self.size, self.prob = real(size), argument("prob or logit", prob, Logit, logit)
 
     @property
     def upper(self) -> Real:
         return self.size
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return is_count(self.size) & self.prob.is_probability()
 
     def _logpdf(self, k: Real) -> Real:
@@ -66,7 +68,7 @@ class Binomial(Count):
 class Bernoulli(Binomial):
     """1 with probability `prob`, and otherwise 0."""
 
-    def __init__(self, prob: Real = None, *, logit: Real = None) -> None:
+    def __init__(self, prob: Given = None, *, logit: Given = None) -> None:
         super().__init__(1, prob, logit=logit)
 
     def _logcdf(self, k: Real) -> Real:
@@ -79,14 +81,14 @@ class Bernoulli(Binomial):
 class BetaBinomial(Count):
     """A binomial whose probability is drawn from a beta."""
 
-    def __init__(self, size: Real, shape1: Real, shape2: Real) -> None:
+    def __init__(self, size: Given, shape1: Given, shape2: Given) -> None:
         self.size, self.shape1, self.shape2 = real(size), real(shape1), real(shape2)
 
     @property
     def upper(self) -> Real:
         return self.size
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return is_count(self.size) & (self.shape1 > 0) & (self.shape2 > 0)
 
     def _logpdf(self, k: Real) -> Real:
@@ -111,10 +113,10 @@ class BetaBinomial(Count):
 class Poisson(Count):
     """Counts with mean `rate`."""
 
-    def __init__(self, rate: Real = None, *, log_rate: Real = None) -> None:
+    def __init__(self, rate: Given = None, *, log_rate: Given = None) -> None:
         self.rate = argument("rate or log_rate", rate, Log, log_rate)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.rate.is_rate()
 
     def _logpdf(self, k: Real) -> Real:
@@ -138,18 +140,18 @@ def _poisson_draw(rng: Rng, mean: Real, shape: Shape) -> Real:
 class _ChanceOfStopping(Argument):
     """dispersion / (mean + dispersion), which is nearly one for a nearly Poisson count."""
 
-    def __init__(self, mean: Argument, dispersion: Real) -> None:
+    def __init__(self, mean: Argument, dispersion: Floats) -> None:
         self.mean, self.dispersion = mean, dispersion
 
     @property
-    def given(self) -> Real:
+    def given(self) -> Floats:  # type: ignore[override]
         return self.dispersion / (self.mean.value + self.dispersion)
 
     @property
     def complement(self) -> Real:
         return self.mean.value / (self.mean.value + self.dispersion)
 
-    def is_probability(self) -> Real:
+    def is_probability(self) -> Truth:
         return self.mean.is_rate()
 
     def log_chance(self, successes: Real, failures: Real) -> Real:
@@ -162,10 +164,10 @@ class _ChanceOfStopping(Argument):
 class FailuresBeforeSuccesses(Count):
     """The negative binomial as R and SciPy have it: failures before `size` successes."""
 
-    def __init__(self, size: Real, prob: Real = None, *, logit: Real = None) -> None:
+    def __init__(self, size: Given, prob: Given = None, *, logit: Given = None) -> None:
         self.size, self.prob = real(size), argument("prob or logit", prob, Logit, logit)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         possible = isinstance(self.prob, _ChanceOfStopping | Logit) or self.prob.value > 0
         return (self.size > 0) & self.prob.is_probability() & possible
 
@@ -185,7 +187,7 @@ class FailuresBeforeSuccesses(Count):
 class NegativeBinomial(FailuresBeforeSuccesses):
     """The variance is `mean + mean**2 / dispersion`."""
 
-    def __init__(self, mean: Real = None, dispersion: Real = 1.0, *, log_mean: Real = None) -> None:
+    def __init__(self, mean: Given = None, dispersion: Given = 1.0, *, log_mean: Given = None) -> None:
         size = real(dispersion)
         super().__init__(size, _ChanceOfStopping(argument("mean or log_mean", mean, Log, log_mean), size))
 
@@ -193,7 +195,7 @@ class NegativeBinomial(FailuresBeforeSuccesses):
 class Geometric(FailuresBeforeSuccesses):
     """Failures before the first success, as in R."""
 
-    def __init__(self, prob: Real = None, *, logit: Real = None) -> None:
+    def __init__(self, prob: Given = None, *, logit: Given = None) -> None:
         super().__init__(1.0, prob, logit=logit)
 
     def _logpdf(self, k: Real) -> Real:
@@ -209,10 +211,13 @@ class Geometric(FailuresBeforeSuccesses):
 class DiscreteUniform(Count):
     """The whole numbers from `min` to `max`, both included."""
 
-    def __init__(self, min: Real, max: Real) -> None:
+    lower: Floats
+    upper: Floats
+
+    def __init__(self, min: Given, max: Given) -> None:
         self.lower, self.upper = real(min), real(max)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         is_whole = is_count(self.upper - self.lower) & (self.lower == np.floor(self.lower))
         return is_whole & (self.upper < math.inf)
 
@@ -235,7 +240,7 @@ class DiscreteUniform(Count):
 class ZeroInflated(Count):
     """Zero with probability `p_zero`, and otherwise a draw from `count`."""
 
-    def __init__(self, p_zero: Real, count: Distribution) -> None:
+    def __init__(self, p_zero: Given, count: Distribution) -> None:
         if not (isinstance(count, Distribution) and count.discrete and count.event_ndim == 0):
             raise TypeError("Zero inflation needs a distribution of counts, such as poisson(rate).")
         self.p_zero, self.count = argument("p_zero", p_zero), count
@@ -244,7 +249,7 @@ class ZeroInflated(Count):
     def upper(self) -> Real:
         return self.count.upper
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.p_zero.is_probability() & self.count.valid() & (self.count.lower >= 0)
 
     def _logpdf(self, k: Real) -> Real:

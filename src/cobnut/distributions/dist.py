@@ -10,14 +10,14 @@ import numpy as np
 from cobnut.distributions import bounded, categories, compound, counts, extreme_value, half_line, real_line
 from cobnut.distributions import multivariate as vectors
 from cobnut.distributions.base import Distribution
-from cobnut.distributions.links import Log, argument, real
-from cobnut.distributions.numerics import Real, surely
+from cobnut.distributions.links import Given, Log, argument, real
+from cobnut.distributions.numerics import surely
 
 _IMPORTED = set(globals())
 
 
 def _folded(
-    whole: Callable[..., Distribution], half: Callable[..., Distribution], *given: Real
+    whole: Callable[..., Distribution], half: Callable[..., Distribution], *given: Given
 ) -> Distribution:
     """One argument is the scale. Two are a location and a scale, cut off at zero as in rethinking."""
     arguments = [real(value) for value in given if value is not None]
@@ -28,12 +28,12 @@ def _folded(
     return compound.Truncated(whole(*arguments), lower=0.0)
 
 
-def half_normal(first: Real = None, second: Real = None, /, *, sd: Real = None) -> Distribution:
+def half_normal(first: Given = None, second: Given = None, /, *, sd: Given = None) -> Distribution:
     """A normal above zero: `(sd)`, or `(mean, sd)`."""
     return _folded(real_line.Normal, half_line.HalfNormal, first, second, sd)
 
 
-def half_cauchy(first: Real = None, second: Real = None, /, *, scale: Real = None) -> Distribution:
+def half_cauchy(first: Given = None, second: Given = None, /, *, scale: Given = None) -> Distribution:
     """A Cauchy above zero: `(scale)`, or `(location, scale)`."""
     return _folded(real_line.Cauchy, half_line.HalfCauchy, first, second, scale)
 
@@ -43,120 +43,120 @@ def std_normal() -> Distribution:
     return real_line.Normal()
 
 
-def dstudent(nu: Real = 2.0, mu: Real = 0.0, sigma: Real = 1.0) -> Distribution:
+def dstudent(nu: Given = 2.0, mu: Given = 0.0, sigma: Given = 1.0) -> Distribution:
     """`student_t` with rethinking's names."""
     return real_line.StudentT(nu, mu, sigma)
 
 
-def dt(df: Real) -> Distribution:
+def dt(df: Given) -> Distribution:
     """R's standard t."""
     return real_line.StudentT(df)
 
 
-def dbeta2(prob: Real, theta: Real) -> Distribution:
+def dbeta2(prob: Given, theta: Given) -> Distribution:
     """A beta with mean `prob`, whose shapes sum to `theta`."""
     mean = argument("prob", prob)
     return bounded.Beta(mean.value * real(theta), mean.complement * real(theta))
 
 
-def dgamma2(mu: Real, scale: Real) -> Distribution:
+def dgamma2(mu: Given, scale: Given) -> Distribution:
     """A gamma with mean `mu`."""
     return half_line.Gamma(real(mu) / real(scale), scale=scale)
 
 
-def dbetabinom(size: Real, prob: Real, theta: Real) -> Distribution:
+def dbetabinom(size: Given, prob: Given, theta: Given) -> Distribution:
     """A beta-binomial with mean probability `prob`, whose shapes sum to `theta`."""
     mean = argument("prob", prob)
     return counts.BetaBinomial(size, mean.value * real(theta), mean.complement * real(theta))
 
 
-def dgampois(mu: Real, scale: Real) -> Distribution:
+def dgampois(mu: Given, scale: Given) -> Distribution:
     """As `ulam` fits it and the book describes it: the variance is `mu + mu**2 / scale`."""
     return counts.NegativeBinomial(mu, scale)
 
 
-def dnbinom(size: Real, prob: Real = None, mu: Real = None) -> Distribution:
+def dnbinom(size: Given, prob: Given = None, mu: Given = None) -> Distribution:
     """R's: the failures before `size` successes, by `prob` or by the mean `mu`."""
     if (prob is None) == (mu is None):
         raise TypeError("Give prob or mu, and only one of them.")
     return counts.NegativeBinomial(mu, size) if prob is None else counts.FailuresBeforeSuccesses(size, prob)
 
 
-def neg_binomial(alpha: Real, beta: Real) -> Distribution:
+def neg_binomial(alpha: Given, beta: Given) -> Distribution:
     """Stan's, with mean alpha / beta."""
     return counts.NegativeBinomial(real(alpha) / real(beta), alpha)
 
 
-def neg_binomial_2_log(eta: Real, phi: Real) -> Distribution:
+def neg_binomial_2_log(eta: Given, phi: Given) -> Distribution:
     """`negative_binomial` with mean exp(eta)."""
     return counts.NegativeBinomial(Log(eta), phi)
 
 
-def poisson_log(eta: Real) -> Distribution:
+def poisson_log(eta: Given) -> Distribution:
     """`poisson(log_rate=eta)`."""
     return counts.Poisson(log_rate=eta)
 
 
-def bernoulli_logit(eta: Real) -> Distribution:
+def bernoulli_logit(eta: Given) -> Distribution:
     """`bernoulli(logit=eta)`."""
     return counts.Bernoulli(logit=eta)
 
 
-def binomial_logit(size: Real, eta: Real) -> Distribution:
+def binomial_logit(size: Given, eta: Given) -> Distribution:
     """`binomial(size, logit=eta)`."""
     return counts.Binomial(size, logit=eta)
 
 
-def categorical_logit(eta: Real) -> Distribution:
+def categorical_logit(eta: Given) -> Distribution:
     """`categorical(logit=eta)`."""
     return categories.Categorical(logit=eta)
 
 
-def multinomial(first: Real = None, /, prob: Real = None, *, size: Real = None) -> Distribution:
+def multinomial(first: Given = None, /, prob: Given = None, *, size: Given = None) -> Distribution:
     """`multinomial(size, prob)`, or Stan's `multinomial(prob)`."""
     if prob is None:
         return categories.Multinomial(size, first)
     return categories.Multinomial(size if first is None else first, prob)
 
 
-def zero_inflated_poisson(p_zero: Real, rate: Real) -> Distribution:
+def zero_inflated_poisson(p_zero: Given, rate: Given) -> Distribution:
     """0 with probability `p_zero`, and otherwise Poisson."""
     return counts.ZeroInflated(p_zero, counts.Poisson(rate))
 
 
-def dzipois(p: Real, rate: Real) -> Distribution:
+def dzipois(p: Given, rate: Given) -> Distribution:
     """`zero_inflated_poisson` with rethinking's names."""
     return zero_inflated_poisson(p, rate)
 
 
-def zero_inflated_binomial(p_zero: Real, size: Real, prob: Real) -> Distribution:
+def zero_inflated_binomial(p_zero: Given, size: Given, prob: Given) -> Distribution:
     """0 with probability `p_zero`, and otherwise binomial."""
     return counts.ZeroInflated(p_zero, counts.Binomial(size, prob))
 
 
-def multi_normal(mu: Real, Sigma: Real, sigma: Real = None) -> Distribution:
+def multi_normal(mu: Given, Sigma: Given, sigma: Given = None) -> Distribution:
     """Stan's `(mu, covariance)`, or rethinking's `(mu, correlation, scales)`."""
     if sigma is None:
         return vectors.MultivariateNormal(mu, Sigma)
     return vectors.MultivariateNormal(mu, corr=Sigma, sd=sigma)
 
 
-def dmvnorm(mean: Real, sigma: Real) -> Distribution:
+def dmvnorm(mean: Given, sigma: Given) -> Distribution:
     """`multivariate_normal` with covariance `sigma`."""
     return vectors.MultivariateNormal(mean, sigma)
 
 
-def dmvnorm2(Mu: Real, sigma: Real, Rho: Real) -> Distribution:
+def dmvnorm2(Mu: Given, sigma: Given, Rho: Given) -> Distribution:
     """`multivariate_normal` with scales `sigma` and correlation `Rho`."""
     return vectors.MultivariateNormal(Mu, corr=Rho, sd=sigma)
 
 
-def multi_normal_cholesky(mu: Real, L: Real, sigma: Real = None) -> Distribution:
+def multi_normal_cholesky(mu: Given, L: Given, sigma: Given = None) -> Distribution:
     """By a Cholesky factor of the covariance; or of the correlation, with scales `sigma`."""
     return vectors.MultivariateNormal(mu, cholesky=L, sd=sigma)
 
 
-def dgpareto(u: Real = 0.0, shape: Real = 1.0, scale: Real = 1.0) -> Distribution:
+def dgpareto(u: Given = 0.0, shape: Given = 1.0, scale: Given = 1.0) -> Distribution:
     """`generalised_pareto` above `u`, in rethinking's order."""
     return extreme_value.GeneralisedPareto(u, scale, shape)
 

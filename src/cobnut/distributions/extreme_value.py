@@ -3,18 +3,18 @@
 import numpy as np
 
 from cobnut.distributions.base import LocationScale, Rng, Shape
-from cobnut.distributions.links import real
-from cobnut.distributions.numerics import Real, log1m_exp, times
+from cobnut.distributions.links import Given, real
+from cobnut.distributions.numerics import Real, Truth, log1m_exp, times
 
 
 class _Warped(LocationScale):
     """Families that are simple in `log(1 + shape * z) / shape`, which is z itself at shape zero."""
 
-    def __init__(self, location: Real = 0.0, scale: Real = 1.0, shape: Real = 0.0) -> None:
+    def __init__(self, location: Given = 0.0, scale: Given = 1.0, shape: Given = 0.0) -> None:
         super().__init__(location, scale)
         self.shape = real(shape)
 
-    def _end(self, is_end: Real, otherwise: float) -> Real:
+    def _end(self, is_end: Truth, otherwise: float) -> Real:
         return np.where(is_end, self.location - self.scale / np.where(is_end, self.shape, 1.0), otherwise)
 
     @property
@@ -56,7 +56,7 @@ class GeneralisedExtremeValue(_Warped):
     def lower(self) -> Real:
         return self._end(self.shape > 0, -np.inf)
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         return (x <= self.lower) | (x > self.upper)
 
     def standard_logpdf(self, z: Real) -> Real:

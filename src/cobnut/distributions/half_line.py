@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from cobnut.distributions.base import Distribution, Rng, Shape
-from cobnut.distributions.links import real
+from cobnut.distributions.links import Given, real
 from cobnut.distributions.numerics import (
     LOG_2,
     LOG_ROOT_TAU,
     Real,
+    Truth,
     log1m_exp,
     log_diff_exp,
     log_gamma,
@@ -27,21 +28,21 @@ class Positive(Distribution):
 class StrictlyPositive(Positive):
     """The density vanishes at zero, where its formula has no value."""
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         return (x <= 0) | (x == np.inf)
 
 
-def _rate(rate: Real, scale: Real) -> Real:
+def _rate(rate: Given, scale: Given) -> Real:
     if rate is not None and scale is not None:
         raise TypeError("Give rate or scale, not both.")
     return 1.0 / real(scale) if scale is not None else real(1.0 if rate is None else rate)
 
 
 class HalfNormal(Positive):
-    def __init__(self, sd: Real = 1.0) -> None:
+    def __init__(self, sd: Given = 1.0) -> None:
         self.scale = real(sd)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.scale > 0
 
     def _logpdf(self, x: Real) -> Real:
@@ -64,10 +65,10 @@ class HalfNormal(Positive):
 
 
 class HalfCauchy(Positive):
-    def __init__(self, scale: Real = 1.0) -> None:
+    def __init__(self, scale: Given = 1.0) -> None:
         self.scale = real(scale)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.scale > 0
 
     def _logpdf(self, x: Real) -> Real:
@@ -91,10 +92,10 @@ def _log_share_of_right_angle(rise: Real, run: Real) -> Real:
 class LogNormal(StrictlyPositive):
     """A value whose log is normal."""
 
-    def __init__(self, meanlog: Real = 0.0, sdlog: Real = 1.0) -> None:
+    def __init__(self, meanlog: Given = 0.0, sdlog: Given = 1.0) -> None:
         self.of_log = Normal(meanlog, sdlog)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.of_log.scale > 0
 
     def _logpdf(self, x: Real) -> Real:
@@ -113,10 +114,10 @@ class LogNormal(StrictlyPositive):
 class Exponential(Positive):
     """With mean 1 / rate, or `scale`."""
 
-    def __init__(self, rate: Real = None, *, scale: Real = None) -> None:
+    def __init__(self, rate: Given = None, *, scale: Given = None) -> None:
         self.rate = _rate(rate, scale)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.rate > 0
 
     def _logpdf(self, x: Real) -> Real:
@@ -132,10 +133,10 @@ class Exponential(Positive):
 class Gamma(Positive):
     """With mean shape / rate, or shape * scale."""
 
-    def __init__(self, shape: Real, rate: Real = None, *, scale: Real = None) -> None:
+    def __init__(self, shape: Given, rate: Given = None, *, scale: Given = None) -> None:
         self.shape, self.rate = real(shape), _rate(rate, scale)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.shape > 0) & (self.rate > 0)
 
     def _logpdf(self, x: Real) -> Real:
@@ -155,17 +156,17 @@ class Gamma(Positive):
 class ChiSquare(Gamma):
     """The sum of `df` squared standard normals."""
 
-    def __init__(self, df: Real) -> None:
+    def __init__(self, df: Given) -> None:
         super().__init__(0.5 * real(df), 0.5)
 
 
 class InverseGamma(StrictlyPositive):
     """The reciprocal of a gamma whose rate is `scale`."""
 
-    def __init__(self, shape: Real, scale: Real = 1.0) -> None:
+    def __init__(self, shape: Given, scale: Given = 1.0) -> None:
         self.shape, self.scale = real(shape), real(scale)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.shape > 0) & (self.scale > 0)
 
     def _logpdf(self, x: Real) -> Real:
@@ -185,10 +186,10 @@ class InverseGamma(StrictlyPositive):
 class Weibull(Positive):
     """P(X > x) is exp(-(x / scale)**shape)."""
 
-    def __init__(self, shape: Real, scale: Real = 1.0) -> None:
+    def __init__(self, shape: Given, scale: Given = 1.0) -> None:
         self.shape, self.scale = real(shape), real(scale)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.shape > 0) & (self.scale > 0)
 
     def _log_ratio(self, x: Real) -> Real:
@@ -212,10 +213,10 @@ class Weibull(Positive):
 class Pareto(Positive):
     """P(X > x) is (xmin / x)**alpha."""
 
-    def __init__(self, xmin: Real, alpha: Real) -> None:
+    def __init__(self, xmin: Given, alpha: Given) -> None:
         self.lower, self.alpha = real(xmin), real(alpha)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.lower > 0) & (self.alpha > 0)
 
     def _logpdf(self, x: Real) -> Real:
@@ -231,10 +232,10 @@ class Pareto(Positive):
 class InverseGaussian(StrictlyPositive):
     """With variance mean**3 / shape."""
 
-    def __init__(self, mean: Real, shape: Real = 1.0) -> None:
+    def __init__(self, mean: Given, shape: Given = 1.0) -> None:
         self.mean, self.shape = real(mean), real(shape)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.mean > 0) & (self.shape > 0)
 
     def _logpdf(self, x: Real) -> Real:

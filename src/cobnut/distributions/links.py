@@ -5,22 +5,33 @@ from `eta`, with no rounding to 0 or 1 on the way. Any other family just reads `
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cobnut.distributions.numerics import Real, across, log1m_exp, log_ndtr, log_sum_exp, softplus, times
+from cobnut.distributions.numerics import (
+    Floats,
+    Real,
+    Truth,
+    across,
+    log1m_exp,
+    log_ndtr,
+    log_sum_exp,
+    softplus,
+    times,
+)
 
 
 class Argument:
     """A number on its own scale: a rate, a mean or a probability."""
 
-    def __init__(self, given: Real) -> None:
+    def __init__(self, given: "Given") -> None:
         self.given = real(given)
 
     @property
-    def value(self) -> Real:
+    def value(self) -> Floats:
         return self.given
 
     @property
-    def log(self) -> Real:
+    def log(self) -> Floats:
         return np.log(self.value)
 
     @property
@@ -31,10 +42,10 @@ class Argument:
     def log_complement(self) -> Real:
         return np.log1p(-self.value)
 
-    def is_rate(self) -> Real:
+    def is_rate(self) -> Truth:
         return self.value >= 0
 
-    def is_probability(self) -> Real:
+    def is_probability(self) -> Truth:
         return (self.value >= 0) & (self.value <= 1)
 
     def log_chance(self, successes: Real, failures: Real) -> Real:
@@ -47,29 +58,29 @@ class Argument:
 
 class Log(Argument):
     @property
-    def value(self) -> Real:
+    def value(self) -> Floats:
         return np.exp(self.given)
 
     @property
-    def log(self) -> Real:
+    def log(self) -> Floats:
         return self.given
 
-    def is_rate(self) -> Real:
+    def is_rate(self) -> Truth:
         return True
 
 
 class Symmetric(Argument):
     """A link under which the complement of eta's probability is that of -eta."""
 
-    def log_of(self, eta: Real) -> Real:
+    def log_of(self, eta: Real) -> Floats:
         raise NotImplementedError
 
     @property
-    def value(self) -> Real:
+    def value(self) -> Floats:
         return np.exp(self.log)
 
     @property
-    def log(self) -> Real:
+    def log(self) -> Floats:
         return self.log_of(self.given)
 
     @property
@@ -80,7 +91,7 @@ class Symmetric(Argument):
     def log_complement(self) -> Real:
         return self.log_of(-self.given)
 
-    def is_probability(self) -> Real:
+    def is_probability(self) -> Truth:
         return True
 
     def log_chance_of_one(self, success: Real) -> Real:
@@ -88,7 +99,7 @@ class Symmetric(Argument):
 
 
 class Logit(Symmetric):
-    def log_of(self, eta: Real) -> Real:
+    def log_of(self, eta: Real) -> Floats:
         return -softplus(-eta)
 
     def log_chance(self, successes: Real, failures: Real) -> Real:
@@ -100,17 +111,17 @@ class Logit(Symmetric):
 
 
 class Probit(Symmetric):
-    def log_of(self, eta: Real) -> Real:
+    def log_of(self, eta: Real) -> Floats:
         return log_ndtr(eta)
 
 
 class ComplementaryLogLog(Argument):
     @property
-    def value(self) -> Real:
+    def value(self) -> Floats:
         return -np.expm1(self.log_complement)
 
     @property
-    def log(self) -> Real:
+    def log(self) -> Floats:
         return np.where(self.given < -40, self.given, log1m_exp(self.log_complement))
 
     @property
@@ -121,7 +132,7 @@ class ComplementaryLogLog(Argument):
     def log_complement(self) -> Real:
         return -np.exp(self.given)
 
-    def is_probability(self) -> Real:
+    def is_probability(self) -> Truth:
         return True
 
 
@@ -129,15 +140,18 @@ class Softmax(Argument):
     """Probabilities along the last axis, from scores."""
 
     @property
-    def value(self) -> Real:
+    def value(self) -> Floats:
         return np.exp(self.log)
 
     @property
-    def log(self) -> Real:
+    def log(self) -> Floats:
         return self.given - across(log_sum_exp(self.given))
 
 
-def real(x: Real) -> Real:
+Given = Argument | ArrayLike | None  # what a caller passes; None for an argument that is left out
+
+
+def real(x: Given) -> Floats:
     """Anything numeric, as a float64 number or array."""
     if isinstance(x, Argument):
         return x.value
@@ -145,7 +159,7 @@ def real(x: Real) -> Real:
     return array[()] if array.ndim == 0 else array
 
 
-def argument(name: str, plain: Real, link: type[Argument] = Argument, linked: Real = None) -> Argument:
+def argument(name: str, plain: Given, link: type[Argument] = Argument, linked: Given = None) -> Argument:
     """The one of two alternative arguments that was given. `name` says what they are."""
     if (plain is None) == (linked is None):
         raise TypeError(f"Give {name}, and only one of them.")

@@ -6,18 +6,18 @@ import numpy as np
 
 from cobnut.distributions.base import Distribution, Rng, Shape, check_length
 from cobnut.distributions.categories import SIMPLEX_SLACK
-from cobnut.distributions.links import real
-from cobnut.distributions.numerics import LOG_2, LOG_ROOT_TAU, Real, across, log_beta, log_gamma, times
+from cobnut.distributions.links import Given, real
+from cobnut.distributions.numerics import LOG_2, LOG_ROOT_TAU, Real, Truth, across, log_beta, log_gamma, times
 
 
-def _square(matrix: Real, name: str) -> Real:
+def _square(matrix: Given, name: str) -> np.ndarray:
     matrix = real(matrix)
-    if np.ndim(matrix) != 2 or matrix.shape[0] != matrix.shape[1]:
+    if not isinstance(matrix, np.ndarray) or matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be a square matrix, not of shape {np.shape(matrix)}.")
     return matrix
 
 
-def _factor(cov: Real, cholesky: Real, sd: Real, corr: Real) -> Real:
+def _factor(cov: Given, cholesky: Given, sd: Given, corr: Given) -> np.ndarray:
     """The lower Cholesky factor of a covariance that was given in any one of its forms."""
     if (cov is not None) + (cholesky is not None) + (corr is not None) != 1:
         raise TypeError("Give one of cov, cholesky, and corr with sd.")
@@ -34,7 +34,7 @@ def _factor(cov: Real, cholesky: Real, sd: Real, corr: Real) -> Real:
     return across(sd) * factor
 
 
-def solve_lower(factor: Real, right: Real) -> Real:
+def solve_lower(factor: Real, right: Real) -> np.ndarray:
     from scipy.linalg import solve_triangular
 
     return solve_triangular(factor, right, lower=True, check_finite=False)
@@ -50,7 +50,13 @@ class MultivariateNormal(Distribution):
     event_ndim = 1
 
     def __init__(
-        self, mean: Real, cov: Real = None, *, cholesky: Real = None, sd: Real = None, corr: Real = None
+        self,
+        mean: Given,
+        cov: Given = None,
+        *,
+        cholesky: Given = None,
+        sd: Given = None,
+        corr: Given = None,
     ) -> None:
         self.location, self.factor = real(mean), _factor(cov, cholesky, sd, corr)
         if np.shape(self.location)[-1:] not in ((), (1,), self.factor.shape[:1]):
@@ -62,7 +68,7 @@ class MultivariateNormal(Distribution):
     def batch_shape(self) -> Shape:
         return np.shape(self.location)[:-1]
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return np.all(np.diag(self.factor) > 0)
 
     def standard_logpdf(self, squared_length: Real) -> Real:
@@ -91,13 +97,13 @@ class MultivariateT(MultivariateNormal):
 
     def __init__(
         self,
-        df: Real,
-        mean: Real,
-        cov: Real = None,
+        df: Given,
+        mean: Given,
+        cov: Given = None,
         *,
-        cholesky: Real = None,
-        sd: Real = None,
-        corr: Real = None,
+        cholesky: Given = None,
+        sd: Given = None,
+        corr: Given = None,
     ) -> None:
         self.df = np.minimum(real(df), 1e100)
         super().__init__(mean, cov, cholesky=cholesky, sd=sd, corr=corr)
@@ -106,7 +112,7 @@ class MultivariateT(MultivariateNormal):
     def batch_shape(self) -> Shape:
         return np.broadcast_shapes(np.shape(self.df), np.shape(self.location)[:-1])
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return super().valid() & (self.df > 0)
 
     def standard_logpdf(self, squared_length: Real) -> Real:
@@ -124,21 +130,21 @@ class Dirichlet(Distribution):
     event_ndim = 1
     geometry = "simplex"
 
-    def __init__(self, alpha: Real) -> None:
+    def __init__(self, alpha: Given) -> None:
         self.alpha = real(alpha)
 
     @property
     def batch_shape(self) -> Shape:
         return np.shape(self.alpha)[:-1]
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return np.all(np.atleast_1d(self.alpha) > 0, axis=-1)
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         return np.any(x < 0, axis=-1) | (np.abs(np.sum(x, axis=-1) - 1.0) > SIMPLEX_SLACK)
 
     def _logpdf(self, x: Real) -> Real:
-        alpha = self.alpha + np.zeros(x.shape[-1])
+        alpha = self.alpha + np.zeros(np.shape(x)[-1])
         check_length(x, alpha.shape[-1])
         constant = log_gamma(np.sum(alpha, axis=-1)) - np.sum(log_gamma(alpha), axis=-1)
         return constant + np.sum(times(alpha - 1.0, np.log(x)), axis=-1)
@@ -160,10 +166,10 @@ class LKJCholesky(Distribution):
     event_ndim = 2
     geometry = "correlation factor"
 
-    def __init__(self, eta: Real = 1.0, *, order: int | None = None) -> None:
+    def __init__(self, eta: Given = 1.0, *, order: int | None = None) -> None:
         self.eta, self.order = real(eta), order
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.eta > 0
 
     def _partial_shapes(self, order: int) -> Real:
@@ -174,7 +180,7 @@ class LKJCholesky(Distribution):
         shapes = self._partial_shapes(order)
         return np.sum(np.arange(order - 1, 0, -1) * ((2.0 * shapes - 1.0) * LOG_2 + log_beta(shapes, shapes)))
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         return np.any(np.abs(np.sum(np.tril(x) ** 2, axis=-1) - 1.0) > SIMPLEX_SLACK, axis=-1)
 
     def _logpdf(self, x: Real) -> Real:
@@ -182,7 +188,7 @@ class LKJCholesky(Distribution):
         powers = np.arange(order - 1, -1, -1) + 2.0 * (self.eta - 1.0)
         return np.sum(powers * np.log(np.diag(x))) - self._log_normaliser(order)
 
-    def _draw(self, rng: Rng, shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> np.ndarray:
         if self.order is None:
             raise ValueError("To draw from an LKJ distribution, give its order=.")
         shapes = np.append(self._partial_shapes(self.order), 1.0)
@@ -197,14 +203,14 @@ class LKJ(LKJCholesky):
 
     geometry = "correlation"
 
-    def excludes(self, x: Real) -> Real:
+    def excludes(self, x: Real) -> Truth:
         return np.any(np.abs(np.diag(x) - 1.0) > SIMPLEX_SLACK)
 
     def _logpdf(self, x: Real) -> Real:
         factor = np.linalg.cholesky(_square(x, "The value of an LKJ distribution"))
-        return 2.0 * (self.eta - 1.0) * _half_log_determinant(factor) - self._log_normaliser(len(x))
+        return 2.0 * (self.eta - 1.0) * _half_log_determinant(factor) - self._log_normaliser(len(factor))
 
-    def _draw(self, rng: Rng, shape: Shape) -> Real:
+    def _draw(self, rng: Rng, shape: Shape) -> np.ndarray:
         factor = super()._draw(rng, shape)
         return factor @ factor.mT
 
@@ -215,14 +221,14 @@ class Wishart(Distribution):
     event_ndim = 2
     geometry = "covariance"
 
-    def __init__(self, df: Real, scale: Real) -> None:
+    def __init__(self, df: Given, scale: Given) -> None:
         self.df, self.factor = real(df), np.linalg.cholesky(_square(scale, "The scale"))
 
     @property
     def batch_shape(self) -> Shape:
         return ()
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return self.df > len(self.factor) - 1
 
     def _log_density(self, inner: Real, outer: Real, of_value: Real) -> Real:

@@ -4,14 +4,15 @@ Each has a cheap common path. SciPy is imported only by the functions that need 
 """
 
 import math
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import is_known
 
 # A number or an array, known now or only at run time.
-Real: TypeAlias = Any
+Real = np.ndarray | float
+Floats = np.ndarray | np.float64  # the same in NumPy's own types, which have a shape
+Truth = np.ndarray | np.bool_ | bool
 
 LOG_2 = math.log(2)
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
@@ -26,20 +27,19 @@ _UNDERFLOW = 1e-250
 _FRACTION_DEPTH = 20
 
 
-def surely(condition: Real) -> bool:
+def surely(condition: Truth) -> bool:
     """Whether `condition` holds everywhere, as far as the data alone can tell."""
     return is_known(condition) and bool(np.all(condition))
 
 
-def choose(condition: Real, chosen: Real, otherwise: Real) -> Real:
+def choose(condition: Truth, chosen: Real, otherwise: Real) -> Real:
     """`np.where`, free when the data show that the condition never holds. `otherwise` sets the shape."""
     if surely(np.logical_not(condition)):
         return otherwise
-    selected: Real = np.where(condition, chosen, otherwise)
-    return selected[()]
+    return np.where(condition, chosen, otherwise)[()]
 
 
-def nan_unless(valid: Real, value: Real) -> Real:
+def nan_unless(valid: Truth, value: Real) -> Real:
     # Added, not selected, so that a check on one scalar stays outside the loop over rows.
     return value if surely(valid) else value + np.where(valid, 0.0, np.nan)
 
@@ -52,16 +52,16 @@ def times(factor: Real, logarithm: Real) -> Real:
     return factor * choose(np.isinf(logarithm) & (factor == 0), 0.0, logarithm)
 
 
-def is_count(n: Real) -> Real:
+def is_count(n: Real) -> Truth:
     return (n >= 0) & (n == np.floor(n))
 
 
-def across(x: Real) -> Real:
+def across(x: Real) -> np.ndarray:
     """With a new last axis, to meet a vector of categories or nodes."""
     return np.asarray(x)[..., None]
 
 
-def softplus(x: Real) -> Real:
+def softplus(x: Real) -> Floats:
     return np.logaddexp(0.0, x)
 
 
@@ -91,7 +91,7 @@ def log_gamma(x: Real) -> Real:
     return gammaln(x)
 
 
-def log_ndtr(z: Real) -> Real:
+def log_ndtr(z: Real) -> Floats:
     from scipy import special
 
     return special.log_ndtr(z)

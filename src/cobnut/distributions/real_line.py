@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 
 from cobnut.distributions.base import LocationScale, Rng, Shape
-from cobnut.distributions.links import real
+from cobnut.distributions.links import Given, real
 from cobnut.distributions.numerics import (
     LOG_2,
     LOG_ROOT_TAU,
     Real,
+    Truth,
     across,
     log1m_exp,
     log_beta,
@@ -23,10 +24,10 @@ from cobnut.distributions.numerics import (
 class Normal(LocationScale):
     """With standard deviation `sd`."""
 
-    def __init__(self, mean: Real = 0.0, sd: Real = 1.0) -> None:
+    def __init__(self, mean: Given = 0.0, sd: Given = 1.0) -> None:
         super().__init__(mean, sd)
 
-    def logpdf(self, x: Real) -> Real:
+    def logpdf(self, x: Given) -> Real:
         # The log of a bad scale is NaN already, and a bare sum of squares is what the compiler reduces best.
         with np.errstate(all="ignore"):
             return self._logpdf(real(x))
@@ -44,12 +45,12 @@ class Normal(LocationScale):
 class StudentT(LocationScale):
     """Student's t with `df` degrees of freedom, shifted and stretched."""
 
-    def __init__(self, df: Real, location: Real = 0.0, scale: Real = 1.0) -> None:
+    def __init__(self, df: Given, location: Given = 0.0, scale: Given = 1.0) -> None:
         # Long before this bound, the family is the normal to every digit.
         self.df = np.minimum(real(df), 1e100)
         super().__init__(location, scale)
 
-    def valid(self) -> Real:
+    def valid(self) -> Truth:
         return (self.df > 0) & (self.scale > 0)
 
     def standard_logpdf(self, z: Real) -> Real:
@@ -126,7 +127,7 @@ class Gumbel(LocationScale):
 class SkewNormal(LocationScale):
     """Skewed to the right if `alpha` is positive, and normal if it is 0."""
 
-    def __init__(self, location: Real = 0.0, scale: Real = 1.0, alpha: Real = 0.0) -> None:
+    def __init__(self, location: Given = 0.0, scale: Given = 1.0, alpha: Given = 0.0) -> None:
         super().__init__(location, scale)
         self.alpha = real(alpha)
 

@@ -16,7 +16,7 @@ from cobnut.compiler.frontend.registry import substitute, substitute_method
 from cobnut.distributions import bounded, categories, compound, counts, half_line, multivariate, real_line
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.extreme_value import GeneralisedExtremeValue, GeneralisedPareto
-from cobnut.distributions.links import real
+from cobnut.distributions.links import Given, real
 from cobnut.distributions.numerics import Real, nan_unless, surely
 
 
@@ -39,18 +39,19 @@ class _Mirrored(Distribution):
 class _Unrolled(bounded.VonMises):
     """SciPy's cdf gains one with each whole turn."""
 
-    def logcdf(self, x: Real) -> Real:
+    def logcdf(self, x: Given) -> Real:
         return np.log(self.cdf(x))
 
-    def logsf(self, x: Real) -> Real:
+    def logsf(self, x: Given) -> Real:
         return np.log(self.sf(x))
 
-    def cdf(self, x: Real) -> Real:
+    def cdf(self, x: Given) -> Real:
+        x = real(x)
         turns = np.round(x / math.tau)
         return turns + np.exp(super().logcdf(x - turns * math.tau))
 
-    def sf(self, x: Real) -> Real:
-        return self.cdf(-x)
+    def sf(self, x: Given) -> Real:
+        return self.cdf(-real(x))
 
 
 class _Trials(counts.Geometric):
@@ -125,11 +126,11 @@ _METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")
 class Frozen(StandIn):
     """A standard form with its `loc` and `scale`. None stands for one that was left out."""
 
-    def __init__(self, standard: Distribution, loc: Real, scale: Real) -> None:
+    def __init__(self, standard: Distribution, loc: Given, scale: Given) -> None:
         self.standard, self.loc = standard, loc
         self.scale = None if scale is None else real(scale)
 
-    def _standardise(self, x: Real) -> Real:
+    def _standardise(self, x: Given) -> Real:
         centred = real(x) if self.loc is None else real(x) - real(self.loc)
         if self.scale is None:
             return centred
@@ -141,30 +142,30 @@ class Frozen(StandIn):
     def _checked(self, value: Real) -> Real:
         return value if self.scale is None else nan_unless(self.scale > 0, value)
 
-    def logpdf(self, x: Real) -> Real:
+    def logpdf(self, x: Given) -> Real:
         with np.errstate(all="ignore"):
             value = self.standard.logpdf(self._standardise(x))
             return value if self.scale is None else value - np.log(self.scale)
 
-    def pdf(self, x: Real) -> Real:
+    def pdf(self, x: Given) -> Real:
         return np.exp(self.logpdf(x))
 
-    def logpmf(self, k: Real) -> Real:
+    def logpmf(self, k: Given) -> Real:
         return self.logpdf(k)
 
-    def pmf(self, k: Real) -> Real:
+    def pmf(self, k: Given) -> Real:
         return self.pdf(k)
 
-    def logcdf(self, x: Real) -> Real:
+    def logcdf(self, x: Given) -> Real:
         return self._checked(self.standard.logcdf(self._standardise(x)))
 
-    def cdf(self, x: Real) -> Real:
+    def cdf(self, x: Given) -> Real:
         return self._checked(self.standard.cdf(self._standardise(x)))
 
-    def logsf(self, x: Real) -> Real:
+    def logsf(self, x: Given) -> Real:
         return self._checked(self.standard.logsf(self._standardise(x)))
 
-    def sf(self, x: Real) -> Real:
+    def sf(self, x: Given) -> Real:
         return self._checked(self.standard.sf(self._standardise(x)))
 
 
@@ -190,7 +191,7 @@ def _argument_names(name: str, is_discrete: bool, n_positional: int, keywords: t
     return given
 
 
-def freeze(family: Any, *args: Real, **kwds: Real) -> Frozen:
+def freeze(family: Any, *args: Given, **kwds: Given) -> Frozen:
     name = _family_name(family)
     names = _argument_names(name, hasattr(family, "pmf"), len(args), tuple(kwds))
     given = dict(zip(names, [*args, *kwds.values()], strict=True))
@@ -209,7 +210,7 @@ def _direct(method: str, value_name: str) -> Callable[..., Real]:
 
 
 def _through_frozen(method: str) -> Callable[..., Real]:
-    def call(frozen: Any, x: Real = None, k: Real = None) -> Real:
+    def call(frozen: Any, x: Real | None = None, k: Real | None = None) -> Real:
         return getattr(freeze(frozen.dist, *frozen.args, **frozen.kwds), method)(k if x is None else x)
 
     return call
@@ -238,35 +239,37 @@ def norm_isf(q: Real, loc: Real = 0.0, scale: Real = 1.0) -> Real:
 class FrozenJoint(StandIn):
     """A multivariate family. `arrange` turns SciPy's layout of the values into ours."""
 
-    def __init__(self, distribution: Distribution, arrange: Callable[[Real], Real] = real) -> None:
+    def __init__(self, distribution: Distribution, arrange: Callable[[Given], Real] = real) -> None:
         self.distribution, self.arrange = distribution, arrange
 
-    def logpdf(self, x: Real) -> Real:
+    def logpdf(self, x: Given) -> Real:
         return np.squeeze(self.distribution.logpdf(self.arrange(x)))[()]
 
-    def pdf(self, x: Real) -> Real:
+    def pdf(self, x: Given) -> Real:
         return np.exp(self.logpdf(x))
 
-    def logpmf(self, x: Real) -> Real:
+    def logpmf(self, x: Given) -> Real:
         return self.distribution.logpdf(x)
 
-    def pmf(self, x: Real) -> Real:
+    def pmf(self, x: Given) -> Real:
         return np.exp(self.logpmf(x))
 
 
-def _as_matrix(spread: Real, order: int) -> Real:
+def _as_matrix(spread: Given, order: int) -> Real:
     spread = real(spread)
     return spread if np.ndim(spread) == 2 else np.eye(order) * spread
 
 
-def _elliptical(location: Real, spread: Real, allow_singular: bool, df: Real = None) -> FrozenJoint:
+def _elliptical(location: Given, spread: Given, allow_singular: bool, df: Given = None) -> FrozenJoint:
     if allow_singular:
         raise CompileError("allow_singular=True cannot be compiled.", "Add a small number to the diagonal.")
     spread = real(1.0 if spread is None else spread)
-    order = np.size(location) if location is not None else (len(spread) if np.ndim(spread) else 1)
+    order = (
+        np.size(real(location)) if location is not None else (np.shape(spread)[0] if np.ndim(spread) else 1)
+    )
     mean, cov = 0.0 if location is None else location, _as_matrix(spread, order)
 
-    def arrange(x: Real) -> Real:
+    def arrange(x: Given) -> Real:
         x = real(x)
         return np.reshape(x, (-1, 1)) if order == 1 and np.ndim(x) < 2 else x
 
@@ -276,22 +279,26 @@ def _elliptical(location: Real, spread: Real, allow_singular: bool, df: Real = N
 
 
 def _multivariate_normal(
-    mean: Real = None, cov: Real = 1.0, allow_singular: bool = False, seed: object = None
+    mean: Given = None, cov: Given = 1.0, allow_singular: bool = False, seed: object = None
 ) -> FrozenJoint:
     return _elliptical(mean, cov, allow_singular)
 
 
 def _multivariate_t(
-    loc: Real = None, shape: Real = 1.0, df: Real = 1.0, allow_singular: bool = False, seed: object = None
+    loc: Given = None,
+    shape: Given = 1.0,
+    df: Given = 1.0,
+    allow_singular: bool = False,
+    seed: object = None,
 ) -> FrozenJoint:
     return _elliptical(loc, shape, allow_singular, df)
 
 
 def _dirichlet(alpha: Real, seed: object = None) -> FrozenJoint:
-    def arrange(x: Real) -> Real:
+    def arrange(x: Given) -> Real:
         # SciPy has the components first, and lets the last one be left out.
         x = np.transpose(real(x))
-        if x.shape[-1] == len(alpha):
+        if x.shape[-1] == np.shape(alpha)[0]:
             return x
         return np.concatenate([x, 1.0 - np.sum(x, axis=-1, keepdims=True)], axis=-1)
 
@@ -300,7 +307,7 @@ def _dirichlet(alpha: Real, seed: object = None) -> FrozenJoint:
 
 def _multinomial(n: Real, p: Real, seed: object = None) -> FrozenJoint:
     # SciPy replaces the last probability when the sum is not one.
-    p = real(p)
+    p = np.asarray(real(p))
     rest = 1.0 - np.sum(p[..., :-1], axis=-1, keepdims=True)
     last = np.where(np.abs(rest - p[..., -1:]) > 1e-15, rest, p[..., -1:])
     return FrozenJoint(categories.Multinomial(n, np.concatenate([p[..., :-1], last], axis=-1)))

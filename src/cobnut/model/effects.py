@@ -83,7 +83,7 @@ class Effect:
         self._typical_information[:] = np.ravel((1.0 / typical - 1.0) / scale**2)
         self.width = np.sqrt(prior_share / typical)
 
-    def _weights(self, scale: Real) -> tuple[Real, Real, Real]:
+    def _weights(self, scale: Real) -> tuple[Real, np.ndarray, Real]:
         """The guess, the pull towards it in units of the scale, and how far the spread shrinks."""
         guess, variance = _read(self._guess, self.shape), _read(self._variance, self.shape)
         shrink = 1.0 / np.sqrt(1.0 + _read(self._typical_information, self.scale_shape) * scale**2)
@@ -92,32 +92,32 @@ class Effect:
     def _log_shrinkage(self, shrink: Real) -> Real:
         return math.prod(self.shape) // math.prod(self.scale_shape) * np.sum(np.log(shrink))
 
-    def place(self, z: Real, family: Any) -> tuple[Real, Real]:
+    def place(self, z: np.ndarray, family: Any) -> tuple[Real, Real]:
         """The effects, and the terms of their log prior density in the coordinates `z`."""
         raise NotImplementedError
 
-    def standardise(self, value: Real, family: Any) -> tuple[Real, Real, Real]:
+    def standardise(self, value: np.ndarray, family: Any) -> tuple[Real, Real, Real]:
         """The effects on the real line, their standardised innovations, and the scale of each."""
         raise NotImplementedError
 
-    def to_innovations(self, change: Real, family: Any) -> Real:
+    def to_innovations(self, change: np.ndarray, family: Any) -> Real:
         """The change in the innovations that moves the effects by `change`."""
         raise NotImplementedError
 
-    def to_effects(self, gradient: Real, family: Any) -> Real:
+    def to_effects(self, gradient: np.ndarray, family: Any) -> Real:
         """A gradient in the innovations, as one in the effects."""
         raise NotImplementedError
 
-    def prior_gradient(self, u: Real, family: Any) -> Real:
+    def prior_gradient(self, u: np.ndarray, family: Any) -> Real:
         raise NotImplementedError
 
-    def invert(self, value: Real, family: Any) -> Real:
+    def invert(self, value: np.ndarray, family: Any) -> Real:
         line, u, scale = self.standardise(value, family)
         guess, pull, shrink = self._weights(scale)
         return (u - pull * (guess - (line - scale * u))) / shrink
 
 
-def _read(tuned: np.ndarray, shape: tuple[int, ...]) -> Real:
+def _read(tuned: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return runtime_input(tuned).reshape(shape) if shape else runtime_input(tuned)[0]
 
 
@@ -129,7 +129,7 @@ class IndependentEffects(Effect):
         self.locate = locate
         self.transform = prior.parameters[0].transform
 
-    def _at(self, u: Real, family: Any) -> tuple[Real, Real]:
+    def _at(self, u: np.ndarray, family: Any) -> tuple[Real, Real]:
         """The effects, and the log density of `u`."""
         location, scale = self.locate(family)
         line = location + scale * u
@@ -141,31 +141,31 @@ class IndependentEffects(Effect):
         log_slope = line - 2.0 * np.logaddexp(0.0, line) if isinstance(family, Beta) else line
         return value, family.logpdf(value) + log_slope + np.log(scale)
 
-    def place(self, z: Real, family: Any) -> tuple[Real, Real]:
+    def place(self, z: np.ndarray, family: Any) -> tuple[Real, Real]:
         location, scale = self.locate(family)
         guess, pull, shrink = self._weights(scale)
         value, log_density = self._at(pull * (guess - location) + shrink * z, family)
         return value, np.sum(log_density) + self._log_shrinkage(shrink)
 
-    def standardise(self, value: Real, family: Any) -> tuple[Real, Real, Real]:
+    def standardise(self, value: np.ndarray, family: Any) -> tuple[Real, Real, Real]:
         location, scale = self.locate(family)
         line = self.transform.unconstrain(value)
         return line, (line - location) / scale, scale
 
-    def to_innovations(self, change: Real, family: Any) -> Real:
+    def to_innovations(self, change: np.ndarray, family: Any) -> Real:
         return change / self.locate(family)[1]
 
-    def to_effects(self, gradient: Real, family: Any) -> Real:
+    def to_effects(self, gradient: np.ndarray, family: Any) -> Real:
         return gradient / self.locate(family)[1]
 
-    def prior_gradient(self, u: Real, family: Any) -> Real:
+    def prior_gradient(self, u: np.ndarray, family: Any) -> Real:
         return (self._at(u + 1e-4, family)[1] - self._at(u - 1e-4, family)[1]) / 2e-4
 
 
 class CorrelatedEffects(Effect):
     """Each element is an independent effect, given those before it along the last axis."""
 
-    def place(self, z: Real, family: Any) -> tuple[Real, Real]:
+    def place(self, z: np.ndarray, family: Any) -> tuple[Real, Real]:
         factor, order = family.factor, self.shape[-1]
         guess, pull, shrink = self._weights(np.diag(factor))
         right = pull * (guess - family.location) + shrink * z
@@ -185,16 +185,16 @@ class CorrelatedEffects(Effect):
         invalid = np.where(family.valid(), 0.0, np.nan)
         return value, np.sum(family.standard_logpdf(squared_length)) + self._log_shrinkage(shrink) + invalid
 
-    def standardise(self, value: Real, family: Any) -> tuple[Real, Real, Real]:
+    def standardise(self, value: np.ndarray, family: Any) -> tuple[Real, Real, Real]:
         return value, self.to_innovations(value - family.location, family), np.diag(family.factor)
 
-    def to_innovations(self, change: Real, family: Any) -> Real:
+    def to_innovations(self, change: np.ndarray, family: Any) -> Real:
         return np.linalg.solve(family.factor, change.reshape(-1, self.shape[-1]).T).T.reshape(self.shape)
 
-    def to_effects(self, gradient: Real, family: Any) -> Real:
+    def to_effects(self, gradient: np.ndarray, family: Any) -> Real:
         return np.linalg.solve(family.factor.T, gradient.reshape(-1, self.shape[-1]).T).T.reshape(self.shape)
 
-    def prior_gradient(self, u: Real, family: Any) -> Real:
+    def prior_gradient(self, u: np.ndarray, family: Any) -> Real:
         length = np.sum(u**2, axis=-1, keepdims=True)
         step = 1e-4 * (1.0 + length)
         return u * (family.standard_logpdf(length + step) - family.standard_logpdf(length - step)) / step

@@ -65,23 +65,23 @@ def quad_form_diag(matrix: Real, scales: Real) -> Real:
     return across(scales) * matrix * scales
 
 
-def times_transpose(factor: Real) -> Real:
+def times_transpose(factor: np.ndarray) -> Real:
     return factor @ factor.T
 
 
-def compose_noncentered(sigma: Real, L: Real, z: Real) -> Real:
+def compose_noncentered(sigma: Real, L: Real, z: np.ndarray) -> Real:
     """One row of effects for each column of standard normal `z`."""
     return (diag_pre_multiply(sigma, L) @ z).T
 
 
-def cov_GPL1(x: Real, sq_alpha: Real, sq_rho: Real, delta: Real) -> Real:
+def cov_GPL1(x: np.ndarray, sq_alpha: Real, sq_rho: Real, delta: Real) -> Real:
     """The Ornstein-Uhlenbeck covariance, from a matrix of distances."""
     if np.ndim(x) != 2 or x.shape[0] != x.shape[1]:
         raise ValueError("the distances must be a square matrix")
     return sq_alpha * np.exp(-sq_rho * x) + delta * np.eye(len(x))
 
 
-def cov_GPL2(x: Real, sq_alpha: Real, sq_rho: Real, delta: Real) -> Real:
+def cov_GPL2(x: np.ndarray, sq_alpha: Real, sq_rho: Real, delta: Real) -> Real:
     """The squared-exponential covariance, from a matrix of distances."""
     return cov_GPL1(x**2, sq_alpha, sq_rho, delta)
 
@@ -91,7 +91,7 @@ def position(index: Real, length: int) -> Real:
     return np.asarray(np.where(index >= 1, index - 1.0, length)).astype(np.int64)[()]
 
 
-def fill_in(column: np.ndarray, imputed: Real) -> Real:
+def fill_in(column: np.ndarray, imputed: np.ndarray) -> Real:
     missing = np.isnan(column)
     positions = np.maximum(np.cumsum(missing) - 1, 0).reshape(column.shape)
     return np.where(missing, imputed[positions], column)

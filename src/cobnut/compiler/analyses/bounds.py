@@ -8,9 +8,8 @@ never too narrow. Loops are followed one iteration at a time, with their indices
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -131,14 +130,14 @@ class _Moment:
 
     def __init__(self, function: _Function, indices: dict[Value, int]) -> None:
         self.function, self.indices = function, indices
-        self._numbers: dict[Value, Any] = dict(indices)
+        self._numbers: dict[Value, float | None] = dict(indices)
         self._boxes: dict[tuple[Value, Interval], Box] = {}
         self._contents: dict[Value, dict[Hashable, tuple[_Moment, Value]]] = {}
         self.outer: _Moment | None = None
 
     def iterations(self, loop: Op, backwards: bool = False) -> Iterator[_Moment]:
         """Iterations that surely run, from the first or from the last. They may not be all."""
-        trips = self.number(loop.operands[0]) or 0
+        trips = int(self.number(loop.operands[0]) or 0)
         indices = range(trips if runs_to_end(loop) else min(trips, 1))
         for index in (indices[::-1] if backwards else indices)[: max(self.function.dim, _LONGEST_DATA_LOOP)]:
             if self.function.budget > 0:
@@ -146,7 +145,7 @@ class _Moment:
                 moment.outer = self
                 yield moment
 
-    def number(self, value: Value) -> Any:
+    def number(self, value: Value) -> float | None:
         """The value, if it depends on data and indices alone."""
         if value.constant is not None:
             return value.constant
@@ -154,19 +153,24 @@ class _Moment:
             self._numbers[value] = self._computed(value.op) if value.op else None
         return self._numbers[value]
 
-    def _computed(self, op: Op) -> Any:
+    def index(self, values: Sequence[Value]) -> tuple[int, ...] | None:
+        """The integers, if all are known."""
+        known = tuple(int(number) for number in map(self.number, values) if number is not None)
+        return known if len(known) == len(values) else None
+
+    def _computed(self, op: Op) -> float | None:
         if isinstance(op, Load):
-            index = tuple(map(self.number, op.operands[1:]))
-            buffer = op.operands[0]
-            if None in index or not all(0 <= i < (n or 0) for i, n in zip(index, buffer.shape, strict=True)):
+            index, buffer = self.index(op.index), op.buffer
+            if index is None or not all(0 <= i < (n or 0) for i, n in zip(index, buffer.shape, strict=True)):
                 return None
             if buffer.data is not None:
-                return buffer.data[index].item()
+                element: float = buffer.data[index].item()
+                return element
             stored = self._stored(op)
-            return stored and stored[0].number(stored[1])
-        if not isinstance(op, Apply) or any(self.number(operand) is None for operand in op.operands):
+            return stored[0].number(stored[1]) if stored else None
+        if not isinstance(op, Apply) or None in map(self.number, op.operands):
             return None
-        return op.kind.evaluated(op.operands, map(self.number, op.operands))
+        return op.kind.evaluated(op.operands, [n for n in map(self.number, op.operands) if n is not None])
 
     def survives(self, block: Block) -> Box:
         """What is needed to get through the block without a rejection."""
@@ -292,8 +296,8 @@ class _Moment:
 
     def _in_load(self, op: Op, value: Value, interval: Interval) -> Box:
         if op.operands[0] is self.function.parameters:
-            position = self.number(op.operands[1])
-            return {position: interval} if position is not None and 0 <= position < self.function.dim else {}
+            index = self.index(op.operands[1:])
+            return {index[0]: interval} if index and 0 <= index[0] < self.function.dim else {}
         stored = self._stored(op)
         return _of_parameters(stored[0].within(stored[1], interval)) if stored else {}
 
@@ -307,7 +311,7 @@ class _Moment:
         if buffer not in first._contents:
             first._contents[buffer] = {}
             first._contents[buffer] = first._filling(buffer) or {}
-        return first._contents[buffer].get(tuple(map(self.number, load.operands[1:])))
+        return first._contents[buffer].get(self.index(load.operands[1:]))
 
     def _filling(self, buffer: Value) -> dict[Hashable, tuple[_Moment, Value]] | None:
         assert buffer.block is not None
@@ -322,8 +326,8 @@ class _Moment:
                 if len(moments := [*self.iterations(loop)]) != self.number(loop.operands[0]):
                     return None
             for moment in moments:
-                index = tuple(map(moment.number, writer.operands[1:-1]))
-                if not isinstance(writer, Store) or None in index or index in cells:
+                index = moment.index(writer.operands[1:-1])
+                if not isinstance(writer, Store) or index is None or index in cells:
                     return None
                 cells[index] = moment, writer.operands[-1]
         return cells

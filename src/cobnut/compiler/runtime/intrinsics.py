@@ -248,7 +248,7 @@ def with_rules(
     reverse: Callable[..., object] | None,
     forward: Callable[..., object] | None = None,
     has_blind_spots: bool = False,
-) -> tuple[Any, ...]:
+) -> tuple[np.ndarray, ...]:
     """Run `fill(inputs, outputs)` on new float arrays of these shapes, and give those.
 
     Derivatives come from the rules, not from `fill`; see `higher_order/derivative_rules.py`.

@@ -34,10 +34,11 @@ class Switches(NamedTuple):
     """A function in the forms that `passes/modes.py` gives it. Each takes a mode, then the arguments."""
 
     size: int  # of a mode
-    value: Any
-    margins: Any
-    outcomes: Any  # also takes `flipped=`
-    slopes: Any  # of the margins; takes a tuple of arguments, one of tangents, and `shaken=`
+    value: Callable[..., np.ndarray]
+    margins: Callable[..., np.ndarray]
+    outcomes: Callable[..., np.ndarray]  # also takes `flipped=`
+    # Of the margins. It takes a tuple of arguments, one of tangents, and `shaken=`.
+    slopes: Callable[..., np.ndarray]
     follows_state: np.ndarray  # for each slot, whether its margin depends on an argument after the first
     jump_with: tuple[bool, ...]  # for each argument, whether more than a kink depends on it
     is_short: bool  # enough for each stage of a step to get a copy

@@ -187,7 +187,7 @@ def build(shape: Sequence[Size], element: Callable[[Index], object]) -> Array:
     return wrap(builder.build(body))
 
 
-def build_or_scalar(shape: Sequence[Size], element: Callable[[Index], object]) -> Any:
+def build_or_scalar(shape: Sequence[Size], element: Callable[[Index], object]) -> Array | Value:
     return build(shape, element) if len(shape) else as_value(element(()))
 
 
@@ -417,7 +417,7 @@ def broadcast_index(index: Index, shape: Shape) -> Index:
     return [0 if size == 1 else index[axis] for axis, size in enumerate(shape, len(index) - len(shape))]
 
 
-def map_elements(function: Callable[..., object], *operands: object) -> Any:
+def map_elements(function: Callable[..., object], *operands: object) -> Array | Value:
     """Apply a function of scalars across broadcast operands."""
     if all(isinstance(operand, NUMBERS) for operand in operands):
         return as_value(function(*map(as_value, operands)))
@@ -427,8 +427,9 @@ def map_elements(function: Callable[..., object], *operands: object) -> Any:
     result = build_or_scalar(
         shape, lambda index: function(*(a.at(broadcast_index(index, a.shape)) for a in arrays))
     )
-    if len(shape):
-        result.may_be_number = all(a.may_be_number or not a.ndim for a in arrays)
+    if isinstance(result, Value):
+        return result
+    result.may_be_number = all(a.may_be_number or not a.ndim for a in arrays)
     if len(shape) > 1:  # NumPy lays the result out as its operands are, and in C's order if they disagree
         orders = [a.contiguous for a in arrays if sum(size != 1 for size in a.shape) > 1]
         result.contiguous = any(orders) or not orders

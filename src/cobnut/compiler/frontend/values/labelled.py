@@ -193,7 +193,7 @@ def elementwise(action: Callable[..., Any], *operands: Any) -> Any:
     masks = [mask for mask in masks if isinstance(mask, Array)]
     missing = reduce(partial(map_elements, operator.or_), masks) if masks else None
     if missing is not None and holds_nan:
-        values, missing = map_elements(select, missing, np.nan, values), None
+        values, missing = as_array(map_elements(select, missing, np.nan, values)), None
     return Labelled(values, widest.library, widest.axes, missing, is_table).after(*tables)
 
 
