@@ -68,22 +68,9 @@ class DataValues:
     def evaluate(self, value: Value, axes: Axes) -> np.ndarray:
         """The value at every combination of the indices. The result may be a broadcast view."""
         shape = tuple(map(trips_of, axes))
-        known: dict[Value, np.ndarray] = dict(zip(axes, np.indices(shape, sparse=True), strict=True))
-
-        def compute(value: Value) -> np.ndarray:
-            if value.given is not None:
-                return np.asarray(value.given, DTYPES[value.element])
-            if value not in known and (view := _strided_view(value, axes)) is not None:
-                known[value] = view
-            if value not in known:
-                assert value.op is not None
-                operands = [compute(operand) for operand in value.op.operands]
-                function = value.op.kind.evaluate if isinstance(value.op, Apply) else _guarded_load
-                known[value] = np.asarray(function(*operands), DTYPES[value.element])
-            return known[value]
-
+        known = dict(zip(axes, np.indices(shape, sparse=True), strict=True))
         with np.errstate(all="ignore"):
-            return np.broadcast_to(compute(value), shape)
+            return np.broadcast_to(_computed(value, axes, known), shape)
 
     def signature(self, value: Value, axes: Axes) -> Hashable:
         """Equal for values, also of different loops, whose `evaluate` gives the same."""
@@ -92,6 +79,20 @@ class DataValues:
         if value.op is None:
             return identity(value)
         return (value.op.kind, *(self.signature(operand, axes) for operand in value.op.operands))
+
+
+def _computed(value: Value, axes: Axes, known: dict[Value, np.ndarray]) -> np.ndarray:
+    """Not a closure: one that calls itself would keep these large arrays until a search for garbage."""
+    if value.given is not None:
+        return np.asarray(value.given, DTYPES[value.element])
+    if value not in known and (view := _strided_view(value, axes)) is not None:
+        known[value] = view
+    if value not in known:
+        assert value.op is not None
+        operands = [_computed(operand, axes, known) for operand in value.op.operands]
+        function = value.op.kind.evaluate if isinstance(value.op, Apply) else _guarded_load
+        known[value] = np.asarray(function(*operands), DTYPES[value.element])
+    return known[value]
 
 
 def _strided_view(value: Value, axes: Axes) -> np.ndarray | None:
