@@ -34,6 +34,7 @@ from cobnut.target.constraints import ordered as ordered
 from cobnut.target.constraints import positive as positive
 from cobnut.target.constraints import simplex as simplex
 from cobnut.target.constraints import sum_to_zero as sum_to_zero
+from cobnut.target.model_protocol import ModelWarning as ModelWarning
 from cobnut.target.target import Target as Target
 from cobnut.workflow.batches import fit_many as fit_many
 from cobnut.workflow.calibration import calibrate as calibrate

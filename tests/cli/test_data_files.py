@@ -51,6 +51,20 @@ def predicted(text, flags=""):
     return json.loads(command(f"predict fit.nc new.csv --json {flags}").stdout)["rows"]
 
 
+@pytest.mark.parametrize("ids", [["1.1", "1.10", "1.2"], ['"01"', '"001"', '"2"']])
+def test_ids_that_look_like_one_number_stay_apart(ids):
+    write_groups(ids)
+    assert len(fit(GROUPS).names) == 3
+
+
+def test_new_ids_are_read_as_the_fitted_ones_were_and_echoed():
+    write_groups(["01", "2A", "75"])
+    fit(GROUPS)
+    rows = predicted("g,zip,w\n01,007,1.5\n75,12,2\n")
+    assert_allclose([row["mu mean"] for row in rows], [1, 21], atol=0.2)
+    assert [(row["g"], row["zip"], row["w"]) for row in rows] == [("01", "007", 1.5), ("75", "12", 2)]
+
+
 def test_a_no_break_space_is_a_space():
     write_groups(["North field", "North\u00a0field", "West bank"])
     assert len(fit(GROUPS).names) == 2

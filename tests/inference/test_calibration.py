@@ -14,7 +14,7 @@ from cobnut.inference.nuts import chain
 from cobnut.inference.nuts.adaptation import fisher
 from cobnut.inference.nuts.adaptation.stages import Stage
 from cobnut.inference.runner.run import Run
-from cobnut.model import effects
+from cobnut.model.density import effects
 from cobnut.target import transforms
 
 FALSE_ALARM_RATE = 1e-4

@@ -6,7 +6,7 @@ from model_gallery import DATA, GALLERY
 from oracle import differences
 
 import cobnut as cn
-from cobnut.model.coordinates import FreeCoordinates
+from cobnut.model.density.coordinates import FreeCoordinates
 from cobnut.target.spaces import Space
 from cobnut.target.starts import StartError
 
@@ -17,7 +17,7 @@ gallery = pytest.mark.parametrize("case", GALLERY.values(), ids=GALLERY)
 def test_any_degree_of_non_centring_is_an_exact_change_of_variables(case):
     model, rng = case.model(), np.random.default_rng(0)
     free, natural = (
-        FreeCoordinates(model.graph, model.target.layout),
+        FreeCoordinates(model.target.code.emitter, model.target.layout),
         model.target.density(Space.NATURAL_MEASURE),
     )
     for effect in free.effects.values():
@@ -29,7 +29,7 @@ def test_any_degree_of_non_centring_is_an_exact_change_of_variables(case):
         return natural.from_user(free.to_user(point))
 
     expected = natural.function(as_natural(x)) + np.linalg.slogdet(differences(as_natural, x, 1e-4))[1]
-    density = free.log_density(model.likelihood_terms, model.prior_terms)
+    density = free.log_density(model.target.code.likelihood_terms, model.target.code.prior_terms)
     assert density(x) == pytest.approx(expected, abs=1e-6)
 
 

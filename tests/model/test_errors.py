@@ -6,7 +6,7 @@ import pytest
 from model_gallery import GALLERY
 
 import cobnut as cn
-from cobnut.model.parser import tokenise
+from cobnut.model.languages.tilde import tokenise
 
 SMALL = {
     "weight": [1.0, 2.0, 3.0, 4.0], "height": [1.0, 0.0, 2.0, 5.0], "id": [3, 7, 40, 3], "short": [1.0, 2.0],
@@ -69,7 +69,7 @@ def test_an_error_has_the_line_a_caret_and_the_cause():
         ("weight ~ dnorm(a * (gappy > 1), 1)", "gappy", "missing values in rows 2, 4"),
         ("weight | height < 5 ~ dnorm(a * gappy, 1)", "gappy", r"missing values in row 2\."),
         ("weight ~ dnorm(a[name], 1)", "name", "missing values in row 3"),
-        ("gappy ~ dpois(a)", "gappy", r"rows 2, 4[\s\S]*Only a continuous"),
+        ("gappy ~ dpois(a); k ~ dnorm(a * gappy, 1)", "gappy", r"rows 2, 4[\s\S]*Only a continuous"),
         ("weight ~ dnorm(a * log(height - 1), 1)", "log(height - 1)", "not a number in row 2"),
         ("weight ~ dnorm(a * sex, 1)", "sex", "is text, such as 'f'"),
         ("weight ~ dnorm(a * (sex == 'F'), 1)", "'F'", "is never 'F'"),

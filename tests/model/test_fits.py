@@ -34,7 +34,7 @@ def test_a_suite_model_is_its_function_up_to_a_constant(name):
     data, gaps = programs.load(name), []
     model = case.model(data)
     free = model.target.untuned
-    density = free.log_density(model.likelihood_terms, model.prior_terms)
+    density = free.log_density(model.target.code.likelihood_terms, model.target.code.prior_terms)
     for x in np.random.default_rng(0).uniform(-1, 1, (3, free.dim)):
         theta = case.coordinates(model.variables.unpack(free.to_user(x)))
         jacobian = theta[-3:] @ [100, 20, 20] if name == "irt_2pl" else 0  # only that function is centred

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cobnut as cn
-from cobnut.model.grid import on_a_grid
+from cobnut.model.density.grid import on_a_grid
 
 rng = np.random.default_rng(0)
 ITEM, PERSON = np.divmod(rng.permutation(60), 20)

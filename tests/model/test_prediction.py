@@ -35,11 +35,18 @@ def test_prior_draws_and_simulations_are_possible_values(name, rng):
     draws = model.prior_draws(3, rng)
     assert all(model.log_prior(draw) > -np.inf for draw in draws)
     simulated = model.simulate(draws, rng=rng)
-    assert {k: v.shape for k, v in simulated.items()} == {k: (3, *v.shape) for k, v in model.outcomes.items()}
+    shapes = {k: (3, *v.shape) for k, v in model.outcomes.items()} | (
+        {"holed": (3, N)} if name == "imputation" else {}
+    )
+    assert {k: v.shape for k, v in simulated.items()} == shapes
     assert all(np.isfinite(values).all() for values in simulated.values())
 
 
-@pytest.mark.parametrize("name", [name for name in GALLERY if "imputation" not in name])
+# In new rows, nothing is imputed, and a parameter for each row is drawn anew.
+BY_ROW = ("imputation", "joint imputation", "measurement error", "a matrix outcome")
+
+
+@pytest.mark.parametrize("name", [name for name in GALLERY if name not in BY_ROW])
 def test_the_fitted_data_given_again_change_nothing(name, rng):
     model = GALLERY[name].model()
     draws = model.target.layout.starts

@@ -13,8 +13,9 @@ import numpy as np
 
 from cobnut.cli import failures
 from cobnut.data.columns import as_column, folded, is_like, is_text
+from cobnut.data.contents import Contents, Entry
 from cobnut.data.dataset import DataError, Dataset
-from cobnut.data.files.cells import MISSING, Contents, Entry, convert
+from cobnut.data.files.cells import MISSING, convert
 from cobnut.data.files.reading import ReadOptions, read_data
 from cobnut.data.numbering import numbering_as
 from cobnut.support.text import abridged, did_you_mean, unknown_name

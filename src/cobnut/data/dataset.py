@@ -14,7 +14,7 @@ from cobnut.data.readings import Column, Label, Labels, as_numbers, column_from,
 from cobnut.support.text import did_you_mean, unknown_name
 
 if TYPE_CHECKING:
-    from cobnut.data.files.cells import Contents
+    from cobnut.data.contents import Contents
 
 
 class DataError(ValueError):

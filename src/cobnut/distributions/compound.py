@@ -83,17 +83,17 @@ class Truncated(_Limited):
         has_room = np.ceil(self.lower) <= self.upper if self.discrete else self.lower < self.upper
         return self.base.valid() & has_room
 
-    def _log_kept(self) -> Real:
+    def log_kept(self) -> Real:
         return _log_mass_between(self.base, self._just_below(self.least), self.most)
 
     def _logpdf(self, x: Real) -> Real:
-        return self.base._logpdf(x) - self._log_kept()
+        return self.base._logpdf(x) - self.log_kept()
 
     def _logcdf(self, x: Real) -> Real:
-        return _log_mass_between(self.base, self._just_below(self.least), x) - self._log_kept()
+        return _log_mass_between(self.base, self._just_below(self.least), x) - self.log_kept()
 
     def _logsf(self, x: Real) -> Real:
-        return _log_mass_between(self.base, x, self.most) - self._log_kept()
+        return _log_mass_between(self.base, x, self.most) - self.log_kept()
 
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         values = self.base._draw(rng, shape)

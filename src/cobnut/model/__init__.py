@@ -1,6 +1,6 @@
-"""The `~` language.
+"""Models, from their lines to densities and predictions.
 
-`parser` reads the text into statements, and `survey` finds what each name is. `graph` translates
-them, on demand and with shapes checked on example values, into the lines of a Python `script`.
-`target` and `prediction` assemble functions from those lines for the compiler.
+`languages` reads text into statements. `resolve` finds what each name is, and builds a `tree` of terms
+whose axes have identities. `emit` turns terms into Python, last: for the `density` on the fitted data,
+and for a `prediction` on other data.
 """

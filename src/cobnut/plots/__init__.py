@@ -6,8 +6,9 @@
 from cobnut.plots.chains import calibration, rank, trace
 from cobnut.plots.intervals import forest
 from cobnut.plots.joint import pairs
+from cobnut.plots.lines import fitted_line
 from cobnut.plots.marginals import density, distribution, histogram, prior_posterior
-from cobnut.plots.predictive import fitted_line, predictive_check
+from cobnut.plots.predictive import predictive_check
 
 __all__ = [
     "calibration",

@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
+from cobnut.data.columns import is_like
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import choose
-from cobnut.support.text import Names, printable
+from cobnut.support.text import Names, printable, unknown_name
 from cobnut.target.variables import Variables
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -30,6 +31,18 @@ def label(text: object) -> str:
     shown = printable(text)
     shown = shown if len(shown) <= _MAX_LABEL else f"{shown[: _MAX_LABEL - 11]}…{shown[-10:]}"
     return shown.replace("$", r"\$")
+
+
+def named(kind: str, name: str | None, choices: list[str]) -> str:
+    """The choice with this name, as the model's text or the data spell it; or by default the first."""
+    if not choices:
+        raise ValueError(f"The model has no {kind} to plot.")
+    if name is None or name in choices:
+        return name or choices[0]
+    alike = [choice for choice in choices if is_like(choice, name)]
+    if len(alike) != 1:
+        raise ValueError(unknown_name(kind, name, choices))
+    return alike[0]
 
 
 def title(ax: Axes, text: str) -> None:

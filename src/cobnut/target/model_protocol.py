@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeGuard, runtime_checkable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,12 +14,25 @@ if TYPE_CHECKING:
     from cobnut.support.text import Names
     from cobnut.target.spaces import Part, Space
     from cobnut.target.target import Target
-    from cobnut.target.variables import Variables
+    from cobnut.target.variables import Label, Variables
 
     Rng = np.random.Generator
     Arrays = dict[str, np.ndarray]
 
 Point: TypeAlias = "Mapping[str, ArrayLike] | ArrayLike"  # on the user's scale
+
+
+class ModelWarning(UserWarning):
+    """A model or a prediction rests on something that was not written, such as a level that the fit lacks."""
+
+
+class PredictorColumn(NamedTuple):
+    """A column that an outcome depends on, by how the model uses it."""
+
+    values: np.ndarray
+    levels: Sequence[Label]  # if it is ids or categories, in their order
+    is_trials: bool
+    groups: tuple[str, ...]  # if it acts only on the priors of group effects, the ids of those groups
 
 
 class GenerativeModel(Protocol):
@@ -43,8 +56,6 @@ class GenerativeModel(Protocol):
     @property
     def dataset(self) -> Dataset: ...
     @property
-    def named_data(self) -> Arrays: ...
-    @property
     def outcomes(self) -> Arrays: ...
     @property
     def outcome_rows(self) -> Arrays: ...
@@ -55,10 +66,14 @@ class GenerativeModel(Protocol):
 
     def log_prior(self, point: Point) -> float: ...
     def log_likelihood(self, point: Point) -> float: ...
-    def prior_draws(self, n: int, rng: Rng) -> np.ndarray: ...
+    def prior_draws(self, n: int, rng: Rng) -> np.ndarray | None: ...
+    def without_outcomes(self) -> GenerativeModel: ...
+    def predictors(self, outcome: str) -> dict[str, PredictorColumn]: ...
     def pointwise(self, draws: ArrayLike, data: Data | None = None) -> Arrays: ...
     def link(self, draws: ArrayLike, data: Data | None = None, *, names: Names, rng: Rng) -> Arrays: ...
     def simulate(self, draws: ArrayLike, data: Data | None = None, *, names: Names, rng: Rng) -> Arrays: ...
+    def simulate_with_mean(self, draws: ArrayLike, data: Data, outcome: str, rng: Rng) -> Arrays: ...
+    def simulate_as_observed(self, draws: ArrayLike, outcome: str, rng: Rng) -> np.ndarray: ...
     def replicable_outcomes(self) -> set[str]: ...
     def replicate(self, draws: np.ndarray, rng: Rng) -> list[Arrays]: ...
 

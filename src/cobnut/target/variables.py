@@ -97,6 +97,14 @@ class Variables:
         shape = self[key].shape
         return values[..., self.slices[key]].reshape(values.shape[:-1] + shape)
 
+    def leading(self, first: Iterable[Variable], values: np.ndarray) -> tuple["Variables", np.ndarray]:
+        """These variables and their values, with some of them moved to the front."""
+        order = list(dict.fromkeys([*(v.name for v in first if v.name in self), *self._by_name]))
+        if order == list(self._by_name):
+            return self, values
+        parts = [values[..., self.slices[name]] for name in order]
+        return Variables(map(self.__getitem__, order)), np.concatenate(parts, axis=-1)
+
     def unpack(self, values: np.ndarray) -> dict[str, np.ndarray]:
         return {name: self.select(values, name) for name in self._by_name}
 

@@ -24,6 +24,13 @@ Evaluate = Callable[[np.ndarray], np.ndarray]
 
 def draws_of(result: object, n: int | None = None, seed: Seed = None) -> Draws:
     """At most `n` of a fit's or a prior's draws; or `n` from an estimate's normal approximation."""
+    draws = _drawn(result, n, seed)
+    # A loaded fit may also have imputed outcomes that its model no longer needs.
+    variables, flat = draws.variables.leading(draws.model.variables if draws.model else (), draws.flat)
+    return draws if variables is draws.variables else Draws(flat, variables, draws.target)
+
+
+def _drawn(result: object, n: int | None, seed: Seed) -> Draws:
     if isinstance(result, Fit):
         return result.sample(n)
     if isinstance(result, Estimate):

@@ -23,6 +23,7 @@ from cobnut.target.model_protocol import GenerativeModel, is_model
 from cobnut.target.variables import Variable, Variables
 from cobnut.workflow.batches import fit_many
 from cobnut.workflow.blocks import draws_of, model_of
+from cobnut.workflow.predictions import prior_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -140,7 +141,7 @@ def calibrate(
     if check_count("n_simulations", n_simulations) < _MIN_SIMULATIONS:
         raise ValueError(f"n_simulations must be at least {_MIN_SIMULATIONS}, not {n_simulations}.")
     rng = np.random.default_rng(seed)
-    truths = simulator.prior_draws(n_simulations, rng)
+    truths = prior_rows(simulator, n_simulations, rng)
     datasets = [model.dataset.replacing(columns) for columns in simulator.replicate(truths, rng)]
     if method in ("nuts", "metropolis"):
         options.setdefault("min_ess", _MIN_ESS)

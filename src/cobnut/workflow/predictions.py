@@ -26,8 +26,21 @@ def prior(model: GenerativeModel | Result, n: int = 1000, seed: Seed = None) -> 
     elif not is_model(model):
         raise TypeError(f"prior needs a cn.Model or a result from one, not {type(model).__name__}.")
     target = model.target
-    flat = target.with_saved(model.prior_draws(check_count("n", n), np.random.default_rng(seed)))
+    flat = target.with_saved(prior_rows(model, check_count("n", n), np.random.default_rng(seed)))
     return Draws(flat, target.outputs, target)
+
+
+def prior_rows(model: GenerativeModel, n: int, rng: np.random.Generator) -> np.ndarray:
+    """Independent draws where they can be had, and otherwise a sampler's, thinned to be nearly so."""
+    if (rows := model.prior_draws(n, rng)) is not None:
+        return rows
+    from cobnut.inference.metropolis.sampler import metropolis
+    from cobnut.inference.nuts.sampler import nuts
+
+    target = model.without_outcomes().target
+    sampler = metropolis if any(block.transform.integer for block in target.layout.blocks) else nuts
+    fit = sampler(target, n_samples=max(n, 1000), seed=int(rng.integers(2**32)), min_ess=n, progress=False)
+    return rng.permutation(fit.sample(n).flat[:, : model.variables.size])
 
 
 class _Options(TypedDict, total=False):

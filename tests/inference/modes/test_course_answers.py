@@ -70,7 +70,8 @@ def test_divorce():
     fit = cn.quap(cn.Model(lines, {name: cn.standardize(table[column]) for name, column in columns.items()}))
     mode, sd = [0, -0.0653807, -0.6135135, 0.7851182], [0.0970761, 0.1507731, 0.1509836, 0.0778435]
     assert_matches(fit, ["a", "bM", "bA", "sigma"], mode, sd, 60.550917)
-    assert cn.waic(fit, n=20_000).score == pytest.approx(129.07, abs=0.5)
+    with pytest.warns(UserWarning, match=r"D\[13\]"):  # Idaho
+        assert cn.waic(fit, n=20_000).score == pytest.approx(129.07, abs=0.5)
 
 
 def test_chimpanzees():

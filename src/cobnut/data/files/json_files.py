@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cobnut.data.columns import EXACT_IN_FLOAT
-from cobnut.data.files.cells import Contents, TrueNumber, convert
+from cobnut.data.contents import Contents
+from cobnut.data.files.cells import TrueNumber, convert
 
 # Stan allows Inf and other spellings outside quotes, where Python takes only Infinity and NaN.
 _TEXT_OR_SPECIAL = re.compile(r'"(?:[^"\\]|\\.)*"|([-+]?)\b(inf(?:inity)?|nan)\b', re.IGNORECASE)

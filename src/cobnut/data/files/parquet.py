@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cobnut.data.columns import EXACT_IN_FLOAT
-from cobnut.data.files.cells import REPEATED, Contents
+from cobnut.data.contents import Contents
+from cobnut.data.files.cells import REPEATED
 
 
 def read_parquet(path: Path) -> Contents:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.data.columns import as_label
-from cobnut.data.files.cells import MISSING, REPEATED, Contents, Entry, TrueNumber, convert, is_number
+from cobnut.data.contents import Contents, Entry
+from cobnut.data.files.cells import MISSING, REPEATED, TrueNumber, convert, is_number
 from cobnut.data.files.grid import PREVIEW_ROWS, Row, find_table, header_position, usual_width
 from cobnut.data.files.json_files import read_json
 from cobnut.support.text import listing, unknown_name

@@ -135,7 +135,8 @@ def _model_groups(
                 f"The log likelihood would take {size * 8 / 1e9:.1f} GB. Pass log_likelihood=False; "
                 "cn.psis and cn.waic work without holding it."
             )
-        by_chain = result.draws.swapaxes(0, 1)
+        variables = result.variables if isinstance(result, Fit) else result.default_draws.variables
+        by_chain = variables.leading(model.variables, result.draws)[1].swapaxes(0, 1)
         terms = {
             names[name]: ([*SAMPLE_DIMS, axes[name][0]], values.reshape(*by_chain.shape[:2], -1))
             for name, values in model.pointwise(by_chain.reshape(-1, by_chain.shape[2])).items()

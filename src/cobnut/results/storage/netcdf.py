@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,21 +19,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cobnut import __version__
-from cobnut.data.columns import all_plain, as_column, is_text, plain
 from cobnut.data.dataset import Dataset
-from cobnut.data.readings import Column
 from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError
 from cobnut.results.fit import Fit
 from cobnut.results.storage import causes
 from cobnut.results.storage.exchange import ARVIZ_STATS, arviz_groups, pointwise_size, safe_names
 from cobnut.support.files import replacing
 from cobnut.support.text import listing
+from cobnut.target.model_protocol import ModelWarning
 from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from cobnut.target.model_protocol import GenerativeModel
     from cobnut.target.target import Target
 
 Functions = Mapping[str, Callable[..., object]]
@@ -152,10 +149,13 @@ def load(
         try:
             with xr.open_datatree(file, engine="h5netcdf", decode_times=False) as tree:
                 version = tree["cobnut"].attrs["format"] if "cobnut" in tree.children else None
-                if version in _MODEL_READERS:
+                if version in range(1, FORMAT + 1):
                     record = _decode(tree["cobnut"].to_dataset())
                     if version == 1 and record["model"]:
-                        _respell_levels(record)
+                        from cobnut.results.storage import format_1
+
+                        format_1.respell_levels(record)
+                        record["model"]["first_draw"] = format_1.first_draw(tree)
                     result = _read_fit(tree, record) if "fit" in record else _read_estimate(record)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise ValueError(
@@ -163,7 +163,7 @@ def load(
             ) from error
     if version is None:
         raise ValueError(f"Cannot load {path}: it is netCDF, but cobnut did not save it.")
-    if version not in _MODEL_READERS:
+    if version not in range(1, FORMAT + 1):
         raise ValueError(
             f"Cannot load {path}: it has format {version}, which is newer than the format {FORMAT} that "
             f"cobnut {__version__} reads. Upgrade cobnut."
@@ -203,40 +203,16 @@ def _rebuild_target(
         message = f"Loaded without its model, which calls {listing(absent)}. Predicting needs functions=."
         warnings.warn(message, stacklevel=3)
         return None
-    target = _MODEL_READERS[version](stored, functions).target
-    if any(variable not in list(target.outputs) for variable in variables):
+    if version == 1:
+        from cobnut.results.storage import format_1
+
+        model = format_1.model_of(stored, functions, variables, stored["first_draw"])
+        return model.target if model else None
+    from cobnut.model.model import Model
+
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):  # they were given at the fit
+        data = Dataset.from_record(stored["dataset"])
+        target = Model(stored["text"], data, functions=functions, **stored["options"]).target
+    if any(v != variables[v.name] for v in target.variables if v.name in variables):
         raise ValueError("The saved model's parameters no longer match its draws.")
     return target
-
-
-def _respell_levels(record: dict[str, Any]) -> None:
-    """Spell the levels of format 1 as those of new data now are, unless that would merge or reorder them."""
-    stored = record["model"]
-    texts = {name: values for name, values in stored["data"].items() if is_text(values)}
-    spellings = {old: plain(old) for values in texts.values() for old in set(values.ravel().tolist())}
-    if any(a >= b for a, b in pairwise(spellings[old] for old in sorted(spellings))):
-        return
-    stored["data"] |= {name: all_plain(values) for name, values in texts.items()}
-    for variable in record["variables"]:
-        variable["coords"] = [
-            [plain(x) if isinstance(x, str) else x for x in axis] for axis in variable["coords"]
-        ]
-
-
-def _model_of_format_1(stored: dict[str, Any], functions: Functions) -> GenerativeModel:
-    from cobnut.model.model import Model
-
-    # Its text is taken as it stands, since levels that only the spelling kept apart have draws of their own.
-    data = Dataset({name: Column(as_column(values)) for name, values in stored["data"].items()})
-    return Model(stored["text"], data, functions=functions, **stored["options"])
-
-
-def _model_of_format_2(stored: dict[str, Any], functions: Functions) -> GenerativeModel:
-    from cobnut.model.model import Model
-
-    return Model(
-        stored["text"], Dataset.from_record(stored["dataset"]), functions=functions, **stored["options"]
-    )
-
-
-_MODEL_READERS = {1: _model_of_format_1, 2: _model_of_format_2}

@@ -1,0 +1,1 @@
+"""Terms to Python, with the checks that need the values of the data."""

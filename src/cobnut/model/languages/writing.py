@@ -1,0 +1,75 @@
+"""Statements to text, so that a model made by a program can be shown, saved and edited as `~` lines."""
+
+import re
+from collections.abc import Iterable
+
+from cobnut.model.errors import ModelError
+from cobnut.model.languages.syntax import Node, Statement
+from cobnut.model.languages.tilde import LEVEL_OF, OPERAND_LEVEL, PLAIN_NAME
+
+
+def _quoted(text: str, quotes: str) -> str:
+    quote = next((mark for mark in quotes if mark not in text), None)
+    if quote is None or "\n" in text:
+        raise ModelError(f"{text!r} cannot be written in a model, because of its quotes or line breaks.")
+    return f"{quote}{text}{quote}"
+
+
+def _name(name: str) -> str:
+    return name if re.fullmatch(PLAIN_NAME, name) and not name.endswith(".") else _quoted(name, "`")
+
+
+def _number(value: float) -> str:
+    return repr(float(value)).removesuffix(".0").replace("inf", "1e999")
+
+
+def _list(nodes: Iterable[Node]) -> str:
+    return ", ".join(map(expression, nodes))
+
+
+def expression(node: Node, loosest: int = 0) -> str:
+    """In brackets, if it binds more loosely than its place demands."""
+    children = node.children
+    if node.kind == "chain":
+        level = LEVEL_OF[node.value[0]]
+        gap = " " * (node.value[0] not in ":^")
+        marks = ["", *(f"{gap}{operator}{gap}" for operator in node.value)]
+        text = "".join(
+            mark + expression(child, level + 1) for mark, child in zip(marks, children, strict=True)
+        )
+    elif node.kind == "prefix":
+        level, text = 0, node.value + expression(children[0], OPERAND_LEVEL[node.value])
+    elif node.kind == "number":
+        level, text = 0 if node.value < 0 else loosest, _number(node.value)
+    elif node.kind == "call":
+        named = zip(node.keywords, children, strict=True)
+        # Only Stan's densities read a | in their first argument as a comma.
+        arguments = ((f"{_name(key)}=" if key else "") + expression(child, 1) for key, child in named)
+        return f"{_name(node.value)}({', '.join(arguments)})"
+    elif node.kind == "index":
+        return f"{expression(children[0], len(LEVEL_OF))}[{_list(children[1:])}]"
+    else:
+        return (
+            ""
+            if node.kind == "blank"
+            else _name(node.value)
+            if node.kind == "name"
+            else _quoted(node.value, "\"'")
+        )
+    return text if level >= loosest else f"({text})"
+
+
+def line(statement: Statement) -> str:
+    left = _list(statement.targets)
+    left = f"c({left})" if len(statement.targets) > 1 else left
+    left += f"[{_list(statement.indices)}]" if statement.indices else ""
+    left = f"{_name(statement.link)}({left})" if statement.link else left
+    if statement.declared:
+        left = statement.declared + (f"[{_list(statement.sizes)}]" if statement.sizes else "") + f":{left}"
+    left += f" | {expression(statement.condition)}" if statement.condition else ""
+    operator = "~" if statement.is_random else "<<-" if statement.saved else "<-"
+    return f"{left} {operator} {expression(statement.right)}"
+
+
+def written(statements: Iterable[Statement]) -> str:
+    return "\n".join(map(line, statements))

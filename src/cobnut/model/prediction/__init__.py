@@ -1,0 +1,1 @@
+"""Draws from the priors, and the lines on other data."""

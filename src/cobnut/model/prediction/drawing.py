@@ -1,0 +1,160 @@
+"""Draw from a model's lines, given many draws of what they depend on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cobnut.distributions.base import Distribution
+from cobnut.distributions.compound import Truncated
+from cobnut.distributions.multivariate import Dirichlet, LKJCholesky
+from cobnut.distributions.real_line import Normal
+from cobnut.model.emit.parameters import Block
+from cobnut.model.emit.script import Expr, Script
+from cobnut.model.errors import ModelError
+from cobnut.model.languages.syntax import Statement
+from cobnut.target import transforms
+
+Draws = Mapping[str, np.ndarray]
+
+_REJECTION_ROUNDS = 1000
+_PILOT_DRAWS = 200
+_LEAST_ACCEPTANCE = 0.05
+
+
+def draw_each(
+    script: Script,
+    family: Expr,
+    statement: Statement,
+    draws: Draws,
+    count: int,
+    draw: Callable[[Distribution, tuple[int, ...]], np.ndarray],
+) -> np.ndarray:
+    """`draw(distribution, leading_shape)` for the distribution at each draw; all at once if it is fixed."""
+    build = script.returning([family])
+    try:
+        if not family.inputs or count == 0:
+            return draw(family.example, (count,))
+        with np.errstate(all="ignore"):
+            points = ({name: draws[name][k] for name in family.inputs} for k in range(count))
+            return np.array([draw(build(point)[0], ()) for point in points])
+    except ModelError:
+        raise
+    except (ValueError, ArithmeticError) as error:
+        raise ModelError(f"This line cannot be simulated. {error}", statement.span) from None
+
+
+def _sized(family: Distribution, shape: tuple[int, ...]) -> Distribution:
+    """The same family, told the size that its arguments leave open."""
+    if isinstance(family, LKJCholesky):
+        return type(family)(family.eta, order=shape[-1])
+    return Dirichlet(family.alpha + np.zeros(shape[-1])) if isinstance(family, Dirichlet) else family
+
+
+def _truncated(block: Block, family: Distribution) -> Distribution:
+    transform = block.parameters[0].prior_range
+    box = transform.box if isinstance(transform, transforms.Ordered) else transform
+    if family.event_ndim == 0 and (np.any(box.lower > family.lower) or np.any(box.upper < family.upper)):
+        return Truncated(family, *(None if np.all(np.isinf(b)) else b for b in (box.lower, box.upper)))
+    return family
+
+
+def _constrained_draw(
+    block: Block, family: Distribution, rng: np.random.Generator, lead: tuple[int, ...]
+) -> Any:
+    transform, shape = block.parameters[0].prior_range, block.shape
+    family = _sized(family, shape)
+    family = _truncated(block, family)
+    size = (*lead, *shape[: len(shape) - family.event_ndim])
+    if family.geometry != "box" or (family.event_ndim == 0 and transform.elementwise):
+        return family.draw(rng, size)
+    # For elements with one distribution, sorting or centring is the same as conditioning.
+    if family.event_ndim == 0 and family.batch_shape[-1:] in ((), (1,)):
+        values = family.draw(rng, size)
+        if isinstance(transform, transforms.Ordered):
+            return np.sort(values, axis=-1)
+        if type(transform) is transforms.SumToZero and isinstance(family, Normal):
+            return values - values.mean(axis=-1, keepdims=True)
+    if all(type(parameter.prior_range) is transforms.Transform for parameter in block.parameters):
+        return family.draw(rng, size)
+    if lead:
+        return np.array([_constrained_draw(block, family, rng, ()) for _ in range(lead[0])]).reshape(
+            *lead, *shape
+        )
+    for _ in range(_REJECTION_ROUNDS):
+        values = family.draw(rng, size)
+        if all(
+            p.prior_range.contains(part)
+            for p, part in zip(block.parameters, block.split(values), strict=True)
+        ):
+            return values
+    raise ValueError(f"Its draws are hardly ever {transform.description}.")
+
+
+def draw_prior(script: Script, block: Block, draws: Draws, count: int, rng: np.random.Generator) -> Draws:
+    """Draws of a line's parameters, inside their constraints."""
+    if block.distribution is None:
+        kind = "a custom" if block.prior.statement.right.is_call("custom") else "no proper"
+        raise ModelError(
+            f"{block.names[0]} has {kind} prior, so it cannot be drawn.", block.prior.statement.span
+        )
+    joint = draw_each(
+        script,
+        block.distribution,
+        block.prior.statement,
+        draws,
+        count,
+        lambda family, lead: _constrained_draw(block, family, rng, lead),
+    )
+    return dict(zip(block.names, block.split(joint.astype(float)), strict=True))
+
+
+def _log_share_allowed(script: Script, block: Block, draws: Draws, count: int) -> np.ndarray | None:
+    """At each draw, the log share of a prior that its constraints allow, less a constant; or None."""
+    if block.distribution is None or not block.distribution.inputs:
+        return np.zeros(count)
+    family, transform = block.distribution.example, block.parameters[0].prior_range
+    if family.geometry != "box" or all(type(p.prior_range) is transforms.Transform for p in block.parameters):
+        return np.zeros(count)
+    is_sorted = isinstance(transform, transforms.Ordered) and family.batch_shape[-1:] in ((), (1,))
+    if family.event_ndim or not (transform.elementwise or is_sorted):
+        return None
+    blind = block.distribution.blind  # in which a bound that moves is NaN
+    if _truncated(block, blind) is blind and not block.parameters[0].moves:
+        return np.zeros(count)
+
+    def log_share(at: Distribution, _: tuple[int, ...]) -> np.ndarray:
+        inside = _truncated(block, at)
+        kept = inside.log_kept() if isinstance(inside, Truncated) and inside is not at else 0.0
+        return np.asarray(np.sum(np.broadcast_to(kept, block.shape)))
+
+    return draw_each(script, block.distribution, block.prior.statement, draws, count, log_share)
+
+
+def joint_draws(script: Script, blocks: Sequence[Block], n: int, rng: np.random.Generator) -> Draws | None:
+    """From the product of the priors inside the constraints, or None if that needs a sampler.
+
+    A constraint does not renormalise a prior. So one that cuts off more of it at some values of its
+    arguments makes those values less likely, and a draw is accepted with the share that is left.
+    """
+
+    def attempt(count: int) -> tuple[Draws, np.ndarray] | None:
+        draws: dict[str, np.ndarray] = {}
+        log_shares = np.zeros(count)
+        for block in blocks:
+            if (share := _log_share_allowed(script, block, draws, count)) is None:
+                return None
+            draws |= draw_prior(script, block, draws, count, rng)
+            log_shares += share if np.ptp(share) > 1e-9 else 0.0
+        return draws, np.flatnonzero(np.log(rng.random(count)) < log_shares)
+
+    parts: list[Draws] = []
+    count, found = max(n, _PILOT_DRAWS), 0
+    while found < n:
+        if (made := attempt(count)) is None or len(made[1]) < _LEAST_ACCEPTANCE * count / (
+            1 + 9 * bool(parts)
+        ):
+            return None
+        parts.append({name: values[made[1]] for name, values in made[0].items()})
+        found += len(made[1])
+    return {name: np.concatenate([part[name] for part in parts])[:n] for name in parts[0]}

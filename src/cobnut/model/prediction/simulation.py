@@ -1,0 +1,197 @@
+"""What a prediction has to draw, in order: new levels, values in new rows, and outcomes."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.data.columns import missing_in
+from cobnut.distributions.base import Distribution
+from cobnut.distributions.categories import Multinomial
+from cobnut.model.emit.parameters import Block
+from cobnut.model.emit.script import Expr
+from cobnut.model.emit.views import rows_meeting
+from cobnut.model.errors import ModelError, warn
+from cobnut.model.prediction.drawing import Draws, draw_each, draw_prior
+from cobnut.model.prediction.predictor import Predictor, drawn_as
+from cobnut.model.tree.axes import Kind
+from cobnut.model.tree.lines import Line, Outcome, Rows
+from cobnut.model.tree.terms import Coded, Column, Family, Filled, Index, IsMissing
+
+
+class Part(NamedTuple):
+    """How to draw the values that one line is about. `test` chooses among `rows` anew in each draw."""
+
+    line: Line
+    family: Expr
+    rows: Rows | None
+    test: Expr | None
+
+
+class Simulation(NamedTuple):
+    outcome: Outcome
+    shape: tuple[int, ...]
+    parts: list[Part]
+    feeds: dict[str, np.ndarray]  # the columns that its draws stand in for, with their observed values
+
+
+def why_not_simulated(line: Line) -> str:
+    if not isinstance(line.density, Family):
+        return "custom() gives a density but no way to draw"
+    tested = line.condition.walk(lambda term: not isinstance(term, IsMissing)) if line.condition else ()
+    if any(isinstance(term, Column) and term.name in line.statement.names for term in tested):
+        return "its condition is on the outcome itself"
+    return ""
+
+
+def can_simulate(outcome: Outcome) -> bool:
+    return not any(map(why_not_simulated, outcome.lines))
+
+
+class Plan:
+    """`feeding` are the outcomes whose draws the other lines read, in place of their observed values."""
+
+    def __init__(self, predictor: Predictor, feeding: Collection[Outcome] = ()) -> None:
+        self.predictor, self.script = predictor, predictor.script
+        self.steps: list[Block | Simulation] = []
+        self.planned: dict[str, Simulation] = {}
+        self._feeding = {outcome.name for outcome in feeding}
+        self._inputs: dict[str, Expr] = {}
+        self._drawing: list[Outcome] = []
+        predictor.on_draw = self.steps.append
+        predictor.simulated = {name: partial(self._drawn, o, name) for o in feeding for name in o.columns}
+
+    def _drawn(self, outcome: Outcome, name: str) -> Expr | None:
+        # On the way to its own distribution, as in W ~ dbinom(W + L, p), an outcome is the observed one.
+        if outcome in self._drawing[-1:]:
+            return None
+        self.add(outcome)
+        return self._inputs[name]
+
+    def add(self, outcome: Outcome) -> Simulation:
+        if outcome.name in self.planned:
+            return self.planned[outcome.name]
+        if outcome in self._drawing:
+            cycle = " needs ".join(
+                each.name for each in [*self._drawing[self._drawing.index(outcome) :], outcome]
+            )
+            raise ModelError(f"{outcome.name} cannot be simulated: {cycle}.", outcome.lines[0].statement.span)
+        self._drawing.append(outcome)
+        parts = [self._part(outcome, line) for line in outcome.lines]
+        self._drawing.pop()
+        simulation = self.planned[outcome.name] = Simulation(outcome, self._shape(outcome), parts, {})
+        self.steps.append(simulation)
+        for column in outcome.value.walk() if outcome.name in self._feeding else ():
+            if isinstance(column, Column) and column.name in outcome.columns:
+                observed = simulation.feeds[column.name] = self.predictor.kept.read(column)
+                shape = simulation.shape if len(outcome.columns) == 1 else simulation.shape[:-1]
+                example = np.resize(observed[~missing_in(observed)], shape)
+                example = example if column.is_text else example.astype(float)
+                self._inputs[column.name] = self.script.input(drawn_as(column.name), example[()])
+        return simulation
+
+    def _shape(self, outcome: Outcome) -> tuple[int, ...]:
+        predictor, value = self.predictor, outcome.value
+        shape = list(map(predictor.length, value.axes))
+        if predictor.new and isinstance(value, Index):  # a stretch is as long as its range
+            picks = (pick.term for pick in value.picks if pick and pick.term.axes)
+            lengths = {pick.axes[0]: len(predictor.value(pick).example) for pick in picks}
+            shape = [lengths.get(axis, length) for axis, length in zip(value.axes, shape, strict=True)]
+        return tuple(shape)
+
+    def _usable_rows(self, family: Family) -> np.ndarray:
+        """A fitted row whose outcome is missing may lack a predictor too."""
+        usable, kept = np.ones((), bool), self.predictor.kept
+        if not self.predictor.new and family.axes and kept.value(family).fault:
+            for term in family.walk(lambda term: not isinstance(term, Filled | IsMissing)):
+                if isinstance(term, Column) and family.axes[0].among(term.axes[:1]):
+                    usable = usable & ~missing_in(kept.read(term)).reshape(term.shape[0], -1).any(axis=1)
+        return usable
+
+    def _part(self, outcome: Outcome, line: Line) -> Part:
+        predictor, span = self.predictor, line.statement.span
+        if reason := why_not_simulated(line):
+            advice = "For censored, truncated or mixed outcomes, use censored(), truncated() or mixture()."
+            raise ModelError(f"This line cannot be simulated, because {reason}.", span, advice)
+        assert isinstance(line.density, Family)
+        # Flags say which observed values were censored, and draws are of the values behind them.
+        term = line.density.changed(lambda given: None if given.role == "flag" else given)
+        chosen, test = self._usable_rows(term), None
+        if line.condition and predictor.value(line.condition).inputs:
+            test = predictor.value(line.condition)
+        elif line.condition:
+            chosen = chosen & rows_meeting(predictor, line.condition)
+        rows = None if np.all(chosen) else Rows(term.axes[0], np.flatnonzero(chosen))
+        family = predictor.value(term, rows).checked()
+        if isinstance(family.example, Multinomial) and family.example.size is None:
+            # Stan's form takes the total of each row from the counts themselves.
+            totals = np.sum(predictor.value(outcome.value, rows).checked().example, axis=-1)
+            code = f"dist.dmultinom({self.script.constant('totals', totals)}, {family.code}.prob)"
+            family = self.script.derived(code, span, [family])
+        return Part(line, family, rows, test)
+
+    def run(self, draws: Draws, count: int, rng: np.random.Generator | None) -> tuple[Draws, Draws]:
+        """The draws with all that was planned added, and the simulated outcomes by name."""
+        for message in dict.fromkeys(self.predictor.warnings):
+            warn(message)
+        self.predictor.warnings.clear()
+        if self.steps and rng is None:
+            raise ModelError(
+                "These data have groups or rows whose parameters must be drawn, which needs rng=."
+            )
+        tree, inputs, outcomes = self.predictor.tree, dict(draws), {}
+        # Each line has a stream of its own, so that its draws do not depend on which others are wanted.
+        lines = [*(prior.names[0] for prior in tree.priors), *(outcome.name for outcome in tree.outcomes)]
+        streams = dict(zip(lines, rng.spawn(len(lines)), strict=True)) if rng and self.steps else {}
+        for step in self.steps:
+            if isinstance(step, Simulation):
+                values = self._outcome(step, inputs, count, streams[step.outcome.name])
+                outcomes[step.outcome.name] = self._pass_on(step, values, inputs)
+                continue
+            is_by_row = any(axis.kind is Kind.ROWS for axis in step.prior.axes)
+            for name, values in draw_prior(self.script, step, inputs, count, streams[step.names[0]]).items():
+                if not is_by_row:
+                    values[tuple(map(slice, inputs[name].shape))] = inputs[name]
+                inputs[drawn_as(name)] = values
+        return inputs, outcomes
+
+    def _pass_on(self, step: Simulation, values: np.ndarray, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        """Categories that are numbers come out as those numbers. Those that are text stay numbered."""
+        coded, holes, fed = step.outcome.value, np.isnan(values), values
+        if isinstance(coded, Coded):
+            fed = np.array(coded.labels)[np.where(holes, 0, values - coded.first).astype(np.int64)]
+            values = values if coded.parts[0].is_text else np.where(holes, np.nan, fed)
+        for name, observed in step.feeds.items():
+            member = (
+                np.s_[..., step.outcome.columns.index(name)] if len(step.outcome.columns) > 1 else np.s_[...]
+            )
+            # A fitted row that no line is about keeps its observed value.
+            stand_in = np.nan if self.predictor.new else observed
+            inputs[drawn_as(name)] = (
+                np.where(holes[member], stand_in, fed[member]) if holes.any() else fed[member]
+            )
+        return values
+
+    def _outcome(self, plan: Simulation, inputs: Draws, count: int, rng: np.random.Generator) -> np.ndarray:
+        result = np.full((count, *plan.shape), np.nan)
+        for line, family, rows, test in plan.parts:
+            shape = (rows.count, *plan.shape[1:]) if rows else plan.shape
+            size = shape[: len(shape) - family.example.event_ndim]
+
+            def draw(at: Distribution, lead: tuple[int, ...], size: tuple[int, ...] = size) -> np.ndarray:
+                return np.asarray(at.draw(rng, (*lead, *size)))
+
+            if rows and not rows.count:
+                continue
+            values = draw_each(self.script, family, line.statement, inputs, count, draw)
+            where = np.s_[:, rows.positions] if rows else np.s_[:]
+            if test:
+                holds = draw_each(
+                    self.script, test, line.statement, inputs, count, lambda x, _: np.asarray(x)
+                )[where]
+                values = np.where(
+                    np.expand_dims(holds == 1, tuple(range(2, values.ndim))), values, result[where]
+                )
+            result[where] = values
+        return result
