@@ -129,6 +129,7 @@ def fit(
     max_treedepth: Annotated[int | None, sampler_flag("NUTS: 10 by default.")] = None,
     step_size: Annotated[float | None, sampler_flag("NUTS: the first step size.")] = None,
     adaptation: Annotated[str | None, sampler_flag("NUTS: the warm-up, 'auto' or 'stan'.")] = None,
+    reparametrise: Annotated[bool | None, sampler_flag("NUTS: whether to map a hierarchy.")] = None,
     adapt_mass: Annotated[bool | None, sampler_flag("NUTS: whether to tune the metric.")] = None,
     names: Annotated[str | None, function_flag("Names for a vector --start: `a,b,sigma`.")] = None,
     lower: Annotated[str | None, function_flag("Lower bounds, spelt like --start: `-inf,-inf,0`.")] = None,

@@ -46,6 +46,7 @@ class MethodOptions(TargetOptions, ChainOptions, total=False):
     step_size: float
     adapt_mass: bool
     adaptation: str
+    reparametrise: bool | None
     proposals: Proposals
     debug: bool | int
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Self, Unpack
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cobnut.compiler.errors import CompileError
 from cobnut.support.arguments import refuse_others, spelt_out
 from cobnut.support.text import abridged
 from cobnut.target.constraints import real_array
@@ -18,11 +20,12 @@ from cobnut.target.density import Density, OfCoordinates
 from cobnut.target.layout import Coordinates, Layout, Start, check_starts, rows_of
 from cobnut.target.options import FunctionOptions
 from cobnut.target.spaces import Part, Space, has_jacobian
-from cobnut.target.starts import Starts
+from cobnut.target.starts import StartError, Starts
 from cobnut.target.transforms import REAL
 from cobnut.target.variables import Variables
 
 if TYPE_CHECKING:
+    from cobnut.target.hierarchy.choice import Choice
     from cobnut.target.model_protocol import GenerativeModel, Point
 
 OfParameters = Callable[[object], float]
@@ -156,8 +159,20 @@ class Target:
         return self.density().program.hessian(self._point(x))
 
     def explain(self) -> str:
-        """What the compiler made of the density."""
-        return self.density().program.explain()
+        """What the compiler made of the density, and which coordinates `nuts` will sample it in."""
+        text = self.density().program.explain()
+        if not self.density().integer.any():
+            with suppress(CompileError, StartError):  # `nuts` reports these
+                text += f"\nHierarchy map:\n  {self.within_walls.hierarchy.reason}"
+        return text
+
+    @property
+    def hierarchy(self) -> Choice:
+        """The map, if any, through which the unconstrained density is best sampled."""
+        from cobnut.target.hierarchy.choice import choose
+
+        density = self.density()
+        return choose(density, lambda: self.starts.checked(density, self.n_starts)[0])
 
     def constrain(self, x: ArrayLike) -> dict[str, np.ndarray]:
         """The parameters at these coordinates, by name."""

@@ -52,15 +52,24 @@ class Module(NamedTuple):
         )
 
 
-def generate(function: Block, machine: native.Machine | None = None, *, hears_signals: bool = True) -> Module:
-    plans = plan_loops(function, (machine or native.host()).register_width)
+def generate(
+    function: Block,
+    machine: native.Machine | None = None,
+    *,
+    hears_signals: bool = True,
+    has_short_loops: bool = False,
+) -> Module:
+    plans = plan_loops(function, (machine or native.host()).register_width, gathers=not has_short_loops)
     unit = _Unit(plans, Ties(function), hears_signals)
+    unit.counts_work = not has_short_loops
     Generator(unit).define("entry", function)
     return Module("\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER]), unit)
 
 
 class _Unit:
     """What the functions of one module share."""
+
+    counts_work = True  # in loops that may be long; see `interrupts.py`
 
     def __init__(self, plans: dict[Op, VectorPlan], ties: Ties, hears_signals: bool) -> None:
         self.plans, self.hears_signals = plans, hears_signals

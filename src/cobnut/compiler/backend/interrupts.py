@@ -37,6 +37,8 @@ class Interrupts:
     def count_iteration(self, loop: Op) -> None:
         """A loop over an array's length is short enough not to count, unless it is known to be long."""
         asm, body, trips = self.generator.asm, loop.body, loop.operands[0]
+        if not self.generator.unit.counts_work:
+            return
         if trips.high <= MAX_SIZE and (trips.constant is None or op_work(loop) < 16 * _PATIENCE):
             return
         if self._patience is None:

@@ -44,13 +44,14 @@ def stride_of(kind: Operation, strides: Sequence[int | None], factor: int | None
     return 0 if not any(stride != 0 for stride in strides) else None
 
 
-def plan_loops(function: Block, register_width: int) -> dict[Op, VectorPlan]:
-    return _Planner(register_width).best(function)[1]
+def plan_loops(function: Block, register_width: int, gathers: bool = True) -> dict[Op, VectorPlan]:
+    """Without `gathers`, only innermost loops over consecutive elements are chosen."""
+    return _Planner(register_width, gathers).best(function)[1]
 
 
 class _Planner:
-    def __init__(self, register_width: int) -> None:
-        self.register_width = register_width
+    def __init__(self, register_width: int, gathers: bool) -> None:
+        self.register_width, self.gathers = register_width, gathers
         self.data = DataValues()
 
     def best(self, block: Block) -> tuple[float, dict[Op, VectorPlan]]:
@@ -77,6 +78,11 @@ class _Planner:
         if independent_accesses(loop) is None:
             return None
         ops, strides, accesses = list(loop.body.walk()), _strides(loop), _accesses(loop)
+        if not self.gathers and any(
+            isinstance(op, Loop) or (isinstance(op, Access) and _access_stride(op, strides) not in (0, 1))
+            for op in ops
+        ):
+            return None
         private = [
             buffer
             for buffer, uses in accesses.items()

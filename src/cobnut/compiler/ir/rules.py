@@ -217,6 +217,8 @@ def _division(quotient: bool) -> Rule:
     def split(a: Value, b: Value) -> Replacement:
         """Undo a flattened index: (i * n + j) // n is i and (i * n + j) % n is j."""
         n = b.integer if a.type == INT else None
+        if n in (1, -1):  # as in the length of most ranges
+            return a * n if quotient else 0
         if n is None or n <= 0 or not integers.is_exact(a):
             return None
         terms, offset = integers.affine(a)

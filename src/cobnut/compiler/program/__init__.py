@@ -51,14 +51,14 @@ class Program:
             plain, tolerance, self._sites, self._cautions = traced(function, dim, self._example, shake)
             self.shape = plain.yields[0].static_shape
             self.stages = Stages(with_rejections(plain) if walls and not self.shape else plain, rewrite)
-        self.tolerance, self._has_solvers = max(tolerance, _AGREEMENT), tolerance > 0
+        self.tolerance, self.has_solvers = max(tolerance, _AGREEMENT), tolerance > 0
         self._cautions.warn_of_shapes()
 
     def __getstate__(self) -> dict[str, object]:
         """The Python function stays behind."""
         return {
             name: vars(self)[name]
-            for name in ("dim", "shape", "stages", "tolerance", "_has_solvers", "_sites")
+            for name in ("dim", "shape", "stages", "tolerance", "has_solvers", "_sites")
         }
 
     def entry(self, kind: str) -> VectorFunction:
@@ -169,8 +169,8 @@ class Program:
 
     def leeway(self, x: np.ndarray) -> np.ndarray:
         """How far the errors of solvers, cobnut's or SciPy's, may move the value. The first call compiles."""
-        if not self._has_solvers or "function" not in vars(self):
-            return np.asarray(math.inf if self._has_solvers else 0.0)
+        if not self.has_solvers or "function" not in vars(self):
+            return np.asarray(math.inf if self.has_solvers else 0.0)
         return self._leeway.at(x, self.value(x))
 
     @cached_property

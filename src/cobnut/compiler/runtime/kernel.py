@@ -61,7 +61,7 @@ class kernel:
     It takes numbers, arrays that do not overlap, and tuples of those; it returns a number or None.
     """
 
-    trusts_indices = False
+    trusts_indices = has_short_loops = False
 
     def __init__(self, function: Callable[..., object]) -> None:
         self.python = function
@@ -88,6 +88,11 @@ class kernel:
             return variants[key].run(flat)
 
         return call
+
+    def resolve(self, *arguments: object) -> tuple[native.Entry, list[float]]:
+        """The code for these arguments, and the C arguments that it takes before its workspace."""
+        flat: list[float] = []
+        return self.load(_describe(arguments, flat)), flat
 
     def load(self, types: Signature) -> "_Variant":
         if types not in self._loaded:
@@ -131,7 +136,8 @@ class kernel:
 
         function = optimise(trace(body).root)
         result_type = function.yields[0].element if function.yields else None
-        return result_type, generate(function, hears_signals=False).compiled()
+        module = generate(function, hears_signals=False, has_short_loops=self.has_short_loops)
+        return result_type, module.compiled()
 
 
 class unchecked_kernel(kernel):
@@ -141,6 +147,12 @@ class unchecked_kernel(kernel):
     """
 
     trusts_indices = True
+
+
+class sparse_kernel(unchecked_kernel):
+    """One whose inner loops are short and irregular. Gathers would slow them, as would counting work."""
+
+    has_short_loops = True
 
 
 class _Variant(native.Entry):

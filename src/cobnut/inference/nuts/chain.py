@@ -14,13 +14,13 @@ from cobnut.inference.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RAN
 from cobnut.inference.nuts.metric import unit_metric
 from cobnut.inference.runner.chain import Chain, Iterations
 from cobnut.inference.runner.stream import seed_words
-from cobnut.target.evaluator import Evaluator
+from cobnut.target.evaluator import Gradients
 
 
 class NutsChain(Chain):
     def __init__(
         self,
-        program: Evaluator,
+        program: Gradients,
         start: np.ndarray,
         seed: np.random.SeedSequence,
         *,

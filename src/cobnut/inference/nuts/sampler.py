@@ -39,6 +39,7 @@ class Nuts(Sampler):
     step_size: float
     adapt_mass: bool
     adaptation: str
+    reparametrise: bool
 
     def __post_init__(self) -> None:
         self.options = {name: value for name, value in vars(self).items() if name != "target"}
@@ -49,25 +50,31 @@ class Nuts(Sampler):
     def density(self) -> Density:
         return self.target.density(*METHODS[self.method].densities()[0])
 
-    def _warmup(self) -> Warmup:
+    def _warmup(self, cost: int) -> Warmup:
         length = stan.DEFAULT_LENGTH if self.n_warmup is None else self.n_warmup
         if not self.adapt_mass or length < stan.SHORTEST:
             return stan.step_size_only(length)
         if self.adaptation == "stan":
             return stan.StanWarmup(length)
-        return AutoWarmup(self.n_warmup, self.density.dim, self.density.program.cost, self.target_accept)
+        return AutoWarmup(self.n_warmup, self.density.dim, cost, self.target_accept)
 
     def chain_maker(self) -> ChainMaker:
-        warmup = self._warmup()
+        hierarchy = self.target.hierarchy.map if self.reparametrise else None
+        program = self.density.program
+        warmup = self._warmup(program.cost + (hierarchy.cost if hierarchy else 0))
         self.expected_warmup = warmup.length
-        return partial(
+        make = partial(
             NutsChain,
-            self.density.program,
             warmup=warmup,
             max_treedepth=self.max_treedepth,
             target_accept=self.target_accept,
             initial_step=self.step_size,
         )
+        if hierarchy is None:
+            return partial(make, program)
+        from cobnut.inference.nuts.mapped import MappedChain
+
+        return partial(MappedChain, make, hierarchy.around(program))
 
 
 @spelt_out(SamplerOptions, **RUN_DEFAULTS)
@@ -84,6 +91,7 @@ def nuts(
     step_size: float = 1.0,
     adapt_mass: bool = True,
     adaptation: str = "auto",
+    reparametrise: bool | None = None,
     **options: Unpack[SamplerOptions],
 ) -> Fit:
     """Draw from a posterior with the No-U-Turn sampler.
@@ -105,6 +113,9 @@ def nuts(
         adapt_mass: Whether warm-up fits the metric too.
         adaptation: "auto" fits a diagonal, low-rank or dense metric to draws and gradients. "stan"
             fits a diagonal one in Stan's windows.
+        reparametrise: Whether a hierarchy may be sampled in coordinates that remove its funnels and
+            correlations. By default it may, except that a function needs the "auto" metric to be fitted.
+            Draws are of your parameters either way, and `explain()` says what was chosen.
         n_threads: By default, the usable cores.
         progress: By default a bar shows in a terminal or a notebook.
         save_warmup: Whether to keep the warm-up's draws, as `fit.warmup`.
@@ -121,13 +132,20 @@ def nuts(
     if adaptation not in ("auto", "stan"):
         raise ValueError(f'adaptation must be "auto" or "stan", not {adaptation!r}')
     refuse_others(nuts, options)
+    n_warmup = optional(whole, "n_warmup", n_warmup, 0, MAX_WARMUP)
+    adapt_mass = flag("adapt_mass", adapt_mass)
+    target = as_target(f, theta0, **those_of(FunctionOptions, options))
+    if reparametrise is None:
+        is_tuned = adapt_mass and (n_warmup is None or n_warmup >= stan.SHORTEST)
+        reparametrise = target.model is not None or (adaptation == "auto" and is_tuned)
     sampler = Nuts(
-        n_warmup=optional(whole, "n_warmup", n_warmup, 0, MAX_WARMUP),
+        n_warmup=n_warmup,
         max_treedepth=whole("max_treedepth", max_treedepth, 1, MAX_TREEDEPTH),
         target_accept=positive("target_accept", target_accept, below=1),
         step_size=positive("step_size", step_size),
-        adapt_mass=flag("adapt_mass", adapt_mass),
+        adapt_mass=adapt_mass,
         adaptation=adaptation,
-        target=as_target(f, theta0, **those_of(FunctionOptions, options)),
+        reparametrise=flag("reparametrise", reparametrise),
+        target=target,
     )
     return Run(sampler, n_samples, n_chains, seed, options).complete()

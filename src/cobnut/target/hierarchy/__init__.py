@@ -1,0 +1,1 @@
+"""The hierarchy map: coordinates in which effects are standard normal, whatever their hyperparameters."""

@@ -1,0 +1,87 @@
+"""Whether a density is sampled through a map. Most are ruled out here, before any more is imported."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.ir.analysis import used_in
+from cobnut.compiler.ir.nodes import Block
+from cobnut.compiler.structure.screen import Screen
+from cobnut.target.density import Density
+
+if TYPE_CHECKING:
+    from cobnut.compiler.program import Program
+    from cobnut.compiler.structure.tape import Recorder
+    from cobnut.target.hierarchy.program import HierarchyMap
+
+_FEWEST_FOR_A_FIXED_FACTOR = 100  # coordinates; the sampler soon learns the correlations of fewer
+_MOST_COORDINATES = 200_000  # a term's place and its atom must fit in one integer
+
+
+class Choice(NamedTuple):
+    map: "HierarchyMap | None"
+    reason: str
+
+
+class _Chooser:
+    """For one program. It keeps its last choice, which holds while the start and the data stay the same."""
+
+    def __init__(self, program: "Program") -> None:
+        self._function: Block = program.stages.rewritten
+        self._obstacle = _obstacle(program)
+        self._last: tuple[bytes, Choice] | None = None
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
+        from cobnut.compiler.structure.tape import Recorder
+
+        return Recorder(self._function)
+
+    @cached_property
+    def _changing_data(self) -> list[np.ndarray]:
+        values = dict.fromkeys(used_in(self._function))
+        return [value.array for value in values if value.array is not None and not value.read_only]
+
+    def choose(self, density: Density, find_start: Callable[[], np.ndarray]) -> Choice:
+        if self._obstacle:
+            return Choice(None, f"none, because {self._obstacle}")
+        start = find_start()
+        key, last = b"".join(array.tobytes() for array in (start, *self._changing_data)), self._last
+        if last is None or last[0] != key:
+            from cobnut.target.hierarchy.decision import decide
+
+            try:
+                last = self._last = key, decide(density, self._recorder, start)
+            except CompileError:
+                self._obstacle = "a function in the density has no second derivative"
+                return self.choose(density, find_start)
+        return last[1]
+
+
+_choosers: "WeakKeyDictionary[Program, _Chooser]" = WeakKeyDictionary()
+
+
+def choose(density: Density, find_start: Callable[[], np.ndarray]) -> Choice:
+    """`find_start` gives a point at which the density and its gradient are finite."""
+    if (program := density.compiled) is None:
+        return Choice(None, "none, because the density is not compiled")
+    if program not in _choosers:
+        _choosers[program] = _Chooser(program)
+    return _choosers[program].choose(density, find_start)
+
+
+def _obstacle(program: "Program") -> str | None:
+    if program.has_solvers:
+        return "the density has a solver in it"
+    if program.dim > _MOST_COORDINATES:
+        return f"there are over {_MOST_COORDINATES:,} parameters"
+    screen = Screen(program.stages.plain)
+    if program.dim < _FEWEST_FOR_A_FIXED_FACTOR and not screen.has_scales:
+        return "no parameter sets the scale of others"
+    if op := screen.opaque:
+        return "the compiler cannot see inside a call" + (f" ({op.location})" if op.location else "")
+    return None

@@ -1,0 +1,119 @@
+"""The pilot's choice between no map, a fixed factor and a moving one."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.structure.tape import Recorder
+from cobnut.support.text import abridged
+from cobnut.target.density import Density
+from cobnut.target.hierarchy.choice import Choice
+from cobnut.target.hierarchy.efforts import Probes
+from cobnut.target.hierarchy.pilot import Pilot, Reference, Unmappable
+from cobnut.target.hierarchy.planning import Bounds
+from cobnut.target.hierarchy.program import HierarchyMap
+from cobnut.target.layout import Coordinates
+from cobnut.target.transforms import Box
+
+# What a sampler adds to each gradient, in the units of `Program.cost`.
+_PER_STEP, _PER_COORDINATE = 1000, 25
+_MARGIN = 1.3  # the gain that a map must promise
+_TROUBLESOME = 20.0  # steps
+_MOST_DENSE = 500  # coordinates, up to which the sampler's own metric can remove all correlations
+_POOR_FIT = 200.0  # steps, at which the probes say little about the posterior
+_MOST_BLOCKS = 6  # that are tried straightened
+
+_MOVING, _FIXED, _THIN = "a moving factor", "a fixed factor", "a moving factor without the data's links"
+
+
+class _Option(NamedTuple):
+    name: str
+    map: HierarchyMap | None
+    steps: float
+    cost: float
+
+    @property
+    def effort(self) -> float:
+        """Many steps count for more, as they also bring a long warm-up, and often a failed check."""
+        return (
+            self.steps
+            * math.sqrt(max(1.0, self.steps / _TROUBLESOME))
+            * self.cost
+            * (_MARGIN if self.map else 1)
+        )
+
+
+def decide(density: Density, recorder: Recorder, start: np.ndarray) -> Choice:
+    try:
+        with np.errstate(all="ignore"):
+            pilot = Pilot(density.program, recorder, start)
+            options = _options(pilot, pilot.run(), density.coordinates)
+    except Unmappable as reason:
+        return Choice(None, f"none, because {reason}")
+    best, names = min(options, key=lambda option: option.effort), np.array(density.names)
+    hyper = abridged(names[pilot.is_hyper].tolist()) or "none"
+    lines = [best.name, f"hyperparameters: {hyper}; effects: {np.sum(~pilot.is_hyper):,}"]
+    if best.map and len(straightened := best.map.plan.effects[best.map.plan.straightened.effects]):
+        lines.append(f"moving on their own scale: {abridged(names[np.sort(straightened)].tolist())}")
+    lines.append("estimated steps for an effective draw, as a multiple of a normal's, and the cost of each:")
+    for option in options:
+        size = f" ({len(option.map.plan.pattern.rows):,} entries)" if option.map else ""
+        lines.append(f"{option.steps:10,.1f} at {option.cost / options[0].cost:4,.1f}  {option.name}{size}")
+    return Choice(best.map, "\n  ".join(lines))
+
+
+def _bounded_blocks(coordinates: Coordinates, is_effect: np.ndarray) -> list[np.ndarray]:
+    """For each parameter with several bounded effects, largest first: how many bounds each coordinate has."""
+    blocks = []
+    for transform, where in zip(coordinates.transforms, coordinates.slices, strict=True):
+        if isinstance(transform, Box):
+            counts = np.zeros(coordinates.dim, np.int64)
+            counts[where] = np.ravel(1 * transform.has_lower + transform.has_upper)
+            blocks.append(counts * is_effect)
+    blocks.sort(key=lambda counts: -np.count_nonzero(counts))
+    return [counts for counts in blocks[:_MOST_BLOCKS] if np.count_nonzero(counts) > 1]
+
+
+def _is_better(new: Probes, old: Probes) -> bool:
+    """A map that is too narrow looks good at its own points, so each is judged at the points of both."""
+    worst = [max(one.own.steps, other.mismatch(one.map).steps) for one, other in ((new, old), (old, new))]
+    return not old.are_enough or _MARGIN * worst[0] / new.share_inside**2 < worst[1] / old.share_inside**2
+
+
+def _options(pilot: Pilot, reference: Reference, coordinates: Coordinates) -> list[_Option]:
+    program, dim, moves = pilot.program, coordinates.dim, pilot.is_hyper.any()
+    probes, bounds = Probes(program, reference.map), pilot.unbounded
+    like_reference = pilot.planner.plan if reference.is_whole else pilot.thin_map
+    for block in _bounded_blocks(coordinates, ~pilot.is_hyper):
+        counts = bounds.counts + block
+        for tried in (Bounds(counts), Bounds(counts, are_squeezed=True)):
+            if straighter := like_reference(reference.quadratic, tried):
+                others = Probes(program, straighter)
+                if others.are_enough and _is_better(others, probes):
+                    probes, bounds = others, tried
+                if others.share_inside == 1:
+                    break
+    if not probes.are_enough:
+        raise Unmappable("the density is zero at too many of the points that a map would lead to")
+
+    plain = program.cost + _PER_STEP + _PER_COORDINATE * dim
+    cheaper = {
+        _FIXED: pilot.planner.plan(reference.quadratic, bounds, moves=False),
+        _THIN: pilot.thin_map(reference.quadratic, bounds) if moves and reference.is_whole else None,
+    }
+    maps = {name: one for name, one in cheaper.items() if one}
+    found = {name: probes.mismatch(one) for name, one in maps.items()}
+    if moves:
+        name = _MOVING if reference.is_whole else _THIN
+        maps[name], found[name] = probes.map, probes.own
+    if not min((mismatch.steps for mismatch in found.values()), default=np.inf) < _POOR_FIT:
+        raise Unmappable("the effects are far from normal, even given the hyperparameters")
+
+    bare = probes.mismatch(None)
+    # What a fixed factor removes is a correlation, even where it shows in a hyperparameter's gradient.
+    steps = bare._replace(funnel=min(bare.funnel, found.get(_FIXED, bare).funnel)).steps
+    if dim <= _MOST_DENSE and _FIXED in found and not bounds.counts.any():
+        steps = min(steps, found[_FIXED].steps * (1 + 2 * dim**2 / plain))
+    options = [_Option(name, one, found[name].steps, plain + one.cost) for name, one in maps.items()]
+    return [_Option("none", None, steps, plain), *options]

@@ -1,0 +1,109 @@
+"""What an effective draw would cost in each system of coordinates, judged at points about the reference.
+
+For a standard normal, the variance of a coordinate times that of its gradient is one. Beyond that, the
+product is the square of how much wider the coordinate is than the steps along it can be. A correlation then
+costs leapfrog steps in proportion to its root. A funnel costs them in proportion to the product itself,
+since a hyperparameter crosses it by a random walk.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.target.evaluator import Evaluator, Gradients
+from cobnut.target.hierarchy.climbing import ValueAndGradient, along
+from cobnut.target.hierarchy.program import HierarchyMap
+
+_N_PAIRS, _MOST_TRIED = 16, 64
+_MOST_DIFFERENCED = 64  # hyperparameters. Of more, only the curvature in each one alone is estimated
+_STEP = 1e-3
+_WIDEST = 1.5  # sd of a hyperparameter. A posterior that is flat at its mode is seldom so further out
+_TAIL, _MOST_TAILS = 2.5, 8  # how many sds out a neck is looked for, and along how many axes
+_CHANCE = 1.5  # the steepest of the probes, over a usual one, on a normal
+
+
+class Mismatch(NamedTuple):
+    """Each is one at best."""
+
+    funnel: float
+    correlation: float
+    neck: float  # how much steeper the density is in a hyperparameter's tail, which shortens every step
+
+    @property
+    def steps(self) -> float:
+        """As a multiple of a normal's. The powers are fitted to `benchmarks/hierarchies.py`."""
+        return float(np.float64(self.funnel * self.correlation) ** 1.25 * np.float64(self.neck) ** 1.5)
+
+
+class Probes:
+    """Points from the approximation that a map makes to the posterior, in pairs that share their θ."""
+
+    def __init__(self, program: Evaluator, hierarchy: HierarchyMap) -> None:
+        self._program, self.map, self._rng = program, hierarchy, np.random.default_rng(0)
+        self._hyper, self._effects = hierarchy.plan.hyper, hierarchy.plan.effects
+        self._centre = hierarchy.inverse(hierarchy.reference)
+        marginal = along(hierarchy.around(program).value_and_grad, self._centre, self._hyper)
+        mode = self._centre[self._hyper]
+        axes = _axes(marginal, mode, self._rng)
+        up, down = (_reaching(marginal, mode, side * axes, 1) for side in (1, -1))
+        self._root = (up - down) / 2
+        self._points: list[np.ndarray] = []
+        n_tried = n_inside = 0
+        while len(self._points) < 2 * _N_PAIRS and n_tried < _MOST_TRIED:
+            pair = self._pair(np.where(self._rng.random((len(up), 1)) < 0.5, up, down).sum(axis=0))
+            self._points += pair if len(pair) == 2 else []
+            n_tried, n_inside = n_tried + 1, n_inside + len(pair)
+        self.share_inside, self.are_enough = n_inside / (2 * n_tried), len(self._points) >= _N_PAIRS
+        widest = axes[np.argsort(-np.sum(axes**2, axis=1))[:_MOST_TAILS]]
+        tails = _reaching(marginal, mode, np.concatenate([widest, -widest]), _TAIL)
+        self._tails = [point for tail in tails for point in self._pair(tail)]
+        self.own = self.mismatch(hierarchy)
+
+    def _pair(self, offset: np.ndarray) -> list[np.ndarray]:
+        """Those of two points, with this offset in θ, that have a density."""
+        xs = np.array([self._centre] * 2)
+        xs[:, self._effects] += self._rng.standard_normal((2, len(self._effects)))
+        xs[:, self._hyper] += offset
+        points, log_jacobians = self.map.forward(xs)
+        return [
+            point for point in points[np.isfinite(log_jacobians)] if math.isfinite(self._program.value(point))
+        ]
+
+    def mismatch(self, hierarchy: HierarchyMap | None) -> Mismatch:
+        if not self.are_enough:
+            return Mismatch(math.inf, math.inf, math.inf)
+        program: Gradients = hierarchy.around(self._program) if hierarchy else self._program
+        xs = np.array([hierarchy.inverse(p) if hierarchy else p for p in (*self._points, *self._tails)])
+        gradients, n = np.array([program.value_and_grad(x)[1] for x in xs]), len(self._points)
+        noise = (gradients[:n:2] - gradients[1:n:2])[:, self._hyper] @ self._root.T
+        funnel = 1 + np.mean(noise**2, axis=0).max(initial=0.0) / 2
+        squares = gradients[:, self._effects] ** 2
+        usual = squares[:n].mean(axis=0)
+        correlation = np.mean((xs[:n, self._effects].var(axis=0) * usual) ** 2) ** 0.25
+        steepness = np.mean((squares / np.maximum(usual, 1e-300)) ** 2, axis=1) ** 0.25
+        neck = steepness.max() / np.median(steepness[:n]) / _CHANCE
+        found = np.nan_to_num([funnel, correlation, neck], nan=math.inf, posinf=math.inf)
+        return Mismatch(*np.maximum(found, 1.0).tolist())
+
+
+def _axes(marginal: ValueAndGradient, mode: np.ndarray, rng: "np.random.Generator") -> np.ndarray:
+    """The hyperparameters' principal axes, as rows that are one sd long."""
+    n, slope = len(mode), marginal(mode)[1]
+    directions = np.eye(n) if n <= _MOST_DIFFERENCED else rng.choice([-1.0, 1.0], (2 * _N_PAIRS, n))
+    changes = [(slope - marginal(mode + _STEP * direction)[1]) / _STEP for direction in directions]
+    curvature = np.nan_to_num(np.reshape(changes, directions.shape), posinf=0.0, neginf=0.0)
+    if n > _MOST_DIFFERENCED:
+        return np.diag(np.maximum((curvature * directions).mean(axis=0), _WIDEST**-2) ** -0.5)
+    precisions, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    return np.asarray((vectors / np.sqrt(np.maximum(np.abs(precisions), _WIDEST**-2))).T)
+
+
+def _reaching(marginal: ValueAndGradient, mode: np.ndarray, axes: np.ndarray, sds: float) -> np.ndarray:
+    """The axes, made so long that the density falls as a normal's does in that many sds."""
+    top, offsets = marginal(mode)[0], sds * axes
+    for offset in offsets if len(axes) <= _MOST_DIFFERENCED else ():
+        for _ in range(3):
+            drop = np.nan_to_num(top - marginal(mode + offset)[0], nan=math.inf)
+            offset *= np.clip(sds**2 / 2 / max(drop, 1e-3), 0.25, 1.5) ** 0.5
+    return np.asarray(offsets)

@@ -1,0 +1,118 @@
+"""Finding a typical point of the posterior, and the maps about it.
+
+The joint mode of a hierarchy lies in the neck of its funnel. In a map's coordinates the funnel is gone, so
+climbing there leads to the mode of the hyperparameters' own posterior. The point and the map improve each
+other, and a few rounds settle both. No clock and no seed is read, so every run gets the same map.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.structure.expansion import Quadratic, expand
+from cobnut.compiler.structure.logs import with_logs_split
+from cobnut.compiler.structure.scales import find_scales
+from cobnut.compiler.structure.tape import Recorder, Tape
+from cobnut.target.evaluator import Evaluator
+from cobnut.target.hierarchy.climbing import ValueAndGradient, along, climb
+from cobnut.target.hierarchy.planning import Bounds, Planner, thinned
+from cobnut.target.hierarchy.program import HierarchyMap
+
+_MOST_ROUNDS, _STEPS, _LEAST_GAIN = 15, 8, 0.025
+_CLEARLY = 3.0  # a difference in log density that the one pair of points in a blur does not make by chance
+_SETTLED = 0.25  # a gain in log density that is not worth another round
+_NEAR = 0.1  # a gain for each effect, below which the quadratic holds well enough to move the hyperparameters
+_MOST_WORK = 20_000_000  # multiplications in a factorisation that the pilot repeats
+
+
+class Unmappable(Exception):
+    """Its message says why, as the end of a sentence."""
+
+
+class Reference(NamedTuple):
+    """The quadratic about a point, with the best map of it that the pilot can afford."""
+
+    quadratic: Quadratic
+    map: HierarchyMap
+    is_whole: bool  # or else thin
+
+
+class Pilot:
+    def __init__(self, program: Evaluator, recorder: Recorder, start: np.ndarray) -> None:
+        self.program, self._recorder, self._start = program, recorder, start
+        if (tape := self._record(start)) is None:
+            raise Unmappable("one evaluation has too many operations to record")
+        self.is_hyper = find_scales(tape, len(recorder.sites))
+        if self.is_hyper.all():
+            raise Unmappable("every parameter is a scale")
+        self.unbounded = Bounds(np.zeros(len(start), np.int64))
+        self._spread = np.random.default_rng(0).choice([-1.0, 1.0], len(start)) * ~self.is_hyper
+        self.planner = Planner(recorder.sites, self.is_hyper)
+        self._thin_planner = Planner(recorder.sites, self.is_hyper)
+
+    def _record(self, point: np.ndarray) -> Tape | None:
+        tape = self._recorder.record(point)
+        return tape and with_logs_split(tape, self._recorder.sites)
+
+    def thin_map(self, quadratic: Quadratic, bounds: Bounds) -> HierarchyMap | None:
+        """One whose factor leaves out the links between crossed groups."""
+        thin = thinned(quadratic)
+        return thin and (self._thin_planner.plan(thin, bounds) or self.thin_map(thin, bounds))
+
+    def _about(self, point: np.ndarray) -> Reference:
+        tape = self._record(point)
+        if (quadratic := tape and expand(tape, self.is_hyper)) is None:
+            raise Unmappable("too many of the effects bear on each other")
+        elimination = self.planner.elimination(quadratic)
+        is_whole = elimination is not None and elimination.work <= _MOST_WORK
+        if (found := (self.planner.plan if is_whole else self.thin_map)(quadratic, self.unbounded)) is None:
+            raise Unmappable("the curvature in the effects is not finite")
+        return Reference(quadratic, found, is_whole)
+
+    def run(self) -> Reference:
+        reference, hyper, effects = self._about(self._start), self.is_hyper, ~self.is_hyper
+        is_near = False
+        for _ in range(_MOST_ROUNDS):
+            x, gain = reference.map.inverse(reference.map.reference), 0.0
+            if not is_near:
+                gain = _climb_along(reference.map.around(self.program).value_and_grad, x, effects)
+                is_near = gain < _SETTLED + _NEAR * effects.sum()
+            if is_near:
+                point = reference.map.forward(x[None])[0][0]
+                reference = self._closest(reference, point)
+                x, blurred = reference.map.inverse(point), self._blurred(reference.map)
+                gain += _climb_along(blurred, x, hyper, longest=1) + _climb_along(blurred, x, effects)
+            point = reference.map.forward(x[None])[0][0]
+            if gain < _SETTLED or not np.isfinite(self.program.value(point)):
+                break
+            reference = self._about(point)
+        return reference
+
+    def _closest(self, reference: Reference, point: np.ndarray) -> Reference:
+        """Where effects multiply each other, the whole factor follows ridges that bend."""
+
+        def level(hierarchy: HierarchyMap) -> float:
+            return float(np.nan_to_num(self._blurred(hierarchy)(hierarchy.inverse(point))[0], nan=-np.inf))
+
+        thin = self.thin_map(reference.quadratic, self.unbounded) if reference.is_whole else None
+        if thin and level(thin) > level(reference.map) + _CLEARLY:
+            return Reference(reference.quadratic, thin, is_whole=False)
+        return reference
+
+    def _blurred(self, hierarchy: HierarchyMap) -> ValueAndGradient:
+        """Averaged over the spread of the effects. Their mode would favour places with next to no volume."""
+        evaluate = hierarchy.around(self.program).value_and_grad
+
+        def average(x: np.ndarray) -> tuple[float, np.ndarray]:
+            (one, slope), (other, other_slope) = evaluate(x + self._spread), evaluate(x - self._spread)
+            return (one + other) / 2, (slope + other_slope) / 2
+
+        return average
+
+
+def _climb_along(
+    evaluate: ValueAndGradient, x: np.ndarray, chosen: np.ndarray, longest: float = np.inf
+) -> float:
+    """In place. Gives the gain."""
+    x[chosen], gain = climb(along(evaluate, x, chosen), x[chosen], _STEPS, _LEAST_GAIN, longest)
+    return gain

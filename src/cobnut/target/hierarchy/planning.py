@@ -1,0 +1,142 @@
+"""From the quadratic that a density is near at a point, to the plan of a map."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cobnut.compiler.ir.primitives import Primitive
+from cobnut.compiler.structure.expansion import Quadratic
+from cobnut.compiler.structure.replay import Replay, replay_of
+from cobnut.compiler.structure.tape import VALUE
+from cobnut.target.hierarchy import mapping
+from cobnut.target.hierarchy.bounds import Straightened
+from cobnut.target.hierarchy.cholesky import OVERRUN
+from cobnut.target.hierarchy.ordering import Elimination, eliminate
+from cobnut.target.hierarchy.program import HierarchyMap
+
+_RIDGES = (0.0, 1e-9, 1e-6, 1e-3, 1.0, 1e3)  # as shares of the diagonal
+_STEP = 1e-6
+
+
+class Bounds(NamedTuple):
+    """Which coordinates to straighten: logs, which have a count of 1, and logits, which have 2."""
+
+    counts: np.ndarray
+    are_squeezed: bool = False
+
+
+class Planner:
+    """Makes maps with one set of hyperparameters. It keeps its last ordering for the next."""
+
+    def __init__(self, sites: Sequence[Primitive], is_hyper: np.ndarray) -> None:
+        self._sites, self.hyper, self._effects = sites, np.flatnonzero(is_hyper), np.flatnonzero(~is_hyper)
+        self._numbers = np.cumsum(~is_hyper) - 1  # of each effect among the effects
+        self._last: tuple[np.ndarray, Elimination | None] | None = None
+
+    def elimination(self, quadratic: Quadratic) -> Elimination | None:
+        n, below = len(self._effects), (quadratic.columns >= 0) & (quadratic.rows != quadratic.columns)
+        keys = np.unique(self._numbers[quadratic.rows[below]] * n + self._numbers[quadratic.columns[below]])
+        if self._last is None or not np.array_equal(keys, self._last[0]):
+            self._last = keys, eliminate(n, *np.divmod(keys, n))
+        return self._last[1]
+
+    def plan(self, quadratic: Quadratic, bounds: Bounds, moves: bool = True) -> HierarchyMap | None:
+        """None if the factor is too large, or the quadratic is not finite."""
+        tape, rows, columns, atoms, coefficients, wide = quadratic
+        if (elimination := self.elimination(quadratic)) is None:
+            return None
+        order, pattern = elimination
+        effects, n_entries, in_matrix = self._effects[order], len(pattern.rows), columns >= 0
+        places = n_entries + np.argsort(order)[self._numbers[rows]]
+        places[in_matrix] = elimination.places(*self._numbers[[rows[in_matrix], columns[in_matrix]]])
+
+        def summed(weights: np.ndarray) -> np.ndarray:
+            return np.bincount(places, weights, n_entries + len(effects)).astype(float)
+
+        recorded, wide = summed(coefficients * tape.numbers[atoms, VALUE]), wide[:, effects]
+        constants, diagonal = summed(coefficients * (atoms == 0)), pattern.starts[:-1]
+        centre, straightened = tape.numbers[1 + effects, VALUE], np.flatnonzero(bounds.counts[effects])
+        logits = np.where(bounds.counts[effects] == 2, centre, -np.inf)[straightened]
+        nearness = np.exp(-np.logaddexp(0.0, np.column_stack([logits, -logits])))
+        for entries in (recorded, constants):  # straightening cancels the transform's Jacobian
+            entries[diagonal[straightened]] -= 2 * nearness[:, 0] * nearness[:, 1]
+            entries[n_entries + straightened] -= nearness[:, 0] - nearness[:, 1]
+        if not (np.isfinite(recorded).all() and np.isfinite(wide).all()):
+            return None
+        # An effect with no curvature gets a unit scale, and H a little of each wide term, which it may need.
+        least = np.where(recorded[diagonal] > 0, 0.0, 1.0 - recorded[diagonal])
+        least += (wide**2).sum(axis=0) / len(effects) ** 2
+        for ridge in _RIDGES:
+            factor, added = (
+                np.append(recorded[:n_entries], np.zeros(OVERRUN)),
+                least + ridge * np.abs(recorded[diagonal]),
+            )
+            factor[diagonal] += added
+            if not mapping.factorise(pattern, factor):
+                break
+        else:
+            return None
+
+        constants[diagonal] += added
+        if not moves:
+            constants[:n_entries] = factor[:n_entries]
+        terms = np.flatnonzero((atoms != 0) & (moves | ~in_matrix))
+        terms = terms[np.lexsort((places[terms], atoms[terms]))]
+        distinct, starts = np.unique(atoms[terms], return_index=True)
+        replay, primitives, atom_places = replay_of(tape, self._sites, self.hyper, distinct)
+        plan = mapping.Plan(
+            self.hyper,
+            effects,
+            centre,
+            pattern,
+            np.ascontiguousarray(wide),
+            replay,
+            constants,
+            atom_places,
+            np.append(starts, len(terms)),
+            places[terms],
+            coefficients[terms],
+            int(moves),
+            Straightened(straightened, nearness, int(bounds.are_squeezed and not len(wide))),
+        )
+        found = HierarchyMap(plan, primitives, tape.numbers[1 : 1 + tape.dim, VALUE].copy())
+        return found if moves else _linearised(found)
+
+
+def _linearised(fixed: HierarchyMap) -> HierarchyMap:
+    """b grows with a precision, so under a factor that does not, only its tangent is of use."""
+    plan, here = fixed.plan, fixed.reference
+    constants, n_entries = fixed.entries_at(here), len(plan.pattern.rows)
+    places, slopes = [np.zeros(0, np.int64)], [np.zeros(0)]
+    for position in plan.hyper:
+        moved = here.copy()
+        moved[position] += _STEP * max(1.0, abs(here[position]))
+        slope = (fixed.entries_at(moved) - constants)[n_entries:] / (moved - here)[position]
+        places.append(n_entries + np.flatnonzero(slope))
+        slopes.append(slope[slope != 0])
+    for position, where, slope in zip(plan.hyper, places[1:], slopes[1:], strict=True):
+        constants[where] -= slope * here[position]
+    plan = plan._replace(
+        replay=Replay(np.zeros((0, 3), np.int64), here[plan.hyper]),
+        constant_entries=constants,
+        atoms=np.arange(len(plan.hyper)),
+        term_starts=np.cumsum([len(where) for where in places]),
+        term_places=np.concatenate(places),
+        term_coefficients=np.concatenate(slopes),
+    )
+    return HierarchyMap(plan, (), here)
+
+
+def thinned(quadratic: Quadratic) -> Quadratic | None:
+    """Without the terms off the diagonal of the atom that has most, which in crossed designs is the data's.
+
+    None if there are none.
+    """
+    tape, rows, columns, atoms, coefficients, wide = quadratic
+    below = (columns >= 0) & (rows != columns)
+    if not below.any():
+        return None
+    counts = np.bincount(atoms[below])
+    kept = ~below | (2 * counts[atoms * below] < counts.max())
+    return Quadratic(tape, rows[kept], columns[kept], atoms[kept], coefficients[kept], wide)

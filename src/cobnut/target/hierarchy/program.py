@@ -1,0 +1,165 @@
+"""A density in the coordinates of a map, as the code that a sampler runs."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from cobnut.compiler.errors import AtWall
+from cobnut.compiler.ir.primitives import Primitive
+from cobnut.compiler.runtime.closure import Closure
+from cobnut.compiler.runtime.workspace import Workspace
+from cobnut.compiler.structure.replay import interpreter
+from cobnut.target.evaluator import EntryPoint, Evaluator
+from cobnut.target.hierarchy import mapping
+from cobnut.target.hierarchy.mapping import Plan
+
+# In the units of `Program.cost`, for which loops that vectorise set the scale.
+_PER_EFFECT, _PER_ENTRY, _PER_TERM, _PER_STEP, _PER_MULTIPLICATION = 150, 45, 25, 100, 12
+_PER_STRAIGHTENED = 200
+_FURTHEST_START = 1.5  # in sds, for a typical effect
+
+
+class HierarchyMap:
+    """A change of coordinates, made about the point `reference`. It can be pickled.
+
+    `primitives` are those of the plan's replay.
+    """
+
+    def __init__(self, plan: Plan, primitives: tuple[Primitive, ...], reference: np.ndarray) -> None:
+        self.plan, self.primitives, self.reference = plan, primitives, reference
+        self.dim = len(plan.hyper) + len(plan.effects)
+
+    def new_scratch(self) -> tuple[mapping.Scratch, Workspace]:
+        """The first is valid for as long as the second is kept."""
+        entry = interpreter(self.primitives)
+        workspace = entry.workspace()
+        return mapping.new_scratch(self.plan, entry.address, workspace.address), workspace
+
+    def around(self, program: Evaluator) -> "MappedProgram":
+        return MappedProgram(program, self)
+
+    def forward(self, xs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the point in the density's own coordinates, and the log Jacobian."""
+        points, log_jacobians = np.array(xs, float, order="C"), np.empty(len(xs))
+        scratch, _alive = self.new_scratch()
+        mapping.map_rows(self.plan, scratch, points, log_jacobians)
+        return points, log_jacobians
+
+    def entries_at(self, x: np.ndarray) -> np.ndarray:
+        """The factor, and then b."""
+        scratch, _alive = self.new_scratch()
+        mapping.map_rows(self.plan, scratch, x[None].copy(), np.empty(1))
+        return scratch.entries[: len(self.plan.constant_entries)]
+
+    def inverse(self, point: np.ndarray) -> np.ndarray:
+        x, (scratch, _alive) = np.array(point, float), self.new_scratch()
+        mapping.invert(self.plan, scratch, x)
+        return x
+
+    @cached_property
+    def signature(self) -> np.ndarray:
+        """A few numbers that tell one map from another."""
+        plan = self.plan
+        sizes = plan.moves, len(plan.pattern.rows), len(plan.hyper), len(plan.straightened.effects)
+        return np.array([*sizes, np.abs(self.reference).sum()])
+
+    @cached_property
+    def cost(self) -> int:
+        """What it adds to a gradient."""
+        plan, pattern = self.plan, self.plan.pattern
+        passes = (1 + len(plan.wide) + plan.straightened.is_squeezed) * (1.5 if plan.moves else 1)
+        cost = passes * (_PER_EFFECT * len(plan.effects) + _PER_ENTRY * len(pattern.rows))
+        cost += _PER_TERM * len(plan.term_places) + _PER_STEP * len(plan.replay.steps)
+        cost += _PER_STRAIGHTENED * len(plan.straightened.effects)
+        if plan.moves:
+            cost += _PER_MULTIPLICATION * (pattern.row_stops - pattern.row_entries).sum()
+            cost += _PER_EFFECT * len(pattern.row_entries)
+        return int(cost)
+
+
+class _MappedWorkspace(Workspace):
+    def __init__(self, hierarchy: HierarchyMap, entry: EntryPoint) -> None:
+        self.inner = entry.workspace()
+        scratch, self._interpreters = hierarchy.new_scratch()
+        bound = hierarchy.plan, scratch, entry.address, self.inner.address, entry.n_causes + 1
+        self.closure = Closure(mapping.mapped_gradient, hierarchy.dim, hierarchy.dim + 1, *bound)
+        self.address = self.closure.environment
+
+    def use_threads(self, count: int) -> None:
+        self.inner.use_threads(count)
+
+    def cancel(self) -> None:
+        self.inner.cancel()
+
+
+class _MappedEntry:
+    """An `EntryPoint` with the statuses of the one inside it, and then one for a straightened bound."""
+
+    def __init__(self, hierarchy: HierarchyMap, inner: EntryPoint) -> None:
+        self._hierarchy, self._inner = hierarchy, inner
+        self.n_causes = inner.n_causes + 1
+        self.idle = [self.workspace()]
+        self.address = self.idle[0].closure.address
+
+    def workspace(self) -> _MappedWorkspace:
+        return _MappedWorkspace(self._hierarchy, self._inner)
+
+    def cause(self, status: int) -> str:
+        return AtWall(" (a bound of an effect)") if status == self.n_causes else self._inner.cause(status)
+
+    def error(self, status: int, workspace: Workspace) -> BaseException:
+        assert isinstance(workspace, _MappedWorkspace)
+        return self._inner.error(status, workspace.inner)
+
+
+class MappedProgram:
+    """The `Gradients` of `inner` in the coordinates of a map, with its Jacobian."""
+
+    def __init__(self, inner: Evaluator, hierarchy: HierarchyMap) -> None:
+        self.inner, self.map = inner, hierarchy
+
+    def __reduce__(self) -> tuple[type["MappedProgram"], tuple[Evaluator, HierarchyMap]]:
+        return MappedProgram, (self.inner, self.map)
+
+    @cached_property
+    def cost(self) -> int:
+        return self.inner.cost + self.map.cost
+
+    @cached_property
+    def _entry(self) -> _MappedEntry:
+        return _MappedEntry(self.map, self.inner.entry("gradient"))
+
+    def entry(self, kind: str, /) -> EntryPoint:
+        assert kind == "gradient"
+        return self._entry
+
+    def start_from(self, point: np.ndarray) -> np.ndarray:
+        """The coordinates of a point, with its effects drawn in for as long as that raises the density.
+
+        The map holds near the posterior. A chain that starts thousands of sds away can lose itself.
+        """
+        x, plan = self.map.inverse(point), self.map.plan
+        value, gradient = self.value_and_grad(x)
+        if not math.isfinite(value + gradient.sum()):
+            return self.map.inverse(self.map.reference)
+        while np.mean(x[plan.effects] ** 2) > _FURTHEST_START**2:
+            nearer = x.copy()
+            nearer[plan.effects] /= 2
+            higher, gradient = self.value_and_grad(nearer)
+            if not (higher > value and np.isfinite(gradient).all()):
+                break
+            x, value = nearer, higher
+        return x
+
+    def value_and_grad(self, x: np.ndarray, /) -> tuple[float, np.ndarray]:
+        entry, out = self._entry, np.empty(self.map.dim + 1)
+        try:
+            workspace = entry.idle.pop()
+        except IndexError:
+            workspace = entry.workspace()
+        status = workspace.closure(np.ascontiguousarray(x, float), out)
+        if status < 0:
+            raise entry.error(status, workspace)
+        entry.idle.append(workspace)
+        return (-math.inf, np.full(self.map.dim, math.nan)) if status else (float(out[0]), out[1:])

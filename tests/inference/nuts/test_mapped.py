@@ -1,0 +1,136 @@
+"""Sampling through the hierarchy map. Of about 110 comparisons, one fails by chance once in 1,000 runs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hierarchy_cases import EFFECT, ERROR, posterior, target
+from scipy.stats import norm
+
+import cobnut as cn
+from cobnut.results.diagnostics.convergence import convergence
+from cobnut.target.hierarchy import decision
+
+LIMIT = 4.5
+
+
+def assert_same_moments(draws, others):
+    one, other = convergence(draws), convergence(others)
+    assert np.all(abs(one.mean - other.mean) < LIMIT * np.hypot(one.mcse_mean, other.mcse_mean))
+    gaps = draws.std(axis=(0, 1)) - others.std(axis=(0, 1))
+    assert np.all(abs(gaps) < LIMIT * np.hypot(one.mcse_sd, other.mcse_sd))
+
+
+@pytest.mark.parametrize("n", [1, 9])
+def test_neals_funnel_has_its_tail_mass(n):
+    def funnel(x):
+        return norm.logpdf(x[0], 0, 3) + norm.logpdf(x[1:], 0, np.exp(x[0] / 2)).sum()
+
+    fit = cn.nuts(funnel, np.zeros(n + 1), n_samples=5000, seed=1)
+    v = fit.draws[..., 0]
+    tails = convergence(np.stack([v < -6, v < -3, v > 6, abs(fit.draws[..., 1]) < np.exp(v / 2)], -1) * 1.0)
+    expected = [*norm.cdf([-2, -1, -2]), 1 - 2 * norm.cdf(-1)]
+    assert np.all(abs(tails.mean - expected) < LIMIT * tails.mcse_mean)
+    assert fit.diagnose().ok
+
+
+def test_a_centred_hierarchy_agrees_with_its_non_centred_form():
+    def by_hand(p):
+        prior = norm.logpdf(p["mu"], 0, 5) + norm.logpdf(p["tau"], 0, 5) + norm.logpdf(p["z"]).sum()
+        return prior + norm.logpdf(EFFECT, p["mu"] + p["tau"] * p["z"], ERROR).sum()
+
+    start = {"z": np.zeros(7), "mu": 0.0, "tau": cn.positive(1.0)}
+    draws = cn.nuts(by_hand, start, n_samples=20_000, seed=1, target_accept=0.95, reparametrise=False).draws
+    effects = draws[..., 7:8] + draws[..., 8:] * draws[..., :7]
+    fit = cn.nuts(target("trials"), n_samples=20_000, seed=2)
+    assert_same_moments(fit.draws, np.concatenate([effects, draws[..., 7:]], axis=-1))
+
+
+def test_a_squeezed_walk_agrees_with_exact_draws_that_stay_inside_the_bounds():
+    rng = np.random.default_rng(0)
+    x = rng.normal(5, 0.1, 40)
+    y = rng.normal(0.2 * x + np.cumsum(rng.normal(0, 0.03, 40)), 0.1)
+    design, steps = np.column_stack([np.eye(40), x]) / 0.1, np.diff(np.eye(40, 41), axis=0)
+    sds, weights, parts = np.arange(0.00025, 0.15, 0.0005), [], []
+    for sd in sds:
+        precision, pull = design.T @ design + steps.T @ steps / sd**2, design.T @ y / 0.1
+        mean, factor = np.linalg.solve(precision, pull), np.linalg.cholesky(precision)
+        weights.append(pull @ mean / 2 - np.log(np.diag(factor)).sum() - 39 * np.log(sd) - 10 * sd)
+        parts.append((mean, factor))
+    counts = rng.multinomial(40_000, np.exp(weights - np.logaddexp.reduce(weights)))
+    exact = [
+        np.column_stack(
+            [mean + np.linalg.solve(factor.T, rng.normal(size=(41, count))).T, np.full(count, sd)]
+        )
+        for (mean, factor), count, sd in zip(parts, counts, sds, strict=True)
+    ]
+    exact = rng.permutation(np.concatenate(exact))
+    inside = exact[abs(exact[:, :40]).max(axis=1) < 1]
+    assert len(inside) < 0.85 * len(exact)
+    fit = cn.nuts(target("boxed_level"), n_samples=4000, seed=1)
+    assert_same_moments(fit.draws, inside[:16_000].reshape(-1, 4, 42))
+    assert not fit.rejections
+
+
+def test_lp_is_the_density_of_the_users_parameters():
+    fit = cn.nuts(target("trials"), n_samples=20, seed=1, save_warmup=True)
+    expected = [target("trials").value(target("trials").unconstrain(draw)) for draw in fit.draws[:, 0]]
+    np.testing.assert_allclose(fit.lp[:, 0], expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"reparametrise": False}, {"adaptation": "stan"}, {"n_warmup": 0}])
+def test_the_textbook_sampler_has_no_map(monkeypatch, options):
+    monkeypatch.setattr(decision, "decide", None)
+    assert not cn.nuts(*posterior("trials"), n_samples=5, seed=1, **options).options["reparametrise"]
+
+
+def test_the_draws_do_not_depend_on_where_or_in_what_pieces_they_are_made(tmp_path):
+    whole = cn.nuts(*posterior("boxed_level"), n_samples=60, seed=1, n_threads=1)
+    compiled = target("boxed_level")
+    with ThreadPoolExecutor(2) as executor:
+        others = [cn.nuts(compiled, n_samples=60, seed=1, executor=executor)]
+    others += [cn.nuts(compiled, n_samples=60, seed=1, n_threads=3)]
+    others += [cn.nuts(compiled, n_samples=25, seed=1, checkpoint=tmp_path).extend(35)]
+    others += [cn.nuts(*posterior("boxed_level"), n_samples=60, checkpoint=tmp_path)]
+    for other in others:
+        np.testing.assert_array_equal(other.draws, whole.draws)
+
+
+def test_a_checkpoint_of_another_map_is_refused(monkeypatch, tmp_path):
+    cn.nuts(target("trials"), n_samples=10, seed=1, checkpoint=tmp_path)
+    monkeypatch.setattr("cobnut.target.hierarchy.pilot._MOST_ROUNDS", 0)
+    with pytest.raises(ValueError, match="another hierarchy map"):
+        cn.nuts(*posterior("trials"), n_samples=20, checkpoint=tmp_path)
+
+
+def trials_of(x, y):
+    prior = x[0] - np.exp(x[0]) + norm.logpdf(x[1:], 0, np.exp(x[0])).sum()
+    return prior + norm.logpdf(y, x[1:]).sum()
+
+
+def test_data_sets_that_share_code_each_get_their_own_map():
+    sets = [EFFECT / 10, EFFECT / 5, EFFECT / 10]
+    fits = cn.fit_many(trials_of, sets, theta0=np.zeros(8), seed=1, n_threads=1, n_samples=50)
+    turned = cn.fit_many(
+        trials_of, [EFFECT / 20, *sets[1:]], theta0=np.zeros(8), seed=1, n_threads=1, n_samples=50
+    )
+    np.testing.assert_array_equal(fits[1].draws, turned[1].draws)
+    np.testing.assert_array_equal(fits[2].draws, turned[2].draws)
+
+
+def test_walls_and_errors_come_through_the_map():
+    def walled(x):
+        return trials_of(x, EFFECT / 10) if x[1] + x[2] < 1 else -np.inf
+
+    compiled = cn.compile(walled, np.zeros(8))
+    assert compiled.hierarchy.map
+    fit = cn.nuts(compiled, seed=1)
+    assert (fit.draws[..., 1:3].sum(axis=-1) < 1).all()
+
+    def raising(x):
+        if x[0] < -5:
+            raise KeyError("too small")
+        return trials_of(x, EFFECT / 10)
+
+    with pytest.raises(KeyError, match="too small"):
+        cn.nuts(raising, np.zeros(8), n_samples=5000, seed=1)
