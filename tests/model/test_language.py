@@ -12,6 +12,8 @@ from scipy import stats
 from shared_files import SHARED, needs_shared
 
 import cobnut as cn
+from cobnut.model.languages.tilde import parse
+from cobnut.model.languages.writing import written
 from cobnut.target.spaces import Space
 
 gallery = pytest.mark.parametrize("case", GALLERY.values(), ids=GALLERY)
@@ -232,3 +234,19 @@ def test_a_helper_gets_integers_to_count_and_index_with():
     text = "y ~ dnorm(power_of(b, k, 3), 1); b ~ dnorm(0, 1)"
     model = cn.Model(text, {"y": [4, 1], "k": [2, 0]}, functions={"power_of": power_of})
     assert model.log_likelihood([2]) == pytest.approx(2 * stats.norm.logpdf(0))
+
+
+@gallery
+def test_a_model_can_be_built_from_statements(case):
+    statements = parse(case.text)
+    again = parse(written(statements))
+    assert [outline(node) for s in again for node in (*s.targets, *s.expressions())] == [
+        outline(node) for s in statements for node in (*s.targets, *s.expressions())
+    ]
+    model, point = cn.Model(statements, DATA, **(case.options or {})), some_point(case.model())
+    assert model.target.outputs == case.model().target.outputs
+    assert model.log_likelihood(point) == case.model().log_likelihood(point)
+
+
+def outline(node):
+    return node.kind, node.value, node.keywords, [outline(child) for child in node.children]

@@ -222,6 +222,12 @@ class Dataset:
         """The declared order of the values, in the form that `ids(name, as_text)` has. Empty if none."""
         return self._column(name).ordered(as_text)
 
+    def is_boolean(self, name: str) -> bool:
+        return self._column(name).is_boolean
+
+    def is_ordered(self, name: str) -> bool:
+        return self._column(name).is_ordered
+
     def labels(self, name: str, as_text: bool | None = None) -> tuple[Labels | None, ...]:
         """For each axis of a labelled array in a dict, its labels if they tell its entries apart.
 

@@ -1,91 +1,177 @@
-"""From an R formula and data to a response and a design matrix, through formulaic."""
+"""A formula's terms as columns: R's contrasts for factors, its bases for curves, and their products."""
 
-import math
-import re
-import warnings
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from formulaic import ModelMatrix, ModelSpec, model_matrix
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.transforms import C
 
-from cobnut.data.columns import is_text
-from cobnut.data.dataset import Dataset
-from cobnut.data.table_kinds import Data
-from cobnut.support.text import listing, unknown_name
-
-_QUOTED_OR_CARET = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|\^""")
-_EVERY_OTHER_COLUMN = re.compile(r"(?<![\w.])\.(?![\w.])")
+MAX_CELLS = 10**9
+Basis = Callable[[np.ndarray], np.ndarray]  # from a column to several, with NaN where it is missing
 
 
-def matrices(formula: str, data: Data) -> tuple[ModelMatrix, ModelMatrix, int]:
-    """The response and the design without the rows that have gaps, and how many rows the data have."""
-    if not isinstance(formula, str) or formula.count("~") != 1 or formula.strip().startswith("~"):
-        raise ValueError(f"formula must be text such as 'weight ~ height', not {formula!r}.")
-    # In Python ^ is exclusive or, which would turn I(x^2) into nonsense without complaint.
-    spec = _QUOTED_OR_CARET.sub(lambda found: found[1] or "**", formula)
-    (response, design), n_rows = _evaluate(spec, formula, data)
-    if isinstance(response, tuple) or isinstance(design, tuple):
-        raise ValueError("lm takes no | in a formula. For group effects, use cn.Model.")
-    kinds = [kind.name for kind, _ in response.model_spec.encoder_state.values()]
-    if response.shape[1] != 1 or any(kind != "NUMERICAL" for kind in kinds):
-        raise ValueError(f"The left side of {formula!r} must be one numeric column.")
-    return response, design, n_rows
+class Coding(NamedTuple):
+    """A row for each level of a factor, and a column for each of `suffixes`."""
+
+    matrix: np.ndarray
+    suffixes: list[str]
 
 
-def new_design(spec: ModelSpec, formula: str, data: Data) -> tuple[ModelMatrix, int]:
-    """The design that was fitted, at new data, and how many rows those have."""
-    return _evaluate(spec, formula.partition("~")[2], data)
+def indicators(levels: Sequence[object]) -> Coding:
+    return Coding(np.eye(len(levels)), [f"[{level}]" for level in levels])
 
 
-def _evaluate(spec: ModelSpec | str, formula: str, data: Data) -> tuple[ModelMatrix, int]:
-    columns = Dataset(data)
-    frame = _frame(columns, formula)
-    # A column that was fitted as categories may come as plain numbers in new data.
-    fitted = getattr(spec, "encoder_state", {})
-    frame = frame.astype({n: object for n in frame if n in fitted and fitted[n][0].name == "CATEGORICAL"})
-    context = {"factor": _factor, "C": _factor, "sqrt": np.sqrt, "sin": np.sin, "cos": np.cos, "pi": math.pi}
-    try:
-        with warnings.catch_warnings():
-            # Otherwise a level never seen is predicted as the reference level.
-            warnings.simplefilter("error", DataMismatchWarning)
-            return model_matrix(spec, frame, context=context), len(frame)
-    except (FormulaicError, DataMismatchWarning, SyntaxError) as error:
-        missing = re.search(r"[`'](.+?)[`'] is not (?:defined|present)", str(error.__cause__))
-        reason = unknown_name("column", missing[1], columns.names) if missing else str(error)
-        raise ValueError(re.sub(r"\x1b\[[\d;]*m", "", reason)) from error
+def treatment(levels: Sequence[object], base: int = 0) -> Coding:
+    suffixes = [f"[T.{level}]" for k, level in enumerate(levels) if k != base]
+    return Coding(np.delete(np.eye(len(levels)), base, axis=1), suffixes)
 
 
-def _frame(columns: Dataset, formula: str) -> pd.DataFrame:
-    """The columns that the formula may use. The others are not read, so they can hold anything."""
-    uses_all = _EVERY_OTHER_COLUMN.search(formula)
-    names = [n for n in columns.names if uses_all or re.search(rf"(?<!\w){re.escape(n)}(?!\w)", formula)]
-    lengths = {name: columns.length(name) for name in names}
-    if len(set(lengths.values()) - {0}) > 1:
+def sum_to_zero(levels: Sequence[object]) -> Coding:
+    count = len(levels) - 1
+    return Coding(np.vstack([np.eye(count), -np.ones(count)]), [f"[S.{level}]" for level in levels[:-1]])
+
+
+def helmert(levels: Sequence[object]) -> Coding:
+    rows, columns = np.ogrid[: len(levels), 1 : len(levels)]
+    return Coding(
+        np.where(rows < columns, -1.0, columns * (rows == columns)), [f"[H.{x}]" for x in levels[1:]]
+    )
+
+
+def trends(levels: Sequence[object]) -> Coding:
+    """Linear, quadratic and so on: R's choice for an ordered factor."""
+    steps = np.arange(float(len(levels)))
+    names = [".L", ".Q", ".C", *(f"^{k}" for k in range(4, len(levels)))]
+    return Coding(
+        orthogonal_polynomials(steps, len(levels) - 1)(steps), [f"[{x}]" for x in names[: len(levels) - 1]]
+    )
+
+
+def orthogonal_polynomials(fitted: np.ndarray, degree: int) -> Basis:
+    """Of length one on the fitted values, by their three-term recurrence."""
+    if not 0 < degree < len(np.unique(fitted)):
         raise ValueError(
-            f"The columns differ in length: {listing(f'{k} has {n}' for k, n in lengths.items())}."
+            f"its degree must be from 1 to {len(np.unique(fitted)) - 1}, one less than its distinct values"
         )
-    n_rows = max(lengths.values(), default=0) or max(map(columns.length, columns.names), default=0)
-    n_rows = n_rows or int(any(columns.values(name).size for name in names))  # single values are one row
-    return pd.DataFrame({name: _column(columns, name, n_rows) for name in names}, index=range(n_rows))
+    centre, steps = fitted.mean(), []
+    x, length = fitted - centre, 0.0
+    before, current = np.zeros(len(x)), np.full(len(x), len(x) ** -0.5)
+    for _ in range(degree):
+        shift = x @ current**2
+        following = (x - shift) * current - length * before
+        steps.append((shift, length, length := float(np.linalg.norm(following))))
+        before, current = current, following / length
+
+    def basis(values: np.ndarray) -> np.ndarray:
+        columns = [np.zeros(len(values)), np.full(len(values), len(fitted) ** -0.5)]
+        for shift, back, norm in steps:
+            columns.append(((values - centre - shift) * columns[-1] - back * columns[-2]) / norm)
+        return np.column_stack(columns[2:])
+
+    return basis
 
 
-def _column(columns: Dataset, name: str, n_rows: int) -> object:
-    values = columns.values(name)
-    if values.ndim > 1:
-        raise ValueError(f"The column {name!r} is a matrix. Give each of its columns a name.")
-    values = np.broadcast_to(values, n_rows)
-    if order := columns.order(name):  # as in R, a level that does not occur is dropped
-        present = set(values.tolist())
-        return pd.Categorical(values, [level for level in order if level in present])
-    if is_text(values):
-        return pd.Series(values, dtype=object).mask(values == "")
-    return values.astype(float)  # products and powers of integers would wrap around
+def _knots(
+    fitted: np.ndarray, count: int, given: np.ndarray | None, ends: np.ndarray | None, degree: int
+) -> np.ndarray:
+    low, high = (fitted.min(), fitted.max()) if ends is None else sorted(ends)
+    if given is None:
+        if count < 0:
+            raise ValueError(f"df is too small by {-count}")
+        given = np.quantile(fitted[(fitted >= low) & (fitted <= high)], np.linspace(0, 1, count + 2)[1:-1])
+    if not (low < high and np.all((low < given) & (given < high))):
+        raise ValueError("its knots must lie strictly between its ends. Ask for fewer, or give knots=")
+    return np.concatenate([[low] * (degree + 1), np.sort(given), [high] * (degree + 1)])
 
 
-def _factor(values: Any, *args: Any, **kwargs: Any) -> object:
-    """Whole numbers become levels such as 2, not 2.0."""
-    is_whole = getattr(values, "dtype", None) == np.float64 and np.all(values % 1 == 0)
-    return C(values.astype(np.int64) if is_whole else values, *args, **kwargs)
+def b_splines(
+    fitted: np.ndarray,
+    df: int | None = None,
+    knots: np.ndarray | None = None,
+    degree: int = 3,
+    intercept: bool = False,
+    ends: np.ndarray | None = None,
+) -> Basis:
+    """R's `bs`. Beyond its ends, the outer pieces go on."""
+    from scipy.interpolate import BSpline
+
+    every = _knots(fitted, 0 if df is None else df - degree - intercept, knots, ends, degree)
+    splines = BSpline(every, np.eye(len(every) - degree - 1)[:, 1 - intercept :], degree)
+    return lambda values: np.asarray(splines(values))
+
+
+def natural_splines(
+    fitted: np.ndarray,
+    df: int | None = None,
+    knots: np.ndarray | None = None,
+    intercept: bool = False,
+    ends: np.ndarray | None = None,
+) -> Basis:
+    """R's `ns`: cubic, and straight beyond its ends."""
+    from scipy.interpolate import BSpline
+
+    every = _knots(fitted, 0 if df is None else df - 1 - intercept, knots, ends, 3)
+    splines = BSpline(every, np.eye(len(every) - 4)[:, 1 - intercept :], 3)
+    without_bend = np.linalg.qr(splines(every[[0, -1]], nu=2).T, mode="complete")[0][:, 2:]
+
+    def basis(values: np.ndarray) -> np.ndarray:
+        inside = np.clip(values, every[0], every[-1])
+        return np.asarray(
+            (splines(inside) + (values - inside)[:, None] * splines(inside, nu=1)) @ without_bend
+        )
+
+    return basis
+
+
+class Encoding(NamedTuple):
+    """Numbers have `suffixes`, one for each of their columns. A factor has `levels` and `contrasts`."""
+
+    suffixes: list[str]
+    levels: Sequence[object] = ()
+    contrasts: Coding | None = None
+
+
+class Design:
+    """As in R, a factor has contrasts in a term if the rest of that term is part of an earlier one."""
+
+    def __init__(
+        self, terms: Sequence[Sequence[str]], has_intercept: bool, variables: Mapping[str, Encoding]
+    ) -> None:
+        self.has_intercept = spans_the_mean = has_intercept
+        self.codings: list[dict[str, Coding | None]] = []
+        self.names = ["Intercept"] * has_intercept
+        for position, term in enumerate(terms):
+            codings: dict[str, Coding | None] = {}
+            for name in term:
+                own, rest = variables[name], set(term) - {name}
+                is_spanned = not rest or any(rest <= set(earlier) for earlier in terms[:position])
+                codings[name] = (
+                    own.contrasts
+                    if is_spanned and spans_the_mean
+                    else own.contrasts and indicators(own.levels)
+                )
+                spans_the_mean = spans_the_mean or own.contrasts is not None
+            self.codings.append(codings)
+            suffixes = [[n + s for s in (coding or variables[n]).suffixes] for n, coding in codings.items()]
+            if len(self.names) + np.prod([len(each) for each in suffixes], dtype=float) > MAX_CELLS**0.5:
+                raise ValueError(f"{':'.join(term)} makes more than {int(MAX_CELLS**0.5):,} coefficients.")
+            self.names += reduce(lambda first, then: [f"{a}:{b}" for b in then for a in first], suffixes)
+
+    def matrix(self, values: Mapping[str, np.ndarray], n_rows: int) -> np.ndarray:
+        """From the columns of each number, and the position of each factor's level."""
+        if n_rows * len(self.names) > MAX_CELLS:
+            raise ValueError(
+                f"{n_rows:,} rows by {len(self.names):,} coefficients is more than {MAX_CELLS:,} cells."
+            )
+        blocks = [np.ones((n_rows, int(self.has_intercept)))]
+        for codings in self.codings:
+            parts = [
+                coding.matrix[values[name]] if coding else values[name] for name, coding in codings.items()
+            ]
+            blocks.append(
+                reduce(
+                    lambda a, b: (a[:, None, :] * b[:, :, None]).reshape(n_rows, a.shape[1] * b.shape[1]),
+                    parts,
+                )
+            )
+        return np.hstack(blocks)

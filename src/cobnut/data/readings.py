@@ -27,6 +27,8 @@ class Column(NamedTuple):
     order: Labels = ()
     axes: tuple[Labels | None, ...] = ()  # empty if none has labels
     has_merged_ids: bool = False  # integers so long that reading them as floats made different ones equal
+    is_boolean: bool = False
+    is_ordered: bool = False  # whether its order is a ranking, as that of an ordered factor is
 
     def written(self) -> np.ndarray:
         """The cells as the source had them."""
@@ -141,7 +143,17 @@ def column_from(source: object, *, has_own_axes: bool) -> Column:
         order=labels_from(kind.categories) if has_categories else (),
         axes=_axes_of(source, values.shape) if has_own_axes else (),
         has_merged_ids=_has_merged_values(source, values),
+        is_boolean=_is_boolean(source, values),
+        is_ordered=getattr(kind, "ordered", False) is True,
     )
+
+
+def _is_boolean(source: Any, values: np.ndarray) -> bool:
+    kind = str(getattr(source, "dtype", "object")).lower()
+    if kind != "object" or is_text(values) or not np.isin(known := values[~np.isnan(values)], (0, 1)).all():
+        return kind.startswith("bool")
+    cells = np.asarray(source, object)[~np.isnan(values)]
+    return bool(known.size) and all(isinstance(cell, bool | np.bool_) for cell in cells)
 
 
 def _has_merged_values(source: Any, values: np.ndarray) -> bool:
@@ -177,7 +189,9 @@ def _axis_labels(index: Any) -> Labels | None:
         values = as_column(index)
     except (TypeError, ValueError):
         return None
-    if values.ndim != 1 or missing_in(values).any() or np.array_equal(values, np.arange(len(values))):
+    if values.ndim != 1 or missing_in(values).any():
         return None
+    if type(index).__name__ == "RangeIndex" and index.name is None and (index.start, index.step) == (0, 1):
+        return None  # pandas' default
     labels = labels_from(values)
     return labels if len(set(labels)) == len(labels) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from cobnut.data.dataset import Dataset
 from cobnut.model.density.target import ModelTarget
 from cobnut.model.emit.whole import Emitted
 from cobnut.model.errors import ModelError, at_line, warn
+from cobnut.model.languages.syntax import Statement
 from cobnut.model.languages.tilde import parse
 from cobnut.model.options import by_name, normalise
 from cobnut.model.resolve.whole import resolve
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from cobnut.data.table_kinds import Data
-    from cobnut.model.languages.syntax import Statement
     from cobnut.model.prediction.forecasts import Forecasts
     from cobnut.support.text import Names
     from cobnut.target.model_protocol import Point, PredictorColumn
@@ -42,7 +42,7 @@ class Model:
 
     def __init__(
         self,
-        text: str,
+        text: str | Sequence[Statement],
         data: Data | None = None,
         *,
         start: Mapping[str, object] | None = None,
@@ -50,6 +50,10 @@ class Model:
         functions: Mapping[str, Callable[..., object]] | None = None,
         levels: Mapping[str, Sequence[Label]] | None = None,
     ) -> None:
+        if isinstance(text, list | tuple) and text and all(isinstance(line, Statement) for line in text):
+            from cobnut.model.languages.writing import written
+
+            text = written(text)  # a program's statements are shown, saved and blamed as lines too
         if not isinstance(text, str):
             raise TypeError(f"text must be the model's lines in one string, not {type(text).__name__}.")
         self.text, self.functions = text, by_name(functions, "functions")
@@ -70,13 +74,6 @@ class Model:
         self._forecasts: Forecasts | None = None
         for doubt in code.tree.doubts:
             warn(doubt)
-
-    @classmethod
-    def _of_statements(cls, statements: Iterable[Statement], data: Data | None = None) -> Model:
-        """For another language. The model is shown, saved and blamed as the `~` lines that it stands for."""
-        from cobnut.model.languages.writing import written
-
-        return cls(written(statements), data)
 
     @property
     def _code(self) -> Emitted:

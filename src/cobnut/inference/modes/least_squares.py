@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
-from cobnut.data import design_matrices
+from cobnut.data.table_kinds import Data
+from cobnut.model.regression import Regression
 from cobnut.results.estimate import BoxedNormal, Estimate
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import listing, printable
@@ -21,23 +23,23 @@ _ROUNDING = 1e-13
 class LeastSquares(Estimate):
     """A linear model's coefficients and tests. An aliased coefficient is NaN, as it is NA in R."""
 
-    def __init__(self, formula: str, design: Any, response: np.ndarray, n_dropped: int) -> None:
-        names = [str(name) for name in design.columns]
-        x = np.asarray(design, dtype=float)
-        has_intercept = any(term.degree == 0 for term in design.model_spec.terms)
+    def __init__(self, formula: str, regression: Regression) -> None:
+        names, has_intercept = regression.design.names, regression.design.has_intercept
+        x, response = regression.matrix, regression.response - regression.offset
         kept, coefficients, root, self.residuals = _solve(x, response, has_intercept)
 
         self.formula = formula
         self.n = len(response)
-        self.n_dropped = n_dropped
+        self.n_dropped = regression.n_rows - self.n
         self.aliased = [name for position, name in enumerate(names) if position not in kept]
-        self.fitted = response - self.residuals
+        self.fitted = regression.response - self.residuals
         self.df_residual = self.n - len(kept)
         self.df_model = len(kept) - has_intercept
-        self._spec = design.model_spec
+        self._regression = regression
 
         unexplained = self.residuals @ self.residuals
-        explained = np.sum((self.fitted - has_intercept * self.fitted.mean()) ** 2) if self.df_model else 0.0
+        linear = response - self.residuals
+        explained = np.sum((linear - has_intercept * linear.mean()) ** 2) if self.df_model else 0.0
         df = np.float64(self.df_residual or np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
             self.sigma = float(np.sqrt(unexplained / df))
@@ -95,11 +97,11 @@ class LeastSquares(Estimate):
     def __getitem__(self, name: str) -> Any:
         return super().__getitem__(INTERCEPT if name == "(Intercept)" else name)
 
-    def predict(self, data: Any) -> np.ndarray:
+    def predict(self, data: Data) -> np.ndarray:
         """The fitted mean at each row of new data. A row with a missing predictor gives NaN."""
-        design, n_rows = design_matrices.new_design(self._spec, self.formula, data)
-        predictions = np.full(n_rows, np.nan)
-        predictions[design.index] = np.asarray(design, dtype=float) @ np.nan_to_num(self.par)
+        is_complete, design, offset = self._regression.on(data)
+        predictions = np.full(len(is_complete), np.nan)
+        predictions[is_complete] = design @ np.nan_to_num(self.par) + offset
         return predictions
 
     def summary(self) -> Table:
@@ -128,22 +130,20 @@ class LeastSquares(Estimate):
         return self.summary()._html_under(f"Least squares: {printable(self.formula)}")
 
 
-def lm(formula: str, data: Any) -> LeastSquares:
+def lm(
+    formula: str, data: Data, *, functions: Mapping[str, Callable[..., object]] | None = None
+) -> LeastSquares:
     """Fit `formula`, such as "weight ~ height * sex", to a data frame or a dict of columns.
 
-    Text and categorical columns are factors; `factor(x)` makes one of numbers. Rows with a missing
-    value are left out and counted. Terms such as `log(x)` are run as Python, so trust the formula.
+    Text, categorical and boolean columns are factors; `factor(x)` makes one of numbers. Rows with a missing
+    value are left out and counted. A term may call what `~` lines can, and the Python `functions`, by name.
     """
-    response, design, n_rows = design_matrices.matrices(formula, data)
-    if not len(response):
-        raise ValueError("There is no row without a missing value.")
-    if not design.shape[1]:
+    if not isinstance(formula, str) or formula.count("~") < 1 or formula.strip().startswith("~"):
+        raise ValueError(f"formula must be text such as 'weight ~ height', not {formula!r}.")
+    regression = Regression(formula, data, dict(functions or {}))
+    if not regression.design.names:
         raise ValueError(f"{formula!r} has no coefficient to estimate.")
-    for matrix in (response, design):
-        rows, columns = np.nonzero(~np.isfinite(np.asarray(matrix, dtype=float)))
-        if len(rows):
-            raise ValueError(f"{matrix.columns[columns[0]]} is infinite in row {matrix.index[rows[0]] + 1}.")
-    return LeastSquares(formula, design, np.asarray(response, dtype=float)[:, 0], n_rows - len(response))
+    return LeastSquares(formula, regression)
 
 
 def _solve(

@@ -108,9 +108,10 @@ class Emitter:
             return self.script.derived(
                 f"links.{link[0]}({link[1].code}).{term.of_link}", term.span, [link[1]]
             )
-        if term.needs_first:
-            values[0].checked()
         result = self._applied(term, values)
+        if term.needs_first and values[0].fault and not result.inputs:
+            known = np.where(missing_in(values[0].example), np.nan, result.example)[()]
+            return self.script.known("chosen", known, values[0].fault)
         # What has no value although its data are there must not pass for missing.
         if result.fault and not result.inputs and np.any(new := missing_in(result.example) & ~_holes(values)):
             inner = next(
@@ -177,7 +178,7 @@ class Emitter:
         if term.name not in self._functions:
             self._functions[term.name] = self.script.constant(term.name, term.function)
         pairs = sorted(zip(term.keywords, values, strict=True), key=lambda pair: bool(pair[0]))
-        passed = ", ".join(f"{name}={v.checked().code}" if name else v.checked().code for name, v in pairs)
+        passed = ", ".join(f"{name}={v.code}" if name else v.code for name, v in pairs)
         code = f"np.asarray({self._functions[term.name]}({passed}), dtype=float)[()]"
         # A helper may be slow, and each use of unnamed code would call it again.
         return self.script.step(f"{term.name}_result", self.script.derived(code, term.span, values))

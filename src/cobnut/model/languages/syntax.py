@@ -30,9 +30,6 @@ class Span(NamedTuple):
         return f"  line {self.line}\n    {shown}\n    {' ' * len(before)}{carets}"
 
 
-NOWHERE = Span("", 0, 0)  # for a statement that a program makes
-
-
 class Node:
     """One piece of an expression.
 

@@ -21,7 +21,7 @@ _TOKEN = re.compile(
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
       | (?P<name>{PLAIN_NAME}|`[^`\n]+`)
       | (?P<text>"[^"\n]*"|'[^'\n]*')
-      | (?P<symbol><<-|<-|%\*%|%/%|%%|\*\*|\.\*|\./|[<>=!]=|&&|\|\||.)""",
+      | (?P<symbol><<-|<-|%in%|%\*%|%/%|%%|\*\*|\.\*|\./|[<>=!]=|&&|\|\||.)""",
     re.VERBOSE,
 )
 _SAME_AS = {"**": "^", "@": "%*%", "./": "/", "&&": "&", "||": "|"}
@@ -33,7 +33,7 @@ _LEVELS = (
     ("<", ">", "<=", ">=", "==", "!="),
     ("+", "-"),
     ("*", "/", ".*"),
-    ("%*%", "%%", "%/%"),
+    ("%*%", "%%", "%/%", "%in%"),
     (":",),
     ("^",),
 )
@@ -42,6 +42,10 @@ OPERAND_LEVEL = {"!": LEVEL_OF["<"], "-": LEVEL_OF["^"], "+": LEVEL_OF["^"]}
 
 _PREFIXES = {"gq": True, "transpars": True, "save": True, "transdata": False}
 DENSITY_SUFFIXES = {"_lpdf": "logpdf", "_lpmf": "logpdf", "_lcdf": "logcdf", "_lccdf": "logsf", "_cdf": "cdf"}
+
+
+_ADVICE_ON = {"$": "Name the column alone, and give the table as data=."}
+_ADVICE_ON |= dict.fromkeys("{.", "The text is never run as code. Pass your own functions with functions=.")
 
 
 class Token(NamedTuple):
@@ -91,6 +95,8 @@ def _inside_alist(tokens: list[Token]) -> list[Token]:
 
 
 class _Parser:
+    is_formula = False
+
     def __init__(self, text: str) -> None:
         tokens = _inside_alist(tokenise(text))
         end = tokens[-1].span.end if tokens else 0
@@ -121,7 +127,7 @@ class _Parser:
     def unexpected(self, wanted: str) -> ModelError:
         token = self.peek()
         found = "the end of the model" if token.kind == "end" else repr(str(token.span))
-        advice = "Name the column alone, and give the table as data=." if token.kind == "$" else ""
+        advice = _ADVICE_ON.get(token.kind, "")
         return ModelError(f"Expected {wanted}, but found {found}.", token.span, advice)
 
     def starts_a_line(self) -> bool:
@@ -182,7 +188,9 @@ class _Parser:
             while token := self.take(*_LEVELS[level]):
                 operators.append(token.kind)
                 operands.append(self.expression(level if token.kind == "^" else level + 1))
-            if len(operators) > 1 and level in (LEVEL_OF["<"], LEVEL_OF[":"]):
+            if len(operators) > 1 and (
+                level == LEVEL_OF["<"] or (level == LEVEL_OF[":"] and not self.is_formula)
+            ):
                 raise ModelError("These operators do not chain.", start.to(self.last), "Join tests with &.")
             left = Node("chain", tuple(operators), start.to(self.last), tuple(operands))
         self.depth -= 1
@@ -214,6 +222,8 @@ class _Parser:
         return Node("blank", None, self.peek().span) if self.peek().kind in (",", "]") else self.expression()
 
     def atom(self) -> Node:
+        if self.is_formula and (dot := self.take(".")):
+            return Node("name", ".", dot.span)
         token = self.expect("a number, a name or (", "number", "name", "text", "(")
         if token.kind == "(":
             inner = self.expression()
@@ -291,13 +301,18 @@ def _parsed(text: str, read: Callable[[_Parser], T]) -> T:
         raise (cause if cause and is_cause else error) from None
 
 
-def parse_expression(text: str) -> Node:
-    def whole(parser: _Parser) -> Node:
-        node = parser.expression()
-        parser.expect("an operator or the end", "end")
-        return node
+def parse_formula(text: str) -> tuple[Node, Node]:
+    """The two sides of `y ~ x`, in which `a:b:c` and a dot may stand."""
 
-    return _parsed(text, whole)
+    def sides(parser: _Parser) -> tuple[Node, Node]:
+        parser.is_formula = True
+        left = parser.expression()
+        parser.expect("~", "~")
+        right = parser.expression()
+        parser.expect("an operator or the end of the formula", "end")
+        return left, right
+
+    return _parsed(text, sides)
 
 
 @lru_cache(maxsize=8)  # a model is built again for each of many data sets

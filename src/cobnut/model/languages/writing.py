@@ -27,34 +27,36 @@ def _list(nodes: Iterable[Node]) -> str:
     return ", ".join(map(expression, nodes))
 
 
-def expression(node: Node, loosest: int = 0) -> str:
-    """In brackets, if it binds more loosely than its place demands."""
-    children = node.children
+def expression(node: Node, loosest: int = 0, for_python: bool = False) -> str:
+    """In brackets, if it binds more loosely than its place demands. `for_python` writes ^ as **."""
+
+    def part(child: Node, loosest: int = 0) -> str:
+        return expression(child, loosest, for_python)
+
+    level, children = len(LEVEL_OF), node.children
     if node.kind == "chain":
-        level = LEVEL_OF[node.value[0]]
-        gap = " " * (node.value[0] not in ":^")
-        marks = ["", *(f"{gap}{operator}{gap}" for operator in node.value)]
-        text = "".join(
-            mark + expression(child, level + 1) for mark, child in zip(marks, children, strict=True)
-        )
+        level, spelt = LEVEL_OF[node.value[0]], {":": ":", "^": " ** " if for_python else "^"}
+        marks = ["", *(spelt.get(operator, f" {operator} ") for operator in node.value)]
+        text = "".join(mark + part(child, level + 1) for mark, child in zip(marks, children, strict=True))
     elif node.kind == "prefix":
-        level, text = 0, node.value + expression(children[0], OPERAND_LEVEL[node.value])
+        level = OPERAND_LEVEL[node.value] - 1 if node.value == "!" else LEVEL_OF[":"]
+        text = node.value + part(children[0], OPERAND_LEVEL[node.value])
     elif node.kind == "number":
-        level, text = 0 if node.value < 0 else loosest, _number(node.value)
-    elif node.kind == "call":
+        level, text = 0 if node.value < 0 else level, _number(node.value)
+    elif node.kind == "call":  # Stan's densities would read a | in an argument as a comma
         named = zip(node.keywords, children, strict=True)
-        # Only Stan's densities read a | in their first argument as a comma.
-        arguments = ((f"{_name(key)}=" if key else "") + expression(child, 1) for key, child in named)
-        return f"{_name(node.value)}({', '.join(arguments)})"
+        text = (
+            f"{_name(node.value)}({', '.join((f'{_name(k)}=' if k else '') + part(x, 1) for k, x in named)})"
+        )
     elif node.kind == "index":
-        return f"{expression(children[0], len(LEVEL_OF))}[{_list(children[1:])}]"
+        text = f"{part(children[0], level)}[{', '.join(map(part, children[1:]))}]"
     else:
-        return (
+        text = (
             ""
             if node.kind == "blank"
             else _name(node.value)
             if node.kind == "name"
-            else _quoted(node.value, "\"'")
+            else _quoted(node.value, "'\"")
         )
     return text if level >= loosest else f"({text})"
 

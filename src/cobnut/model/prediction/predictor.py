@@ -16,7 +16,7 @@ from cobnut.model.emit.emitter import Emitter
 from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr
 from cobnut.model.emit.views import Groups, View
-from cobnut.model.errors import AbsentColumn, ModelError, Varies
+from cobnut.model.errors import AbsentColumn, ModelError, Varies, warn
 from cobnut.model.prediction import helpers, matching
 from cobnut.model.prediction.new_data import NewData
 from cobnut.model.tree import terms
@@ -101,6 +101,10 @@ class Predictor(Emitter):
 
     def read(self, term: Column) -> np.ndarray:
         return self.new.read(term) if self.new else super().read(term)
+
+    def give_warnings(self) -> None:
+        for message in dict.fromkeys(self.warnings):
+            warn(message)
 
     def has_grown(self, axis: Axis) -> bool:
         return axis.kind is Kind.LEVELS and self.length(axis) > axis.length

@@ -12,7 +12,7 @@ from cobnut.distributions.categories import Multinomial
 from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr
 from cobnut.model.emit.views import rows_meeting
-from cobnut.model.errors import ModelError, warn
+from cobnut.model.errors import ModelError
 from cobnut.model.prediction.drawing import Draws, draw_each, draw_prior
 from cobnut.model.prediction.predictor import Predictor, drawn_as
 from cobnut.model.tree.axes import Kind
@@ -133,9 +133,7 @@ class Plan:
 
     def run(self, draws: Draws, count: int, rng: np.random.Generator | None) -> tuple[Draws, Draws]:
         """The draws with all that was planned added, and the simulated outcomes by name."""
-        for message in dict.fromkeys(self.predictor.warnings):
-            warn(message)
-        self.predictor.warnings.clear()
+        self.predictor.give_warnings()
         if self.steps and rng is None:
             raise ModelError(
                 "These data have groups or rows whose parameters must be drawn, which needs rng=."

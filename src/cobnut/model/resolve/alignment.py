@@ -29,7 +29,8 @@ class Frame(NamedTuple):
 
     axes: Axes
     span: Span
-    each: bool = False
+    each: bool = False  # one row at a time, so a vector runs across it
+    has_columns: bool = False  # unless it may be a column
 
 
 def _preference(axes: Axes) -> tuple[object, ...]:
@@ -104,7 +105,8 @@ def _places(r: Resolver, term: Term, rank: int, frame: Frame) -> list[int]:
         if found := [k for k, axis in axes.items() if is_it(axis)]:
             return found[-1:] if frame.each and not term.each else found[:1]
     fits = [k for k, axis in axes.items() if axis.length == own.length]
-    if len(fits) < 2 or term.each or own.kind is Kind.ROWS:
+    is_column = any(member.has_ids for member in own.members) or frame.has_columns
+    if len(fits) < 2 or term.each or own.kind is Kind.ROWS or (is_column and r.may_be_rows(own)):
         return fits[:1] or [0]
     first, is_declared = frame.axes[fits[0]], own.kind is Kind.FREE
     if frame.each or (
@@ -169,14 +171,21 @@ def meet(r: Resolver, term: Term, position: int, target: Axis, frame: Frame) -> 
         return PerLevel(term, [target])
     if own.levels and (ids := rows_of(own.levels, target)):
         return _by_row(r, term, position, own.levels, ids, target, frame)
-    if target.levels and own.sources and not own.labelled and len(target.levels.order) == own.length:
-        own.join(Axis(own.length, Kind.DATA, labels=target.levels.order))
-    if relabelled := by_label(term, position, target):
-        return relabelled
-    if position == 0 and (own.length != target.length or target.kind is Kind.FREE):
+    is_unlabelled = not shares_labels(own, target)
+    if position == 0 and is_unlabelled and (own.length != target.length or target.kind is Kind.FREE):
         is_recycled = own.length > 1 and r.may_be_rows(target)
         if not is_recycled and (own.length != 1 or target.length != 1) and (once := single(r, term)):
             return once
+    return paired(r, term, position, target, frame)
+
+
+def paired(r: Resolver, term: Term, position: int, target: Axis, frame: Frame) -> Term:
+    """Element with element: by label if both have labels, and otherwise by position."""
+    own = term.axes[position]
+    if target.levels and own.sources and not own.labelled and len(target.levels.order) == own.length:
+        own.join(Axis(own.length, Kind.DATA, labels=target.levels.order))
+    if relabelled := _by_label(term, position, target):
+        return relabelled
     if own.length != target.length:
         raise mismatch(term, frame)
     join(r, own, target, term.span)
@@ -208,7 +217,7 @@ def _by_row(r: Resolver, term: Term, position: int, levels: Axis, ids: Ids, rows
     return Index(term.span, term, [*[None] * position, Pick(ids, levels)], axes)
 
 
-def by_label(term: Term, position: int, target: Axis) -> Term | None:
+def _by_label(term: Term, position: int, target: Axis) -> Term | None:
     own = term.axes[position]
     if not (own.labelled and target.labelled) or own.same(target):
         return None

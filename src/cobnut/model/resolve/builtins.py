@@ -58,6 +58,7 @@ PAIRWISE = {"min": "np.minimum", "max": "np.maximum", "log_sum_exp": "np.logadde
 # Each takes its operand, and then maybe the axis to work along.
 SUMMARIES = {name: f"np.{name}({{}})" for name in ("sum", "prod", "mean", "median", "min", "max")}
 SUMMARIES |= {"sd": "np.std({}, ddof=1)", "var": "np.var({}, ddof=1)"}
+OF_KNOWN_VALUES = {"nanmean": "np.nanmean({})", "nansd": "np.nanstd({}, ddof=1)"}
 
 
 class Signature(NamedTuple):

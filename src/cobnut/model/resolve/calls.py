@@ -15,6 +15,7 @@ from cobnut.model.languages import foreign
 from cobnut.model.languages.syntax import Node, Span
 from cobnut.model.languages.tilde import DENSITY_SUFFIXES
 from cobnut.model.resolve import builtins, joining
+from cobnut.model.resolve.alignment import frame_of
 from cobnut.model.resolve.distributions import density
 from cobnut.model.resolve.operators import along, binary, elementwise, preferred, product
 from cobnut.model.tree import terms
@@ -29,9 +30,10 @@ Rule = Callable[["Resolver", Node], Term]
 
 
 def call(r: Resolver, node: Node) -> Term:
-    name = node.value
-    if name in r.functions:
+    if node.value in r.functions:
         return _users_own(r, node)
+    node = _as_built_in(r, node)
+    name = node.value
     if name.endswith(tuple(DENSITY_SUFFIXES)) or (name in FAMILIES and name[0] == "d"):
         return density(r, node)
     rule = _pairwise if name in builtins.PAIRWISE and len(node.children) > 1 else _RULES.get(name)
@@ -47,6 +49,22 @@ def call(r: Resolver, node: Node) -> Term:
     if not node.children:
         raise ModelError(f"{name} needs an argument.", node.span)
     return rule(r, node)
+
+
+def _as_built_in(r: Resolver, node: Node) -> Node:
+    """`np.log(x)` is `log(x)`, and `mean(x, na.rm=TRUE)` is `mean(x[!is.na(x)])`."""
+    name, children, keywords = node.value.removeprefix("np."), node.children, node.keywords
+    if name in builtins.SUMMARIES and keywords == ("", "na.rm"):
+        is_known = Node("prefix", "!", node.span, (Node("call", "is.na", node.span, children[:1]),))
+        known = Node("index", None, children[0].span, (children[0], is_known))
+        children, keywords = (known,) if r.whole_number(children[1]) else children[:1], ()
+    is_numpys = name in builtins.ELEMENTWISE or name in (
+        "exp",
+        "mean",
+        "median",
+        "sum",
+    )  # np.var divides by n
+    return Node("call", name if is_numpys else node.value, node.span, children, keywords)
 
 
 def _arguments(node: Node, wanted: int) -> tuple[Node, ...]:
@@ -96,7 +114,7 @@ def _is_within_rows(operand: Term) -> bool:
 
 
 def summary(name: str, operand: Term, span: Span, axis: int | None = None) -> Term:
-    template = builtins.SUMMARIES[name]
+    template = (builtins.SUMMARIES | builtins.OF_KNOWN_VALUES)[name]
     if axis is None:
         return Apply(span, template, [operand], (), operand.axes)
     kept = [each for k, each in enumerate(operand.axes) if k != axis]
@@ -130,8 +148,11 @@ def _summary(r: Resolver, node: Node) -> Term:
 def _standardize(r: Resolver, node: Node) -> Term:
     """As R's `scale`, each column of a matrix by itself."""
     operand = _only(r, node)
-    mean, sd = (summary(name, operand, node.span, 0 if operand.axes[1:] else None) for name in ("mean", "sd"))
-    return binary(r, "/", binary(r, "-", operand, mean, node.span), sd, node.span)
+    # Missing values are passed over, in data.
+    names = ("mean", "sd") if operand.parameters else ("nanmean", "nansd")
+    mean, sd = (summary(name, operand, node.span, 0 if operand.axes[1:] else None) for name in names)
+    centred = binary(r, "-", operand, mean, node.span)
+    return centred if node.value == "center" else binary(r, "/", centred, sd, node.span)
 
 
 def _size(r: Resolver, node: Node) -> Term:
@@ -167,7 +188,7 @@ def _whole_arrays(r: Resolver, node: Node) -> Term:
         target = parts[places[best][0]]
         axes[letter] = target.axes[places[best][1]]
         for k, at in places:
-            parts[k] = along(r, parts[k], at, axes[letter], target, letter in signature.mixed)
+            parts[k] = along(r, parts[k], at, axes[letter], frame_of(target), letter in signature.mixed)
     return Apply(
         node.span, signature.template, parts, [axes[c] for c in result], [axes[c] for c in signature.mixed]
     )
@@ -268,7 +289,7 @@ def _users_own(r: Resolver, node: Node) -> Term:
 
 _SEVERAL: dict[str, Rule] = {
     "length size nrow ncol": _size,
-    "standardize scale": _standardize,
+    "standardize scale center": _standardize,
     "t transpose": _transpose,
     "to_vector as.vector": lambda r, node: _flattened(_only(r, node), node.span),
     "cumsum cumulative_sum": _running_sum,

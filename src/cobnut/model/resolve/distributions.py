@@ -138,11 +138,13 @@ def _with_own_axes(r: Resolver, value: Term, role: str, event: Frame, categories
             return single(r, value) or _refuse_rows(value)
         last = len(value.axes) - 1
         is_labelled = categories and value.axes[last].labelled and role != "cutpoints"
-        return along(r, value, last, categories, value, True) if categories and is_labelled else value
+        return (
+            along(r, value, last, categories, frame_of(value), True) if categories and is_labelled else value
+        )
     for position in range(len(value.axes) - rank, len(value.axes)):
         before = value
         if rank == 2:
-            value = along(r, value, position, event.axes[-1], _stand_in(event), role == "factor")
+            value = along(r, value, position, event.axes[-1], event, role == "factor")
         else:
             value = meet(r, value, position, event.axes[-1], event)
         if role == "factor" and isinstance(value, Relabelled) and not _keeps_order(before, value, position):
@@ -153,10 +155,6 @@ def _with_own_axes(r: Resolver, value: Term, role: str, event: Frame, categories
                 "Give the covariance, or declare the factor's order with levels=.",
             )
     return value
-
-
-def _stand_in(frame: Frame) -> Term:
-    return Term(frame.span, frame.axes)
 
 
 def _keeps_order(before: Term, after: Term, position: int) -> bool:
@@ -186,14 +184,16 @@ def family(r: Resolver, drafted: Draft, frame: Frame, categories: Labels = ()) -
     cut = len(frame.axes) - rank
     batch, event = frame._replace(axes=frame.axes[:cut]), frame._replace(axes=frame.axes[cut:])
     if rank == 2:
-        along(r, _stand_in(event), 1, event.axes[0], _stand_in(event), True)
+        along(r, Term(event.span, event.axes), 1, event.axes[0], event, True)
     labelled = Axis(len(categories), Kind.DATA, labels=categories) if categories else None
     given: list[Given] = []
     for keyword, role, value in drafted.arguments:
         if isinstance(value, Draft):
             inner = batch
             if drafted.has_vector_components:
-                inner = Frame((*batch.axes, *given[0].value.axes[-1:]), batch.span, each=True)
+                inner = Frame(
+                    (*batch.axes, *given[0].value.axes[-1:]), batch.span, each=True, has_columns=True
+                )
             given.append(Given(keyword, role, family(r, value, inner, categories)))
             continue
         if role in arguments.OWN_AXES:

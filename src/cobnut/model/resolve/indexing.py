@@ -75,7 +75,8 @@ def _pick(r: Resolver, base: Term, position: int, node: Node) -> Pick:
     by = _labels_picked(r, base, axis, ids)
     if by is None and ids.is_text:
         ids = r.ids(node, as_text=False)
-    axis.is_looked_up = axis.is_looked_up or bool(ids.axes)
+    if ids.axes:
+        axis.is_looked_up, ids.axes[0].has_ids = True, True
     return Pick(ids, by)
 
 

@@ -83,7 +83,8 @@ class Names:
             if not all(i.is_range or i.kind in ("number", "blank") for i in statement.indices):
                 raise clash(statement)
         self._check_outcomes_are_not_parameters()
-        self._check_outcomes_are_spelt_right()
+        if self._random:
+            self._check_outcomes_are_spelt_right()
         self.indexings = self._find_indexings()
         self.roles = self._find_roles()
         # Each name -> where it is an argument of a distribution.

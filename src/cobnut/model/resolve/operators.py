@@ -9,7 +9,7 @@ import numpy as np
 
 from cobnut.model.errors import ModelError, sized
 from cobnut.model.languages.syntax import Node, Span
-from cobnut.model.resolve.alignment import Frame, aligned, by_label, join, meet, mismatch
+from cobnut.model.resolve.alignment import Frame, aligned, frame_of, mismatch, paired
 from cobnut.model.tree.axes import Axis, Kind
 from cobnut.model.tree.terms import (
     Apply,
@@ -19,7 +19,6 @@ from cobnut.model.tree.terms import (
     Named,
     Pick,
     Range,
-    Relabelled,
     Term,
     Test,
 )
@@ -62,6 +61,10 @@ def prefix(r: Resolver, node: Node) -> Term:
 
 
 def chain(r: Resolver, node: Node) -> Term:
+    if node.value[0] == ":" and not node.is_range:
+        raise ModelError("These operators do not chain.", node.span)
+    if "%in%" in node.value:
+        return _membership(r, node)
     if node.is_range:
         ends = Range(node.span, (), [r.one(r.number(child)) for child in node.children])
         ends.axes = (Axis(len(r.emitter.value(ends).example)),)
@@ -124,6 +127,16 @@ def _equality(r: Resolver, node: Node) -> Term:
     return test(r, f"{{}} {node.value[0]} {{}}", operands, node.span)
 
 
+def _membership(r: Resolver, node: Node) -> Term:
+    value, options = node.children[0], node.children[-1]
+    if len(node.children) > 2 or not options.is_call("c") or not options.children:
+        raise ModelError("This is written x %in% c('north', 'east').", node.span)
+    tests = [r.term(Node("chain", ("==",), node.span, (value, option))) for option in options.children]
+    return test(
+        r, "{} > 0", [_folded(r, ["+"] * (len(tests) - 1), tests, node) if tests[1:] else tests[0]], node.span
+    )
+
+
 def _is_product(left: Term, right: Term, span: Span, is_reduced: bool) -> bool:
     """In `ulam`, as in Stan, a matrix times a vector is their product.
 
@@ -150,21 +163,11 @@ def preferred(axes: Sequence[Axis]) -> int:
     return max(range(len(axes)), key=lambda k: axes[k].kind is Kind.LEVELS)
 
 
-def _joined(r: Resolver, term: Term, position: int, axis: Axis) -> Term:
-    join(r, term.axes[position], axis, term.span)
-    return term
-
-
-def along(r: Resolver, term: Term, position: int, axis: Axis, owner: Term, is_mixed: bool) -> Term:
+def along(r: Resolver, term: Term, position: int, axis: Axis, owner: Frame, is_mixed: bool) -> Term:
     """A term with this axis of another. If the result mixes along it, no label may be left out."""
-    frame = Frame(owner.axes, owner.span)
-    if term.shape[position] == axis.length and Kind.LEVELS not in (axis.kind, term.axes[position].kind):
-        return by_label(term, position, axis) or _joined(r, term, position, axis)
-    met = meet(r, term, position, axis, frame)
-    if len(met.axes) != len(term.axes) or (
-        is_mixed and isinstance(met, Relabelled) and met.shape != term.shape
-    ):
-        raise mismatch(term, frame)
+    met = paired(r, term, position, axis, owner)
+    if is_mixed and met.shape != term.shape:
+        raise mismatch(term, owner)
     return met
 
 
@@ -178,7 +181,9 @@ def product(r: Resolver, left: Term, right: Term, span: Span) -> Term:
             span,
             "To multiply element by element, write .* instead.",
         )
-    owner, inner = [(left, left.axes[-1]), (right, right.axes[0])][preferred([left.axes[-1], right.axes[0]])]
+    owner, inner = [(frame_of(left), left.axes[-1]), (frame_of(right), right.axes[0])][
+        preferred([left.axes[-1], right.axes[0]])
+    ]
     left, right = (
         along(r, left, len(left.axes) - 1, inner, owner, True),
         along(r, right, 0, inner, owner, True),

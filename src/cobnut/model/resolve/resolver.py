@@ -12,7 +12,7 @@ from cobnut.model.emit.emitter import Emitter
 from cobnut.model.errors import ModelError, at_line, sized
 from cobnut.model.languages.syntax import Node, Statement
 from cobnut.model.resolve import builtins, calls, indexing, operators, outcomes, priors, shapes
-from cobnut.model.resolve.alignment import Frame, fitted, single
+from cobnut.model.resolve.alignment import Frame, fitted, paired, single
 from cobnut.model.resolve.distributions import by_level
 from cobnut.model.resolve.names import CONSTANTS, Names
 from cobnut.model.tree import terms
@@ -252,7 +252,12 @@ class Resolver:
         if not axes:
             named = terms.Named(target.value, value)
             return named.mentioned(target.span, named.each and not self.names.is_by_row(statement))
-        value = by_level(self, value, axes)
+        if statement.indices or value.shape != shape_of(axes):
+            value = by_level(self, value, axes)
+        else:  # vector[J]:k is about elements, not rows, so what has its size runs along it
+            for position, axis in enumerate(axes):
+                is_data = value.axes[position].kind is Kind.DATA and not value.axes[position].has_ids
+                value = paired(self, value, position, axis, Frame(axes, target.span)) if is_data else value
         if 0 < len(value.axes) != len(axes) and not statement.indices and not single(self, value):
             reason = (
                 f"{target.value} is declared to be {sized(shape_of(axes))}, but this is {sized(value.shape)}."
