@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from transitions import fresh_advance, never_looking_back
 
 import cobnut as cn
-from cobnut.inference.nuts import chain
-from cobnut.inference.nuts.adaptation import fisher
+from cobnut.inference.nuts import chain, halving, tree
+from cobnut.inference.nuts.adaptation import fisher, step_size
 from cobnut.inference.nuts.adaptation.stages import Stage
 from cobnut.inference.runner.run import Run
 from cobnut.model.density import effects
@@ -159,6 +160,26 @@ def test_a_lopsided_proposal_needs_its_hastings_correction(monkeypatch, correcte
     proposals = {"phi": cn.proposals.lognormal(0.8) if corrected else uncorrected}
     sampler = Sampler({"method": "metropolis", "n_warmup": 500, "n_samples": 2000, "proposals": proposals})
     assert is_caught(calibrate(monkeypatch, MODELS["negative binomial"], sampler)) != corrected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("broken", [False, True])
+def test_halved_steps_need_their_way_back(monkeypatch, broken):
+    """The step is made three times too long, so that most leaves are halved."""
+
+    def settle_too_long(steps, settle=step_size.settle):
+        settle(steps)
+        steps[step_size.STEP] *= 3
+
+    monkeypatch.setattr(step_size, "settle", settle_too_long)
+    monkeypatch.setattr(tree, "next_leaf", never_looking_back if broken else halving.next_leaf)
+    monkeypatch.setattr(chain, "advance", fresh_advance())
+    assert (
+        is_caught(
+            calibrate(monkeypatch, MODELS["negative binomial"], SAMPLERS["automatic metric"], False, 900)
+        )
+        == broken
+    )
 
 
 # A model, and what to replace in cobnut to break it.

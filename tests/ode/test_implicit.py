@@ -165,7 +165,7 @@ def test_a_failed_solve_is_rejected_quietly_and_explained(capfd):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_run_counts_failures_and_is_the_same_on_any_threads():
-    fits = [cn.nuts(blow_up, [0.0], 100, 200, seed=1, n_threads=threads) for threads in (1, 2)]
+    fits = [cn.nuts(blow_up, [0.0], 100, 200, seed=1, n_threads=n, adaptation="stan") for n in (1, 2)]
     np.testing.assert_array_equal(fits[0].draws, fits[1].draws)
     assert fits[0].divergent.any()
     assert "the solver failed" in str(fits[0].diagnose())

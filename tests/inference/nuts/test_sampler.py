@@ -41,8 +41,8 @@ def test_draws_of_a_gaussian_have_its_distribution(adaptation):
 def test_the_same_check_catches_a_sampler_that_ignores_energy_errors(monkeypatch):
     leapfrog = integrator.Integrator.leapfrog
 
-    def half_the_potential(self, point, before, after, step):
-        status, energy = leapfrog(self, point, before, after, step)
+    def half_the_potential(self, start, point, before, after, step):
+        status, energy = leapfrog(self, start, point, before, after, step)
         return status, energy + 0.5 * integrator.log_density_of(point)
 
     target = cn.Target.from_callable(lambda x: (-0.5 * x @ x, -x), np.zeros(1))

@@ -6,10 +6,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from cobnut.inference.nuts import halving
 from cobnut.inference.nuts import tree as tree_module
 from cobnut.inference.nuts.integrator import Integrator, log_density_of, new_point
 from cobnut.inference.nuts.metric import unit_metric
-from cobnut.inference.nuts.tree import Trajectory
+from cobnut.inference.nuts.tree import Pace, Trajectory
 from cobnut.inference.runner.stream import seed_words
 from cobnut.target.foreign import ForeignProgram
 
@@ -28,21 +29,25 @@ def make_metric(rank):
 
 
 class Orbit:
-    """The points that leapfrog steps reach from one position and momentum, by signed step count."""
+    """The points that steps reach from one position and momentum, by signed step count."""
 
-    def __init__(self, rank, step, seed, reach):
+    def __init__(self, rank, step, seed, reach, most_halvings=0):
         self.entry = ForeignProgram(3, value_and_grad=wavy).entry("gradient")
         self.workspace = self.entry.workspace()
         self.integrator = Integrator(make_metric(rank), self.entry.address, self.workspace.address)
-        self.step = step
+        self.step, self.most_halvings, self.leaves = step, most_halvings, {}
         position, momentum = np.random.default_rng(seed).normal(size=(2, 3))
         origin = new_point(position, *wavy(position))
         self.integrator.refresh_force(origin)
         self.points, self.momenta = {0: origin}, {0: momentum}
         for sign, k in itertools.product((1, -1), range(1, reach + 1)):
-            point, after = self.points[sign * (k - 1)].copy(), np.empty(3)
-            self.integrator.leapfrog(point, self.momenta[sign * (k - 1)], after, sign * step)
-            self.points[sign * k], self.momenta[sign * k] = point, after
+            last = sign * (k - 1)
+            points, momenta = np.array([self.points[last]] * 3), np.array([self.momenta[last]] * 3)
+            slots, energy = (halving.Slot(0, 0), halving.Slot(1, 1)), -np.log(self.weight(last))
+            self.leaves[sign * k] = halving.next_leaf(
+                self.integrator, points, momenta, *slots, energy, sign * step, most_halvings
+            )
+            self.points[sign * k], self.momenta[sign * k] = points[1], momenta[1]
 
     def weight(self, k):
         return np.exp(log_density_of(self.points[k]) - 0.5 * self.momenta[k] @ self.momenta[k])
@@ -50,8 +55,10 @@ class Orbit:
     def explore(self, k, depth, directions):
         tree, point = Trajectory(self.integrator, depth), self.points[k].copy()
         tree.momenta[0] = self.momenta[k]
-        facts = tree.explore(point, self.step, depth, directions, seed_words(np.random.SeedSequence(0)))
-        return min(self.points, key=lambda j: np.abs(self.points[j] - point).max()), facts
+        pace = Pace(self.step, depth, self.most_halvings)
+        facts = tree.explore(point, pace, directions, seed_words(np.random.SeedSequence(0)))
+        gaps = {j: np.abs(other - point)[:, :4].max() for j, other in self.points.items()}
+        return next((j for j, gap in gaps.items() if gap < 1e-9), None), facts
 
 
 class ScriptedUniform:
@@ -93,7 +100,7 @@ def imbalance(orbit, monkeypatch, depth=3):
     """The largest gap between the flow from the origin to a point and the flow back."""
     outward = transition_probabilities(orbit, 0, depth, monkeypatch)
     assert sum(outward.values()) == pytest.approx(1)
-    assert len(outward) > 4
+    assert len(outward) > 4 or orbit.most_halvings
     back = {k: transition_probabilities(orbit, k, depth, monkeypatch)[0] for k in outward}
     return max(abs(outward[k] - back[k] * orbit.weight(k) / orbit.weight(0)) for k in outward)
 
@@ -112,6 +119,29 @@ def test_a_lopsided_u_turn_test_breaks_detailed_balance(monkeypatch):
 
     monkeypatch.setattr(Trajectory, "_merge", at_the_newest_end_only)
     assert imbalance(Orbit(1, 0.55, 2, reach=14), monkeypatch) > 1e-3
+
+
+def halved_orbits(monkeypatch):
+    monkeypatch.setattr(halving, "TOLERANCE", 0.15)
+    return [Orbit(seed % 3, 0.7, seed, reach=7, most_halvings=1 + seed % 2) for seed in range(24)]
+
+
+def test_detailed_balance_with_halved_steps(monkeypatch):
+    orbits = halved_orbits(monkeypatch)
+    kinds = {
+        (min(leaf.halvings, 1) + (leaf.halvings > orbit.most_halvings), leaf.reversible)
+        for orbit in orbits
+        for k, leaf in orbit.leaves.items()
+        if abs(k) == 1
+    }
+    # Whole, halved, and whole because no halving was enough; the last two both kept and refused.
+    assert kinds == {(0, True), (1, True), (1, False), (2, True), (2, False)}
+    assert max(imbalance(orbit, monkeypatch) for orbit in orbits) < 1e-10
+
+
+def test_halving_without_the_way_back_breaks_detailed_balance(monkeypatch):
+    monkeypatch.setattr(tree_module, "next_leaf", lambda *a: halving.next_leaf(*a)._replace(reversible=True))
+    assert any(imbalance(orbit, monkeypatch) > 1e-3 for orbit in halved_orbits(monkeypatch))
 
 
 def has_turned(momenta):

@@ -43,7 +43,9 @@ def test_divergences_in_a_funnel_are_traced_to_its_scale():
     theta0 = {"mu": 0.0, "tau": cn.positive(1.0), "theta": np.linspace(-1, 1, 8)}
     with pytest.warns(cn.SamplingWarning, match="gather where tau is small"):
         data = np.linspace(-5, 20, 8), 12.0
-        fit = cn.nuts(log_post, theta0, n_samples=4000, args=data, seed=1, reparametrise=False)
+        fit = cn.nuts(
+            log_post, theta0, n_samples=4000, args=data, seed=1, reparametrise=False, adaptation="stan"
+        )
     assert "non-centred" in findings(fit)["divergences"].advice
 
 

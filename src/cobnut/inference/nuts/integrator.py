@@ -50,9 +50,9 @@ class Integrator:
         self.metric.apply_transpose(self.scaled, self.mapped)
 
     def leapfrog(
-        self, point: np.ndarray, before: np.ndarray, after: np.ndarray, step: float
+        self, start: np.ndarray, point: np.ndarray, before: np.ndarray, after: np.ndarray, step: float
     ) -> tuple[int, float]:
-        """Move `point` in place and its momentum from `before` to `after`. Returns status and energy."""
+        """Step from `start` and `before` to `point` and `after`, or in place. Returns status and energy."""
         dim, scale, half = self.dim, self.metric.scale, 0.5 * step
         position, gradient, force = point[POSITION, 1:], point[GRADIENT, 1:], point[FORCE, 1:]
         diagonal = self.metric.rank[0] == 0
@@ -60,15 +60,15 @@ class Integrator:
         # With a diagonal metric each half of the step is a single pass.
         if diagonal:
             for i in range(dim):
-                momentum = before[i] + half * force[i]
+                momentum = before[i] + half * start[FORCE, 1 + i]
                 after[i] = momentum
-                position[i] += step * scale[i] * momentum
+                position[i] = start[POSITION, 1 + i] + step * scale[i] * momentum
         else:
             for i in range(dim):
-                after[i] = before[i] + half * force[i]
+                after[i] = before[i] + half * start[FORCE, 1 + i]
             self.metric.apply(after, self.mapped)
             for i in range(dim):
-                position[i] += step * scale[i] * self.mapped[i]
+                position[i] = start[POSITION, 1 + i] + step * scale[i] * self.mapped[i]
 
         status = call_native(self.address, position, point[GRADIENT], self.workspace)
 

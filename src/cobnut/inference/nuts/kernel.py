@@ -9,7 +9,7 @@ from cobnut.compiler.runtime.kernel import unchecked_kernel
 from cobnut.inference.nuts.adaptation import step_size
 from cobnut.inference.nuts.adaptation.stages import Stage, Tuning
 from cobnut.inference.nuts.integrator import POSITION, Integrator, log_density_of
-from cobnut.inference.nuts.tree import Trajectory
+from cobnut.inference.nuts.tree import Pace, Trajectory
 
 STAT_TYPES: dict[str, type] = {
     "lp": np.float64,
@@ -48,22 +48,26 @@ def advance(
     point, steps, dim = walker.point, tuning.steps, positions.shape[1]
     integrator = Integrator(tuning.metric, address, workspace)
     tree = Trajectory(integrator, stage.max_depth)
-    row = 0
-    while row < len(positions):
+    row = failure = 0
+    while row < len(positions) and not failure:
         if walker.stale[0]:
             integrator.refresh_force(point)
             walker.stale[0] = 0
         # The search for a step size tries single leapfrog steps, which are transitions of depth one.
         searching = step_size.searching(steps)
+        depth = 1 if searching else stage.max_depth
+        # A hot chain leaves a minor mode sooner with whole steps, which can leap a barrier.
+        halvings = 0 if searching or stage.temperature > 1 else int(steps[step_size.HALVINGS])
         facts = tree.transition(
-            point, steps[step_size.STEP], 1 if searching else stage.max_depth, stage.temperature, walker.words
+            point, Pace(steps[step_size.STEP], depth, halvings), stage.temperature, walker.words
         )
         if facts.status < 0:
-            return facts.status
+            failure = facts.status
+            continue
         if searching:
             step_size.continue_search(steps, facts.accept_stat)
             if not step_size.SMALLEST_STEP < steps[step_size.STEP] < step_size.LARGEST_STEP:
-                return STEP_OUT_OF_RANGE
+                failure = STEP_OUT_OF_RANGE
             continue
 
         for i in range(dim):
@@ -78,6 +82,7 @@ def advance(
 
         if stage.damping > 0:
             step_size.learn(steps, facts.accept_stat, target_accept, stage.damping, stage.optimism)
+            step_size.ration_halvings(steps, facts.n_leapfrog, facts.n_wasted)
         elif facts.divergent and (facts.status > 0 or not math.isfinite(facts.log_density)):
             walker.rejected[facts.status] += 1
         if stage.remember:
@@ -85,4 +90,4 @@ def advance(
             if stage.fading > 0 and tuning.draws.seen[0] > 2:
                 tuning.draws.fit_scale(tuning.metric.scale)
                 walker.stale[0] = 1
-    return 0
+    return failure

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import shift_left, shift_right
+from cobnut.inference.nuts.halving import Slot, has_diverged, next_leaf
 from cobnut.inference.nuts.integrator import Integrator, log_density_of, row_length
 from cobnut.inference.runner.stream import fill_normal, uniform
 
-MAX_ENERGY_ERROR = 1000.0
 # Weights are exp(-energy error - shift). The shift moves only when they could overflow.
 _MAX_LOG_WEIGHT = 300.0
 
@@ -30,9 +30,16 @@ def _row(kind: int, level: int) -> int:
     return _N_ENDS + 3 * level + kind
 
 
+class Pace(NamedTuple):
+    step: float
+    max_depth: int
+    most_halvings: int
+
+
 class Transition(NamedTuple):
     """The facts of one iteration. `status` and `log_density` are those of the last leaf."""
 
+    # A leaf that took halving counts as rejected, so that halving does not pass for a good step size.
     accept_stat: float
     depth: int
     n_leapfrog: int
@@ -40,6 +47,8 @@ class Transition(NamedTuple):
     energy: float
     status: int
     log_density: float
+    # The leapfrog steps spent on leaves for which no halving was enough.
+    n_wasted: int
 
 
 class Trajectory:
@@ -48,64 +57,74 @@ class Trajectory:
     def __init__(self, integrator: Integrator, max_depth: int) -> None:
         self.integrator = integrator
         self.dim = dim = integrator.dim
-        self.momenta = np.empty((_row(_FIRST, max_depth + 2), dim))
+        self.momenta = np.empty((_row(_FIRST, max_depth + 2) + 1, dim))
         self.spans = np.empty((max_depth + 2, 3), dtype=np.int64)
-        self.ends = np.empty((_N_ENDS, 3, row_length(dim)))
+        # Each end steps to and fro between two rows, so that a step can be redone. Halving needs one more.
+        self.points = np.zeros((2 * _N_ENDS + 1, 3, row_length(dim)))
+        self.ends, self.end_energies = np.empty(_N_ENDS, dtype=np.int64), np.empty(_N_ENDS)
         self.candidate = np.empty((3, row_length(dim)))
 
-    def transition(
-        self, point: np.ndarray, step: float, max_depth: int, temperature: float, words: np.ndarray
-    ) -> Transition:
+    def transition(self, point: np.ndarray, pace: Pace, temperature: float, words: np.ndarray) -> Transition:
         """Replace `point` by the next one of the chain."""
         fill_normal(words, self.momenta[0], self.dim, temperature)
-        return self.explore(point, step, max_depth, int(uniform(words) * 2.0**53), words)
+        return self.explore(point, pace, int(uniform(words) * 2.0**53), words)
 
-    def explore(
-        self, point: np.ndarray, step: float, max_depth: int, directions: int, words: np.ndarray
-    ) -> Transition:
+    def explore(self, point: np.ndarray, pace: Pace, directions: int, words: np.ndarray) -> Transition:
         """Build the trajectory from the momentum in the first row. Each bit of `directions` picks an end."""
-        momenta, spans = self.momenta, self.spans
+        points, momenta, spans = self.points, self.momenta, self.spans
         initial_energy = self._plant(point)
         energy = candidate_energy = initial_energy
         weight, shift, acceptance = 1.0, 0.0, 0.0
-        depth, n_leapfrog, status, side = 0, 0, 0, 0
-        divergent = turned = False
+        depth = n_tried = n_leapfrog = n_wasted = status = end = 0
+        divergent = ended = False
 
-        while depth < max_depth and not (divergent or turned):
+        while depth < pace.max_depth and not ended:
             side = shift_right(directions, depth) & 1
+            end, end_energy, step = self.ends[side], self.end_energies[side], (2 * side - 1) * pace.step
             spans[0, _FIRST], spans[0, _LAST], spans[0, _SUM] = 1 - side, side, _row(_SUM, 0)
             n_leaves, new_weight, height, row = shift_left(1, depth), 0.0, 1, side
 
             for leaf in range(n_leaves):
-                previous, merges = row, _trailing_ones(leaf)
-                row = _row(_LAST, merges) if merges else _row(_FIRST, height)
-                status, leaf_energy = self.integrator.leapfrog(
-                    self.ends[side], momenta[previous], momenta[row], (2 * side - 1) * step
+                previous, merges = Slot(end, row), _trailing_ones(leaf)
+                end, row = end ^ _N_ENDS, _row(_LAST, merges) if merges else _row(_FIRST, height)
+                status, end_energy, cost, halvings, reversible = next_leaf(
+                    self.integrator,
+                    points,
+                    momenta,
+                    previous,
+                    Slot(end, row),
+                    end_energy,
+                    step,
+                    pace.most_halvings,
                 )
-                n_leapfrog += 1
-                error = leaf_energy - initial_energy
-                if status != 0 or not -math.inf < error <= MAX_ENERGY_ERROR:
-                    divergent = True
+                n_tried, n_leapfrog = n_leaves + leaf, n_leapfrog + cost
+                n_wasted += cost * int(halvings > pace.most_halvings or status != 0)
+                error = end_energy - initial_energy
+                divergent = has_diverged(status, error)
+                if divergent or not reversible:
+                    ended = True
                     break
 
                 if -error - shift > _MAX_LOG_WEIGHT:
                     shrink = math.exp(shift + error)
                     weight, new_weight, shift = weight * shrink, new_weight * shrink, -error
                 leaf_weight = math.exp(-error - shift)
-                acceptance += min(leaf_weight, 1.0) if shift == 0 else math.exp(min(-error, 0.0))
+                if not 0 < halvings <= pace.most_halvings:
+                    acceptance += min(leaf_weight, 1.0) if shift == 0 else math.exp(min(-error, 0.0))
                 # Within the new half, each leaf is the candidate in proportion to its weight.
                 new_weight += leaf_weight
                 if uniform(words) * new_weight < leaf_weight:
-                    self.candidate[:] = self.ends[side]
-                    candidate_energy = leaf_energy
+                    self.candidate[:] = points[end]
+                    candidate_energy = end_energy
 
-                height, turned = self._push(row, height, merges + int(leaf == n_leaves - 1))
-                if turned:
+                height, ended = self._push(row, height, merges + int(leaf == n_leaves - 1))
+                if ended:
                     break
 
-            # A half that diverged or turned within itself is dropped whole.
-            if not divergent and height == 0:
+            # A half that was cut short, or turned within itself, is dropped whole.
+            if height == 0:
                 depth += 1
+                self.ends[side], self.end_energies[side] = end, end_energy
                 if uniform(words) * weight < new_weight:
                     point[:] = self.candidate
                     energy = candidate_energy
@@ -113,8 +132,10 @@ class Trajectory:
                 for i in range(self.dim):
                     momenta[side, i] = momenta[row, i]
 
-        last_density = log_density_of(self.ends[side])
-        return Transition(acceptance / n_leapfrog, depth, n_leapfrog, divergent, energy, status, last_density)
+        last_density = log_density_of(points[end])
+        return Transition(
+            acceptance / n_tried, depth, n_leapfrog, divergent, energy, status, last_density, n_wasted
+        )
 
     def _plant(self, point: np.ndarray) -> float:
         """Make a trajectory of the one point, and return its energy."""
@@ -124,9 +145,10 @@ class Trajectory:
             self.momenta[1, i] = momentum
             self.momenta[_row(_SUM, 0), i] = momentum
             squares += momentum * momentum
-        self.ends[0] = point
-        self.ends[1] = point
-        return 0.5 * squares - log_density_of(point)
+        energy = 0.5 * squares - log_density_of(point)
+        for side in range(_N_ENDS):
+            self.points[side], self.ends[side], self.end_energies[side] = point, side, energy
+        return energy
 
     def _push(self, leaf: int, height: int, merges: int) -> tuple[int, bool]:
         """Stack a leaf, merged with the top `merges` spans. Returns the height, and whether it turned.

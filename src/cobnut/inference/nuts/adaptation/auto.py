@@ -32,7 +32,7 @@ _LEAST_WINDOW_WORK, _USUAL_STEPS, _LONGEST_FIRST_WINDOW = 1_300_000, 7, 150
 # A window is enough if its effective draws reach the first number plus the second times the misfit.
 _FEWEST_DRAWS, _DRAWS_PER_MISFIT = 15, 300
 # By misfit, how far short of 1 - target_accept the rejections are tuned. Stan's come out at about half.
-_MISFITS, _CAUTIONS = (0.02, 0.06, 0.15, 0.3), (0, 0.5, 0.5, 0.8)
+_MISFITS, _CAUTIONS = (0.02, 0.06, 0.15, 0.3), (0, 0.25, 0.5, 0.8)
 
 # The first iterations have twice the usual kinetic energy, but never more than this much extra.
 _HOT_ITERATIONS, _MOST_HEAT = 70, 5
@@ -91,6 +91,8 @@ class AutoWarmup(Warmup):
 
     def end_stage(self, tuning: Tuning, index: int, n_iterations: int, n_leapfrog: int) -> int:
         stage = self.stages[index]
+        if stage.remember and index > 0:
+            step_size.allow_halvings(tuning.steps)
         if not stage.remember:
             return len(self.stages)
         step_size.settle(tuning.steps)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 # The entries of a chain's `steps` array.
-STEP, _CENTRE, _SHORTFALL, _LOG_AVERAGE, _COUNT, _SEARCH, _CAUTION = range(7)
+STEP, _CENTRE, _SHORTFALL, _LOG_AVERAGE, _COUNT, _SEARCH, _CAUTION, HALVINGS, _ALLOWANCE = range(9)
 # `_SEARCH` is 0 when there is no search, and otherwise this or the factor for the next step.
 _UNDECIDED = 1.0
 
@@ -13,10 +13,13 @@ SMALLEST_STEP, LARGEST_STEP = 1e-300, 1e30
 _SEARCH_ACCEPTANCE = 0.8
 _SLOW_START = 10
 _DECAY = 0.75
+_MOST_HALVINGS, _HALVINGS_REGAINED = 10, 3
+# Of all leapfrog steps, the share that may go on halving that does not help.
+_WASTE = 0.2
 
 
 def new_steps(step_size: float) -> np.ndarray:
-    return np.array([step_size, 0, 0, 0, 0, 0, 0], dtype=np.float64)
+    return np.array([step_size, 0, 0, 0, 0, 0, 0, 0, 0], dtype=np.float64)
 
 
 def begin_search(steps: np.ndarray) -> None:
@@ -62,6 +65,18 @@ def learn(steps: np.ndarray, accept_stat: float, target: float, damping: float, 
     log_step = steps[_CENTRE] + optimism - steps[_SHORTFALL] * math.sqrt(count) / damping
     steps[_LOG_AVERAGE] += (log_step - steps[_LOG_AVERAGE]) * count**-_DECAY
     steps[STEP] = math.exp(min(log_step, 700.0))
+
+
+def allow_halvings(steps: np.ndarray) -> None:
+    """Let a step be halved more often than so far."""
+    steps[HALVINGS] = min(steps[HALVINGS] + _HALVINGS_REGAINED, _MOST_HALVINGS)
+
+
+def ration_halvings(steps: np.ndarray, n_leapfrog: int, n_wasted: int) -> None:
+    """Allow fewer halvings while they are often in vain, as at a jump or at the edge of the density."""
+    steps[_ALLOWANCE] += _WASTE * n_leapfrog - n_wasted
+    if steps[_ALLOWANCE] < 0:
+        steps[HALVINGS], steps[_ALLOWANCE] = max(steps[HALVINGS] - 1, 0.0), 0.0
 
 
 def settle(steps: np.ndarray) -> None:
