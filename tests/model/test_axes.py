@@ -206,3 +206,18 @@ def test_a_line_that_would_be_misread_says_why(text, message):
 def test_stans_and_rethinkings_names_for_arguments(named, plain):
     first, second = (cn.Model(f"y ~ {right}; m ~ dexp(1)", {"y": [1, 3]}) for right in (named, plain))
     assert first.log_likelihood([0.7]) == second.log_likelihood([0.7])
+
+
+def test_ulams_placeholder_is_the_outcome():
+    model = cn.Model("days ~ custom(exponential_lccdf(!Y | rate)); rate ~ dexp(1)", {"days": [1, 2]})
+    assert model.log_likelihood([2]) == pytest.approx(-6)
+
+
+def test_a_latent_class_for_each_row_does_not_size_its_probabilities():
+    text = "y ~ dnorm(k, 1); vector[8]:k ~ dcategorical(p); p ~ dirichlet(c(1, 1))"
+    assert cn.Model(text, columns(8)).variables["p"].shape == (2,)
+
+
+def test_a_vague_prior_from_jags_is_pointed_out():
+    with pytest.warns(cn.ModelWarning, match="not a precision"):
+        cn.Model("y ~ dnorm(a, 1); a ~ dnorm(0, 1.0E-6)", columns(3))

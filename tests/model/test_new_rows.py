@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.integrate import odeint
+from scipy.integrate import odeint, solve_ivp
 
 import cobnut as cn
 
@@ -32,6 +32,8 @@ def rows(*positions):
         "exp(b * t) / sum(exp(b * t))",
         "b * sum(x) / length(x) + t",
         "b * (t - t[1]) + max(b * x)",
+        "b * (t - mean(t[1:2]))",
+        "b * x[t]",
         "cumsum(b * x) + t",
         "b * c(0, diff(t * x))",
         "softmax(b * t)",
@@ -69,6 +71,28 @@ def test_an_ode_starts_where_it_did_in_the_fit():
     model = model_of("decay(t, b)", "b ~ dexp(1)", functions={"decay": decay})
     new = np.array([8.0, 2.5, 3])
     assert_allclose(model.link([[0.3]], {"t": new})["mu"][0], np.exp(-0.3 * (new - 1)), rtol=1e-5)
+    with pytest.raises(cn.ModelError, match="no value for row 2, which comes before"):
+        model.link([[0.3]], {"t": [3, 0.5]})
+
+
+def test_a_solver_gets_new_times_in_order():
+    def decay(t, rate):
+        return solve_ivp(lambda _, y: -rate * y, (0, t.max()), [1.0], t_eval=t, rtol=1e-8).y[0]
+
+    model, new = model_of("decay(t, b)", "b ~ dexp(1)", functions={"decay": decay}), np.array([9, 0.5, 0.5])
+    assert_allclose(model.link([[0.3]], {"t": new})["mu"][0], np.exp(-0.3 * new), rtol=1e-4)
+
+
+def test_a_helper_of_group_effects_keeps_their_levels(rng):
+    functions, draws = {"twice": lambda a: 2 * a, "centre": lambda a: a - a.mean()}, [[1, 2, 6, 1e-9]]
+    twice, centred = (
+        model_of(f"{f}(a)[g]", "a[g] ~ dnorm(0, s); s ~ dexp(1)", functions=functions) for f in functions
+    )
+    assert centred.link(draws, {"g": ["c"]})["mu"].item() == 3
+    with pytest.warns(cn.ModelWarning):
+        assert_allclose(twice.link(draws, {"g": ["z", "c"]}, rng=rng)["mu"], [[0, 12]], atol=1e-6)
+    with pytest.raises(cn.ModelError, match="no value for 'z'"):
+        centred.link(draws, {"g": ["z", "c"]}, rng=rng)
 
 
 def test_a_summary_of_levels_leaves_new_ones_out(rng):
@@ -123,6 +147,19 @@ def test_prior_draws_weigh_what_a_constraint_cuts_off(size):
     assert abs(m.mean() - np.average(grid, weights=weights)) < 5 * m.std() * (2 / COUNT) ** 0.5
 
 
+@pytest.mark.parametrize(
+    ("text", "limits", "sd"),
+    [
+        ("a ~ custom(-a^2 / 8)", None, 2),
+        ("a ~ flat()", {"a": (-3, 3)}, 3**0.5),
+        ("sum_to_zero[2]:a ~ dnorm(0, c(1, 3))", None, 0.9**0.5),
+    ],
+)
+def test_a_prior_that_has_no_draws_of_its_own_is_sampled(text, limits, sd):
+    a = cn.prior(cn.Model(text, constraints=limits), COUNT, seed=1)["a"].reshape(COUNT, -1)[:, 0]
+    assert abs(a.mean()) < 5 * sd * (2 / COUNT) ** 0.5 and abs(a.std() / sd - 1) < 5 * (2 / COUNT) ** 0.5
+
+
 GAPS = np.array([1, np.nan, 3, np.nan, 2, 1])
 
 
@@ -133,6 +170,7 @@ GAPS = np.array([1, np.nan, 3, np.nan, 2, 1])
         "log(y) ~ dnorm(b * x, 1)",
         "y ~ censored(dexp(b * x), upper=3)",
         "y | t > 1 ~ dnorm(b * x, 1)",
+        "y | x > 2 ~ dnorm(b, 1); y | x <= 2 ~ dexp(b)",
         "y ~ custom(-(y - b * x)^2)",
         "y ~ dordlogit(b * x, c(0, 1))",
     ],
@@ -187,3 +225,16 @@ def test_discrete_latents_start_where_the_data_are_possible(lines, rng):
     assert np.isfinite(
         [density.program.value(x) for x in model.target.starts.checked(density, 4, rng, False)]
     ).all()
+
+
+def test_a_lag_follows_the_new_rows_only_with_their_own_end():
+    model = cn.Model("y[2:N] ~ dnorm(mu, 1); mu <- b * y[1:(N - 1)]; b ~ dnorm(0, 1)", {"y": T, "N": 6})
+    assert model.link([[2]], {"y": [5, 6, 7], "N": 3})["mu"].tolist() == [[10, 12]]
+    assert model.outcome_rows["y[2:N]"].tolist() == [1, 2, 3, 4, 5]
+    with pytest.raises(cn.ModelError, match="stretch of 6 fitted rows, and the new data have 9"):
+        model.link([[2]], {"y": np.ones(9)})
+
+
+def test_a_gap_in_an_imputed_column_is_drawn_from_its_line(rng):
+    model = model_of("b * m", "m ~ dnorm(k * t, 1e-9); c(b, k) ~ dnorm(0, 1)", DATA | {"m": GAPS})
+    assert_allclose(model.link([[2, 10, 0, 0]], {"m": [np.nan, 7], "t": [3, 3]}, rng=rng)["mu"], [[60, 14]])

@@ -144,3 +144,28 @@ def test_distributions():
     assert y == pytest.approx(stats.expon.pdf(x, scale=100)) and x.max() > 990
     k, p = cn.plots.distribution(cn.dist.poisson(3), ax=Figure()).axes[0].lines[0].get_data()
     assert k[:3].tolist() == [0, 1, 2] and p == pytest.approx(stats.poisson.pmf(k, 3))
+
+
+def test_a_line_has_a_categorical_axis_whole_counts_and_panels():
+    who = np.repeat(np.arange(12), 4)
+    data = {
+        "who": who,
+        "arm": np.array(["old", "new"])[who % 2],
+        "visits": np.arange(48) % 4,
+        "age": who + 0.5,
+    }
+    y = np.where(np.arange(48) == 5, np.nan, 10 * (who % 2) + data["visits"] + np.sin(np.arange(48)) / 9)
+    text = """y ~ dnorm(t[arm] + u[who] + b * visits, 0.1); u[who] ~ dnorm(k * age, 0.01)
+    t[arm] ~ dnorm(0, 50); c(b, k) ~ dnorm(0, 5)"""
+    fit = cn.quap(cn.Model(text, data | {"y": y}, levels={"arm": ["old", "new"]}))
+    assert cn.plots.fitted_line(fit, ax=Figure()).axes[0].lines[0].get_xdata().tolist() == [0, 1, 2, 3]
+    ax = cn.plots.fitted_line(fit, "arm", at={"visits": 0}, ax=Figure()).axes[0]
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["old", "new"]
+    assert ax.lines[0].get_ydata() == pytest.approx([0, 10], abs=0.2) and len(ax.lines[1].get_xdata()) == 47
+    axes = cn.plots.fitted_line(fit, by="who", ax=Figure()).axes
+    assert [each.lines[0].get_ydata()[0] for each in axes] == pytest.approx([0, 10] * 6, abs=0.2)
+
+
+def test_a_check_of_single_rows_numbers_them_as_the_data_do():
+    fit = cn.quap(cn.Model("y ~ dnorm(a, 5)\na ~ dnorm(0, 10)", {"y": [np.nan, 8, np.nan, -3]}))
+    assert cn.plots.predictive_check(fit, ax=Figure()).axes[0].lines[-1].get_xdata().tolist() == [2, 4]

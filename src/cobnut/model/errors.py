@@ -64,8 +64,8 @@ def missing_values(values: ArrayLike, span: Span, positions: np.ndarray | None =
     return MissingValues(
         f"{span} has missing values{in_rows(holes, positions)}.",
         span,
-        "Drop those rows; or, for a continuous variable, give it a ~ line of its own to have them imputed. "
-        "Only the fitted data are imputed, never new data.",
+        "Drop those rows; or, for a continuous variable, give it a ~ line about all its rows to have them "
+        "imputed. A summary passes over them with na.rm=TRUE.",
     )
 
 

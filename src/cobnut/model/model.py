@@ -146,6 +146,12 @@ class Model:
         """`n` rows of the parameters, or None if that takes a sampler. `cn.prior` gives them in any case."""
         from cobnut.model.prediction.drawing import joint_draws
 
+        for prior in self._code.tree.priors:
+            if prior.family is None and prior.names[0] in self._code.tree.imputed:
+                reason = (
+                    f"{prior.names[0]} has no prior apart from the observed values, so it cannot be drawn."
+                )
+                raise ModelError(reason, prior.statement.span)
         draws = joint_draws(self._code.emitter.script, self._code.emitter.blocks, n, rng)
         if draws is None:
             return None

@@ -1,7 +1,7 @@
 """What a model predicts along one predictor, over the data."""
 
+import math
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ _N_DRAWS = 4000
 _N_PANEL_DRAWS = 500
 _MAX_POINTS = 10_000
 _MAX_TICKS = 20
+_SLOT = 0.6  # the share of a category's width that its groups take
+# How strong and, on a categorical axis, how wide each band is, and what it shows.
+_BANDS = {"draws": (0.12, 2, "of new outcomes"), "mean": (0.35, 6, "interval of the mean")}
 
 
 def _is_whole(values: np.ndarray) -> bool:
@@ -52,19 +55,29 @@ def _unseen_levels(column: PredictorColumn, count: int) -> np.ndarray:
     return np.array([f"{top}{k}" if isinstance(top, str) else top + 1 + k for k in range(count)])
 
 
-def _default_axis(columns: Mapping[str, PredictorColumn], taken: set[str | None]) -> list[str]:
-    """The predictors that can be an axis, best first: measurements with many values, then few levels."""
+def _axes(columns: Mapping[str, PredictorColumn], taken: set[str | None]) -> list[str]:
+    """The predictors that can be an axis, best first: measurements of rows, then of groups, then ids."""
 
-    def rank(name: str) -> tuple[bool, bool, bool, int]:
+    def rank(name: str) -> tuple[object, ...]:
         column = columns[name]
+        count = len(column.levels) or -len(np.unique(column.values))
         return (
-            name in taken,
+            name in taken or bool(taken & {*column.groups}),
             column.is_trials,
             bool(column.levels),
-            len(column.levels) or -len(np.unique(column.values)),
+            bool(column.groups),
+            count,
         )
 
     return sorted((name for name, column in columns.items() if column.values.ndim == 1), key=rank)
+
+
+class _Group(NamedTuple):
+    """The rows of one curve, and the values at which the other predictors are held for it."""
+
+    name: str
+    rows: np.ndarray
+    held: dict[str, ArrayLike]
 
 
 class _Curves(NamedTuple):
@@ -83,61 +96,53 @@ class _Curves(NamedTuple):
         positions = {level: k for k, level in enumerate(self.columns[self.x].levels)}
         return np.array([positions.get(value, np.nan) for value in values.tolist()]) if positions else values
 
-    def predict(self, flat: np.ndarray, fixed: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    def predict(self, flat: np.ndarray, group: _Group) -> dict[str, np.ndarray]:
         grid = _grid(self.columns[self.x])
-        data = {name: np.broadcast_to(value, (len(grid), *np.shape(value))) for name, value in fixed.items()}
-        data |= {name: _unseen_levels(self.columns[name], len(grid)) for name in self.new_groups} | {
-            self.x: grid
-        }
-        found = self.model.simulate_with_mean(flat, data, self.y, noise_stream(0))
+        data = {name: np.broadcast_to(x, (len(grid), *np.shape(x))) for name, x in group.held.items()}
+        data |= {name: _unseen_levels(self.columns[name], len(grid)) for name in self.new_groups}
+        found = self.model.simulate_with_mean(flat, data | {self.x: grid}, self.y, noise_stream(0))
         with np.errstate(invalid="ignore"):
             return {key: values / (data[self.trials] if self.trials else 1) for key, values in found.items()}
 
-    def draw(
-        self, ax: Axes, found: dict[str, np.ndarray], tint: str, name: str, shift: float, explains: bool
-    ) -> None:
-        where, is_categorical = (
-            self.place(_grid(self.columns[self.x])) + shift,
-            bool(self.columns[self.x].levels),
+    def draw(self, ax: Axes, found: dict[str, np.ndarray], tint: str, name: str, shift: float) -> None:
+        """With no `name`, the legend explains the bands instead."""
+        column = self.columns[self.x]
+        where, is_binary = (
+            self.place(_grid(column)) + shift,
+            np.isin(self.model.outcomes[self.y], (0, 1)).all(),
         )
-        bands = [("mean", 0.35, 6, "interval of the mean"), ("draws", 0.12, 2, "of new outcomes")]
-        is_binary = np.isin(self.model.outcomes[self.y], (0, 1)).all()
-        for key, alpha, width, meaning in [band for band in bands[: 2 - is_binary] if band[0] in found][::-1]:
-            low, high = np.quantile(found[key], interval_ends(self.prob), axis=0)
-            style = (
-                partial(ax.vlines, linewidth=width)
-                if is_categorical
-                else partial(ax.fill_between, linewidth=0)
-            )
-            style(
-                where,
-                low,
-                high,
-                color=tint,
-                alpha=alpha + 0.25 * is_categorical,
-                label=f"{self.prob:.0%} {meaning}" * explains,
-            )
-        ax.plot(
-            where,
-            found.get("mean", found["draws"]).mean(axis=0),
-            "o" if is_categorical else "-",
-            color=tint,
-            label=name,
-        )
+        for key, (alpha, width, meaning) in _BANDS.items():
+            if key in found and not (is_binary and key == "draws"):
+                low, high = np.quantile(found[key], interval_ends(self.prob), axis=0)
+                legend_entry = "" if name else f"{self.prob:.0%} {meaning}"
+                if column.levels:
+                    ax.vlines(where, low, high, tint, alpha=alpha + 0.25, linewidth=width, label=legend_entry)
+                else:
+                    ax.fill_between(
+                        where, low, high, color=tint, alpha=alpha, linewidth=0, label=legend_entry
+                    )
+        line = found.get("mean", found["draws"]).mean(axis=0)
+        ax.plot(where, line, "o" if column.levels else "-", color=tint, label=label(name or "mean"))
 
-    def scatter(self, ax: Axes, rows: np.ndarray, tint: str, shift: float, width: float) -> None:
-        """`rows` says which of the data's are shown."""
-        observed = np.flatnonzero(rows[self.model.outcome_rows[self.y]])
-        observed = observed[evenly_spaced(len(observed), _MAX_POINTS)]
-        of_data = self.model.outcome_rows[self.y][observed]
-        where = self.place(self.columns[self.x].values[of_data]) + shift
-        if self.columns[self.x].levels:
-            where = where + np.random.default_rng(0).uniform(-width, width, len(where))
+    def scatter(self, ax: Axes, group: _Group, tint: str, shift: float, jitter: float) -> None:
+        of_outcome = self.model.outcome_rows[self.y]
+        shown = np.flatnonzero(group.rows[of_outcome])
+        shown = shown[evenly_spaced(len(shown), _MAX_POINTS)]
+        where = self.place(self.columns[self.x].values[of_outcome[shown]]) + shift
+        where = where + np.random.default_rng(0).uniform(-jitter, jitter, len(where))
+        trials = self.columns[self.trials].values[of_outcome[shown]] if self.trials else 1
         with np.errstate(invalid="ignore"):
-            heights = self.model.outcomes[self.y][observed] / (
-                self.columns[self.trials].values[of_data] if self.trials else 1
-            )
+            heights = self.model.outcomes[self.y][shown] / trials
         ax.plot(where, heights, ".", color=tint, alpha=min(0.7, 10 / np.sqrt(len(where) + 1)), zorder=0.5)
+
+    def together(self, ax: Axes, flat: np.ndarray, groups: list[_Group]) -> None:
+        """On a categorical axis, the groups stand side by side."""
+        width = _SLOT / len(groups) if self.columns[self.x].levels else 0.0
+        for number, group in enumerate(groups):
+            shift = (number - (len(groups) - 1) / 2) * width
+            self.draw(ax, self.predict(flat, group), colour(number), group.name, shift)
+            self.scatter(ax, group, colour(number) if len(groups) > 1 else "black", shift, 0.3 * width)
+        self.name_axes(ax)
 
     def name_axes(self, ax: Axes) -> None:
         ax.set(xlabel=label(self.x), ylabel=label(f"{self.y} / {self.trials}" if self.trials else self.y))
@@ -152,9 +157,29 @@ def _short(value: object) -> str:
     return f"{round(value, 12):z.4g}" if isinstance(value, float) else str(value)
 
 
-def _conditions(held: Mapping[str, ArrayLike], new_groups: list[str]) -> str:
-    shown = [f"a new {name}" for name in new_groups]
-    shown += [f"{name} = {_short(value)}" for name, value in held.items() if not np.ndim(value)]
+def _groups(curves: _Curves, by: str | None, at: Mapping[str, ArrayLike]) -> tuple[list[_Group], int]:
+    """As many as can be shown, and how many there are."""
+    columns = curves.columns
+    others = [name for name in columns if name not in (curves.x, by, *curves.new_groups)]
+
+    def group(name: str, rows: np.ndarray, own: Mapping[str, ArrayLike]) -> _Group:
+        return _Group(name, rows, {**{each: _typical(columns[each], rows) for each in others}, **at, **own})
+
+    if by is None:
+        return [group("", np.ones(len(columns[curves.x].values), bool), {})], 1
+    values = columns[by].values
+    levels = columns[by].levels or np.unique(values[~missing_in(values)]).tolist()
+    return [group(f"{by} = {_short(x)}", values == x, {by: x}) for x in levels[:MAX_PANELS]], len(levels)
+
+
+def _conditions(curves: _Curves, groups: list[_Group]) -> str:
+    """What all curves hold fixed. What acts only through the prior of a fitted group changes nothing."""
+    shown = [f"a new {name}" for name in curves.new_groups]
+    for name, value in groups[0].held.items():
+        through = set(curves.columns[name].groups)
+        is_shared = not np.ndim(value) and all(np.array_equal(group.held[name], value) for group in groups)
+        if is_shared and (not through or through & set(curves.new_groups)):
+            shown.append(f"{name} = {_short(value)}")
     return ", ".join(map(label, shown[:4])) + ", …" * (len(shown) > 4)
 
 
@@ -182,79 +207,30 @@ def fitted_line(
             f"A line needs an outcome that has one value, and a predictor, in each row. {y!r} has not."
         )
     at = {named("predictor", name, list(columns)): value for name, value in (at or {}).items()}
-    by = by and named("predictor", by, _default_axis(columns, set()))
-    x = named("predictor", x, _default_axis(columns, {by, *at}))
+    by = named("predictor", by, _axes(columns, set())) if by else None
+    x = named("predictor of one column", x, _axes(columns, {by, *at}))
     if x == by:
         raise ValueError(f"{x!r} cannot be both the axis and the groups.")
     chosen = [name for name in (x, by, *at) if name]
-    new_groups = [
-        g
-        for g in dict.fromkeys(g for name in chosen for g in columns[name].groups)
-        if g in columns.keys() - chosen
-    ]
+    new_groups = [g for g in columns if g not in chosen and any(g in columns[name].groups for name in chosen)]
     trials = next((name for name, column in columns.items() if column.is_trials and name != x), None)
     curves = _Curves(model, y, x, columns, trials, new_groups, prob)
-
-    n_rows = len(columns[x].values)
-    groups = (
-        (columns[by].levels or np.unique(columns[by].values[~missing_in(columns[by].values)]).tolist())
-        if by
-        else [None]
-    )
-    in_panels, others = (
-        len(groups) > len(COLOURS),
-        [name for name in columns if name not in (x, by, *new_groups)],
-    )
-    held = [
-        {
-            name: _typical(columns[name], columns[by].values == group if by else np.ones(n_rows, bool))
-            for name in others
-        }
-        | at
-        for group in groups[:MAX_PANELS]
-    ]
-    # What acts only through the prior of a fitted group changes nothing.
-    shared = {
-        name: value
-        for name, value in held[0].items()
-        if all(np.array_equal(each[name], value) for each in held)
-        and (not columns[name].groups or set(columns[name].groups) & set(new_groups))
-    }
-    note = _conditions(shared, new_groups)
-    if in_panels:
-        note = "; ".join(
-            filter(None, [f"{MAX_PANELS} of {len(groups):,} groups" * (len(groups) > MAX_PANELS), note])
-        )
-        figure, axes = panels(ax, len(held), int(np.ceil(np.sqrt(1.3 * len(held)))), (2.0, 1.7), note)
-    else:
-        figure, axes = panels(ax, 1, size=(6.0, 4.2))
-        axes[0].set_title(note, loc="left", fontsize="small")
-    flat = draws_of(result, _N_PANEL_DRAWS if in_panels else _N_DRAWS).flat
-    # On a categorical axis, the groups of one panel stand side by side.
-    width = 0.3 if in_panels else 0.3 / len(held)
-    for number, (group, fixed) in enumerate(zip(groups, held, strict=False)):
-        each, tint = (axes[number], colour(0)) if in_panels else (axes[0], colour(number))
-        shift = 0.0 if in_panels or not columns[x].levels else (2 * number + 1) * width - 0.3
-        name = f"{by} = {_short(group)}" if by else "mean"
-        curves.draw(
-            each,
-            curves.predict(flat, fixed | ({by: np.asarray(group)} if by else {})),
-            tint,
-            label(name),
-            shift,
-            not by,
-        )
-        rows = columns[by].values == group if by else np.ones(n_rows, bool)
-        curves.scatter(each, rows, tint if by and not in_panels else "black", shift, 0.6 * width)
-        curves.name_axes(each)
-        if in_panels:
-            title(each, name)
+    groups, count = _groups(curves, by, at)
+    note = _conditions(curves, groups)
+    if count <= len(COLOURS):
+        figure, (each,) = panels(ax, 1, size=(6.0, 4.2))
+        curves.together(each, draws_of(result, _N_DRAWS).flat, groups)
+        each.set_title(note, loc="left", fontsize="small")
+        legend(each)
+        return figure
+    note = f"{len(groups)} of {count:,} groups. {note}" if count > len(groups) else note
+    figure, axes = panels(ax, len(groups), math.ceil(math.sqrt(1.3 * len(groups))), (2.0, 1.7), note)
+    flat = draws_of(result, _N_PANEL_DRAWS).flat
     for each in axes[1:]:
         each.sharex(axes[0])
         each.sharey(axes[0])
-    for each in axes if in_panels else ():
-        each.autoscale()
+    for each, group in zip(axes, groups, strict=True):
+        curves.together(each, flat, [group])
+        title(each, group.name)
         each.label_outer()
-    if not in_panels:
-        legend(axes[0])
     return figure

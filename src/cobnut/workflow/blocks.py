@@ -47,7 +47,7 @@ def model_of(result: Summarised, caller: str) -> GenerativeModel:
     if (model := result.model) is None:
         raise ValueError(
             f"{caller} needs a result from a cn.Model: a plain function does not say which of its terms are "
-            "observations. If the result was loaded and its model calls helpers, give cn.load functions=."
+            "observations. If the result was loaded without its model, cn.load warned why, as for functions=."
         )
     if absent := result.absent_parameters:
         raise ValueError(f"{caller} needs every parameter, but keep= left out {listing(absent)}.")

@@ -113,6 +113,14 @@ def test_levels_of_format_1_meet_new_data():
     assert fit.names == ["a[a b]", "a[a\u00a0b]"] and np.array_equal(cn.link(fit), fit["a"][:, 0])
 
 
+def test_lines_of_format_1_mean_what_they_did():
+    """Release 0.1.0 saved this fit, and with its draws `kept`, which is `mu` as it computed that."""
+    fit = cn.load(FORMAT_1.with_stem("format_1_lines"))
+    assert "y_impute[2]" in fit.names and "y_impute" not in fit.model.variables
+    np.testing.assert_allclose(cn.link(fit, names="mu"), fit["kept"][:, 0], rtol=1e-12)
+    assert cn.sim(fit, names="y").shape == (10, 6) and "log_likelihood" in fit.to_arviz()
+
+
 def test_damaged_newer_and_foreign_files(path):
     fit = made_up_fit([Variable("a")])
     fit.save(path)

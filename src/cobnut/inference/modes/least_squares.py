@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, special
 
 from cobnut.data.table_kinds import Data
-from cobnut.model.regression import Regression
+from cobnut.model.formulas.regression import Regression
 from cobnut.results.estimate import BoxedNormal, Estimate
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import listing, printable

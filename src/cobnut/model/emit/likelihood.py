@@ -100,8 +100,9 @@ class _Lines:
         axes, density = self.outcome.value.axes, line.density
         if not axes:
             return None
+        is_empty = np.asarray(self.holes.reshape(len(self.holes), -1).all(axis=1))
         chosen = (
-            rows_meeting(self.emitter, line.condition) if line.condition else np.ones(len(self.holes), bool)
+            rows_meeting(self.emitter, line.condition, is_empty) if line.condition else np.ones_like(is_empty)
         )
         # A custom density is left whole if it is not by row, or sees to missing values itself.
         drops = isinstance(density, Family) or (
@@ -110,7 +111,7 @@ class _Lines:
         if drops and not self.whole.inputs:
             if not isinstance(self.whole.fault, MissingValues):
                 self.emitter.value(self.outcome.value, Rows(axes[0], np.flatnonzero(chosen))).checked()
-            chosen = chosen & ~self.holes.reshape(len(chosen), -1).all(axis=1)
+            chosen = chosen & ~is_empty
         return None if chosen.all() else Rows(axes[0], np.flatnonzero(chosen))
 
     def positions(self, terms: Expr, rows: Rows | None) -> np.ndarray:

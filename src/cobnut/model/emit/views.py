@@ -160,9 +160,14 @@ def _representatives(
     return np.asarray(chosen[of_cells])
 
 
-def rows_meeting(emitter: Emitter, condition: Term) -> np.ndarray:
-    """Whether each row meets a line's condition."""
-    test = emitter.value(condition).checked()
+def rows_meeting(emitter: Emitter, condition: Term, is_left_out: np.ndarray | bool = False) -> np.ndarray:
+    """Whether each row meets a line's condition. In a row that is left out, that may be unknown."""
+    test = emitter.value(condition)
+    if test.fault:
+        emitter.value(
+            condition, Rows(condition.axes[0], np.flatnonzero(~(missing_in(test.example) & is_left_out)))
+        ).checked()
+        test = test._replace(example=np.nan_to_num(test.example))
     if test.inputs:
         raise ModelError("A condition cannot test a simulated outcome.", condition.span)
     if np.any(other := (test.example != 0) & (test.example != 1)):

@@ -96,6 +96,7 @@ def _inside_alist(tokens: list[Token]) -> list[Token]:
 
 class _Parser:
     is_formula = False
+    outcome = ""  # of the line that is being read
 
     def __init__(self, text: str) -> None:
         tokens = _inside_alist(tokenise(text))
@@ -158,6 +159,7 @@ class _Parser:
             declared, left = head.value, self.postfix()
         condition = self.expression() if self.take("|") else None
         operator = self.expect("~ or <-", "~", "<-", "<<-", "=")
+        self.outcome = left.value if left.kind == "name" and operator.kind == "~" else ""
         right = self.expression()
         is_random = operator.kind == "~"
         if is_random and self.peek().value == "T" and self.peek(1).kind == "[" and not self.starts_a_line():
@@ -238,8 +240,10 @@ class _Parser:
     def call(self, function: Token) -> Node:
         arguments, keywords = [], []
         if function.value.endswith(tuple(DENSITY_SUFFIXES)):
-            self.take("!")  # rethinking's mark on the outcome
+            is_marked = self.take("!")  # rethinking's mark on the outcome, which it may just call Y
             arguments, keywords = [self.expression(LEVEL_OF["&"])], [""]
+            if is_marked and self.outcome and (arguments[0].kind, arguments[0].value) == ("name", "Y"):
+                arguments = [Node("name", self.outcome, arguments[0].span)]
             self.take("|", ",")
         while not self.take(")"):
             named = self.peek().kind == "name" and self.peek(1).kind == "="

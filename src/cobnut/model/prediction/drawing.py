@@ -19,7 +19,12 @@ Draws = Mapping[str, np.ndarray]
 
 _REJECTION_ROUNDS = 1000
 _PILOT_DRAWS = 200
+_BOUNDED = (transforms.Simplex, transforms.Correlation, transforms.CorrelationCholesky)
 _LEAST_ACCEPTANCE = 0.05
+
+
+class _HardlyEver(ModelError):
+    """Rejection finds no draw inside a constraint."""
 
 
 def draw_each(
@@ -88,13 +93,16 @@ def _constrained_draw(
             for p, part in zip(block.parameters, block.split(values), strict=True)
         ):
             return values
-    raise ValueError(f"Its draws are hardly ever {transform.description}.")
+    raise _HardlyEver(
+        f"This line cannot be simulated. Its draws are hardly ever {transform.description}.",
+        block.prior.statement.span,
+    )
 
 
 def draw_prior(script: Script, block: Block, draws: Draws, count: int, rng: np.random.Generator) -> Draws:
     """Draws of a line's parameters, inside their constraints."""
     if block.distribution is None:
-        kind = "a custom" if block.prior.statement.right.is_call("custom") else "no proper"
+        kind = "a custom" if block.prior.custom else "no proper"
         raise ModelError(
             f"{block.names[0]} has {kind} prior, so it cannot be drawn.", block.prior.statement.span
         )
@@ -111,9 +119,13 @@ def draw_prior(script: Script, block: Block, draws: Draws, count: int, rng: np.r
 
 def _log_share_allowed(script: Script, block: Block, draws: Draws, count: int) -> np.ndarray | None:
     """At each draw, the log share of a prior that its constraints allow, less a constant; or None."""
-    if block.distribution is None or not block.distribution.inputs:
+    transform = block.parameters[0].prior_range
+    if block.distribution is None:  # a sampler can do with a custom density, or a flat one on a bounded set
+        is_bounded = np.isfinite(transform.upper - transform.lower).all() or type(transform) in _BOUNDED
+        return None if block.prior.custom or is_bounded else np.zeros(count)
+    if not block.distribution.inputs:
         return np.zeros(count)
-    family, transform = block.distribution.example, block.parameters[0].prior_range
+    family = block.distribution.example
     if family.geometry != "box" or all(type(p.prior_range) is transforms.Transform for p in block.parameters):
         return np.zeros(count)
     is_sorted = isinstance(transform, transforms.Ordered) and family.batch_shape[-1:] in ((), (1,))
@@ -131,6 +143,21 @@ def _log_share_allowed(script: Script, block: Block, draws: Draws, count: int) -
     return draw_each(script, block.distribution, block.prior.statement, draws, count, log_share)
 
 
+def _accepted(script: Script, blocks: Sequence[Block], count: int, rng: np.random.Generator) -> Draws | None:
+    draws: dict[str, np.ndarray] = {}
+    log_shares = np.zeros(count)
+    for block in blocks:
+        if (share := _log_share_allowed(script, block, draws, count)) is None:
+            return None
+        try:
+            draws |= draw_prior(script, block, draws, count, rng)
+        except _HardlyEver:
+            return None
+        log_shares += share if np.ptp(share) > 1e-9 else 0.0
+    is_accepted = np.log(rng.random(count)) < log_shares
+    return {name: values[is_accepted] for name, values in draws.items()}
+
+
 def joint_draws(script: Script, blocks: Sequence[Block], n: int, rng: np.random.Generator) -> Draws | None:
     """From the product of the priors inside the constraints, or None if that needs a sampler.
 
@@ -138,23 +165,13 @@ def joint_draws(script: Script, blocks: Sequence[Block], n: int, rng: np.random.
     arguments makes those values less likely, and a draw is accepted with the share that is left.
     """
 
-    def attempt(count: int) -> tuple[Draws, np.ndarray] | None:
-        draws: dict[str, np.ndarray] = {}
-        log_shares = np.zeros(count)
-        for block in blocks:
-            if (share := _log_share_allowed(script, block, draws, count)) is None:
-                return None
-            draws |= draw_prior(script, block, draws, count, rng)
-            log_shares += share if np.ptp(share) > 1e-9 else 0.0
-        return draws, np.flatnonzero(np.log(rng.random(count)) < log_shares)
-
     parts: list[Draws] = []
     count, found = max(n, _PILOT_DRAWS), 0
     while found < n:
-        if (made := attempt(count)) is None or len(made[1]) < _LEAST_ACCEPTANCE * count / (
-            1 + 9 * bool(parts)
-        ):
+        if (draws := _accepted(script, blocks, count, rng)) is None:
             return None
-        parts.append({name: values[made[1]] for name, values in made[0].items()})
-        found += len(made[1])
+        parts.append(draws)
+        found += len(draws[blocks[0].names[0]])
+        if found < _LEAST_ACCEPTANCE * count * len(parts):
+            return None
     return {name: np.concatenate([part[name] for part in parts])[:n] for name in parts[0]}

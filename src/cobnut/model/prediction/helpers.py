@@ -6,6 +6,7 @@ that centres a column does. Its code does not say which, so it is tried on parts
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,6 +62,18 @@ class _Calls:
         """Whether these fitted rows have their values without the others."""
         return not len(rows) or self.agree(self.tried_on(rows), self.fitted[rows])
 
+    def works_one_by_one(self) -> bool:
+        every = np.arange(self.axis.length)
+        return all(map(self.leaves_alone, (every[:1], every[-1:], every[::2], every[1::2])))
+
+
+def on_new_levels(predictor: Predictor, term: Helper, levels: Axis) -> Expr:
+    return (
+        predictor.helper(term)
+        if _Calls(predictor, term, levels).works_one_by_one()
+        else predictor.kept_value(term)
+    )
+
 
 def _in_order(predictor: Predictor, term: Helper, axis: Axis, added: np.ndarray) -> np.ndarray:
     """The fitted rows and some new ones: by the first argument that was sorted in the fit, as times are."""
@@ -79,8 +92,9 @@ def on_new_rows(predictor: Predictor, new: NewData, term: Helper) -> Expr:
         is_told = any(new.supplies(column.name) for column in columns_in(term))
         return predictor.helper(term) if is_told else predictor.kept_value(term)
     calls, every = _Calls(predictor, term, axis), np.arange(axis.length)
-    if all(map(calls.leaves_alone, (every[:1], every[-1:], every[::2], every[1::2]))):
-        return predictor.helper(term)
+    if calls.works_one_by_one():
+        with suppress(ModelError):  # it may still need them in order, as a solver does
+            return predictor.helper(term)
 
     # The new rows join the fitted ones. Each that is a fitted row, or another new one, counts once.
     columns = row_columns([term], axis)
@@ -100,6 +114,13 @@ def on_new_rows(predictor: Predictor, new: NewData, term: Helper) -> Expr:
                 f"{term.name} reads earlier rows, so the new ones continue the fitted series."
             )
         return views.at(predictor, calls.on(rows, predictor), term, axis, place[found])
+    if rows[0] >= axis.length:
+        raise ModelError(
+            f"{term.name} starts from the first fitted row, so it has no value for "
+            f"row {rows[0] - axis.length + 1}, which comes before that.",
+            term.span,
+            "Give the function its own starting point, or predict from the first fitted row on.",
+        )
     if calls.leaves_alone(every[: (axis.length + 1) // 2]):
         predictor.warnings.append(
             f"{term.name} reads earlier rows, so the new ones are a whole series of their own."

@@ -16,7 +16,7 @@ from cobnut.model.errors import AbsentColumn, ModelError, at_line, sized
 from cobnut.model.resolve.names import alike
 from cobnut.model.tree.axes import Axis, Kind, Labels, has_text
 from cobnut.model.tree.lines import Prior, Tree
-from cobnut.model.tree.terms import Column, Parameter, columns_in
+from cobnut.model.tree.terms import Column, Parameter, Range, Size, columns_in
 from cobnut.support.text import abridged, did_you_mean
 from cobnut.target.variables import Label
 
@@ -107,7 +107,8 @@ class NewData:
         if axis.is_pinned or not any(member.is_looked_up for member in axis.members):
             return []
         given = [self._own_labels(source.name, source.position) for source in axis.sources]
-        return [label for labels in given for label in labels if label not in axis.labels]
+        known = set(axis.labels)
+        return [label for labels in given for label in labels if label not in known]
 
     def _own_labels(self, name: str, position: int) -> Labels:
         column = self.supplies(name)
@@ -165,29 +166,19 @@ class NewData:
     ) -> np.ndarray:
         """An axis other than the rows. `replaced` is the fitted array, if this one stands in for it."""
         axis, length = term.axes[position], values.shape[position]
-        is_picked = any(member.is_looked_up for member in axis.members)
-        fitted = (
-            (axis.levels or axis).labels
-            if axis.levels or is_picked or position or has_text(axis.labels)
-            else ()
-        )
-        wanted = self.labels(axis) if fitted and (axis.levels or is_picked) else fitted
-        given = self._own_labels(term.name, position) if replaced is not None else fitted
+        can_grow = bool(axis.levels) or any(member.is_looked_up for member in axis.members)
+        # Numbers on the first axis of an array that nothing picks from are only pandas' row numbers.
+        fitted = (axis.levels or axis).labels if can_grow or position or has_text(axis.labels) else ()
+        wanted = self.labels(axis) if fitted and can_grow else fitted
+        given = fitted if replaced is None else self._own_labels(term.name, position)
         if not (wanted and given):
-            if (
-                length != self.length(axis)
-                and (length != axis.length or replaced is not None)
-                and not (axis.levels and length == axis.length)
-            ):
-                raise ModelError(
-                    f"{term.name} is {sized(values.shape)}, but must be {sized(term.shape)}.", term.span
-                )
-            if not axis.levels or length == len(wanted):
+            if length == self.length(axis) or (replaced is None and not axis.levels):
                 return values
+            if not (axis.levels and length == axis.length):
+                size = f"{self.length(axis)} {'columns' if position else 'elements'}"
+                raise ModelError(f"{term.name} is {sized(values.shape)}, but must have {size}.", term.span)
             given = fitted
-        if (
-            replaced is not None and values.ndim == 1 and axis.length == len(fitted)
-        ):  # it may add just the new levels
+        if replaced is not None and values.ndim == 1:  # it may give just the new levels
             values, given = np.concatenate([replaced, values]), (*fitted, *given)
         found = positions_in(given, np.array(wanted))
         if np.any(found < 0):
@@ -195,6 +186,19 @@ class NewData:
             advice = "Give it in the new data too, with its labels."
             raise AbsentColumn(f"{term.name} has nothing under the label {absent}.", term.span, advice)
         return np.take(values, found, axis=position)
+
+    def check_stretch(self, stretch: Range, rows: Axis) -> None:
+        """Its ends were meant for the fitted rows, unless the new data set them."""
+        sizes = [term for term in stretch.walk() if isinstance(term, Size)]
+        if self.length(rows) != rows.length and not (
+            sizes or any(self.supplies(c.name) for c in columns_in(stretch))
+        ):
+            raise ModelError(
+                f"{stretch.span} is a stretch of {rows.length} fitted rows, "
+                f"and the new data have {self.length(rows)}.",
+                stretch.span,
+                "Give its end in the new data too, or write it with length().",
+            )
 
     def given_latent(self, term: Parameter) -> np.ndarray | None:
         """New data may set a parameter that has a value for each row."""

@@ -18,6 +18,7 @@ from cobnut.model.emit.script import Expr
 from cobnut.model.emit.views import Groups, View
 from cobnut.model.errors import AbsentColumn, ModelError, Varies, warn
 from cobnut.model.prediction import helpers, matching
+from cobnut.model.prediction.keeping import has_rows, is_kept, points_into_fitted_rows
 from cobnut.model.prediction.new_data import NewData
 from cobnut.model.tree import terms
 from cobnut.model.tree.axes import Axis, Kind, Labels
@@ -54,33 +55,6 @@ class _ByIds(Rows):
         self.key, self.outer = key, outer
 
 
-def _has_rows(term: Term) -> bool:
-    return any(axis.kind is Kind.ROWS for axis in term.axes)
-
-
-def is_kept(term: Term) -> bool:
-    """Whether a term keeps the value that it has on the fitted data."""
-    if isinstance(term, Index):
-        picked = [(axis, pick) for axis, pick in zip(term.base.axes, term.picks, strict=False) if pick]
-        stretches = [(axis, pick.term) for axis, pick in picked if isinstance(pick.term, terms.Range)]
-        return any(
-            pick.is_mask or (axis.kind is Kind.ROWS and term.base.axes.count(axis) > 1)
-            for axis, pick in picked
-        ) or any(axis.kind is not Kind.ROWS and _has_rows(stretch) for axis, stretch in stretches)
-    if isinstance(term, terms.Helper):
-        return any(map(_has_rows, term.parts)) and not _has_rows(term)
-    if isinstance(term, terms.Relabelled):
-        return term.axes[term.position].kind is Kind.ROWS
-    if isinstance(term, terms.Range):
-        return _has_rows(term) and not term.is_stretch
-    if not isinstance(term, terms.Apply | terms.InverseLink):
-        return False
-    mixed = {axis.kind for axis in term.across}
-    goes_on = any(axis.kind is not Kind.FREE and not axis.among(term.across) for axis in term.axes)
-    is_by_position = any(a.kind is Kind.ROWS and not any(p.has(a) for p in term.parts) for a in term.axes)
-    return Kind.ROWS in mixed or (bool(mixed - {Kind.FREE}) and not goes_on) or is_by_position
-
-
 class Predictor(Emitter):
     """With no `data`, the rows are the fitted ones. `keeps=False` computes everything anew even so."""
 
@@ -92,6 +66,7 @@ class Predictor(Emitter):
         self.simulated: Mapping[str, Callable[[], Expr | None]] = {}  # the columns that draws stand in for
         self.on_draw: Callable[[Block], None] = self.blocks.append
         self.warnings: list[str] = []
+        self._gaps: dict[str, Parameter] = {}
 
     def length(self, axis: Axis) -> int:
         return self.new.length(axis) if self.new else axis.length
@@ -127,9 +102,11 @@ class Predictor(Emitter):
             )
         self._check_no_new_level(term, term.across)
         if isinstance(term, terms.Filled):
-            return self.value(term.column)
-        if isinstance(term, terms.Helper) and _has_rows(term):
+            return self._filled(term)
+        if isinstance(term, terms.Helper) and has_rows(term):
             return helpers.on_new_rows(self, self.new, term)
+        if isinstance(term, terms.Helper) and (grown := next(filter(self.has_grown, term.axes), None)):
+            return helpers.on_new_levels(self, term, grown)
         if isinstance(term, PerLevel) and not term.levels:
             return self._one_or_each(term)
         return super().emit(term, view)
@@ -152,13 +129,11 @@ class Predictor(Emitter):
             )
 
     def _index(self, term: Index, view: View | None) -> Expr:
-        picked = [
-            axis
-            for axis, pick in zip(term.base.axes, term.picks, strict=False)
-            if pick and not isinstance(pick.term, terms.Range)
-        ]
-        if self.keeps and any(axis.kind is Kind.ROWS for axis in picked):  # positions among the fitted rows
+        if self.keeps and points_into_fitted_rows(term):
             return indices.index(self, term, view, self.kept.value(term.base, view))
+        for axis, pick in zip(term.base.axes, term.picks, strict=False):
+            if self.new and pick and isinstance(pick.term, terms.Range) and axis.kind is Kind.ROWS:
+                self.new.check_stretch(pick.term, axis)
         return self._by_ids(term, view) or indices.index(self, term, view)
 
     def _by_ids(self, term: Index, view: View | None) -> Expr | None:
@@ -183,6 +158,22 @@ class Predictor(Emitter):
             return self.value(term.parts[0], view.outer)
         except AbsentColumn:
             return None
+
+    def _filled(self, term: terms.Filled) -> Expr:
+        """As a parameter for each row is, a missing value is drawn anew from its own line."""
+        given, imputed = self.value(term.column), term.parts[1]
+        assert isinstance(imputed, Parameter)
+        if not (given.fault and imputed.prior.family):
+            return given
+        if term.name not in self._gaps:
+            each = self._gaps[term.name] = Parameter(term.span, imputed.name, term.axes)
+            Prior(
+                imputed.prior.statement, [imputed.prior.members[0]._replace(term=each)], imputed.prior.family
+            )
+        drawn = self.value(self._gaps[term.name])
+        return self.script.derived(
+            f"np.where(np.isnan({given.code}), {drawn.code}, {given.code})", term.span, [drawn]
+        )
 
     def _one_or_each(self, term: PerLevel) -> Expr:
         """A column that was one number in the fit may be left out, or may vary."""
@@ -211,9 +202,9 @@ class Predictor(Emitter):
         return views.from_each_group(self, groups, leaf, both, levels, len(old.example))
 
     def parameter(self, term: Parameter) -> Expr:
-        if self.new and _has_rows(term) and (given := self.new.given_latent(term)) is not None:
+        if self.new and has_rows(term) and (given := self.new.given_latent(term)) is not None:
             return self.script.known(term.name, given)
-        if not self.new or not (_has_rows(term) or any(map(self.has_grown, term.axes))):
+        if not self.new or not (has_rows(term) or any(map(self.has_grown, term.axes))):
             return self.kept.parameter(term)
         if term.name not in self.placed:
             self._check_can_be_drawn(term.prior, self.new)
@@ -235,7 +226,7 @@ class Predictor(Emitter):
                     if not family
                     else "its prior ties the fitted rows together" * is_tied
                 )
-                self.warnings += new.ignored_measurements(prior)
+                self.warnings += [] if name in self.tree.imputed else new.ignored_measurements(prior)
             elif self.has_grown(axis):
                 fitted, added = self.labels(axis)[: axis.length], self.labels(axis)[axis.length :]
                 subject = f"the level {abridged(map(repr, added))}"

@@ -71,9 +71,9 @@ def predictors(emitter: Emitter, outcome: Outcome) -> dict[str, PredictorColumn]
     for name, own in uses.items():
         ids = next((column for column, role, _ in own if role == "ids" or column.is_text), None)
         values = emitter.read(ids or own[0][0])
-        present = distinct(values) if ids else []
+        present = dict.fromkeys(distinct(values) if ids else [])
         order = emitter.data.order(emitter.columns[name], ids.is_text) if ids else []
-        levels = [label for label in dict.fromkeys([*order, *present]) if label in set(present)]
+        levels = [label for label in dict.fromkeys([*order, *present]) if label in present]
         groups = tuple(dict.fromkeys(key for _, _, keys in own for key in keys if key != name))
         found[name] = PredictorColumn(values, levels, any(role == "count" for _, role, _ in own), groups)
     return found

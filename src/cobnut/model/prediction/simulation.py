@@ -121,7 +121,7 @@ class Plan:
         if line.condition and predictor.value(line.condition).inputs:
             test = predictor.value(line.condition)
         elif line.condition:
-            chosen = chosen & rows_meeting(predictor, line.condition)
+            chosen = chosen & rows_meeting(predictor, line.condition, not predictor.new)
         rows = None if np.all(chosen) else Rows(term.axes[0], np.flatnonzero(chosen))
         family = predictor.value(term, rows).checked()
         if isinstance(family.example, Multinomial) and family.example.size is None:

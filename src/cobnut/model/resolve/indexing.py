@@ -38,22 +38,27 @@ def _labels_picked(r: Resolver, base: Term, axis: Axis, ids: Ids) -> Axis | None
         if (ids.is_text and has_text(own.labels)) or (is_complete and not are_row_numbers):
             return own
     if ids.order and axis.kind is not Kind.ROWS:
-        used = (
-            *(label for label in ids.order if label in values),
-            *(x for x in values if x not in ids.order),
-        )
-        for labels in ((*ids.order, *(x for x in used if x not in ids.order)), used):
-            if len(labels) == axis.length and (
-                ids.is_text or labels is not used or len(ids.order) < len(used)
-            ):
+        declared, present = tuple(dict.fromkeys([*ids.order, *values])), set(values)
+        used = tuple(label for label in declared if label in present)
+        for labels in (declared, used):
+            if len(labels) == axis.length:
                 return Axis(axis.length, labels=labels)
     if ids.is_text and ids.axes and axis.sources:
         raise unlabelled(axis.sources[0].name, ids, base.span)
     return None
 
 
+def _follow_helpers(r: Resolver, axis: Axis, node: Node) -> None:
+    """In f(a)[group], the result of the user's function runs along the levels that `a` does."""
+    for helper in (each for each in r.helpers if each.has(axis) and axis.kind is Kind.DATA):
+        for levels in (own.levels for part in helper.parts for own in part.axes):
+            if levels and levels.length == axis.length and any(ids.key == r.key(node) for ids in levels.ids):
+                axis.join(levels)
+
+
 def _pick(r: Resolver, base: Term, position: int, node: Node) -> Pick:
     axis = base.axes[position]
+    _follow_helpers(r, axis, node)
     if node.is_range:
         stretch = r.term(node)
         assert isinstance(stretch, Range)

@@ -85,6 +85,8 @@ def width(r: Resolver, statement: Statement, call: Node) -> tuple[int, bool] | N
             span = statement.targets[0].span
             raise ModelError(f"{span} must number 2 to 1000 categories, counting from {first}.", span)
         return int(count), True
+    if not arguments.event_rank(call):  # a parameter's own size says nothing of its categories
+        return None
     axes, rank = declared_axes(r, statement), rank_in_use(r, name)
     if axes and len(axes) >= rank and (statement.sizes or len(axes) > 1):
         return axes[-1].length, len(axes) > 1

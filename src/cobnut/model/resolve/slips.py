@@ -107,3 +107,16 @@ def check_precisions(names: Names) -> None:
                     node.span,
                     f"Pass that, here and in the priors. If this is one, write sigma={node.span}.",
                 )
+
+
+def tiny_priors(names: Names) -> Iterator[str]:
+    """JAGS's vague prior, dnorm(0, 1.0E-6), pins a parameter here."""
+    for name, statement in names.priors.items():
+        right = statement.right
+        if right.is_call("dnorm") and right.keywords == ("", ""):
+            mean, sd = map(_as_number, right.children)
+            if mean == 0 and sd and (sd <= 1e-4 or "E-" in str(right.children[1].span)):
+                yield (
+                    f"{right.span} holds {name} within about {sd:g} of 0: its second argument is a standard "
+                    f"deviation, not a precision as in JAGS. If that is meant, write sd={sd:g}."
+                )

@@ -45,7 +45,7 @@ def _find_missing_values(r: Resolver) -> None:
                 r.imputed[parameter] = name
 
 
-def settle_rows(r: Resolver) -> None:
+def settle_rows(r: Resolver, tree: Tree) -> None:
     """What no line ties to the rows, or to anything else, is a column if it is as long as an outcome."""
     loose = [axes[0] for axes in r.axes.values() if axes]
     loose = [axis for axis in loose if not axis.is_pinned and not any(m.is_looked_up for m in axis.members)]
@@ -56,6 +56,8 @@ def settle_rows(r: Resolver) -> None:
     for axis in loose:
         if axis.kind is Kind.DATA and r.may_be_rows(axis):
             axis.join(next(rows for rows in r.rows if rows.length == axis.length))
+    tree.columns = r.names.columns
+    tree.axes = {name: r.axes[column] for name, column in tree.columns.items() if column in r.axes}
 
 
 def _notes(r: Resolver, tree: Tree) -> list[str]:
@@ -85,7 +87,7 @@ def resolve(
 ) -> tuple[Tree, Emitter]:
     """The tree, and the emitter that has read its data."""
     names, tree = Names(statements, data, start.keys()), Tree()
-    doubts = slips.check_loose_names(names)
+    doubts = [*slips.check_loose_names(names), *slips.tiny_priors(names)]
     slips.check_precisions(names)
     r = Resolver(names, functions, start, constraints)
     _find_rows(r)
@@ -102,14 +104,13 @@ def resolve(
         prior.custom = r.custom(prior.statement.right) if prior.statement.right.is_call("custom") else None
     if not r.priors:
         raise ModelError("The model has no parameters.", names.statements[0].span)
-    settle_rows(r)
+    settle_rows(r, tree)
     tree.definitions = {name: term for name, term in defined.items() if not term.is_text}
     tree.saved = [name for name in tree.definitions if names.definitions[name].saved]
-    tree.priors, tree.columns = r.priors, names.columns
+    tree.priors, tree.imputed = r.priors, set(r.imputed)
     written = [name for statement in names.statements for name in statement.names if name in names.priors]
     tree.order = list(dict.fromkeys([*written, *(name for prior in r.priors for name in prior.names)]))
     tree.doubts = list(dict.fromkeys(doubts + r.doubts))
     tree.notes = _notes(r, tree) + tree.doubts
-    tree.axes = {name: r.axes[column] for name, column in names.columns.items() if column in r.axes}
     tree.scaled = {name for name in names.priors if names.is_scaled(name)}
     return tree, r.emitter

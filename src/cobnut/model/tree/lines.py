@@ -77,6 +77,7 @@ class Tree:
         self.priors: list[Prior] = []  # in an order in which each can be drawn given those before it
         self.outcomes: list[Outcome] = []
         self.definitions: dict[str, Term] = {}
+        self.imputed: set[str] = set()  # the parameters that hold missing values
         self.saved: list[str] = []
         self.columns: dict[str, str] = {}  # each name that stands for data -> its column
         self.order: list[str] = []  # the parameters, as in the text and with imputed values last

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +18,14 @@ from cobnut.model.languages.tilde import parse
 from cobnut.model.model import Model
 from cobnut.model.resolve.names import Names
 from cobnut.results.storage.exchange import safe_names
+from cobnut.results.storage.format_1_lines import as_fitted, repaired
 from cobnut.target.model_protocol import ModelWarning
 from cobnut.target.variables import Label, Variables
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_MOST_REPAIRS = 100
 
 
 def respell_levels(record: dict[str, Any]) -> None:
@@ -60,13 +64,24 @@ def _built(
     # Its text is taken as it stands, since levels that only the spelling kept apart have draws of their own.
     columns = {name: Column(as_column(values)) for name, values in stored["data"].items()}
     options = stored["options"] | {"levels": _orders(stored, variables)}
-    try:
-        return Model(stored["text"], Dataset(columns), functions=functions, **options)
-    except ModelError:  # as for a name that only resembles its column
-        spelt = Names(parse(stored["text"]), Dataset(columns), options.get("start", ())).columns
-        options["levels"] = {n: options["levels"][c] for n, c in spelt.items() if c in options["levels"]}
+    text = as_fitted(stored["text"])
+
+    def attempt() -> Model:
+        with suppress(ModelError):
+            return Model(text, Dataset(columns), functions=functions, **options)
+        # Each column goes under its name in the text, which may have only resembled its own.
+        spelt = Names(parse(text), Dataset(columns), options.get("start", ())).columns
+        levels = {name: options["levels"][c] for name, c in spelt.items() if c in options["levels"]}
         data = Dataset({name: columns[column] for name, column in spelt.items()})
-        return Model(stored["text"], data, functions=functions, **options)
+        return Model(text, data, functions=functions, **(options | {"levels": levels}))
+
+    for _ in range(_MOST_REPAIRS):
+        try:
+            return attempt()
+        except ModelError as error:
+            if text == (text := repaired(text, error)):
+                raise
+    return attempt()
 
 
 def first_draw(tree: xr.DataTree) -> dict[str, dict[str, np.ndarray]]:

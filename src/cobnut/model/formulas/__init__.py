@@ -1,0 +1,1 @@
+"""Formulas on data: their variables, computed by the same tree as `~` lines, and their design."""
