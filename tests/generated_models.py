@@ -58,6 +58,16 @@ class Case:
     def matrix(self, width):
         return self.column(self.rng.normal(size=(self.n, width)), self.name("X"))
 
+    def array(self, values):
+        """Data that do not run along the rows."""
+        name = self.name("A")
+        self.data[name] = values
+        return name
+
+    def positions(self, count):
+        """A column of whole numbers that count from 1."""
+        return self.column(self.rng.permutation(count - np.arange(self.n) % count), self.name("j"))
+
     def parameter(self, line, value, stem="b"):
         name = self.name(stem)
         self.lines.append(line.replace("@", name))
@@ -234,10 +244,10 @@ def slopes_by_group(c):
 
 @entry(TERMS)
 def factor_times_vector(c):
-    count, L = c.size(), c.name("L")
-    c.data[L] = np.tril(c.rng.normal(size=(count, count)))
+    count = c.size()
+    L = c.array(np.tril(c.rng.normal(size=(count, count))))
     k = c.define(f"{c.pick('', f'vector[{count}]:')}@ <- {L} {c.pick('*', '%*%')} {c.vector(count)}")
-    return f"{k}[{c.column(c.rng.permutation(count - np.arange(c.n) % count))}]"
+    return f"{k}[{c.positions(count)}]"
 
 
 @entry(TERMS)
@@ -330,6 +340,82 @@ def imputed(c):
     return f"{c.slope()} * {c.pick(x, f'({x} - mean({x}))')}"
 
 
+@entry(TERMS)
+def numbered_effects(c):
+    count = c.size()
+    a, ids = c.vector(count), c.positions(count)
+    return c.pick(f"{a}[{ids}]", f"{a}[{ids}[i]]", f"{a}[{ids}] - {a}[{c.positions(count)}]")
+
+
+@entry(TERMS)
+def numbered_predictor(c):
+    count = c.size()
+    return f"{c.slope()} * {c.array(c.rng.normal(size=count))}[{c.positions(count)}]"
+
+
+@entry(TERMS)
+def prior_from_data(c):
+    width = c.size()
+    prior = f"vector[{width}]:@ ~ dnorm({c.array(c.rng.normal(size=width))}, 1)"
+    b, X = c.parameter(prior, c.rng.normal(size=width)), c.matrix(width)
+    return c.pick(f"{X} %*% {b}", f"sum({X}[i, ] * {b})")
+
+
+@entry(TERMS)
+def numbered_process(c):
+    count = c.size()
+    places = c.rng.normal(size=count)
+    D = c.array(abs(places[:, None] - places))
+    K = c.define(f"{c.pick('', f'matrix[{count}, {count}]:')}@ <- cov_GPL2({D}, {c.scale()}, 1, 0.1)")
+    if c.pick(True, False):
+        k = c.parameter(f"vector[{count}]:@ ~ multi_normal(0, {K})", c.rng.normal(size=count))
+    else:
+        k = c.define(f"{c.pick('', f'vector[{count}]:')}@ <- cholesky_decompose({K}) * {c.vector(count)}")
+    return f"{k}[{c.positions(count)}]"
+
+
+@entry(TERMS)
+def non_centred(c):
+    g = c.factor()
+    z = c.effects(g, "dnorm(0, 1)")
+    a = c.define(
+        f"{c.pick('', f'vector[{g}]:')}@ <- {c.slope()} + {c.pick(z, f'({z} - mean({z}))')} * {c.scale()}"
+    )
+    return f"{a}[{g}]"
+
+
+@entry(TERMS)
+def numbered_matrix(c):
+    count, width = c.size(), c.size()
+    v = c.parameter(f"matrix[{count}, {width}]:@ ~ dnorm(0, 1)", c.rng.normal(size=(count, width)))
+    ids = c.positions(count)
+    form = c.pick("cell", "row", "column")
+    if form == "column":
+        return f"{c.define(f'vector[{count}]:@ <- {v}[, 2]')}[{ids}]"
+    return (
+        f"{v}[{ids}, {c.positions(width)}]"
+        if form == "cell"
+        else f"sum({v}[{ids}, ] * {c.matrix(width)}[i, ])"
+    )
+
+
+@entry(TERMS)
+def group_design(c):
+    count, width = c.size(), c.size()
+    W = c.array(c.rng.normal(size=(count, width)))
+    if c.pick(True, False):
+        return f"sum({W}[{c.positions(count)}, ] * {c.vector(width)})"
+    prior = f"vector[{count}]:@ ~ dnorm({W} %*% {c.vector(width)}, 1)"
+    return f"{c.parameter(prior, c.rng.normal(size=count))}[{c.positions(count)}]"
+
+
+@entry(TERMS)
+def two_products(c):
+    width, inner = c.size(), c.size()
+    X, A, b = c.matrix(width), c.array(c.rng.normal(size=(width, inner))), c.vector(inner)
+    return c.pick(f"{X} %*% {A} %*% {b}", f"{X} %*% ({A} %*% {b})", f"sum({X}[i, ] * ({A} %*% {b}))")
+
+
 # Outcomes
 
 
@@ -401,3 +487,32 @@ def censored(c):
 def joint(c):
     line = f"c(y, {c.column()}) ~ multi_normal(c(mu, {c.slope()}), {c.correlation()})"
     c.observe(c.rng.normal(size=c.n), line, gaps=False)
+
+
+@entry(OUTCOMES)
+def mixture_of_rows(c):
+    count = c.size()
+    weights = c.column(c.rng.dirichlet([3] * count, c.n), c.name("W"))
+    parts = c.pick(
+        ", ".join(f"dnorm(mu + {k}, 1)" for k in range(count)), f"dnorm({c.vector(count)}, exp(mu))"
+    )
+    c.observe(c.rng.normal(size=c.n), f"y ~ mixture({c.pick(weights, f'{weights}[i, ]')}, {parts})")
+
+
+@entry(OUTCOMES)
+def vector_outcome(c):
+    width = c.size()
+    factor = c.rng.normal(size=(width, width))
+    cov = c.array(factor @ factor.T + np.eye(width))
+    mean = c.pick(f"c({', '.join(['mu'] + ['1'] * (width - 1))})", c.vector(width))
+    c.column(c.rng.normal(size=(c.n, width)), "y")
+    c.lines += [f"y ~ multi_normal({mean}, {cov})", f"{c.column()} ~ dnorm(mu, 1)"]
+
+
+@entry(OUTCOMES)
+def scores_from_a_matrix(c):
+    count, width = c.size(), c.size()
+    B = c.parameter(f"matrix[{width}, {count}]:@ ~ dnorm(0, 1)", c.rng.normal(size=(width, count)))
+    c.links.append("p")
+    values = np.r_[count, c.rng.integers(1, count + 1, c.n - 1)]
+    c.observe(values, "y ~ dcategorical(p)", f"p <- softmax({c.matrix(width)} %*% {B} .* exp(mu))")
