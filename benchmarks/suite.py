@@ -52,7 +52,7 @@ def summary(runs):
     )
 
 
-def compare(name, options):
+def run_rivals(name, options):
     seeds, results = range(1, options.seeds + 1), {}
     most_ess = 2.5 * rivals.CHAINS * rivals.problem(name).draws
     for rival in options.rivals:
@@ -60,6 +60,11 @@ def compare(name, options):
         results[rival] = summary(
             rivals.run_apart(name, rival, seeds, min(most_ess / max(best, 1e-9) + 2, options.limit), best)
         )
+    return results
+
+
+def compare(name, options):
+    seeds, results = range(1, options.seeds + 1), run_rivals(name, options)
     results["cobnut"] = summary(run_cobnut(name, seeds))
     if any("squares" in line or "distinct" in line for line in suite_target(name).explain().splitlines()):
         results["unreduced"] = summary(run_without_reduction(name, seeds))

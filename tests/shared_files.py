@@ -13,8 +13,8 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no share
 
 
 @cache
-def suite_programs():
-    spec = importlib.util.spec_from_file_location("programs", SHARED / "suite" / "programs.py")
-    module = sys.modules["programs"] = importlib.util.module_from_spec(spec)
+def suite_programs(name="programs"):
+    spec = importlib.util.spec_from_file_location(name, SHARED / "suite" / f"{name}.py")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -1,15 +1,19 @@
-"""Sampling through the hierarchy map. Of about 110 comparisons, one fails by chance once in 1,000 runs."""
+"""Sampling through the hierarchy map. Of about 380 comparisons, one fails by chance once in 400 runs."""
 
-from concurrent.futures import ThreadPoolExecutor
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
 from hierarchy_cases import EFFECT, ERROR, posterior, target
-from scipy.stats import norm
+from scipy.stats import chisquare, norm
+from shared_files import needs_shared, suite_programs
 
 import cobnut as cn
+from cobnut.compiler.runtime.intrinsics import call_native
+from cobnut.compiler.runtime.kernel import sparse_kernel
 from cobnut.results.diagnostics.convergence import convergence
-from cobnut.target.hierarchy import decision
+from cobnut.target.hierarchy import decision, mapping
 
 LIMIT = 4.5
 
@@ -87,7 +91,7 @@ def test_the_textbook_sampler_has_no_map(monkeypatch, options):
 def test_the_draws_do_not_depend_on_where_or_in_what_pieces_they_are_made(tmp_path):
     whole = cn.nuts(*posterior("boxed_level"), n_samples=60, seed=1, n_threads=1)
     compiled = target("boxed_level")
-    with ThreadPoolExecutor(2) as executor:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
         others = [cn.nuts(compiled, n_samples=60, seed=1, executor=executor)]
     others += [cn.nuts(compiled, n_samples=60, seed=1, n_threads=3)]
     others += [cn.nuts(compiled, n_samples=25, seed=1, checkpoint=tmp_path).extend(35)]
@@ -134,3 +138,73 @@ def test_walls_and_errors_come_through_the_map():
 
     with pytest.raises(KeyError, match="too small"):
         cn.nuts(raising, np.zeros(8), n_samples=5000, seed=1)
+
+
+def test_an_error_where_only_the_pilot_goes_stops_nothing():
+    def fussy(x):
+        if x[0] < -3:
+            raise KeyError("too small")
+        return trials_of(x, EFFECT / 10)
+
+    assert cn.compile(fussy, np.zeros(8)).hierarchy.map
+
+
+NON_CENTRED = {"counts": {"eps": "sigma"}, "election": {name: f"sigma_{name}" for name in "abcde"}}
+
+
+@needs_shared
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NON_CENTRED)
+def test_the_hard_posteriors_agree_with_long_non_centred_runs(name):
+    centred, start = suite_programs("hard").posterior(name)
+
+    def by_hand(p):
+        scaled = {effect: p[effect] * p[scale] for effect, scale in NON_CENTRED[name].items()}
+        log_jacobian = sum([len(p[effect]) * np.log(p[scale]) for effect, scale in NON_CENTRED[name].items()])
+        return centred({key: scaled[key] if key in scaled else p[key] for key in start}) + log_jacobian
+
+    reference = cn.nuts(by_hand, start, n_samples=3000, seed=1, target_accept=0.95, reparametrise=False)
+    draws = reference.draws.copy()
+    for effect, scale in NON_CENTRED[name].items():
+        draws[..., reference.variables.slices[effect]] *= reference[scale][..., None]
+    assert_same_moments(cn.nuts(centred, start, n_samples=3000, seed=2).draws, draws)
+
+
+ROW, COLUMN = np.indices((5, 4)).reshape(2, -1)
+
+
+def crossed_counts(p, counts):
+    prior = norm.logpdf(p["a"], p["mean"], p["sd"][0]).sum() + norm.logpdf(p["b"], 0, p["sd"][1]).sum()
+    eta = p["a"][ROW] + p["b"][COLUMN]
+    return prior + norm.logpdf(p["mean"], 1, 0.5) - 2 * p["sd"] @ p["sd"] + np.sum(counts * eta - np.exp(eta))
+
+
+@sparse_kernel
+def with_too_much_jacobian(x, out, plan, scratch, density, workspace, at_bound):
+    hierarchy = mapping.Map(plan, scratch)
+    log_jacobian = hierarchy.forward(x)
+    status = call_native(density, scratch.point, out, workspace)
+    out[0] += 1.3 * log_jacobian
+    hierarchy.pull_back(out)
+    return status
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_true_values_have_uniform_ranks_unless_the_jacobian_is_wrong(monkeypatch, is_broken):
+    """False alarms: 1 in 10,000."""
+    monkeypatch.setattr(decision, "_MARGIN", 1e-6)  # every fit takes a map
+    if is_broken:
+        monkeypatch.setattr(mapping, "mapped_gradient", with_too_much_jacobian)
+    rng, n = np.random.default_rng(1), 400
+    mean, sd = rng.normal(1, 0.5, (n, 1)), abs(rng.normal(0, 0.5, (n, 2)))
+    a, b = rng.normal(mean, sd[:, :1], (n, 5)), rng.normal(0, sd[:, 1:], (n, 4))
+    start = {"a": np.zeros(5), "b": np.zeros(4), "mean": 0.0, "sd": cn.positive(np.ones(2))}
+    sets = list(rng.poisson(np.exp(a[:, ROW] + b[:, COLUMN])))
+    fits = cn.fit_many(
+        crossed_counts, sets, theta0=start, seed=1, n_threads=1, n_chains=1, n_samples=99, thin=8
+    )
+    truths = np.hstack([a, b, mean, sd])
+    ranks = np.array([(fit.flat < truth).sum(axis=0) for fit, truth in zip(fits, truths, strict=True)])
+    p_values = [chisquare(np.bincount(column // 10, minlength=10)).pvalue for column in ranks.T]
+    assert (min(p_values) * len(p_values) < 1e-4) == is_broken

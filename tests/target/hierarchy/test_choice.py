@@ -73,7 +73,7 @@ def test_a_normal_hierarchy_is_expanded_exactly_in_any_style(monkeypatch, f):
     assert is_scale[0]
     assert not is_scale[2:].any()
     planner = decision.Pilot(compiled.density().program, recorder, x).planner
-    quadratic = expansion.expand(tape, is_scale)
+    quadratic = expansion.expand(tape, is_scale, 10_000)
     assert np.isfinite(quadratic.tape.numbers[quadratic.atoms, VALUE]).all()
     hierarchy = planner.plan(quadratic, decision.Bounds(np.zeros(9, int)))
     for z in np.random.default_rng(1).normal(size=(3, 9)):  # then z is standard normal, at any scale
@@ -123,3 +123,54 @@ def test_the_pilot_runs_once_for_a_target_and_repeats_exactly():
     one, other = (cn.compile(lambda x: by_scipy(x) + x[0] - x[:2] @ x[:2] / 8, np.zeros(9)) for _ in range(2))
     assert one.hierarchy is one.hierarchy
     np.testing.assert_array_equal(one.hierarchy.map.reference, other.hierarchy.map.reference)
+
+
+def test_a_regression_too_wide_for_a_factor_gets_its_diagonal():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(40, 200)), rng.normal(size=40)
+
+    def ridge(p):
+        return (
+            norm.logpdf(p[1:], 0, np.exp(p[0])).sum() + p[0] - np.exp(p[0]) + norm.logpdf(y, x @ p[1:]).sum()
+        )
+
+    assert len(cn.compile(ridge, np.zeros(201)).hierarchy.map.plan.pattern.rows) == 200
+
+
+def test_the_zeros_of_a_precision_matrix_stay_out_of_the_factor():
+    neighbours, y = np.eye(30, k=1) + np.eye(30, k=-1), np.sin(np.arange(30))
+
+    def chain(p):
+        precision = p["tau"] * (2 * np.eye(30) - p["rho"] * neighbours)
+        prior = np.log1p(-p["rho"] * np.linalg.eigvalsh(neighbours) / 2).sum() - p["u"] @ precision @ p["u"]
+        return prior / 2 + 14.5 * np.log(p["tau"]) - p["tau"] / 100 - np.sum((y - p["u"]) ** 2)
+
+    start = {"u": np.zeros(30), "tau": cn.positive(1.0), "rho": cn.bounded(0.5, 0, 1)}
+    assert len(cn.compile(chain, start).hierarchy.map.plan.pattern.rows) < 3 * 30
+
+
+@pytest.mark.parametrize("room", [2, 30, 100, 300])
+@pytest.mark.parametrize("name", ["correlated_slopes", "lasso"])
+def test_an_expansion_that_outgrows_its_room_stays_inside_it_and_starts_again(monkeypatch, name, room):
+    density = target(name).density()
+    recorder = Recorder(density.compiled.stages.rewritten)
+    tape = recorder.record(density.jittered(density.example))
+    is_scale = scales.find_scales(tape, len(recorder.sites))
+    roomy = expansion.expand(recorder.record(density.jittered(density.example)), is_scale, 10**6)
+    attempts, native = [], expansion._expand
+
+    def checked_at_first(*arguments):
+        attempts.append((native if attempts else native.python)(*arguments))
+        return attempts[-1]
+
+    monkeypatch.setattr(expansion, "_expand", checked_at_first)
+    monkeypatch.setattr(expansion, "_first_room", lambda _: 1 + room)
+    cramped = tape._replace(links=tape.links[: tape.size], numbers=tape.numbers[: tape.size])
+    found = expansion.expand(cramped, is_scale, 10**6)
+    assert len(attempts) > 1
+
+    def summed(quadratic):
+        weights = quadratic.coefficients * quadratic.tape.numbers[quadratic.atoms, VALUE]
+        return np.bincount(quadratic.rows * (tape.dim + 1) + quadratic.columns + 1, weights)
+
+    np.testing.assert_allclose(summed(found), summed(roomy), atol=1e-9)

@@ -38,6 +38,7 @@ CONSTANT, ATOM, MOVING = range(3)  # a node depends on no input, on scales alone
 OFFSET = 0  # a column of the quadratic that stands for the number one, as the others do for inputs
 MOST_WIDE = 8
 _WIDE = 128  # columns. A sum of more becomes one column of its own, so that it fills no matrix in
+_LONG = 16  # terms
 _MOST_TERMS = 6  # of a polynomial in the scales; a longer one is made one atom
 _MOST_SUMMED = 16  # the same, where its length is not going to be squared
 _FINE, _NO_ROOM, _TOO_DENSE = range(3)
@@ -85,7 +86,10 @@ class _Nodes:
         self.kind[v] = kind = max(self.kind[a], self.kind[b])
         side = 0 if self.kind[a] == kind else 1
         operand, slope = self.links[v, LEFT + side], self.numbers[v, SLOPE + side]
-        if kind == ATOM and self.kind[a] != self.kind[b] and form == PRODUCT:
+        is_zero = slope == 0 and self.numbers[v, VALUE] == 0 and min(self.kind[a], self.kind[b]) == CONSTANT
+        if is_zero and form <= PRODUCT:  # as in a sparse matrix that was written out in full
+            self.kind[v] = CONSTANT
+        elif kind == ATOM and self.kind[a] != self.kind[b] and form == PRODUCT:
             self.root[v], self.factor[v] = self.root[operand], slope * self.factor[operand]
         elif kind == MOVING and self.kind[a] != self.kind[b]:
             self.root[v], self.factor[v] = self.root[operand], slope * self.factor[operand]
@@ -151,8 +155,8 @@ class _Room(NamedTuple):
 
 
 class _Expansion:
-    def __init__(self, tape: Tape, is_scale: np.ndarray, room: _Room) -> None:
-        self.tape, self.room = tape, room
+    def __init__(self, tape: Tape, is_scale: np.ndarray, room: _Room, is_rough: bool) -> None:
+        self.tape, self.room, self.is_rough = tape, room, is_rough
         self.nodes, self.atoms = _Nodes(tape, is_scale), Atoms(tape, room.products)
         self.n_columns = tape.dim + 1 + MOST_WIDE
         self.starts, self.ends = np.zeros(tape.size, np.int64), np.zeros(tape.size, np.int64)
@@ -261,7 +265,7 @@ class _Expansion:
         self._file(node)
 
     def _file(self, node: int) -> None:
-        row, is_wide = self.room.row, self.counts[0] > _WIDE
+        row, is_wide = self.room.row, self.counts[0] > _WIDE and not self.is_rough
         self.starts[node] = self.counts[1]
         for k in range(self.counts[0]):
             column = self.columns[k]
@@ -286,14 +290,17 @@ class _Expansion:
         adjoints, forms, coefficients = self.room.adjoints, self.room.forms, self.room.form_coefficients
         a, b = self.nodes.bent(v, 0), self.nodes.bent(v, 1)
         at, count = adjoints.heads[v], 0
-        while at != 0:
+        is_long = min(self.ends[a] - self.starts[a], self.ends[b] - self.starts[b]) > _LONG
+        only_diagonal = self.is_rough and is_long
+        while at != 0 and (a == b or not only_diagonal):
             if adjoints.keys[at] % 2 == 0 and adjoints.coefficients[at] != 0:
                 for i in range(self.starts[a], self.ends[a]):
                     atom = self.atoms.times(adjoints.keys[at] // 2, forms[i, 1])
                     weight = self.nodes.bend[v] * adjoints.coefficients[at] * coefficients[i]
-                    for j in range(self.starts[b], i + 1 if a == b else self.ends[b]):
+                    first = max(self.starts[b], i + 1 - _MOST_TERMS) if only_diagonal else self.starts[b]
+                    for j in range(first, i + 1 if a == b else self.ends[b]):
                         one, other = forms[i, 0], forms[j, 0]
-                        if one + other != OFFSET:
+                        if one + other != OFFSET and (one == other or not only_diagonal):
                             times = (2.0 if one == other else 1.0) * (2.0 if a == b and i != j else 1.0)
                             product = self.atoms.times(atom, forms[j, 1])
                             self.add_term(one, other, product, times * weight * coefficients[j])
@@ -310,20 +317,22 @@ class _Expansion:
 
 
 @sparse_kernel
-def _expand(tape: Tape, is_scale: np.ndarray, room: _Room, most_steps: int) -> int:
-    expansion = _Expansion(tape, is_scale, room)
+def _expand(tape: Tape, is_scale: np.ndarray, room: _Room, most_steps: int, is_rough: bool) -> int:
+    expansion = _Expansion(tape, is_scale, room, is_rough)
     nodes, steps = expansion.nodes, 0
     expansion.pull_back()
+    if expansion.is_full():
+        return _NO_ROOM
     for v in range(1, tape.size):
         if nodes.kind[v] == MOVING:
             if nodes.uses[v] > 1:
                 expansion.linear_form(v)
             if nodes.bend[v] != 0:
                 steps += expansion.add_curvature(v)
-            if expansion.is_full():
-                return _NO_ROOM
             if steps > most_steps or expansion.counts[2] > MOST_WIDE:
                 return _TOO_DENSE
+            if expansion.is_full():
+                return _NO_ROOM
         elif v > tape.dim:  # what is left of the tape is to be replayed
             for side in range(2):
                 if nodes.kind[tape.links[v, LEFT + side]] == CONSTANT:
@@ -346,12 +355,15 @@ class Quadratic(NamedTuple):
     wide: np.ndarray
 
 
-_MOST_ROOM, _MOST_STEPS = 1 << 22, 50_000_000
+_MOST_ROOM = 1 << 22
 
 
-def expand(tape: Tape, is_scale: np.ndarray) -> Quadratic | None:
-    """None if it has too many terms."""
-    extra = max(tape.size // 2, 1 << 12)
+def expand(tape: Tape, is_scale: np.ndarray, most_steps: int, is_rough: bool = False) -> Quadratic | None:
+    """None if it has too many terms. A step is one term, before like ones are added up.
+
+    If `is_rough`, a long sum of inputs adds to the diagonal only, as the rows of a wide regression do.
+    """
+    extra = _first_room(tape)
     while True:
         if len(tape.links) < tape.size + extra:
             links, numbers = (
@@ -368,12 +380,16 @@ def expand(tape: Tape, is_scale: np.ndarray) -> Quadratic | None:
             np.empty(size),
             np.zeros((MOST_WIDE + 1, n_columns)),
         )
-        outcome = _expand(tape, is_scale, room, _MOST_STEPS)
+        outcome = _expand(tape, is_scale, room, most_steps, is_rough)
         if outcome == _FINE:
             return _quadratic(tape, room)
         if outcome == _TOO_DENSE or extra >= _MOST_ROOM:
             return None
         extra = min(8 * extra, _MOST_ROOM)
+
+
+def _first_room(tape: Tape) -> int:
+    return max(tape.size // 2, 1 << 12)
 
 
 def _prime_below(limit: int) -> int:
@@ -390,10 +406,10 @@ def _quadratic(tape: Tape, room: _Room) -> Quadratic:
     # A wide sum counts where it is squared by itself. Where it is taken from each of its terms, as their mean
     # is, that changes the curvature in one direction only, and it is left out.
     wide = []
-    for row in np.unique(rows[rows > dim]).tolist():
+    for row in sorted(set(rows[rows > dim].tolist())):
         own, sum_ = rows == row, room.wide[row - dim - 1]
         weight = (coefficients * tape.numbers[atoms, VALUE])[own & (columns == row)].sum()
-        if weight > 0 and np.isin(columns[own], (OFFSET, row)).all():
+        if weight > 0 and {OFFSET, row}.issuperset(columns[own].tolist()):
             wide.append(np.sqrt(weight) * sum_[1 : dim + 1])
     kept = rows <= dim
     terms = rows[kept] - 1, columns[kept] - 1, atoms[kept], coefficients[kept]

@@ -61,7 +61,7 @@ def replay_of(
     steps = np.empty((len(nodes), 3), np.int64)
     steps[:, 1:] = places[operands]
     steps[:, 1:][operands == 0] = len(computed) + np.arange(len(constants))
-    used = {sites[site] for site in np.unique(tape.links[nodes, SITE]).tolist()}
+    used = {sites[site] for site in np.flatnonzero(np.bincount(tape.links[nodes, SITE])).tolist()}
     kinds = tuple(sorted(used, key=lambda kind: (kind.cost, kind.name)))
     steps[:, 0] = np.array([kinds.index(kind) if kind in used else 0 for kind in sites])[
         tape.links[nodes, SITE]

@@ -30,7 +30,7 @@ from cobnut.compiler.ir.primitives import (
     Primitive,
     partial,
 )
-from cobnut.compiler.passes.pipeline import optimise
+from cobnut.compiler.passes.dead_code import remove_dead_code
 from cobnut.compiler.passes.rewriter import Rewriter, copy_param
 from cobnut.compiler.passes.shadowing import Shadowing
 from cobnut.compiler.runtime import native
@@ -45,7 +45,7 @@ VALUE, OPERAND, SLOPE, CURVATURE = 0, 1, 3, 5
 # The sites of nodes that are added to a tape later.
 ADDING, MULTIPLYING, LOGGING = range(3)
 
-MOST_NODES = 6_000_000
+MOST_NODES = 4_000_000
 
 
 class Tape(NamedTuple):
@@ -64,7 +64,7 @@ class Recorder:
     def __init__(self, function: Block) -> None:
         with compiling():
             recording = _Recording(Screen(function).active)
-            entry = native.Entry(generate(optimise(recording.run(function))).compiled())
+            entry = native.Entry(generate(remove_dead_code(recording.run(function))).compiled())
         self.sites, self._entry, self._room = recording.sites, entry, 1 << 12
         self._function = entry.as_function(*[ctypes.c_int64] * 6)
 

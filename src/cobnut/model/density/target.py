@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +24,10 @@ from cobnut.target.starts import StartError, Starts, line_at_fault
 from cobnut.target.target import Target
 from cobnut.target.variables import Variables
 
+if TYPE_CHECKING:
+    from cobnut.target.hierarchy.choice import Choice
+
+_FEW_OTHERS = 12  # parameters beside the effects, whose correlations a sampler's metric soon learns
 START_ATTEMPTS = 100
 # How far each attempt strays, in spreads: closer in to avoid overflow, and further out to get past walls.
 _REACHES = (1.0, 1.0, 0.3, 2.0, 0.03, 4.0, 1e-3, 1.0, 1e-6, 8.0)
@@ -144,6 +150,15 @@ class ModelTarget(Target):
     def untuned(self) -> FreeCoordinates:
         """Fully non-centred, so that the prior finds any vector of modest numbers plausible."""
         return FreeCoordinates(self.code.emitter, self.layout)
+
+    @property
+    def hierarchy(self) -> "Choice":
+        from cobnut.target.hierarchy.choice import Choice
+
+        effects = set(self.untuned.effects.values())
+        if len(effects) == 1 and self.dim - math.prod(effects.pop().shape) <= _FEW_OTHERS:
+            return Choice(None, "none, because the one group of effects is non-centred already")
+        return super().hierarchy
 
     def _new_density(self, space: Space, part: Part, lender: Density | None = None) -> Density:
         if space is Space.UNCONSTRAINED:

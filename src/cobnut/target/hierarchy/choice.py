@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from cobnut.compiler.structure.tape import Recorder
     from cobnut.target.hierarchy.program import HierarchyMap
 
-_FEWEST_FOR_A_FIXED_FACTOR = 100  # coordinates; the sampler soon learns the correlations of fewer
+FEWEST_WITHOUT_SCALES = (
+    300  # coordinates for a fixed factor; the sampler soon learns the correlations of fewer
+)
+NO_SCALES = "no parameter sets the scale of others"
 _MOST_COORDINATES = 200_000  # a term's place and its atom must fit in one integer
 
 
@@ -80,8 +83,8 @@ def _obstacle(program: "Program") -> str | None:
     if program.dim > _MOST_COORDINATES:
         return f"there are over {_MOST_COORDINATES:,} parameters"
     screen = Screen(program.stages.plain)
-    if program.dim < _FEWEST_FOR_A_FIXED_FACTOR and not screen.has_scales:
-        return "no parameter sets the scale of others"
+    if program.dim < FEWEST_WITHOUT_SCALES and not screen.has_scales:
+        return NO_SCALES
     if op := screen.opaque:
         return "the compiler cannot see inside a call" + (f" ({op.location})" if op.location else "")
     return None

@@ -12,6 +12,18 @@ _MEMORY = 8
 _MOST_RETREATS = 20
 
 
+def tolerant(evaluate: ValueAndGradient) -> ValueAndGradient:
+    """The user's own checks may object to a point that no chain would visit."""
+
+    def attempt(x: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            return evaluate(x)
+        except Exception:
+            return -np.inf, np.full(len(x), np.nan)
+
+    return attempt
+
+
 def climb(
     evaluate: ValueAndGradient, x: np.ndarray, n_steps: int, least_gain: float, longest: float = np.inf
 ) -> tuple[np.ndarray, float]:
@@ -42,7 +54,7 @@ def climb(
 
 def along(evaluate: ValueAndGradient, x: np.ndarray, chosen: np.ndarray) -> ValueAndGradient:
     """As a function of the chosen coordinates, with the others held at x."""
-    point = x.copy()
+    point, evaluate = x.copy(), tolerant(evaluate)
 
     def restricted(part: np.ndarray) -> tuple[float, np.ndarray]:
         point[chosen] = part

@@ -16,8 +16,6 @@ from cobnut.target.hierarchy.program import HierarchyMap
 from cobnut.target.layout import Coordinates
 from cobnut.target.transforms import Box
 
-# What a sampler adds to each gradient, in the units of `Program.cost`.
-_PER_STEP, _PER_COORDINATE = 1000, 25
 _MARGIN = 1.3  # the gain that a map must promise
 _TROUBLESOME = 20.0  # steps
 _MOST_DENSE = 500  # coordinates, up to which the sampler's own metric can remove all correlations
@@ -97,7 +95,7 @@ def _options(pilot: Pilot, reference: Reference, coordinates: Coordinates) -> li
     if not probes.are_enough:
         raise Unmappable("the density is zero at too many of the points that a map would lead to")
 
-    plain = program.cost + _PER_STEP + _PER_COORDINATE * dim
+    plain = pilot.step_cost
     cheaper = {
         _FIXED: pilot.planner.plan(reference.quadratic, bounds, moves=False),
         _THIN: pilot.thin_map(reference.quadratic, bounds) if moves and reference.is_whole else None,

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobnut.target.evaluator import Evaluator, Gradients
-from cobnut.target.hierarchy.climbing import ValueAndGradient, along
+from cobnut.target.evaluator import Evaluator
+from cobnut.target.hierarchy.climbing import ValueAndGradient, along, tolerant
 from cobnut.target.hierarchy.program import HierarchyMap
 
 _N_PAIRS, _MOST_TRIED = 16, 64
@@ -20,6 +20,7 @@ _MOST_DIFFERENCED = 64  # hyperparameters. Of more, only the curvature in each o
 _STEP = 1e-3
 _WIDEST = 1.5  # sd of a hyperparameter. A posterior that is flat at its mode is seldom so further out
 _TAIL, _MOST_TAILS = 2.5, 8  # how many sds out a neck is looked for, and along how many axes
+_WORST_NECK = 2.0
 _CHANCE = 1.5  # the steepest of the probes, over a usual one, on a normal
 
 
@@ -32,8 +33,10 @@ class Mismatch(NamedTuple):
 
     @property
     def steps(self) -> float:
-        """As a multiple of a normal's. The powers are fitted to `benchmarks/hierarchies.py`."""
-        return float(np.float64(self.funnel * self.correlation) ** 1.25 * np.float64(self.neck) ** 1.5)
+        """As a multiple of a normal's. The constants are chosen to suit `benchmarks/hierarchies.py`."""
+        walk = 1 + 2.5 * (self.funnel - 1)
+        divergences = min(self.neck, _WORST_NECK)  # they cost more than time
+        return float(np.float64(walk * self.correlation) ** 1.2 * np.float64(self.neck) ** 1.5 * divergences)
 
 
 class Probes:
@@ -42,6 +45,7 @@ class Probes:
     def __init__(self, program: Evaluator, hierarchy: HierarchyMap) -> None:
         self._program, self.map, self._rng = program, hierarchy, np.random.default_rng(0)
         self._hyper, self._effects = hierarchy.plan.hyper, hierarchy.plan.effects
+        self._plain = tolerant(program.value_and_grad)
         self._centre = hierarchy.inverse(hierarchy.reference)
         marginal = along(hierarchy.around(program).value_and_grad, self._centre, self._hyper)
         mode = self._centre[self._hyper]
@@ -66,16 +70,15 @@ class Probes:
         xs[:, self._effects] += self._rng.standard_normal((2, len(self._effects)))
         xs[:, self._hyper] += offset
         points, log_jacobians = self.map.forward(xs)
-        return [
-            point for point in points[np.isfinite(log_jacobians)] if math.isfinite(self._program.value(point))
-        ]
+        return [point for point in points[np.isfinite(log_jacobians)] if math.isfinite(self._plain(point)[0])]
 
     def mismatch(self, hierarchy: HierarchyMap | None) -> Mismatch:
         if not self.are_enough:
             return Mismatch(math.inf, math.inf, math.inf)
-        program: Gradients = hierarchy.around(self._program) if hierarchy else self._program
-        xs = np.array([hierarchy.inverse(p) if hierarchy else p for p in (*self._points, *self._tails)])
-        gradients, n = np.array([program.value_and_grad(x)[1] for x in xs]), len(self._points)
+        evaluate = tolerant(hierarchy.around(self._program).value_and_grad) if hierarchy else self._plain
+        xs = np.array(self._points + self._tails)
+        xs = hierarchy.inverse(xs) if hierarchy else xs
+        gradients, n = np.array([evaluate(x)[1] for x in xs]), len(self._points)
         noise = (gradients[:n:2] - gradients[1:n:2])[:, self._hyper] @ self._root.T
         funnel = 1 + np.mean(noise**2, axis=0).max(initial=0.0) / 2
         squares = gradients[:, self._effects] ** 2

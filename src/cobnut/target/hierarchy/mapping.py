@@ -284,8 +284,11 @@ def map_rows(plan: Plan, scratch: Scratch, points: np.ndarray, log_jacobians: np
 
 
 @sparse_kernel
-def invert(plan: Plan, scratch: Scratch, point: np.ndarray) -> None:
-    Map(plan, scratch).invert(point)
+def invert_rows(plan: Plan, scratch: Scratch, points: np.ndarray) -> None:
+    """In place."""
+    mapping = Map(plan, scratch)
+    for row in range(len(points)):
+        mapping.invert(points[row])
 
 
 @sparse_kernel

@@ -14,15 +14,21 @@ from cobnut.compiler.structure.logs import with_logs_split
 from cobnut.compiler.structure.scales import find_scales
 from cobnut.compiler.structure.tape import Recorder, Tape
 from cobnut.target.evaluator import Evaluator
-from cobnut.target.hierarchy.climbing import ValueAndGradient, along, climb
+from cobnut.target.hierarchy.choice import FEWEST_WITHOUT_SCALES, NO_SCALES
+from cobnut.target.hierarchy.climbing import ValueAndGradient, along, climb, tolerant
 from cobnut.target.hierarchy.planning import Bounds, Planner, thinned
 from cobnut.target.hierarchy.program import HierarchyMap
 
 _MOST_ROUNDS, _STEPS, _LEAST_GAIN = 15, 8, 0.025
+_DEAREST = 1000  # map, in steps without one
 _CLEARLY = 3.0  # a difference in log density that the one pair of points in a blur does not make by chance
 _SETTLED = 0.25  # a gain in log density that is not worth another round
 _NEAR = 0.1  # a gain for each effect, below which the quadratic holds well enough to move the hyperparameters
-_MOST_WORK = 20_000_000  # multiplications in a factorisation that the pilot repeats
+# What a sampler adds to each gradient, in the units of `Program.cost`.
+_PER_STEP, _PER_COORDINATE = 1000, 25
+# For each unit in the cost of a step: the multiplications in a factorisation that the pilot repeats, and the
+# terms that it adds up for one. These keep it below the cost of a plain fit.
+_MOST_WORK, _TERMS, _FREE_TERMS = 50, 6, 1_000_000
 
 
 class Unmappable(Exception):
@@ -45,8 +51,11 @@ class Pilot:
         self.is_hyper = find_scales(tape, len(recorder.sites))
         if self.is_hyper.all():
             raise Unmappable("every parameter is a scale")
+        if not self.is_hyper.any() and len(start) < FEWEST_WITHOUT_SCALES:
+            raise Unmappable(NO_SCALES)
+        self._is_rough = False
         self.unbounded = Bounds(np.zeros(len(start), np.int64))
-        self._spread = np.random.default_rng(0).choice([-1.0, 1.0], len(start)) * ~self.is_hyper
+        self.step_cost = program.cost + _PER_STEP + _PER_COORDINATE * len(start)
         self.planner = Planner(recorder.sites, self.is_hyper)
         self._thin_planner = Planner(recorder.sites, self.is_hyper)
 
@@ -61,12 +70,18 @@ class Pilot:
 
     def _about(self, point: np.ndarray) -> Reference:
         tape = self._record(point)
-        if (quadratic := tape and expand(tape, self.is_hyper)) is None:
-            raise Unmappable("too many of the effects bear on each other")
+        most_terms = _FREE_TERMS + _TERMS * self.step_cost
+        if (quadratic := tape and expand(tape, self.is_hyper, most_terms, self._is_rough)) is None:
+            if self._is_rough or not self.is_hyper.any():
+                raise Unmappable("too many of the effects bear on each other")
+            self._is_rough = True
+            return self._about(point)
         elimination = self.planner.elimination(quadratic)
-        is_whole = elimination is not None and elimination.work <= _MOST_WORK
+        is_whole = elimination is not None and elimination.work <= _MOST_WORK * self.step_cost
         if (found := (self.planner.plan if is_whole else self.thin_map)(quadratic, self.unbounded)) is None:
             raise Unmappable("the curvature in the effects is not finite")
+        if found.cost > _DEAREST * self.step_cost:
+            raise Unmappable(f"a map would cost over {_DEAREST:,} times what the gradient does")
         return Reference(quadratic, found, is_whole)
 
     def run(self) -> Reference:
@@ -80,10 +95,10 @@ class Pilot:
             if is_near:
                 point = reference.map.forward(x[None])[0][0]
                 reference = self._closest(reference, point)
-                x, blurred = reference.map.inverse(point), self._blurred(reference.map)
-                gain += _climb_along(blurred, x, hyper, longest=1) + _climb_along(blurred, x, effects)
+                x, level = reference.map.inverse(point), _blurred(self.program, reference.map)
+                gain += _climb_along(level, x, hyper, longest=1) + _climb_along(level, x, effects)
             point = reference.map.forward(x[None])[0][0]
-            if gain < _SETTLED or not np.isfinite(self.program.value(point)):
+            if gain < _SETTLED or not np.isfinite(tolerant(self.program.value_and_grad)(point)[0]):
                 break
             reference = self._about(point)
         return reference
@@ -92,22 +107,29 @@ class Pilot:
         """Where effects multiply each other, the whole factor follows ridges that bend."""
 
         def level(hierarchy: HierarchyMap) -> float:
-            return float(np.nan_to_num(self._blurred(hierarchy)(hierarchy.inverse(point))[0], nan=-np.inf))
+            return float(
+                np.nan_to_num(_blurred(self.program, hierarchy)(hierarchy.inverse(point))[0], nan=-np.inf)
+            )
 
         thin = self.thin_map(reference.quadratic, self.unbounded) if reference.is_whole else None
         if thin and level(thin) > level(reference.map) + _CLEARLY:
             return Reference(reference.quadratic, thin, is_whole=False)
         return reference
 
-    def _blurred(self, hierarchy: HierarchyMap) -> ValueAndGradient:
-        """Averaged over the spread of the effects. Their mode would favour places with next to no volume."""
-        evaluate = hierarchy.around(self.program).value_and_grad
 
-        def average(x: np.ndarray) -> tuple[float, np.ndarray]:
-            (one, slope), (other, other_slope) = evaluate(x + self._spread), evaluate(x - self._spread)
-            return (one + other) / 2, (slope + other_slope) / 2
+def _blurred(program: Evaluator, hierarchy: HierarchyMap) -> ValueAndGradient:
+    """Averaged over the spread of the effects. Their mode would favour places with next to no volume."""
+    evaluate, spread = (
+        tolerant(hierarchy.around(program).value_and_grad),
+        np.random.default_rng(0).choice([-1.0, 1.0], hierarchy.dim),
+    )
+    spread[hierarchy.plan.hyper] = 0
 
-        return average
+    def average(x: np.ndarray) -> tuple[float, np.ndarray]:
+        (one, slope), (other, other_slope) = evaluate(x + spread), evaluate(x - spread)
+        return (one + other) / 2, (slope + other_slope) / 2
+
+    return average
 
 
 def _climb_along(

@@ -36,7 +36,8 @@ class Planner:
 
     def elimination(self, quadratic: Quadratic) -> Elimination | None:
         n, below = len(self._effects), (quadratic.columns >= 0) & (quadratic.rows != quadratic.columns)
-        keys = np.unique(self._numbers[quadratic.rows[below]] * n + self._numbers[quadratic.columns[below]])
+        keys = np.sort(self._numbers[quadratic.rows[below]] * n + self._numbers[quadratic.columns[below]])
+        keys = keys[np.diff(keys, prepend=-1) > 0]  # np.unique would import numpy.ma
         if self._last is None or not np.array_equal(keys, self._last[0]):
             self._last = keys, eliminate(n, *np.divmod(keys, n))
         return self._last[1]
@@ -83,8 +84,8 @@ class Planner:
             constants[:n_entries] = factor[:n_entries]
         terms = np.flatnonzero((atoms != 0) & (moves | ~in_matrix))
         terms = terms[np.lexsort((places[terms], atoms[terms]))]
-        distinct, starts = np.unique(atoms[terms], return_index=True)
-        replay, primitives, atom_places = replay_of(tape, self._sites, self.hyper, distinct)
+        starts = np.flatnonzero(np.diff(atoms[terms], prepend=0))
+        replay, primitives, atom_places = replay_of(tape, self._sites, self.hyper, atoms[terms[starts]])
         plan = mapping.Plan(
             self.hyper,
             effects,

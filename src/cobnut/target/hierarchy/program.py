@@ -12,6 +12,7 @@ from cobnut.compiler.runtime.workspace import Workspace
 from cobnut.compiler.structure.replay import interpreter
 from cobnut.target.evaluator import EntryPoint, Evaluator
 from cobnut.target.hierarchy import mapping
+from cobnut.target.hierarchy.climbing import tolerant
 from cobnut.target.hierarchy.mapping import Plan
 
 # In the units of `Program.cost`, for which loops that vectorise set the scale.
@@ -52,10 +53,11 @@ class HierarchyMap:
         mapping.map_rows(self.plan, scratch, x[None].copy(), np.empty(1))
         return scratch.entries[: len(self.plan.constant_entries)]
 
-    def inverse(self, point: np.ndarray) -> np.ndarray:
-        x, (scratch, _alive) = np.array(point, float), self.new_scratch()
-        mapping.invert(self.plan, scratch, x)
-        return x
+    def inverse(self, points: np.ndarray) -> np.ndarray:
+        """Of one point, or of each row."""
+        xs, (scratch, _alive) = np.array(points, float, order="C"), self.new_scratch()
+        mapping.invert_rows(self.plan, scratch, xs.reshape(-1, self.dim))
+        return xs
 
     @cached_property
     def signature(self) -> np.ndarray:
@@ -146,7 +148,7 @@ class MappedProgram:
         while np.mean(x[plan.effects] ** 2) > _FURTHEST_START**2:
             nearer = x.copy()
             nearer[plan.effects] /= 2
-            higher, gradient = self.value_and_grad(nearer)
+            higher, gradient = tolerant(self.value_and_grad)(nearer)
             if not (higher > value and np.isfinite(gradient).all()):
                 break
             x, value = nearer, higher
