@@ -95,7 +95,7 @@ class SharesCode(Protocol):
         """What must be equal for two to share code, and the arrays that may differ."""
 
     def reading(self, read: Callable[[object], object], buffers: Sequence[object]) -> Target:
-        """A twin that gets each of those arrays at run time, as `read(buffer)`."""
+        """A twin that gets each of those arrays at run time, as `read(buffer)`. It uses this one up."""
 
     def borrowing(self, lender: Target, densities: Sequence[tuple[Space, Part]]) -> Target:
         """A copy in which these densities run the code of such a twin, which must read the same data."""

@@ -217,7 +217,9 @@ class ModelRecipe(Recipe):
 
         def build() -> _BufferedTarget:
             buffers = [_DataBuffer(values) for values in arrays]
-            return _BufferedTarget(target.reading(_read, buffers), buffers)
+            spare = self.target(data)  # the fit keeps `target`, which must go on reading its own data
+            assert isinstance(spare, SharesCode)
+            return _BufferedTarget(spare.reading(_read, buffers), buffers)
 
         if (template := self._loaded(key, arrays, build)) is None:
             return target

@@ -5,19 +5,15 @@ point of the posterior. Finding that point and measuring the likelihood's curvat
 each other, and a few rounds settle both. Every run does the same steps, and gets the same coordinates.
 """
 
-from collections import deque
-from collections.abc import Callable
-
 import numpy as np
 
 from cobnut.model.density.coordinates import FreeCoordinates
 from cobnut.model.density.effects import Effect
-
-ValueAndGradient = Callable[[np.ndarray], tuple[float, np.ndarray]]
+from cobnut.target.hierarchy.climbing import ValueAndGradient, climb
 
 _ROUNDS = 4
 _STEPS_PER_ROUND = 50
-_MEMORY = 6
+_LEAST_GAIN = 1e-6
 _LONGEST_STEP = 2.0
 _PROBES = 8
 # In standard errors. A guess further off than this comes from a likelihood that is nearly linear there.
@@ -75,44 +71,6 @@ def _blurred(evaluate: ValueAndGradient, widths: np.ndarray, is_effect: np.ndarr
     return average
 
 
-def _climb(evaluate: ValueAndGradient, x: np.ndarray) -> np.ndarray:
-    """A few steps of L-BFGS. SciPy's takes longer to import than a small model takes to fit."""
-    value, gradient = evaluate(x)
-    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
-    for _ in range(_STEPS_PER_ROUND):
-        step = _direction(gradient, history)
-        step /= max(1.0, np.max(np.abs(step)) / _LONGEST_STEP / (1.0 + np.max(np.abs(x))))
-        for _ in range(30):
-            new_value, new_gradient = evaluate(x + step)
-            if new_value > value + 1e-4 * np.sum(gradient * step) and np.isfinite(new_gradient).all():
-                break
-            step /= 3
-        else:
-            break
-        if np.sum(step * (gradient - new_gradient)) > 0:
-            history.append((step, gradient - new_gradient))
-        else:
-            history.clear()
-        gain, x, value, gradient = new_value - value, x + step, new_value, new_gradient
-        if gain < 1e-6:
-            break
-    return x
-
-
-def _direction(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    if not history:
-        return np.asarray(gradient / np.max(np.abs(gradient)))
-    direction, weights = gradient.copy(), []
-    for step, change in reversed(history):
-        weights.append(np.sum(step * direction) / np.sum(step * change))
-        direction -= weights[-1] * change
-    step, change = history[-1]
-    direction *= np.sum(step * change) / np.sum(change * change)
-    for (step, change), weight in zip(history, reversed(weights), strict=True):
-        direction += (weight - np.sum(change * direction) / np.sum(step * change)) * step
-    return direction
-
-
 def tune(coordinates: FreeCoordinates, evaluate: ValueAndGradient, start: np.ndarray) -> None:
     # Innermost first: what the data say about a district passes through its schools.
     effects = list(dict.fromkeys(coordinates.effects.values()))[::-1]
@@ -125,7 +83,9 @@ def tune(coordinates: FreeCoordinates, evaluate: ValueAndGradient, start: np.nda
             try:
                 if round_:
                     widths = coordinates.widths()
-                    top = _climb(_blurred(evaluate, widths, is_effect), coordinates.from_user(user) / widths)
+                    x, level = coordinates.from_user(user) / widths, _blurred(evaluate, widths, is_effect)
+                    longest = _LONGEST_STEP * (1.0 + np.max(np.abs(x)))
+                    top = climb(level, x, _STEPS_PER_ROUND, _LEAST_GAIN, longest)[0]
                     user = coordinates.to_user(top * widths)
                 for effect in effects:
                     _measure(effect, coordinates, evaluate, user)
