@@ -14,6 +14,7 @@ nav:
   - tutorial.md
   - coming-from.md
   - Guides:
+      - formulas.md
       - models.md
       - functions.md
       - emcee.md

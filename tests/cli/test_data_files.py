@@ -149,3 +149,11 @@ def test_an_infinite_cell_is_named_by_line_and_column():
     Path("data.csv").write_text("Title\n\ng,y,unused\na,1,Inf\nb,NA,1\nb,-Inf,2\n")
     said = fit(GROUPS, "data.csv --drop-missing", 2)
     assert "In data.csv, line 6, column 'y' is infinite." in said and "unused" not in said
+
+
+def test_a_formula_in_the_place_of_a_file():
+    Path("data.csv").write_text("k,n,g\n1,10,01\n3,10,01\n6,10,2\n,10,2\n")
+    flags = "--family binomial --prior 'b=normal(0, 1e4)' --prior 'Intercept=normal(0, 1e4)' --method map"
+    command(f"fit 'k | trials(n) ~ factor(g)' data.csv {flags} --out fit.nc")
+    assert_allclose([row["mu mean"] for row in predicted("g,n\n2,1\n01,1\n")], [0.6, 0.2], atol=0.03)
+    assert "go with a formula" in fit(GROUPS, "data.csv --family poisson", status=2)

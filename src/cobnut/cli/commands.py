@@ -78,7 +78,7 @@ def fit(
     # A seed is harmless where nothing is random, and lets one script serve every method.
     if unfit := [flag for flag in options if flag not in (*taken, "seed")]:
         raise ValueError(f"--{unfit[0].replace('_', '-')} does not go with --method {method}.")
-    inputs = [model.path, model.functions, data.path if data else None]
+    inputs = [None if model.is_formula else model.path, model.functions, data.path if data else None]
     output.check(inputs, options.get("checkpoint"))
     if output.out:
         from cobnut.results.storage.netcdf import require_hdf5

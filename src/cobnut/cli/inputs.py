@@ -1,6 +1,7 @@
 """Turning the files and flags that a user names into a model and its data."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,21 +26,32 @@ class ModelSource(NamedTuple):
     negative: bool
     levels: list[str] | None
     constraints: list[str] | None
+    family: str | None = None
+    link: str | None = None
+    priors: list[str] | None = None
 
     @property
     def path(self) -> Path:
         return split_reference(self.model)[0]
 
+    @property
+    def is_formula(self) -> bool:
+        return "~" in self.model[1:] and not os.path.exists(self.path)
+
     def read(self) -> Callable[[OpenData | None], Target]:
         """Check what can be checked without data, and give what makes the target from them."""
-        return self._read_function() if self.path.suffix == ".py" else self._read_lines()
+        if not self.is_formula and (self.family or self.link or self.priors):
+            raise ValueError("--family, --link and --prior go with a formula.")
+        return (
+            self._read_function() if self.path.suffix == ".py" and not self.is_formula else self._read_lines()
+        )
 
     def _read_lines(self) -> Callable[[OpenData | None], Target]:
         for flag in ("names", "lower", "upper", "negative"):
             if getattr(self, flag):
                 raise ValueError(f"--{flag} goes with a function, not with `~` lines.")
         try:
-            text = self.path.read_text(encoding="utf-8-sig")
+            text = self.model if self.is_formula else self.path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise ValueError(f"Cannot read {self.path}: it is not UTF-8 text.") from None
         if "~" not in text:
@@ -49,10 +61,17 @@ class ModelSource(NamedTuple):
             raise ValueError("For `~` lines, --start names each value, as in --start a=0,sigma=1.")
         levels = assignments("levels", self.levels, "rating=poor,fair,good")
         constraints = assignments("constraint", self.constraints, "sigma=lower=0 or cuts=ordered")
-        functions = helpers_in(self.functions)
+        priors, functions = assignments("prior", self.priors, "'b=normal(0, 1)'"), helpers_in(self.functions)
+        if self.is_formula and (start or constraints):
+            raise ValueError("--start and --constraint go with `~` lines, not with a formula.")
 
         def build(dataset: Dataset) -> Model:
             orders = {_column_for(name, dataset): items_in(order) for name, order in levels.items()}
+            if self.is_formula:
+                family = self.family or "gaussian"
+                return Model.from_formula(
+                    text, dataset, family, link=self.link, priors=priors, functions=functions, levels=orders
+                )
             return Model(
                 text, dataset, start=start, constraints=constraints, functions=functions, levels=orders
             )

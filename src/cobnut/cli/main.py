@@ -36,8 +36,9 @@ def _flags(panel: str | None) -> Any:
     return flag
 
 
-flag, output_flag, sampler_flag, function_flag, data_flag = map(
-    _flags, [None, "Output", "Samplers", "When MODEL is a function", "Reading DATA"]
+flag, output_flag, sampler_flag, formula_flag, function_flag, data_flag = map(
+    _flags,
+    [None, "Output", "Samplers", "When MODEL is a formula", "When MODEL is a function", "Reading DATA"],
 )
 
 Json = Annotated[bool, output_flag("Print JSON instead of a table.", "--json")]
@@ -92,7 +93,10 @@ def _options(
 
 @app.command()
 def fit(
-    model: Annotated[str, typer.Argument(help="A file of `~` lines, or `file.py:function` with --start.")],
+    model: Annotated[
+        str,
+        typer.Argument(help="A formula in quotes, a file of `~` lines, or `file.py:function` with --start."),
+    ],
     data: Annotated[Path | None, typer.Argument(help="CSV, TSV, Excel, Parquet or Stan-style JSON.")] = None,
     method: Annotated[
         MethodName, flag("nuts, quap, mle, map or metropolis.", case_sensitive=False, metavar="NAME")
@@ -131,6 +135,11 @@ def fit(
     adaptation: Annotated[str | None, sampler_flag("NUTS: the warm-up, 'auto' or 'stan'.")] = None,
     reparametrise: Annotated[bool | None, sampler_flag("NUTS: whether to map a hierarchy.")] = None,
     adapt_mass: Annotated[bool | None, sampler_flag("NUTS: whether to tune the metric.")] = None,
+    family: Annotated[str | None, formula_flag("Such as binomial or poisson; gaussian by default.")] = None,
+    link: Annotated[str | None, formula_flag("Such as log or probit.")] = None,
+    prior: Annotated[
+        list[str] | None, formula_flag("`b=normal(0, 1)`. May be repeated.", metavar="NAME=PRIOR")
+    ] = None,
     names: Annotated[str | None, function_flag("Names for a vector --start: `a,b,sigma`.")] = None,
     lower: Annotated[str | None, function_flag("Lower bounds, spelt like --start: `-inf,-inf,0`.")] = None,
     upper: Annotated[str | None, function_flag("Upper bounds.")] = None,
@@ -152,7 +161,20 @@ def fit(
 
         options = {name: given[name] for name in commands.METHOD_FLAGS if given.get(name) is not None}
         commands.fit(
-            inputs.ModelSource(model, functions, start, names, lower, upper, negative, levels, constraint),
+            inputs.ModelSource(
+                model,
+                functions,
+                start,
+                names,
+                lower,
+                upper,
+                negative,
+                levels,
+                constraint,
+                family,
+                link,
+                prior,
+            ),
             _data_source(given),
             method,
             options,

@@ -123,6 +123,36 @@ def natural_splines(
     return basis
 
 
+def wiggles(fitted: np.ndarray, size: int) -> Basis:
+    """What `size` cubic splines can do beyond a straight line. A smooth curve has small coefficients.
+
+    Their sum of squares is in proportion to that of the spline's second differences, which a P-spline
+    penalises. Independent standard normal ones give a curve with a mean square of 1 over the fitted values.
+    """
+    from scipy.interpolate import BSpline
+
+    if size < 4 or len(np.unique(fitted)) < 3:
+        raise ValueError("it needs k of at least 4, and three distinct values")
+    low, high = fitted.min(), fitted.max()
+    splines = BSpline(np.arange(-3.0, size + 1) / (size - 3), np.eye(size), 3)
+    _, strengths, directions = np.linalg.svd(np.diff(np.eye(size), 2, axis=0), full_matrices=False)
+
+    def with_lines(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inside = np.clip(x := (values - low) / (high - low), 0, 1)  # it goes straight on beyond the ends
+        curves = (splines(inside) + (x - inside)[:, None] * splines(inside, nu=1)) @ directions.T / strengths
+        return curves, np.column_stack([np.ones(len(x)), x])
+
+    curves, lines = with_lines(fitted)
+    along = np.linalg.lstsq(lines, curves)[0]
+    norm = np.sqrt(np.sum((curves - lines @ along) ** 2) / len(fitted))
+
+    def basis(values: np.ndarray) -> np.ndarray:
+        curves, lines = with_lines(values)
+        return np.asarray((curves - lines @ along) / norm)
+
+    return basis
+
+
 class Encoding(NamedTuple):
     """Numbers have `suffixes`, one for each of their columns. A factor has `levels` and `contrasts`."""
 

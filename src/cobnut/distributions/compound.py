@@ -25,7 +25,7 @@ _REJECTION_ROUNDS = 30
 T = TypeVar("T", bound=Real | Truth)
 
 
-def _univariate(distribution: object, use: str) -> Distribution:
+def univariate(distribution: object, use: str) -> Distribution:
     if not isinstance(distribution, Distribution) or distribution.event_ndim:
         raise TypeError(f"{use} needs a univariate distribution, such as normal(0, 1).")
     return distribution
@@ -77,7 +77,7 @@ class Truncated(_Limited):
     """`base`, given that the value lies between the limits."""
 
     def __init__(self, base: Distribution, lower: Given = None, upper: Given = None) -> None:
-        super().__init__(_univariate(base, "Truncation"), lower, upper)
+        super().__init__(univariate(base, "Truncation"), lower, upper)
 
     def valid(self) -> Truth:
         has_room = np.ceil(self.lower) <= self.upper if self.discrete else self.lower < self.upper
@@ -122,7 +122,7 @@ class Censored(_Limited):
         left: Given = None,
         right: Given = None,
     ) -> None:
-        super().__init__(_univariate(base, "Censoring"), lower, upper)
+        super().__init__(univariate(base, "Censoring"), lower, upper)
         self.left, self.right = _optional(left), _optional(right)
 
     def valid(self) -> Truth:
@@ -172,7 +172,7 @@ class Mixture(Distribution):
         if len(components) == 1 and isinstance(components[0], list | tuple):
             components = tuple(components[0])
         self.weights = argument("weights", weights)
-        self.components = tuple([_univariate(component, "A mixture") for component in components])
+        self.components = tuple([univariate(component, "A mixture") for component in components])
         count, given = len(components), np.shape(self.weights.given)[-1:]
         is_vector = type(self.weights) in (Argument, Softmax) and given != () and count in (1, given[0])
         self.first_weight_only = count == 2 and not is_vector

@@ -7,7 +7,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cobnut.distributions import bounded, categories, compound, counts, extreme_value, half_line, real_line
+from cobnut.distributions import (
+    bounded,
+    categories,
+    compound,
+    counts,
+    extreme_value,
+    half_line,
+    real_line,
+    regression,
+)
 from cobnut.distributions import multivariate as vectors
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.links import Given, Log, argument, real
@@ -208,6 +217,9 @@ inverse_wishart = inv_wishart = vectors.InverseWishart
 truncated = compound.Truncated
 censored = compound.Censored
 mixture = compound.Mixture
+hurdle = regression.Hurdle
+weighted = regression.Weighted
+coefficients = regression.Coefficients
 
 # Every name above is a family, except those that are imported or private.
 FAMILIES: dict[str, Callable[..., Distribution]] = {

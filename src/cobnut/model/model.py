@@ -75,6 +75,34 @@ class Model:
         for doubt in code.tree.doubts:
             warn(doubt)
 
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Data,
+        family: str = "gaussian",
+        *,
+        link: str | None = None,
+        priors: Mapping[str, str] | None = None,
+        functions: Mapping[str, Callable[..., object]] | None = None,
+        levels: Mapping[str, Sequence[Label]] | None = None,
+    ) -> Model:
+        """The model of a formula such as "y ~ x * f + (1 + x | g)". `print` shows the lines it stands for.
+
+        Formulas for a family's other parameters follow after `;`, as in "y ~ x; sigma ~ x". `priors` gives
+        text such as "normal(0, 1)" for a coefficient, a parameter, or a class: "b", "sd", "cor" or "sds".
+        Rows with a missing value are left out and counted.
+        """
+        from cobnut.model.formulas.lines import lines_for
+
+        if not isinstance(formula, str):
+            raise TypeError(f"formula must be text such as 'y ~ x + (1 | g)', not {type(formula).__name__}.")
+        with at_line(None):
+            table = Dataset(data, by_name(levels, "levels"))
+        functions = by_name(functions, "functions")
+        text, table = lines_for(formula, table, family, link, by_name(priors, "priors"), functions)
+        return cls(text, table, functions=functions)
+
     @property
     def _code(self) -> Emitted:
         return self.target.code

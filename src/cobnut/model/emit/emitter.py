@@ -171,6 +171,20 @@ class Emitter:
         codes = np.where(holes, np.nan, positions + float(term.first))[()]
         return self.script.known(str(term.span), codes, value.fault)
 
+    def from_data(self, term: terms.FromData, view: View | None) -> Expr:
+        values = [self.value(part, view) for part in term.parts]
+        if any(value.inputs for value in values):
+            raise ModelError(
+                "This is computed from the data, so it cannot read a simulated outcome.", term.span
+            )
+        result = term.compute(
+            [value.example for value in values], view.count if view else self.length(term.axes[0])
+        )
+        fault = next((value.fault for value in values if value.fault), None)
+        return self.script.known(
+            "design", result, fault or missing_values(result, term.span, views.row_numbers(view))
+        )
+
     def helper(self, term: terms.Helper, _: View | None = None) -> Expr:
         return self.call_helper(term, [self.value(part) for part in term.parts])
 
@@ -217,6 +231,7 @@ _RULES: dict[type[Term], Callable[[Emitter, Any, View | None], Expr]] = {
     terms.Size: Emitter.size,
     terms.Range: Emitter.range,
     terms.Coded: Emitter.coded,
+    terms.FromData: Emitter.from_data,
     terms.Helper: Emitter.helper,
     terms.Index: indices.index,
     terms.Relabelled: indices.relabelled,

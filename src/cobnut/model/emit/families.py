@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _DEMANDS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     **dict.fromkeys(["positive", "scales", "concentrations"], ("positive", lambda x: x > 0)),
     **dict.fromkeys(["probability", "first weight"], ("between 0 and 1", lambda x: (x >= 0) & (x <= 1))),
-    "rate": ("zero or more", lambda x: x >= 0),
+    **dict.fromkeys(["rate", "weight"], ("zero or more", lambda x: x >= 0)),
     "count": ("a whole number, zero or more", lambda x: (x >= 0) & (x == np.floor(x))),
     "flag": ("0 or 1", lambda x: (x == 0) | (x == 1)),
 }

@@ -176,6 +176,6 @@ def rows_meeting(emitter: Emitter, condition: Term, is_left_out: np.ndarray | bo
             f"{in_rows(other)}.",
             condition.span,
             f"To choose rows, write a test such as {condition.span} > 0. "
-            "To weight them, write y ~ custom(w * normal_lpdf(y | mu, sigma)).",
+            "To weight them, write y ~ weighted(dnorm(mu, sigma), w).",
         )
     return np.asarray(test.example == 1)

@@ -8,11 +8,11 @@ from cobnut.data.dataset import Dataset
 from cobnut.data.design_matrices import Design
 from cobnut.model.emit.emitter import Emitter
 from cobnut.model.errors import ModelError, at_line, sized
-from cobnut.model.formulas.variables import unwrapped, variable
 from cobnut.model.languages.formula import name_of, read_formula
 from cobnut.model.languages.syntax import Node, Statement
-from cobnut.model.resolve.names import CONSTANTS, Names
+from cobnut.model.resolve.names import CONSTANTS, Names, is_contrast
 from cobnut.model.resolve.resolver import Resolver
+from cobnut.model.resolve.variables import unwrapped, variable
 from cobnut.model.resolve.whole import settle_rows
 from cobnut.model.tree.axes import Axis
 from cobnut.model.tree.lines import Tree
@@ -22,23 +22,29 @@ from cobnut.support.text import listing, unknown_name
 Functions = Mapping[str, Callable[..., object]]
 
 
-def _resolver(nodes: Sequence[Node], table: Dataset, functions: Functions) -> Resolver:
-    """For these expressions, in which every name is a column, and all columns share their rows."""
+def columns_named(nodes: Sequence[Node], table: Dataset) -> dict[str, Node]:
+    """In a formula every name is a column, and all columns have one length."""
     mentions = {each.value: each for node in nodes for each in node.walk() if each.kind == "name"}
     for name, node in mentions.items():
-        if name not in table and name not in CONSTANTS:
+        if name not in table and name not in (*CONSTANTS, ".") and not is_contrast(name):
             raise ModelError(unknown_name("column", name, table.names), node.span)
     lengths = {name: table.length(name) for name in mentions if name in table and table.length(name)}
     if len(set(lengths.values())) > 1:
         raise ModelError(
             f"The columns differ in length: {listing(f'{k} has {n}' for k, n in lengths.items())}."
         )
+    return {name: node for name, node in mentions.items() if name in table}
+
+
+def resolver_for(nodes: Sequence[Node], table: Dataset, functions: Functions, n_rows: int = 0) -> Resolver:
+    """For these expressions, whose columns share their rows."""
+    columns = {name: node for name, node in columns_named(nodes, table).items() if table.length(name)}
     # No column can have a line break in its name.
     lines = [Statement(x.span, (Node("name", f"\n{k}", x.span),), x, False) for k, x in enumerate(nodes)]
     r = Resolver(Names(lines, table, ()), functions, {}, {})
-    r.has_rows(rows := Axis(max(lengths.values(), default=0)))
-    for name in lengths:
-        rows.join(r.column(mentions[name]).axes[0])
+    r.has_rows(rows := Axis(max(map(table.length, columns), default=n_rows)))
+    for node in columns.values():
+        rows.join(r.column(node).axes[0])
     return r
 
 
@@ -49,14 +55,14 @@ class Regression:
         with at_line(None):
             table = Dataset(data)
         formula = read_formula(text, table.names)
-        written = {name: unwrapped(node, functions) for name, node in formula.variables.items()}
-        r = _resolver(
-            [formula.response, *formula.offsets, *(w.inner for w in written.values())], table, functions
+        written = {name: unwrapped(node, functions) for name, node in formula.right.variables.items()}
+        r = resolver_for(
+            [formula.response, *formula.right.offsets, *(w.inner for w in written.values())], table, functions
         )
         response = r.term(formula.response)
         if response.is_text or response.is_factor or len(response.axes) != 1:
             raise ModelError("The left side must be one numeric column.", response.span)
-        self._offsets = [r.number(node) for node in formula.offsets]
+        self._offsets = [r.number(node) for node in formula.right.offsets]
         self._variables = [variable(r, name, each) for name, each in written.items()]
         self._settle(r, response)
 
@@ -65,7 +71,7 @@ class Regression:
         if not len(rows):
             raise ModelError("There is no row without a missing value.")
         encodings = {each.name: each.learn(r, values[each.name], rows) for each in self._variables}
-        self.design = Design(formula.terms, formula.has_intercept, encodings)
+        self.design = Design(formula.right.terms, formula.right.has_intercept, encodings)
         self.response, self.offset, self.matrix = y[rows], offset[rows], self._matrix(values, rows)
         names = [name_of(formula.response), "The offset", *self.design.names]
         for name, column in zip(names, [self.response, self.offset, *self.matrix.T], strict=True):

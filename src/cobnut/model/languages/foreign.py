@@ -12,7 +12,7 @@ _ADVICE = {
     "for while": ("A model has no {} loops.", f"{_ALL_ROWS} Write a[id] ~ ... for a prior on each level."),
     "if": ("A model has no {} statements.", "Use ifelse(test, yes, no), or y | test ~ ... for some rows."),
     "offset": ("{}() is for formulas.", "Just add the term, as in log(rate) <- a + log(exposure)."),
-    "weights": ("{}() is for formulas.", "For weights, write y ~ custom(w * normal_lpdf(y | mu, sigma))."),
+    "weights": ("{}() is for formulas.", "For weights, write y ~ weighted(dnorm(mu, sigma), w)."),
     "inprod": ("{} is JAGS's.", "Write X %*% b, or sum(X[i, ] * b)."),
     "ilogit": ("{} is JAGS's.", "Write inv_logit."),
     "equals": ("{} is JAGS's.", "Write a == b."),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cobnut.model.errors import ModelError
 from cobnut.model.languages.syntax import Node
-from cobnut.model.languages.tilde import parse_formula
+from cobnut.model.languages.tilde import parse_formulas
 from cobnut.model.languages.writing import expression
 
 MAX_TERMS = 10_000
@@ -15,12 +15,16 @@ MAX_TERMS = 10_000
 Interaction = frozenset[str]  # of variables, by name
 
 
-class Formula(NamedTuple):
-    response: Node
+class Terms(NamedTuple):
     variables: dict[str, Node]  # in the order of their first mention
     terms: list[tuple[str, ...]]  # main effects first, as in R
     has_intercept: bool
     offsets: list[Node]
+
+
+class Formula(NamedTuple):
+    response: Node
+    right: Terms
 
 
 def name_of(node: Node) -> str:
@@ -28,8 +32,9 @@ def name_of(node: Node) -> str:
 
 
 class _Expander:
-    def __init__(self, response: Node, columns: Sequence[str]) -> None:
-        self.response, self.columns = response, columns
+    def __init__(self, others: Sequence[str], keeps_bars: bool) -> None:
+        self.others = others
+        self.operators = ("+", "-", "*", "/", ":", "^", "%in%", *["|"] * (not keeps_bars))
         self.variables: dict[str, Node] = {}
         self.offsets: dict[str, Node] = {}
         self.has_intercept = True
@@ -42,14 +47,13 @@ class _Expander:
             self.terms(node.children[0], not is_added)
             return []
         if node.kind == "name" and node.value == ".":
-            others = (name for name in self.columns if name not in self.response.names())
-            return [self.variable(Node("name", name, node.span)) for name in others]
+            return [self.variable(Node("name", name, node.span)) for name in self.others]
         if node.is_call("offset") and len(node.children) == 1:
             self.offsets[name_of(node)] = node.children[0]
             return []
         if node.kind in ("number", "text"):
             raise ModelError(f"{node.span} is no term.", node.span, "For arithmetic, write it inside I(...).")
-        if node.kind != "chain" or node.value[0] not in ("+", "-", "*", "/", ":", "^", "%in%", "|"):
+        if node.kind != "chain" or node.value[0] not in self.operators:
             return [self.variable(node)]
         found = self.terms(node.children[0], is_added)
         for operator, child in zip(node.value, node.children[1:], strict=True):
@@ -66,7 +70,9 @@ class _Expander:
         self, left: list[Interaction], operator: str, node: Node, is_added: bool
     ) -> list[Interaction]:
         if operator == "|":
-            raise ModelError("lm takes no | in a formula.", node.span, "For group effects, use cn.Model.")
+            raise ModelError(
+                "There can be no | here.", node.span, "For group effects, use cn.Model.from_formula."
+            )
         if operator == "^":
             return _power(left, node)
         right = self.terms(node, is_added != (operator == "-"))
@@ -104,12 +110,19 @@ def _power(terms: list[Interaction], order: Node) -> list[Interaction]:
     return list(found)
 
 
-def read_formula(text: str, columns: Sequence[str]) -> Formula:
-    """`columns` are what a dot stands for."""
-    response, right = parse_formula(text)
-    expander = _Expander(response, columns)
-    terms = sorted((term for term in expander.terms(right) if term != {name_of(response)}), key=len)
+def terms_of(right: Node, others: Sequence[str] = (), keeps_bars: bool = False) -> Terms:
+    """`others` are the columns that a dot stands for. `keeps_bars` takes (1 | g) for a variable."""
+    expander = _Expander(others, keeps_bars)
+    terms = sorted(expander.terms(right), key=len)
     ordered = [tuple(name for name in expander.variables if name in term) for term in terms]
+    return Terms(expander.variables, ordered, expander.has_intercept, list(expander.offsets.values()))
+
+
+def read_formula(text: str, columns: Sequence[str]) -> Formula:
+    (response, right), *further = parse_formulas(text)
+    if further:
+        raise ModelError("lm takes one formula.", further[0][0].span, "For more, use cn.Model.from_formula.")
+    found = terms_of(right, [name for name in columns if name not in response.names()])
     return Formula(
-        response, expander.variables, ordered, expander.has_intercept, list(expander.offsets.values())
+        response, found._replace(terms=[term for term in found.terms if term != (name_of(response),)])
     )

@@ -176,7 +176,11 @@ class _Parser:
     def expression(self, loosest: int = 0) -> Node:
         self.descend()
         start = self.peek().span
-        if prefix := self.take(*OPERAND_LEVEL):
+        if self.take("~"):  # as in model.matrix(~ x + f)
+            was_formula, self.is_formula = self.is_formula, True
+            left = Node("prefix", "~", start, (self.expression(),))
+            left.span, self.is_formula = start.to(self.last), was_formula
+        elif prefix := self.take(*OPERAND_LEVEL):
             operand = self.expression(OPERAND_LEVEL[prefix.kind])
             left = (
                 operand
@@ -305,16 +309,18 @@ def _parsed(text: str, read: Callable[[_Parser], T]) -> T:
         raise (cause if cause and is_cause else error) from None
 
 
-def parse_formula(text: str) -> tuple[Node, Node]:
-    """The two sides of `y ~ x`, in which `a:b:c` and a dot may stand."""
+def parse_formulas(text: str) -> list[tuple[Node, Node]]:
+    """The two sides of each `y ~ x`, in which `a:b:c` and a dot may stand."""
 
-    def sides(parser: _Parser) -> tuple[Node, Node]:
-        parser.is_formula = True
-        left = parser.expression()
-        parser.expect("~", "~")
-        right = parser.expression()
-        parser.expect("an operator or the end of the formula", "end")
-        return left, right
+    def sides(parser: _Parser) -> list[tuple[Node, Node]]:
+        parser.is_formula, found = True, list[tuple[Node, Node]]()
+        while parser.peek().kind != "end" or not found:
+            left = parser.expression()
+            parser.expect("~", "~")
+            found.append((left, parser.expression()))
+            if not (parser.take(";") or parser.peek().kind == "end" or parser.starts_a_line()):
+                raise parser.unexpected("an operator or the end of the formula")
+        return found
 
     return _parsed(text, sides)
 

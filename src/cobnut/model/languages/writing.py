@@ -15,7 +15,7 @@ def _quoted(text: str, quotes: str) -> str:
     return f"{quote}{text}{quote}"
 
 
-def _name(name: str) -> str:
+def quoted_name(name: str) -> str:
     return name if re.fullmatch(PLAIN_NAME, name) and not name.endswith(".") else _quoted(name, "`")
 
 
@@ -38,6 +38,8 @@ def expression(node: Node, loosest: int = 0, for_python: bool = False) -> str:
         level, spelt = LEVEL_OF[node.value[0]], {":": ":", "^": " ** " if for_python else "^"}
         marks = ["", *(spelt.get(operator, f" {operator} ") for operator in node.value)]
         text = "".join(mark + part(child, level + 1) for mark, child in zip(marks, children, strict=True))
+    elif (node.kind, node.value) == ("prefix", "~"):
+        text = f"~ {part(children[0])}"
     elif node.kind == "prefix":
         level = OPERAND_LEVEL[node.value] - 1 if node.value == "!" else LEVEL_OF[":"]
         text = node.value + part(children[0], OPERAND_LEVEL[node.value])
@@ -45,16 +47,15 @@ def expression(node: Node, loosest: int = 0, for_python: bool = False) -> str:
         level, text = 0 if node.value < 0 else level, _number(node.value)
     elif node.kind == "call":  # Stan's densities would read a | in an argument as a comma
         named = zip(node.keywords, children, strict=True)
-        text = (
-            f"{_name(node.value)}({', '.join((f'{_name(k)}=' if k else '') + part(x, 1) for k, x in named)})"
-        )
+        arguments = ((f"{quoted_name(key)}=" if key else "") + part(child, 1) for key, child in named)
+        text = f"{quoted_name(node.value)}({', '.join(arguments)})"
     elif node.kind == "index":
         text = f"{part(children[0], level)}[{', '.join(map(part, children[1:]))}]"
     else:
         text = (
             ""
             if node.kind == "blank"
-            else _name(node.value)
+            else quoted_name(node.value)
             if node.kind == "name"
             else _quoted(node.value, "'\"")
         )
@@ -65,7 +66,7 @@ def line(statement: Statement) -> str:
     left = _list(statement.targets)
     left = f"c({left})" if len(statement.targets) > 1 else left
     left += f"[{_list(statement.indices)}]" if statement.indices else ""
-    left = f"{_name(statement.link)}({left})" if statement.link else left
+    left = f"{quoted_name(statement.link)}({left})" if statement.link else left
     if statement.declared:
         left = statement.declared + (f"[{_list(statement.sizes)}]" if statement.sizes else "") + f":{left}"
     left += f" | {expression(statement.condition)}" if statement.condition else ""

@@ -31,7 +31,8 @@ def censored_as_observed(
         rows = ~np.isnan(observed) if observed.ndim == 1 else False
         if line.condition:
             rows = rows & (emitter.value(line.condition).example == 1)
-        for keyword, role, flags in line.density.arguments:
+        families = (term for term in line.density.walk() if isinstance(term, Family))
+        for keyword, role, flags in (given for family in families for given in family.arguments):
             if role == "flag" and np.any(rows):
                 sign = 1.0 if keyword == "right" else -1.0
                 is_censored = np.broadcast_to(np.ravel(emitter.value(flags).example) == 1, observed.shape)

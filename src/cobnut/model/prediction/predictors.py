@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cobnut.distributions import bounded, counts, half_line, real_line
+from cobnut.distributions import bounded, counts, half_line, real_line, regression
 from cobnut.distributions.base import Distribution
 from cobnut.model.emit.emitter import Emitter
 from cobnut.model.emit.indices import distinct
@@ -29,6 +29,8 @@ _MEANS: dict[type[Distribution], str] = {
 
 
 def mean_code(family: Distribution, code: str) -> str | None:
+    if isinstance(family, regression.Weighted):
+        return mean_code(family.base, f"{code}.base")
     if isinstance(family, counts.ZeroInflated) and (inner := mean_code(family.count, f"{code}.count")):
         return f"{code}.p_zero.complement * ({inner})"
     return _MEANS[type(family)].format(code) if type(family) in _MEANS else None

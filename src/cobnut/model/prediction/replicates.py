@@ -23,6 +23,9 @@ _UNFIT_OUTCOMES: dict[str, Callable[[Tree, Line, Observed], object]] = {
         if isinstance(term, Family)
         for given in term.arguments
     ),
+    "weights make its likelihood differ from how it is drawn": lambda tree, line, _: any(
+        isinstance(term, Family) and term.name == "weighted" for term in line.density.walk()
+    ),
     "some rows of its outcome are missing or have no line; drop them": lambda tree, line, observed: (
         not observed.is_complete
     ),

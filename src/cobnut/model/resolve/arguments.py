@@ -15,6 +15,8 @@ _ROLES = {
     "rate": "rate",
     "probability": "prob p p_zero",
     "flag": "left right",
+    "weight": "weight",
+    "centres": "centres",
     "distribution": "base components count",
     "cutpoints": "cutpoints",
     "weights": "weights",
@@ -45,13 +47,13 @@ _ROLES_IN = {FAMILIES[name]: roles for names, roles in _EXCEPTIONS.items() for n
 
 # How many of an argument's last axes describe one value of it, where that is not none.
 OWN_AXES = dict.fromkeys(["cutpoints", "weights", "shares", "scores", "concentrations", "mean", "scales"], 1)
-OWN_AXES |= {"matrix": 2, "factor": 2}
+OWN_AXES |= {"centres": 1, "matrix": 2, "factor": 2}
 CATEGORIES = frozenset(["cutpoints", "shares", "scores"])
 POSITIVE = frozenset(["positive", "rate", "scales", "concentrations"])
 
 _EVENT_RANKS = {
     "multivariate_normal multivariate_t multi_normal multi_normal_cholesky dmvnorm dmvnorm2": 1,
-    "dirichlet multinomial dmultinom": 1,
+    "dirichlet multinomial dmultinom coefficients": 1,
     "lkj lkj_cholesky wishart inverse_wishart": 2,
 }
 _EVENT_RANK_OF = {FAMILIES[name]: rank for names, rank in _EVENT_RANKS.items() for name in names.split()}
@@ -148,7 +150,8 @@ def arguments_of(call: Node) -> list[tuple[str, str, Node]]:
     if call.kind != "call" or family not in FAMILIES:
         if call.kind == "call" and (error := foreign.refusal(family, call.span)):
             raise error
-        advice = did_you_mean(family, FAMILIES) if call.kind == "call" else "For example: dnorm(mu, sigma)."
+        example = "For example: dnorm(mu, sigma). A formula goes to cn.Model.from_formula."
+        advice = did_you_mean(family, FAMILIES) if call.kind == "call" else example
         raise ModelError(
             f"{family if call.kind == 'call' else str(call.span)!r} is not a distribution.", call.span, advice
         )

@@ -14,7 +14,7 @@ from cobnut.model.errors import ModelError, sized
 from cobnut.model.languages import foreign
 from cobnut.model.languages.syntax import Node, Span
 from cobnut.model.languages.tilde import DENSITY_SUFFIXES
-from cobnut.model.resolve import builtins, joining
+from cobnut.model.resolve import builtins, designs, joining
 from cobnut.model.resolve.alignment import frame_of
 from cobnut.model.resolve.distributions import density
 from cobnut.model.resolve.operators import along, binary, elementwise, preferred, product
@@ -25,6 +25,8 @@ from cobnut.support.text import did_you_mean
 
 if TYPE_CHECKING:
     from cobnut.model.resolve.resolver import Resolver
+
+_TAKE_NAMES = ("rep", "model.matrix", "poly", "bs", "ns", "wiggles")
 
 Rule = Callable[["Resolver", Node], Term]
 
@@ -44,7 +46,7 @@ def call(r: Resolver, node: Node) -> Term:
         raise foreign.refusal(name, node.span) or ModelError(
             f"There is no function {name!r}.", node.span, advice
         )
-    if any(node.keywords) and name != "rep":
+    if any(node.keywords) and name not in _TAKE_NAMES:
         raise ModelError(f"The arguments of {name} take no names.", node.span)
     if not node.children:
         raise ModelError(f"{name} needs an argument.", node.span)
@@ -302,6 +304,9 @@ _SEVERAL: dict[str, Rule] = {
     "as.numeric": _only,
     "is.na": _is_missing,
     "merge_missing": _merge_missing,
+    "model.matrix": designs.model_matrix,
+    "poly bs ns wiggles": designs.basis,
+    "interaction": designs.interaction,
     "c": joining.combine,
     "append_col cbind": joining.columns,
     "append_row rbind": joining.rows,

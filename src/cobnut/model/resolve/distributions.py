@@ -60,6 +60,8 @@ class Draft(NamedTuple):
         for role in ("matrix", "factor", "concentrations", "shares", "scores"):
             if role in terms and terms[role].axes:
                 return terms[role].axes[-1:] * self.event_rank
+        if "centres" in terms:
+            return (Axis(len(self.arguments) - 1),)
         if self.event_rank == 2 and "setting" in terms:
             return (Axis(r.emitter.whole_number(terms["setting"])),) * 2
         return None if self.event_rank else ()
@@ -198,6 +200,9 @@ def family(r: Resolver, drafted: Draft, frame: Frame, categories: Labels = ()) -
             continue
         if role in arguments.OWN_AXES:
             value = _with_own_axes(r, value, role, event, labelled)
+        if role == "centres" and shape_of(event.axes) != ((count := len(drafted.arguments) - 1),):
+            reason = f"{frame.span} is {sized(shape_of(event.axes))}, but there are {count} priors."
+            raise ModelError(reason, node.span)
         if role == "weights":
             _check_weights(value, len(drafted.arguments) - 1)
         given.append(Given(keyword, role, fitted(r, value, batch, arguments.OWN_AXES.get(role, 0))))

@@ -59,7 +59,7 @@ class Names:
         self.nodes = [node for s in self.statements for root in s.expressions() for node in root.walk()]
         self.mentions: dict[str, Node] = {}
         for node in self.nodes:
-            if node.kind == "name":
+            if node.kind == "name" and not (is_contrast(node.value) and node.value not in table):
                 self.mentions.setdefault(node.value, node)
         self.definitions: dict[str, Statement] = {}
         self.priors: dict[str, Statement] = {}
@@ -343,6 +343,11 @@ class Names:
                 if any(has_it) and not all(map(self.is_data, others)):
                     return True
         return False
+
+
+def is_contrast(name: str) -> bool:
+    """Such as contr.sum, which is an option of a factor and no column."""
+    return name.startswith("contr.")
 
 
 def alike(table: Dataset, name: str, span: Span | None) -> str | None:

@@ -56,6 +56,8 @@ def _negated(r: Resolver, operand: Term, span: Span) -> Term:
 
 
 def prefix(r: Resolver, node: Node) -> Term:
+    if node.value == "~":
+        raise ModelError("A formula goes inside model.matrix(...), or to cn.Model.from_formula.", node.span)
     operand = r.number(node.children[0])
     return test(r, "{} == 0", [operand], node.span) if node.value == "!" else _negated(r, operand, node.span)
 

@@ -111,6 +111,7 @@ class Resolver:
             (term,) = term.parts
         if isinstance(term, terms.Size) and len(term.measured) == 1:
             axis.join(term.measured[0])
+            axis.labels = term.measured[0].labels if term.measured[0].labels_parameters else ()
         axis.size = size.value if size.kind == "name" else ""
         return axis
 

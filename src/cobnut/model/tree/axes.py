@@ -61,6 +61,7 @@ class Axis:
         self.order = order  # of levels: all that were declared, used or not
         self.size = ""  # the name that its length was declared by, as in vector[K]
         self.holds_parameter = False
+        self.labels_parameters = False  # whether a vector of its size takes its labels, as a design's do
         self.has_ids = False  # whether ids run along it
         self.is_looked_up = False  # whether ids pick from it
         self._identity = _Identity(self, kind)

@@ -14,6 +14,8 @@ from cobnut.model.languages.syntax import Span
 from cobnut.model.tree.axes import Axes, Axis, Labels, shape_of
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from cobnut.model.tree.lines import Prior
 
 
@@ -240,6 +242,20 @@ class Helper(Term):
     ) -> None:
         super().__init__(span, (), parts)
         self.name, self.function, self.keywords = name, function, tuple(keywords)
+
+
+class FromData(Term):
+    """Rows that `compute` makes from the same rows of its parts, which are data. It is told how many."""
+
+    def __init__(
+        self,
+        span: Span,
+        parts: Sequence[Term],
+        axes: Sequence[Axis],
+        compute: Callable[[Sequence[np.ndarray], int], np.ndarray],
+    ) -> None:
+        super().__init__(span, axes, parts)
+        self.compute = compute
 
 
 class Given(NamedTuple):

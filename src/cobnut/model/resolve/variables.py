@@ -1,7 +1,9 @@
 """The variables of a formula: numbers, factors and bases. Each learns its coding from the fitted rows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,10 +14,12 @@ from cobnut.model.emit.functions import positions_in
 from cobnut.model.emit.indices import distinct
 from cobnut.model.errors import ModelError, in_rows
 from cobnut.model.languages.syntax import Node
-from cobnut.model.resolve.resolver import Resolver
 from cobnut.model.tree.terms import Column, IsMissing, Term, Test
 from cobnut.support.text import abridged, listing
 from cobnut.target.variables import Label
+
+if TYPE_CHECKING:
+    from cobnut.model.resolve.resolver import Resolver
 
 MAX_LEVELS = 10_000
 
@@ -27,6 +31,7 @@ _FACTORS = {
 }
 _BASES = {
     "poly": ("degree", "raw"),
+    "wiggles": ("k",),
     "bs": ("df", "knots", "degree", "intercept", "Boundary.knots"),
     "ns": ("df", "knots", "intercept", "Boundary.knots"),
 }
@@ -108,10 +113,12 @@ class Curve(Numbers):
         )
         settings = {key: r.whole_number(node) for key, node in options.items() if "knots" not in key}
         df, degree = settings.get("df"), settings.get("degree", 1 if kind == "poly" else 3)
-        if not 0 < degree <= 100 or (df or 0) > min(len(fitted), MAX_LEVELS):
-            raise ValueError("its degree must be from 1 to 100, and its df no more than the rows")
+        if not 0 < degree <= 100 or (df or 0) > min(len(fitted), MAX_LEVELS) or settings.get("k", 0) > 1000:
+            raise ValueError("its degree must be from 1 to 100, k at most 1,000, and df at most the rows")
         if settings.get("raw"):
             return lambda x: np.asarray(x[:, None] ** np.arange(1, degree + 1))
+        if kind == "wiggles":
+            return matrices.wiggles(fitted, settings.get("k", 10))
         if kind == "poly":
             return matrices.orthogonal_polynomials(fitted, degree)
         if kind == "bs":

@@ -1,0 +1,213 @@
+"""What a formula stands for, against SciPy's densities."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from shared_files import SHARED, needs_shared
+
+import cobnut as cn
+
+rng = np.random.default_rng(0)
+N = 36
+x, g, h = rng.normal(3, 2, N), np.arange(N) % 4, np.arange(N) % 3
+k, share, w = rng.integers(0, 5, N), rng.uniform(0.1, 0.9, N), rng.uniform(0.5, 2, N)
+y, side = rng.gamma(3, 1, N), np.arange(N) % 3 - 1
+DATA = pd.DataFrame({"x": x, "g": g, "h": h, "k": k, "n": 6, "y": y, "share": share, "w": w, "side": side})
+DATA = DATA.assign(
+    f=np.array(list("abc"))[h], some=y * (k > 0), part=share * (k > 0), yes=np.where(k > 1, "yes", "no")
+)
+ETA = 0.4 - 0.1 * x
+RATE, P = np.exp(ETA), special.expit(ETA)
+POINT = {"b": [0.4, -0.1], "sigma": 1.3, "nu": 5, "shape": 2.5, "phi": 4, "zi": 0.2, "hu": 0.2}
+POINT |= {"b_sigma": [0.1, 0.2], "b_zi": [0.4, -0.1], "b_b": [0.4, -0.1], "b_c": [1, 0]}
+NEGATIVE_BINOMIAL = stats.nbinom(2.5, 2.5 / (2.5 + RATE))
+
+
+def hurdle(values, log_density):
+    return np.where(values == 0, np.log(0.2), np.log(0.8) + log_density)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "link", "expected"),
+    [
+        ("y ~ x", "gaussian", None, stats.norm.logpdf(y, ETA, 1.3)),
+        ("log(y) ~ x + offset(w)", "student", None, stats.t.logpdf(np.log(y), 5, ETA + w, 1.3)),
+        ("y / w ~ x", "gaussian", "log", stats.norm.logpdf(y / w, RATE, 1.3)),
+        ("y ~ x; sigma ~ x", "gaussian", None, stats.norm.logpdf(y, ETA, np.exp(0.1 + 0.2 * x))),
+        ("y | se(w) ~ x", "gaussian", None, stats.norm.logpdf(y, ETA, w)),
+        ("y | se(w, sigma=TRUE) ~ x", "gaussian", None, stats.norm.logpdf(y, ETA, np.hypot(w, 1.3))),
+        ("yes ~ x", "binomial", "probit", stats.bernoulli.logpmf(k > 1, special.ndtr(ETA))),
+        ("k > 1 ~ x", "bernoulli", None, stats.bernoulli.logpmf(k > 1, P)),
+        ("cbind(k, n - k) ~ x", "binomial", None, stats.binom.logpmf(k, 6, P)),
+        ("cbind(k, h) ~ x", "binomial", None, stats.binom.logpmf(k, k + h, P)),
+        (
+            "k | trials(n) + weights(w) ~ x",
+            "beta_binomial",
+            None,
+            w * stats.betabinom.logpmf(k, 6, 4 * P, 4 - 4 * P),
+        ),
+        ("k ~ x", "poisson", "sqrt", stats.poisson.logpmf(k, ETA**2)),
+        ("k ~ x", "nbinom2", None, NEGATIVE_BINOMIAL.logpmf(k)),
+        ("y ~ x", "Gamma", None, stats.gamma.logpdf(y, 2.5, scale=RATE / 2.5)),
+        ("y ~ x", "lognormal", None, stats.lognorm.logpdf(y, 1.3, scale=RATE)),
+        ("y ~ x", "weibull", None, stats.weibull_min.logpdf(y, 2.5, scale=RATE / special.gamma(1.4))),
+        ("share ~ x", "beta", None, stats.beta.logpdf(share, 4 * P, 4 - 4 * P)),
+        (
+            "y | cens(side) ~ x",
+            "exponential",
+            None,
+            np.choose(side + 1, [np.log(-np.expm1(-y / RATE)), -ETA - y / RATE, -y / RATE]),
+        ),
+        (
+            "k ~ x; zi ~ x",
+            "zero_inflated_poisson",
+            None,
+            np.log(P * (k == 0) + (1 - P) * stats.poisson.pmf(k, RATE)),
+        ),
+        ("part ~ x", "zero_inflated_beta", None, hurdle(k, stats.beta.logpdf(share, 4 * P, 4 - 4 * P))),
+        (
+            "k ~ x",
+            "hurdle_negbinomial",
+            None,
+            hurdle(k, NEGATIVE_BINOMIAL.logpmf(k) - NEGATIVE_BINOMIAL.logsf(0)),
+        ),
+        ("some ~ x", "hurdle_gamma", None, hurdle(k, stats.gamma.logpdf(y, 2.5, scale=RATE / 2.5))),
+        (
+            "f ~ x",
+            "categorical",
+            None,
+            special.log_softmax(np.c_[0 * x, ETA, 1 + 0 * x], axis=1)[np.arange(N), h],
+        ),
+    ],
+)
+def test_each_family_and_addition(formula, family, link, expected):
+    model = cn.Model.from_formula(formula, DATA, family, link=link)
+    point = model.variables.pack({v.name: POINT[v.name] for v in model.variables})
+    assert_allclose(*model.pointwise([point]).values(), [expected], rtol=1e-9)
+    pasted, free = cn.Model(model.text, DATA), model.target.unconstrain(point)
+    value, gradient = model.target.value_and_grad(free)
+    assert value == pytest.approx(pasted.target.density().function(free)) and np.isfinite(gradient).all()
+    assert np.isfinite(*model.simulate([point], rng=np.random.default_rng(0)).values()).all()
+
+
+def test_cutpoints_take_the_place_of_the_intercept():
+    model = cn.Model.from_formula("side ~ f", DATA, "cumulative")
+    assert model.target.names == ["b[f[T.b]]", "b[f[T.c]]", "cutpoints[1]", "cutpoints[2]"]
+    eta, edges = np.array([0, 1, 3])[h], np.array([-np.inf, -1, 2, np.inf])
+    expected = np.log(special.expit(edges[side + 2] - eta) - special.expit(edges[side + 1] - eta))
+    assert model.log_likelihood([1, 3, -1, 2]) == pytest.approx(expected.sum())
+
+
+@pytest.mark.parametrize(
+    ("term", "effects", "correlated"),
+    [
+        ("(x | g)", lambda p: p["r_g"][g, 0] + p["r_g"][g, 1] * x, True),
+        ("(1 + x || g)", lambda p: p["r_g"][g, 0] + p["r_g"][g, 1] * x, False),
+        ("(0 + f | g)", lambda p: p["r_g"][g, h], True),
+        ("(1 | g) + (0 + x | g)", lambda p: p["r_g"][g] + p["r_g_"][g, 0] * x, False),
+        ("(1 | g/h)", lambda p: p["r_g"][g] + p["r_g:h"][3 * g + h], False),
+        ("(1 | g) + (1 | f)", lambda p: p["r_g"][g] + p["r_f"][h], False),
+    ],
+)
+def test_group_terms(term, effects, correlated):
+    model = cn.Model.from_formula(f"y ~ 0 + {term}", DATA)
+    draw = model.prior_draws(1, np.random.default_rng(0))
+    expected = effects(model.variables.unpack(draw[0]))
+    assert ("cor_g" in model.variables) == correlated
+    assert_allclose(model.link(draw)["mu"][0], expected)
+    assert_allclose(model.link(draw, DATA.iloc[[7, 2]])["mu"][0], expected[[7, 2]])
+
+
+def test_a_smooth_follows_a_curve_and_goes_straight_on():
+    t = np.linspace(0, 6, 120)
+    data = {"t": t, "f": np.resize(["u", "v"], 120)}
+    data["y"] = np.where(data["f"] == "u", np.sin(t), t / 3) + np.random.default_rng(0).normal(0, 0.02, 120)
+    fit = cn.nuts(cn.Model.from_formula("y ~ f + s(t, by=f)", data), n_samples=200, seed=1)
+    assert_allclose(
+        cn.link(fit, {"t": [1, 4.5, 3], "f": list("uuv")}).mean(axis=0),
+        [np.sin(1), np.sin(4.5), 1],
+        atol=0.04,
+    )
+    assert_allclose(np.diff(cn.link(fit, {"t": [6, 8, 10], "f": "u"}), 2), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("right", ["x + f + s(w)", "0 + x + (x | g)"])
+def test_a_change_of_units_changes_no_prediction(right):
+    moves = "0 +" not in right
+    other = DATA.assign(x=1e6 * (x + 40 * moves), y=1e-5 * y + 1e3 * moves, w=w / 7)
+    first, second = (
+        cn.link(cn.prior(cn.Model.from_formula(f"y ~ {right}", d), 20, seed=1)) for d in (DATA, other)
+    )
+    assert_allclose((second - 1e3 * moves) * 1e5, first, atol=0.005 * first.std())
+
+
+def test_priors_by_name_and_by_class():
+    priors = {"b": "normal(0, 2)", "x": "lognormal(0, 1)", "Intercept": "student_t(3, 1, 2)", "sd": "dexp(2)"}
+    model = cn.Model.from_formula("y ~ x + w + (1 | g)", DATA, priors=priors | {"sigma": "normal(0, 1)"})
+    centred = 0.5 + 0.3 * x.mean() - w.mean()
+    expected = stats.t.logpdf(centred, 3, 1, 2) + stats.lognorm.logpdf(0.3, 1) + stats.norm.logpdf(-1, 0, 2)
+    expected += np.log(2) - 2 + 4 * stats.norm.logpdf(0) + stats.norm.logpdf(2)
+    assert model.log_prior({"b": [0.5, 0.3, -1], "r_g": 0, "sd_g": 1, "sigma": 2}) == pytest.approx(expected)
+    assert cn.prior(model, 50, seed=1)["b[x]"].min() > 0
+
+
+def test_incomplete_rows_are_counted_and_the_rest_keep_their_numbers(tmp_path):
+    data = DATA.assign(
+        x=np.where(np.arange(N) == 1, np.nan, x), f=DATA.f.mask(np.arange(N) == 2), junk=np.nan
+    )
+    estimate = cn.quap(cn.Model.from_formula("y ~ x * f", data))
+    assert "Rows left out for missing values: 2" in estimate.model.text
+    estimate.save(tmp_path / "fit.nc")
+    loaded = cn.load(tmp_path / "fit.nc")
+    assert_allclose(cn.link(loaded, DATA[:2]), cn.link(estimate, DATA[:2]))
+    assert list(cn.psis(loaded).to_pandas().index[:2]) == ["y[1]", "y[4]"]
+
+
+def test_columns_may_have_the_names_that_the_lines_would_use():
+    data = {"mu": y, "b": x, "X": w, "sigma": g}
+    model = cn.Model.from_formula("mu ~ .", data)
+    assert_allclose(cn.mle(model)["b_"], cn.lm("mu ~ .", data).par, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ xx", {}, "no column 'xx'. Did you mean 'x'"),
+        ("y ~ x", {"family": "poison"}, "Did you mean 'poisson'"),
+        ("y ~ x", {"link": "logit"}, "gaussian has no link 'logit'"),
+        ("y ~ x; zi ~ x", {}, "no 'zi' to give a formula to"),
+        ("y ~ x * (1 | g)", {}, "a term of its own"),
+        ("y | mi() ~ x", {}, "not known on the left"),
+        ("y | cens(k) ~ x", {}, "Its codes are"),
+        ("f ~ x", {}, "f is text"),
+        ("f ~ x", {"family": "bernoulli"}, "must have two values"),
+        ("k ~ x", {"family": "binomial"}, "cannot give"),
+        ("y ~ x", {"priors": {"sd": "dexp(1)"}}, "priors has 'sd'"),
+        ("y ~ x", {"priors": {"b": "dnorm(0, 1); z ~ dexp(1)"}}, "one distribution"),
+        ("y ~ log(k)", {}, "infinite in row"),
+    ],
+)
+def test_mistakes_are_named(formula, options, message):
+    with pytest.raises(cn.ModelError, match=message):
+        cn.Model.from_formula(formula, DATA, **options)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["insurance", "mcycle_spline", "housing"])
+def test_a_model_without_groups_has_the_likelihood_that_r_finds(name):
+    case, answer = (
+        json.loads((SHARED / "mixed" / f"{file}.json").read_text())[name] for file in ("cases", "answers")
+    )
+    data = pd.read_csv(SHARED / "mixed" / "data" / f"{case['data']}.csv")
+    formula = case["formula"] + (f"; sigma {case['dispersion']}" if "dispersion" in case else "")
+    model = cn.Model.from_formula(
+        formula, data.astype(dict.fromkeys(case.get("factors", []), "category")), case["family"]
+    )
+    estimate, errors = cn.mle(model), np.array(list(answer["standard_errors"].values()))
+    assert model.log_likelihood(estimate.par) == pytest.approx(answer["log_likelihood"], abs=0.002)
+    assert np.all(abs(estimate["b"] - list(answer["estimates"].values())) < 0.01 * errors)
+    assert_allclose(estimate.sd[: len(errors)], errors, rtol=0.02)
