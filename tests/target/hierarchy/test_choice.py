@@ -29,7 +29,7 @@ HYPERPARAMETERS = {
 def test_the_hyperparameters_are_found_and_the_factor_moves(name):
     plan = target(name).hierarchy.map.plan
     assert [target(name).density().names[k] for k in plan.hyper] == HYPERPARAMETERS[name].split()
-    assert plan.moves
+    assert not plan.is_fixed()
 
 
 def by_scipy(x):
@@ -174,3 +174,15 @@ def test_an_expansion_that_outgrows_its_room_stays_inside_it_and_starts_again(mo
         return np.bincount(quadratic.rows * (tape.dim + 1) + quadratic.columns + 1, weights)
 
     np.testing.assert_allclose(summed(found), summed(roomy), atol=1e-9)
+
+
+def test_scales_that_much_data_bear_on_get_a_sliding_factor():
+    rng = np.random.default_rng(0)
+    y = rng.normal(np.cumsum(np.cumsum(rng.normal(0, 0.2, 3000))))
+
+    def walk(p):
+        lp = norm.logpdf(np.diff(p["level"], 2), 0, p["sd"][0]).sum() - p["sd"].sum()
+        return lp + norm.logpdf(y, p["level"], p["sd"][1]).sum()
+
+    chosen = cn.compile(walk, {"level": np.zeros(3000), "sd": cn.positive(np.ones(2))}).hierarchy
+    assert chosen.reason.startswith("a sliding factor")

@@ -10,7 +10,7 @@ from cobnut.compiler.structure.tape import Recorder
 from cobnut.target.hierarchy import mapping, ordering
 from cobnut.target.hierarchy.cholesky import OVERRUN
 from cobnut.target.hierarchy.pilot import Pilot
-from cobnut.target.hierarchy.planning import Bounds
+from cobnut.target.hierarchy.planning import Bounds, tangents
 
 
 def every_map(name):
@@ -23,7 +23,7 @@ def every_map(name):
         choices += [Bounds(counts * (np.arange(density.dim) < 40), squeezed) for squeezed in (False, True)]
     for bounds in choices:
         yield pilot.planner.plan(quadratic, bounds)
-        yield pilot.planner.plan(quadratic, bounds, moves=False)
+        yield from tangents(pilot.planner.plan(quadratic, bounds))
         yield from filter(None, [pilot.thin_map(quadratic, bounds)])
 
 
@@ -47,7 +47,7 @@ def test_the_jacobian_and_the_gradient_are_those_of_the_map(name):
             expected = differences(lambda x: mapped.value_and_grad(x)[0], x, 1e-5)  # noqa: B023
             np.testing.assert_allclose(gradient, expected, atol=1e-6 * (1 + abs(expected).max()))
         # A fixed factor leaves out its constant determinant.
-        assert excess[0] == pytest.approx(0 if hierarchy.plan.moves else excess[1], abs=1e-5)
+        assert excess[0] == pytest.approx(excess[1] if hierarchy.plan.is_fixed() else 0, abs=1e-5)
 
 
 def test_the_mapped_density_is_what_jax_derives():

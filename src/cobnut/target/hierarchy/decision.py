@@ -1,4 +1,4 @@
-"""The pilot's choice between no map, a fixed factor and a moving one."""
+"""The pilot's choice between no map, and a fixed, sliding or moving factor."""
 
 import math
 from typing import NamedTuple
@@ -11,18 +11,21 @@ from cobnut.target.density import Density
 from cobnut.target.hierarchy.choice import Choice
 from cobnut.target.hierarchy.efforts import Probes
 from cobnut.target.hierarchy.pilot import Pilot, Reference, Unmappable
-from cobnut.target.hierarchy.planning import Bounds
+from cobnut.target.hierarchy.planning import Bounds, tangents
 from cobnut.target.hierarchy.program import HierarchyMap
 from cobnut.target.layout import Coordinates
 from cobnut.target.transforms import Box
 
-_MARGIN = 1.3  # the gain that a map must promise
+_MARGIN = (
+    1.3  # the gain that a map must promise; and a sliding one, whose tails are less sure, over the others
+)
 _TROUBLESOME = 20.0  # steps
 _MOST_DENSE = 500  # coordinates, up to which the sampler's own metric can remove all correlations
 _POOR_FIT = 200.0  # steps, at which the probes say little about the posterior
 _MOST_BLOCKS = 6  # that are tried straightened
 
-_MOVING, _FIXED, _THIN = "a moving factor", "a fixed factor", "a moving factor without the data's links"
+_FIXED, _SLIDING, _MOVING = "a fixed factor", "a sliding factor", "a moving factor"
+_THIN = "a moving factor without the data's links"
 
 
 class _Option(NamedTuple):
@@ -34,12 +37,8 @@ class _Option(NamedTuple):
     @property
     def effort(self) -> float:
         """Many steps count for more, as they also bring a long warm-up, and often a failed check."""
-        return (
-            self.steps
-            * math.sqrt(max(1.0, self.steps / _TROUBLESOME))
-            * self.cost
-            * (_MARGIN if self.map else 1)
-        )
+        margin = _MARGIN**2 if self.name == _SLIDING else _MARGIN if self.map else 1
+        return self.steps * math.sqrt(max(1.0, self.steps / _TROUBLESOME)) * self.cost * margin
 
 
 def decide(density: Density, recorder: Recorder, start: np.ndarray) -> Choice:
@@ -96,10 +95,10 @@ def _options(pilot: Pilot, reference: Reference, coordinates: Coordinates) -> li
         raise Unmappable("the density is zero at too many of the points that a map would lead to")
 
     plain = pilot.step_cost
-    cheaper = {
-        _FIXED: pilot.planner.plan(reference.quadratic, bounds, moves=False),
-        _THIN: pilot.thin_map(reference.quadratic, bounds) if moves and reference.is_whole else None,
-    }
+    whole = probes.map if reference.is_whole else pilot.planner.plan(reference.quadratic, bounds)
+    fixed, sliding = (whole and tangents(whole)) or (None, None)
+    thin = pilot.thin_map(reference.quadratic, bounds) if moves and reference.is_whole else None
+    cheaper = {_FIXED: fixed, _SLIDING: sliding if moves else None, _THIN: thin}
     maps = {name: one for name, one in cheaper.items() if one}
     found = {name: probes.mismatch(one) for name, one in maps.items()}
     if moves:

@@ -17,6 +17,7 @@ from cobnut.compiler.runtime.kernel import sparse_kernel
 from cobnut.compiler.structure.replay import Replay
 from cobnut.target.hierarchy.bounds import Squeeze, Straightened
 from cobnut.target.hierarchy.cholesky import OVERRUN, Pattern
+from cobnut.target.hierarchy.sliding import Slide
 
 
 class Plan(NamedTuple):
@@ -34,8 +35,15 @@ class Plan(NamedTuple):
     term_starts: np.ndarray
     term_places: np.ndarray
     term_coefficients: np.ndarray
-    moves: int  # whether H follows θ. If not, `constant_entries` has its factor
     straightened: Straightened
+    slide: Slide  # if it is in use, it stands for the replay and the terms
+
+    def moves(self) -> bool:
+        """Whether H is factorised anew at each θ."""
+        return len(self.slide.solved) == 0
+
+    def is_fixed(self) -> bool:
+        return len(self.slide.factor) == 1
 
 
 class Scratch(NamedTuple):
@@ -116,37 +124,44 @@ class Map:
             self.scratch.solved_adjoints[k, i] += slope
             adjoint[i] -= weight * pull * solved[k, i]
 
-    def _assemble(self, x: np.ndarray) -> None:
-        """The factor and b, at the θ in x."""
-        plan, scratch = self.plan, self.scratch
+    def _factorise(self, x: np.ndarray) -> None:
+        """Fill the factor and `solved`, at the θ in x."""
+        plan, scratch, work = self.plan, self.scratch, self.scratch.work
         for k in range(len(plan.hyper)):
             scratch.values[self.n_steps + k] = x[plan.hyper[k]]
         plan.replay.run(scratch.values, scratch.slopes, scratch.interpreter, scratch.interpreter_workspace)
-        for q in range(0 if plan.moves else self.n_entries, len(plan.constant_entries)):
+        for q in range(len(plan.constant_entries)):
             scratch.entries[q] = plan.constant_entries[q]
         for k in range(len(plan.atoms)):
             value = scratch.values[plan.atoms[k]]
             for q in range(plan.term_starts[k], plan.term_starts[k + 1]):
                 scratch.entries[plan.term_places[q]] += value * plan.term_coefficients[q]
-        if plan.moves:
-            self.pattern.factorise(scratch.entries, scratch.work)
+        self.pattern.factorise(scratch.entries, work)
+        for k in range(self.n_wide + 1):
+            for i in range(self.n):
+                work[i] = plan.wide[k, i] if k < self.n_wide else scratch.entries[self.n_entries + i]
+            self.pattern.solve(scratch.entries, work)
+            for earlier in range(k):
+                self._shrink(earlier, work)
+            for i in range(self.n):
+                scratch.solved[k, i] = work[i]
 
     def prepare(self, x: np.ndarray) -> float:
         """All that depends on θ alone. Gives the log Jacobian, or NaN if the quadratic fails at this θ.
 
         There the map is the identity. Each θ may have a map of its own, so the posterior stays exact.
         """
-        scratch, work = self.scratch, self.scratch.work
-        self._assemble(x)
-        log_jacobian = -self.pattern.log_determinant(scratch.entries, work) if self.plan.moves else 0.0
+        plan, scratch, starts = self.plan, self.scratch, self.pattern.starts
+        if plan.moves():
+            self._factorise(x)
+        else:
+            plan.slide.place(x, plan.hyper, scratch.entries, scratch.solved)
+            for j in range(0 if plan.is_fixed() else self.n):
+                scratch.entries[starts[j]] = 1.0 / scratch.entries[starts[j]]
+        log_jacobian = (
+            0.0 if plan.is_fixed() else -self.pattern.log_determinant(scratch.entries, scratch.work)
+        )
         for k in range(self.n_wide + 1):
-            for i in range(self.n):
-                work[i] = self.plan.wide[k, i] if k < self.n_wide else scratch.entries[self.n_entries + i]
-            self.pattern.solve(scratch.entries, work)
-            for earlier in range(k):
-                self._shrink(earlier, work)
-            for i in range(self.n):
-                scratch.solved[k, i] = work[i]
             stretch = self._stretch(k)
             log_jacobian -= math.log(stretch) if k < self.n_wide else 0.0 if stretch < math.inf else math.nan
         return log_jacobian if abs(log_jacobian) < math.inf else math.nan
@@ -184,13 +199,15 @@ class Map:
         for i in range(self.n):
             work[i] = out[1 + plan.effects[i]]
         plan.straightened.pull_back(scratch.offsets, work)
-        for q in range(self.n_entries if plan.moves else 0):
+        for q in range(0 if plan.is_fixed() else self.n_entries):
             adjoints[q] = 0.0
         if plan.straightened.is_squeezed:
             scratch.squeeze.pull_back(pattern, factor, adjoints, scratch.z, scratch.offsets, work)
         pattern.solve(factor, work)
-        if plan.moves:
+        if not plan.is_fixed():
             pattern.subtract_outer(adjoints, scratch.offsets, work)
+            for j in range(self.n):  # the Jacobian's own
+                adjoints[pattern.starts[j]] -= factor[pattern.starts[j]]
         for k in range(self.n_wide):
             weight = -1.0 / self._stretch(k) ** 2
             for i in range(self.n):
@@ -199,13 +216,15 @@ class Map:
         for i in range(self.n):
             out[1 + plan.effects[i]] = work[i] + scratch.z[i]
             scratch.solved_adjoints[self.n_wide, i] = work[i]
-        if len(plan.hyper) > 0:
+        if plan.moves():
             self._pull_solves()
             self._pull_entries(out)
+        else:
+            plan.slide.pull_back(scratch.point, plan.hyper, adjoints, scratch.solved_adjoints, out)
 
     def _pull_solves(self) -> None:
         scratch, work, solved = self.scratch, self.scratch.work, self.scratch.standard
-        for k in range(self.n_wide, -1 if self.plan.moves else self.n_wide - 1, -1):
+        for k in range(self.n_wide, -1, -1):
             for i in range(self.n):
                 solved[i], work[i] = scratch.solved[k, i], scratch.solved_adjoints[k, i]
             for earlier in range(k - 1, -1, -1):
@@ -214,15 +233,11 @@ class Map:
             if k == self.n_wide:
                 for i in range(self.n):
                     scratch.entry_adjoints[self.n_entries + i] = work[i]
-            if self.plan.moves:
-                self.pattern.subtract_outer(scratch.entry_adjoints, work, solved)
+            self.pattern.subtract_outer(scratch.entry_adjoints, work, solved)
 
     def _pull_entries(self, out: np.ndarray) -> None:
         plan, scratch, adjoints = self.plan, self.scratch, self.scratch.entry_adjoints
-        if plan.moves:
-            for j in range(self.n):
-                adjoints[self.pattern.starts[j]] -= scratch.entries[self.pattern.starts[j]]
-            self.pattern.pull_back(scratch.entries, adjoints, scratch.work)
+        self.pattern.pull_back(scratch.entries, adjoints, scratch.work)
         for k in range(len(scratch.values)):
             scratch.value_adjoints[k] = 0.0
         for k in range(len(plan.atoms)):

@@ -14,9 +14,11 @@ from cobnut.target.hierarchy.bounds import Straightened
 from cobnut.target.hierarchy.cholesky import OVERRUN
 from cobnut.target.hierarchy.ordering import Elimination, eliminate
 from cobnut.target.hierarchy.program import HierarchyMap
+from cobnut.target.hierarchy.sliding import Slide
 
 _RIDGES = (0.0, 1e-9, 1e-6, 1e-3, 1.0, 1e3)  # as shares of the diagonal
 _STEP = 1e-6
+_MOST_SLIDING, _MOST_SLOPES = 64, 10_000_000  # hyperparameters; and those times entries
 
 
 class Bounds(NamedTuple):
@@ -42,7 +44,7 @@ class Planner:
             self._last = keys, eliminate(n, *np.divmod(keys, n))
         return self._last[1]
 
-    def plan(self, quadratic: Quadratic, bounds: Bounds, moves: bool = True) -> HierarchyMap | None:
+    def plan(self, quadratic: Quadratic, bounds: Bounds) -> HierarchyMap | None:
         """None if the factor is too large, or the quadratic is not finite."""
         tape, rows, columns, atoms, coefficients, wide = quadratic
         if (elimination := self.elimination(quadratic)) is None:
@@ -80,9 +82,7 @@ class Planner:
             return None
 
         constants[diagonal] += added
-        if not moves:
-            constants[:n_entries] = factor[:n_entries]
-        terms = np.flatnonzero((atoms != 0) & (moves | ~in_matrix))
+        terms = np.flatnonzero(atoms)
         terms = terms[np.lexsort((places[terms], atoms[terms]))]
         starts = np.flatnonzero(np.diff(atoms[terms], prepend=0))
         replay, primitives, atom_places = replay_of(tape, self._sites, self.hyper, atoms[terms[starts]])
@@ -98,35 +98,47 @@ class Planner:
             np.append(starts, len(terms)),
             places[terms],
             coefficients[terms],
-            int(moves),
             Straightened(straightened, nearness, int(bounds.are_squeezed and not len(wide))),
+            Slide.unused(),
         )
-        found = HierarchyMap(plan, primitives, tape.numbers[1 : 1 + tape.dim, VALUE].copy())
-        return found if moves else _linearised(found)
+        return HierarchyMap(plan, primitives, tape.numbers[1 : 1 + tape.dim, VALUE].copy())
 
 
-def _linearised(fixed: HierarchyMap) -> HierarchyMap:
-    """b grows with a precision, so under a factor that does not, only its tangent is of use."""
-    plan, here = fixed.plan, fixed.reference
-    constants, n_entries = fixed.entries_at(here), len(plan.pattern.rows)
-    places, slopes = [np.zeros(0, np.int64)], [np.zeros(0)]
-    for position in plan.hyper:
+def tangents(moving: HierarchyMap) -> tuple[HierarchyMap, HierarchyMap] | None:
+    """The maps that follow a moving one to first order: with a fixed factor, and with a sliding one.
+
+    None if there are too many hyperparameters for that.
+    """
+    plan, here = moving.plan, moving.reference
+    if len(plan.hyper) > _MOST_SLIDING or len(plan.hyper) * len(plan.constant_entries) > _MOST_SLOPES:
+        return None
+    factors, solved = (np.repeat(part[None], 1 + len(plan.hyper), 0) for part in moving.factor_at(here))
+    constants, diagonal = factors[0].copy(), plan.pattern.starts[:-1]
+    for k, position in enumerate(plan.hyper, 1):
         moved = here.copy()
         moved[position] += _STEP * max(1.0, abs(here[position]))
-        slope = (fixed.entries_at(moved) - constants)[n_entries:] / (moved - here)[position]
-        places.append(n_entries + np.flatnonzero(slope))
-        slopes.append(slope[slope != 0])
-    for position, where, slope in zip(plan.hyper, places[1:], slopes[1:], strict=True):
-        constants[where] -= slope * here[position]
-    plan = plan._replace(
-        replay=Replay(np.zeros((0, 3), np.int64), here[plan.hyper]),
+        factors[k], solved[k] = moving.factor_at(moved)
+    factors[:, diagonal] = 1 / factors[:, diagonal]
+    for table in (factors, solved):
+        table[1:] = ((table[1:] - table[0]).T / (_STEP * np.maximum(1.0, abs(here[plan.hyper])))).T
+    growth = abs(factors[1:, diagonal] / factors[0, diagonal])
+    share = growth / np.maximum(growth.max(axis=1, keepdims=True), 1e-300)
+    limits = 0.9 / np.maximum(growth.max(axis=1) * share.sum(axis=0).max(), 1e-300)
+    steady = solved.copy()
+    steady[1:, :-1] = 0
+    nothing = np.zeros(0, np.int64)
+    bare = plan._replace(
+        replay=Replay(nothing.reshape(0, 3), np.zeros(0)),
         constant_entries=constants,
-        atoms=np.arange(len(plan.hyper)),
-        term_starts=np.cumsum([len(where) for where in places]),
-        term_places=np.concatenate(places),
-        term_coefficients=np.concatenate(slopes),
+        atoms=nothing,
+        term_places=nothing,
+        term_coefficients=np.zeros(0),
     )
-    return HierarchyMap(plan, (), here)
+    fixed = Slide(here[plan.hyper], np.full(len(plan.hyper), np.inf), factors[:1], steady)
+    sliding = Slide(here[plan.hyper], limits, factors, solved)
+    return HierarchyMap(bare._replace(slide=fixed), (), here), HierarchyMap(
+        bare._replace(slide=sliding), (), here
+    )
 
 
 def thinned(quadratic: Quadratic) -> Quadratic | None:

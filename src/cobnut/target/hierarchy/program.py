@@ -17,7 +17,7 @@ from cobnut.target.hierarchy.mapping import Plan
 
 # In the units of `Program.cost`, for which loops that vectorise set the scale.
 _PER_EFFECT, _PER_ENTRY, _PER_TERM, _PER_STEP, _PER_MULTIPLICATION = 150, 45, 25, 100, 12
-_PER_STRAIGHTENED = 200
+_PER_STRAIGHTENED, _PER_SLOPE = 200, 6
 _FURTHEST_START = 1.5  # in sds, for a typical effect
 
 
@@ -47,11 +47,11 @@ class HierarchyMap:
         mapping.map_rows(self.plan, scratch, points, log_jacobians)
         return points, log_jacobians
 
-    def entries_at(self, x: np.ndarray) -> np.ndarray:
-        """The factor, and then b."""
+    def factor_at(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its entries, and `Scratch.solved`."""
         scratch, _alive = self.new_scratch()
         mapping.map_rows(self.plan, scratch, x[None].copy(), np.empty(1))
-        return scratch.entries[: len(self.plan.constant_entries)]
+        return scratch.entries[: len(self.plan.pattern.rows)], scratch.solved
 
     def inverse(self, points: np.ndarray) -> np.ndarray:
         """Of one point, or of each row."""
@@ -63,21 +63,28 @@ class HierarchyMap:
     def signature(self) -> np.ndarray:
         """A few numbers that tell one map from another."""
         plan = self.plan
-        sizes = plan.moves, len(plan.pattern.rows), len(plan.hyper), len(plan.straightened.effects)
+        sizes = (
+            len(plan.slide.factor),
+            len(plan.pattern.rows),
+            len(plan.hyper),
+            len(plan.straightened.effects),
+        )
         return np.array([*sizes, np.abs(self.reference).sum()])
 
     @cached_property
     def cost(self) -> int:
         """What it adds to a gradient."""
         plan, pattern = self.plan, self.plan.pattern
-        passes = (1 + len(plan.wide) + plan.straightened.is_squeezed) * (1.5 if plan.moves else 1)
-        cost = passes * (_PER_EFFECT * len(plan.effects) + _PER_ENTRY * len(pattern.rows))
+        sweep = _PER_EFFECT * len(plan.effects) + _PER_ENTRY * len(pattern.rows)  # two solves
+        cost: float = (
+            _PER_STRAIGHTENED * len(plan.straightened.effects) + sweep * plan.straightened.is_squeezed
+        )
+        if not plan.moves():
+            slopes = plan.slide.solved.size + (0 if plan.is_fixed() else plan.slide.factor.size)
+            return int(cost + sweep * (0.6 if plan.is_fixed() else 1) + _PER_SLOPE * slopes)
+        cost += 1.5 * (1 + len(plan.wide)) * sweep + _PER_EFFECT * len(pattern.row_entries)
         cost += _PER_TERM * len(plan.term_places) + _PER_STEP * len(plan.replay.steps)
-        cost += _PER_STRAIGHTENED * len(plan.straightened.effects)
-        if plan.moves:
-            cost += _PER_MULTIPLICATION * (pattern.row_stops - pattern.row_entries).sum()
-            cost += _PER_EFFECT * len(pattern.row_entries)
-        return int(cost)
+        return int(cost + _PER_MULTIPLICATION * (pattern.row_stops - pattern.row_entries).sum())
 
 
 class _MappedWorkspace(Workspace):
@@ -145,9 +152,12 @@ class MappedProgram:
         value, gradient = self.value_and_grad(x)
         if not math.isfinite(value + gradient.sum()):
             return self.map.inverse(self.map.reference)
-        while np.mean(x[plan.effects] ** 2) > _FURTHEST_START**2:
-            nearer = x.copy()
-            nearer[plan.effects] /= 2
+        while True:
+            nearer, offsets = x.copy(), (x - self.map.reference)[plan.hyper]
+            if np.mean(x[plan.effects] ** 2) > _FURTHEST_START**2:
+                nearer[plan.effects] /= 2
+            elif not plan.moves():  # such a map holds only near its own hyperparameters
+                nearer[plan.hyper] -= offsets / 2 * (abs(offsets) > plan.slide.limits / 4)
             higher, gradient = tolerant(self.value_and_grad)(nearer)
             if not (higher > value and np.isfinite(gradient).all()):
                 break
