@@ -179,6 +179,7 @@ def test_a_declared_order_of_numbers_holds_for_levels_lookups_and_categories():
         ("g ~ dlnorm(mean=m, sd=1); m ~ dexp(1)", "no argument 'mean'"),
         ("y ~ dnorm(B * as.numeric(factor(g)), 1); B ~ dnorm(0, 1)", "is a factor"),
         ("y | g ~ dnorm(B, 1); B ~ dnorm(0, 1)", "true or false, but this is 2 in rows 2, 4"),
+        ("y ~ dnorm(sum(t[i, ]), 1); t <- X[i, ] * b; vector[3]:b ~ dnorm(0, 1)", "cannot take 2 indices"),
         ("y ~ dnorm(sum(t), 1); t <- X[i, ] * b; vector[3]:b ~ dnorm(0, 1)", "within a row or over them all"),
     ],
 )
@@ -221,3 +222,29 @@ def test_a_latent_class_for_each_row_does_not_size_its_probabilities():
 def test_a_vague_prior_from_jags_is_pointed_out():
     with pytest.warns(cn.ModelWarning, match="not a precision"):
         cn.Model("y ~ dnorm(a, 1); a ~ dnorm(0, 1.0E-6)", columns(3))
+
+
+def test_default_categories_declare_no_order():
+    data = {"y": np.zeros(4), "site": pd.Categorical(SITES), "K": K.to_numpy()}
+    with pytest.raises(cn.ModelError, match="K has no labels"):
+        cn.Model(PROCESS, data)
+
+
+def test_a_prior_may_have_more_categories_than_the_data():
+    assert cn.Model("o ~ dcategorical(p); p ~ dirichlet(c(1, 1, 1))", {"o": [1, 2]}).variables.size == 3
+
+
+def test_a_monotonic_effect_of_ordered_text():
+    data, text = (
+        {"y": [0, 0, 0], "e": ["lo", "hi", "mid"]},
+        "y ~ dnorm(m, 1); m <- sum(d[1:e]); vector[3]:d ~ dexp(1)",
+    )
+    assert cn.Model(text, data, levels={"e": ["lo", "mid", "hi"]}).link([[1, 1, 1]])["m"].tolist() == [
+        [1, 3, 2]
+    ]
+
+
+def test_a_score_names_a_cell_of_a_matrix():
+    Y = np.where(np.arange(120) == 91, 30, np.sin(np.arange(120))).reshape(40, 3)
+    with pytest.warns(UserWarning, match=r"Y\[31,2\]"):
+        cn.waic(cn.quap(cn.Model("Y ~ dnorm(a, s); a ~ dnorm(0, 1); s ~ dexp(1)", {"Y": Y})))

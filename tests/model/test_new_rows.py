@@ -55,7 +55,12 @@ def test_some_of_the_fitted_rows_have_their_fitted_values(mean):
         ("cumsum(b * t)", "b ~ dnorm(0, 1)", {"t": [9]}, "no single fitted row has the same t in row 1"),
         ("cumsum(e)[t]", "e[t] ~ dnorm(0, s); s ~ dexp(1)", {"t": [9]}, "has no value for 9"),
         ("b * centre(t)", "b ~ dnorm(0, 1)", {"t": [9]}, "depends on all the others"),
-        ("k", "k ~ multi_normal(t, s * diag(6)); s ~ dexp(1)", {"t": T}, "ties the fitted rows together"),
+        (
+            "k",
+            "k ~ multi_normal(t, s * diag(6)); s ~ dexp(1)",
+            {"t": T + 1},
+            "no single fitted row has the same t in row 6",
+        ),
     ],
 )
 def test_other_rows_are_refused_where_they_have_no_value(mean, priors, new, message, rng):
@@ -238,3 +243,38 @@ def test_a_lag_follows_the_new_rows_only_with_their_own_end():
 def test_a_gap_in_an_imputed_column_is_drawn_from_its_line(rng):
     model = model_of("b * m", "m ~ dnorm(k * t, 1e-9); c(b, k) ~ dnorm(0, 1)", DATA | {"m": GAPS})
     assert_allclose(model.link([[2, 10, 0, 0]], {"m": [np.nan, 7], "t": [3, 3]}, rng=rng)["mu"], [[60, 14]])
+
+
+def test_what_ties_the_rows_together_is_found_by_their_predictors():
+    model = model_of("k + W %*% x + t", "k ~ multi_normal(0, W)", DATA | {"W": np.eye(6) + 1})
+    assert_allclose(model.link([T], rows(4, 1))["mu"], model.link([T])["mu"][:, [4, 1]])
+
+
+def test_mistyped_text_in_a_comparison_is_pointed_out():
+    with pytest.warns(cn.ModelWarning, match=r"no g 'B' \(nearest 'b'\)"):
+        model_of("b * (g == 'b')").link([[1]], {"g": ["B"]})
+
+
+def test_arguments_of_one_value_are_no_columns(rng):
+    data = {"k": [1, 2, 4], "x": [0, 1, 2], "cut": [-1, 0, 1], "z": [0, 10, 20], "m": [0, 10, 20]}
+    model = cn.Model(
+        "k ~ dordlogit(b * x, cut); z ~ mixture(w, dnorm(m, 1e-9)); b ~ dexp(1); simplex[3]:w ~ dirichlet(1)",
+        data,
+    )
+    drawn = model.simulate([[1, 0, 1, 0]], {"x": [-99, 99]}, rng=rng)
+    assert drawn["k"].tolist() == [[1, 4]] and drawn["z"].round().tolist() == [[10, 10]]
+
+
+def test_a_running_sum_of_a_simulated_outcome_follows_it(rng):
+    drawn = cn.Model("y ~ dnorm(cumsum(x), s); x ~ dnorm(t, s); s ~ dexp(1)", DATA).simulate(
+        [[1e-9]], rng=rng
+    )
+    assert_allclose(drawn["y"][0], np.cumsum(T))
+
+
+@pytest.mark.parametrize("categories", [list("abc"), [1, 2, 3]])
+def test_a_replicate_keeps_the_categories_that_it_lacks(categories, rng):
+    model = cn.Model("o ~ dcategorical(p); p ~ dirichlet(1)", {"o": categories})
+    (columns,) = model.replicate(np.array([[0, 1.0, 0]]), rng)
+    again = model.maker(model.dataset.replacing(columns))
+    assert again.variables == model.variables and again.outcomes["o"].tolist() == [2, 2, 2]

@@ -44,6 +44,7 @@ class Dataset:
         self._rows: np.ndarray | None = None  # where some were dropped, the position of each that is left
         # The names whose contents have been asked for, here or in any Dataset made from this one.
         self.consulted: set[str] = set()
+        self.looked_up: set[str] = set()  # the arrays that are only picked from by label, and so are no rows
         if isinstance(data, Dataset):
             vars(self).update({key: copy.copy(value) for key, value in vars(data).items()})
             self.consulted = data.consulted
@@ -95,7 +96,7 @@ class Dataset:
             a if isinstance(a, str) and a in present else b for a, b in zip(given, declared, strict=True)
         )
         self._orders[name] = declared
-        column = self._columns[name] = column._replace(order=declared)
+        column = self._columns[name] = column._replace(order=declared, is_order_default=False)
         ids, labels = column.ids(None), column.ordered(None)
         values = set(ids[~missing_in(ids)].tolist())
         if not is_text(ids) and len(labels) < len(set(declared)) and not values & set(labels):
@@ -166,7 +167,7 @@ class Dataset:
     def _check_row_order(self, name: str, source: object, column: Column) -> None:
         """pandas pairs rows by label and we pair them by position, so the two must not disagree."""
         index: Any = getattr(source, "index", None)
-        if name not in self._in_dict or not hasattr(index, "equals"):
+        if name not in self._in_dict - self.looked_up or not hasattr(index, "equals"):
             return
         if (
             len(column.axes) == 2
@@ -224,6 +225,9 @@ class Dataset:
 
     def is_boolean(self, name: str) -> bool:
         return self._column(name).is_boolean
+
+    def is_order_default(self, name: str) -> bool:
+        return self._column(name).is_order_default
 
     def is_ordered(self, name: str) -> bool:
         return self._column(name).is_ordered

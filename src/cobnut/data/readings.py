@@ -27,6 +27,7 @@ class Column(NamedTuple):
     order: Labels = ()
     axes: tuple[Labels | None, ...] = ()  # empty if none has labels
     has_merged_ids: bool = False  # integers so long that reading them as floats made different ones equal
+    is_order_default: bool = False  # whether it is only the sorted order that pandas gives any categories
     is_boolean: bool = False
     is_ordered: bool = False  # whether its order is a ranking, as that of an ordered factor is
 
@@ -138,9 +139,13 @@ def column_from(source: object, *, has_own_axes: bool) -> Column:
     values = as_column(source)
     kind: Any = getattr(source, "dtype", None)
     has_categories = type(kind).__name__ in ("CategoricalDtype", "Enum")
+    order = labels_from(kind.categories) if has_categories else ()
     return Column(
         all_plain(values) if is_text(values) else values,
-        order=labels_from(kind.categories) if has_categories else (),
+        order=order,
+        is_order_default=bool(order)
+        and order == tuple(sorted(order))
+        and getattr(kind, "ordered", None) is False,
         axes=_axes_of(source, values.shape) if has_own_axes else (),
         has_merged_ids=_has_merged_values(source, values),
         is_boolean=_is_boolean(source, values),

@@ -116,7 +116,11 @@ class Model:
     def options(self) -> dict[str, Any]:
         """What it takes, beside the text, data and functions, to make this model again."""
         data = self.dataset
-        orders = {name: data.order(name, values.dtype.kind == "U") for name, values in self.data.items()}
+        orders = {
+            name: data.order(name, values.dtype.kind == "U")
+            for name, values in self.data.items()
+            if not data.is_order_default(name)
+        }
         options = {
             "start": {name: value.tolist() for name, value in self._start.items()},
             "constraints": dict(self._constraints),
@@ -133,6 +137,11 @@ class Model:
     def outcome_rows(self) -> Arrays:
         """The position in the data, from 0, of each value in `outcomes`."""
         return {outcome.name: outcome.rows for outcome in self._code.observed}
+
+    @property
+    def outcome_widths(self) -> dict[str, int]:
+        """How many of those each row has: more than one for a matrix, whose cells are counted row by row."""
+        return {outcome.name: outcome.width for outcome in self._code.observed}
 
     @property
     def links(self) -> tuple[str, ...]:
@@ -232,7 +241,7 @@ class Model:
 
         return replicable_outcomes(self._code.tree, self._code.observed)
 
-    def replicate(self, draws: np.ndarray, rng: Rng) -> list[Arrays]:
+    def replicate(self, draws: np.ndarray, rng: Rng) -> list[dict[str, object]]:
         """For each draw, simulated columns to take the place of the outcomes in `data`."""
         return self._predict.replicate(draws, rng)
 

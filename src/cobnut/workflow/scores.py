@@ -34,12 +34,18 @@ class Observed(dict[str, np.ndarray]):
     """The values that are scored, by outcome. `rows` has the number in the data of each, from 1."""
 
     rows: dict[str, np.ndarray]
+    widths: dict[str, int]  # how many values each row has
     is_every_row: bool
 
     def labels(self, positions: Iterable[int]) -> list[str]:
-        """Such as weight[17]."""
-        labels = [f"{name}[{row}]" for name, rows in self.rows.items() for row in rows.tolist()]
-        return [labels[position] for position in positions]
+        """Such as weight[17], or Y[17,2] for a matrix."""
+        cells = [(name, row) for name, rows in self.rows.items() for row in rows.tolist()]
+
+        def label(name: str, number: int) -> str:
+            row, column = divmod(number - 1, width := self.widths[name])
+            return f"{name}[{row + 1}{f',{column + 1}' * (width > 1)}]"
+
+        return [label(*cells[position]) for position in positions]
 
 
 class Score(NamedTuple):
@@ -193,6 +199,7 @@ def _pointwise(
     observed = Observed({name: model.outcomes[name] for name in sorted(names)})
     numbers, data = row_numbers(model), model.dataset
     observed.rows = {name: numbers[name] for name in observed}
+    observed.widths = model.outcome_widths
     every_row = np.arange(max(map(data.length, data.names), default=0)) + 1
     observed.is_every_row = all(np.array_equal(rows, every_row) for rows in observed.rows.values())
 

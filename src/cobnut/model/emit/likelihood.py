@@ -29,6 +29,7 @@ class Observed(NamedTuple):
     terms: list[tuple[Statement, Share]]
     scored: list[Share]  # of the observed values alone
     first_row: int = 0  # of a stretch
+    width: int = 1  # how many positions each row has
 
     @property
     def counted(self) -> np.ndarray:
@@ -206,4 +207,11 @@ def observe(emitter: Emitter, outcome: Outcome) -> Observed:
         return Observed(outcome.name, values[None], terms, scored)
     pick = outcome.value.picks[0] if isinstance(outcome.value, Index) and rank == 1 else None
     first_row = emitter.whole_number(pick.term.parts[0]) - 1 if pick and isinstance(pick.term, Range) else 0
-    return Observed(outcome.name, values.reshape(-1, *values.shape[max(rank, 1) :]), terms, scored, first_row)
+    return Observed(
+        outcome.name,
+        values.reshape(-1, *values.shape[max(rank, 1) :]),
+        terms,
+        scored,
+        first_row,
+        int(np.prod(values.shape[1:rank])),
+    )

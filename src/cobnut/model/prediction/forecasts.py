@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.data.dataset import Dataset
+from cobnut.data.readings import Column
 from cobnut.data.table_kinds import Data
+from cobnut.distributions.categories import Categorical, OrderedLogistic
 from cobnut.model.density.target import ModelTarget
 from cobnut.model.emit.likelihood import observe
 from cobnut.model.emit.many_draws import ManyDraws
@@ -21,9 +23,9 @@ from cobnut.model.prediction.new_data import supplied
 from cobnut.model.prediction.predictor import Predictor, drawn_as
 from cobnut.model.prediction.replicates import replicable_outcomes
 from cobnut.model.prediction.simulation import Plan, can_simulate
-from cobnut.model.tree.axes import Kind
+from cobnut.model.tree.axes import Kind, Labels
 from cobnut.model.tree.lines import Outcome, Tree
-from cobnut.model.tree.terms import columns_in
+from cobnut.model.tree.terms import Coded, columns_in
 from cobnut.support.text import Names, abridged, as_list, did_you_mean
 from cobnut.target.model_protocol import PredictorColumn
 
@@ -91,6 +93,7 @@ class Forecasts:
         if data is not None:
             with at_line(None):
                 table = Dataset(data)
+                table.looked_up = code.tree.looked_up
                 used = filter(None, (supplied(code.tree, table, name) for name in code.tree.columns))
                 used_too = (name for name in code.tree.order if name in table)
                 contents = tuple(map(table.shape, table.names)), table.fingerprint([*used, *used_too])
@@ -126,9 +129,18 @@ class Forecasts:
     def simulate_as_observed(self, draws: ArrayLike, outcome: str, rng: Rng) -> np.ndarray:
         return self._run(_as_observed, (self._outcome(outcome),), draws, None, rng)[outcome]
 
-    def replicate(self, draws: np.ndarray, rng: Rng) -> list[Arrays]:
+    def replicate(self, draws: np.ndarray, rng: Rng) -> list[dict[str, object]]:
+        """A category that does not come up in a replicate is still one of its categories."""
         columns = self._run(_replicated, (), draws, None, rng)
-        return [{name: values[k] for name, values in columns.items()} for k in range(len(draws))]
+        orders = {
+            self.code.tree.columns[o.name]: _categories(self.code, o)
+            for o in self.code.tree.outcomes
+            if o.name in self.code.tree.columns
+        }
+        return [
+            {name: Column(values[k], order=orders.get(name, ())) for name, values in columns.items()}
+            for k in range(len(draws))
+        ]
 
 
 def _for(target: ModelTarget, data: Dataset | None) -> Emitted:
@@ -273,6 +285,14 @@ def _as_observed(code: Emitted, _: None, name: str) -> Forecast:
         return {name: np.where(np.isnan(observed.values), np.nan, values)[:, observed.counted]}
 
     return forecast
+
+
+def _categories(code: Emitted, outcome: Outcome) -> Labels:
+    if isinstance(outcome.value, Coded):
+        return outcome.value.labels
+    family = code.emitter.value(outcome.lines[0].density).example
+    is_of_categories = isinstance(family, Categorical | OrderedLogistic)
+    return tuple(range(int(family.lower), int(family.upper) + 1)) if is_of_categories else ()
 
 
 def _replicated(code: Emitted, _: None) -> Forecast:

@@ -59,7 +59,9 @@ def by_row(term: Term, axis: Axis, value: Expr) -> np.ndarray:
 
 def fitted_rows(new: NewData, term: Term, axis: Axis, value: Expr) -> np.ndarray:
     """Ids in the term itself name a row. Without any, a new row must match one in all its predictors."""
-    by = row_columns([term], axis)
+    by = [
+        column for column in row_columns([term], axis) if len(column.axes) == 1 or new.supplies(column.name)
+    ]
     if not any(column.as_ids for column in by):
         others = row_columns(new.tree.terms(), axis)
         by += [column for column in others if column.name not in new.outcomes and new.supplies(column.name)]

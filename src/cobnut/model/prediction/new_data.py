@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,6 +37,10 @@ def _nearest(label: Label, fitted: Labels) -> Label:
         return min(fitted, key=lambda other: abs(float(other) - label))
     spelt = {folded(str(other)): other for other in fitted}
     return spelt[difflib.get_close_matches(folded(label), spelt, 1, 0)[0]]
+
+
+def _with_nearest(new: Sequence[Label], fitted: Labels) -> str:
+    return abridged([*(f"{label!r} (nearest {_nearest(label, fitted)!r})" for label in new[:5]), *new[5:]], 5)
 
 
 class NewData:
@@ -122,12 +127,20 @@ class NewData:
             advice = did_you_mean(term.name, self.data.names)
             raise AbsentColumn(f"The new data have no column {term.name!r}.", term.span, advice)
         values = fitted if column is None else self._of_the_fitted_kind(term, read(self.data, column, term))
+        if term.is_text and is_text(values) and not term.as_ids:
+            self._point_out_new_text(term.name, values, fitted)
         for position, axis in enumerate(term.axes):
             if axis.kind is Kind.ROWS:
                 values = self._along_rows(term, values, position)
             else:
                 values = self._along(term, values, position, fitted if column else None)
         return values
+
+    def _point_out_new_text(self, name: str, values: np.ndarray, fitted: np.ndarray) -> None:
+        """Text that a line compares, and that fails every test, would pass for the baseline."""
+        known = tuple(distinct(fitted))
+        if new := sorted(set(distinct(values)) - set(known)):
+            self.predictor.warnings.append(f"The fit has no {name} {_with_nearest(new, known)}.")
 
     def _of_the_fitted_kind(self, term: Column, values: np.ndarray) -> np.ndarray:
         if is_text(values) != term.is_text and not term.as_ids and values.size:
@@ -213,11 +226,10 @@ class NewData:
 
     def about_new_levels(self, axis: Axis) -> str:
         fitted, new = self.labels(axis)[: axis.length], self.labels(axis)[axis.length :]
-        named = [f"{label!r} (nearest {_nearest(label, fitted)!r})" for label in new[:5]] + list(
-            map(repr, new[5:])
-        )
         keys = " and ".join(ids.key for ids in (axis.levels or axis).ids)
-        return f"The fit has no {keys} {abridged(named, 5)}. A new level is drawn from its population."
+        return (
+            f"The fit has no {keys} {_with_nearest(new, fitted)}. A new level is drawn from its population."
+        )
 
     def ignored_measurements(self, prior: Prior) -> list[str]:
         """As x_obs is, by x_true, where nothing else in the new rows bears on it."""

@@ -87,9 +87,11 @@ class Predictor(Emitter):
     def emit(self, term: Term, view: View | None) -> Expr:
         if isinstance(term, PerLevel) and isinstance(view, _ByIds) and (own := self._by_own_row(term, view)):
             return own
-        if view and (not views.passes_through(term, view.axis) or (self.keeps and is_kept(term))):
+        # On the fitted rows, a running sum of a simulated outcome can follow that.
+        keeps = self.keeps and is_kept(term) and bool(self.new or not has_rows(term))
+        if view and (keeps or not views.passes_through(term, view.axis)):
             return views.taken(self, term, view)
-        if self.keeps and is_kept(term):
+        if keeps:
             return self.kept_value(term)
         draw = self.simulated.get(term.name) if isinstance(term, Column | terms.Filled) else None
         if draw and (drawn := draw()):
@@ -206,6 +208,8 @@ class Predictor(Emitter):
             return self.script.known(term.name, given)
         if not self.new or not (has_rows(term) or any(map(self.has_grown, term.axes))):
             return self.kept.parameter(term)
+        if any(axis.kind is Kind.ROWS for axis in self._tied_axes(term.prior)):
+            return self.kept_value(term)
         if term.name not in self.placed:
             self._check_can_be_drawn(term.prior, self.new)
             block = parameters.block_of(self, term.prior, drawn_as)
@@ -213,34 +217,35 @@ class Predictor(Emitter):
             self.on_draw(block)
         return self.placed[term.name].value
 
+    def _tied_axes(self, prior: Prior) -> tuple[Axis, ...]:
+        """Those along which one element cannot be drawn by itself."""
+        if prior.family is None:
+            return prior.axes
+        tied = max(self.kept.fitted.placed[prior.names[0]].transform.event_ndim, prior.family.event_rank)
+        return prior.axes[len(prior.axes) - tied + (len(prior.names) > 1) :]
+
     def _check_can_be_drawn(self, prior: Prior, new: NewData) -> None:
-        name, family = prior.names[0], prior.family
-        tied = max(self.kept.fitted.placed[name].transform.event_ndim, family.event_rank if family else 0)
-        tied -= len(prior.names) > 1
-        for position, axis in enumerate(prior.axes):
-            is_tied, advice = position >= len(prior.axes) - tied, ""
-            if axis.kind is Kind.ROWS:
-                subject = "new rows"
-                reason = (
-                    "it has no proper prior"
-                    if not family
-                    else "its prior ties the fitted rows together" * is_tied
-                )
-                self.warnings += [] if name in self.tree.imputed else new.ignored_measurements(prior)
-            elif self.has_grown(axis):
-                fitted, added = self.labels(axis)[: axis.length], self.labels(axis)[axis.length :]
-                subject = f"the level {abridged(map(repr, added))}"
-                has_population = family and (family.parameters or name in self.tree.scaled)
-                reason = "its prior ties all its levels together" * is_tied
-                reason = reason if has_population else "its levels have no common population"
-                nearest = did_you_mean(str(added[0]), map(str, fitted))
-                advice = f"{nearest} Its levels are {abridged(map(repr, fitted), 20)}."
+        name = prior.names[0]
+        if any(axis.kind is Kind.ROWS for axis in prior.axes) and name not in self.tree.imputed:
+            self.warnings += new.ignored_measurements(prior)
+        for axis in filter(self.has_grown, prior.axes):
+            has_population = prior.family and (prior.family.parameters or name in self.tree.scaled)
+            if has_population and axis not in self._tied_axes(prior):
                 self.warnings.append(new.about_new_levels(axis))
-            else:
                 continue
-            if reason:
-                reason = f"The fit has no {name} for {subject}, and none can be drawn, because {reason}."
-                raise ModelError(reason, prior.statement.span, advice)
+            fitted, added = self.labels(axis)[: axis.length], self.labels(axis)[axis.length :]
+            cause = (
+                "its prior ties all its levels together"
+                if has_population
+                else "its levels have no common population"
+            )
+            nearest, levels = did_you_mean(str(added[0]), map(str, fitted)), abridged(map(repr, fitted), 20)
+            raise ModelError(
+                f"The fit has no {name} for the level {abridged(map(repr, added))}, "
+                f"and none can be drawn, because {cause}.",
+                prior.statement.span,
+                f"{nearest} Its levels are {levels}.",
+            )
 
 
 def drawn_as(name: str) -> str:

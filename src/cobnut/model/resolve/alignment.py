@@ -182,8 +182,9 @@ def meet(r: Resolver, term: Term, position: int, target: Axis, frame: Frame) -> 
 def paired(r: Resolver, term: Term, position: int, target: Axis, frame: Frame) -> Term:
     """Element with element: by label if both have labels, and otherwise by position."""
     own = term.axes[position]
-    if target.levels and own.sources and not own.labelled and len(target.levels.order) == own.length:
-        own.join(Axis(own.length, Kind.DATA, labels=target.levels.order))
+    declared = target.levels.order if target.levels and _is_declared(target.levels) else ()
+    if own.sources and not own.labelled and len(declared) == own.length:
+        own.join(Axis(own.length, Kind.DATA, labels=declared))
     if relabelled := _by_label(term, position, target):
         return relabelled
     if own.length != target.length:
@@ -192,12 +193,16 @@ def paired(r: Resolver, term: Term, position: int, target: Axis, frame: Frame) -
     return term
 
 
+def _indexed(span: Span, ids: Ids) -> str:
+    return f"{span}[{ids.key}]" if re.fullmatch(r"[\w.]+", str(span)) else f"({span})[{ids.key}]"
+
+
 def mismatch(term: Term, frame: Frame) -> ModelError:
     reason = f"{term.span} is {sized(term.shape)}, but {frame.span} is {sized(shape_of(frame.axes))}."
     for axes, span in ((term.axes, term.span), (frame.axes, frame.span)):
         if len(axes) == 1 and (levels := axes[0].levels):
             return ModelError(
-                reason, term.span, f"For one value in each row, write {span}[{levels.ids[0].key}]."
+                reason, term.span, f"For one value in each row, write {_indexed(span, levels.ids[0])}."
             )
     return ModelError(reason, term.span)
 
@@ -210,7 +215,7 @@ def _by_row(r: Resolver, term: Term, position: int, levels: Axis, ids: Ids, rows
         raise ModelError(
             f"{term.span} is in the order of its levels, and the rows are not.",
             term.span,
-            f"For one value in each row, write {term.span}[{ids.key}].",
+            f"For one value in each row, write {_indexed(term.span, ids)}.",
         )
     join(r, ids.axes[0], rows, term.span)
     axes = (*term.axes[:position], rows, *term.axes[position + 1 :])
@@ -258,7 +263,7 @@ def join(r: Resolver, one: Axis, other: Axis, span: Span) -> None:
     """By position. The alphabetical order of text is nothing to rely on for that."""
     for axis, levels in ((one, other.levels), (other, one.levels)):
         is_bare = not axis.levels and not (axis.labelled and has_text(axis.labelled.labels))
-        if not (levels and is_bare and has_text(levels.labels)) or levels.order or _are_dates(levels):
+        if not (levels and is_bare and has_text(levels.labels)) or _is_declared(levels) or _are_dates(levels):
             continue
         for source in axis.sources:
             if source.rank > 1:
@@ -269,6 +274,10 @@ def join(r: Resolver, one: Axis, other: Axis, span: Span) -> None:
             )
     _check_against_row_names(r, one, other, span)
     one.join(other)
+
+
+def _is_declared(levels: Axis) -> bool:
+    return any(ids.is_order_meant for ids in levels.ids)
 
 
 def _are_dates(levels: Axis) -> bool:

@@ -132,7 +132,7 @@ def _summary(r: Resolver, node: Node) -> Term:
         and inner.children[1].is_range
     ):
         first, last = inner.children[1].children
-        if first.value == 1 and r.number(last).axes:
+        if first.value == 1 and r.term(last).axes:
             # rethinking's monotonic predictor: each row adds up the elements as far as its own level.
             running = Node("call", "cumsum", node.span, (inner.children[0],))
             return r.term(Node("index", None, node.span, (running, last)))

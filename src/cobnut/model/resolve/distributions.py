@@ -16,6 +16,7 @@ from cobnut.model.resolve.alignment import (
     join,
     meet,
     mismatch,
+    paired,
     rows_of,
     single,
     widest,
@@ -66,15 +67,15 @@ class Draft(NamedTuple):
             return (Axis(r.emitter.whole_number(terms["setting"])),) * 2
         return None if self.event_rank else ()
 
-    def for_a_prior(self, r: Resolver, groups: Sequence[Axis]) -> Draft:
+    def for_a_prior(self, r: Resolver, groups: Sequence[Axis], has_ids: bool) -> Draft:
         """With columns seen once for each of its levels, or as one number if they are constant."""
 
         def seen(role: str, value: Term | Draft) -> Term | Draft:
             if isinstance(value, Draft):
-                return value.for_a_prior(r, groups)
+                return value.for_a_prior(r, groups, has_ids)
             if len(value.axes) <= arguments.OWN_AXES.get(role, 0):
                 return value
-            value = by_level(r, value, groups)
+            value = by_level(r, value, groups, has_ids)
             return r.one(value) if r.may_be_rows(value.axes[0]) else value
 
         return Draft(
@@ -82,9 +83,15 @@ class Draft(NamedTuple):
         )
 
 
-def by_level(r: Resolver, value: Term, axes: Sequence[Axis]) -> Term:
-    """On a line about groups, what runs along the rows is seen once for each group or cell."""
-    rows = value.axes[0] if value.axes else None
+def by_level(r: Resolver, value: Term, axes: Sequence[Axis], has_ids: bool) -> Term:
+    """On a line about groups, what runs along the rows is seen once for each group or cell.
+
+    A line with no ids on its left is about elements, as in Stan: an array that has its size runs along those.
+    """
+    rows, levels = value.axes[0] if value.axes else None, axes[0].levels if axes else None
+    is_of_its_size = rows and levels and rows.kind is Kind.DATA and rows.length == levels.length
+    if rows and levels and is_of_its_size and not has_ids and not any(ids.has(rows) for ids in levels.ids):
+        return paired(r, value, 0, axes[0], frame_of(value))
     ids = {
         axis: found
         for axis in axes
@@ -193,13 +200,16 @@ def family(r: Resolver, drafted: Draft, frame: Frame, categories: Labels = ()) -
         if isinstance(value, Draft):
             inner = batch
             if drafted.has_vector_components:
-                inner = Frame(
-                    (*batch.axes, *given[0].value.axes[-1:]), batch.span, each=True, has_columns=True
-                )
+                # Something must run over the components, even if all that could is as long as the rows.
+                vectors = [x for _, _, x in value.arguments if isinstance(x, Term) and x.axes]
+                has_columns = not all(r.may_be_rows(x.axes[-1]) for x in vectors)
+                inner = Frame((*batch.axes, *given[0].value.axes[-1:]), batch.span, True, has_columns)
             given.append(Given(keyword, role, family(r, value, inner, categories)))
             continue
         if role in arguments.OWN_AXES:
             value = _with_own_axes(r, value, role, event, labelled)
+        if role in arguments.OWN_AXES and value.axes and not event.axes:
+            value.axes[-1].is_of_one_value = True
         if role == "centres" and shape_of(event.axes) != ((count := len(drafted.arguments) - 1),):
             reason = f"{frame.span} is {sized(shape_of(event.axes))}, but there are {count} priors."
             raise ModelError(reason, node.span)

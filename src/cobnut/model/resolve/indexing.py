@@ -37,7 +37,7 @@ def _labels_picked(r: Resolver, base: Term, axis: Axis, ids: Ids) -> Axis | None
         are_row_numbers = r.may_be_rows(axis) and len(values) < axis.length and not has_text(own.labels)
         if (ids.is_text and has_text(own.labels)) or (is_complete and not are_row_numbers):
             return own
-    if ids.order and axis.kind is not Kind.ROWS:
+    if ids.is_order_meant and axis.kind is not Kind.ROWS:
         declared, present = tuple(dict.fromkeys([*ids.order, *values])), set(values)
         used = tuple(label for label in declared if label in present)
         for labels in (declared, used):
@@ -102,7 +102,7 @@ def index(r: Resolver, node: Node) -> Term:
     head, *indices = node.children
     base = r.term(head, as_matrix=len(indices) > 1)
     is_row = [r.names.takes_whole_axis(child) and child.kind == "name" for child in indices]
-    if all(map(r.names.takes_whole_axis, indices)) and len(base.axes) < 2:
+    if all(map(r.names.takes_whole_axis, indices)) and len(base.axes) < 2 and len(indices) == 1:
         return base.mentioned(node.span, base.each or any(is_row))
     if len(indices) > len(base.axes):
         reason = f"{head.span} is {sized(base.shape)}, so it cannot take {len(indices)} indices."

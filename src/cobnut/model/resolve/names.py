@@ -241,6 +241,19 @@ class Names:
             index.kind == "name" and index.value == "i" and not self.is_defined("i")
         )
 
+    @property
+    def looked_up(self) -> set[str]:
+        """The columns that are mentioned only with an index that picks from them."""
+        heads = {
+            n.children[0]
+            for n in self.nodes
+            if n.kind == "index" and not all(map(self.takes_whole_axis, n.children[1:]))
+        }
+        bare = {
+            node.value for node in self.nodes if node.kind == "name" and node not in heads
+        } | self._random.keys()
+        return {column for name, column in self.columns.items() if name not in bare}
+
     def is_by_row(self, statement: Statement) -> bool:
         """Whether it has [i] on its left."""
         return statement.span in self._by_row

@@ -124,7 +124,7 @@ def prior(r: Resolver, statement: Statement) -> Prior:
         # The last axis of a vector-valued family is no group.
         is_long = drafted.event_rank and count == 1 and (statement.sizes or len(axes) > 1)
         groups = axes[: -drafted.event_rank] if is_long else axes
-        drafted = drafted.for_a_prior(r, groups)
+        drafted = drafted.for_a_prior(r, groups, bool(statement.indices))
     axes = _axes(r, statement, axes, drafted)
     if math.prod(shape_of(axes)) > MAX_PARAMETER_SIZE:
         raise ModelError(f"{span} would have more than {MAX_PARAMETER_SIZE:,} elements.", statement.span)

@@ -12,7 +12,7 @@ from cobnut.model.emit.emitter import Emitter
 from cobnut.model.errors import ModelError, at_line, sized
 from cobnut.model.languages.syntax import Node, Statement
 from cobnut.model.resolve import builtins, calls, indexing, operators, outcomes, priors, shapes
-from cobnut.model.resolve.alignment import Frame, fitted, paired, single
+from cobnut.model.resolve.alignment import Frame, fitted, single
 from cobnut.model.resolve.distributions import by_level
 from cobnut.model.resolve.names import CONSTANTS, Names
 from cobnut.model.tree import terms
@@ -41,6 +41,7 @@ class Resolver:
     ) -> None:
         self.names, self.data, self.functions = names, names.table, functions
         self.start, self.constraints = start, constraints
+        self.data.looked_up = names.looked_up
         self.emitter = Emitter(self.data, names.columns)
         self.priors: list[Prior] = []  # each after those that it depends on
         self.imputed: dict[str, str] = {}  # each parameter that holds missing values -> their column's name
@@ -167,7 +168,7 @@ class Resolver:
         """In a dict, an array as long as an outcome is one of its columns, unless its use says otherwise."""
         if axis.kind is not Kind.DATA:
             return axis.kind is Kind.ROWS
-        is_first = not any(source.position for source in axis.sources)
+        is_first = not any(m.is_of_one_value or (m.source and m.source.position) for m in axis.members)
         return is_first and any(axis.length == rows.length for rows in self.rows)
 
     def bare(self, node: Node) -> Node:
@@ -197,7 +198,9 @@ class Resolver:
         value = self.label(node, as_text)
         column = self.names.columns[value.name] if isinstance(value, Column) else None
         order = self.data.order(column, value.is_text) if column else ()
-        return Ids(value, self.key(node), tuple(order))
+        ids = Ids(value, self.key(node), tuple(order))
+        ids.is_order_meant = bool(column and order and not self.data.is_order_default(column))
+        return ids
 
     # Names
 
@@ -253,12 +256,7 @@ class Resolver:
         if not axes:
             named = terms.Named(target.value, value)
             return named.mentioned(target.span, named.each and not self.names.is_by_row(statement))
-        if statement.indices or value.shape != shape_of(axes):
-            value = by_level(self, value, axes)
-        else:  # vector[J]:k is about elements, not rows, so what has its size runs along it
-            for position, axis in enumerate(axes):
-                is_data = value.axes[position].kind is Kind.DATA and not value.axes[position].has_ids
-                value = paired(self, value, position, axis, Frame(axes, target.span)) if is_data else value
+        value = by_level(self, value, axes, bool(statement.indices))
         if 0 < len(value.axes) != len(axes) and not statement.indices and not single(self, value):
             reason = (
                 f"{target.value} is declared to be {sized(shape_of(axes))}, but this is {sized(value.shape)}."

@@ -106,6 +106,14 @@ def _shape_as_argument(
         count, prior = len(call.children) - 1, r.names.priors[name].right
         is_vector = count > 2 or (count == 2 and FAMILIES.get(prior.value) is FAMILIES["dirichlet"])
         return (count,) if is_vector else None
+    own = r.names.priors[name].right
+    sizers = (
+        [x for _, kind, x in arguments.arguments_of(own) if kind == "concentrations"]
+        if own.is_call(*FAMILIES)
+        else []
+    )
+    if any(r.number(node).axes for node in sizers):  # a category that the data lack may still have a share
+        return None
     if role not in arguments.OWN_AXES or role == "concentrations" or not (found := width(r, statement, call)):
         return None
     count, has_many_values = found

@@ -56,7 +56,7 @@ def settle_rows(r: Resolver, tree: Tree) -> None:
     for axis in loose:
         if axis.kind is Kind.DATA and r.may_be_rows(axis):
             axis.join(next(rows for rows in r.rows if rows.length == axis.length))
-    tree.columns = r.names.columns
+    tree.columns, tree.looked_up = r.names.columns, r.data.looked_up
     tree.axes = {name: r.axes[column] for name, column in tree.columns.items() if column in r.axes}
 
 

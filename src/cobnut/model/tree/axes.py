@@ -62,6 +62,7 @@ class Axis:
         self.size = ""  # the name that its length was declared by, as in vector[K]
         self.holds_parameter = False
         self.labels_parameters = False  # whether a vector of its size takes its labels, as a design's do
+        self.is_of_one_value = False  # whether it runs within one value of an argument, as cutpoints do
         self.has_ids = False  # whether ids run along it
         self.is_looked_up = False  # whether ids pick from it
         self._identity = _Identity(self, kind)

@@ -78,6 +78,7 @@ class Tree:
         self.outcomes: list[Outcome] = []
         self.definitions: dict[str, Term] = {}
         self.imputed: set[str] = set()  # the parameters that hold missing values
+        self.looked_up: set[str] = set()  # the columns that are only picked from
         self.saved: list[str] = []
         self.columns: dict[str, str] = {}  # each name that stands for data -> its column
         self.order: list[str] = []  # the parameters, as in the text and with imputed values last

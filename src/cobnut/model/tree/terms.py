@@ -175,6 +175,7 @@ class Ids(Term):
     """An index. Those with the same `key` have the same values; `order` is any that was declared."""
 
     is_opaque = True
+    is_order_meant = True  # rather than being what pandas gives any categories
 
     def __init__(self, value: Term, key: str, order: Labels) -> None:
         super().__init__(value.span, value.axes, (value,))
