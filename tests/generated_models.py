@@ -416,6 +416,19 @@ def two_products(c):
     return c.pick(f"{X} %*% {A} %*% {b}", f"{X} %*% ({A} %*% {b})", f"sum({X}[i, ] * ({A} %*% {b}))")
 
 
+@entry(TERMS)
+def pointer(c):
+    c.is_sequence = True
+    return f"{c.slope()} * {c.column()}[{c.positions(c.n)}]"
+
+
+@entry(TERMS)
+def baseline(c):
+    c.is_sequence = True
+    x = c.column()
+    return f"{c.slope()} * ({x} - {c.pick(f'{x}[1]', f'mean({x}[1:{min(c.n, 2)}])')})"
+
+
 # Outcomes
 
 
@@ -516,3 +529,20 @@ def scores_from_a_matrix(c):
     c.links.append("p")
     values = np.r_[count, c.rng.integers(1, count + 1, c.n - 1)]
     c.observe(values, "y ~ dcategorical(p)", f"p <- softmax({c.matrix(width)} %*% {B} .* exp(mu))")
+
+
+@entry(OUTCOMES)
+def mixture_from_data(c):
+    count = c.size()
+    if c.pick(True, False):
+        weights, means = c.simplex(count), c.array(c.rng.normal(size=count))
+    else:
+        weights, means = c.array(c.rng.dirichlet([3] * count)), c.vector(count)
+    c.observe(c.rng.normal(size=c.n), f"y ~ mixture({weights}, dnorm({means}, exp(mu)))")
+
+
+@entry(OUTCOMES)
+def unseen_categories(c):
+    count = c.size() + 1
+    c.observe(c.rng.integers(1, count, c.n), f"y ~ dcategorical({c.simplex(count)})")
+    c.lines.append(f"{c.column()} ~ dnorm(mu, 1)")

@@ -158,7 +158,12 @@ class Interpreter:
     def index(self, node, row):
         subject, *indices = node.children
         if subject.kind == "name" and self.is_by_row(subject.value):
-            assert indices[0].kind == "blank" or indices[0].value == "i"
+            rows = indices[0]
+            if rows.is_range:
+                low, high = (int(self.value(end, row)) for end in rows.children)
+                return np.array([self.value(subject, other) for other in range(low - 1, high)])
+            if rows.kind != "blank" and rows.value != "i":
+                row = int(self.value(rows, row)) - 1
             indices = indices[1:]
         whole = self.value(subject, row)
         labels = whole.labels if isinstance(whole, Keyed) else ()
