@@ -94,7 +94,7 @@ def check(holds, kind, seed):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "seeds", [range(10), pytest.param(range(10, 100), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(8), pytest.param(range(8, 100), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 @pytest.mark.parametrize("kind", KINDS, ids=[*TERMS, *OUTCOMES])
 @pytest.mark.parametrize("holds", PROPERTIES)
