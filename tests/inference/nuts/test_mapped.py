@@ -208,3 +208,16 @@ def test_true_values_have_uniform_ranks_unless_the_jacobian_is_wrong(monkeypatch
     ranks = np.array([(fit.flat < truth).sum(axis=0) for fit, truth in zip(fits, truths, strict=True)])
     p_values = [chisquare(np.bincount(column // 10, minlength=10)).pvalue for column in ranks.T]
     assert (min(p_values) * len(p_values) < 1e-4) == is_broken
+
+
+def test_starts_that_lead_to_another_mode_are_not_drawn_to_the_pilots():
+    def two_modes(x):
+        return trials_of(x[:-1], EFFECT / 10) + np.logaddexp(-50 * (x[-1] - 3) ** 2, -50 * (x[-1] + 3) ** 2)
+
+    starts = np.zeros((4, 9))
+    starts[:, -1] = 1, -1, 9, -9
+    compiled = cn.compile(two_modes, starts)
+    assert 8 in compiled.hierarchy.map.plan.effects
+    with pytest.warns(cn.SamplingWarning):
+        fit = cn.nuts(compiled, n_samples=100, seed=1)
+    np.testing.assert_allclose(fit.draws[..., -1].mean(axis=0), [3, -3, 3, -3], atol=0.5)

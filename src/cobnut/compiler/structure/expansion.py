@@ -84,6 +84,10 @@ class _Nodes:
     def _classify(self, v: int) -> None:
         form, a, b = self.links[v, FORM], self.links[v, LEFT], self.links[v, RIGHT]
         self.kind[v] = kind = max(self.kind[a], self.kind[b])
+        for column in range(SLOPE, CURVATURE + 2):  # as of the distance from a point to itself
+            self.numbers[v, column] = (
+                self.numbers[v, column] if abs(self.numbers[v, column]) < np.inf else 0.0
+            )
         side = 0 if self.kind[a] == kind else 1
         operand, slope = self.links[v, LEFT + side], self.numbers[v, SLOPE + side]
         is_zero = slope == 0 and self.numbers[v, VALUE] == 0 and min(self.kind[a], self.kind[b]) == CONSTANT

@@ -57,6 +57,8 @@ def decide(density: Density, recorder: Recorder, start: np.ndarray) -> Choice:
     for option in options:
         size = f" ({len(option.map.plan.pattern.rows):,} entries)" if option.map else ""
         lines.append(f"{option.steps:10,.1f} at {option.cost / options[0].cost:4,.1f}  {option.name}{size}")
+    if best.map:
+        best.map.start = start
     return Choice(best.map, "\n  ".join(lines))
 
 

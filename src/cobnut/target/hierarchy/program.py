@@ -12,12 +12,13 @@ from cobnut.compiler.runtime.workspace import Workspace
 from cobnut.compiler.structure.replay import interpreter
 from cobnut.target.evaluator import EntryPoint, Evaluator
 from cobnut.target.hierarchy import mapping
-from cobnut.target.hierarchy.climbing import tolerant
+from cobnut.target.hierarchy.climbing import along, climb, tolerant
 from cobnut.target.hierarchy.mapping import Plan
 
 # In the units of `Program.cost`, for which loops that vectorise set the scale.
 _PER_EFFECT, _PER_ENTRY, _PER_TERM, _PER_STEP, _PER_MULTIPLICATION = 150, 45, 25, 100, 12
 _PER_STRAIGHTENED, _PER_SLOPE = 200, 6
+_OWN_STEPS = 50
 _FURTHEST_START = 1.5  # in sds, for a typical effect
 
 
@@ -29,6 +30,7 @@ class HierarchyMap:
 
     def __init__(self, plan: Plan, primitives: tuple[Primitive, ...], reference: np.ndarray) -> None:
         self.plan, self.primitives, self.reference = plan, primitives, reference
+        self.start = reference  # where the pilot began
         self.dim = len(plan.hyper) + len(plan.effects)
 
     def new_scratch(self) -> tuple[mapping.Scratch, Workspace]:
@@ -146,9 +148,17 @@ class MappedProgram:
     def start_from(self, point: np.ndarray) -> np.ndarray:
         """The coordinates of a point, with its effects drawn in for as long as that raises the density.
 
-        The map holds near the posterior. A chain that starts thousands of sds away can lose itself.
+        The map holds near the posterior. A chain that starts thousands of sds away can lose itself. A start
+        other than the pilot's may lead to another mode, so it first climbs by short steps of its own.
         """
         x, plan = self.map.inverse(point), self.map.plan
+        if not np.mean(x[plan.effects] ** 2) <= _FURTHEST_START**2 and not np.array_equal(
+            point, self.map.start
+        ):
+            point, given = point.copy(), along(self.inner.value_and_grad, point, plan.effects)
+            with np.errstate(all="ignore"):
+                point[plan.effects] = climb(given, point[plan.effects], _OWN_STEPS, 0.1, longest=1)[0]
+            x = self.map.inverse(point)
         value, gradient = self.value_and_grad(x)
         if not math.isfinite(value + gradient.sum()):
             return self.map.inverse(self.map.reference)
