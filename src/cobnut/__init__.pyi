@@ -40,9 +40,12 @@ from cobnut.workflow.batches import fit_many as fit_many
 from cobnut.workflow.calibration import calibrate as calibrate
 from cobnut.workflow.comparison import coeftab as coeftab
 from cobnut.workflow.comparison import compare as compare
+from cobnut.workflow.folds import kfold as kfold
 from cobnut.workflow.predictions import link as link
 from cobnut.workflow.predictions import prior as prior
 from cobnut.workflow.predictions import sim as sim
+from cobnut.workflow.questions import hypothesis as hypothesis
+from cobnut.workflow.questions import means as means
 from cobnut.workflow.scores import psis as psis
 from cobnut.workflow.scores import waic as waic
 from cobnut.workflow.standardising import standardize as standardize

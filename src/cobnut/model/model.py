@@ -17,6 +17,7 @@ from cobnut.model.languages.syntax import Statement
 from cobnut.model.languages.tilde import parse
 from cobnut.model.options import by_name, normalise
 from cobnut.model.resolve.whole import resolve
+from cobnut.target.model_protocol import AS_GIVEN
 from cobnut.target.spaces import Part
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from cobnut.data.table_kinds import Data
     from cobnut.model.prediction.forecasts import Forecasts
     from cobnut.support.text import Names
-    from cobnut.target.model_protocol import Point, PredictorColumn
+    from cobnut.target.model_protocol import Point, PredictorColumn, Regrouping
     from cobnut.target.variables import Label
 
     Arrays = dict[str, np.ndarray]
@@ -216,16 +217,40 @@ class Model:
         return self._predict.pointwise(draws, data, rng)
 
     def link(
-        self, draws: ArrayLike, data: Data | None = None, *, names: Names = None, rng: Rng | None = None
+        self,
+        draws: ArrayLike,
+        data: Data | None = None,
+        *,
+        names: Names = None,
+        rng: Rng | None = None,
+        regrouping: Regrouping = AS_GIVEN,
+        on_link_scale: bool = False,
     ) -> Arrays:
         """The defined quantities under each draw. By default, all that the data suffice for."""
-        return self._predict.link(draws, data, names, rng)
+        return self._predict.link(draws, data, names, rng, regrouping, on_link_scale)
 
     def simulate(
-        self, draws: ArrayLike, data: Data | None = None, *, names: Names = None, rng: Rng
+        self,
+        draws: ArrayLike,
+        data: Data | None = None,
+        *,
+        names: Names = None,
+        rng: Rng,
+        regrouping: Regrouping = AS_GIVEN,
     ) -> Arrays:
         """A new value of each outcome under each draw. A simulated outcome feeds the lines that use it."""
-        return self._predict.simulate(draws, data, names, rng)
+        return self._predict.simulate(draws, data, names, rng, regrouping)
+
+    def without_observing(self, rows: np.ndarray) -> Dataset:
+        """The data, with the outcomes of these rows missing."""
+        return self._predict.without_observing(rows)
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """Those that only name groups, whose effects come from a population."""
+        from cobnut.model.prediction.groups import group_columns
+
+        return group_columns(self._code.tree)
 
     def simulate_with_mean(self, draws: ArrayLike, data: Data, outcome: str, rng: Rng) -> Arrays:
         """One outcome's "draws" on new data and, if its family has a simple one, its "mean"."""

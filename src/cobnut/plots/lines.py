@@ -14,7 +14,7 @@ from cobnut.plots.canvas import COLOURS, MAX_PANELS, colour, label, legend, name
 from cobnut.results.draws import evenly_spaced, interval_ends
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result
-from cobnut.target.model_protocol import GenerativeModel, PredictorColumn
+from cobnut.target.model_protocol import GenerativeModel, PredictorColumn, unseen_levels
 from cobnut.workflow.blocks import draws_of, model_of, noise_stream
 
 _N_GRID = 50
@@ -48,11 +48,6 @@ def _grid(column: PredictorColumn) -> np.ndarray:
         return np.array(column.levels)
     grid = np.linspace(np.nanmin(column.values), np.nanmax(column.values), _N_GRID)
     return np.unique(np.round(grid)) if _is_whole(column.values) else grid
-
-
-def _unseen_levels(column: PredictorColumn, count: int) -> np.ndarray:
-    top = max(column.levels)
-    return np.array([f"{top}{k}" if isinstance(top, str) else top + 1 + k for k in range(count)])
 
 
 def _axes(columns: Mapping[str, PredictorColumn], taken: set[str | None]) -> list[str]:
@@ -99,7 +94,9 @@ class _Curves(NamedTuple):
     def predict(self, flat: np.ndarray, group: _Group) -> dict[str, np.ndarray]:
         grid = _grid(self.columns[self.x])
         data = {name: np.broadcast_to(x, (len(grid), *np.shape(x))) for name, x in group.held.items()}
-        data |= {name: _unseen_levels(self.columns[name], len(grid)) for name in self.new_groups}
+        data |= {
+            name: np.array(unseen_levels(self.columns[name].levels, len(grid))) for name in self.new_groups
+        }
         found = self.model.simulate_with_mean(flat, data | {self.x: grid}, self.y, noise_stream(0))
         with np.errstate(invalid="ignore"):
             return {key: values / (data[self.trials] if self.trials else 1) for key, values in found.items()}

@@ -31,8 +31,24 @@ class PredictorColumn(NamedTuple):
 
     values: np.ndarray
     levels: Sequence[Label]  # if it is ids or categories, in their order
+    is_boolean: bool
     is_trials: bool
     groups: tuple[str, ...]  # if it acts only on the priors of group effects, the ids of those groups
+
+
+class Regrouping(NamedTuple):
+    """Each row is put in a new group of these columns. Its effect is drawn, or is at the centre."""
+
+    columns: tuple[str, ...] = ()
+    at_centre: bool = False
+
+
+AS_GIVEN = Regrouping()
+
+
+def unseen_levels(levels: Sequence[Label], count: int) -> list[Label]:
+    top = max(levels)
+    return [f"{top}{k}" if isinstance(top, str) else top + 1 + k for k in range(count)]
 
 
 class GenerativeModel(Protocol):
@@ -64,6 +80,8 @@ class GenerativeModel(Protocol):
     @property
     def links(self) -> tuple[str, ...]: ...
     @property
+    def group_columns(self) -> tuple[str, ...]: ...
+    @property
     def multilevel(self) -> tuple[str, ...]: ...
 
     def log_prior(self, point: Point) -> float: ...
@@ -72,8 +90,26 @@ class GenerativeModel(Protocol):
     def without_outcomes(self) -> GenerativeModel: ...
     def predictors(self, outcome: str) -> dict[str, PredictorColumn]: ...
     def pointwise(self, draws: ArrayLike, data: Data | None = None) -> Arrays: ...
-    def link(self, draws: ArrayLike, data: Data | None = None, *, names: Names, rng: Rng) -> Arrays: ...
-    def simulate(self, draws: ArrayLike, data: Data | None = None, *, names: Names, rng: Rng) -> Arrays: ...
+    def link(
+        self,
+        draws: ArrayLike,
+        data: Data | None = None,
+        *,
+        names: Names,
+        rng: Rng,
+        regrouping: Regrouping = ...,
+        on_link_scale: bool = ...,
+    ) -> Arrays: ...
+    def without_observing(self, rows: np.ndarray) -> Dataset: ...
+    def simulate(
+        self,
+        draws: ArrayLike,
+        data: Data | None = None,
+        *,
+        names: Names,
+        rng: Rng,
+        regrouping: Regrouping = ...,
+    ) -> Arrays: ...
     def simulate_with_mean(self, draws: ArrayLike, data: Data, outcome: str, rng: Rng) -> Arrays: ...
     def simulate_as_observed(self, draws: ArrayLike, outcome: str, rng: Rng) -> np.ndarray: ...
     def replicable_outcomes(self) -> set[str]: ...

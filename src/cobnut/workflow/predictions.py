@@ -11,7 +11,7 @@ from cobnut.results.draws import Draws, Seed, check_count, interval_ends, percen
 from cobnut.results.tables.precis import Result, summarise
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list
-from cobnut.target.model_protocol import GenerativeModel, is_model
+from cobnut.target.model_protocol import GenerativeModel, Regrouping, is_model
 from cobnut.target.variables import Variable
 from cobnut.workflow.blocks import draws_of, model_of, noise_stream, row_blocks
 
@@ -43,11 +43,15 @@ def prior_rows(model: GenerativeModel, n: int, rng: np.random.Generator) -> np.n
     return rng.permutation(fit.sample(n).flat[:, : model.variables.size])
 
 
+Groups = Literal["own", "none", "new"]
+
+
 class _Options(TypedDict, total=False):
     names: Names
     n: int | None
     seed: Seed
     prob: float
+    groups: Groups
 
 
 # A dict if the model has several lines, which a checker cannot know. This union demands no narrowing.
@@ -71,18 +75,28 @@ def link(
     seed: Seed = None,
     summary: bool = False,
     prob: float = 0.89,
+    groups: Groups = "own",
 ) -> Predictions | Table:
     """The values of the model's `<-` lines, after any inverse link, as a (draws, rows) array.
 
     With several lines the result is a dict of them, unless `names` picks one. `data` gives new
     predictors; a group that the fit never saw is drawn from its population. `n=None` uses every draw.
     `summary=True` gives a table of each row's mean, sd and `prob` interval instead, in bounded memory.
+    `groups="none"` leaves group effects out, and `"new"` draws them anew for each row, so that the mean over
+    the draws is an average over groups.
     """
     draws = draws_of(result, n, seed)
     model = model_of(draws, "link")
     if not model.links:
         raise ValueError("The model has no `<-` line that depends on a parameter. Use cn.sim for outcomes.")
-    return _predict(model.link, draws, data, names, seed, prob if summary else None)
+    return _predict(
+        partial(model.link, regrouping=_regrouping(model, groups)),
+        draws,
+        data,
+        names,
+        seed,
+        prob if summary else None,
+    )
 
 
 @overload
@@ -102,10 +116,25 @@ def sim(
     seed: Seed = None,
     summary: bool = False,
     prob: float = 0.89,
+    groups: Groups = "own",
 ) -> Predictions | Table:
     """Simulated outcomes, one for each draw and row. The arguments and result are as for `link`."""
     draws = draws_of(result, n, seed)
-    return _predict(model_of(draws, "sim").simulate, draws, data, names, seed, prob if summary else None)
+    model = model_of(draws, "sim")
+    return _predict(
+        partial(model.simulate, regrouping=_regrouping(model, groups)),
+        draws,
+        data,
+        names,
+        seed,
+        prob if summary else None,
+    )
+
+
+def _regrouping(model: GenerativeModel, groups: Groups) -> Regrouping:
+    if groups not in ("own", "none", "new"):
+        raise ValueError(f"groups must be 'own', 'none' or 'new', not {groups!r}.")
+    return Regrouping(() if groups == "own" else model.group_columns, at_centre=groups == "none")
 
 
 def _predict(

@@ -16,7 +16,7 @@ from cobnut.results.fit import Fit
 from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table
 from cobnut.support.text import Names, as_list, listing, unknown_name
-from cobnut.target.model_protocol import row_numbers
+from cobnut.target.model_protocol import GenerativeModel, row_numbers
 from cobnut.workflow.blocks import Evaluate, draw_blocks, draws_of, model_of, row_blocks
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def waic(result: Result, *, outcomes: Names = None, n: int | None = None, seed: 
         shift, share = block_mean - mean, len(block) / (count + len(block))
         squares = squares + ((block - block_mean) ** 2).sum(axis=0) + shift**2 * count * share
         count, mean = count + len(block), mean + shift * share
-        log_total = np.logaddexp(log_total, _log_sum_exp(block, axis=0))
+        log_total = np.logaddexp(log_total, log_sum_exp(block, axis=0))
     penalty, advice = squares / (count - 1), "PSIS copes with more, and says when it does not."
     problems = _problems("WAIC's penalty", penalty, _MAX_PENALTY, observed, advice)
     return Score("waic", log_total - math.log(count), penalty, observed, problems=problems)
@@ -172,14 +172,25 @@ def _leave_one_out(rows: np.ndarray, n_chains: int | None) -> np.ndarray:
         total_weight = np.exp(lowest[-1] - row[length:]).sum() + np.exp(smoothed).sum()
         # A raw ratio times its likelihood is the same for every draw, so only the tail's products differ.
         products = np.append(smoothed - log_ratios[1:], math.log(n_draws - length))
-        elpd[number] = lowest[-1] + _log_sum_exp(products, axis=0) - math.log(total_weight)
+        elpd[number] = lowest[-1] + log_sum_exp(products, axis=0) - math.log(total_weight)
     return np.vstack([lppd, elpd, k])
 
 
-def _log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
+def log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
     """For finite values, which lets it be several times faster than SciPy's."""
     top = values.max(axis=axis, keepdims=True)
     return np.asarray(np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis))
+
+
+def observed_in(model: GenerativeModel, names: Iterable[str]) -> Observed:
+    # Sorted, so that two models with their lines in another order have their terms in the same one.
+    observed = Observed({name: model.outcomes[name] for name in sorted(names)})
+    numbers, data = row_numbers(model), model.dataset
+    observed.rows = {name: numbers[name] for name in observed}
+    observed.widths = model.outcome_widths
+    every_row = np.arange(max(map(data.length, data.names), default=0)) + 1
+    observed.is_every_row = all(np.array_equal(rows, every_row) for rows in observed.rows.values())
+    return observed
 
 
 def _pointwise(
@@ -195,13 +206,7 @@ def _pointwise(
     for name in names:
         if name not in model.outcomes:
             raise ValueError(unknown_name("outcome", name, model.outcomes))
-    # Sorted, so that two models with their lines in another order have their terms in the same one.
-    observed = Observed({name: model.outcomes[name] for name in sorted(names)})
-    numbers, data = row_numbers(model), model.dataset
-    observed.rows = {name: numbers[name] for name in observed}
-    observed.widths = model.outcome_widths
-    every_row = np.arange(max(map(data.length, data.names), default=0)) + 1
-    observed.is_every_row = all(np.array_equal(rows, every_row) for rows in observed.rows.values())
+    observed = observed_in(model, names)
 
     def evaluate(flat: np.ndarray) -> np.ndarray:
         terms = model.pointwise(flat)

@@ -309,6 +309,15 @@ def _parsed(text: str, read: Callable[[_Parser], T]) -> T:
         raise (cause if cause and is_cause else error) from None
 
 
+def parse_expression(text: str) -> Node:
+    def whole(parser: _Parser) -> Node:
+        node = parser.expression()
+        parser.expect("an operator or the end", "end")
+        return node
+
+    return _parsed(text, whole)
+
+
 def parse_formulas(text: str) -> list[tuple[Node, Node]]:
     """The two sides of each `y ~ x`, in which `a:b:c` and a dot may stand."""
 

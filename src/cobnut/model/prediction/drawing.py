@@ -7,8 +7,8 @@ import numpy as np
 
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.compound import Truncated
-from cobnut.distributions.multivariate import Dirichlet, LKJCholesky
-from cobnut.distributions.real_line import Normal
+from cobnut.distributions.multivariate import Dirichlet, LKJCholesky, MultivariateNormal
+from cobnut.distributions.real_line import Normal, StudentT
 from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr, Script
 from cobnut.model.errors import ModelError
@@ -99,8 +99,18 @@ def _constrained_draw(
     )
 
 
-def draw_prior(script: Script, block: Block, draws: Draws, count: int, rng: np.random.Generator) -> Draws:
-    """Draws of a line's parameters, inside their constraints."""
+def _centre(block: Block, family: Distribution, lead: tuple[int, ...]) -> np.ndarray:
+    family = _truncated(block, family)
+    centre = (
+        family.location if isinstance(family, Normal | StudentT | MultivariateNormal) else family.ppf(0.5)
+    )
+    return np.broadcast_to(centre, (*lead, *block.shape))
+
+
+def draw_prior(
+    script: Script, block: Block, draws: Draws, count: int, rng: np.random.Generator | None
+) -> Draws:
+    """Draws of a line's parameters, inside their constraints. With no `rng`, their medians."""
     if block.distribution is None:
         kind = "a custom" if block.prior.custom else "no proper"
         raise ModelError(
@@ -112,7 +122,9 @@ def draw_prior(script: Script, block: Block, draws: Draws, count: int, rng: np.r
         block.prior.statement,
         draws,
         count,
-        lambda family, lead: _constrained_draw(block, family, rng, lead),
+        lambda family, lead: (
+            _constrained_draw(block, family, rng, lead) if rng else _centre(block, family, lead)
+        ),
     )
     return dict(zip(block.names, block.split(joint.astype(float)), strict=True))
 

@@ -27,7 +27,7 @@ from cobnut.model.tree.axes import Kind, Labels
 from cobnut.model.tree.lines import Outcome, Tree
 from cobnut.model.tree.terms import Coded, columns_in
 from cobnut.support.text import Names, abridged, as_list, did_you_mean
-from cobnut.target.model_protocol import PredictorColumn
+from cobnut.target.model_protocol import AS_GIVEN, PredictorColumn, Regrouping
 
 Arrays = dict[str, np.ndarray]
 Rng = np.random.Generator
@@ -112,22 +112,49 @@ class Forecasts:
             raise ModelError("The model has no observed values.")
         return self._run(_pointwise, (), draws, data, rng)
 
-    def link(self, draws: ArrayLike, data: Data | None, names: Names, rng: Rng | None) -> Arrays:
+    def _rows(self, data: Data | None, regrouping: Regrouping) -> Data | None:
+        """In other groups, the fitted rows are new ones."""
+        return self.code.emitter.data if data is None and regrouping.columns else data
+
+    def link(
+        self,
+        draws: ArrayLike,
+        data: Data | None,
+        names: Names,
+        rng: Rng | None,
+        regrouping: Regrouping,
+        on_link_scale: bool,
+    ) -> Arrays:
         wanted = (
             _chosen(names, list(self.code.tree.definitions), "a defined quantity") or self.target.model.links
         )
-        return self._run(_links, (tuple(wanted), names is not None), draws, data, rng) if wanted else {}
+        options = tuple(wanted), names is not None, regrouping, on_link_scale
+        return self._run(_links, options, draws, self._rows(data, regrouping), rng) if wanted else {}
 
-    def simulate(self, draws: ArrayLike, data: Data | None, names: Names, rng: Rng) -> Arrays:
+    def simulate(
+        self, draws: ArrayLike, data: Data | None, names: Names, rng: Rng, regrouping: Regrouping
+    ) -> Arrays:
         known = [name for outcome in self.code.tree.outcomes for name in (outcome.name, *outcome.columns)]
         wanted = _chosen(names, list(dict.fromkeys(known)), "an outcome")
-        return self._run(_simulated, (tuple(wanted),), draws, data, rng)
+        return self._run(_simulated, (tuple(wanted), regrouping), draws, self._rows(data, regrouping), rng)
 
     def simulate_with_mean(self, draws: ArrayLike, data: Data, outcome: str, rng: Rng) -> Arrays:
         return self._run(_with_mean, (self._outcome(outcome),), draws, data, rng)
 
     def simulate_as_observed(self, draws: ArrayLike, outcome: str, rng: Rng) -> np.ndarray:
         return self._run(_as_observed, (self._outcome(outcome),), draws, None, rng)[outcome]
+
+    def without_observing(self, rows: np.ndarray) -> Dataset:
+        data, blanked = self.code.emitter.data, {}
+        for outcome in self.code.tree.outcomes:
+            for term in columns_in(outcome.value):
+                values = self.code.emitter.read(term)
+                values = values.copy() if term.is_text else values.astype(float)
+                values[rows] = "" if term.is_text else np.nan
+                blanked[self.code.tree.columns[term.name]] = Column(
+                    values, order=_categories(self.code, outcome)
+                )
+        return data.replacing(blanked)
 
     def replicate(self, draws: np.ndarray, rng: Rng) -> list[dict[str, object]]:
         """A category that does not come up in a replicate is still one of its categories."""
@@ -172,25 +199,39 @@ def _named(code: Emitted, name: str) -> Outcome:
     return next(outcome for outcome in code.tree.outcomes if name in (outcome.name, *outcome.columns))
 
 
-def _plan(code: Emitted, data: Dataset | None, feeds: bool = True, keeps: bool = True) -> Plan:
+def _plan(
+    code: Emitted,
+    data: Dataset | None,
+    regrouping: Regrouping = AS_GIVEN,
+    feeds: bool = True,
+    keeps: bool = True,
+) -> Plan:
     """An outcome that the new data do not give is simulated for the lines that read it, wanted or not."""
     tree = code.tree
     drawn = [o for o in tree.outcomes if feeds and can_simulate(o) and not _is_given(tree, data, o)]
     feeding = [o for o in drawn if o.columns and tree.columns.keys() >= {*o.columns}]
-    return Plan(Predictor(tree, code.emitter, data, keeps), feeding)
+    predictor = Predictor(tree, code.emitter, data, keeps)
+    if predictor.new:
+        predictor.new.regrouping = regrouping
+    return Plan(predictor, feeding)
 
 
-def _links(code: Emitted, data: Dataset | None, names: Sequence[str], all_needed: bool) -> Forecast:
-    plan = None if data is None else _plan(code, data, feeds=False)
-    emitter, definitions, found, absent = (
-        plan.predictor if plan else code.emitter,
-        code.tree.definitions,
-        {},
-        [],
-    )
+def _links(
+    code: Emitted,
+    data: Dataset | None,
+    names: Sequence[str],
+    all_needed: bool,
+    regrouping: Regrouping,
+    on_link_scale: bool,
+) -> Forecast:
+    plan = None if data is None else _plan(code, data, regrouping, feeds=False)
+    emitter, definitions = plan.predictor if plan else code.emitter, code.tree.definitions
+    found, absent = {}, []
     for name in names:
         try:
-            value = emitter.value(definitions[name])
+            value = emitter.value(
+                code.tree.on_link_scale.get(name, definitions[name]) if on_link_scale else definitions[name]
+            )
             found[name] = value.checked() if plan else value
         except AbsentColumn as error:
             absent.append(error)
@@ -228,8 +269,8 @@ def _pointwise(code: Emitted, data: Dataset | None) -> Forecast:
     return forecast
 
 
-def _simulated(code: Emitted, data: Dataset | None, names: Sequence[str]) -> Forecast:
-    plan = _plan(code, data)
+def _simulated(code: Emitted, data: Dataset | None, names: Sequence[str], regrouping: Regrouping) -> Forecast:
+    plan = _plan(code, data, regrouping)
     wanted = {
         name: plan.add(_named(code, name)).outcome for name in names or _simulated_by_default(code.tree, data)
     }

@@ -19,6 +19,7 @@ from cobnut.model.tree.axes import Axis, Kind, Labels, has_text
 from cobnut.model.tree.lines import Prior, Tree
 from cobnut.model.tree.terms import Column, Parameter, Range, Size, columns_in
 from cobnut.support.text import abridged, did_you_mean
+from cobnut.target.model_protocol import Regrouping, unseen_levels
 from cobnut.target.variables import Label
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class NewData:
         self.outcomes = {
             name for outcome in tree.outcomes for line in outcome.lines for name in line.statement.names
         }
+        self.regrouping = Regrouping()
         self._labels: dict[Axis, Labels] = {}
 
     def supplies(self, name: str) -> str | None:
@@ -123,6 +125,8 @@ class NewData:
 
     def read(self, term: Column) -> np.ndarray:
         column, fitted = self.supplies(term.name), self.fitted.read(term)
+        if term.name in self.regrouping.columns:
+            return np.array(unseen_levels(distinct(fitted), self.length(term.axes[0])))
         if column is None and any(axis.kind is Kind.ROWS for axis in term.axes):
             advice = did_you_mean(term.name, self.data.names)
             raise AbsentColumn(f"The new data have no column {term.name!r}.", term.span, advice)
@@ -224,12 +228,16 @@ class NewData:
             raise ModelError(f"The new data's {term.name} must be finite numbers, {sized(shape)}.", term.span)
         return np.broadcast_to(values, shape).astype(float)
 
-    def about_new_levels(self, axis: Axis) -> str:
+    def about_new_levels(self, axis: Axis) -> list[str]:
+        """Unless they were asked for."""
+        named = {column.name for ids in (axis.levels or axis).ids for column in columns_in(ids)}
+        if named & {*self.regrouping.columns}:
+            return []
         fitted, new = self.labels(axis)[: axis.length], self.labels(axis)[axis.length :]
         keys = " and ".join(ids.key for ids in (axis.levels or axis).ids)
-        return (
+        return [
             f"The fit has no {keys} {_with_nearest(new, fitted)}. A new level is drawn from its population."
-        )
+        ]
 
     def ignored_measurements(self, prior: Prior) -> list[str]:
         """As x_obs is, by x_true, where nothing else in the new rows bears on it."""

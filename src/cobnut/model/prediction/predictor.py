@@ -229,9 +229,9 @@ class Predictor(Emitter):
         if any(axis.kind is Kind.ROWS for axis in prior.axes) and name not in self.tree.imputed:
             self.warnings += new.ignored_measurements(prior)
         for axis in filter(self.has_grown, prior.axes):
-            has_population = prior.family and (prior.family.parameters or name in self.tree.scaled)
+            has_population = self.tree.has_population(name)
             if has_population and axis not in self._tied_axes(prior):
-                self.warnings.append(new.about_new_levels(axis))
+                self.warnings += new.about_new_levels(axis)
                 continue
             fitted, added = self.labels(axis)[: axis.length], self.labels(axis)[axis.length :]
             cause = (

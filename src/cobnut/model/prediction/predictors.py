@@ -77,5 +77,11 @@ def predictors(emitter: Emitter, outcome: Outcome) -> dict[str, PredictorColumn]
         order = emitter.data.order(emitter.columns[name], ids.is_text) if ids else []
         levels = [label for label in dict.fromkeys([*order, *present]) if label in present]
         groups = tuple(dict.fromkeys(key for _, _, keys in own for key in keys if key != name))
-        found[name] = PredictorColumn(values, levels, any(role == "count" for _, role, _ in own), groups)
+        found[name] = PredictorColumn(
+            values,
+            levels,
+            emitter.data.is_boolean(emitter.columns[name]),
+            any(role == "count" for _, role, _ in own),
+            groups,
+        )
     return found

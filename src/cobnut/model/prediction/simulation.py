@@ -148,7 +148,9 @@ class Plan:
                 outcomes[step.outcome.name] = self._pass_on(step, values, inputs)
                 continue
             is_by_row = any(axis.kind is Kind.ROWS for axis in step.prior.axes)
-            for name, values in draw_prior(self.script, step, inputs, count, streams[step.names[0]]).items():
+            at_centre = self.predictor.new and self.predictor.new.regrouping.at_centre and not is_by_row
+            stream = None if at_centre else streams[step.names[0]]
+            for name, values in draw_prior(self.script, step, inputs, count, stream).items():
                 if not is_by_row:
                     values[tuple(map(slice, inputs[name].shape))] = inputs[name]
                 inputs[drawn_as(name)] = values

@@ -181,6 +181,23 @@ def _refuse_rows(value: Term) -> Term:
     )
 
 
+def _of_components(r: Resolver, inner: Draft, batch: Frame, weights: Term) -> Frame:
+    """Something must run over the components, even if all that could is as long as the rows."""
+    vectors = [x for _, _, x in inner.arguments if isinstance(x, Term) and x.axes]
+    has_columns = not all(r.may_be_rows(x.axes[-1]) for x in vectors)
+    either = [
+        x for x in vectors if x.shape == weights.shape[-1:] and x.axes[0].kind is Kind.DATA and not x.each
+    ]
+    if not has_columns and len(either) > 1 and not either[0].axes[0].same(either[1].axes[0]):
+        raise ModelError(
+            f"{either[0].span} and {either[1].span} could each run down the rows or over the equally many "
+            "components.",
+            inner.node.span,
+            "Put [i] after what has a value for each row, or give each component its own distribution.",
+        )
+    return Frame((*batch.axes, *weights.axes[-1:]), batch.span, True, has_columns)
+
+
 def family(r: Resolver, drafted: Draft, frame: Frame, categories: Labels = ()) -> Family:
     """The distribution of values with the axes of `frame`."""
     node, rank = drafted.node, drafted.event_rank
@@ -198,12 +215,9 @@ def family(r: Resolver, drafted: Draft, frame: Frame, categories: Labels = ()) -
     given: list[Given] = []
     for keyword, role, value in drafted.arguments:
         if isinstance(value, Draft):
-            inner = batch
-            if drafted.has_vector_components:
-                # Something must run over the components, even if all that could is as long as the rows.
-                vectors = [x for _, _, x in value.arguments if isinstance(x, Term) and x.axes]
-                has_columns = not all(r.may_be_rows(x.axes[-1]) for x in vectors)
-                inner = Frame((*batch.axes, *given[0].value.axes[-1:]), batch.span, True, has_columns)
+            inner = (
+                _of_components(r, value, batch, given[0].value) if drafted.has_vector_components else batch
+            )
             given.append(Given(keyword, role, family(r, value, inner, categories)))
             continue
         if role in arguments.OWN_AXES:

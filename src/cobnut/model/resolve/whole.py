@@ -9,6 +9,7 @@ from cobnut.model.emit.emitter import Emitter
 from cobnut.model.errors import ModelError, in_rows
 from cobnut.model.languages.syntax import Node, Statement
 from cobnut.model.resolve import arguments, outcomes, slips
+from cobnut.model.resolve.builtins import INVERSE_LINKS
 from cobnut.model.resolve.names import SPECIAL, Names
 from cobnut.model.resolve.resolver import Resolver
 from cobnut.model.tree.axes import Kind
@@ -106,6 +107,12 @@ def resolve(
         raise ModelError("The model has no parameters.", names.statements[0].span)
     settle_rows(r, tree)
     tree.definitions = {name: term for name, term in defined.items() if not term.is_text}
+    for name, statement in names.definitions.items():
+        is_inverse = statement.right.is_call(*INVERSE_LINKS) and statement.right.value not in functions
+        if name in tree.definitions and (statement.link or is_inverse):
+            tree.on_link_scale[name] = r.term(
+                statement.right if statement.link else statement.right.children[0]
+            )
     tree.saved = [name for name in tree.definitions if names.definitions[name].saved]
     tree.priors, tree.imputed = r.priors, set(r.imputed)
     written = [name for statement in names.statements for name in statement.names if name in names.priors]

@@ -77,6 +77,7 @@ class Tree:
         self.priors: list[Prior] = []  # in an order in which each can be drawn given those before it
         self.outcomes: list[Outcome] = []
         self.definitions: dict[str, Term] = {}
+        self.on_link_scale: dict[str, Term] = {}  # the right side of each that has a link
         self.imputed: set[str] = set()  # the parameters that hold missing values
         self.looked_up: set[str] = set()  # the columns that are only picked from
         self.saved: list[str] = []
@@ -90,6 +91,11 @@ class Tree:
     @property
     def members(self) -> dict[str, Member]:
         return {member.term.name: member for prior in self.priors for member in prior.members}
+
+    def has_population(self, name: str) -> bool:
+        """Whether a parameter's prior is learnt, so that it says what a new level's would be."""
+        family = self.members[name].term.prior.family
+        return family is not None and (bool(family.parameters) or name in self.scaled)
 
     def terms(self) -> list[Term]:
         """Those that all others are parts of."""

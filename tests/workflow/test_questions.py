@@ -1,0 +1,90 @@
+"""Means, hypotheses and folds, against sums by hand. A check of a mean allows five standard errors."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import cobnut as cn
+
+rng = np.random.default_rng(0)
+N = 120
+DATA = {
+    "f": rng.choice(list("uvw"), N, p=[0.6, 0.3, 0.1]),
+    "hot": rng.random(N) < 0.2,
+    "x": rng.normal(2, 1, N),
+}
+DATA |= {"g": np.arange(N) % 6, "h": np.arange(N) % 4, "k": rng.poisson(3, N)}
+
+
+@cache
+def draws():
+    model = cn.Model.from_formula(
+        "k ~ f + hot + x + (1 | g/h)", DATA, "poisson", priors={"b": "dnorm(0, 0.3)", "sd": "dunif(0.3, 0.4)"}
+    )
+    return cn.prior(model, 2000, seed=1)
+
+
+def eta(f, hot, x):
+    return draws()["b"] @ [1, f == "v", f == "w", hot, x]
+
+
+def test_means_average_other_factors_equally_and_leave_groups_out():
+    cells = np.array([[eta(f, hot, DATA["x"].mean()) for hot in (0, 1)] for f in "uvw"])
+    assert_allclose(cn.means(draws(), "f")["mean"], np.exp(cells).mean(axis=(1, 2)))
+    assert_allclose(cn.means(draws(), "f", scale="link")["sd"], cells.mean(axis=1).std(axis=1, ddof=1))
+    table = cn.means(draws(), "f", by="hot", at={"x": 5}, contrast="pairwise")
+    gap = np.exp(eta("u", 1, 5)) - np.exp(eta("w", 1, 5))
+    assert table.labels[:4] == ["u - v | hot = 0", "u - w | hot = 0", "v - w | hot = 0", "u - v | hot = 1"]
+    assert_allclose(
+        [table["u - w | hot = 1", key] for key in ("mean", "probability")], [gap.mean(), np.mean(gap > 0)]
+    )
+    with pytest.raises(ValueError, match="x is a number"):
+        cn.means(draws(), "x")
+
+
+def test_group_effects_can_be_left_out_or_drawn_anew():
+    new, plain = {"f": "v", "hot": False, "x": [0, 1]}, np.c_[eta("v", 0, 0), eta("v", 0, 1)]
+    assert_allclose(np.log(cn.link(draws(), new, n=None, groups="none")), plain)
+    assert_allclose(
+        np.log(cn.link(draws(), n=None, groups="none")[:, 0]), eta(*(DATA[c][0] for c in ("f", "hot", "x")))
+    )
+    effects = np.log(cn.link(draws(), new | {"g": 0, "h": 0}, n=None, groups="new", seed=1)) - plain
+    z = effects / np.hypot(draws()["sd_g"], draws()["sd_g:h"])[:, None]
+    assert_allclose(np.cov(z.T), np.eye(2), atol=5 * (2 / 2000) ** 0.5)
+
+
+def test_a_hypothesis_is_any_expression_in_the_labels():
+    v, w, sd = draws()["b[f[T.v]]"], draws()["b[f[T.w]]"], draws()["sd_g:h"]
+    table = cn.hypothesis(
+        draws(), ["b[f[T.v]] > 2 * b[f[T.w]]", "exp(sd_g:h)", "sd_g < 0.35 & sd_g:h < 0.35"]
+    )
+    assert_allclose(table["mean"][:2], [np.mean(v - 2 * w), np.exp(sd).mean()])
+    assert_allclose(
+        table["probability"], [np.mean(v > 2 * w), np.nan, np.mean((draws()["sd_g"] < 0.35) & (sd < 0.35))]
+    )
+    for text, message in [
+        ("b[xx] > 0", r"Did you mean 'b\[x\]'"),
+        ("sd_g == 0", "never exactly"),
+        ("1 > 0", "no parameter"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            cn.hypothesis(draws(), text)
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+def test_folds_give_the_exact_predictive_density(by):
+    """With as many folds as rows or groups, there is only one way to make them."""
+    y, g = np.array([0.3, 1.1, -0.9, -0.2, 0.8, np.nan]), np.array([1, 1, 2, 2, 3, 3])
+    fit = cn.quap(cn.Model("y ~ dnorm(a + u[g], 1); a ~ dnorm(0, 1); u[g] ~ dnorm(0, 0.5)", {"y": y, "g": g}))
+    cov, expected = (1 + 0.25 * (g[:, None] == g) + np.eye(6))[:5, :5], []
+    for row in range(5):
+        rest = np.flatnonzero(g[:5] != g[row]) if by else np.delete(np.arange(5), row)
+        weights = np.linalg.solve(cov[np.ix_(rest, rest)], cov[rest, row])
+        expected.append(
+            stats.norm.logpdf(y[row], weights @ y[rest], (cov[row, row] - weights @ cov[rest, row]) ** 0.5)
+        )
+    # A mean of 4,000 densities, whose relative sd is below 1: three standard errors or more.
+    assert_allclose(cn.kfold(fit, by=by).pointwise / -2, expected, atol=5 / 100)
