@@ -29,7 +29,6 @@ class Case:
         self.as_frame, self.categorical = self.pick(True, False), self.pick(True, False)
         terms = [term or self.pick(*TERMS), *(self.pick(*TERMS) for _ in range(self.pick(0, 1, 2)))]
         outcome = outcome or self.pick(*OUTCOMES)
-        self.kinds = {*terms, outcome}
         total = " + ".join([f"{self.slope()} * {self.column()}", *(TERMS[name](self) for name in terms)])
         self.lines.append(f"{self.pick('mu', 'mu', 'mu[i]')} <- 0.3 * ({total})")
         OUTCOMES[outcome](self)
@@ -538,7 +537,8 @@ def mixture_from_data(c):
         weights, means = c.simplex(count), c.array(c.rng.normal(size=count))
     else:
         weights, means = c.array(c.rng.dirichlet([3] * count)), c.vector(count)
-    c.observe(c.rng.normal(size=c.n), f"y ~ mixture({weights}, dnorm({means}, exp(mu)))")
+    i = "[i]" * (count == c.n)  # without it, the tie is refused
+    c.observe(c.rng.normal(size=c.n), f"y{i} ~ mixture({weights}, dnorm({means}, exp(mu{i})))")
 
 
 @entry(OUTCOMES)

@@ -157,6 +157,8 @@ class Interpreter:
 
     def index(self, node, row):
         subject, *indices = node.children
+        if subject.value in self.definitions and [index.value for index in indices] == ["i"]:
+            return self.value(subject, row)
         if subject.kind == "name" and self.is_by_row(subject.value):
             rows = indices[0]
             if rows.is_range:

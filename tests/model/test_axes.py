@@ -248,3 +248,12 @@ def test_a_score_names_a_cell_of_a_matrix():
     Y = np.where(np.arange(120) == 91, 30, np.sin(np.arange(120))).reshape(40, 3)
     with pytest.warns(UserWarning, match=r"Y\[31,2\]"):
         cn.waic(cn.quap(cn.Model("Y ~ dnorm(a, s); a ~ dnorm(0, 1); s ~ dexp(1)", {"Y": Y})))
+
+
+def test_arrays_that_could_be_by_row_or_by_component_must_say_which():
+    data, w = {"z": np.zeros(3), "m": [0, 1, 2], "x": np.array([1, 2, 4])}, np.array([0.1, 0.2, 0.7])
+    text = "z ~ mixture(w, dnorm(m, b * x{})); w ~ dirichlet(c(1, 1, 1)); b ~ dexp(1)"
+    with pytest.raises(cn.ModelError, match="equally many components"):
+        cn.Model(text.format(""), data)
+    expected = np.log(stats.norm.pdf(0, data["m"], data["x"][:, None]) @ w).sum()
+    assert_allclose(cn.Model(text.format("[i]"), data).log_likelihood({"w": w, "b": 1}), expected)

@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 from row_interpreter import ByRow, Keyed
 
 KINDS = [{"term": name} for name in TERMS] + [{"outcome": name} for name in OUTCOMES]
-# Models with one of these parts do not hold the properties yet.
-LEFT_OUT = {"mixture_from_data"}
 CLOSE = {"rtol": 1e-9, "atol": 1e-9}
 
 
@@ -83,8 +81,6 @@ PROPERTIES = [
 def check(holds, kind, seed):
     seed += 100_000 * KINDS.index(kind)
     case = Case(seed, **kind)
-    if case.kinds & LEFT_OUT:
-        return
     try:
         holds(case, lambda **change: Case(seed, **kind, **change))
     except Exception as error:

@@ -74,6 +74,7 @@ class Dataset:
 
     @staticmethod
     def of_file(contents: Contents) -> Dataset:
+        """What a reader found, with the line that each row was on."""
         zoned = {name: in_utc(np.asarray(contents.values[name])) for name in contents.in_utc}
         dataset = Dataset(contents.values | zoned)
         for name, cells in contents.cells.items():
@@ -111,6 +112,7 @@ class Dataset:
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns."""
         return list(self._sources)
 
     def __contains__(self, name: object) -> bool:
@@ -208,6 +210,7 @@ class Dataset:
         return ids
 
     def is_used_as_value(self, name: str) -> bool:
+        """Whether it was last read by `values`, rather than as ids."""
         return name in self._used and self._used[name] is self._columns[name].values
 
     def gaps(self, names: Iterable[str]) -> np.ndarray:
@@ -224,12 +227,15 @@ class Dataset:
         return self._column(name).ordered(as_text)
 
     def is_boolean(self, name: str) -> bool:
+        """Whether it was given as truth values."""
         return self._column(name).is_boolean
 
     def is_order_default(self, name: str) -> bool:
+        """Whether its order is only the sorted one that a categorical type starts with."""
         return self._column(name).is_order_default
 
     def is_ordered(self, name: str) -> bool:
+        """Whether its categories are ranked, as an ordered factor's are."""
         return self._column(name).is_ordered
 
     def labels(self, name: str, as_text: bool | None = None) -> tuple[Labels | None, ...]:
@@ -303,6 +309,7 @@ class Dataset:
 
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> Dataset:
+        """The reverse of `to_record`."""
         def column(values: object, order: list[Label], axes: list[list[Label] | None], **rest: Any) -> Column:
             labels = tuple(None if axis is None else tuple(axis) for axis in axes)
             return Column(as_column(values), order=tuple(order), axes=labels, **rest)
