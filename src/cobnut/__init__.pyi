@@ -38,6 +38,7 @@ from cobnut.target.model_protocol import ModelWarning as ModelWarning
 from cobnut.target.target import Target as Target
 from cobnut.workflow.batches import fit_many as fit_many
 from cobnut.workflow.calibration import calibrate as calibrate
+from cobnut.workflow.comparison import anova as anova
 from cobnut.workflow.comparison import coeftab as coeftab
 from cobnut.workflow.comparison import compare as compare
 from cobnut.workflow.folds import kfold as kfold

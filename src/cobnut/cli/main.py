@@ -135,6 +135,7 @@ def fit(
     adaptation: Annotated[str | None, sampler_flag("NUTS: the warm-up, 'auto' or 'stan'.")] = None,
     reparametrise: Annotated[bool | None, sampler_flag("NUTS: whether to map a hierarchy.")] = None,
     adapt_mass: Annotated[bool | None, sampler_flag("NUTS: whether to tune the metric.")] = None,
+    reml: Annotated[bool | None, flag("With --method mle: the restricted likelihood.", "--reml")] = None,
     family: Annotated[str | None, formula_flag("Such as binomial or poisson; gaussian by default.")] = None,
     link: Annotated[str | None, formula_flag("Such as log or probit.")] = None,
     prior: Annotated[

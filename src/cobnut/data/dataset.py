@@ -310,6 +310,7 @@ class Dataset:
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> Dataset:
         """The reverse of `to_record`."""
+
         def column(values: object, order: list[Label], axes: list[list[Label] | None], **rest: Any) -> Column:
             labels = tuple(None if axis is None else tuple(axis) for axis in axes)
             return Column(as_column(values), order=tuple(order), axes=labels, **rest)

@@ -49,6 +49,7 @@ class MethodOptions(TargetOptions, ChainOptions, total=False):
     reparametrise: bool | None
     proposals: Proposals
     debug: bool | int
+    reml: bool
 
 
 RUN_DEFAULTS: RunOptions = {"save_warmup": False, "thin": 1}  # the others are None

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from cobnut.data.table_kinds import Data
     from cobnut.model.prediction.forecasts import Forecasts
     from cobnut.support.text import Names
-    from cobnut.target.model_protocol import Point, PredictorColumn, Regrouping
+    from cobnut.target.model_protocol import Joint, Point, PredictorColumn, Regrouping
     from cobnut.target.variables import Label
 
     Arrays = dict[str, np.ndarray]
@@ -158,6 +158,27 @@ class Model:
         return tuple(
             name for p in self._code.tree.priors if p.family and p.family.parameters for name in p.names
         )
+
+    @property
+    def effects(self) -> tuple[str, ...]:
+        """What `mle` and `quap` integrate out: `multilevel`, and effects that were non-centred by hand."""
+        if not (self.multilevel or self._code.tree.scaled):
+            return ()
+        from cobnut.model.density.joint import effects_of
+
+        return effects_of(self.target)
+
+    def joint(self, priors: bool) -> Joint:
+        """The density from which `effects` are integrated out, with or without the other priors."""
+        from cobnut.model.density.joint import joint_of
+
+        return joint_of(self.target, priors)
+
+    def fixed_design(self) -> np.ndarray:
+        """Of a linear normal model: the outcomes' means with no coefficient, then a column for each one."""
+        from cobnut.model.density.joint import fixed_design
+
+        return fixed_design(self.target)
 
     def _evaluate(self, part: Part, point: Point) -> float:
         values = self.variables.unpack(self.target.flatten(point))

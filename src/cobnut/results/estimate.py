@@ -14,19 +14,23 @@ from cobnut.results import shortcuts
 from cobnut.results.draws import Draws, Seed, check_count
 from cobnut.results.shared_methods import Saveable
 from cobnut.results.shortcuts import Canvas
-from cobnut.support.text import Names, listing
+from cobnut.support.text import Names, as_list, listing
 from cobnut.target.spaces import Space
+from cobnut.target.split_layout import SplitLayout
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from cobnut.results.integrated import Integrated
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
 N_DEFAULT_DRAWS = 4000
 _NOTABLE_SHARE_REDRAWN = 0.01
 _MAX_DRAWS_PER_KEPT = 200
+_MOST_COVARYING = 5000  # parameters, where effects were integrated out
+_MOST_DEFAULT_VALUES, _FEWEST_DEFAULT_DRAWS = 40_000_000, 1000
 
 
 class EstimationError(ValueError):
@@ -56,6 +60,7 @@ class Estimate(Saveable):
     `value` is the minimised negative log density and `optim` has the optimiser's details. `problems`
     lists in words whatever makes the estimate doubtful. `df` is finite for least squares, whose
     intervals come from Student's t. `bounds` has a row of lower and a row of upper limits on `par`.
+    Effects that were integrated out are at their conditional modes, and `notes` says which they are.
     """
 
     def __init__(
@@ -75,6 +80,10 @@ class Estimate(Saveable):
         df: float = math.inf,
         seed: int = 0,
         target: Target | None = None,
+        notes: Sequence[str] = (),
+        integrated: Integrated | None = None,
+        n_parameters: int | None = None,
+        reml: bool = False,
     ) -> None:
         self.par = par
         self._vcov = vcov
@@ -90,23 +99,82 @@ class Estimate(Saveable):
         self.df = df
         self.seed = seed
         self.target = target
+        self.notes = list(notes)
+        self.integrated = integrated
+        self._n_parameters = n_parameters
+        self.reml = reml
 
     @property
     def has_vcov(self) -> bool:
         """False if the parameters are too many for `vcov`."""
-        return self._vcov is not None
+        return self._vcov is not None or (self.integrated is not None and len(self.par) <= _MOST_COVARYING)
 
     @property
     def vcov(self) -> np.ndarray:
         """The inverse Hessian. The row and column of a parameter named in `problems` may be NaN."""
+        if self._vcov is None and self.integrated and self.has_vcov:
+            self._vcov = self.integrated.covariance(np.arange(len(self.par)))
         if self._vcov is None:
-            raise EstimationError(f"{len(self.par):,} parameters are too many for a covariance matrix.")
+            advice = " Use vcov_of(names) for some of them." if self.integrated else ""
+            raise EstimationError(
+                f"{len(self.par):,} parameters are too many for a covariance matrix.{advice}"
+            )
         return self._vcov
+
+    def vcov_of(self, names: str | Sequence[str]) -> np.ndarray:
+        """The rows and columns of `vcov` for these parameters or elements, however many effects there are."""
+        positions = np.arange(len(self.par))
+        chosen = np.array(
+            [k for name in as_list(names) for k in self.variables.select(positions, name).flat], int
+        )
+        return self.integrated.covariance(chosen) if self.integrated else self.vcov[np.ix_(chosen, chosen)]
 
     @property
     def sd(self) -> np.ndarray:
         """The standard deviations, or standard errors, in the order of `names`."""
+        if self.integrated:
+            return self.integrated.sd.copy()
         return np.sqrt(np.diag(self.vcov)) if self.has_vcov else np.full(len(self.par), np.nan)
+
+    @property
+    def log_likelihood(self) -> float:
+        """Its maximum, from `mle` or `lm`. A `Model`'s has every constant, and is restricted if `reml`."""
+        if self.method not in ("mle", "lm"):
+            raise EstimationError(
+                f"This is a posterior mode, from {self.method}. For the likelihood's, use cn.mle."
+            )
+        return -self.value
+
+    @property
+    def n_parameters(self) -> int:
+        """How many were free to vary, apart from any effects. `lm`'s residual variance is one."""
+        if self.method == "lm":
+            return int(np.isfinite(self.par).sum()) + 1
+        if self._n_parameters is not None:
+            return self._n_parameters
+        return self.target.dim if self.target else len(self.normal.mean if self.normal else self.par)
+
+    @property
+    def n_observations(self) -> int:
+        """How many terms the likelihood has."""
+        if self.method == "lm":
+            return int(self.df) + self.n_parameters - 1
+        if self.model is None:
+            raise EstimationError("Only a fit that has its cn.Model says how many observations there are.")
+        return sum(map(len, self.model.outcomes.values()))
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion: twice `n_parameters`, less twice `log_likelihood`."""
+        return -2 * self.log_likelihood + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, in which each parameter costs the log of `n_observations`."""
+        return -2 * self.log_likelihood + math.log(self.n_observations) * self.n_parameters
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in super().__getstate__().items() if name != "default_draws"}
 
     def __getitem__(self, name: str) -> Any:
         """The estimate of one parameter or element."""
@@ -130,7 +198,8 @@ class Estimate(Saveable):
     @cached_property
     def default_draws(self) -> Draws:
         """The draws that tables, plots and scores share, so that they agree with each other."""
-        return self._sample(N_DEFAULT_DRAWS, np.random.default_rng(self.seed))
+        affordable = max(_MOST_DEFAULT_VALUES // len(self.par), _FEWEST_DEFAULT_DRAWS)
+        return self._sample(min(N_DEFAULT_DRAWS, affordable), np.random.default_rng(self.seed))
 
     @property
     def draws(self) -> np.ndarray:
@@ -140,7 +209,9 @@ class Estimate(Saveable):
     @property
     def can_sample(self) -> bool:
         """Whether there is a normal approximation to draw from."""
-        return self.normal is not None and (self.target is not None or bool(self.normal.is_user_scale.all()))
+        if self.normal is None or self.target is not None:
+            return self.normal is not None
+        return self.integrated is None and bool(self.normal.is_user_scale.all())
 
     def _sample(self, n: int, rng: np.random.Generator) -> Draws:
         normal = self.normal
@@ -152,29 +223,39 @@ class Estimate(Saveable):
             raise EstimationError(
                 "This estimate was saved without its constraints' code. Fit it again to draw."
             )
+        scores, redrawn = self._scores(normal, n, rng)
+        points = normal.mean + scores @ normal.root.T
+        if self.target is None:
+            return Draws(points, self.variables, redrawn=redrawn)
+        if self.integrated:
+            split = SplitLayout(self.target.layout, self.integrated.names)
+            values = split.join(
+                split.natural.to_user(points), split.inner.to_user(self.integrated.draw(scores, rng))
+            )
+        else:
+            values = self.target.density(Space.NATURAL).to_user(points)
+        return Draws(self.target.with_saved(values), self.target.outputs, self.target, redrawn)
+
+    def _scores(self, normal: BoxedNormal, n: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        """Standard normal rows that give points inside the bounds, and the share that did not."""
         batches, n_kept, n_drawn = [], 0, 0
         outside = np.zeros(len(normal.mean), dtype=bool)
         while n_kept < n:
-            points = (
-                normal.mean + rng.standard_normal((max(n - n_kept, 100), len(normal.mean))) @ normal.root.T
-            )
-            inside = normal.inside(points)
-            batches.append(points[inside.all(axis=1)])
+            scores = rng.standard_normal((max(n - n_kept, 100), normal.root.shape[1]))
+            inside = normal.inside(normal.mean + scores @ normal.root.T)
+            batches.append(scores[inside.all(axis=1)])
             outside |= ~inside.all(axis=0)
-            n_kept, n_drawn = n_kept + len(batches[-1]), n_drawn + len(points)
+            n_kept, n_drawn = n_kept + len(batches[-1]), n_drawn + len(scores)
             if n_drawn > _MAX_DRAWS_PER_KEPT * (n_kept + 50):
-                names = np.array(self.target.density(Space.NATURAL).names if self.target else self.names)[
-                    outside
-                ]
-                raise EstimationError(
-                    f"Nearly every draw of the normal approximation breaks a bound of {listing(names)}. "
-                    "Use cn.nuts."
+                integrated = self.integrated.names if self.integrated else ()
+                names = (
+                    SplitLayout(self.target.layout, integrated).natural.names if self.target else self.names
                 )
-        points, redrawn = np.concatenate(batches)[:n], 1 - n_kept / n_drawn
-        if self.target is None:
-            return Draws(points, self.variables, redrawn=redrawn)
-        flat = self.target.with_saved(self.target.density(Space.NATURAL).to_user(points))
-        return Draws(flat, self.target.outputs, self.target, redrawn)
+                raise EstimationError(
+                    "Nearly every draw of the normal approximation breaks a bound of "
+                    f"{listing(np.array(names)[outside])}. Use cn.nuts."
+                )
+        return np.concatenate(batches)[:n], 1 - n_kept / n_drawn
 
     def plot(self, pars: Names = None, *, prob: float = 0.89, ax: Canvas = None) -> Figure:
         """Short for `cn.plots.forest`."""

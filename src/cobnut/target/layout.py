@@ -76,7 +76,7 @@ class Coordinates:
             t.free_shape(b.variable.shape) for t, b in zip(self.transforms, layout.blocks, strict=True)
         ]
         self.slices = _end_to_end([math.prod(shape) for shape in self.shapes])
-        self.dim: int = self.slices[-1].stop
+        self.dim: int = self.slices[-1].stop if self.slices else 0
         self.lower, self.upper = np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
         self.integer, self.is_user_scale = np.zeros(self.dim, bool), np.zeros(self.dim, bool)
         for block, used, where in zip(layout.blocks, self.transforms, self.slices, strict=True):

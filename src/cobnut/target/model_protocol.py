@@ -51,6 +51,32 @@ def unseen_levels(levels: Sequence[Label], count: int) -> list[Label]:
     return [f"{top}{k}" if isinstance(top, str) else top + 1 + k for k in range(count)]
 
 
+class NotIntegrable(ValueError):
+    """Laplace's method does not apply to a model's effects."""
+
+
+class Copy(NamedTuple):
+    """Elements of an effect that a density reads under another name, as `a[group]` is one for each row."""
+
+    effect: str
+    positions: np.ndarray  # in the flattened effect, and in the copy's shape
+
+
+class Joint(NamedTuple):
+    """The log density of the outcomes and the effects, given the other parameters.
+
+    `function` takes the parameters and the `copies` by name. However the groups cross, few copies meet in
+    any one term, so a few products give the whole Hessian.
+    """
+
+    function: Callable[[Mapping[str, object]], float]
+    effects: tuple[str, ...]
+    copies: dict[str, Copy]
+    spreads: frozenset[str]  # the parameters that say how widely the effects vary
+    coefficients: tuple[str, ...] | None  # if every line is normal, the free parameters of its means alone
+    centres: Arrays  # of the priors of free parameters, as another place to start
+
+
 class GenerativeModel(Protocol):
     """A density that knows its priors from its observations, and can draw from both. `cn.Model` is one.
 
@@ -83,7 +109,11 @@ class GenerativeModel(Protocol):
     def group_columns(self) -> tuple[str, ...]: ...
     @property
     def multilevel(self) -> tuple[str, ...]: ...
+    @property
+    def effects(self) -> tuple[str, ...]: ...
 
+    def joint(self, priors: bool) -> Joint: ...
+    def fixed_design(self) -> np.ndarray: ...
     def log_prior(self, point: Point) -> float: ...
     def log_likelihood(self, point: Point) -> float: ...
     def prior_draws(self, n: int, rng: Rng) -> np.ndarray | None: ...

@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.results.estimate import Estimate, EstimationWarning
 from cobnut.results.tables.precis import Result, precis
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list, listing
-from cobnut.workflow.scores import Observed, Score, ScoreWarning, psis, standard_error, waic
+from cobnut.target.model_protocol import GenerativeModel
+from cobnut.workflow.blocks import model_of
+from cobnut.workflow.scores import Observed, ScoreWarning, observed_in, psis, standard_error, waic
 
 Results = Result | Sequence[Result] | Mapping[str, Result]
 _SCORES = {"waic": waic, "psis": psis}
+_SAME_LIKELIHOOD = 1e-3
 
 
 def compare(
@@ -35,7 +39,7 @@ def compare(
     outcomes = None if outcomes is None else as_list(outcomes)
     with warnings.catch_warnings(action="ignore", category=ScoreWarning):  # it does not say which fit
         scores = {name: _SCORES[method.lower()](fit, outcomes=outcomes, n=n) for name, fit in fits.items()}
-    _check_same_observations(scores)
+    _check_same_observations({name: score.observed for name, score in scores.items()}, " (see outcomes=)")
 
     ranked = dict(sorted(scores.items(), key=lambda item: item[1].score))
     best, *others = ranked.values()
@@ -56,15 +60,77 @@ def compare(
     return Table(list(ranked), columns, corner="model", notes=notes, formats=formats)
 
 
-def _check_same_observations(scores: Mapping[str, Score]) -> None:
-    (first, reference), *others = scores.items()
-    for name, score in others:
-        ours, theirs = list(reference.observed.values()), list(score.observed.values())
+def anova(*results: Estimate | Sequence[Estimate] | Mapping[str, Estimate], **named: Estimate) -> Table:
+    """Likelihood-ratio tests of nested fits from `mle`, each against the next smaller.
+
+    Name the fits as for `compare`. `chi_squared` is twice the gain in log likelihood, and `df` the number of
+    parameters added. That the models are nested is for you to know.
+    """
+    from scipy.special import chdtrc
+
+    fits: dict[str, Estimate] = {}
+    for name, fit in by_name(results, named).items():
+        if not isinstance(fit, Estimate) or fit.method != "mle":
+            raise TypeError(
+                f"anova takes fits from cn.mle, and {name} is not one. For others, use cn.compare."
+            )
+        fits[name] = fit
+    if len(fits) < 2:
+        raise ValueError("anova needs at least two fits.")
+    models = {name: model_of(fit, "anova") for name, fit in fits.items()}
+    _check_same_observations({name: observed_in(model, model.outcomes) for name, model in models.items()}, "")
+    if any(fit.reml for fit in fits.values()):
+        _check_same_restriction(fits, models)
+
+    fits = dict(sorted(fits.items(), key=lambda item: item[1].n_parameters))
+    names, fields = list(fits), ("n_parameters", "log_likelihood", "aic", "bic")
+    columns = {field: np.array([getattr(fit, field) for fit in fits.values()], float) for field in fields}
+    gains, df = (np.diff(columns[field], prepend=np.nan) for field in ("log_likelihood", "n_parameters"))
+    is_tested = (df > 0) & (gains > -_SAME_LIKELIHOOD)
+    statistics = np.where(is_tested, 2 * np.maximum(gains, 0), np.nan)
+    columns |= {"chi_squared": statistics, "df": df, "p": chdtrc(df, statistics)}
+
+    notes = [f"{name}: {problem}" for name, fit in fits.items() for problem in fit.problems]
+    for k in np.flatnonzero(~is_tested)[1:]:
+        reason = "has as many parameters as" if df[k] == 0 else "has more parameters but fits worse than"
+        notes.append(f"{names[k]} {reason} {names[k - 1]}, so they are not nested. Compare them by aic.")
+    for doubt in notes:
+        warnings.warn(doubt, EstimationWarning, stacklevel=2)
+    if len({sum(model.variables[name].size for name in model.effects) for model in models.values()}) > 1:
+        notes.append("A variance of zero is at the edge of its range, so p is too large in a test of one.")
+    formats = dict.fromkeys(columns, ".2f") | {"n_parameters": ".0f", "df": ".0f", "p": ".3g"}
+    return Table(names, columns, corner="model", notes=notes, formats=formats)
+
+
+def _check_same_restriction(fits: Mapping[str, Estimate], models: Mapping[str, GenerativeModel]) -> None:
+    """A restricted likelihood is that of the residuals from one design, and depends on its units too."""
+    if plain := [name for name, fit in fits.items() if not fit.reml]:
+        raise ValueError(f"Cannot compare REML fits with {listing(plain)}. Fit all of them with reml=False.")
+    (first, ours), *others = ((name, model.fixed_design()) for name, model in models.items())
+    basis, triangle = np.linalg.qr(ours[:, 1:])
+    for name, theirs in others:
+        if theirs.shape == ours.shape:
+            columns = np.column_stack([theirs[:, 0] - ours[:, 0], theirs[:, 1:]])
+            within = basis.T @ columns
+            left_over = np.linalg.norm(columns - basis @ within, axis=0)
+            volume = np.linalg.slogdet(within[:, 1:])[1] - np.linalg.slogdet(triangle)[1]
+            if np.all(left_over <= 1e-8 * np.linalg.norm(columns, axis=0)) and abs(volume) < 1e-6:
+                continue
+        raise ValueError(
+            f"Cannot compare {first} with {name}: REML fits with different fixed effects have likelihoods of "
+            "different data. Fit both with reml=False."
+        )
+
+
+def _check_same_observations(observed: Mapping[str, Observed], advice: str) -> None:
+    (first, reference), *others = observed.items()
+    for name, other in others:
+        ours, theirs = list(reference.values()), list(other.values())
         if len(ours) != len(theirs):
-            reason = f"{listing(reference.observed)} against {listing(score.observed)} (see outcomes=)"
+            reason = f"{listing(reference)} against {listing(other)}{advice}"
         elif [len(values) for values in ours] != [len(values) for values in theirs]:
-            reason = f"they have {len(reference.pointwise):,} and {len(score.pointwise):,} rows"
-        elif row := _row_of_one_only(reference.observed, score.observed):
+            reason = f"they have {sum(map(len, ours)):,} and {sum(map(len, theirs)):,} rows"
+        elif row := _row_of_one_only(reference, other):
             reason = f"only one of them scores row {row}"
         elif not all(map(_same_values, ours, theirs)):
             reason = "the outcome's values differ, or are in another order"

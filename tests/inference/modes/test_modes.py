@@ -3,7 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
-from course import GROUPS_MODEL, LINE_MODEL, groups_data, line_data
+from course import LINE_MODEL, line_data
 from scipy import special, stats
 
 import cobnut as cn
@@ -244,13 +244,11 @@ def test_the_check_does_not_trip_a_functions_own_assertions():
     assert not cn.quap(careful, [5.0]).problems
 
 
-def test_mle_leaves_out_a_models_priors_and_refuses_a_multilevel_one():
+def test_mle_leaves_out_a_models_priors():
     tight = cn.Model(LINE_MODEL.replace("dnorm(0, 10)", "dnorm(0, 0.01)"), line_data())
     fit = cn.mle(tight)
     assert [fit["a"], fit["b"]] == pytest.approx(cn.lm("y ~ x", line_data()).par)
     assert abs(cn.map_estimate(tight)["b"]) < 0.1
-    with pytest.raises(ValueError, match=r"multilevel: the prior of a has"):
-        cn.mle(cn.Model(GROUPS_MODEL, groups_data()))
 
 
 def test_a_foreign_gradient_is_used():

@@ -24,9 +24,9 @@ def _put(result: Value, out: Value, start: int) -> None:
     for_each(shape, put)
 
 
-def _writing_out(function: Block) -> Block:
-    """Changes the function in place. Of its results, at most the last two are kept."""
-    results, function.yields = function.yields[-2:], []
+def _writing_out(function: Block, kept: int = 2) -> Block:
+    """Changes the function in place. Of its results, at most the last few are kept."""
+    results, function.yields = function.yields[-kept:], []
     with Builder(function):
         out = vector_param(sum(map(length_of, results)), read_only=False)
         for k, result in enumerate(results):
@@ -53,10 +53,29 @@ def _gradient(function: Block) -> Block:
     return _writing_out(grad(function, [0], again=False, generic=True))
 
 
+def _second_order(function: Block) -> Block:
+    """(x, b) -> (the value, g·b, H b, the gradient g). At a tie it takes one side, as a softmax needs."""
+    return _writing_out(grad(_directional(function, again=False), [0], again=False, generic=True), 3)
+
+
+def _third_order(function: Block) -> Block:
+    """(x, b, a) -> the gradient of a·H b by x."""
+    dim, once = length_of(function.params[0]), jvp(function, [0], again=False, generic=True)
+    twice = jvp(once, [0], again=False, generic=True)
+    twice.yields = twice.yields[-1:]
+    once_more = grad(twice, [0], again=False, generic=True)
+    with Builder() as builder:
+        inputs = vector_param(3 * dim)
+        builder.root.yields = Rewriter().inline(once_more, [_part(inputs, k * dim, dim) for k in range(3)])
+    return _writing_out(builder.root, 1)
+
+
 ENTRY_POINTS: dict[str, Callable[[Block], Block]] = {
     "value": lambda function: _writing_out(Rewriter().run(function)),
     "gradient": _gradient,
     "jvp": lambda function: _writing_out(_directional(function, again=False)),
     # The gradient of the directional derivative, whose first half is the product.
     "hessian_vector": lambda function: _gradient(_directional(function, again=True)),
+    "second_order": _second_order,
+    "third_order": _third_order,
 }

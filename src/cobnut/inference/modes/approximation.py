@@ -1,5 +1,7 @@
 """How far a normal approximation is from the real posterior, by importance sampling."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from cobnut.results.diagnostics.pareto import pareto_k
@@ -12,7 +14,10 @@ _DRAWS_BY_WIDTH = {1.0: 2000, 1.5: 400, 3.0: 300, 10.0: 300}
 
 
 def check_approximation(
-    density: Density, normal: BoxedNormal, rng: np.random.Generator
+    log_densities: Callable[[np.ndarray], np.ndarray],
+    names: Sequence[str],
+    normal: BoxedNormal,
+    rng: np.random.Generator,
 ) -> tuple[float, list[str]]:
     """The Pareto k of posterior over approximation, and a warning if one is due.
 
@@ -21,11 +26,11 @@ def check_approximation(
     posterior's mass that is misplaced: the total variation distance.
     """
     widths = np.repeat(list(_DRAWS_BY_WIDTH), list(_DRAWS_BY_WIDTH.values()))
-    scores = widths[:, None] * rng.standard_normal((len(widths), density.dim))
+    scores = widths[:, None] * rng.standard_normal((len(widths), len(names)))
     points = normal.mean + scores @ normal.root.T
     inside = normal.inside(points).all(axis=1)
     points, squares, widths = points[inside], (scores[inside] ** 2).sum(axis=1), widths[inside]
-    log_posterior = _log_densities(density, points)
+    log_posterior = log_densities(points)
     if not np.isfinite(log_posterior[widths == 1]).any():
         return np.inf, ["The normal approximation is poor: none of its draws is possible. Use cn.nuts."]
 
@@ -34,7 +39,7 @@ def check_approximation(
     k = pareto_k(np.round(log_ratios - log_ratios.max(), 6))
     log_mixture = np.logaddexp.reduce(
         [
-            np.log(n) - density.dim * np.log(width) - squares / (2 * width**2)
+            np.log(n) - len(names) * np.log(width) - squares / (2 * width**2)
             for width, n in _DRAWS_BY_WIDTH.items()
         ]
     )
@@ -44,21 +49,21 @@ def check_approximation(
         return k, []
 
     errors = np.abs(real @ ((points - normal.mean) / np.linalg.norm(normal.root, axis=1)) ** 2 - 1)
-    worst = [density.names[i] for i in np.argsort(-errors)[:3] if errors[i] >= errors.max() / 2]
+    worst = [names[i] for i in np.argsort(-errors)[:3] if errors[i] >= errors.max() / 2]
     return k, [
         f"The normal approximation is poor, most of all for {listing(worst)}: it misplaces {misplaced:.0%} "
         f"of the posterior (Pareto k {k:.2f}). Check it with cn.nuts."
     ]
 
 
-def _log_densities(density: Density, points: np.ndarray) -> np.ndarray:
+def log_densities_of(density: Density, points: np.ndarray) -> np.ndarray:
     """-inf wherever the function fails: a user's own checks may object to points that they never chose."""
     try:
         values = density.program.values(points) if len(points) else np.empty(0)
     except Exception:
         if len(points) == 1:
             return np.array([-np.inf])
-        return np.concatenate([_log_densities(density, point[None]) for point in points])
+        return np.concatenate([log_densities_of(density, point[None]) for point in points])
     return np.where(np.isfinite(values), values, -np.inf)
 
 

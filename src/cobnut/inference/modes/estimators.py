@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from typing import Unpack
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from cobnut.inference.methods import METHODS, MethodName
-from cobnut.inference.modes.approximation import check_approximation
+from cobnut.inference.modes.approximation import check_approximation, log_densities_of
 from cobnut.inference.modes.objective import DifferencedObjective, Objective
 from cobnut.inference.modes.search import MAX_HESSIAN_DIM, search
 from cobnut.inference.modes.troubles import Troubles, find_troubles
@@ -18,28 +20,40 @@ from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError, Esti
 from cobnut.support.arguments import refuse_others, spelt_out
 from cobnut.support.differences import Jacobian
 from cobnut.support.parallel import one_blas_thread
-from cobnut.support.text import listing
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
 from cobnut.target.foreign import compiled_or_plain
 from cobnut.target.layout import Start
+from cobnut.target.model_protocol import NotIntegrable
 from cobnut.target.options import ModeOptions
 from cobnut.target.spot_checks import spot_check
 from cobnut.target.target import Target
+
+if TYPE_CHECKING:
+    from cobnut.inference.modes.laplace.fitting import LaplaceFit
 
 _DEEPEST_CHECK = 25.0  # below the peak; three standard errors are 4.5 below that of a normal
 
 
 @spelt_out(ModeOptions, negative=False)
-def mle(f: Fittable, theta0: Start | None = None, **options: Unpack[ModeOptions]) -> Estimate:
-    """The maximum of a log likelihood. A `Model`'s priors are left out. `negative=True` minimises `f`."""
+def mle(
+    f: Fittable, theta0: Start | None = None, *, reml: bool = False, **options: Unpack[ModeOptions]
+) -> Estimate:
+    """The maximum of a log likelihood. `negative=True` minimises `f`.
+
+    A `Model`'s effects are integrated out by Laplace's method, and its other priors are left out. For a
+    linear normal model, `reml=True` maximises the restricted likelihood.
+    """
     refuse_others(mle, options.keys() - {"log_prior"})  # a prior may come along, and is left out
+    if not isinstance(reml, bool | np.bool_):
+        raise TypeError(f"reml must be True or False, not {reml!r}.")
     target = as_target(f, theta0, **options).within_walls
-    if target.model is not None and target.model.multilevel:
+    if reml and target.model is None:
         raise ValueError(
-            f"mle leaves the priors out, but this model is multilevel: the prior of "
-            f"{listing(target.model.multilevel)} has parameters of its own. Use cn.nuts."
+            "reml=True needs a cn.Model: a function does not say which parameters are coefficients."
         )
+    if integrated := _integrate(target, MethodName.mle, bool(reml)):
+        return _announced(integrated.estimate())
     return _announced(_optimise(target, MethodName.mle)[0])
 
 
@@ -68,26 +82,46 @@ def quap(
 ) -> Estimate:
     """The normal approximation at the posterior mode, checked against the posterior by importance sampling.
 
+    A `Model`'s effects are integrated out first, by Laplace's method.
     `seed` fixes the draws behind `pareto_k`, and those that `link`, `waic` and the plots use.
     """
     refuse_others(quap, options)
     target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
+    rng = np.random.default_rng(seed)
+    with suppress(NotIntegrable):  # such effects keep their joint mode, whose approximation is checked too
+        if integrated := _integrate(target, MethodName.quap):
+            estimate = _with_a_peak(integrated.estimate(), integrated.troubles, seed)
+            integrated.check(estimate, rng)
+            return _announced(estimate)
     if target.dim > MAX_HESSIAN_DIM:
         raise ValueError(
             f"quap takes at most {MAX_HESSIAN_DIM:,} parameters, not {target.dim:,}. "
             "Use cn.nuts, or cn.map_estimate for the mode alone."
         )
-    rng = np.random.default_rng(seed)
-    estimate, troubles = _optimise(target, MethodName.quap)
-    if troubles.runaway.any() or troubles.unidentified.any():
-        raise EstimationError("\n".join(estimate.problems))
-    estimate.seed = seed
+    estimate = _with_a_peak(*_optimise(target, MethodName.quap), seed)
     if estimate.normal is not None:
         wanted = target.density(*METHODS[MethodName.quap].densities()[1])
         density = compiled_or_plain(wanted, warn=False)  # the search has warned
-        estimate.pareto_k, doubt = check_approximation(density, estimate.normal, rng)
+        estimate.pareto_k, doubt = check_approximation(
+            partial(log_densities_of, density), density.names, estimate.normal, rng
+        )
         estimate.problems += doubt
     return _announced(estimate)
+
+
+def _integrate(target: Target, method: MethodName, reml: bool = False) -> LaplaceFit | None:
+    if target.model is None or not (reml or target.model.effects):
+        return None
+    from cobnut.inference.modes.laplace.fitting import LaplaceFit
+
+    return LaplaceFit(target, target.model, method, reml)
+
+
+def _with_a_peak(estimate: Estimate, troubles: Troubles, seed: int) -> Estimate:
+    if troubles.runaway.any() or troubles.unidentified.any():
+        raise EstimationError("\n".join(estimate.problems))
+    estimate.seed = seed
+    return estimate
 
 
 def _announced(estimate: Estimate) -> Estimate:
@@ -130,6 +164,7 @@ def _optimise(target: Target, method: MethodName) -> tuple[Estimate, Troubles]:
         normal=BoxedNormal(x, root, lower, upper, density.is_user_scale) if is_sound else None,
         bounds=_user_bounds(density, target.names),
         target=target,
+        n_parameters=density.dim,
     )
     _compare_with_python(estimate, density, minimum.x, root, objective.n_evaluations)
     return estimate, troubles

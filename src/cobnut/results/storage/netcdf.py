@@ -22,6 +22,7 @@ from cobnut import __version__
 from cobnut.data.dataset import Dataset
 from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError
 from cobnut.results.fit import Fit
+from cobnut.results.integrated import Integrated
 from cobnut.results.storage import causes
 from cobnut.results.storage.exchange import ARVIZ_STATS, arviz_groups, pointwise_size, safe_names
 from cobnut.support.files import replacing
@@ -95,9 +96,12 @@ def _record(result: Fit | Estimate) -> dict[str, object]:
             "warmup_stats": warmup and list(warmup.stats),
         }
     fields = {name: getattr(result, name) for name in _ESTIMATE_FIELDS}
+    fields |= {"notes": result.notes, "n_parameters": result.n_parameters, "reml": result.reml}
+    vcov = result.vcov if result.has_vcov and not result.integrated else None
     return record | {
-        "estimate": fields | {"bounds": result.bounds, "vcov": result.vcov if result.has_vcov else None},
+        "estimate": fields | {"bounds": result.bounds, "vcov": vcov},
         "normal": result.normal,
+        "integrated": result.integrated,
     }
 
 
@@ -191,7 +195,9 @@ def _read_fit(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
 
 def _read_estimate(record: dict[str, Any]) -> Estimate:
     normal = record["normal"] and BoxedNormal(*record["normal"])
-    return Estimate(variables=Variables.from_json(record["variables"]), normal=normal, **record["estimate"])
+    integrated = Integrated(*record["integrated"]) if record.get("integrated") else None
+    variables = Variables.from_json(record["variables"])
+    return Estimate(variables=variables, normal=normal, integrated=integrated, **record["estimate"])
 
 
 def _rebuild_target(

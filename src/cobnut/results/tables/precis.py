@@ -160,7 +160,7 @@ def _notes(result: Result) -> list[str]:
     if isinstance(result, Estimate):
         if result.method in ("mle", "lm"):
             notes.append("Here mean is the estimate and sd is its standard error.")
-        notes += result.problems
+        notes += result.notes + result.problems
     if isinstance(result, Draws) and result.redrawn:
         notes.append(redrawn_note(result.redrawn))
     return notes
@@ -226,6 +226,9 @@ def headline(result: Result) -> str:
         chains = f"{result.n_chains} chain{'s' * (result.n_chains > 1)}"
         return f"{title}: {chains} of {result.n_samples:,} draws, seed {result.seed}"
     pareto = f", Pareto k {result.pareto_k:.2f}" if result.pareto_k is not None else ""
+    if result.integrated and result.method == "mle":
+        title = "Restricted maximum likelihood estimate" if result.reml else title
+        return f"{title}: log likelihood {result.log_likelihood:.3f}, AIC {result.aic:.1f}"
     return f"{title}: negative log density {result.value:.3f}{pareto}"
 
 

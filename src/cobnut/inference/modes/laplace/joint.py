@@ -1,0 +1,81 @@
+"""A model's joint density as compiled code, with its first three derivatives."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from cobnut.compiler.program import Program
+from cobnut.target.layout import take
+from cobnut.target.model_protocol import Joint
+from cobnut.target.split_layout import SplitLayout
+from cobnut.target.target import Target
+
+
+class JointDensity:
+    """Of free coordinates: the outer ones, then the integrated ones, whose Jacobian it includes.
+
+    The compiled function takes a longer vector, of `inputs`, in which the joint's copies follow those.
+    `sources` has the coordinate behind each input, and `arrays` the inputs of each integrated array.
+    """
+
+    def __init__(self, target: Target, joint: Joint, integrated: Collection[str], start: np.ndarray) -> None:
+        self.split = split = SplitLayout(target.layout, integrated)
+        outer, inner = split.outer, split.inner
+        self.n_outer, self.dim = outer.dim, outer.dim + inner.dim
+        self.start = self.coordinates_of(start)
+        outer_names, inner_names = ([b.variable.name for b in c.layout.blocks] for c in (outer, inner))
+        sources, copies = [np.arange(self.dim)], dict[str, tuple[slice, tuple[int, ...]]]()
+        self.arrays = [
+            outer.dim + np.arange(where.start, where.stop).reshape(shape)
+            for where, shape in zip(inner.slices, inner.shapes, strict=True)
+        ]
+        for alias, (effect, positions) in joint.copies.items():
+            first = sum(map(len, sources))
+            sources.append(self.arrays[inner_names.index(effect)].ravel()[positions.ravel()])
+            copies[alias] = slice(first, first + positions.size), positions.shape
+            self.arrays.append(first + np.arange(positions.size).reshape(positions.shape))
+        self.sources = np.concatenate(sources)
+        function, n_outer, dim = joint.function, self.n_outer, self.dim
+
+        def log_density(x: np.ndarray) -> float:
+            values, log_jacobian = inner.constrain(x[n_outer:dim])
+            point = dict(zip(inner_names, values, strict=True))
+            if n_outer:
+                point.update(dict(zip(outer_names, outer.constrain(x[:n_outer])[0], strict=True)))
+            for alias, (where, shape) in copies.items():
+                point[alias] = take(x, where, shape)
+            return function(point) + log_jacobian
+
+        self.function, self.n_inputs = log_density, len(self.sources)
+        self.program = Program(log_density, self.n_inputs, example=self.start[self.sources])
+        self._second, self._third = self.program.entry("second_order"), self.program.entry("third_order")
+
+    def coordinates_of(self, values: np.ndarray) -> np.ndarray:
+        split = self.split
+        parts = split.outer.from_user(values[~split.is_inner]), split.inner.from_user(values[split.is_inner])
+        return np.concatenate(parts)
+
+    def value(self, coordinates: np.ndarray) -> float:
+        return self.second(coordinates[self.sources], np.zeros(self.n_inputs))[0]
+
+    def is_usable(self, coordinates: np.ndarray) -> bool:
+        value, gradient, product = self.second(coordinates[self.sources], np.ones(self.n_inputs))
+        return bool(np.isfinite(value + gradient.sum() + product.sum()))
+
+    def summed(self, by_input: np.ndarray) -> np.ndarray:
+        """Slopes in the inputs, as slopes in the coordinates."""
+        return np.bincount(self.sources, by_input, self.dim)
+
+    def second(self, inputs: np.ndarray, direction: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The value, the gradient, and the Hessian times a direction."""
+        out = self._second.run(np.concatenate([inputs, direction]), -math.inf)
+        return float(out[0]), out[2 + self.n_inputs :], out[2 : 2 + self.n_inputs]
+
+    def third(self, inputs: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The gradient of left · H right."""
+        return self._third.run(np.concatenate([inputs, left, right]))
+
+    def times(self, inputs: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """The Hessian times a direction, both in coordinates."""
+        return self.summed(self.second(inputs, direction[self.sources])[2])
