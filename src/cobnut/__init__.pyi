@@ -49,6 +49,7 @@ from cobnut.workflow.questions import hypothesis as hypothesis
 from cobnut.workflow.questions import means as means
 from cobnut.workflow.scores import psis as psis
 from cobnut.workflow.scores import waic as waic
+from cobnut.workflow.sensitivity import sensitivity as sensitivity
 from cobnut.workflow.standardising import standardize as standardize
 
 __version__: str

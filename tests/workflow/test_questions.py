@@ -88,3 +88,48 @@ def test_folds_give_the_exact_predictive_density(by):
         )
     # A mean of 4,000 densities, whose relative sd is below 1: three standard errors or more.
     assert_allclose(cn.kfold(fit, by=by).pointwise / -2, expected, atol=5 / 100)
+
+
+def located(prior, y):
+    return cn.quap(cn.Model(f"y ~ dnorm(a, 1); a ~ {prior}", {"y": y}))
+
+
+@pytest.mark.parametrize(
+    ("prior", "diagnosis"),
+    [
+        ("dnorm(0, 100)", ""),
+        ("dunif(-50, 50)", ""),
+        ("dnorm(3, 0.3)", "prior-data conflict"),
+        ("dnorm(0, 0.01)", "strong prior, weak likelihood"),
+    ],
+)
+def test_sensitivity_tells_a_conflict_from_a_strong_prior(prior, diagnosis):
+    assert list(cn.sensitivity(located(prior, np.linspace(-1, 1, 10)))["diagnosis"]) == [diagnosis]
+
+
+def test_sensitivity_scales_the_top_priors_and_the_whole_likelihood():
+    y, g = np.array([0.3, 1.1, -0.9, -0.2]), np.array([1, 1, 2, 2])
+    model = cn.Model("y ~ dnorm(u[g], 1); u[g] ~ dnorm(a, 1); a ~ dnorm(0, 2)", {"y": y, "g": g})
+    fit = cn.quap(model)
+    draws = fit.sample(5)
+    priors, likelihood = model.log_densities(draws.flat)
+    assert_allclose(priors["a"], stats.norm.logpdf(draws["a"], 0, 2))
+    assert_allclose(likelihood, stats.norm.logpdf(y, draws["u"][:, g - 1]).sum(axis=1))
+    assert cn.sensitivity(fit).notes[-1] == "The priors of a were scaled."
+    with pytest.raises(ValueError, match="prior 'b'"):
+        cn.sensitivity(fit, priors="b")
+
+
+def test_stacking_finds_the_best_mixture():
+    y = np.r_[np.linspace(-3, -1, 6), np.linspace(1, 3, 14)]
+    fits = {str(m): located(f"dnorm({m}, 0.01)", y) for m in (2, -2, 40)}
+    densities = [np.exp(cn.psis(fit).pointwise / -2) for fit in fits.values()]
+    grid = np.linspace(0, 1, 10_001)[:, None]
+    best = grid[np.argmax(np.log(grid * densities[0] + (1 - grid) * densities[1]).sum(axis=1)), 0]
+    table = cn.compare(fits, method="psis", weights="stacking")
+    assert_allclose(table["weight"], [best, 1 - best, 0], atol=1e-4)
+
+
+def test_compare_by_folds():
+    fits = {str(m): located(f"dnorm({m}, 0.5)", np.array([0.1, 0.5, -0.3])) for m in (0, 2)}
+    assert_allclose(cn.compare(fits, method="kfold")["score"], [cn.kfold(fit).score for fit in fits.values()])

@@ -11,6 +11,7 @@ import numpy as np
 
 from cobnut.data.dataset import Dataset
 from cobnut.model.density.target import ModelTarget
+from cobnut.model.emit.many_draws import ManyDraws
 from cobnut.model.emit.whole import Emitted
 from cobnut.model.errors import ModelError, at_line, warn
 from cobnut.model.languages.syntax import Statement
@@ -200,6 +201,13 @@ class Model:
         ):
             return -np.inf
         return self._evaluate(Part.PRIOR, point)
+
+    def log_densities(self, draws: np.ndarray) -> tuple[Arrays, np.ndarray]:
+        """For each row of `draws`: each prior's log density, by its first name; and the log likelihood."""
+        priors = self._code.prior_terms
+        batch = ManyDraws(self._code.emitter.script, [*priors.values(), *self._code.likelihood_terms])
+        totals = batch.totals(self.variables.unpack(draws), len(draws))
+        return dict(zip(priors, totals, strict=False)), totals[len(priors) :].sum(axis=0)
 
     def prior_draws(self, n: int, rng: Rng) -> np.ndarray | None:
         """`n` rows of the parameters, or None if that takes a sampler. `cn.prior` gives them in any case."""

@@ -1,10 +1,11 @@
 """Several results side by side."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cobnut.results.estimate import Estimate, EstimationWarning
 from cobnut.results.tables.precis import Result, precis
@@ -12,27 +13,64 @@ from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list, listing
 from cobnut.target.model_protocol import GenerativeModel
 from cobnut.workflow.blocks import model_of
-from cobnut.workflow.scores import Observed, ScoreWarning, observed_in, psis, standard_error, waic
+from cobnut.workflow.scores import Observed, Score, ScoreWarning, observed_in, psis, standard_error, waic
 
 Results = Result | Sequence[Result] | Mapping[str, Result]
-_SCORES = {"waic": waic, "psis": psis}
 _SAME_LIKELIHOOD = 1e-3
+
+
+def _ten_folds(result: Result, *, outcomes: Names, n: int | None) -> Score:
+    from cobnut.workflow.folds import kfold
+
+    if outcomes is not None or n is not None:
+        raise ValueError("method='kfold' takes neither outcomes= nor n=.")
+    return kfold(result)
+
+
+def _akaike(scores: Sequence[Score]) -> np.ndarray:
+    shares = np.exp(-np.array([score.score - scores[0].score for score in scores]) / 2)
+    return np.asarray(shares / shares.sum())
+
+
+def _stacking(scores: Sequence[Score]) -> np.ndarray:
+    """The mixture with the best left-out log score (Yao and others, 2018)."""
+    from scipy.optimize import minimize
+
+    logs = np.column_stack([score.pointwise for score in scores]) / -2
+    densities = np.exp(logs - logs.max(axis=1, keepdims=True))
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        # With the sum in the loss, the best weights add up to 1 by themselves.
+        mixed = densities @ weights
+        return weights.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ densities / len(mixed)
+
+    count, tight = len(scores), {"ftol": 1e-15, "gtol": 1e-10}
+    found = minimize(loss, np.full(count, 1 / count), jac=True, bounds=[(1e-12, None)] * count, options=tight)
+    return np.asarray(found.x / found.x.sum())
+
+
+_SCORES: dict[str, Callable[..., Score]] = {"waic": waic, "psis": psis, "kfold": _ten_folds}
+_WEIGHTS = {"akaike": _akaike, "stacking": _stacking}
 
 
 def compare(
     *results: Results,
     method: str = "waic",
+    weights: Literal["akaike", "stacking"] = "akaike",
     outcomes: Names = None,
     n: int | None = None,
     **named: Result,
 ) -> Table:
-    """Rank fits to the same observations by "waic" or "psis", best first.
+    """Rank fits to the same observations by "waic", "psis" or "kfold", best first.
 
     Name the fits with keywords or a dict: `compare(linear=a, quadratic=b)`. `diff` is the distance
-    from the best score, `diff_se` its standard error, and `weight` the Akaike weight.
+    from the best score, `diff_se` its standard error, and `weight` the Akaike weight, or with
+    `weights="stacking"` the fit's share in the mixture that predicts best.
     """
     if not isinstance(method, str) or method.lower() not in _SCORES:
-        raise ValueError(f"method must be 'waic' or 'psis', not {method!r}.")
+        raise ValueError(f"method must be 'waic', 'psis' or 'kfold', not {method!r}.")
+    if not isinstance(weights, str) or weights not in _WEIGHTS:
+        raise ValueError("weights must be 'akaike' or 'stacking'. To give a fit that name, pass a dict.")
     fits = by_name(results, named)
     if len(fits) < 2:
         raise ValueError("compare needs at least two fits.")
@@ -44,13 +82,13 @@ def compare(
     ranked = dict(sorted(scores.items(), key=lambda item: item[1].score))
     best, *others = ranked.values()
     differences = np.array([score.score - best.score for score in ranked.values()])
-    columns = {
+    columns: dict[str, ArrayLike] = {
         "score": [score.score for score in ranked.values()],
         "se": [score.se for score in ranked.values()],
         "diff": differences,
         "diff_se": [np.nan, *(standard_error(score.pointwise - best.pointwise) for score in others)],
         "penalty": [score.penalty for score in ranked.values()],
-        "weight": np.exp(-differences / 2) / np.exp(-differences / 2).sum(),
+        "weight": _WEIGHTS[weights](list(ranked.values())),
     }
     notes = [f"The score is {method.upper()}; smaller is better."]
     notes += [f"{name}: {problem}" for name, score in ranked.items() for problem in score.problems]

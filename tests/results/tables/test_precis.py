@@ -85,3 +85,9 @@ def test_printing_a_fit_imports_nothing_heavy():
         assert not {"scipy", "pandas", "rich", "matplotlib", "xarray", "numpy.ma"} & set(sys.modules)
     """
     assert "ess_tail" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_a_correlation_matrix_is_shown_above_its_diagonal():
+    draws = cn.prior(cn.Model("corr_matrix[3]:R ~ lkj(2)", {}), 50, seed=1)
+    assert list(cn.precis(draws).labels) == ["R[1,2]", "R[1,3]", "R[2,3]"]
+    assert list(cn.precis(draws, pars="R[2,1]").labels) == ["R[2,1]"]

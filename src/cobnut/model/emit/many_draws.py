@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cobnut.compiler.program import Program
 
 # Fewer rows than this take less time in plain Python than compiling does.
+_HELD_VALUES = 1 << 22
 _WORTH_COMPILING = 1000
 
 
@@ -81,6 +82,17 @@ class ManyDraws:
         for variable in self.inputs:
             rows[:, self.inputs.slices[variable.name]] = draws[variable.name].reshape(count, variable.size)
         return self._map(rows)
+
+    def totals(self, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        """The sum of each value's elements, as (values, draws). A few draws are held at a time."""
+        totals, step = np.empty((len(self.outputs), count)), max(1, _HELD_VALUES // max(1, self.outputs.size))
+        for start in range(0, count, step):
+            some, size = (
+                {name: x[start : start + step] for name, x in draws.items()},
+                min(step, count - start),
+            )
+            totals[:, start : start + step] = [x.reshape(size, -1).sum(axis=1) for x in self(some, size)]
+        return totals
 
     def __call__(self, draws: Mapping[str, np.ndarray], count: int) -> list[np.ndarray]:
         return list(self.outputs.unpack(self.flat(draws, count)).values())

@@ -11,6 +11,7 @@ from cobnut.results.estimate import Estimate, redrawn_note
 from cobnut.results.fit import Fit
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list, listing, unknown_name
+from cobnut.target.transforms import Correlation
 from cobnut.target.variables import Variables
 
 Result = Fit | Estimate | Draws
@@ -47,6 +48,7 @@ def precis(
         prob: The probability inside the interval.
         depth: 1 shows scalars (or vectors, if there is no scalar), 2 adds vectors, 3 matrices, None all.
         pars: Parameters or single elements, such as "a[north]", whatever their depth.
+            Of a correlation matrix, only the elements above the diagonal are shown unless others are named.
         quantiles: These, such as (0.05, 0.5, 0.95), in place of the interval.
         hpdi: The narrowest interval in place of the central one.
         digits: Decimals to print. By default each row shows three digits of its sd.
@@ -62,7 +64,9 @@ def precis(
     extra: dict[str, np.ndarray | list[str]] = {}
 
     if isinstance(result, Result):
+        pars = None if pars is None else listed(pars)
         chosen, hidden = choose(result.variables, pars, depth)
+        chosen = _without_repeats(result, chosen, pars or [])
         labels = [result.names[index] for index in chosen]
         notes = hidden + _notes(result)
         figures = marginals(result, chosen, probabilities, narrowest)
@@ -117,6 +121,18 @@ def choose(variables: Variables, pars: Names, depth: int | None = None) -> tuple
         f"Not shown: {count:,} values of {listing(v.name for v in hidden)}. Use depth={needed} to see them."
     )
     return np.concatenate(shown), [note]
+
+
+def _without_repeats(result: Result, chosen: np.ndarray, asked: list[str]) -> np.ndarray:
+    """Of a correlation matrix, only what is above the diagonal, and any element that was asked for."""
+    is_shown, variables = np.ones(result.variables.size, bool), result.variables
+    for variable, transform, _ in result.target.layout.blocks if result.target else ():
+        if isinstance(transform, Correlation) and variable.name in variables and variable.shape[-1] > 1:
+            is_shown[variables.slices[variable.name]] = np.triu(np.ones(variable.shape), 1).ravel()
+    for name in asked:
+        if name not in variables:
+            is_shown[variables.select(np.arange(variables.size), name)] = True
+    return np.asarray(chosen[is_shown[chosen]])
 
 
 def marginals(
