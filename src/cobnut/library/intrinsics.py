@@ -81,6 +81,11 @@ def _differs_from_python(by: float) -> None:
     tracer().tolerance = max(tracer().tolerance, by)
 
 
+@overload(_PREFIX + "prefers_loops", effects=True)
+def _prefers_loops() -> bool:
+    return tracer().lessons.in_loops
+
+
 @overload(_PREFIX + "shaking", effects=True)
 def _shaking() -> Array | None:
     shake = tracer().lessons.shake

@@ -19,6 +19,7 @@ HYPERPARAMETERS = {
     "correlated_slopes": "sd[0] sd[1] sd[2] corr<1> corr<2> corr<3> sigma",
     "volatility": "phi sigma",
     "gaussian_process": "sd length",
+    "large_process": "sd length",
     "needlessly_non_centred": "sd",
     "league": "sd[0] sd[1] size",
     "lasso": "scale sigma",

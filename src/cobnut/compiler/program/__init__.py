@@ -32,7 +32,7 @@ class Program:
 
     With `walls`, the function is a log density, and the conditions that make it -inf become
     rejections. `example` is a point at which plain Python can show what external calls return.
-    `shake` is for `analyses/leeway.py`.
+    `shake` is for `analyses/leeway.py`, and `in_loops` for `structure/tape.py`, which cannot see into LAPACK.
     """
 
     def __init__(
@@ -44,11 +44,14 @@ class Program:
         walls: bool = False,
         example: np.ndarray | None = None,
         shake: np.ndarray | None = None,
+        in_loops: bool = False,
     ) -> None:
         self.function, self.dim = function, dim
         self._example = None if example is None else self._vector(example)
         with compiling():
-            plain, tolerance, self._sites, self._cautions = traced(function, dim, self._example, shake)
+            plain, tolerance, self._sites, self._cautions = traced(
+                function, dim, self._example, shake, in_loops
+            )
             self.shape = plain.yields[0].static_shape
             self.stages = Stages(with_rejections(plain) if walls and not self.shape else plain, rewrite)
         self.tolerance, self.has_solvers = max(tolerance, _AGREEMENT), tolerance > 0
@@ -181,6 +184,11 @@ class Program:
                     Program(self.function, self.dim, False, example=self._example, shake=shake).value
                 )
             )
+
+    def in_loops(self) -> "Program":
+        """The same function traced again, with loops in the place of BLAS and LAPACK where there are any."""
+        with warnings.catch_warnings(action="ignore"):  # they have been given once
+            return Program(self.function, self.dim, example=self._example, in_loops=True)
 
     def warn_of_jumps(self) -> None:
         """For a method that follows gradients."""

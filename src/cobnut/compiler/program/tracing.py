@@ -33,10 +33,10 @@ class TracedFunction(NamedTuple):
 
 
 def traced(
-    function: OfVector, dim: int, example: np.ndarray | None, shake: np.ndarray | None
+    function: OfVector, dim: int, example: np.ndarray | None, shake: np.ndarray | None, in_loops: bool
 ) -> TracedFunction:
     lessons = Lessons(None if example is None else lambda: function(example.copy()), shake)
-    lessons.fatal_handlers = {}
+    lessons.fatal_handlers, lessons.in_loops = {}, in_loops
     try:
         while _teaches(tracer := trace(partial(_call, function, dim), lessons), lessons, example):
             pass

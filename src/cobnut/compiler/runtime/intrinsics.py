@@ -62,6 +62,11 @@ def differs_from_python(by: float) -> None:
     """Say how far, relatively, the compiled value may be from plain Python's, as a solver's is."""
 
 
+def prefers_loops() -> bool:
+    """Whether this trace must do without LAPACK where it can."""
+    return False
+
+
 def shaking() -> np.ndarray | None:
     """While `Program.leeway` compiles, the two numbers that say how to shake a solver's results."""
     return None

@@ -38,6 +38,7 @@ CONSTANT, ATOM, MOVING = range(3)  # a node depends on no input, on scales alone
 OFFSET = 0  # a column of the quadratic that stands for the number one, as the others do for inputs
 MOST_WIDE = 8
 _WIDE = 128  # columns. A sum of more becomes one column of its own, so that it fills no matrix in
+_MOST_PAIRS, _HOPELESS = 1 << 20, 1 << 60  # in one product; and the steps that more count for
 _LONG = 16  # terms
 _MOST_TERMS = 6  # of a polynomial in the scales; a longer one is made one atom
 _MOST_SUMMED = 16  # the same, where its length is not going to be squared
@@ -270,6 +271,11 @@ class _Expansion:
 
     def _file(self, node: int) -> None:
         row, is_wide = self.room.row, self.counts[0] > _WIDE and not self.is_rough
+        if is_wide:  # and its terms share their scale, as those of a row of a Cholesky factor do not
+            middle = self.counts[0] // 2
+            is_wide = (
+                row.keys[row.heads[self.columns[middle]]] == row.keys[row.heads[self.columns[middle + 1]]]
+            )
         self.starts[node] = self.counts[1]
         for k in range(self.counts[0]):
             column = self.columns[k]
@@ -296,6 +302,9 @@ class _Expansion:
         at, count = adjoints.heads[v], 0
         is_long = min(self.ends[a] - self.starts[a], self.ends[b] - self.starts[b]) > _LONG
         only_diagonal = self.is_rough and is_long
+        n_pairs = (self.ends[a] - self.starts[a]) * (self.ends[b] - self.starts[b])
+        if not only_diagonal and n_pairs > _MOST_PAIRS:
+            return _HOPELESS
         while at != 0 and (a == b or not only_diagonal):
             if adjoints.keys[at] % 2 == 0 and adjoints.coefficients[at] != 0:
                 for i in range(self.starts[a], self.ends[a]):

@@ -6,7 +6,14 @@ as loops or, when large, in LAPACK. LAPACK sees each row-major matrix as its tra
 
 import numpy as np
 
-from cobnut.compiler.runtime.intrinsics import call_native, is_known, reject, symbol_address, with_rules
+from cobnut.compiler.runtime.intrinsics import (
+    call_native,
+    is_known,
+    prefers_loops,
+    reject,
+    symbol_address,
+    with_rules,
+)
 from cobnut.library.signatures import Arrays, Matrix, Numeric, Vector
 
 _BLOCK = 48
@@ -15,6 +22,10 @@ _TRACED, _LOOPED = 4, 40  # the largest orders for each
 
 def _is_at_most(size: int, limit: int) -> bool:
     return is_known(size) and size <= limit
+
+
+def _is_looped(size: int, limit: int) -> bool:
+    return _is_at_most(size, limit) or prefers_loops()
 
 
 def _fortran(routine: str, *arguments: Numeric | str) -> None:
@@ -65,7 +76,7 @@ def cholesky(a: Matrix) -> Matrix:
 
 def _factorise(inputs: Arrays, outputs: Arrays) -> None:
     a, factor, n = inputs[0], outputs[0], len(inputs[0])
-    if not _is_at_most(n, _LOOPED):
+    if not _is_looped(n, _LOOPED):
         factor[:] = np.tril(a)
         if n and not lapack("dpotrf", "U", n, factor, n):
             reject("a matrix is not positive definite", raises=np.linalg.LinAlgError)
@@ -161,7 +172,7 @@ class _Substitution:
     def fill(self, inputs: Arrays, outputs: Arrays) -> None:
         (factor, b), x = inputs, outputs[0]
         n, columns = b.shape
-        if not _is_at_most(n, _LOOPED) and not _is_at_most(columns, 1):
+        if not _is_looped(n, _LOOPED) and not _is_at_most(columns, 1):
             x[:] = b
             if n and columns:
                 side = "T" if self.transposed else "N"
@@ -209,7 +220,7 @@ def solve(a: Matrix, b: Matrix) -> Matrix:
 
 def _solve(inputs: Arrays, outputs: Arrays) -> None:
     n, columns = inputs[1].shape
-    if _is_at_most(n, _LOOPED // 2):
+    if _is_looped(n, _LOOPED // 2):
         a, b = inputs[0].copy(), inputs[1].copy()
         _eliminate(a, b)
         solved: bool | np.bool_ = np.all(np.diag(a) != 0)
@@ -237,7 +248,7 @@ def sign_and_log_determinant(a: Matrix) -> Arrays:
 
 def _determinant(inputs: Arrays, outputs: Arrays) -> None:
     a, n = inputs[0].copy(), len(inputs[0])
-    if _is_at_most(n, _LOOPED // 2):
+    if _is_looped(n, _LOOPED // 2):
         sign = _eliminate(a, np.zeros((n, 0)))
     else:
         packed = np.zeros(n, dtype=int)  # LAPACK's pivots are 32 bits wide, and count from 1

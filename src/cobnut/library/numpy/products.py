@@ -9,6 +9,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import Array, Index, Size, as_array, same_size
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Value, common_type, constant
@@ -68,7 +69,7 @@ def matmul(x1: Operand, x2: Operand) -> Computed:
     a, b = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("`@` needs arrays, not single numbers; use `*`")
-    if _suits_blas(a, b):
+    if _suits_blas(a, b) and not tracer().lessons.in_loops:
         return calls.call(factorisations.large_product, *(astype(m, float, copy=False) for m in (a, b)))
     batch = list(range(max(a.ndim, b.ndim) - 2))
     rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)

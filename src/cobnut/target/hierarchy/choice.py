@@ -1,6 +1,7 @@
 """Whether a density is sampled through a map. Most are ruled out here, before any more is imported."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
@@ -9,7 +10,6 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.ir.analysis import used_in
-from cobnut.compiler.ir.nodes import Block
 from cobnut.compiler.structure.screen import Screen
 from cobnut.target.density import Density
 
@@ -18,9 +18,8 @@ if TYPE_CHECKING:
     from cobnut.compiler.structure.tape import Recorder
     from cobnut.target.hierarchy.program import HierarchyMap
 
-FEWEST_WITHOUT_SCALES = (
-    300  # coordinates for a fixed factor; the sampler soon learns the correlations of fewer
-)
+FEWEST_WITHOUT_SCALES = 300  # coordinates. The sampler soon learns the correlations of fewer
+_FEWEST_IN_LAPACK = 20  # coordinates, below which a large matrix is not a prior's
 NO_SCALES = "no parameter sets the scale of others"
 _MOST_COORDINATES = 200_000  # a term's place and its atom must fit in one integer
 
@@ -34,19 +33,25 @@ class _Chooser:
     """For one program. It keeps its last choice, which holds while the start and the data stay the same."""
 
     def __init__(self, program: "Program") -> None:
-        self._function: Block = program.stages.rewritten
         self._obstacle = _obstacle(program)
+        if not self._obstacle and program.dim >= _FEWEST_IN_LAPACK and program.uses_blas:
+            with suppress(CompileError):
+                program = program.in_loops()
+        if not self._obstacle and (op := Screen(program.stages.plain).opaque):
+            where = f" ({op.location})" if op.location else ""
+            self._obstacle = f"the compiler cannot see inside a call{where}"
+        self._stages = program.stages
         self._last: tuple[bytes, Choice] | None = None
 
     @cached_property
     def _recorder(self) -> "Recorder":
         from cobnut.compiler.structure.tape import Recorder
 
-        return Recorder(self._function)
+        return Recorder(self._stages.rewritten)
 
     @cached_property
     def _changing_data(self) -> list[np.ndarray]:
-        values = dict.fromkeys(used_in(self._function))
+        values = dict.fromkeys(used_in(self._stages.rewritten))
         return [value.array for value in values if value.array is not None and not value.read_only]
 
     def choose(self, density: Density, find_start: Callable[[], np.ndarray]) -> Choice:
@@ -82,9 +87,6 @@ def _obstacle(program: "Program") -> str | None:
         return "the density has a solver in it"
     if program.dim > _MOST_COORDINATES:
         return f"there are over {_MOST_COORDINATES:,} parameters"
-    screen = Screen(program.stages.plain)
-    if program.dim < FEWEST_WITHOUT_SCALES and not screen.has_scales:
+    if program.dim < FEWEST_WITHOUT_SCALES and not Screen(program.stages.plain).has_scales:
         return NO_SCALES
-    if op := screen.opaque:
-        return "the compiler cannot see inside a call" + (f" ({op.location})" if op.location else "")
     return None

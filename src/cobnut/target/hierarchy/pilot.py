@@ -20,7 +20,7 @@ from cobnut.target.hierarchy.planning import Bounds, Planner, thinned
 from cobnut.target.hierarchy.program import HierarchyMap
 
 _MOST_ROUNDS, _STEPS, _LEAST_GAIN = 15, 8, 0.025
-_DEAREST = 1000  # map, in steps without one
+_DEAREST, _DEAREST_ROUGH = 1000, 20  # map, in steps without one
 _CLEARLY = 3.0  # a difference in log density that the one pair of points in a blur does not make by chance
 _SETTLED = 0.25  # a gain in log density that is not worth another round
 _NEAR = 0.1  # a gain for each effect, below which the quadratic holds well enough to move the hyperparameters
@@ -80,8 +80,8 @@ class Pilot:
         is_whole = elimination is not None and elimination.work <= _MOST_WORK * self.step_cost
         if (found := (self.planner.plan if is_whole else self.thin_map)(quadratic, self.unbounded)) is None:
             raise Unmappable("the curvature in the effects is not finite")
-        if found.cost > _DEAREST * self.step_cost:
-            raise Unmappable(f"a map would cost over {_DEAREST:,} times what the gradient does")
+        if found.cost > (_DEAREST_ROUGH if self._is_rough else _DEAREST) * self.step_cost:
+            raise Unmappable(f"a map would cost {found.cost // self.step_cost:,} times what a step does")
         return Reference(quadratic, found, is_whole)
 
     def run(self) -> Reference:

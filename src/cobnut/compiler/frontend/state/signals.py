@@ -51,6 +51,7 @@ class Lessons:
         self, run_plainly: Callable[[], object] | None = None, shake: np.ndarray | None = None
     ) -> None:
         self.shake = shake  # see `analyses/leeway.py`
+        self.in_loops = False  # matrices of any size are factorised by loops, which a tape can follow
         self.example_run = ExampleRun(run_plainly)
         self.excused: dict[tuple[str, int, int], Callable[..., None]] = {}  # statements; see `obstacles.py`
         self.visits: dict[ast.AST, list[dict[str, object]]] = {}  # what such runs showed; see `effects.py`
