@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, special, stats
+from scipy import optimize, sparse, special, stats
 from shared_files import SHARED, needs_shared
 
 import cobnut as cn
 from cobnut.inference.methods import MethodName
+from cobnut.inference.modes.laplace.factors import Factor, Structure
 from cobnut.inference.modes.laplace.fitting import LaplaceFit
 from cobnut.inference.modes.laplace.sparsity import find_passes
 
@@ -90,6 +91,11 @@ def test_a_variance_of_zero_is_reported_as_such_and_predicts():
     assert error_of(fit, "a") == pytest.approx(flat.std() / N**0.5, rel=1e-4)
     assert "s is 0" in str(fit)
     assert np.isfinite(cn.sim(fit)).all()
+
+
+def test_a_bound_that_holds_a_variance_back_is_a_trouble():
+    with pytest.warns(cn.EstimationWarning, match="on a bound, at s = 0.5"):
+        cn.mle(cn.Model(ONE_WAY.replace("s ~ dexp(1)", "s ~ dunif(0, 0.5)"), DATA))
 
 
 def profiled(factor, y, Z):
@@ -312,6 +318,28 @@ def test_a_few_products_give_a_whole_sparse_matrix(band, most):
         rebuilt[each.rows, each.columns] += each.shares * matrix[:, each.moved].sum(axis=1)[each.rows]
     assert len(passes) <= most
     assert_allclose(rebuilt + rebuilt.T, matrix)
+
+
+@pytest.mark.parametrize("n_dense", [10, 80, 150])
+def test_a_factor_with_or_without_a_dense_tail_solves_and_inverts(n_dense):
+    n, draws = 150, np.random.default_rng(2)
+    present = np.tril(draws.random((n, n)) < 0.01) | np.eye(n, dtype=bool)
+    present[-n_dense:, -n_dense:] = np.tri(n_dense)
+    lower = draws.normal(size=(n, n)) * present + 20 * np.eye(n)
+    matrix, (rows, columns) = lower + np.tril(lower, -1).T, np.nonzero(present)
+    matrix += 20 * np.eye(n)
+    structure = Structure(n, rows, columns)
+    factor = Factor(structure, np.bincount(structure.places, matrix[rows, columns], structure.size))
+    inverse = np.linalg.inv(matrix)
+    assert factor.is_definite and bool(structure.n_tail) == (n_dense > 10)
+    assert factor.half_log_determinant == pytest.approx(np.linalg.slogdet(matrix)[1] / 2)
+    assert_allclose(factor.solve(np.eye(n)), inverse, atol=1e-14)
+    assert_allclose(
+        factor.slopes[structure.places] * (1 + (rows == columns)), inverse[rows, columns], atol=1e-14
+    )
+    root = sparse.csc_array((factor.lower, structure.pattern.rows, structure.pattern.starts)).toarray()
+    assert_allclose(root @ root.T, matrix[np.ix_(structure.order, structure.order)], atol=1e-12)
+    assert not Factor(structure, -factor.matrix).is_definite
 
 
 R_CASES = (

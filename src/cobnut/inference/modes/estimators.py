@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
@@ -88,17 +87,21 @@ def quap(
     refuse_others(quap, options)
     target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
     rng = np.random.default_rng(seed)
-    with suppress(NotIntegrable):  # such effects keep their joint mode, whose approximation is checked too
+    notes = []
+    try:
         if integrated := _integrate(target, MethodName.quap):
             estimate = _with_a_peak(integrated.estimate(), integrated.troubles, seed)
             integrated.check(estimate, rng)
             return _announced(estimate)
+    except NotIntegrable as refusal:
+        notes.append(f"This is the joint mode. {str(refusal).splitlines()[0]}")
     if target.dim > MAX_HESSIAN_DIM:
         raise ValueError(
             f"quap takes at most {MAX_HESSIAN_DIM:,} parameters, not {target.dim:,}. "
             "Use cn.nuts, or cn.map_estimate for the mode alone."
         )
     estimate = _with_a_peak(*_optimise(target, MethodName.quap), seed)
+    estimate.notes += notes
     if estimate.normal is not None:
         wanted = target.density(*METHODS[MethodName.quap].densities()[1])
         density = compiled_or_plain(wanted, warn=False)  # the search has warned

@@ -236,8 +236,8 @@ class LaplaceFit:
                 edges.append(f"{block.variable.name} is singular")
         if edges:
             notes.append(
-                f"The likelihood is highest where {listing(edges)}: in that respect the groups differ no "
-                "more than by chance. There is no standard error at such an edge."
+                f"The likelihood is highest where {listing(edges)}, so simpler effects would fit as well. "
+                "There is no standard error at such an edge."
             )
         return notes
 

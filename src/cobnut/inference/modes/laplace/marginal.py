@@ -130,16 +130,17 @@ class Marginal:
     def response(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """The slopes of the effects' mode, and the Hessian of the value without its determinant."""
         dim = self.dim
-        moves, coupling, hessian = *np.empty((2, dim, self.n_effects)), np.empty((dim, dim))
+        coupling, hessian = np.empty((dim, self.n_effects)), np.empty((dim, dim))
         for k in range(dim):
             column = self.joint.times(point.inputs, np.eye(1, self.joint.dim, k)[0])
-            hessian[k], coupling[k], moves[k] = column[:dim], column[dim:], point.factor.solve(column[dim:])
+            hessian[k], coupling[k] = column[:dim], column[dim:]
+        moves = point.factor.solve(coupling)
         hessian = -hessian - coupling @ moves.T
         return moves.T, (hessian + hessian.T) / 2
 
     def has_whole_pattern(self, point: Point) -> bool:
         """An entry may have been zero by chance where the pattern was found."""
-        sizes = np.sqrt(point.factor.matrix[self.structure.diagonal][np.argsort(self.structure.order)])
+        sizes = np.sqrt(point.factor.matrix[self.structure.diagonal][self.structure.position])
         probe = np.cos(np.arange(self.n_effects) ** 2.0) / sizes
         product = -self.joint.times(point.inputs, np.concatenate([np.zeros(self.dim), probe]))[self.dim :]
         return bool(np.allclose(point.factor.times(probe) / sizes, product / sizes, rtol=0, atol=1e-6))

@@ -76,6 +76,7 @@ def judge(
         if transform.elementwise:
             bounds = np.where(peak.sides[where] < 0, np.ravel(transform.lower), np.ravel(transform.upper))
             is_endless[where] = np.isinf(bounds)
+            is_spread[where] &= np.isinf(bounds) | (bounds == 0)  # any other bound is the user's own
         else:
             is_endless[where] = (peak.sides[where] > 0) & ~climber.is_correlation[where]
     is_singular = at_edge & is_spread
