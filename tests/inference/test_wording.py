@@ -16,7 +16,7 @@ RUN = {"n_warmup": 150, "n_samples": 100, "n_chains": 2, "seed": 1}
 
 
 def triangle(theta):
-    if np.any(theta < 0) or theta[0] + theta[1] > 1:
+    if np.any(theta < 0) or np.isnan(np.sqrt(1 - theta[0] - theta[1])):  # a wall that nothing bounces off
         return -np.inf
     return 0.0
 

@@ -18,6 +18,9 @@ CASES = {
     "below": (t.Box(upper=3.0), (3,), np.ravel),
     "between": (t.Box(-1.0, 4.0), (2, 2), np.ravel),
     "mixed": (t.Box(np.array([-INF, 0, -INF, 1]), np.array([INF, INF, -2, 3])), (4,), np.ravel),
+    "wide": (t.Box(np.array([-1e6, -1e7, -INF, 0]), np.array([1e9, INF, 1e6, 1])), (4,), np.ravel),
+    "ordered wide": (t.Ordered(t.Box(upper=1e7)), (3,), np.ravel),
+    "far below": (t.Box(-1e6, 2.0), (3,), np.ravel),
     "ordered": (t.Ordered(), (4,), np.ravel),
     "ordered positive": (t.Ordered(t.Box(0.0)), (3,), np.ravel),
     "ordered below": (t.Ordered(t.Box(upper=1.0)), (3,), np.ravel),
@@ -76,3 +79,22 @@ def test_far_coordinates_stay_inside_their_bounds():
     value, log_jacobian = t.Box(0.1, 0.3).constrain(np.array([-800.0, 800.0]))
     assert value.tolist() == [0.1, 0.3]
     assert log_jacobian == pytest.approx(2 * np.log(0.2) - 1600)
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper"), [(-1e8, 1e8), (-1e20, 1e6), (-1e12, INF), (-1e15, 4), (-1e300, 1e300)]
+)
+def test_a_far_bound_costs_no_digits(lower, upper):
+    box, value = t.Box(lower, upper), np.array([0.3, -2.5e-3])
+    np.testing.assert_allclose(box.constrain(box.unconstrain(value))[0], value, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(-1e6, 3e6), (-1e6, INF), (-INF, 1e6)])
+def test_a_wide_box_is_right_out_to_its_bounds(lower, upper):
+    box = t.Box(lower, upper)
+    for x in np.array([[-5e6], [-1e6], [2e6], [6e6]]):
+        value, log_jacobian = box.constrain(x)
+        assert box.contains(value) and box.unconstrain(value) == pytest.approx(x)
+        assert np.exp(log_jacobian) == pytest.approx(
+            (box.constrain(x + 10)[0] - box.constrain(x - 10)[0])[0] / 20
+        )

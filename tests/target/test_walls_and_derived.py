@@ -65,7 +65,8 @@ def test_other_walls_are_counted_by_line_apart_from_divergences():
             return -np.inf
         return 0.0
 
-    fit = cn.nuts(triangle, [0.2, 0.2], seed=1)
+    bounced, fit = (cn.nuts(triangle, [0.2, 0.2], seed=1, adaptation=a) for a in ("auto", "stan"))
+    assert (np.abs(bounced.flat.mean(axis=0) - 1 / 3) < 5 * bounced.convergence.mcse_mean).all()
     line = f"line {triangle.__code__.co_firstlineno + 3}"
     assert [line in cause for cause in fit.rejections] == [True]
     assert fit.divergent.sum() < 0.01 * sum(fit.rejections.values())

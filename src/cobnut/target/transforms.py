@@ -15,6 +15,8 @@ REAL, POSITIVE, UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
 
 # How far a value typed with a few decimals may miss an equality such as "sums to one".
 _SLACK = 1e-6
+# To measure from a bound further from zero than this would cost a value near zero too many digits.
+_FAR, _FURTHEST = 1e5, 1e150
 
 
 class Transform:
@@ -68,12 +70,36 @@ def between(x: np.ndarray, lower: Real, upper: Real) -> tuple[np.ndarray, np.nda
     return np.minimum(lower + width * np.exp(-softplus), upper), np.log(width) - x - 2.0 * softplus
 
 
-class Box(Transform):
-    """Bounds on each element. An infinite bound is no bound."""
+def far_below(x: np.ndarray, lower: Real, upper: Real) -> tuple[np.ndarray, np.ndarray]:
+    """`between`, measured from the upper bound."""
+    value, log_slope = between(-x, -upper, -lower)
+    return -value, log_slope
 
-    def __init__(self, lower: Real = -math.inf, upper: Real = math.inf) -> None:
+
+def around_zero(x: np.ndarray, down: Real, up: Real) -> tuple[np.ndarray, np.ndarray]:
+    """A logistic curve from -1 / `down` to 1 / `up`, shifted and stretched to be x itself near zero."""
+    logit = x * (down + up)
+    softplus = np.logaddexp(0.0, -logit)
+    mixed = (up * np.exp(-softplus) + down * np.exp(-softplus - logit)) / (down + up)
+    return np.tanh(logit / 2) / mixed / (down + up), -logit - 2.0 * (softplus + np.log(mixed))
+
+
+class Box(Transform):
+    """Bounds on each element. An infinite bound is no bound.
+
+    A box whose bounds are all far from zero is measured from zero, unless it `moves` with other parameters.
+    """
+
+    def __init__(self, lower: Real = -math.inf, upper: Real = math.inf, moves: bool = False) -> None:
         self.lower, self.upper = lower, upper
         self.has_lower, self.has_upper = np.isfinite(lower), np.isfinite(upper)
+        self.is_wide = (self.has_lower | self.has_upper) & (lower < -_FAR) & (upper > _FAR) & (not moves)
+
+    @property
+    def _nearness(self) -> tuple[Real, Real]:
+        """For the wide elements: one over each bound's distance from zero."""
+        down, up = (np.where(self.is_wide, np.abs(end), 1.0) for end in (self.lower, self.upper))
+        return np.maximum(1 / down, 1 / _FURTHEST)[()], np.maximum(1 / up, 1 / _FURTHEST)[()]
 
     @property
     def description(self) -> str:  # type: ignore[override]
@@ -88,13 +114,17 @@ class Box(Transform):
     def constrain(self, x: np.ndarray) -> Mapped:
         lower = np.where(self.has_lower, self.lower, 0.0)[()]
         upper = np.where(self.has_upper, self.upper, lower + np.maximum(1.0, abs(lower)))[()]
-        both = self.has_lower & self.has_upper
+        both = self.has_lower & self.has_upper & ~self.is_wide
+        one, is_low = ~both & ~self.is_wide, both & (lower < -_FAR) & (abs(upper) <= _FAR)
+        ends = np.where(both, lower, 0.0)[()], np.where(both, upper, 1.0)[()]
         value = x
         log_slope: Real = 0.0
         for applies, transform, bounds in (
-            (self.has_lower & ~both, above, (lower if np.any(lower) else 0,)),
-            (self.has_upper & ~both, below, (upper,)),
-            (both, between, (np.where(both, lower, 0.0)[()], np.where(both, upper, 1.0)[()])),
+            (self.has_lower & one, above, (lower if np.any(lower) else 0,)),
+            (self.has_upper & one, below, (upper,)),
+            (both & ~is_low, between, ends),
+            (is_low, far_below, ends),
+            (self.is_wide, around_zero, self._nearness),
         ):
             if np.all(applies):
                 value, log_slope = transform(x, *bounds)
@@ -106,9 +136,15 @@ class Box(Transform):
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             from_lower, from_upper = np.log(value - self.lower), np.log(self.upper - value)
+            down, up = self._nearness
             x: np.ndarray = np.select(
-                [self.has_lower & self.has_upper, self.has_lower, self.has_upper],
-                [from_lower - from_upper, from_lower, from_upper],
+                [self.is_wide, self.has_lower & self.has_upper, self.has_lower, self.has_upper],
+                [
+                    (np.log1p(down * value) - np.log1p(-up * value)) / (down + up),
+                    from_lower - from_upper,
+                    from_lower,
+                    from_upper,
+                ],
                 value,
             )
         return x
@@ -143,7 +179,7 @@ class Ordered(Transform):
             "" if self.box.interval == REAL else f" and {self.box.description}"
         )
         # The map below an upper bound alone runs downwards.
-        self.sign = -1.0 if np.all(self.box.has_upper & ~self.box.has_lower) else 1.0
+        self.sign = -1.0 if np.all(self.box.has_upper & ~self.box.has_lower & ~self.box.is_wide) else 1.0
 
     @property
     def key(self) -> tuple[object, ...]:

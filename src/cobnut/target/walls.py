@@ -9,7 +9,7 @@ from cobnut.support.text import abridged
 from cobnut.target.layout import Coordinates, Layout
 from cobnut.target.transforms import Box, Transform
 
-# A transform measures from its bound, so one this many times the size of the start costs too many digits.
+# A bound this many times the size of the start is not worth a transform.
 _TOO_FAR = 1e9
 _SCALE_AT_ZERO = 1e-3
 # A start that lies on a bound moves inside by this share of the range, or of the bound.

@@ -31,11 +31,11 @@ def make_metric(rank):
 class Orbit:
     """The points that steps reach from one position and momentum, by signed step count."""
 
-    def __init__(self, rank, step, seed, reach, most_halvings=0):
+    def __init__(self, rank, step, seed, reach, most_halvings=0, overrun=0):
         self.entry = ForeignProgram(3, value_and_grad=wavy).entry("gradient")
         self.workspace = self.entry.workspace()
         self.integrator = Integrator(make_metric(rank), self.entry.address, self.workspace.address)
-        self.step, self.most_halvings, self.leaves = step, most_halvings, {}
+        self.step, self.most_halvings, self.overrun, self.leaves = step, most_halvings, overrun, {}
         position, momentum = np.random.default_rng(seed).normal(size=(2, 3))
         origin = new_point(position, *wavy(position))
         self.integrator.refresh_force(origin)
@@ -55,7 +55,7 @@ class Orbit:
     def explore(self, k, depth, directions):
         tree, point = Trajectory(self.integrator, depth), self.points[k].copy()
         tree.momenta[0] = self.momenta[k]
-        pace = Pace(self.step, depth, self.most_halvings)
+        pace = Pace(self.step, depth, self.most_halvings, self.overrun)
         facts = tree.explore(point, pace, directions, seed_words(np.random.SeedSequence(0)))
         gaps = {j: np.abs(other - point)[:, :4].max() for j, other in self.points.items()}
         return next((j for j, gap in gaps.items() if gap < 1e-9), None), facts
@@ -121,6 +121,15 @@ def test_a_lopsided_u_turn_test_breaks_detailed_balance(monkeypatch):
     assert imbalance(Orbit(1, 0.55, 2, reach=14), monkeypatch) > 1e-3
 
 
+@pytest.mark.slow
+def test_detailed_balance_past_a_u_turn(monkeypatch):
+    plain, longer = (Orbit(1, 0.8, 2, reach=30, overrun=overrun) for overrun in (0, 1))
+    for directions in range(16):
+        assert longer.explore(0, 4, directions)[1].n_leapfrog >= plain.explore(0, 4, directions)[1].n_leapfrog
+    assert any(longer.explore(0, 4, k)[1].depth > plain.explore(0, 4, k)[1].depth for k in range(16))
+    assert imbalance(longer, monkeypatch, depth=4) < 1e-10
+
+
 def halved_orbits(monkeypatch):
     monkeypatch.setattr(halving, "TOLERANCE", 0.15)
     return [Orbit(seed % 3, 0.7, seed, reach=7, most_halvings=1 + seed % 2) for seed in range(24)]
@@ -136,12 +145,12 @@ def test_detailed_balance_with_halved_steps(monkeypatch):
     }
     # Whole, halved, and whole because no halving was enough; the last two both kept and refused.
     assert kinds == {(0, True), (1, True), (1, False), (2, True), (2, False)}
-    assert max(imbalance(orbit, monkeypatch) for orbit in orbits) < 1e-10
+    assert max(imbalance(orbit, monkeypatch, depth=2) for orbit in orbits) < 1e-10
 
 
 def test_halving_without_the_way_back_breaks_detailed_balance(monkeypatch):
     monkeypatch.setattr(tree_module, "next_leaf", lambda *a: halving.next_leaf(*a)._replace(reversible=True))
-    assert any(imbalance(orbit, monkeypatch) > 1e-3 for orbit in halved_orbits(monkeypatch))
+    assert any(imbalance(orbit, monkeypatch, depth=2) > 1e-3 for orbit in halved_orbits(monkeypatch))
 
 
 def has_turned(momenta):

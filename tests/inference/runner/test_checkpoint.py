@@ -185,7 +185,9 @@ def assert_same_fit(actual, expected):
 @pytest.mark.parametrize("method", [cn.nuts, partial(cn.metropolis, n_warmup=200)])
 def test_a_checkpoint_opens_as_the_fit_that_it_gave(method, tmp_path):
     def walled(x):
-        return -x @ x if x[0] > 0 and x[0] + x[1] < 1 else -np.inf
+        return (
+            -x @ x if x[0] > 0 and np.isfinite(np.log(1 - x[0] - x[1])) else -np.inf
+        )  # no bouncing off that
 
     fit = method(walled, [0.2, 0.1], n_samples=60, seed=1, thin=3, save_warmup=True, checkpoint=tmp_path)
     loaded = cn.load(tmp_path)

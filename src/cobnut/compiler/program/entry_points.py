@@ -6,7 +6,9 @@ is needed; the output is the value, followed by the derivative.
 
 from collections.abc import Callable
 
+from cobnut.compiler.analyses.rejections import with_rejections
 from cobnut.compiler.autodiff.transforms import grad, jvp
+from cobnut.compiler.errors import AS_GOOD_AS_INFINITE
 from cobnut.compiler.frontend.values.arrays import flatten_index
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.emit import for_each, vector_param
@@ -70,6 +72,12 @@ def _third_order(function: Block) -> Block:
     return _writing_out(builder.root, 1)
 
 
+def _margin(function: Block) -> Block:
+    from cobnut.compiler.analyses.margins import margin_of
+
+    return _gradient(margin_of(with_rejections(function, AS_GOOD_AS_INFINITE)))
+
+
 ENTRY_POINTS: dict[str, Callable[[Block], Block]] = {
     "value": lambda function: _writing_out(Rewriter().run(function)),
     "gradient": _gradient,
@@ -78,4 +86,6 @@ ENTRY_POINTS: dict[str, Callable[[Block], Block]] = {
     "hessian_vector": lambda function: _gradient(_directional(function, again=True)),
     "second_order": _second_order,
     "third_order": _third_order,
+    # In place of the value, how far inside the function's walls the point is.
+    "margin": _margin,
 }

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cobnut.compiler.errors import AtWall
 from cobnut.inference.nuts.adaptation import step_size
-from cobnut.inference.nuts.adaptation.stages import FLOOR, Stage, Tuning, Warmup
+from cobnut.inference.nuts.adaptation.stages import FLOOR, MIXING, Stage, StageEnd, Tuning, Warmup
 from cobnut.inference.nuts.adaptation.warmup_draws import no_draws
 from cobnut.inference.nuts.integrator import POSITION, log_density_of, new_point
 from cobnut.inference.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RANGE, NutsState, advance
@@ -15,6 +17,13 @@ from cobnut.inference.nuts.metric import unit_metric
 from cobnut.inference.runner.chain import Chain, Iterations
 from cobnut.inference.runner.stream import seed_words
 from cobnut.target.evaluator import Gradients
+
+if TYPE_CHECKING:
+    from cobnut.inference.nuts.reflection import Margin
+
+# A chain bounces off walls once they have ended this share of a window's trajectories. The opening's wild
+# steps also reach walls that the posterior is far from.
+_OFTEN, _OFTEN_AT_FIRST = 0.08, 0.3
 
 
 class NutsChain(Chain):
@@ -28,6 +37,7 @@ class NutsChain(Chain):
         max_treedepth: int,
         target_accept: float,
         initial_step: float,
+        may_reflect: bool = False,
     ) -> None:
         super().__init__(program.entry("gradient"))
         self._dim = dim = len(start)
@@ -39,18 +49,24 @@ class NutsChain(Chain):
             [k > 0 and isinstance(self.entry.cause(k), AtWall) for k in range(len(self.rejected))]
         )
         self._walker = NutsState(
-            point, seed_words(seed), self.rejected, is_wall.astype(np.int64), np.ones(1, dtype=np.int64)
+            point,
+            seed_words(seed),
+            self.rejected,
+            is_wall.astype(np.int64),
+            np.ones(1, np.int64),
+            np.zeros(1, np.int64),
         )
         self._tuning = Tuning(
             step_size.new_steps(initial_step),
             unit_metric(dim, warmup.max_rank),
             no_draws(dim, warmup.capacity),
-            np.full(3, np.nan),
+            np.full(MIXING.stop + 2 * dim, np.nan),
         )
         # The current stage, the iterations and leapfrog steps so far in it, and the iterations in all.
         self._clock = np.zeros(4, dtype=np.int64)
         # The standing at the end of the chain's own warm-up, which is all that the others learn of it.
-        self._report = np.full(3, np.nan)
+        self._report = self._tuning.standing.copy()
+        self._program, self._may_reflect, self._reflects = program, may_reflect, np.zeros(1, dtype=bool)
         self._advance = advance.bind(
             self._walker, self._tuning, target_accept, self.entry.address, self.workspace.address
         )
@@ -61,6 +77,7 @@ class NutsChain(Chain):
     def state(self) -> dict[str, np.ndarray]:
         steps, metric, draws, standing = self._tuning
         loose = {"clock": self._clock, "steps": steps, "standing": standing, "report": self._report}
+        loose["reflects"] = self._reflects
         return loose | self._walker._asdict() | metric._asdict() | draws._asdict()
 
     @property
@@ -88,7 +105,8 @@ class NutsChain(Chain):
         in_stage, in_all = in_stage + n, in_all + n
         n_leapfrog += int(block.stats[:, N_LEAPFROG].sum())
         if in_stage == stage.length:
-            index = self._warmup.end_stage(self._tuning, index, in_all, n_leapfrog)
+            self._heed_walls(stage)
+            index = self._warmup.end_stage(self._tuning, index, StageEnd(in_all, n_leapfrog, self._mirrored))
             in_stage = n_leapfrog = 0
             self._walker.stale[0] = 1
         self._clock[:] = index, in_stage, n_leapfrog, in_all
@@ -98,10 +116,26 @@ class NutsChain(Chain):
             self._report[:] = self._tuning.standing
         return block
 
+    def _heed_walls(self, stage: Stage) -> None:
+        often = _OFTEN_AT_FIRST if stage.fading else _OFTEN
+        if self._may_reflect and stage.remember and self._walker.wall_hits[0] > often * stage.length:
+            self._reflects |= self._margin is not None and self._margin.has_walls_at(self.current[0])
+        self._walker.wall_hits[0] = 0
+
+    @cached_property
+    def _margin(self) -> "Margin | None":
+        from cobnut.inference.nuts.reflection import margin_of
+
+        return margin_of(self._program)
+
+    @property
+    def _mirrored(self) -> "Margin | None":
+        return self._margin if self._reflects[0] else None
+
     def _run(self, stage: Stage, n: int) -> Iterations:
         block = Iterations(np.empty((n, self._dim)), np.empty((n, len(STAT_TYPES))))
         stage = stage._replace(max_depth=min(stage.max_depth, self._max_treedepth))
-        status = self._advance(stage, *block)
+        status = self._advance(margin.walls if (margin := self._mirrored) else (), stage, *block)
         self.check(status)
         if status == STEP_OUT_OF_RANGE:
             raise ValueError(
@@ -118,4 +152,5 @@ class NutsChain(Chain):
             "step_size": self._tuning.steps[step_size.STEP],
             "inv_metric": self._tuning.metric.inverse_mass_diagonal(),
             "metric_rank": self._tuning.metric.rank[0],
+            "transitions_per_draw": np.asarray(self._tuning.steps[step_size.TRANSITIONS], np.int64),
         }

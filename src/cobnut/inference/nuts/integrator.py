@@ -5,12 +5,19 @@ the metric's coordinates. Each starts at entry 1. Entry 0 of the gradient's row 
 so that the density writes both at once.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import call_native
 from cobnut.inference.nuts.metric import Metric, padded
 
+if TYPE_CHECKING:
+    from cobnut.inference.nuts.reflection import Mirror
+
 POSITION, GRADIENT, FORCE = range(3)
+# Above any stand-in for -inf that the compiler takes for a wall.
+_STAND_IN = -1e16
 
 
 def row_length(dim: int) -> int:
@@ -29,10 +36,15 @@ def log_density_of(point: np.ndarray) -> float:
     return float(point[GRADIENT, 0])
 
 
-class Integrator:
-    """Hamiltonian dynamics of the density at `address`, under `metric`."""
+def has_no_density(status: int, log_density: float) -> bool:
+    return status > 0 or (status == 0 and not log_density > _STAND_IN)
 
-    def __init__(self, metric: Metric, address: int, workspace: int) -> None:
+
+class Integrator:
+    """Hamiltonian dynamics of the density at `address`, under `metric`. A `mirror` bounces it off walls."""
+
+    def __init__(self, metric: Metric, address: int, workspace: int, mirror: "Mirror | None" = None) -> None:
+        self.mirror = mirror
         self.metric = metric
         self.dim = len(metric.scale)
         self.address = address
@@ -71,6 +83,12 @@ class Integrator:
                 position[i] = start[POSITION, 1 + i] + step * scale[i] * self.mapped[i]
 
         status = call_native(self.address, position, point[GRADIENT], self.workspace)
+        if (
+            self.mirror is not None
+            and has_no_density(status, log_density_of(point))
+            and self.mirror.redirect(position, after, step)
+        ):
+            status = call_native(self.address, position, point[GRADIENT], self.workspace)
 
         squares = 0.0
         if diagonal:

@@ -1,15 +1,18 @@
 """The native loop that advances a NUTS chain by a block of iterations."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cobnut.compiler.runtime.kernel import unchecked_kernel
 from cobnut.inference.nuts.adaptation import step_size
 from cobnut.inference.nuts.adaptation.stages import Stage, Tuning
-from cobnut.inference.nuts.integrator import POSITION, Integrator, log_density_of
+from cobnut.inference.nuts.integrator import POSITION, Integrator, has_no_density, log_density_of
 from cobnut.inference.nuts.tree import Pace, Trajectory
+
+if TYPE_CHECKING:
+    from cobnut.inference.nuts.reflection import Walls
 
 STAT_TYPES: dict[str, type] = {
     "lp": np.float64,
@@ -31,6 +34,8 @@ class NutsState(NamedTuple):
     is_wall: np.ndarray
     # One flag: the metric has changed, so the point's force is out of date.
     stale: np.ndarray
+    # The trajectories that have ended at a point with no density in this stage of warm-up.
+    wall_hits: np.ndarray
 
 
 @unchecked_kernel
@@ -40,15 +45,19 @@ def advance(
     target_accept: float,
     address: int,
     workspace: int,
+    walls: "Walls | tuple[()]",
     stage: Stage,
     positions: np.ndarray,
     stats: np.ndarray,
 ) -> int:
-    """Fill each row of `positions` and `stats`. Returns 0, the density's error, or STEP_OUT_OF_RANGE."""
+    """Fill each row of `positions` and `stats`. Returns 0, the density's error, or STEP_OUT_OF_RANGE.
+
+    With `walls` it is another piece of machine code, which only chains that meet walls have compiled.
+    """
     point, steps, dim = walker.point, tuning.steps, positions.shape[1]
-    integrator = Integrator(tuning.metric, address, workspace)
+    integrator = Integrator(tuning.metric, address, workspace, walls.mirror(tuning.metric) if walls else None)
     tree = Trajectory(integrator, stage.max_depth)
-    row = failure = 0
+    row = made = failure = 0
     while row < len(positions) and not failure:
         if walker.stale[0]:
             integrator.refresh_force(point)
@@ -58,9 +67,8 @@ def advance(
         depth = 1 if searching else stage.max_depth
         # A hot chain leaves a minor mode sooner with whole steps, which can leap a barrier.
         halvings = 0 if searching or stage.temperature > 1 else int(steps[step_size.HALVINGS])
-        facts = tree.transition(
-            point, Pace(steps[step_size.STEP], depth, halvings), stage.temperature, walker.words
-        )
+        pace = Pace(steps[step_size.STEP], depth, halvings, int(steps[step_size.OVERRUN]))
+        facts = tree.transition(point, pace, stage.temperature, walker.words)
         if facts.status < 0:
             failure = facts.status
             continue
@@ -72,17 +80,23 @@ def advance(
 
         for i in range(dim):
             positions[row, i] = point[POSITION, 1 + i]
+        if made == 0:
+            stats[row] = 0.0
         stats[row, LP] = log_density_of(point)
-        stats[row, ACCEPT_STAT] = facts.accept_stat
-        stats[row, TREEDEPTH] = facts.depth
-        stats[row, N_LEAPFROG] = facts.n_leapfrog
-        stats[row, DIVERGENT] = facts.divergent and not walker.is_wall[facts.status]
+        stats[row, ACCEPT_STAT] += facts.accept_stat / steps[step_size.TRANSITIONS]
+        stats[row, TREEDEPTH] = max(stats[row, TREEDEPTH], facts.depth)
+        stats[row, N_LEAPFROG] += facts.n_leapfrog
+        stats[row, DIVERGENT] = max(
+            stats[row, DIVERGENT], facts.divergent and not walker.is_wall[facts.status]
+        )
         stats[row, ENERGY] = facts.energy
-        row += 1
+        made = made + 1 if made + 1 < steps[step_size.TRANSITIONS] else 0
+        row += int(made == 0)
 
         if stage.damping > 0:
             step_size.learn(steps, facts.accept_stat, target_accept, stage.damping, stage.optimism)
             step_size.ration_halvings(steps, facts.n_leapfrog, facts.n_wasted)
+            walker.wall_hits[0] += has_no_density(facts.status, facts.log_density)
         elif facts.divergent and (facts.status > 0 or not math.isfinite(facts.log_density)):
             walker.rejected[facts.status] += 1
         if stage.remember:

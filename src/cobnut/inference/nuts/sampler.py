@@ -69,6 +69,7 @@ class Nuts(Sampler):
             max_treedepth=self.max_treedepth,
             target_accept=self.target_accept,
             initial_step=self.step_size,
+            may_reflect=isinstance(warmup, AutoWarmup) and self.density.compiled is not None,
         )
         if hierarchy is None:
             return partial(make, program)

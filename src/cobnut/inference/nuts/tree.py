@@ -6,6 +6,9 @@ two of them and tests the result for a U-turn. The trajectory so far is the span
 
 A span is three rows of one table of momenta: its first, its last, and their sum over the span. Each
 momentum is written once, to a row that stays free for as long as some span needs it.
+
+A span also counts the sizes of span, up to its own, that have turned. With an overrun it has turned only
+once that count passes the overrun. That too depends on the span alone, so the transition stays reversible.
 """
 
 import math
@@ -21,7 +24,7 @@ from cobnut.inference.runner.stream import fill_normal, uniform
 # Weights are exp(-energy error - shift). The shift moves only when they could overflow.
 _MAX_LOG_WEIGHT = 300.0
 
-_FIRST, _LAST, _SUM = range(3)
+_FIRST, _LAST, _SUM, _TURNS = range(4)
 # Rows of the table of momenta: the two ends of the trajectory, then three rows per level.
 _N_ENDS = 2
 
@@ -34,6 +37,8 @@ class Pace(NamedTuple):
     step: float
     max_depth: int
     most_halvings: int
+    # How many more times the trajectory doubles after it has turned.
+    overrun: int = 0
 
 
 class Transition(NamedTuple):
@@ -58,7 +63,7 @@ class Trajectory:
         self.integrator = integrator
         self.dim = dim = integrator.dim
         self.momenta = np.empty((_row(_FIRST, max_depth + 2) + 1, dim))
-        self.spans = np.empty((max_depth + 2, 3), dtype=np.int64)
+        self.spans = np.zeros((max_depth + 2, 4), dtype=np.int64)
         # Each end steps to and fro between two rows, so that a step can be redone. Halving needs one more.
         self.points = np.zeros((2 * _N_ENDS + 1, 3, row_length(dim)))
         self.ends, self.end_energies = np.empty(_N_ENDS, dtype=np.int64), np.empty(_N_ENDS)
@@ -117,7 +122,7 @@ class Trajectory:
                     self.candidate[:] = points[end]
                     candidate_energy = end_energy
 
-                height, ended = self._push(row, height, merges + int(leaf == n_leaves - 1))
+                height, ended = self._push(row, height, merges + int(leaf == n_leaves - 1), pace)
                 if ended:
                     break
 
@@ -148,20 +153,25 @@ class Trajectory:
         energy = 0.5 * squares - log_density_of(point)
         for side in range(_N_ENDS):
             self.points[side], self.ends[side], self.end_energies[side] = point, side, energy
+        self.spans[0, _TURNS] = 0
         return energy
 
-    def _push(self, leaf: int, height: int, merges: int) -> tuple[int, bool]:
+    def _push(self, leaf: int, height: int, merges: int, pace: Pace) -> tuple[int, bool]:
         """Stack a leaf, merged with the top `merges` spans. Returns the height, and whether it turned.
 
         The height is 0 once the new half has joined the trajectory.
         """
-        first, total, turned = leaf, leaf, False
+        first, total, turns, turned = leaf, leaf, 0, False
         level = height
         while level > height - merges and not turned:
             level -= 1
-            turned = self._merge(level, first, leaf, total)
+            turns = max(turns, self.spans[level, _TURNS])
+            turns += int(self._merge(level, first, leaf, total) | (turns > 0))
+            # An overrun stops short of the limit, so that reaching it still means what it did.
+            turned = turns > (pace.overrun if height - level < pace.max_depth - 1 else 0)
             first, total = self.spans[level, _FIRST], _row(_SUM, level)
         self.spans[level, _FIRST], self.spans[level, _LAST], self.spans[level, _SUM] = first, leaf, total
+        self.spans[level, _TURNS] = turns
         return level + int(level > 0), turned
 
     def _merge(self, level: int, first: int, last: int, total: int) -> bool:

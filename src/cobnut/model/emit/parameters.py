@@ -99,8 +99,8 @@ def _transform(demand: Demand, shape: tuple[int, ...], name: str, statement: Sta
 
 def bounded_by(transform: Transform, family: Distribution) -> Transform:
     """A transform with bounds that move, at one point, where the prior's bounds have definite values."""
-    kind = transforms.Integer if transform.integer else transforms.Box
-    return kind(np.maximum(transform.lower, family.lower), np.minimum(transform.upper, family.upper))
+    ends = np.maximum(transform.lower, family.lower), np.minimum(transform.upper, family.upper)
+    return transforms.Integer(*ends) if transform.integer else transforms.Box(*ends, moves=True)
 
 
 def _given_start(

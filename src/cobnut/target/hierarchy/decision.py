@@ -68,7 +68,7 @@ def _bounded_blocks(coordinates: Coordinates, is_effect: np.ndarray) -> list[np.
     for transform, where in zip(coordinates.transforms, coordinates.slices, strict=True):
         if isinstance(transform, Box):
             counts = np.zeros(coordinates.dim, np.int64)
-            counts[where] = np.ravel(1 * transform.has_lower + transform.has_upper)
+            counts[where] = np.ravel((1 * transform.has_lower + transform.has_upper) * ~transform.is_wide)
             blocks.append(counts * is_effect)
     blocks.sort(key=lambda counts: -np.count_nonzero(counts))
     return [counts for counts in blocks[:_MOST_BLOCKS] if np.count_nonzero(counts) > 1]

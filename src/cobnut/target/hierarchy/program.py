@@ -142,8 +142,7 @@ class MappedProgram:
         return _MappedEntry(self.map, self.inner.entry("gradient"))
 
     def entry(self, kind: str, /) -> EntryPoint:
-        assert kind == "gradient"
-        return self._entry
+        return self._entry if kind == "gradient" else _MappedEntry(self.map, self.inner.entry(kind))
 
     def start_from(self, point: np.ndarray) -> np.ndarray:
         """The coordinates of a point, with its effects drawn in for as long as that raises the density.

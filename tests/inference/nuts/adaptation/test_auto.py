@@ -6,11 +6,11 @@ from posteriors import Z_LIMIT, gaussian, largest_z, same_draws, unconverged
 from scipy import special
 
 import cobnut as cn
-from cobnut.inference.nuts.adaptation import auto
+from cobnut.inference.nuts.adaptation import auto, fisher, reach
 
 
 def ess_per_gradient(fit):
-    return fit.convergence.ess_bulk.min() / (fit.n_leapfrog.sum() + fit.warmup.n_leapfrog.sum())
+    return fit.convergence.ess_bulk.min() / (fit.n_leapfrog.sum() + np.nansum(fit.warmup.n_leapfrog))
 
 
 def rotated(variances):
@@ -95,3 +95,33 @@ def test_a_mode_that_cannot_be_left_is_reported_not_hidden():
     with pytest.warns(cn.SamplingWarning, match="separate modes"):
         fit = cn.nuts(density, [[0.0], [100.0]], seed=1)
     assert fit.options["n_warmup_used"][1] > 2000
+
+
+@unconverged
+def test_a_slow_pair_among_many_quick_parameters_gets_longer_trajectories(monkeypatch):
+    monkeypatch.setattr(fisher, "_worth_keeping", lambda *_: np.zeros(0, int))  # as if it were too dear
+    target = cn.compile(lambda x: -0.5 * x @ x + 0.998 * x[0] * x[1], np.zeros(400))
+    options = {"seed": 1, "n_samples": 3000, "save_warmup": True}
+    ours = cn.nuts(target, **options)
+    monkeypatch.setattr(reach, "choose", lambda _: (0, 1))
+    plain = cn.nuts(target, **options)
+    assert ess_per_gradient(ours) > 1.3 * ess_per_gradient(plain)
+    assert largest_z(ours.draws[:, :, :2], 0, (1 - 0.998**2) ** -0.5) < Z_LIMIT
+
+
+@unconverged
+def test_a_draw_of_several_transitions_is_the_last_of_them_with_all_their_costs(monkeypatch):
+    fits = []
+    for transitions in (1, 3):
+        monkeypatch.setattr(reach, "choose", lambda _, n=transitions: (0, n))
+        fits.append(cn.nuts(banana, np.zeros(2), n_samples=300 // transitions, seed=1))
+    single, triple = fits
+    assert triple.transitions_per_draw.tolist() == [3] * 4
+    np.testing.assert_array_equal(triple.draws, single.draws[2::3])
+    for name, combine in {"n_leapfrog": np.sum, "treedepth": np.max, "accept_stat": np.mean}.items():
+        np.testing.assert_allclose(triple.stats[name], combine(single.stats[name].reshape(100, 3, 4), axis=1))
+
+
+def test_a_normal_gets_neither_longer_trajectories_nor_more_of_them():
+    fit = cn.nuts(gaussian(rotated(np.linspace(0.2, 5, 30))), seed=1)
+    assert fit.transitions_per_draw.max() == 1 and fit.n_leapfrog.mean() < 10

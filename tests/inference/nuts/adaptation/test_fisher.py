@@ -76,3 +76,12 @@ def test_mild_correlations_are_fitted_only_when_the_gradient_is_dear():
 
 def test_draws_that_never_moved_give_no_estimate():
     assert estimate(np.full((30, 3), 0.1), np.full((30, 3), 0.7)) is None
+
+
+def test_correlations_that_cannot_be_fitted_are_not_taken_for_a_bend():
+    rng, lags = np.random.default_rng(5), np.abs(np.subtract.outer(np.arange(600), np.arange(600)))
+    normal = estimate(*normal_pairs(rng, 0.9**lags, 60), cost=1000)
+    assert normal.misfit > 0.3 and normal.bend < 1e-9
+    positions = rng.standard_t(4, size=(60, 600))
+    heavy = estimate(positions, -5 * positions / (4 + positions**2), cost=1000)
+    assert heavy.bend == pytest.approx(heavy.misfit, rel=0.3) and heavy.misfit > 0.1

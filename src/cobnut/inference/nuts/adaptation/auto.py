@@ -14,8 +14,18 @@ from itertools import accumulate
 
 import numpy as np
 
-from cobnut.inference.nuts.adaptation import fisher, step_size
-from cobnut.inference.nuts.adaptation.stages import FLOOR, LEVEL, MAX_TREEDEPTH, SPREAD, Stage, Tuning, Warmup
+from cobnut.inference.nuts.adaptation import fisher, reach, step_size
+from cobnut.inference.nuts.adaptation.stages import (
+    FLOOR,
+    LEVEL,
+    MAX_TREEDEPTH,
+    MIXING,
+    SPREAD,
+    Stage,
+    StageEnd,
+    Tuning,
+    Warmup,
+)
 
 _DAMPING, _LEAST_DAMPING = 0.3, 0.05
 _OPENING = Stage(20, max_depth=4, damping=0.1, remember=True, fading=0.15)
@@ -24,15 +34,18 @@ _FIRST_DEPTHS = (4, 5, 6)
 _USUAL_LENGTH = 250
 _SHORTEST_CLOSING = 25
 _CLOSING_SHARE = 0.15
+# Longer trajectories would say no more about the step size.
+_CLOSING_DEPTH = 6
 # A fit uses its own window, and this much of a window more from before it.
 _OVERLAP = 0.5
 # With a cheap gradient, a window of fewer operations than this would take far less time than its fit.
 _LEAST_WINDOW_WORK, _USUAL_STEPS, _LONGEST_FIRST_WINDOW = 1_300_000, 7, 150
 
-# A window is enough if its effective draws reach the first number plus the second times the misfit.
-_FEWEST_DRAWS, _DRAWS_PER_MISFIT = 15, 300
-# By misfit, how far short of 1 - target_accept the rejections are tuned. Stan's come out at about half.
-_MISFITS, _CAUTIONS = (0.02, 0.06, 0.15, 0.3), (0, 0.25, 0.5, 0.8)
+# A window is enough if its effective draws reach the first number, plus the others times the bend and the
+# rest of the misfit.
+_FEWEST_DRAWS, _DRAWS_PER_BEND, _DRAWS_PER_CORRELATION = 15, 300, 100
+# By bend, how far short of 1 - target_accept the rejections are tuned. Stan's come out at about half.
+_BENDS, _CAUTIONS = (0.02, 0.06, 0.15, 0.3), (0, 0.25, 0.5, 0.7)
 
 # The first iterations have twice the usual kinetic energy, but never more than this much extra.
 _HOT_ITERATIONS, _MOST_HEAT = 70, 5
@@ -69,7 +82,7 @@ class AutoWarmup(Warmup):
         self._n_learning = len(learning)
         self._n_hot = sum(end <= _HOT_ITERATIONS for end in accumulate(s.length for s in learning[:-1]))
         learning[: self._n_hot] = [stage._replace(temperature=hot) for stage in learning[: self._n_hot]]
-        stages = [*learning, *(Stage(length, damping=_DAMPING) for length in closing)]
+        stages = [*learning, *(Stage(length, _CLOSING_DEPTH, _DAMPING) for length in closing)]
         if self.confers:
             stages.append(_CATCH_UP._replace(temperature=hot))
         # Near an acceptance of 1 a shortfall is small however wrong the step, so it must count for more.
@@ -89,11 +102,11 @@ class AutoWarmup(Warmup):
         tuning.metric.scale[:] = np.maximum(np.abs(gradient), 1) ** -0.5
         super().begin(tuning, gradient)
 
-    def end_stage(self, tuning: Tuning, index: int, n_iterations: int, n_leapfrog: int) -> int:
+    def end_stage(self, tuning: Tuning, index: int, end: StageEnd) -> int:
         stage = self.stages[index]
-        if stage.remember and index > 0:
-            step_size.allow_halvings(tuning.steps)
         if not stage.remember:
+            if not self.confers:
+                _set_reach(tuning, [tuning.standing])
             return len(self.stages)
         step_size.settle(tuning.steps)
         step_size.begin_search(tuning.steps)
@@ -101,32 +114,48 @@ class AutoWarmup(Warmup):
             tuning.draws.forget()
             return 1
 
+        step_size.allow_halvings(tuning.steps)
         with np.errstate(all="ignore"):
-            effective, wanted = self._refit(tuning, stage.length, n_leapfrog)
+            effective, wanted = self._refit(tuning, stage.length, end)
         if not self.confers:
             return index + 1
-        may_repeat = n_iterations < _LONGEST
+        may_repeat = end.n_iterations < _LONGEST
         if index == len(self.stages) - 1:
             return index if may_repeat and tuning.standing[LEVEL] < tuning.standing[FLOOR] else self._n_hot
         closing = index + self._n_learning
         if index == self._n_learning - 1:
             # The longest window is repeated only for a chain that may still be on its way.
             return index if may_repeat and effective < _FEWEST_DRAWS else closing
-        return closing if effective >= wanted and n_iterations >= _HOT_ITERATIONS else index + 1
+        # One slow parameter among thousands shows in its longer lags, where chance cannot account for it.
+        effective = min(effective, (1 + _OVERLAP) * stage.length / tuning.standing[MIXING][0])
+        return closing if effective >= wanted and end.n_iterations >= _HOT_ITERATIONS else index + 1
 
-    def _refit(self, tuning: Tuning, length: int, n_leapfrog: int) -> tuple[float, float]:
+    def _refit(self, tuning: Tuning, length: int, end: StageEnd) -> tuple[float, float]:
         """Fit the metric to the window that has ended. Returns its effective draws, and those wanted."""
         log_densities, pairs = tuning.draws.latest(int((1 + _OVERLAP) * length))
         recent = log_densities[-length:]
         tuning.standing[LEVEL] = level = recent.sum() / len(recent)
         tuning.standing[SPREAD] = math.sqrt((recent - level) @ (recent - level) / len(recent))
-        found = fisher.estimate(pairs, self._costs, n_leapfrog * self._leapfrog_cost)
+        if end.margin:
+            from cobnut.inference.nuts.adaptation.wall_forces import wall_forces
+
+            pairs[1] += wall_forces(pairs[0], end.margin)
+        found = fisher.estimate(pairs, self._costs, end.n_leapfrog * self._leapfrog_cost)
         if found is None:
             return 0, _FEWEST_DRAWS
         tuning.metric.assign(found.scale, found.directions[: self.max_rank], found.variances[: self.max_rank])
-        step_size.set_caution(tuning.steps, float(np.interp(found.misfit, _MISFITS, _CAUTIONS)))
+        step_size.set_caution(tuning.steps, float(np.interp(found.bend, _BENDS, _CAUTIONS)))
+        tuning.standing[MIXING] = 1, 1, end.n_leapfrog / length
+        tuning.standing[MIXING.stop :] = math.nan
+        if reach.is_worth_measuring(length, found.misfit, found.autocorrelation):
+            tuning.standing[MIXING][:2] = (
+                reach.mixing_time(found.slowest[-length:]),
+                reach.mixing_time(recent),
+            )
+            tuning.standing[MIXING.stop :] = reach.summary(pairs[0, -length:]).ravel()
         efficiency = (1 - found.autocorrelation) / (1 + found.autocorrelation)
-        return max(len(log_densities), length) * efficiency, _FEWEST_DRAWS + _DRAWS_PER_MISFIT * found.misfit
+        extra = _DRAWS_PER_BEND * found.bend + _DRAWS_PER_CORRELATION * (found.misfit - found.bend)
+        return max(len(log_densities), length) * efficiency, _FEWEST_DRAWS + extra
 
     def confer(self, tuning: Tuning, standings: Sequence[np.ndarray]) -> int:
         best = max(standings, key=lambda standing: standing[LEVEL])
@@ -135,7 +164,15 @@ class AutoWarmup(Warmup):
         if tuning.standing[LEVEL] < floor:
             step_size.begin_search(tuning.steps)
             return len(self.stages) - 1
+        _set_reach(tuning, [standing for standing in standings if not standing[LEVEL] < floor])
         return len(self.stages)
+
+
+def _set_reach(tuning: Tuning, standings: Sequence[np.ndarray]) -> None:
+    rows = np.array(standings)
+    mixing = reach.pooled(rows[:, MIXING], rows[:, MIXING.stop :].reshape(len(rows), 2, -1))
+    if math.isfinite(sum(mixing)):
+        tuning.steps[step_size.OVERRUN], tuning.steps[step_size.TRANSITIONS] = reach.choose(mixing)
 
 
 def _learning_stages(shortest_window: float) -> list[Stage]:

@@ -1,6 +1,6 @@
 """A warm-up is a list of stages. The kernel runs a stage, and Python acts between two."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,10 @@ from cobnut.inference.nuts.metric import Metric
 
 MAX_TREEDEPTH = 30
 # The entries of `Tuning.standing`: the mean and sd of recent log densities, and the least mean that the
-# chains agreed on, which is NaN until they have conferred.
+# chains agreed on, which is NaN until they have conferred. Then come those of a `reach.Mixing`, and
+# then the two rows of `reach.summary`.
 LEVEL, SPREAD, FLOOR = range(3)
+MIXING = slice(3, 6)
 
 
 class Stage(NamedTuple):
@@ -39,6 +41,13 @@ class Tuning(NamedTuple):
     standing: np.ndarray
 
 
+class StageEnd(NamedTuple):
+    n_iterations: int  # in the whole warm-up
+    n_leapfrog: int  # in this stage
+    # If the chain bounces off walls: how far inside them a point is, followed by the gradient of that.
+    margin: Callable[[np.ndarray], np.ndarray] | None = None
+
+
 class Warmup:
     """Tunes the step size through the given stages, and leaves the metric alone."""
 
@@ -57,11 +66,8 @@ class Warmup:
     def begin(self, tuning: Tuning, gradient: np.ndarray) -> None:
         step_size.begin_search(tuning.steps)
 
-    def end_stage(self, tuning: Tuning, index: int, n_iterations: int, n_leapfrog: int) -> int:
-        """Learn from the stage that has ended, and give the index of the next.
-
-        The counts are of iterations in the whole warm-up, and of leapfrog steps in this stage.
-        """
+    def end_stage(self, tuning: Tuning, index: int, end: StageEnd) -> int:
+        """Learn from the stage that has ended, and give the index of the next."""
         return index + 1
 
     def confer(self, tuning: Tuning, standings: Sequence[np.ndarray]) -> int:

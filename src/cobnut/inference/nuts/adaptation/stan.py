@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cobnut.inference.nuts.adaptation import step_size
-from cobnut.inference.nuts.adaptation.stages import Stage, Tuning, Warmup
+from cobnut.inference.nuts.adaptation.stages import Stage, StageEnd, Tuning, Warmup
 
 DEFAULT_LENGTH = 1000
 _OPENING, _FIRST_WINDOW, _CLOSING = 75, 25, 50
@@ -34,7 +34,7 @@ class StanWarmup(Warmup):
             left, window = left - length, 2 * window
         super().__init__([*stages, _FAST._replace(length=closing)])
 
-    def end_stage(self, tuning: Tuning, index: int, n_iterations: int, n_leapfrog: int) -> int:
+    def end_stage(self, tuning: Tuning, index: int, end: StageEnd) -> int:
         n = self.stages[index].length
         if self.stages[index].remember and n > 1:
             # Shrunk towards 0.001, with the weight of five draws.

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 # The entries of a chain's `steps` array.
-STEP, _CENTRE, _SHORTFALL, _LOG_AVERAGE, _COUNT, _SEARCH, _CAUTION, HALVINGS, _ALLOWANCE = range(9)
+STEP, _CENTRE, _SHORTFALL, _LOG_AVERAGE, _COUNT, _SEARCH, _CAUTION = range(7)
+HALVINGS, _ALLOWANCE, OVERRUN, TRANSITIONS = range(7, 11)
 # `_SEARCH` is 0 when there is no search, and otherwise this or the factor for the next step.
 _UNDECIDED = 1.0
 
@@ -19,7 +20,7 @@ _WASTE = 0.2
 
 
 def new_steps(step_size: float) -> np.ndarray:
-    return np.array([step_size, 0, 0, 0, 0, 0, 0, 0, 0], dtype=np.float64)
+    return np.array([step_size, *[0] * (TRANSITIONS - 1), 1], dtype=np.float64)
 
 
 def begin_search(steps: np.ndarray) -> None:
