@@ -4,11 +4,12 @@
 """
 
 from cobnut.plots.chains import calibration, rank, trace
-from cobnut.plots.intervals import forest
+from cobnut.plots.intervals import forest, means
 from cobnut.plots.joint import pairs
 from cobnut.plots.lines import fitted_line
 from cobnut.plots.marginals import density, distribution, histogram, prior_posterior
 from cobnut.plots.predictive import predictive_check
+from cobnut.plots.quantile_residuals import residuals
 
 __all__ = [
     "calibration",
@@ -17,9 +18,11 @@ __all__ = [
     "fitted_line",
     "forest",
     "histogram",
+    "means",
     "pairs",
     "predictive_check",
     "prior_posterior",
     "rank",
+    "residuals",
     "trace",
 ]

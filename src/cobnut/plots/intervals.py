@@ -1,4 +1,4 @@
-"""The forest plot."""
+"""Means with their intervals, one to a line."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -7,6 +7,7 @@ from cobnut.plots.canvas import MUTED, colour, label, legend, panels
 from cobnut.results.draws import interval_ends
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result, choose, listed, marginals
+from cobnut.results.tables.table import Table
 from cobnut.support.text import Names
 from cobnut.workflow.comparison import Results, by_name
 
@@ -27,9 +28,9 @@ def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canva
             chosen = choose(one.variables, names)[0]
             figures = marginals(one, chosen, (low, 0.25, 0.75, high))
             tables[name] = {one.names[position]: row for position, row in zip(chosen, figures.T, strict=True)}
-    means = {name: row[0] for table in tables.values() for name, row in table.items()}
-    crowded = len(means) > _MAX_LABELLED_ROWS
-    rows = sorted(means, key=means.__getitem__) if crowded else list(means)
+    centres = {name: row[0] for table in tables.values() for name, row in table.items()}
+    crowded = len(centres) > _MAX_LABELLED_ROWS
+    rows = sorted(centres, key=centres.__getitem__) if crowded else list(centres)
     heights = {row: position for position, row in enumerate(rows)}
 
     size = (6.0, 6.0 if crowded else 0.9 + 0.22 * len(rows) * max(1, 0.6 * len(tables)))
@@ -51,6 +52,26 @@ def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canva
     each.set_xlabel(f"mean and {100 * prob:g}% interval{inner}")
     if len(results) > 1:
         legend(each, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def means(table: Table, *, ax: Canvas = None) -> Figure:
+    """The rows of a table from `cn.means` or `cn.hypothesis`, each as its mean and interval."""
+    ends = [name for name in table.columns if name.endswith("%")] if isinstance(table, Table) else []
+    if len(ends) != 2 or "mean" not in table.columns:
+        raise TypeError("Give a table with a mean and an interval, as cn.means(fit, 'factor') returns.")
+    if len(table) > _MAX_LABELLED_ROWS:
+        raise ValueError(
+            f"The table has {len(table):,} rows, and this plot takes at most {_MAX_LABELLED_ROWS}."
+        )
+    figure, (each,) = panels(ax, 1, size=(6.0, 0.9 + 0.25 * len(table)))
+    heights = np.arange(len(table))
+    each.hlines(heights, table[ends[0]], table[ends[1]], color=colour(0))
+    each.plot(table["mean"], heights, "o", color=colour(0))
+    if "probability" in table.columns:
+        each.axvline(0, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
+    each.set_yticks(heights, map(label, table.labels))
+    each.set(ylim=(len(table) - 0.5, -0.5), ylabel=label(table.corner), xlabel=f"mean, {' to '.join(ends)}")
     return figure
 
 

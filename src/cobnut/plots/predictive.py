@@ -1,19 +1,19 @@
 """Simulated outcomes against the observed ones."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cobnut.plots.canvas import DEFAULT_PANELS, MAIN, label, legend, named, panels
+from cobnut.plots.canvas import DEFAULT_PANELS, MAIN, MAX_PANELS, label, legend, named, panels, title
 from cobnut.plots.curves import extent, finite, hide_height, levels, shares, smooth_density
+from cobnut.results.draws import Draws
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result
 from cobnut.support.text import Names, as_list
-from cobnut.target.model_protocol import row_numbers
+from cobnut.target.model_protocol import GenerativeModel, PredictorColumn, row_numbers
 from cobnut.workflow.blocks import draw_blocks, draws_of, model_of, noise_stream
 
 _MAX_SINGLE_ROWS = 30
@@ -21,39 +21,82 @@ _INTERVAL = (0.055, 0.5, 0.945)
 
 
 def predictive_check(
-    result: Result, outcomes: Names = None, *, n: int = 100, seed: int = 0, ax: Canvas = None
+    result: Result,
+    outcomes: Names = None,
+    *,
+    by: str | None = None,
+    n: int = 100,
+    seed: int = 0,
+    ax: Canvas = None,
 ) -> Figure:
     """The distribution of each observed outcome, against those of `n` data sets simulated from the result.
 
     It shows densities; for counts the share of each; and for up to 30 rows each row. The draws are
     censored as the data were, and an outcome that predicts another stays as it was observed.
+    `by` gives each value of a predictor a panel.
     """
     draws = draws_of(result, n)
     model = model_of(draws, "predictive_check")
     wanted = as_list(outcomes or list(model.outcomes)[:DEFAULT_PANELS])
     names = [named("outcome", name, list(model.outcomes)) for name in wanted or [""]]
-    figure, axes = panels(ax, len(names), 2, (5.5, 3.4))
-    rng = noise_stream(seed)
-    for each, name in zip(axes, names, strict=True):
-
-        def simulate(flat: np.ndarray, name: str = name) -> np.ndarray:
-            return np.reshape(model.simulate_as_observed(flat, name, rng), (len(flat), -1))
-
-        observed = np.ravel(model.outcomes[name])
-        replicates = chain.from_iterable(draw_blocks(simulate, draws.flat))
-        first = next(replicates)
-        compare: Callable[[Axes, np.ndarray, Iterable[np.ndarray]], None]
-        if len(observed) <= _MAX_SINGLE_ROWS:
-            rows = row_numbers(model)[name]
-            compare = partial(_compare_rows, rows=rows if len(rows) == len(observed) else None)
-        elif levels(finite(observed)) is not None and np.array_equal(first, first.round(), equal_nan=True):
-            compare = _compare_counts
-        else:
-            compare = _compare_densities
-        each.set_xlabel(label(name))
-        compare(each, observed, chain([first], replicates))
-        legend(each, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+    groups = {name: groups_of(model, name, by) for name in names}
+    count = sum(map(len, groups.values()))
+    figure, axes = panels(ax, count, *((4, (3.6, 2.8)) if by else (2, (5.5, 3.4))))
+    free = iter(axes)
+    for name in names:
+        observed, rows = np.ravel(model.outcomes[name]), row_numbers(model)[name]
+        for heading, kept in groups[name].items():
+            each = next(free)
+            each.set_xlabel(label(name))
+            title(each, heading)
+            # Each panel starts the same stream again, so that no more than a block of draws is held.
+            simulated = (values[kept] for values in replicates_of(draws, name, seed))
+            _compare(each, observed[kept], simulated, rows[kept] if len(rows) == len(observed) else None)
+            if not by or each is axes[0]:
+                legend(each, ncols=2, loc="lower right", bbox_to_anchor=(1, 1.1 if by else 1))
     return figure
+
+
+def replicates_of(draws: Draws, outcome: str, seed: int) -> Iterator[np.ndarray]:
+    """For each draw, stand-ins for the observed values."""
+    model, rng = model_of(draws, "This plot"), noise_stream(seed)
+
+    def simulate(flat: np.ndarray) -> np.ndarray:
+        return np.reshape(model.simulate_as_observed(flat, outcome, rng), (len(flat), -1))
+
+    return chain.from_iterable(draw_blocks(simulate, draws.flat))
+
+
+def beside(model: GenerativeModel, outcome: str, predictor: str) -> tuple[np.ndarray, PredictorColumn]:
+    """A predictor's value for each observed value of an outcome."""
+    columns, rows = model.predictors(outcome), model.outcome_rows[outcome]
+    column = columns[named("predictor", predictor, [n for n, c in columns.items() if c.values.ndim == 1])]
+    return np.repeat(column.values[rows], model.outcomes[outcome].size // len(rows)), column
+
+
+def groups_of(model: GenerativeModel, outcome: str, by: str | None) -> dict[str, np.ndarray | slice]:
+    """The heading of each panel, and which of the observed values it shows."""
+    if by is None:
+        return {"": slice(None)}
+    values, column = beside(model, outcome, by)
+    present = set(values[values == values].tolist())  # NaN is no group
+    if len(present) > MAX_PANELS:
+        raise ValueError(f"{by} has {len(present):,} values, and this plot takes at most {MAX_PANELS}.")
+    in_order = [level for level in column.levels or sorted(present) if level in present]
+    return {f"{by} = {level}": values == level for level in in_order}
+
+
+def _compare(
+    ax: Axes, observed: np.ndarray, replicates: Iterator[np.ndarray], rows: np.ndarray | None
+) -> None:
+    first = next(replicates)
+    replicates = chain([first], replicates)
+    if len(observed) <= _MAX_SINGLE_ROWS:
+        _compare_rows(ax, observed, replicates, rows)
+    elif levels(finite(observed)) is not None and np.array_equal(first, first.round(), equal_nan=True):
+        _compare_counts(ax, observed, replicates)
+    else:
+        _compare_densities(ax, observed, replicates)
 
 
 def _draw_intervals(ax: Axes, x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray) -> None:
