@@ -14,6 +14,7 @@ from cobnut.distributions import (
     counts,
     extreme_value,
     half_line,
+    neighbours,
     real_line,
     regression,
 )
@@ -214,6 +215,9 @@ lkj = dlkjcorr = lkj_corr = vectors.LKJ
 lkj_cholesky = lkj_corr_cholesky = vectors.LKJCholesky
 wishart = vectors.Wishart
 inverse_wishart = inv_wishart = vectors.InverseWishart
+random_walk = neighbours.RandomWalk
+ar1 = neighbours.Autoregressive
+icar = neighbours.ICAR
 truncated = compound.Truncated
 censored = compound.Censored
 mixture = compound.Mixture

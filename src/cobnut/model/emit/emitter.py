@@ -8,7 +8,7 @@ import numpy as np
 
 from cobnut.data.columns import missing_in
 from cobnut.data.dataset import Dataset
-from cobnut.model.emit import families, indices, parameters, views
+from cobnut.model.emit import families, indices, parameters, times, views
 from cobnut.model.emit.functions import positions_in
 from cobnut.model.emit.parameters import Block, Placed
 from cobnut.model.emit.script import Expr, Script, from_link
@@ -230,6 +230,7 @@ _RULES: dict[type[Term], Callable[[Emitter, Any, View | None], Expr]] = {
     terms.Repeated: Emitter.repeated,
     terms.Size: Emitter.size,
     terms.Range: Emitter.range,
+    terms.Times: times.times,
     terms.Coded: Emitter.coded,
     terms.FromData: Emitter.from_data,
     terms.Helper: Emitter.helper,

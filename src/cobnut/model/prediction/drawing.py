@@ -8,6 +8,8 @@ import numpy as np
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.compound import Truncated
 from cobnut.distributions.multivariate import Dirichlet, LKJCholesky, MultivariateNormal
+from cobnut.distributions.neighbours import Series
+from cobnut.distributions.numerics import across
 from cobnut.distributions.real_line import Normal, StudentT
 from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr, Script
@@ -127,6 +129,26 @@ def draw_prior(
         ),
     )
     return dict(zip(block.names, block.split(joint.astype(float)), strict=True))
+
+
+def series_continued(
+    script: Script, block: Block, draws: Draws, count: int, rng: np.random.Generator | None
+) -> np.ndarray:
+    """A series at the fitted times and then at new ones, given its fitted values. With no `rng`, its mean."""
+    assert block.distribution
+    statement, fitted = block.prior.statement, iter(draws[block.names[0]])
+    if type(block.parameters[0].prior_range) is not transforms.Transform:
+        raise ModelError(
+            f"{block.names[0]} has a constraint, so it cannot go on to new times.", statement.span
+        )
+
+    def continued(family: Distribution, lead: tuple[int, ...]) -> np.ndarray:
+        assert isinstance(family, Series)
+        known, shape = draws[block.names[0]] if lead else next(fitted), (*lead, *block.shape)
+        path = family.draw(rng, shape[:-1]) if rng else np.zeros(shape) + across(family.mean)
+        return family.moved_through(np.array(path), known)
+
+    return draw_each(script, block.distribution, statement, draws, count, continued)
 
 
 def _log_share_allowed(script: Script, block: Block, draws: Draws, count: int) -> np.ndarray | None:

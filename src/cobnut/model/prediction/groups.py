@@ -6,10 +6,9 @@ from cobnut.model.tree.terms import Column, Index, Pick, Term, columns_in
 
 def _picks_a_group(tree: Tree, term: Index, pick: Pick) -> bool:
     effects = (tree.members[name].term for name in term.base.parameters)
-    return any(
-        pick.by and pick.by.levels and each.has(pick.by) and tree.has_population(each.name)
-        for each in effects
-    )
+    families = (each.prior.family for each in effects if tree.has_population(each.name))
+    # Levels that one value runs along, as a series' times are, cannot be drawn one by one.
+    return any(family and pick.by and pick.by.levels and pick.by.among(family.batch) for family in families)
 
 
 def group_columns(tree: Tree) -> tuple[str, ...]:

@@ -229,6 +229,8 @@ class Predictor(Emitter):
         if any(axis.kind is Kind.ROWS for axis in prior.axes) and name not in self.tree.imputed:
             self.warnings += new.ignored_measurements(prior)
         for axis in filter(self.has_grown, prior.axes):
+            if prior.family and prior.family.is_series and axis is prior.axes[-1]:
+                continue
             has_population = self.tree.has_population(name)
             if has_population and axis not in self._tied_axes(prior):
                 self.warnings += new.about_new_levels(axis)

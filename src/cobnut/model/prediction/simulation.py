@@ -13,7 +13,7 @@ from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr
 from cobnut.model.emit.views import rows_meeting
 from cobnut.model.errors import ModelError
-from cobnut.model.prediction.drawing import Draws, draw_each, draw_prior
+from cobnut.model.prediction.drawing import Draws, draw_each, draw_prior, series_continued
 from cobnut.model.prediction.predictor import Predictor, drawn_as
 from cobnut.model.tree.axes import Kind
 from cobnut.model.tree.lines import Line, Outcome, Rows
@@ -149,6 +149,12 @@ class Plan:
                 continue
             is_by_row = any(axis.kind is Kind.ROWS for axis in step.prior.axes)
             at_centre = self.predictor.new and self.predictor.new.regrouping.at_centre and not is_by_row
+            if step.prior.family and step.prior.family.is_series:
+                (name,) = step.names
+                has_new_groups = inputs[name].shape[1:-1] != step.shape[:-1]
+                stream = None if at_centre and has_new_groups else streams[name]
+                inputs[drawn_as(name)] = series_continued(self.script, step, inputs, count, stream)
+                continue
             stream = None if at_centre else streams[step.names[0]]
             for name, values in draw_prior(self.script, step, inputs, count, stream).items():
                 if not is_by_row:

@@ -16,7 +16,7 @@ import numpy as np
 from cobnut.model.emit.functions import positions_in
 from cobnut.model.errors import ModelError, Varies, sized
 from cobnut.model.languages.syntax import Span
-from cobnut.model.tree.axes import Axes, Axis, Kind, has_text, shape_of
+from cobnut.model.tree.axes import Axes, Axis, Kind, are_dates, has_text, shape_of
 from cobnut.model.tree.terms import Ids, Index, PerLevel, Pick, Relabelled, Spread, Term
 from cobnut.support.text import abridged
 
@@ -263,7 +263,11 @@ def join(r: Resolver, one: Axis, other: Axis, span: Span) -> None:
     """By position. The alphabetical order of text is nothing to rely on for that."""
     for axis, levels in ((one, other.levels), (other, one.levels)):
         is_bare = not axis.levels and not (axis.labelled and has_text(axis.labelled.labels))
-        if not (levels and is_bare and has_text(levels.labels)) or _is_declared(levels) or _are_dates(levels):
+        if (
+            not (levels and is_bare and has_text(levels.labels))
+            or _is_declared(levels)
+            or are_dates(levels.labels)
+        ):
             continue
         for source in axis.sources:
             if source.rank > 1:
@@ -278,10 +282,6 @@ def join(r: Resolver, one: Axis, other: Axis, span: Span) -> None:
 
 def _is_declared(levels: Axis) -> bool:
     return any(ids.is_order_meant for ids in levels.ids)
-
-
-def _are_dates(levels: Axis) -> bool:
-    return all(re.match(r"\d{4}-\d\d-\d\d", str(label)) for label in levels.labels)
 
 
 def _check_against_row_names(r: Resolver, one: Axis, other: Axis, span: Span) -> None:

@@ -20,7 +20,9 @@ _ROLES = {
     "distribution": "base components count",
     "cutpoints": "cutpoints",
     "weights": "weights",
-    "matrix": "cov corr Sigma Rho",
+    "matrix": "cov corr Sigma Rho neighbours",
+    "correlation": "rho",
+    "times": "times",
     "factor": "cholesky L",
     "setting": "first order",
 }
@@ -53,7 +55,7 @@ POSITIVE = frozenset(["positive", "rate", "scales", "concentrations"])
 
 _EVENT_RANKS = {
     "multivariate_normal multivariate_t multi_normal multi_normal_cholesky dmvnorm dmvnorm2": 1,
-    "dirichlet multinomial dmultinom coefficients": 1,
+    "dirichlet multinomial dmultinom coefficients random_walk ar1 icar": 1,
     "lkj lkj_cholesky wishart inverse_wishart": 2,
 }
 _EVENT_RANK_OF = {FAMILIES[name]: rank for names, rank in _EVENT_RANKS.items() for name in names.split()}
@@ -116,6 +118,10 @@ def _other_names(family: str) -> dict[str, str]:
     )
     pairs = (entry.split("=") for names in lists for entry in names.split())
     return {other: own for own, others in pairs for other in others.split(",")}
+
+
+def is_series(call: Node) -> bool:
+    return "times" in _signature(call.value).parameters
 
 
 def event_rank(call: Node) -> int:

@@ -23,7 +23,7 @@ from cobnut.model.resolve.alignment import (
 )
 from cobnut.model.resolve.operators import along
 from cobnut.model.tree.axes import Axes, Axis, Kind, Labels, shape_of
-from cobnut.model.tree.terms import Apply, Family, Given, PerLevel, Relabelled, Term
+from cobnut.model.tree.terms import Apply, Family, Given, PerLevel, Relabelled, Term, Times
 
 if TYPE_CHECKING:
     from cobnut.model.resolve.resolver import Resolver
@@ -119,6 +119,9 @@ def draft(r: Resolver, node: Node, width: int | None = None) -> Draft:
     count = sum(role == "distribution" for _, role, _ in given)
     found: list[tuple[str, str, Term | Draft]] = []
     for keyword, role, child in given:
+        if role == "times":
+            advice = f"Index the effects by them, as in u[{child.span}] ~ {node.value}(...)."
+            raise ModelError("In a ~ line, the times are the levels of an index.", child.span, advice)
         if role == "distribution":
             if arguments.event_rank(child):
                 raise ModelError(
@@ -230,6 +233,8 @@ def family(r: Resolver, drafted: Draft, frame: Frame, categories: Labels = ()) -
         if role == "weights":
             _check_weights(value, len(drafted.arguments) - 1)
         given.append(Given(keyword, role, fitted(r, value, batch, arguments.OWN_AXES.get(role, 0))))
+    if arguments.is_series(node):
+        given.append(Given("times", "times", Times(event.span, event.axes)))
     return Family(node.span, node.value, given, frame.axes, rank)
 
 

@@ -25,6 +25,14 @@ if TYPE_CHECKING:
 _UNIT = frozenset(["probability", "weights", "shares"])
 
 
+def _whole_map(own: Axis, regions: Axis) -> Axis:
+    """A region with no rows is still a neighbour, so it has an effect too."""
+    labels = regions.labelled.labels if regions.labelled else own.order or tuple(range(1, regions.length + 1))
+    if not own.levels or own.length == regions.length or not set(own.labels) <= set(labels):
+        return own
+    return Axis(len(labels), Kind.LEVELS, name=own.name, labels=labels, ids=own.ids, order=labels)
+
+
 def _axes(r: Resolver, statement: Statement, known: list[Axis], drafted: Draft | None) -> list[Axis]:
     """Add the axes that only the prior's arguments or literal indices reveal."""
     name, axes = statement.names[0], list(known)
@@ -33,6 +41,8 @@ def _axes(r: Resolver, statement: Statement, known: list[Axis], drafted: Draft |
         return axes or [axis_of(r, statement.names, k, axis.length) for k, axis in enumerate(batch)]
     if not axes:
         axes = [axis_of(r, [name], k, axis.length) for k, axis in enumerate(batch + (event or ()))]
+    elif event and statement.right.is_call("icar"):
+        axes[-1] = _whole_map(axes[-1], event[0])
     elif (
         drafted
         and event
@@ -48,7 +58,7 @@ def _axes(r: Resolver, statement: Statement, known: list[Axis], drafted: Draft |
             axes += [axis_of(r, [name], k, axis.length) for k, axis in enumerate(event, len(axes))]
     axes += [shapes.axis_in_use(r, name, k) for k in range(len(axes), shapes.rank_in_use(r, name))]
     if drafted and len(axes) < drafted.event_rank:
-        example = "corr_matrix[3]" if drafted.event_rank == 2 else "simplex[3]"
+        example = "corr_matrix[3]" if drafted.event_rank == 2 else "vector[3]"
         raise ModelError(
             f"The size of {name} is not known.", statement.span, f"Declare it, as in {example}:{name}."
         )
@@ -78,6 +88,10 @@ def _demands(r: Resolver, name: str, statement: Statement, axes: list[Axis]) -> 
         demands.append(Demand(GEOMETRY_OF[statement.declared], lower))
     if "cutpoints" in {role for role, _ in r.names.roles.get(name, ())}:
         demands.append(Demand("ordered"))
+    if np.any(is_correlation := _used_as(r, name, frozenset(["correlation"]), axes)):
+        demands.append(
+            Demand("box", *(np.where(is_correlation, end, end * np.inf)[()] for end in (-1.0, 1.0)))
+        )
     positive, unit = (_used_as(r, name, roles, axes) for roles in (arguments.POSITIVE | _UNIT, _UNIT))
     return [*demands, Demand("box", np.where(positive, 0.0, -np.inf)[()], np.where(unit, 1.0, np.inf)[()])]
 

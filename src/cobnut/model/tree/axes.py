@@ -7,6 +7,7 @@ has their length.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -125,6 +126,10 @@ def shape_of(axes: Iterable[Axis]) -> tuple[int, ...]:
 
 def has_text(labels: Sequence[Label]) -> bool:
     return bool(labels) and isinstance(labels[0], str)
+
+
+def are_dates(labels: Sequence[Label]) -> bool:
+    return all(re.match(r"\d{4}-\d\d-\d\d", str(label)) for label in labels)
 
 
 def variable(name: str, axes: Axes) -> Variable:

@@ -171,6 +171,10 @@ class Range(Term):
     is_stretch = False  # whether it is an index
 
 
+class Times(Term):
+    """When each element of its one axis is."""
+
+
 class Ids(Term):
     """An index. Those with the same `key` have the same values; `order` is any that was declared."""
 
@@ -283,6 +287,11 @@ class Family(Term):
     @property
     def event(self) -> Axes:
         return self.axes[len(self.axes) - self.event_rank :]
+
+    @property
+    def is_series(self) -> bool:
+        """Whether its last axis is time, along which it can go on."""
+        return any(given.role == "times" for given in self.arguments)
 
     def changed(self, change: Callable[[Given], Given | None]) -> Family:
         """With each argument changed, or for None left out, also in the distributions it is made of."""

@@ -1,0 +1,121 @@
+"""Random walks, AR(1) and ICAR, against dense normal algebra.
+
+Draws are compared by their first two moments, within six standard errors: a false alarm has probability 1e-6.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, stats
+
+import cobnut as cn
+
+N = 20_000
+TIMES = np.array([7.0, 1, 2, 4, 11])
+COVARIANCES = {
+    "random_walk(m, s)": lambda t, first: 0.49 * (np.minimum.outer(t, t) - first + 1),
+    "ar1(m, s, r)": lambda t, first: 0.49 / (1 - 0.64) * (-0.8) ** abs(t[:, None] - t),
+}
+POINT = {"m": 0.3, "s": 0.7, "r": -0.8}
+SERIES = "y ~ dnorm(mu, 1); mu <- u[t] + 0 * r; u[t] ~ {}; m ~ dnorm(0, 1); s ~ dexp(1); r ~ dnorm(0, 1)"
+RING = np.roll(np.eye(5), 1, 0) + np.roll(np.eye(5), -1, 0) + 2 * np.eye(5)[::-1] * (1 - np.eye(5))
+
+
+def has_moments(draws, mean, cov):
+    sd = np.sqrt(np.diag(cov))
+    assert np.all(abs(draws.mean(axis=0) - mean) <= 6 * sd / len(draws) ** 0.5)
+    assert np.all(abs(np.cov(draws.T) - cov) <= 6 * np.outer(sd, sd) * (2 / len(draws)) ** 0.5)
+
+
+def prior_of_u(model, u, **others):
+    return model.log_densities(model.target.flatten({"u": u, **others})[None])[0]["u"][0]
+
+
+@pytest.mark.parametrize("times", [TIMES, np.arange(1.0, 6)])
+@pytest.mark.parametrize("prior", COVARIANCES)
+def test_a_series_is_a_normal_vector(prior, times):
+    u, cov = np.sin(times), COVARIANCES[prior](times, 1)
+    expected = stats.multivariate_normal(np.full(5, 0.3), cov).logpdf(u)
+    family = getattr(cn.dist, prior.split("(")[0])(*list(POINT.values())[: prior.count(",") + 1], times=times)
+    assert_allclose(family.logpdf(u), expected)
+    has_moments(family.draw(0, N), 0.3, cov)
+    model = cn.Model(SERIES.format(prior), {"y": np.zeros(5), "t": times})
+    assert_allclose(prior_of_u(model, u[np.argsort(times)], **POINT), expected)
+
+
+@pytest.mark.parametrize("prior", COVARIANCES)
+def test_new_times_are_drawn_given_the_fitted_ones(prior):
+    fitted, new = np.sort(TIMES), np.array([14.0, 3, 9, 8, 12, -1])
+    model, u = cn.Model(SERIES.format(prior), {"y": np.zeros(5), "t": TIMES}), np.sin(fitted)
+    draws = np.tile(model.target.flatten({"u": u, **POINT}), (N // 5, 1))
+    mu = model.link(draws, {"t": [*new, 4]}, rng=np.random.default_rng(0))["mu"]
+    # Before its first time, a walk runs backwards, as if it had started long ago.
+    cov = COVARIANCES[prior](np.r_[fitted, new], -1e7)
+    pull = np.linalg.solve(cov[:5, :5], cov[:5, 5:]).T
+    has_moments(mu[:, :-1], 0.3 + pull @ (u - 0.3), cov[5:, 5:] - pull @ cov[:5, 5:])
+    assert_allclose(mu[:, -1], np.sin(4))
+
+
+def test_each_group_may_have_a_series():
+    data = {"y": np.zeros(4), "g": list("aabb"), "t": [1, 3, 1, 3]}
+    model = cn.Model("y ~ dnorm(mu, 1); mu <- u[g, t]; u[g, t] ~ random_walk(0, s); s ~ dexp(1)", data)
+    draws = np.tile(model.target.flatten({"u": [[1, 3], [-1, 5]], "s": 1}), (N // 5, 1))
+    with pytest.warns(cn.ModelWarning, match="no g 'c'"):
+        mu = model.link(draws, {"g": list("abc"), "t": [2, 5, 3]}, rng=np.random.default_rng(0))["mu"]
+    has_moments(mu, [2, 5, 0], np.diag([0.5, 2, 3]))
+    assert model.group_columns == ("g",)
+
+
+@pytest.mark.parametrize(
+    ("t", "levels"),
+    [
+        (pd.to_datetime(["2020-02-27", "2020-02-28", "2020-03-02"]), None),
+        (["mon", "tue", "fri"], {"t": ["mon", "tue", "wed", "thu", "fri"]}),
+    ],
+)
+def test_dates_and_ordered_text_are_times(t, levels):
+    model = cn.Model("y ~ dnorm(u[t], 1); u[t] ~ random_walk(0, 1)", {"y": [0, 0, 0], "t": t}, levels=levels)
+    assert_allclose(prior_of_u(model, [1, 2, 4]), stats.norm.logpdf([1, 1, 2], 0, [1, 1, 3**0.5]).sum())
+
+
+def test_icar_is_normal_on_the_plane_of_zero_sums():
+    cov, u = 0.49 * linalg.pinv(np.diag(RING.sum(axis=1)) - RING), np.array([1, -2, 0.5, 0.25, 0.25])
+    expected = stats.multivariate_normal(np.zeros(4), cov[:4, :4]).logpdf(u[:4])
+    has_moments(cn.dist.icar(0.7, RING).draw(0, N), 0, cov)
+    names, text = list("ebdac"), "y ~ dnorm(u[g], 1); u[g] ~ icar(s, W); s ~ dexp(1)"
+    for g, W in ((list("abd"), pd.DataFrame(RING, names, names)), ([2, 5, 1], RING), ([2, 5, 1, 3, 4], RING)):
+        model = cn.Model(text, {"y": np.zeros(len(g)), "g": g, "W": W})
+        assert_allclose(prior_of_u(model, u, s=0.7), expected)
+
+
+@pytest.mark.parametrize("prior", ["random_walk(0.3, 0.7)", "ar1(0.3, 0.7, -0.8)", "icar(0.7, W)"])
+def test_the_mode_is_the_exact_posterior_mean(prior):
+    y, t = np.array([1, -1, 2, 0.5, 0]), np.arange(1.0, 6) if "icar" in prior else np.sort(TIMES)
+    covs = [f(t, 1) for f in COVARIANCES.values()] + [0.49 * linalg.pinv(np.diag(RING.sum(axis=1)) - RING)]
+    cov, mean = covs["rai".index(prior[0])], 0.3 * ("icar" not in prior)
+    fit = cn.quap(cn.Model(f"y ~ dnorm(u[t], 1); u[t] ~ {prior}", {"y": y, "t": t, "W": RING}))
+    assert_allclose(fit.par, mean + cov @ np.linalg.solve(cov + np.eye(5), y - mean), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("y ~ dnorm(u[g], 1); u[g] ~ random_walk(0, 1)", "nothing says when"),
+        ("y ~ dnorm(u[x], 1); u[x] ~ ar1(0, 1, 0.5)", "whole steps"),
+        ("y ~ dnorm(u[t], 1); u[t] ~ ar1(0, 1, 1)", "outside the range"),
+        ("y ~ dnorm(u[t], 1); u[t] ~ random_walk(0, 1, times=x)", "levels of an index"),
+        ("y ~ dnorm(u[t], 1); u[t] ~ icar(1, W)", "2 pieces, and row 3"),
+        ("y ~ ar1(0, s, 0.5); s ~ dexp(1)", "prior for effects"),
+    ],
+)
+def test_what_is_refused(lines, message):
+    data = {
+        "y": [0, 1, 2],
+        "g": list("abc"),
+        "x": [0, 0.5, 2],
+        "t": [1, 2, 3],
+        "W": [[0, 1, 0], [1, 0, 0], [0] * 3],
+    }
+    with pytest.raises(cn.ModelError, match=message):
+        cn.Model(lines, data)
