@@ -268,6 +268,22 @@ def test_what_laplaces_method_cannot_do_is_refused(lines, reml, message):
         cn.mle(cn.Model(lines + PRIORS, DATA), reml=reml)
 
 
+def test_a_large_dense_prior_is_refused():
+    places = np.linspace(0, 10, 240)
+    text = (
+        "y ~ dnorm(f, 1); vector[240]:f ~ multi_normal(0, cov_GPL2(D, s, rate, 0.01)); c(s, rate) ~ dexp(1)"
+    )
+    with pytest.raises(ValueError, match="240 effects all depend on each other"):
+        cn.mle(cn.Model(text, {"y": np.sin(places), "D": abs(places - places[:, None])}))
+
+
+def test_quap_says_when_it_keeps_the_joint_mode():
+    model = cn.Model("y ~ dnorm(b * x, 2); b ~ dunif(-9, top); top ~ dnorm(9, 0.3)", DATA)
+    fit = cn.quap(model)
+    assert "joint mode" in str(fit)
+    assert_allclose(fit.par, cn.map_estimate(model).par)
+
+
 def test_plain_fits_have_criteria_too():
     fit, line = formula("y ~ x"), cn.lm("y ~ x", DATA)
     expected = stats.norm(line.fitted, line.residuals.std()).logpdf(y).sum()

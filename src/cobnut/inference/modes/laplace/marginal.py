@@ -13,9 +13,12 @@ from cobnut.compiler.analyses.agreement import require_agreement
 from cobnut.inference.modes.laplace.factors import Factor, Structure
 from cobnut.inference.modes.laplace.joint import JointDensity
 from cobnut.inference.modes.laplace.sparsity import find_passes
+from cobnut.target.model_protocol import NotIntegrable
 
 _MOST_STEPS = 100
 _MOST_HALVINGS = 40
+# A dense prior is factorised once for each effect, so the time goes as the fourth power of their number.
+_MANY_PASSES, _MOST_DENSE_COST = 200, 400_000_000
 # Squared distances to the effects' mode, in standard deviations. The determinant's error is of first order.
 _ARRIVED, _NEAR = 1e-17, 1e-6
 
@@ -51,6 +54,11 @@ class Marginal:
         self._weights = -shares * (1.0 + (rows == columns))
         self._last: Factor | None = None
         self.n_evaluations = 0
+        if len(self._passes) > max(_MANY_PASSES, self.n_effects // 2) and self.cost > _MOST_DENSE_COST:
+            raise NotIntegrable(
+                f"These {self.n_effects:,} effects all depend on each other, and are too many to integrate "
+                "out. Use cn.nuts."
+            )
 
     @property
     def cost(self) -> int:
