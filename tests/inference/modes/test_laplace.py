@@ -186,6 +186,18 @@ def test_missing_predictors_are_integrated_out():
     assert fit.log_likelihood == pytest.approx(expected, abs=1e-6) and fit.n_parameters == 5
 
 
+@pytest.mark.parametrize("reml", [False, True])
+def test_a_series_of_effects_has_the_likelihood_of_its_covariance(reml):
+    model = cn.Model("y ~ dnorm(r[g], sigma); r[g] ~ ar1(a, s, rho); rho ~ dunif(-1, 1)" + PRIORS, DATA)
+    fit, lags = cn.mle(model, reml=reml), abs(g - g[:, None])
+    covariance = fit["s"] ** 2 * fit["rho"] ** lags / (1 - fit["rho"] ** 2) + fit["sigma"] ** 2 * np.eye(N)
+    expected = stats.multivariate_normal(np.full(N, fit["a"]), covariance).logpdf(y)
+    expected += reml * np.log(2 * np.pi / np.linalg.inv(covariance).sum()) / 2
+    assert fit.log_likelihood == pytest.approx(expected, abs=1e-6)
+    assert_allclose(model.fixed_design(), np.column_stack([np.zeros(N), np.ones(N)]))
+    assert cn.mle(model.maker(DATA | {"y": y - MEANS[g]}), reml=reml)["s"] == 0
+
+
 def test_reml_without_groups_is_least_squares():
     fit, line = formula("y ~ x", reml=True), cn.lm("y ~ x", DATA)
     assert_allclose(

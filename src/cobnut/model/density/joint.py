@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobnut.distributions.multivariate import MultivariateNormal
+from cobnut.distributions.neighbours import Autoregressive, RandomWalk, Series
+from cobnut.distributions.numerics import Real, across
 from cobnut.distributions.real_line import Laplace, Normal
 from cobnut.model.emit import views
 from cobnut.model.emit.emitter import Emitter
@@ -24,13 +26,17 @@ if TYPE_CHECKING:
     from cobnut.model.density.target import ModelTarget
 
 _CENTRE_DRAWS = 500
-_NORMAL = (Normal, MultivariateNormal)
+_NORMAL = (Normal, MultivariateNormal, RandomWalk, Autoregressive)
 _LOCATIONS = ("real", "mean")
-_SCALES = ("positive", "scales", "matrix", "factor")
+_SCALES = ("positive", "scales", "matrix", "factor", "correlation")
 
 
 def _is_normal(family: Expr | None) -> bool:
     return family is not None and type(family.example) in _NORMAL
+
+
+def _mean(family: Normal | MultivariateNormal | Series) -> Real:
+    return across(family.mean) if isinstance(family, Series) else family.location
 
 
 def _lies_in(parameter: Placed, interval: tuple[float, float]) -> bool:
@@ -205,10 +211,10 @@ def fixed_design(target: ModelTarget) -> np.ndarray:
     def means(flat: np.ndarray) -> np.ndarray:
         point = target.variables.unpack(flat)
         for block, prior in zip(blocks, priors, strict=True):
-            centre = np.broadcast_to(prior(point)[0].location, block.shape)
+            centre = np.broadcast_to(_mean(prior(point)[0]), block.shape)
             point |= dict(zip(block.names, block.split(centre), strict=True))
         pairs = zip(lines, families(point), strict=True)
-        return np.concatenate([np.broadcast_to(f.location, o.value.shape).ravel() for (o, _), f in pairs])
+        return np.concatenate([np.broadcast_to(_mean(f), o.value.shape).ravel() for (o, _), f in pairs])
 
     origin, positions = target.layout.starts[0].copy(), np.arange(target.variables.size)
     chosen = [k for name in coefficients for k in positions[target.variables.slices[name]]]

@@ -70,19 +70,20 @@ def judge(
 ) -> Verdict:
     """`spreads` are the parameters that may lie at an edge without that being a trouble."""
     troubles, root = _of_the_rest(climber, peak, start)
-    at_edge, limit = peak.sides != 0, np.where(peak.sides != 0, _FAR * peak.sides, peak.point.x)
-    is_spread, is_endless = coordinates_named(spreads, outer), np.zeros(outer.dim, bool)
+    is_spread, (is_endless, is_users) = coordinates_named(spreads, outer), np.zeros((2, outer.dim), bool)
     for where, transform in zip(outer.slices, outer.transforms, strict=True):
         if transform.elementwise:
             bounds = np.where(peak.sides[where] < 0, np.ravel(transform.lower), np.ravel(transform.upper))
-            is_endless[where] = np.isinf(bounds)
-            is_spread[where] &= np.isinf(bounds) | (bounds == 0)  # any other bound is the user's own
+            is_endless[where], is_users[where] = np.isinf(bounds), np.isfinite(bounds) & (bounds != 0)
         else:
             is_endless[where] = (peak.sides[where] > 0) & ~climber.is_correlation[where]
-    is_singular = at_edge & is_spread
-    # Effects that do not vary have no correlations, which is no fault of the model.
-    is_degenerate = (at_edge & ~is_endless).any() or climber.is_extreme(peak.point.x).any()
-    is_moot = peak.level & ~at_edge & ~(climber.is_correlation & is_degenerate)
+    at_edge = peak.sides != 0
+    is_singular = at_edge & is_spread & ~is_users
+    # Effects that do not vary have no correlations or ranges, which is no fault of the model.
+    is_degenerate = (at_edge & ~is_endless & ~is_users).any() or climber.is_extreme(peak.point.x).any()
+    is_excused = peak.level & ~is_singular & is_degenerate & (is_spread | (climber.is_correlation & ~at_edge))
+    at_edge &= ~is_excused
+    is_moot, limit = peak.level & ~at_edge & ~is_excused, np.where(at_edge, _FAR * peak.sides, peak.point.x)
     troubles = troubles._replace(
         at_bound=at_edge & ~is_singular & ~is_endless,
         runaway=troubles.runaway | (at_edge & ~is_singular & is_endless),
