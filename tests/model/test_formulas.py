@@ -211,3 +211,15 @@ def test_a_model_without_groups_has_the_likelihood_that_r_finds(name):
     assert model.log_likelihood(estimate.par) == pytest.approx(answer["log_likelihood"], abs=0.002)
     assert np.all(abs(estimate["b"] - list(answer["estimates"].values())) < 0.01 * errors)
     assert_allclose(estimate.sd[: len(errors)], errors, rtol=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ x + (x | g)", "gaussian"), ("k | trials(n) ~ x + (1 | g)", "binomial"), ("y ~ s(x)", "gaussian")],
+)
+def test_formulas_are_calibrated_under_their_default_priors(formula, family):
+    """Each has a false alarm rate of 1%."""
+    data = {"y": np.sin(x) + g, "x": x, "g": np.arange(N) % 6, "k": h, "n": np.full(N, 5)}
+    found = cn.calibrate(cn.Model.from_formula(formula, data, family), 100, seed=1, n_chains=1)
+    assert found.ok, found

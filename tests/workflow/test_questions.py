@@ -133,3 +133,16 @@ def test_stacking_finds_the_best_mixture():
 def test_compare_by_folds():
     fits = {str(m): located(f"dnorm({m}, 0.5)", np.array([0.1, 0.5, -0.3])) for m in (0, 2)}
     assert_allclose(cn.compare(fits, method="kfold")["score"], [cn.kfold(fit).score for fit in fits.values()])
+
+
+def test_a_row_with_a_high_pareto_k_is_scored_by_a_fit_without_it():
+    """The last row all but fixes b. Left out, its density is a mean of 4,000 with a relative sd of 3.8."""
+    x, y = np.r_[np.full(9, 0.1), 22], np.r_[np.linspace(-1, 1, 9), 0.5]
+    fit = cn.quap(cn.Model("y ~ dnorm(b * x, 1); b ~ dnorm(0, 1)", {"x": x, "y": y}))
+    with pytest.warns(UserWarning, match=r"y\[10\]"):
+        smoothed = cn.psis(fit)
+    exact = cn.psis(fit, refit=True)
+    assert not exact.problems and exact.pareto_k[9] == 0
+    assert_allclose(exact.pointwise[:9], smoothed.pointwise[:9])
+    expected = stats.norm.logpdf(0.5, 0, (1 + 22**2 / 1.09) ** 0.5)
+    assert_allclose(exact.pointwise[9] / -2, expected, atol=5 * 3.8 / 4000**0.5)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MIN_DRAWS = 100
+_MAX_REFITS = 100
 _MAX_PENALTY = 0.4  # of one observation (Vehtari, Gelman and Gabry, 2017)
 
 
@@ -131,9 +132,14 @@ def waic(result: Result, *, outcomes: Names = None, n: int | None = None, seed: 
     return Score("waic", log_total - math.log(count), penalty, observed, problems=problems)
 
 
-def psis(result: Result, *, outcomes: Names = None, n: int | None = None, seed: Seed = None) -> Score:
-    """Leave-one-out cross-validation. It warns about observations whose Pareto k is too high to trust."""
-    n_chains = None  # other draws are independent
+def psis(
+    result: Result, *, outcomes: Names = None, n: int | None = None, refit: bool = False, seed: Seed = None
+) -> Score:
+    """Leave-one-out cross-validation. It warns about observations whose Pareto k is too high to trust.
+
+    With `refit`, each of those is scored instead by a fit without it, and its k is given as 0.
+    """
+    given, n_chains = result, None  # draws that are not a sampler's are independent
     if isinstance(result, Fit):  # each chain is thinned alike, so that its autocorrelation can be told
         n_chains = result.n_chains
         kept = evenly_spaced(result.n_samples, n if n is None else math.ceil(check_count("n", n) / n_chains))
@@ -141,8 +147,18 @@ def psis(result: Result, *, outcomes: Names = None, n: int | None = None, seed: 
     evaluate, flat, observed = _pointwise(result, "psis", outcomes, n, seed)
     lppd, elpd, k = np.hstack([_leave_one_out(rows, n_chains) for rows in row_blocks(evaluate, flat)])
     limit = min(1 - 1 / math.log10(len(flat)), 0.7)
-    advice = "Look at these rows, and consider a likelihood with heavier tails."
-    return Score("psis", lppd, lppd - elpd, observed, k, _problems("Pareto k", k, limit, observed, advice))
+    problems: tuple[str, ...] = ()
+    if refit and (is_high := k > limit).any():
+        from cobnut.workflow.refits import held_out
+
+        if (count := is_high.sum()) > _MAX_REFITS:
+            raise ValueError(f"{count:,} rows have a high Pareto k. Past {_MAX_REFITS}, use cn.kfold.")
+        folds = np.where(is_high, np.cumsum(is_high) - 1, -1)
+        exact, problems = held_out(given, "refit=True", folds, np.random.default_rng(seed or 0))
+        elpd, k = np.where(is_high, exact, elpd), np.where(is_high, 0.0, k)
+    advice = "Look at these rows, and consider a likelihood with heavier tails, or refit=True."
+    problems += _problems("Pareto k", k, limit, observed, advice)
+    return Score("psis", lppd, lppd - elpd, observed, k, problems)
 
 
 def _problems(
