@@ -223,3 +223,9 @@ def test_formulas_are_calibrated_under_their_default_priors(formula, family):
     data = {"y": np.sin(x) + g, "x": x, "g": np.arange(N) % 6, "k": h, "n": np.full(N, 5)}
     found = cn.calibrate(cn.Model.from_formula(formula, data, family), 100, seed=1, n_chains=1)
     assert found.ok, found
+
+
+def test_the_default_table_has_the_coefficients_and_not_the_group_effects():
+    draws = cn.prior(cn.Model.from_formula("y ~ x + (x | g)", {"y": np.sin(x), "x": x, "g": g}), 20, seed=1)
+    assert {label.split("[")[0] for label in cn.precis(draws)} == {"b", "sd_g", "cor_g", "sigma"}
+    assert len(cn.precis(draws, depth=2)) == len(cn.precis(draws)) + 8

@@ -40,6 +40,8 @@ class Target:
 
     model: GenerativeModel | None = None
     notes: tuple[str, ...] = ()
+    # How many of a parameter's axes run over a design's named columns. Tables show such elements as scalars.
+    term_axes: Mapping[str, int] = MappingProxyType({})
     functions: tuple[Callable[..., object], ...] = ()  # as the user gave them, for a report to show
     inferred_bounds: Mapping[str, tuple[float, float]] = MappingProxyType({})  # see `within_walls`
 

@@ -50,7 +50,7 @@ def sensitivity(
     prior = sum((by_prior[name] for name in dict.fromkeys(scaled)), np.zeros(len(likelihood)))
     if not np.isfinite(prior + likelihood).all():
         raise ValueError("Some draws have no density in the model, so they cannot be weighted. Use cn.nuts.")
-    chosen, notes = choose(draws.variables, pars, depth)
+    chosen, notes = choose(draws.variables, pars, depth, draws.target)
     figures = {
         name: _shifts(draws.flat.T[chosen], part)
         for name, part in {"prior": prior, "likelihood": likelihood}.items()

@@ -140,6 +140,7 @@ class ModelTarget(Target):
         super().__init__(Layout(blocks, typical[None]), parts)
         self.starts = self._examples = DrawnStarts(self)
         self.model, self.code, self.notes = model, code, tuple(code.tree.notes)
+        self.term_axes = {name: sum(a.is_of_terms for a in m.term.axes) for name, m in members.items()}
         saved = [
             variable(name, tuple(map(as_shown, code.tree.definitions[name].axes))) for name in code.saved
         ]

@@ -109,6 +109,11 @@ class Axis:
         return [member.source for member in self.members if member.source]
 
     @property
+    def is_of_terms(self) -> bool:
+        """Whether it runs over the named columns of a design."""
+        return any(member.labels_parameters and member.labels for member in self.members)
+
+    @property
     def is_pinned(self) -> bool:
         """Whether a parameter runs along it, so that other data cannot change its length."""
         return any(member.holds_parameter for member in self.members)

@@ -11,6 +11,7 @@ from cobnut.results.estimate import Estimate, redrawn_note
 from cobnut.results.fit import Fit
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list, listing, unknown_name
+from cobnut.target.target import Target
 from cobnut.target.transforms import Correlation
 from cobnut.target.variables import Variables
 
@@ -47,6 +48,7 @@ def precis(
             What was computed from `fit[name]` is pooled over the chains.
         prob: The probability inside the interval.
         depth: 1 shows scalars (or vectors, if there is no scalar), 2 adds vectors, 3 matrices, None all.
+            A formula's named coefficients count as scalars.
         pars: Parameters or single elements, such as "a[north]", whatever their depth.
             Of a correlation matrix, only the elements above the diagonal are shown unless others are named.
         quantiles: These, such as (0.05, 0.5, 0.95), in place of the interval.
@@ -65,7 +67,7 @@ def precis(
 
     if isinstance(result, Result):
         pars = None if pars is None else listed(pars)
-        chosen, hidden = choose(result.variables, pars, depth)
+        chosen, hidden = choose(result.variables, pars, depth, result.target)
         chosen = _without_repeats(result, chosen, pars or [])
         labels = [result.names[index] for index in chosen]
         notes = hidden + _notes(result)
@@ -101,7 +103,9 @@ def listed(pars: str | Iterable[str]) -> list[str]:
     return names
 
 
-def choose(variables: Variables, pars: Names, depth: int | None = None) -> tuple[np.ndarray, list[str]]:
+def choose(
+    variables: Variables, pars: Names, depth: int | None = None, target: Target | None = None
+) -> tuple[np.ndarray, list[str]]:
     """The positions of the parameters to show, and a note about any that `depth` hides."""
     positions = np.arange(variables.size)
     if pars is not None:
@@ -110,13 +114,14 @@ def choose(variables: Variables, pars: Names, depth: int | None = None) -> tuple
         return positions, []
     if isinstance(depth, bool) or not isinstance(depth, int | np.integer) or depth < 1:
         raise ValueError(f"depth must be 1 (scalars), 2 (also vectors) or 3 (also matrices), not {depth!r}.")
+    ranks = {v.name: len(v.shape) - (target.term_axes.get(v.name, 0) if target else 0) for v in variables}
     # A table of nothing helps nobody, so the shallowest parameters are always shown.
-    max_axes = max(depth - 1, min(len(variable.shape) for variable in variables))
-    hidden = [variable for variable in variables if len(variable.shape) > max_axes]
+    max_axes = max(depth - 1, min(ranks.values()))
+    hidden = [variable for variable in variables if ranks[variable.name] > max_axes]
     if not hidden:
         return positions, []
-    shown = [positions[variables.slices[v.name]] for v in variables if len(v.shape) <= max_axes]
-    count, needed = sum(v.size for v in hidden), 1 + max(len(v.shape) for v in hidden)
+    shown = [positions[variables.slices[v.name]] for v in variables if ranks[v.name] <= max_axes]
+    count, needed = sum(v.size for v in hidden), 1 + max(ranks.values())
     note = (
         f"Not shown: {count:,} values of {listing(v.name for v in hidden)}. Use depth={needed} to see them."
     )
