@@ -12,6 +12,7 @@ SCIPY_SHAPES = {
     "loguniform": (0.2, 3.0), "reciprocal": (0.2, 3.0), "vonmises": (2.0,), "truncnorm": (-0.5, 2.0),
     "truncexpon": (2.0,), "bernoulli": (0.3,), "binom": (7, 0.3), "betabinom": (7, 2.5, 1.5),
     "poisson": (2.5,), "nbinom": (2.5, 0.4), "geom": (0.3,), "randint": (-1, 5),
+    "chi": (2.5,), "maxwell": (), "arcsine": (), "triang": (0.3,), "truncpareto": (1.35, 6.0),
 }  # fmt: skip
 
 COV = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]])

@@ -66,7 +66,7 @@ def _operands(name, function):
         return lambda x: function(
             *((x[8 * k : 8 * k + 8] * (20 - 7 * k) - 3 + 3 * k).astype(int) for k in range(arity))
         )
-    shift = 1.0 if name in ("arccosh", "comb", "binom") else 0.0
+    shift = 1.0 if name in ("arccosh", "comb", "binom") else -2.0 if name == "ndtri_exp" else 0.0
     return lambda x: function(x[:8] + shift, *(x[8 * k : 8 * k + 8] for k in range(1, arity)))
 
 
@@ -96,7 +96,10 @@ def test_poles_infinities_and_nan(function):
     points = [*POLES, -np.inf, np.inf]
     columns = np.array(list(itertools.product(points, repeat=_arity(function)))).T
     actual = Program(lambda x: function(*x.reshape(columns.shape)), columns.size).value(columns.ravel())
-    np.testing.assert_allclose(actual, function(*columns), rtol=1e-12, atol=1e-15)
+    expected = function(*columns)
+    if function is special.stdtrit:  # SciPy 1.17 gives +inf at a probability of zero
+        expected[(columns[0] > 0) & (columns[1] == 0)] = -np.inf
+    np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-15)
 
 
 @pytest.mark.parametrize("name", [*elementwise.MATH, "lgamma", "gamma", "erf", "erfc"])

@@ -12,12 +12,13 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
-from cobnut.compiler.frontend.registry import substitute, substitute_method
+from cobnut.compiler.frontend.registry import substitute_method
 from cobnut.distributions import bounded, categories, compound, counts, half_line, multivariate, real_line
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.extreme_value import GeneralisedExtremeValue, GeneralisedPareto
 from cobnut.distributions.links import Given, real
-from cobnut.distributions.numerics import Real, nan_unless, surely
+from cobnut.distributions.numerics import LOG_2, Real, Truth, log_gamma, nan_unless, surely, times
+from cobnut.distributions.quantiles import Tail, quantile
 
 
 class _Mirrored(Distribution):
@@ -66,6 +67,54 @@ class _Trials(counts.Geometric):
         return super()._logsf(k - 1.0)
 
 
+class _Chi(half_line.ChiSquare):
+    """The square root of a chi-squared variable."""
+
+    def _logpdf(self, x: Real) -> Real:
+        constant = (1.0 - self.shape) * LOG_2 - log_gamma(self.shape)
+        return times(2.0 * self.shape - 1.0, np.log(x)) - 0.5 * x**2 + constant
+
+    def _logcdf(self, x: Real) -> Real:
+        return super()._logcdf(x**2)
+
+    def _logsf(self, x: Real) -> Real:
+        return super()._logsf(x**2)
+
+
+class _Triangular(Distribution):
+    """On (0, 1), with its peak at `c`."""
+
+    lower: Real = 0.0
+    upper: Real = 1.0
+
+    def __init__(self, c: Given) -> None:
+        self.c = real(c)
+
+    def valid(self) -> Truth:
+        return (self.c >= 0) & (self.c <= 1)
+
+    def _side(self, x: Real) -> tuple[Truth, Real, Real]:
+        """Whether x is left of the peak; and how far it and the peak are from the end on that side."""
+        is_left = (x < self.c) | (self.c == 1)
+        return is_left, np.where(is_left, x, 1.0 - x), np.where(is_left, self.c, 1.0 - self.c)
+
+    def _logpdf(self, x: Real) -> Real:
+        _, distance, width = self._side(x)
+        return np.log(2.0 * distance / width)
+
+    def _logcdf(self, x: Real) -> Real:
+        is_left, distance, width = self._side(x)
+        return np.log(np.where(is_left, distance**2, x * (2.0 - x) - self.c) / width)
+
+    def _logsf(self, x: Real) -> Real:
+        is_left, distance, width = self._side(x)
+        return np.where(is_left, np.log1p(-(distance**2) / width), np.log(distance**2 / width))
+
+
+def _truncpareto(b: Real, c: Real) -> Distribution:
+    return compound.Truncated(half_line.Pareto(1.0, b), None, c)
+
+
 def _lomax(c: Real) -> Distribution:
     return GeneralisedPareto(0.0, 1.0 / real(c), 1.0 / real(c))
 
@@ -96,6 +145,8 @@ UNIVARIATE: dict[str, tuple[str, Callable[..., Distribution]]] = {
     "erlang": ("a", half_line.Gamma),
     "invgamma": ("a", half_line.InverseGamma),
     "chi2": ("df", half_line.ChiSquare),
+    "chi": ("df", _Chi),
+    "maxwell": ("", partial(_Chi, 3.0)),
     "weibull_min": ("c", half_line.Weibull),
     "rayleigh": ("", partial(half_line.Weibull, 2.0, math.sqrt(2))),
     "pareto": ("b", partial(half_line.Pareto, 1.0)),
@@ -106,12 +157,15 @@ UNIVARIATE: dict[str, tuple[str, Callable[..., Distribution]]] = {
     "genextreme": ("c", _genextreme),
     "beta": ("a b", bounded.Beta),
     "powerlaw": ("a", partial(bounded.Beta, shape2=1.0)),
+    "arcsine": ("", partial(bounded.Beta, 0.5, 0.5)),
+    "triang": ("c", _Triangular),
     "uniform": ("", bounded.Uniform),
     "loguniform": ("a b", bounded.LogUniform),
     "reciprocal": ("a b", bounded.LogUniform),
     "vonmises": ("kappa", partial(_Unrolled, 0.0)),
     "truncnorm": ("a b", partial(compound.Truncated, real_line.Normal())),
     "truncexpon": ("b", partial(compound.Truncated, half_line.Exponential(), None)),
+    "truncpareto": ("b c", _truncpareto),
     "bernoulli": ("p", counts.Bernoulli),
     "binom": ("n p", counts.Binomial),
     "betabinom": ("n a b", counts.BetaBinomial),
@@ -121,13 +175,15 @@ UNIVARIATE: dict[str, tuple[str, Callable[..., Distribution]]] = {
     "randint": ("low high", _randint),
 }
 _METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")
+_INVERSES = ("ppf", "isf")
 
 
 class Frozen(StandIn):
     """A standard form with its `loc` and `scale`. None stands for one that was left out."""
 
-    def __init__(self, standard: Distribution, loc: Given, scale: Given) -> None:
-        self.standard, self.loc = standard, loc
+    def __init__(self, name: str, shapes: list[Given], loc: Given, scale: Given) -> None:
+        self._name, self._shapes = name, shapes
+        self.standard, self.loc = UNIVARIATE[name][1](*shapes), loc
         self.scale = None if scale is None else real(scale)
 
     def _standardise(self, x: Given) -> Real:
@@ -168,6 +224,18 @@ class Frozen(StandIn):
     def sf(self, x: Given) -> Real:
         return self._checked(self.standard.sf(self._standardise(x)))
 
+    def _quantile(self, tail: Tail) -> Real:
+        with np.errstate(all="ignore"):
+            z = quantile(self._name, self.standard, [real(shape) for shape in self._shapes], tail)
+            stretched = z if self.scale is None else z * self.scale
+            return self._checked(stretched if self.loc is None else stretched + real(self.loc))
+
+    def ppf(self, q: Given) -> Real:
+        return self._quantile(Tail(real(q), is_upper=False))
+
+    def isf(self, q: Given) -> Real:
+        return self._quantile(Tail(real(q), is_upper=True))
+
 
 def _family_name(family: Any) -> str:
     name: str = family.name
@@ -195,9 +263,8 @@ def freeze(family: Any, *args: Given, **kwds: Given) -> Frozen:
     name = _family_name(family)
     names = _argument_names(name, hasattr(family, "pmf"), len(args), tuple(kwds))
     given = dict(zip(names, [*args, *kwds.values()], strict=True))
-    shapes, standard_form = UNIVARIATE[name]
-    standard = standard_form(*[given[shape] for shape in shapes.split()])
-    return Frozen(standard, given.get("loc"), given.get("scale"))
+    shapes = [given[shape] for shape in UNIVARIATE[name][0].split()]
+    return Frozen(name, shapes, given.get("loc"), given.get("scale"))
 
 
 def _direct(method: str, value_name: str) -> Callable[..., Real]:
@@ -210,8 +277,9 @@ def _direct(method: str, value_name: str) -> Callable[..., Real]:
 
 
 def _through_frozen(method: str) -> Callable[..., Real]:
-    def call(frozen: Any, x: Real | None = None, k: Real | None = None) -> Real:
-        return getattr(freeze(frozen.dist, *frozen.args, **frozen.kwds), method)(k if x is None else x)
+    def call(frozen: Any, x: Real | None = None, k: Real | None = None, q: Real | None = None) -> Real:
+        value = x if x is not None else k if k is not None else q
+        return getattr(freeze(frozen.dist, *frozen.args, **frozen.kwds), method)(value)
 
     return call
 
@@ -220,20 +288,10 @@ for _kind, _value_name in (("rv_continuous", "x"), ("rv_discrete", "k")):
     substitute_method(f"scipy.stats.{_kind}", "__call__", "freeze")(freeze)
     for _method in _METHODS:
         substitute_method(f"scipy.stats.{_kind}", _method)(_direct(_method, _value_name))
-for _method in _METHODS:
+    for _method in _INVERSES:
+        substitute_method(f"scipy.stats.{_kind}", _method)(_direct(_method, "q"))
+for _method in (*_METHODS, *_INVERSES):
     substitute_method("scipy.stats.distributions.rv_frozen", _method)(_through_frozen(_method))
-
-
-@substitute("scipy.stats.norm.ppf")
-def norm_ppf(q: Real, loc: Real = 0.0, scale: Real = 1.0) -> Real:
-    from scipy.special import ndtri
-
-    return nan_unless(real(scale) > 0, real(loc) + real(scale) * ndtri(real(q)))
-
-
-@substitute("scipy.stats.norm.isf")
-def norm_isf(q: Real, loc: Real = 0.0, scale: Real = 1.0) -> Real:
-    return -norm_ppf(q, -real(loc), scale)
 
 
 class FrozenJoint(StandIn):

@@ -77,8 +77,8 @@ def masked(x):
     return np.sum(np.ma.masked_less(Y, 0.5) - x[0])
 
 
-def frozen_quantile(x):
-    return stats.gamma(x[0]).ppf(0.3)
+def frozen_entropy(x):
+    return stats.gamma(x[0]).entropy()
 
 
 def endless_generator(x):
@@ -140,7 +140,7 @@ REFUSALS = [
     (unknown_call, "`voigt_profile` cannot be compiled", "special.voigt", "cn.external(voigt_profile)"),
     (complex_numbers, "complex128", "1j * Y", "imaginary parts apart"),
     (masked, "MaskedArray", "masked_less", "filled"),
-    (frozen_quantile, "`.ppf` is not supported", "stats.gamma", "cn.external"),
+    (frozen_entropy, "`.entropy` is not supported", "stats.gamma", "cn.external"),
     (endless_generator, "generator with a `while`", "def terms", "Build a list"),
     (iterates_twice, "can be used only once", "max(squares)", "`list`"),
     (iterates_in_each_turn, "can be used only once", "in pairs", "`list`"),

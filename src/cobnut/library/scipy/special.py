@@ -61,6 +61,30 @@ def _student_cdf(df: Value, t: Value) -> Value:
     return select(apply("eq", df, math.inf), _normal_cdf(t), select(df > 0, finite, math.nan))
 
 
+def _student_quantile(df: Value, p: Value) -> Value:
+    """From t² / (df + t²), or from its complement where that is the smaller."""
+    df, both_tails = real(df), 2 * select(p < 0.5, real(p), 1.0 - p)
+
+    def squared() -> list[Value]:
+        share = apply("betainccinv", 0.5, df / 2, both_tails)
+
+        def far() -> list[Value]:
+            return [df * (1 / apply("betaincinv", df / 2, 0.5, both_tails) - 1)]
+
+        return list(branch(share < 0.5, lambda: [df * share / (1 - share)], far))
+
+    def finite() -> list[Value]:
+        # The square has lost the slope at zero.
+        (t,) = branch(
+            abs(p - 0.5) < 1e-8 * apply("minimum", df, 1.0),
+            lambda: [(p - 0.5) * apply("sqrt", df) * exp(betaln(df / 2, real(0.5)))],
+            lambda: [select(p < 0.5, -1.0, 1.0) * apply("sqrt", squared()[0])],
+        )
+        return [select(df > 0, t, math.nan)]
+
+    return branch(df > 1e20, lambda: [apply("ndtri", p)], finite)[0]
+
+
 def _normal_cdf(x: Value) -> Value:
     return 0.5 * apply("erfc", -x / ROOT_TWO)
 
@@ -153,6 +177,8 @@ SPECIAL: dict[str, OnScalars] = {
         apply("copysign", apply("erfcinv", 1 - abs(y)), y),
     ),
     "stdtr": _student_cdf,
+    "stdtrit": _student_quantile,
+    "chdtri": lambda df, p: 2 * apply("gammainccinv", df / 2, p),
     "chdtr": lambda df, x: apply("gammainc", df / 2, x / 2),
     "chdtrc": lambda df, x: apply("gammaincc", df / 2, x / 2),
     "i0": lambda x: apply("i0e", x) * exp(abs(x)),

@@ -187,13 +187,16 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "erfcx": (_erfcx_slope,),
     "log_ndtr": (lambda a: _mills(a),),
     "ndtri": (lambda y: 1 / _density(y),),
+    "ndtri_exp": (lambda y: 1 / _mills(y),),
     "erfcinv": (lambda y: exp(y * y) / -TWO_BY_ROOT_PI,),
     "gammainc": (_by_differences("gammainc"), lambda a, b: _gamma_density(a, b)),
     "gammaincc": (_by_differences("gammaincc"), lambda a, b: -_gamma_density(a, b)),
     "gammaincinv": (_by_differences("gammaincinv"), lambda a, y: 1 / _gamma_density(a, y)),
+    "gammainccinv": (_by_differences("gammainccinv"), lambda a, y: -1 / _gamma_density(a, y)),
     "betainc": (*_by_both_shapes("betainc"), lambda a, b, c: _beta_density(a, b, c)),
     "betaincc": (*_by_both_shapes("betaincc"), lambda a, b, c: -_beta_density(a, b, c)),
     "betaincinv": (*_by_both_shapes("betaincinv"), lambda a, b, y: 1 / _beta_density(a, b, y)),
+    "betainccinv": (*_by_both_shapes("betainccinv"), lambda a, b, y: -1 / _beta_density(a, b, y)),
     "owens_t": (
         lambda a, b: -0.5 * _density(a) * apply("erf", a * b / ROOT_TWO),
         lambda a, b: exp(-0.5 * a * a * (1 + b * b)) / (math.tau * (1 + b * b)),
@@ -241,9 +244,9 @@ def _symbol(name: str) -> str:
     return _C_NAMES.get(name, f"scipy.special.cython_special:{prefix}{name}")
 
 
-_STEEP = {"gammainc", "gammaincc", "gammaincinv", "betainc", "betaincc", "betaincinv", "iv", "ive", "jv"}
+_STEEP = {"iv", "ive", "jv", *(name for name in PARTIALS if name.startswith(("gammainc", "betainc")))}
 _TRAITS = {"gamma": [traits.OVERFLOWS], **{name: [traits.STEEP] for name in _STEEP}}
-_POLES = dict.fromkeys(("gammaln", "gamma", "ndtri", "erfcinv", "exp1", "expi", "k0e", "k1e"), 0)
+_POLES = dict.fromkeys(("gammaln", "gamma", "ndtri", "ndtri_exp", "erfcinv", "exp1", "expi", "k0e", "k1e"), 0)
 _IN_LANES: dict[str, Callable[[Value], Value]] = {
     **gaussian.IN_LANES,
     "gammaln": _gammaln_in_lanes,
