@@ -132,6 +132,13 @@ def _with_bounds(start: Mapping[str, float], lower: object, upper: object) -> di
     }
 
 
+def parse_fixed(given: list[str]) -> dict[str, object]:
+    values = {
+        name: parse_numbers("fixed", text) for name, text in assignments("fixed", given, "sigma=1").items()
+    }
+    return {name: x[0] if isinstance(x, list) and len(x) == 1 else x for name, x in values.items()}
+
+
 def parse_numbers(flag: str, text: str | None) -> Any:
     """A list from "0,1", a dict from "a=0,b=1", or whatever JSON says."""
     if text is None:

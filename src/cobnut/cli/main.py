@@ -112,6 +112,10 @@ def fit(
         list[str] | None,
         flag("A parameter's range: `sigma=lower=0`, `cuts=ordered`. May be repeated.", metavar="NAME=RULE"),
     ] = None,
+    fixed: Annotated[
+        list[str] | None,
+        flag("Hold a parameter or an element: `sigma=1`. May be repeated.", metavar="NAME=VALUE"),
+    ] = None,
     out: Annotated[Path | None, output_flag("Save the fit here, as netCDF.")] = None,
     report: Report = None,
     as_json: Json = False,
@@ -161,6 +165,8 @@ def fit(
         from cobnut.cli import commands, inputs
 
         options = {name: given[name] for name in commands.METHOD_FLAGS if given.get(name) is not None}
+        if fixed:
+            options["fixed"] = inputs.parse_fixed(fixed)
         commands.fit(
             inputs.ModelSource(
                 model,

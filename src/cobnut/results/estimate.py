@@ -84,6 +84,7 @@ class Estimate(Saveable):
         integrated: Integrated | None = None,
         n_parameters: int | None = None,
         reml: bool = False,
+        fixed: Mapping[str, float] | None = None,
     ) -> None:
         self.par = par
         self._vcov = vcov
@@ -103,6 +104,22 @@ class Estimate(Saveable):
         self.integrated = integrated
         self._n_parameters = n_parameters
         self.reml = reml
+        self._fixed = target.layout.fixed if target else dict(fixed or {})
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The elements that `fixed=` held, and their values."""
+        return dict(self._fixed)
+
+    @cached_property
+    def derived(self) -> np.ndarray | dict[str, np.ndarray] | None:
+        """What the function returns after its log density at `par`, or a `Model`'s saved quantities there."""
+        if self.target is None:
+            return None
+        if self.target.model is None:
+            return self.target.derived(self.par)
+        values = self.target.outputs.unpack(self.target.with_saved(self.par))
+        return {name: value[()] for name, value in values.items() if name not in self.variables} or None
 
     @property
     def has_vcov(self) -> bool:
@@ -174,7 +191,8 @@ class Estimate(Saveable):
         return -2 * self.log_likelihood + math.log(self.n_observations) * self.n_parameters
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in super().__getstate__().items() if name != "default_draws"}
+        state = super().__getstate__() | {"derived": self.derived}
+        return {name: value for name, value in state.items() if name != "default_draws"}
 
     def __getitem__(self, name: str) -> Any:
         """The estimate of one parameter or element."""
@@ -226,7 +244,9 @@ class Estimate(Saveable):
         scores, redrawn = self._scores(normal, n, rng)
         points = normal.mean + scores @ normal.root.T
         if self.target is None:
-            return Draws(points, self.variables, redrawn=redrawn)
+            values = np.tile(self.par, (n, 1))
+            values[:, ~np.isin(self.names, list(self.fixed))] = points
+            return Draws(values, self.variables, redrawn=redrawn)
         if self.integrated:
             split = SplitLayout(self.target.layout, self.integrated.names)
             values = split.join(

@@ -110,6 +110,11 @@ class Fit(Saveable):
         """The bounds that were read from the function, and sampled through a transform."""
         return {name: (low, high) for name, (low, high) in self.options.get("inferred_bounds", {}).items()}
 
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The elements that `fixed=` held, and their values."""
+        return dict(self.options.get("fixed", {}))
+
     @cached_property
     def convergence(self) -> Convergence:
         """R-hat, effective sample sizes and Monte Carlo errors, in the order of `names`."""

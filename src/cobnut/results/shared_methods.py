@@ -46,6 +46,11 @@ class Summarised:
         return self.target.model if self.target else None
 
     @property
+    def fixed(self) -> dict[str, float]:
+        """The elements that `fixed=` held, and their values."""
+        return self.target.layout.fixed if self.target else {}
+
+    @property
     def absent_parameters(self) -> list[str]:
         """The parameters of the model that are not here, as after `keep=`."""
         return [v.name for v in self.model.variables if v.name not in self.variables] if self.model else []

@@ -20,6 +20,11 @@ Fittable: TypeAlias = "Callable[..., object] | GenerativeModel | Target"
 
 def as_target(f: Fittable, theta0: Start | None = None, **options: Unpack[TargetOptions]) -> Target:
     """Check the options and clean the data. Nothing is compiled yet."""
+    fixed = options.pop("fixed", None)
+    return _all_free(f, theta0, options).holding(fixed)
+
+
+def _all_free(f: Fittable, theta0: Start | None, options: TargetOptions) -> Target:
     if isinstance(f, Target):
         _refuse({**options}, "a Target: it was settled by cn.compile")
         return f if theta0 is None else f.starting_at(theta0)

@@ -59,7 +59,7 @@ class _InCoordinates:
             values, log_jacobian = coordinates.constrain(x.copy())
         value, gradient = self._value_and_grad(coordinates.layout.arrange(values))
         slopes = self._flatten(gradient)
-        if not coordinates.is_user_scale.all():
+        if not coordinates.is_identity:
             slopes = self._linearised.value_and_grad(np.concatenate([x, slopes]))[1][: coordinates.dim]
         return one_number(value) + self._jacobian * log_jacobian, slopes
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from cobnut.target.data_copies import as_given, clean
 from cobnut.target.density import Density
 from cobnut.target.derived import Derived, T, UserCall
 from cobnut.target.layout import Layout, Start, layout_of
-from cobnut.target.options import TargetOptions, extra_arguments
+from cobnut.target.options import Fixed, TargetOptions, extra_arguments
 from cobnut.target.spaces import Part, Space
 from cobnut.target.starts import StartError, Starts
 from cobnut.target.target import OfParameters, Target, of_coordinates
@@ -79,6 +79,16 @@ class FunctionTarget(Target):
         if isinstance(moved, FunctionTarget) and not self._derive.has_seen_support:
             moved.find_derived()
         return moved
+
+    def holding(self, fixed: Fixed | None) -> Target:
+        if fixed and self._unbounded:  # the bounds may depend on what is held
+            return self._unbounded._with_starts(self.starts.points).holding(fixed)
+        return super().holding(fixed)
+
+    def _holding(self, layout: Layout) -> Self:
+        other = super()._holding(layout)
+        other._bounded = {}
+        return other
 
     def in_layout(self, layout: Layout) -> "FunctionTarget":
         """The same function under other constraints."""

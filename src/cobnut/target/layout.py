@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from cobnut.support.text import abridged
 from cobnut.target.constraints import Constrained, bounds_for, real_array
 from cobnut.target.options import FunctionOptions
-from cobnut.target.transforms import Box, Transform
+from cobnut.target.transforms import Box, Mapped, Transform
 from cobnut.target.variables import Variable, Variables
 
 Start = ArrayLike | Constrained | Mapping[str, object] | Sequence[Mapping[str, object]]
@@ -26,7 +26,10 @@ class ParameterBlock(NamedTuple):
 
 
 class Layout:
-    """The parameters, their constraints and their starting values (one row for each chain, or one)."""
+    """The parameters, their constraints and their starting values (one row for each chain, or one).
+
+    `held` has the value of each element that is fixed, and NaN for the others.
+    """
 
     def __init__(
         self, blocks: Sequence[ParameterBlock], starts: np.ndarray, names: Sequence[str] | None = None
@@ -36,6 +39,17 @@ class Layout:
         self.slices = _end_to_end([block.variable.size for block in blocks])  # on the user's scale
         by_block = (block.variable for block in blocks)
         self.variables = Variables(by_block if names is None else map(Variable, names))
+        self.held = np.full(self.variables.size, np.nan)
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The held elements, by name."""
+        positions = np.flatnonzero(~np.isnan(self.held)).tolist()
+        return {self.variables.names[k]: float(self.held[k]) for k in positions}
+
+    def filled(self, values: np.ndarray) -> np.ndarray:
+        """Points on the user's scale, with the held elements at their values."""
+        return np.where(np.isnan(self.held), values, self.held)
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Each block's value, from a vector on the user's scale."""
@@ -64,35 +78,49 @@ class Coordinates:
 
     With `free`, every real vector is a valid point. Without it, parameters that only have bounds
     are their own coordinates, and just the others (a simplex, say) are transformed.
+
+    An element that is held has no coordinate. Of a block with some, the others are taken as a vector:
+    `transforms` and `shapes` are theirs, and `positions` says where on the user's scale they are.
     """
 
     def __init__(self, layout: Layout, free: bool) -> None:
         self.layout = layout
-        self.transforms = [
-            block.transform if free or not block.transform.elementwise else Transform()
-            for block in layout.blocks
+        is_free = np.isnan(layout.held)
+        self.positions = [where.start + np.flatnonzero(is_free[where]) for where in layout.slices]
+        self.holds = [not is_free[where].all() for where in layout.slices]
+        declared = [
+            block.transform.of_elements(is_free[where]) if holds else block.transform
+            for block, where, holds in zip(layout.blocks, layout.slices, self.holds, strict=True)
         ]
+        self.transforms = [t if free or not t.elementwise else Transform() for t in declared]
         self.shapes = [
-            t.free_shape(b.variable.shape) for t, b in zip(self.transforms, layout.blocks, strict=True)
+            positions.shape if holds else t.free_shape(b.variable.shape)
+            for t, b, positions, holds in zip(
+                self.transforms, layout.blocks, self.positions, self.holds, strict=True
+            )
         ]
         self.slices = _end_to_end([math.prod(shape) for shape in self.shapes])
         self.dim: int = self.slices[-1].stop if self.slices else 0
         self.lower, self.upper = np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
         self.integer, self.is_user_scale = np.zeros(self.dim, bool), np.zeros(self.dim, bool)
-        for block, used, where in zip(layout.blocks, self.transforms, self.slices, strict=True):
-            self.integer[where] = block.transform.integer
+        for own, used, where in zip(declared, self.transforms, self.slices, strict=True):
+            self.integer[where] = own.integer
             if type(used) is Transform or used.integer:
                 self.is_user_scale[where] = True
-                self.lower[where] = np.ravel(block.transform.lower)
-                self.upper[where] = np.ravel(block.transform.upper)
+                self.lower[where], self.upper[where] = np.ravel(own.lower), np.ravel(own.upper)
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the coordinates are the parameters themselves, one for one."""
+        return bool(self.is_user_scale.all()) and not any(self.holds)
 
     @cached_property
     def names(self) -> list[str]:
         """An element's own name where it has a coordinate to itself, and otherwise a number."""
         names: list[str] = []
-        for block, where, user in zip(self.layout.blocks, self.slices, self.layout.slices, strict=True):
+        for block, where, positions in zip(self.layout.blocks, self.slices, self.positions, strict=True):
             if block.transform.elementwise:
-                names += self.layout.variables.names[user]
+                names += [self.layout.variables.names[k] for k in positions.tolist()]
             else:
                 names += [f"{block.variable.name}<{k}>" for k in range(1, where.stop - where.start + 1)]
         return names
@@ -101,17 +129,30 @@ class Coordinates:
         """The coordinates of each block, in their shape."""
         return [take(x, where, shape) for where, shape in zip(self.slices, self.shapes, strict=True)]
 
+    def place(self, number: int, x: np.ndarray) -> Mapped:
+        """One block's value from its coordinates, and the log Jacobian."""
+        if not self.holds[number]:
+            return self.transforms[number].constrain(x)
+        where, shape = self.layout.slices[number], self.layout.blocks[number].variable.shape
+        held, batch = self.layout.held[where], x.shape[:-1]
+        if not x.shape[-1]:  # a copy, since the user's function may write to it
+            return take(np.zeros((*batch, 1)) + held, slice(0, len(held)), shape), 0.0
+        value, term = self.transforms[number].constrain(x)
+        is_free = np.isnan(held)
+        whole = np.where(is_free, value[..., np.maximum(np.cumsum(is_free) - 1, 0)], held)
+        return whole.reshape(batch + shape), term
+
     def constrain(self, x: np.ndarray) -> tuple[list[np.ndarray], float]:
         """Each block's value, and the log Jacobian of them all."""
         values, log_jacobian = [], 0.0
-        for transform, part in zip(self.transforms, self.split(x), strict=True):
-            value, term = transform.constrain(part)
+        for number, part in enumerate(self.split(x)):
+            value, term = self.place(number, part)
             values.append(value)
             log_jacobian += term
         return values, log_jacobian
 
     def to_user(self, xs: np.ndarray) -> np.ndarray:
-        if self.is_user_scale.all():
+        if self.is_identity:
             return xs
         user = np.empty((*xs.shape[:-1], self.layout.variables.size))
         with np.errstate(all="ignore"):
@@ -119,13 +160,20 @@ class Coordinates:
                 user[..., where] = np.reshape(value, (*xs.shape[:-1], where.stop - where.start))
         return user
 
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        """The Jacobian of `to_user`, with a row for each element."""
+        if not self.is_user_scale.all():
+            from cobnut.support.differences import Jacobian
+
+            return np.asarray(Jacobian()(self.to_user, x).T)
+        return np.eye(self.layout.variables.size)[:, np.isnan(self.layout.held)]
+
     def from_user(self, values: np.ndarray) -> np.ndarray:
         xs = np.empty((*values.shape[:-1], self.dim))
         with np.errstate(all="ignore"):
-            for transform, where, value in zip(
-                self.transforms, self.slices, self.layout.split(values), strict=True
-            ):
-                x = transform.unconstrain(value)
+            for number, value in enumerate(self.layout.split(values)):
+                free = values[..., self.positions[number]] if self.holds[number] else value
+                x, where = self.transforms[number].unconstrain(free), self.slices[number]
                 xs[..., where] = np.reshape(x, (*values.shape[:-1], where.stop - where.start))
         return xs
 
@@ -237,17 +285,22 @@ def _refuse_repeats(names: list[str], argument: str) -> None:
         raise ValueError(f"{argument} repeats the name {abridged(map(repr, repeated))}.")
 
 
-def check_starts(layout: Layout, starts: np.ndarray) -> None:
+def check_starts(
+    layout: Layout, starts: np.ndarray, argument: str = "theta0", given: np.ndarray | None = None
+) -> None:
+    """`given` marks the elements that came from the argument, if not all did."""
     for start in starts:
         if not np.isfinite(start).all():
             wrong = describe_point(layout.variables.names, start, ~np.isfinite(start))
             raise ValueError(f"theta0 must be finite, but has {wrong}.")
         for block, where in zip(layout.blocks, layout.slices, strict=True):
             values, transform = start[where], block.transform
+            if given is not None and not given[where].any():
+                continue
             if not transform.contains(values.reshape(block.variable.shape)):
                 outside = (values < np.ravel(transform.lower)) | (values > np.ravel(transform.upper))
                 wrong = describe_point(layout.variables.names[where], values, outside)
-                raise ValueError(f"theta0 has {wrong}, but must be {transform.description} there.")
+                raise ValueError(f"{argument} has {wrong}, but must be {transform.description} there.")
 
 
 def describe_point(names: Sequence[str], values: np.ndarray, chosen: np.ndarray) -> str:

@@ -8,6 +8,9 @@ from typing import TypedDict
 
 from cobnut.target.constraints import Bound
 
+# Values by the name of a parameter or of an element; or by position in a vector.
+Fixed = Mapping[str, object] | Mapping[int, object] | Mapping[str | int, object]
+
 
 class FunctionOptions(TypedDict, total=False):
     data: object
@@ -16,6 +19,7 @@ class FunctionOptions(TypedDict, total=False):
     names: Sequence[str] | None
     lower: Bound
     upper: Bound
+    fixed: Fixed | None
 
 
 class ModeOptions(FunctionOptions, total=False):

@@ -20,6 +20,7 @@ class SplitLayout:
             )
             for wanted in (False, True)
         )
+        outer.held = layout.held[~self.is_inner]
         self.outer, self.natural = Coordinates(outer, free=True), Coordinates(outer, free=False)
         self.inner = Coordinates(inner, free=True)
 

@@ -18,7 +18,7 @@ from cobnut.support.text import abridged
 from cobnut.target.constraints import real_array
 from cobnut.target.density import Density, OfCoordinates
 from cobnut.target.layout import Coordinates, Layout, Start, check_starts, rows_of
-from cobnut.target.options import FunctionOptions
+from cobnut.target.options import Fixed, FunctionOptions
 from cobnut.target.spaces import Part, Space, has_jacobian
 from cobnut.target.starts import StartError, Starts
 from cobnut.target.transforms import REAL
@@ -66,7 +66,7 @@ class Target:
         from cobnut.target.foreign_target import ForeignTarget
 
         refuse_others(Target.from_callable, options)
-        return ForeignTarget(value_and_grad, theta0, options)
+        return ForeignTarget(value_and_grad, theta0, options).holding(options.get("fixed"))
 
     def density(self, space: Space = Space.UNCONSTRAINED, part: Part = Part.BOTH) -> Density:
         """Requests that come to the same function get the same object, and so share its compiled code."""
@@ -95,9 +95,25 @@ class Target:
         """The same posterior, with the bounds that a function is proved to keep declared as constraints."""
         return self
 
+    def holding(self, fixed: Fixed | None) -> Target:
+        """A copy in which these parameters or elements are constants. It is compiled anew."""
+        if fixed is None or (isinstance(fixed, Mapping) and not fixed):
+            return self
+        from cobnut.target.fixed import holding
+
+        return self._holding(holding(self.layout, fixed))
+
+    def _holding(self, layout: Layout) -> Self:
+        other = copy.copy(self)
+        other.layout, other._densities = layout, {}
+        vars(other).pop("dim", None)
+        other.starts = other._examples = Starts(layout.filled(self.starts.points))
+        return other
+
     def starting_at(self, theta0: Start) -> Target:
         """A copy that starts elsewhere, and shares all that is compiled for this one."""
         points = np.array([self.flatten(row, "theta0") for row in rows_of(theta0, self.layout)])
+        points = self.layout.filled(points)
         check_starts(self.layout, points)
         return self._with_starts(points)
 
@@ -127,7 +143,8 @@ class Target:
         return draws
 
     def require_continuous(self, method: str) -> None:
-        whole = [block.variable.name for block in self.layout.blocks if block.transform.integer]
+        blocks, is_free = zip(self.layout.blocks, self.layout.slices, strict=True), np.isnan(self.layout.held)
+        whole = [b.variable.name for b, where in blocks if b.transform.integer and is_free[where].any()]
         if whole:
             raise ValueError(self.refusal_of_integers(method, whole))
 

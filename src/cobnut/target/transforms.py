@@ -44,6 +44,13 @@ class Transform:
     def free_shape(self, shape: Shape) -> Shape:
         return shape
 
+    def of_elements(self, chosen: np.ndarray) -> "Transform":
+        """The constraint on some elements, as a vector. One that ties them together is asked for none."""
+        if type(self) is Transform or not chosen.any():
+            return Transform()
+        ends = (np.ravel(end)[chosen] if np.ndim(end) else end for end in (self.lower, self.upper))
+        return type(self)(*ends)
+
     def constrain(self, x: np.ndarray) -> Mapped:
         return x, 0.0
 

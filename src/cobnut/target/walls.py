@@ -25,7 +25,7 @@ def narrowed(
     old = coordinates.layout
     layout, blocks, starts = copy.copy(old), list(old.blocks), starts.copy()
     found: Bounds = {}
-    for number, (where, user) in enumerate(zip(coordinates.slices, old.slices, strict=True)):
+    for number, (where, user) in enumerate(zip(coordinates.slices, coordinates.positions, strict=True)):
         if type(blocks[number].transform) not in (Transform, Box):
             continue
         declared = coordinates.lower[where], coordinates.upper[where]
@@ -34,12 +34,14 @@ def narrowed(
         gained = ((low > declared[0]) | (high < declared[1])) & (low < high)
         if gained.any():
             low, high = np.where(gained, (low, high), declared) + 0.0  # no negative zeros
-            shape = blocks[number].variable.shape
-            blocks[number] = blocks[number]._replace(
-                transform=Box(low.reshape(shape)[()], high.reshape(shape)[()])
+            variable, was, _ = blocks[number]
+            ends = np.zeros((2, variable.size)) + np.broadcast_arrays(
+                np.ravel(was.lower), np.ravel(was.upper)
             )
+            ends[:, user - old.slices[number].start] = low, high
+            blocks[number] = blocks[number]._replace(transform=Box(*ends.reshape(2, *variable.shape)))
             starts[:, user] = np.where(gained, _inside(starts[:, user], low, high), starts[:, user])
-            names = old.variables.names[user]
+            names = coordinates.names[where]
             found |= {names[k]: (float(low[k]), float(high[k])) for k in np.flatnonzero(gained)}
     layout.blocks, layout.starts = tuple(blocks), starts
     return layout, found

@@ -127,11 +127,11 @@ def fit_many(
     return batch
 
 
-def _recipe(model: object, method: FittingMethod, options: dict[str, object]) -> Recipe:
+def _recipe(model: object, method: FittingMethod, options: dict[str, Any]) -> Recipe:
     """Takes out of `options` those that go with a function."""
     densities = method.densities(options.get("proposals") is not None)
     if is_model(model):
-        return ModelRecipe(model, densities, method.evaluations)
+        return ModelRecipe(model, options.pop("fixed", None), densities, method.evaluations)
     if not callable(model):
         raise TypeError(f"model must be a cn.Model or a function, not {type(model).__name__}.")
     if "args" in options:

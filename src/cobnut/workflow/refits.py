@@ -36,7 +36,7 @@ def held_out(
     model, outcome, method = refittable(result, caller)
     rows, found = model.outcome_rows[outcome], np.full(len(folds), np.nan)
     datasets = [model.without_observing(rows[folds == fold]) for fold in range(folds.max() + 1)]
-    fits = fit_many(model, datasets, method=method, seed=int(rng.integers(2**32)))
+    fits = fit_many(model, datasets, method=method, fixed=result.fixed, seed=int(rng.integers(2**32)))
     if fits.failures:
         raise ValueError(f"A fit without some rows failed: {next(iter(fits.failures.values()))}")
     for fold, fit in enumerate(fits):

@@ -26,6 +26,7 @@ from cobnut.target.data_copies import clean
 from cobnut.target.density import Density
 from cobnut.target.function_target import FunctionTarget
 from cobnut.target.model_protocol import GenerativeModel, SharesCode
+from cobnut.target.options import Fixed
 from cobnut.target.spaces import Part, Space
 from cobnut.target.target import Target
 
@@ -204,12 +205,14 @@ def _form(value: Any) -> object:
 
 
 class ModelRecipe(Recipe):
-    def __init__(self, model: GenerativeModel, densities: Densities, evaluations: int) -> None:
+    def __init__(
+        self, model: GenerativeModel, fixed: Fixed | None, densities: Densities, evaluations: int
+    ) -> None:
         super().__init__(densities, evaluations)
-        self.make = model.maker
+        self.make, self.fixed = model.maker, fixed
 
     def target(self, data: object) -> Target:
-        return self.make(data).target
+        return self.make(data).target.holding(self.fixed)
 
     def stand_in(self, target: Target, data: object) -> Target:
         assert isinstance(target, SharesCode)

@@ -17,7 +17,6 @@ from cobnut.inference.modes.search import MAX_HESSIAN_DIM, search
 from cobnut.inference.modes.troubles import Troubles, find_troubles
 from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError, EstimationWarning
 from cobnut.support.arguments import refuse_others, spelt_out
-from cobnut.support.differences import Jacobian
 from cobnut.support.parallel import one_blas_thread
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
@@ -197,7 +196,7 @@ def _user_bounds(density: Density, names: list[str]) -> np.ndarray:
 def _user_covariance(density: Density, x: np.ndarray, root: np.ndarray, unknown: np.ndarray) -> np.ndarray:
     """A simplex, a correlation matrix and the like are optimised in other coordinates: the delta method."""
     unknown = unknown | ~root.any(axis=1)
-    if not density.is_user_scale.all():
-        jacobian = Jacobian()(density.to_user, x).T
+    if not density.coordinates.is_identity:
+        jacobian = density.coordinates.slopes(x)
         root, unknown = jacobian @ root, np.asarray(jacobian[:, unknown].any(axis=1))
     return np.where(unknown | unknown[:, None], np.nan, root @ root.T)

@@ -108,6 +108,7 @@ def nuts(
         seed: The same seed gives the same draws for any `n_threads`. The fit records a random one.
         data, args, kwargs: Passed to the function. `data=d` is short for `args=(d,)`.
         names, lower, upper: Names and bounds for the elements of a vector `theta0`.
+        fixed: Values at which to hold parameters or elements, as in `{"sigma": 1, "a[north]": 0}`.
         max_treedepth: A trajectory has fewer than `2 ** max_treedepth` leapfrog steps.
         target_accept: The mean acceptance that warm-up aims for. Raise it against divergences.
         step_size: Where the search for a step size starts.

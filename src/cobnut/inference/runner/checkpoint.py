@@ -69,7 +69,7 @@ class Checkpoint:
             with replacing(self.folder / HEADER) as temporary:
                 temporary.write_text(json.dumps(self._stored), encoding="utf-8")
             return
-        for name, value in json.loads(json.dumps(settings)).items():
+        for name, value in json.loads(json.dumps({"fixed": None} | settings)).items():
             stored = self._stored["settings"].get(name)
             if stored != value:
                 detail = f"other {name}" if isinstance(value, list) else f"{name}={stored!r}, not {value!r}"

@@ -125,6 +125,8 @@ class Run:
                 "n_chains": self.n_chains,
             }
             settings |= {"thin": self.thin, "save_warmup": self.save_warmup, **self.sampler.options}
+            if fixed := self.sampler.target.layout.fixed:
+                settings["fixed"] = fixed
             settings["parameters"] = self.columns.variables.to_json()
             self.checkpoint.claim(settings, self.sampler, self.starts)
             for task in self.tasks:
@@ -205,6 +207,8 @@ class Run:
         if self.min_ess:
             options |= {"min_ess": self.min_ess, "max_samples": self.max_samples}
         target = self.sampler.target
+        if fixed := target.layout.fixed:
+            options["fixed"] = fixed
         if target.inferred_bounds:
             options["inferred_bounds"] = {name: list(ends) for name, ends in target.inferred_bounds.items()}
         common: dict[str, Any] = {

@@ -36,7 +36,8 @@ class _Placer:
             else:
                 parameter = self.coordinates.emitter.placed[name]
                 if family is None:
-                    self.values[name], term = parameter.transform.constrain(self.free[name])
+                    number = self.coordinates.order.index(name)
+                    self.values[name], term = self.coordinates.place(number, self.free[name])
                 else:
                     sides = self.coordinates.sides[name]
                     self.values[name], term = _within(self.free[name], parameter, family, sides)
@@ -66,12 +67,13 @@ class FreeCoordinates(Coordinates):
         # Which bounds are finite, for parameters whose bounds move.
         self.sides: dict[str, tuple[bool, bool]] = {}
         self.families: dict[str, Expr] = {}
+        held = {name for name, holds in zip(self.order, self.holds, strict=True) if holds}
         for prior in emitter.blocks:
-            effect = effect_for(prior)
+            effect = None if held.intersection(prior.names) else effect_for(prior)
             for parameter in prior.parameters:
                 if effect is not None:
                     self.effects[parameter.name] = effect
-                elif prior.distribution and parameter.moves:
+                elif prior.distribution and parameter.moves and parameter.name not in held:
                     box = bounded_by(parameter.transform, prior.distribution.example)
                     if isinstance(box, transforms.Box):
                         self.sides[parameter.name] = bool(np.all(box.has_lower)), bool(np.all(box.has_upper))

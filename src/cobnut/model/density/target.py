@@ -5,7 +5,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -65,12 +65,12 @@ class DrawnStarts(Starts):
             parameter = placed[name]
             if name in free.effects:
                 x[where] = reach * rng.uniform(-widths[where], widths[where])
-            else:
-                x[where] = np.ravel(parameter.typical.near(parameter.transform, reach, rng))
+            elif where.stop > where.start:
+                near = np.ravel(parameter.typical.near(parameter.transform, reach, rng))
+                held = free.layout.held[self.target.variables.slices[name]]
+                x[where] = near[np.isnan(held)] if parameter.transform.elementwise else near
             if parameter.transform.integer and name not in start:
-                x[where] = np.clip(
-                    x[where] + shift, *map(np.ravel, (parameter.transform.lower, parameter.transform.upper))
-                )
+                x[where] = np.clip(x[where] + shift, free.lower[where], free.upper[where])
         if free is density.coordinates and not start.keys() & free.families.keys():
             return x
         user = np.array(free.to_user(x))
@@ -147,6 +147,14 @@ class ModelTarget(Target):
         self.outputs = Variables([*self.variables, *saved]) if saved else self.variables
         self._saved = ManyDraws(emitter.script, list(code.saved.values()), plain_rows=0) if saved else None
 
+    def _holding(self, layout: Layout) -> Self:
+        other = super()._holding(layout)
+        vars(other).pop("untuned", None)
+        other._examples = DrawnStarts(other)
+        if isinstance(self.starts, DrawnStarts):
+            other.starts = other._examples
+        return other
+
     @cached_property
     def untuned(self) -> FreeCoordinates:
         """Fully non-centred, so that the prior finds any vector of modest numbers plausible."""
@@ -207,14 +215,14 @@ class ModelTarget(Target):
             name: x for name, x in script.constants.items() if name not in others and id(x) not in helpers
         }
         terms = [term.log_density.code for term in self.code.terms]
-        return (script.steps, terms, constants, self.layout.blocks), list(arrays.values())
+        return (script.steps, terms, constants, self.layout.blocks, self.layout.fixed), list(arrays.values())
 
     def reading(self, read: Callable[[object], object], buffers: Sequence[object]) -> Target:
         script = self.code.emitter.script  # of a model that was built for this, so it may be changed
         reader = script.constant("read", read)
         for name, buffer in zip(self._data_arrays(), buffers, strict=True):
             script.steps = {name: f"{reader}({script.constant(f'{name}_buffer', buffer)})", **script.steps}
-        return ModelTarget(self.model, self.code)
+        return ModelTarget(self.model, self.code).holding(self.layout.fixed)
 
     def borrowing(self, lender: Target, densities: Iterable[tuple[Space, Part]]) -> "ModelTarget":
         assert isinstance(lender, ModelTarget)

@@ -32,7 +32,8 @@ def rhat_limit(dim: int) -> float:
 def free_columns(fit: Fit) -> np.ndarray:
     """Which columns no constraint or formula ties to others, as far as the fit can tell."""
     if fit.target is None:
-        return np.isin(fit.names, fit.options.get("components", [v.name for v in fit.variables]))
+        names = fit.options.get("components", [v.name for v in fit.variables])
+        return np.isin(fit.names, names) & ~np.isin(fit.names, list(fit.fixed))
     density = fit.target.density(Space.NATURAL)
     return np.isin(fit.names, np.array(density.names)[density.is_user_scale])
 
@@ -61,7 +62,7 @@ def _stuck(fit: Fit) -> Iterator[Finding]:
     still = np.zeros((fit.n_chains, fit.dim), dtype=bool)
     still[:, unknown] = (fit.draws[:, :, unknown] == fit.draws[:1, :, unknown]).all(axis=0)
     # Other columns can be constant by construction, like the diagonal of a correlation matrix.
-    is_fixed = np.isin(fit.names, fit.options.get("fixed_by_data", []))
+    is_fixed = np.isin(fit.names, [*fit.options.get("fixed_by_data", []), *fit.fixed])
     none_moves = still.all(axis=1, keepdims=True) & ~is_fixed.any()
     stuck = still & (free_columns(fit) | none_moves) & ~is_fixed
     advice = "Look for a spike or an edge of the density at its position, or start elsewhere."

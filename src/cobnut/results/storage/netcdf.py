@@ -97,9 +97,11 @@ def _record(result: Fit | Estimate) -> dict[str, object]:
         }
     fields = {name: getattr(result, name) for name in _ESTIMATE_FIELDS}
     fields |= {"notes": result.notes, "n_parameters": result.n_parameters, "reml": result.reml}
+    fields["fixed"] = result.fixed
     vcov = result.vcov if result.has_vcov and not result.integrated else None
     return record | {
         "estimate": fields | {"bounds": result.bounds, "vcov": vcov},
+        "derived": result.derived,
         "normal": result.normal,
         "integrated": result.integrated,
     }
@@ -172,7 +174,8 @@ def load(
             f"Cannot load {path}: it has format {version}, which is newer than the format {FORMAT} that "
             f"cobnut {__version__} reads. Upgrade cobnut."
         )
-    result.target = _rebuild_target(record["model"], version, functions or {}, result.variables)
+    target = _rebuild_target(record["model"], version, functions or {}, result.variables)
+    result.target = target and target.holding(result.fixed)
     return result
 
 
@@ -197,7 +200,10 @@ def _read_estimate(record: dict[str, Any]) -> Estimate:
     normal = record["normal"] and BoxedNormal(*record["normal"])
     integrated = Integrated(*record["integrated"]) if record.get("integrated") else None
     variables = Variables.from_json(record["variables"])
-    return Estimate(variables=variables, normal=normal, integrated=integrated, **record["estimate"])
+    estimate = Estimate(variables=variables, normal=normal, integrated=integrated, **record["estimate"])
+    if record.get("derived") is not None:
+        estimate.derived = record["derived"]
+    return estimate
 
 
 def _rebuild_target(

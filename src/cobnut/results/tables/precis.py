@@ -178,6 +178,8 @@ def summarise(
 
 def _notes(result: Result) -> list[str]:
     notes = list(result.target.notes) if result.target else []
+    if fixed := result.fixed:
+        notes.append(f"Held fixed: {listing(fixed)}.")
     if isinstance(result, Estimate):
         if result.method in ("mle", "lm"):
             notes.append("Here mean is the estimate and sd is its standard error.")

@@ -13,7 +13,6 @@ from cobnut.inference.modes.laplace.verdict import Verdict, judge
 from cobnut.inference.modes.troubles import Troubles
 from cobnut.results.estimate import BoxedNormal, Estimate
 from cobnut.results.integrated import Integrated
-from cobnut.support.differences import Jacobian
 from cobnut.support.parallel import one_blas_thread
 from cobnut.support.text import listing
 from cobnut.target.model_protocol import GenerativeModel, Joint, NotIntegrable
@@ -41,6 +40,12 @@ class LaplaceFit:
                 f"reml=True is for linear models whose outcomes and effects are normal: {reason}."
             )
         self.integrated = (*joint.effects, *(joint.coefficients or () if reml else ()))
+        is_held = target.variables.unpack(~np.isnan(target.layout.held))
+        if held := [name for name in self.integrated if is_held[name].any()]:
+            raise NotIntegrable(
+                f"fixed= cannot hold {listing(held)}, which Laplace's method integrates out. "
+                f"Use {'reml=False' if reml and held[0] not in joint.effects else 'cn.nuts'}."
+            )
         with np.errstate(all="ignore"), one_blas_thread:
             self.joint, self.marginal, start = self._begin(joint)
             self.outer = self.joint.split.outer
@@ -145,7 +150,7 @@ class LaplaceFit:
         outer, natural, point = split.outer, split.natural, peak.point
         values, stretch = outer.to_user(verdict.limit), user_slopes(outer, point.x)
         shown, centre = verdict.limit.copy(), point.x.copy()
-        for where, user in zip(natural.slices, outer.layout.slices, strict=True):
+        for where, user in zip(natural.slices, outer.positions, strict=True):
             if natural.is_user_scale[where].all():
                 shown[where], centre[where] = values[user], outer.to_user(point.x)[user]
         root = stretch[:, None] * verdict.root
@@ -198,8 +203,8 @@ class LaplaceFit:
         natural, effects = split.natural, peak.point.effects
         shared, stretch = peak.moves @ self.verdict.root, user_slopes(split.inner, effects)
         unknown = self.troubles.without_spread | peak.level
-        if not natural.is_user_scale.all():
-            jacobian = Jacobian()(natural.to_user, centre).T
+        if not natural.is_identity:
+            jacobian = natural.slopes(centre)
             root, unknown = jacobian @ root, (np.abs(jacobian[:, unknown]) > 0).any(axis=1)
         root = split.join(root.T, (stretch[:, None] * shared).T).T
         no_effect = np.zeros(len(unknown))
@@ -228,7 +233,7 @@ class LaplaceFit:
                 f"Integrated out {how}, and shown at their conditional modes: {listing(self.model.effects)}."
             )
         edges = []
-        for block, where, user in zip(outer.layout.blocks, outer.slices, outer.layout.slices, strict=True):
+        for block, where, user in zip(outer.layout.blocks, outer.slices, outer.positions, strict=True):
             chosen = np.flatnonzero(self.verdict.is_singular[where])
             if block.transform.elementwise:
                 edges += [f"{outer.names[where][k]} is {values[user][k]:g}" for k in chosen]

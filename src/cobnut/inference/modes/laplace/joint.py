@@ -41,7 +41,7 @@ class JointDensity:
         def log_density(x: np.ndarray) -> float:
             values, log_jacobian = inner.constrain(x[n_outer:dim])
             point = dict(zip(inner_names, values, strict=True))
-            if n_outer:
+            if outer_names:
                 point.update(dict(zip(outer_names, outer.constrain(x[:n_outer])[0], strict=True)))
             for alias, (where, shape) in copies.items():
                 point[alias] = take(x, where, shape)
