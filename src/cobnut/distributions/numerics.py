@@ -118,6 +118,9 @@ def log_multichoose(a: Real, k: Real) -> Real:
     """log of a (a + 1) ... (a + k - 1) / k!"""
     if np.all(a < MODERATE) and np.all(k < MODERATE):
         return log_gamma(a + k) - log_gamma(a) - log_gamma(k + 1.0)
+    if np.ndim(a) == 0 and surely(k < MODERATE):  # far less code than the general form
+        rising = (a + k - 0.5) * np.log1p(k / a) + k * (np.log(a) - 1.0) - k / (12.0 * a) / (a + k)
+        return rising - log_gamma(k + 1.0)
     return -np.log(a + k) - log_beta(a, k + 1.0)
 
 

@@ -39,12 +39,13 @@ _packed: WeakValueDictionary[Hashable, np.ndarray] = WeakValueDictionary()
 class Module(NamedTuple):
     text: str
     unit: "_Unit"
+    is_hasty: bool
 
     def compiled(self) -> native.Compiled:
         unit = self.unit
         symbols = [name for name in unit.declarations if not name.startswith("llvm.")]
         return native.Compiled(
-            native.machine_code(self.text),
+            native.machine_code(self.text, self.is_hasty),
             symbols,
             unit.allocator.layout(),
             unit.allocator.arrays,
@@ -58,12 +59,14 @@ def generate(
     *,
     hears_signals: bool = True,
     has_short_loops: bool = False,
+    is_hasty: bool = False,
 ) -> Module:
-    plans = plan_loops(function, (machine or native.host()).register_width, gathers=not has_short_loops)
+    width = (machine or native.host()).register_width
+    plans = {} if is_hasty else plan_loops(function, width, gathers=not has_short_loops)
     unit = _Unit(plans, Ties(function), hears_signals)
     unit.counts_work = not has_short_loops
     Generator(unit).define("entry", function)
-    return Module("\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER]), unit)
+    return Module("\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER]), unit, is_hasty)
 
 
 class _Unit:

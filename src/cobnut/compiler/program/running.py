@@ -27,8 +27,8 @@ def _each_row(address: int, workspace: int, inputs: np.ndarray, outputs: np.ndar
 class VectorFunction(native.Entry):
     """The C function `status f(double* x, double* out, void* workspace)`."""
 
-    def __init__(self, function: Block) -> None:
-        super().__init__(generate(function).compiled())
+    def __init__(self, function: Block, is_hasty: bool = False) -> None:
+        super().__init__(generate(function, is_hasty=is_hasty).compiled())
         self._function = self.as_function(ctypes.c_void_p, ctypes.c_void_p)
         self._size: int = function.params[1].static_shape[0]
 

@@ -13,10 +13,13 @@ from cobnut.compiler.runtime.locking import compiling
 
 
 class Stages:
-    """`plain` is as it was written, and `rewritten` is what gets differentiated."""
+    """`plain` is as it was written, and `rewritten` is what gets differentiated.
 
-    def __init__(self, plain: Block, rewrite: bool = True) -> None:
-        self.plain, self._rewrite = plain, rewrite
+    Hasty code has no rewrites and no vector lanes. It is made several times as fast, and runs that much slower.
+    """
+
+    def __init__(self, plain: Block, rewrite: bool = True, is_hasty: bool = False) -> None:
+        self.plain, self._rewrite, self._is_hasty = plain, rewrite and not is_hasty, is_hasty
         self.fired: Fired = []
         self._lowered: dict[str, Block] = {}
         self.loaded: dict[str, VectorFunction] = {}
@@ -47,5 +50,5 @@ class Stages:
     def load(self, kind: str) -> VectorFunction:
         if kind not in self.loaded:
             with compiling():
-                self.loaded[kind] = VectorFunction(self.lowered(kind))
+                self.loaded[kind] = VectorFunction(self.lowered(kind), self._is_hasty)
         return self.loaded[kind]

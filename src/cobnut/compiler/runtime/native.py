@@ -36,9 +36,9 @@ class Machine(NamedTuple):
     def key(self) -> str:
         return " ".join((*self, llvmlite.__version__))
 
-    def target(self) -> llvm.TargetMachine:
-        target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.cpu, self.features, opt=2, reloc="pic", jit=True)
+    def target(self, is_hasty: bool = False) -> llvm.TargetMachine:
+        target, effort = llvm.Target.from_triple(self.triple), 0 if is_hasty else 2
+        return target.create_target_machine(self.cpu, self.features, opt=effort, reloc="pic", jit=True)
 
 
 _LEVELS = {"x86-64": "", "x86-64-v3": "+avx,+avx2,+fma"}
@@ -58,23 +58,23 @@ def host() -> Machine:
     )
 
 
-def assemble(text: str, machine: Machine) -> bytes:
+def assemble(text: str, machine: Machine, is_hasty: bool = False) -> bytes:
     """Machine code for a module. The IR has been optimised already, so LLVM only selects instructions."""
     with (
         llvm.create_context() as context,
         llvm.parse_assembly(text, context) as module,
-        machine.target() as target,
+        machine.target(is_hasty) as target,
     ):
         module.triple, module.data_layout = machine.triple, str(target.target_data)
         module.verify()
         return bytes(target.emit_object(module))
 
 
-def machine_code(text: str) -> bytes:
-    key = disk.digest(text, host().key)
+def machine_code(text: str, is_hasty: bool = False) -> bytes:
+    key = disk.digest(text, host().key, *["hasty"] * is_hasty)
     code = disk.read(key)
     if code is None:
-        code = assemble(text, host())
+        code = assemble(text, host(), is_hasty)
         disk.write(key, code)
     return code
 

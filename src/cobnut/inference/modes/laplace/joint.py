@@ -48,7 +48,7 @@ class JointDensity:
             return function(point) + log_jacobian
 
         self.function, self.n_inputs = log_density, len(self.sources)
-        self.program = Program(log_density, self.n_inputs, example=self.start[self.sources])
+        self.program = Program(log_density, self.n_inputs, example=self.start[self.sources], few_calls=True)
         self._second, self._third = self.program.entry("second_order"), self.program.entry("third_order")
 
     def coordinates_of(self, values: np.ndarray) -> np.ndarray:
