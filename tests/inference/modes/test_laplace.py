@@ -348,15 +348,15 @@ def test_a_few_products_give_a_whole_sparse_matrix(band, most):
     assert_allclose(rebuilt + rebuilt.T, matrix)
 
 
-@pytest.mark.parametrize("n_dense", [10, 80, 150])
-def test_a_factor_with_or_without_a_dense_tail_solves_and_inverts(n_dense):
+@pytest.mark.parametrize(("n_dense", "n_first"), [(10, 150), (10, 50), (80, 150), (80, 60), (150, 150)])
+def test_a_factor_with_or_without_a_dense_tail_solves_and_inverts(n_dense, n_first):
     n, draws = 150, np.random.default_rng(2)
     present = np.tril(draws.random((n, n)) < 0.01) | np.eye(n, dtype=bool)
     present[-n_dense:, -n_dense:] = np.tri(n_dense)
     lower = draws.normal(size=(n, n)) * present + 20 * np.eye(n)
     matrix, (rows, columns) = lower + np.tril(lower, -1).T, np.nonzero(present)
     matrix += 20 * np.eye(n)
-    structure = Structure(n, rows, columns)
+    structure = Structure(np.arange(n) < n_first, rows, columns)
     factor = Factor(structure, np.bincount(structure.places, matrix[rows, columns], structure.size))
     inverse = np.linalg.inv(matrix)
     assert factor.is_definite and bool(structure.n_tail) == (n_dense > 10)
@@ -365,7 +365,7 @@ def test_a_factor_with_or_without_a_dense_tail_solves_and_inverts(n_dense):
     assert_allclose(
         factor.slopes[structure.places] * (1 + (rows == columns)), inverse[rows, columns], atol=1e-14
     )
-    root = sparse.csc_array((factor.lower, structure.pattern.rows, structure.pattern.starts)).toarray()
+    root = sparse.csc_array((factor.lower, *structure.pattern[::-1])).toarray()
     assert_allclose(root @ root.T, matrix[np.ix_(structure.order, structure.order)], atol=1e-12)
     assert not Factor(structure, -factor.matrix).is_definite
 

@@ -36,9 +36,9 @@ def eliminate(n: int, rows: np.ndarray, columns: np.ndarray) -> Elimination | No
     Nested groups fill nothing in when they are taken smallest first, so that order is tried first.
     """
     degrees = np.bincount(np.concatenate([rows, columns]), minlength=n)
-    best = _in_order(np.argsort(degrees, kind="stable"), rows, columns)
+    best = in_order(np.argsort(degrees, kind="stable"), rows, columns)
     if best is None or (best.work > _SMALL_WORK and len(best.pattern.rows) > _LITTLE_FILL * (n + len(rows))):
-        other = _in_order(_minimum_degree(degrees, rows, columns), rows, columns)
+        other = in_order(_minimum_degree(degrees, rows, columns), rows, columns)
         best = other if best is None or (other and other.work < best.work) else best
     return best and (_padded(best) or best)
 
@@ -63,14 +63,14 @@ def _lower(order: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[np
 
 
 @sparse_kernel
-def _fill(starts: np.ndarray, columns: np.ndarray, filled_starts: np.ndarray, filled: np.ndarray) -> bool:
+def _fill(starts: np.ndarray, columns: np.ndarray, n_columns: int, filled_starts: np.ndarray, filled: np.ndarray) -> bool:
     """Each row of the factor is what its row of the matrix reaches in the elimination tree."""
     n = len(starts) - 1
     parent, seen_by, count = np.full(n, -1), np.arange(n), 0
     for i in range(n):
         for q in range(starts[i], starts[i + 1]):
             j = columns[q]
-            while seen_by[j] != i:
+            while j < n_columns and seen_by[j] != i:
                 if count == len(filled):
                     return False
                 seen_by[j], filled[count], count = i, j, count + 1
@@ -80,11 +80,13 @@ def _fill(starts: np.ndarray, columns: np.ndarray, filled_starts: np.ndarray, fi
     return True
 
 
-def _in_order(order: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Elimination | None:
+def in_order(order: np.ndarray, rows: np.ndarray, columns: np.ndarray, n_columns: int | None = None) -> Elimination | None:
+    """With `n_columns`, the later columns are left with just their diagonal."""
     n, (rows, columns) = len(order), _lower(order, rows, columns)
     by_row = np.argsort(rows, kind="stable")
     row_starts, filled = np.zeros(n + 1, np.int64), np.empty(min(n * n // 2, MOST_ENTRIES), np.int64)
-    if not _fill(np.searchsorted(rows[by_row], np.arange(n + 1)), columns[by_row], row_starts, filled):
+    starts = np.searchsorted(rows[by_row], np.arange(n + 1))
+    if not _fill(starts, columns[by_row], n if n_columns is None else n_columns, row_starts, filled):
         return None
     rows, columns = np.repeat(np.arange(n), np.diff(row_starts)), filled[: row_starts[n]]
     columns = np.sort(rows * n + columns) % n
@@ -106,4 +108,4 @@ def _padded(sparse: Elimination) -> Elimination | None:
         return None
     rows = np.concatenate([rows, *(np.arange(n - span, n) for span in spans[chosen])])
     columns = np.concatenate([np.repeat(np.arange(n), counts + 1), np.repeat(chosen, spans[chosen])])
-    return _in_order(order, order[rows], order[columns])
+    return in_order(order, order[rows], order[columns])

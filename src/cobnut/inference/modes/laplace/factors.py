@@ -10,11 +10,12 @@ from scipy.linalg import lapack
 
 from cobnut.compiler.runtime.kernel import sparse_kernel
 from cobnut.target.hierarchy.cholesky import OVERRUN, Pattern
-from cobnut.target.hierarchy.ordering import eliminate
+from cobnut.target.hierarchy.ordering import Elimination, eliminate, in_order
 from cobnut.target.model_protocol import NotIntegrable
 
-_LEAST_TAIL = 64
+_LEAST_TAIL, _MOST_TAIL = 64, 6000
 _LEAST_PIVOT = 1e-14  # as a share of its diagonal entry
+_CROWDED = 0.1  # a tail with this share of its entries is all but full once it is factorised
 
 
 class _Head(Pattern):
@@ -24,30 +25,38 @@ class _Head(Pattern):
         return length >= OVERRUN and length == len(self.row_starts) - 1 - row
 
 
+def _head_of(pattern: Pattern, n_head: int) -> _Head:
+    return _Head(pattern.starts[: n_head + 1], *pattern[1:])
+
+
 @sparse_kernel
-def _factorise(head: _Head, starts: np.ndarray, entries: np.ndarray, work: np.ndarray) -> int:
-    """The head is factorised, and its share is taken from the tail."""
-    n_mended, rows = head.factorise(entries, work), head.rows
-    for j in range(head.size()):
+def _take_from_tail(head: _Head, entries: np.ndarray, tail: np.ndarray) -> None:
+    """The head's share. Each row of `tail` is a column of the matrix."""
+    starts, rows, first = head.starts, head.rows, head.size()
+    for j in range(first):
         for p in range(starts[j] + 1, starts[j + 1]):
-            if rows[p] >= head.size():
-                column, weight = starts[rows[p]] - rows[p], entries[p]
+            if rows[p] >= first:
+                column, weight = rows[p] - first, entries[p]
                 for q in range(p, starts[j + 1]):
-                    entries[column + rows[q]] -= weight * entries[q]
-    return n_mended
+                    tail[column, rows[q] - first] -= weight * entries[q]
+
+
+@sparse_kernel
+def _factorise(head: _Head, entries: np.ndarray, work: np.ndarray) -> int:
+    return head.factorise(entries, work)
 
 
 @sparse_kernel
 def _pull_back(
-    head: _Head, starts: np.ndarray, factor: np.ndarray, adjoints: np.ndarray, work: np.ndarray
+    head: _Head, factor: np.ndarray, adjoints: np.ndarray, of_tail: np.ndarray, work: np.ndarray
 ) -> None:
-    rows = head.rows
-    for j in range(head.size()):
+    starts, rows, first = head.starts, head.rows, head.size()
+    for j in range(first):
         for p in range(starts[j] + 1, starts[j + 1]):
-            if rows[p] >= head.size():
-                column, weight, total = starts[rows[p]] - rows[p], factor[p], 0.0
+            if rows[p] >= first:
+                column, weight, total = rows[p] - first, factor[p], 0.0
                 for q in range(p, starts[j + 1]):
-                    slope = adjoints[column + rows[q]]
+                    slope = of_tail[column, rows[q] - first]
                     adjoints[q] -= slope * weight
                     total += slope * factor[q]
                 adjoints[p] -= total
@@ -63,93 +72,132 @@ def _solve(head: _Head, factor: np.ndarray, sides: np.ndarray, transposed: bool)
             head.solve(factor, sides[k])
 
 
-class Structure:
-    """Of symmetric matrices with entries at `rows` and `columns`, which may repeat, and are at `places`."""
+def _cut_before_full_columns(found: Elimination) -> tuple[Elimination, int]:
+    """The same order, and the size of its head."""
+    n = len(found.order)
+    n_full = int(np.cumprod(np.diff(found.pattern.starts)[::-1] == np.arange(1, n + 1)).sum())
+    return found, n - n_full * (n_full >= _LEAST_TAIL)
 
-    def __init__(self, n: int, rows: np.ndarray, columns: np.ndarray) -> None:
-        keys, which = np.unique(
-            np.maximum(rows, columns) * n + np.minimum(rows, columns), return_inverse=True
-        )
-        rows, columns = np.divmod(keys, n)
-        elimination = eliminate(n, rows[rows > columns], columns[rows > columns])
-        if elimination is None:
-            raise NotIntegrable(f"These {n:,} effects are too widely crossed to integrate out. Use cn.nuts.")
-        self.order, self.pattern = elimination
-        self.places = elimination.places(rows, columns)[which]
-        starts = self.pattern.starts
-        self.diagonal, self.size = starts[:-1], len(self.pattern.rows) + OVERRUN
-        self.work, self.position = elimination.work, np.argsort(self.order)
-        n_full = int(np.cumprod(np.diff(starts)[::-1] == np.arange(1, n + 1)).sum())
-        self.n_tail = n_full if n_full >= _LEAST_TAIL else 0
-        self.n_head = n - self.n_tail
-        self.tail = slice(starts[self.n_head], starts[n])
-        head = _Head(starts[: self.n_head + 1], *self.pattern[1:])
-        self.factorise, self.pull_back = _factorise.bind(head, starts), _pull_back.bind(head, starts)
-        self.solve = _solve.bind(head)
+
+def _is_crowded(found: Elimination, n_head: int) -> bool:
+    head, n_tail = _head_of(found.pattern, n_head), len(found.order) - n_head
+    if found.work < _CROWDED * n_tail**2 / 2:
+        return False
+    tail = np.zeros((n_tail, n_tail))
+    _take_from_tail(head, np.ones(len(head.rows)), tail)
+    return bool(np.count_nonzero(tail) > _CROWDED * n_tail**2 / 2)
+
+
+def _planned(is_first: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[Elimination, int]:
+    """If the effects marked `is_first` tie most others together, no search for an order would repay itself."""
+    n, n_head = len(is_first), int(is_first.sum())
+    plain = None
+    if _LEAST_TAIL <= n - n_head <= _MOST_TAIL:
+        plain = in_order(np.argsort(~is_first, kind="stable"), rows, columns, n_head)
+    if plain and _is_crowded(plain, n_head):
+        return plain, n_head
+    if found := eliminate(n, rows, columns):
+        return _cut_before_full_columns(found)
+    if plain is None:
+        raise NotIntegrable(f"These {n:,} effects are too widely crossed to integrate out. Use cn.nuts.")
+    return plain, n_head
+
+
+class Structure:
+    """Of symmetric matrices with entries at `rows` and `columns`, which may repeat, and are at `places`.
+
+    `is_first` marks the largest set of effects, such as those of the factor with the most levels.
+    """
+
+    def __init__(self, is_first: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+        n = len(is_first)
+        keys = np.append(np.maximum(rows, columns) * n + np.minimum(rows, columns), np.arange(n) * (n + 1))
+        keys, places = np.unique(keys, return_inverse=True)
+        self.places, self.diagonal, self.size = places[:-n], places[-n:], len(keys)
+        self.rows, self.columns = rows, columns = np.divmod(keys, n)
+        elimination, self.n_head = _planned(is_first, rows[rows > columns], columns[rows > columns])
+        self.order, self.position = elimination.order, np.argsort(elimination.order)
+        self.head, self.n_tail = _head_of(elimination.pattern, self.n_head), n - self.n_head
+        self.work = max(elimination.work, self.n_tail**3 // 6)
+        low, high = np.sort([self.position[rows], self.position[columns]], axis=0) - self.n_head
+        self.in_head = low < 0
+        self.head_places = elimination.places(rows[self.in_head], columns[self.in_head])
+        self.tail_places = low[~self.in_head], high[~self.in_head]
 
     def new_work(self) -> np.ndarray:
         return np.zeros(len(self.order) + OVERRUN)
+
+    @property
+    def pattern(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the whole factor, by columns: where each starts, and the rows."""
+        starts, rows, *_ = self.head
+        of_tail = starts[-1] + np.cumsum(np.arange(self.n_tail, 0, -1))
+        last = (np.arange(first, len(self.order)) for first in range(self.n_head, len(self.order)))
+        return np.concatenate([starts, of_tail]), np.concatenate([rows[: starts[-1]], *last])
 
 
 class Factor:
     """`matrix` has the lower triangle in the structure's places. `ridge` inflates its diagonal."""
 
     def __init__(self, structure: Structure, matrix: np.ndarray, ridge: float = 0.0) -> None:
-        self.structure, self.matrix, self.entries = structure, matrix, matrix.copy()
-        diagonal = np.abs(matrix[structure.diagonal])
+        self.structure, self.matrix, head = structure, matrix, structure.head
+        diagonal, given = np.abs(matrix[structure.diagonal]), matrix.copy()
         if ridge:
-            self.entries[structure.diagonal] = diagonal + ridge * (diagonal + 1e-8 * diagonal.max())
-        self.is_definite = not structure.factorise(self.entries, structure.new_work())
+            given[structure.diagonal] = diagonal + ridge * (diagonal + 1e-8 * diagonal.max())
+        self.entries, tail = np.zeros(head.starts[-1] + OVERRUN), np.zeros((structure.n_tail,) * 2)
+        self.entries[structure.head_places] = given[structure.in_head]
+        self.is_definite = not _factorise(head, self.entries, structure.new_work())
+        self._tail = tail.T
         if structure.n_tail:
-            rest = lapack.dtpttr(structure.n_tail, self.entries[structure.tail], uplo="L")[0]
-            self._tail, failure = lapack.dpotrf(rest, lower=True, clean=False, overwrite_a=True)
-            pivots = np.diag(self._tail)
-            self.is_definite &= not failure and all(pivots**2 > _LEAST_PIVOT * diagonal[structure.n_head :])
-            self.entries[structure.diagonal[structure.n_head :]] = 1 / pivots
+            tail[structure.tail_places] = given[~structure.in_head]
+            _take_from_tail(head, self.entries, tail)
+            self._tail, failure = lapack.dpotrf(tail.T, lower=True, clean=False, overwrite_a=True)
+            least = _LEAST_PIVOT * diagonal[structure.order[structure.n_head :]]
+            self.is_definite &= not failure and bool(np.all(np.diag(self._tail) ** 2 > least))
 
     @cached_property
     def half_log_determinant(self) -> float:
-        return float(-np.log(self.entries[self.structure.diagonal]).sum())
+        reciprocals = self.entries[self.structure.head.starts[:-1]]
+        return float(np.log(np.diag(self._tail)).sum() - np.log(reciprocals).sum())
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """For a vector, or for each row of a matrix."""
         structure, first = self.structure, self.structure.n_head
         sides = np.ascontiguousarray(np.atleast_2d(right).take(structure.order, axis=1))
-        structure.solve(self.entries, sides, False)
+        _solve(structure.head, self.entries, sides, False)
         if structure.n_tail and len(sides):
             sides[:, first:] = lapack.dpotrs(self._tail, sides[:, first:].T, lower=True)[0].T
-        structure.solve(self.entries, sides, True)
+        _solve(structure.head, self.entries, sides, True)
         return sides.take(structure.position, axis=1).reshape(right.shape)
 
     @cached_property
     def slopes(self) -> np.ndarray:
         """Of `half_log_determinant`, in `matrix`: the inverse, with its diagonal halved."""
-        structure, adjoints = self.structure, np.zeros_like(self.entries)
-        of_head, of_tail = np.split(structure.diagonal, [structure.n_head])
-        adjoints[of_head] = self.entries[of_head]
+        structure, adjoints, slopes = self.structure, np.zeros_like(self.entries), np.empty_like(self.matrix)
+        diagonal, of_tail = structure.head.starts[:-1], self._tail.T
+        adjoints[diagonal] = self.entries[diagonal]
         if structure.n_tail:
-            adjoints[structure.tail] = lapack.dtrttp(lapack.dpotri(self._tail, lower=True)[0], uplo="L")[0]
-            adjoints[of_tail] /= 2
-        structure.pull_back(self.entries, adjoints, structure.new_work())
-        return adjoints
+            of_tail = lapack.dpotri(self._tail, lower=True)[0].T
+            of_tail[np.diag_indices(structure.n_tail)] /= 2
+        _pull_back(structure.head, self.entries, adjoints, of_tail, structure.new_work())
+        slopes[structure.in_head] = adjoints[structure.head_places]
+        slopes[~structure.in_head] = of_tail[structure.tail_places]
+        return slopes
 
     @property
     def variances(self) -> np.ndarray:
         """The diagonal of the inverse."""
-        return np.asarray(2 * self.slopes[self.structure.diagonal][self.structure.position])
+        return np.asarray(2 * self.slopes[self.structure.diagonal])
 
     @property
     def lower(self) -> np.ndarray:
-        """The entries of the factor itself, in the pattern's order."""
-        entries = self.entries[:-OVERRUN].copy()
-        entries[self.structure.diagonal] = 1 / entries[self.structure.diagonal]
-        if self.structure.n_tail:
-            entries[self.structure.tail] = lapack.dtrttp(self._tail, uplo="L")[0]
-        return entries
+        """The entries of the factor itself, in the order of the structure's pattern."""
+        entries, diagonal = self.entries[:-OVERRUN].copy(), self.structure.head.starts[:-1]
+        entries[diagonal] = 1 / entries[diagonal]
+        return np.concatenate([entries, *(self._tail[k:, k] for k in range(len(self._tail)))])
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """The matrix times a vector."""
-        order, (starts, rows, *_) = self.structure.order, self.structure.pattern
-        rows, columns, entries = order[rows], np.repeat(order, np.diff(starts)), self.matrix[:-OVERRUN]
+        rows, columns, entries = self.structure.rows, self.structure.columns, self.matrix
         below = np.bincount(rows, entries * x[columns], len(x))
         return np.asarray(below + np.bincount(columns, entries * x[rows] * (rows != columns), len(x)))

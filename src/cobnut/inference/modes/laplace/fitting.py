@@ -115,8 +115,7 @@ class LaplaceFit:
     def _is_linear(self) -> bool:
         """Whether the density is quadratic in the coefficients and the effects together."""
         point, joint = self.peak.point, self.joint
-        is_coefficient = coordinates_named(self.model.coefficients or (), self.outer)
-        moves = np.concatenate([is_coefficient, np.ones(len(point.effects), bool)])
+        moves = np.concatenate([joint.is_coefficient, np.ones(len(point.effects), bool)])
         here = np.concatenate([point.x, point.effects])
         direction = moves * (_shaken(here, 1.0) - here)
         before, after = (joint.times(x[joint.sources], direction)[moves] for x in (here, here + direction))
@@ -129,7 +128,7 @@ class LaplaceFit:
         """
         if not self.is_linear or self.method is not MethodName.mle:
             return peak
-        fixed, hessian = coordinates_named(self.model.coefficients or (), self.outer), peak.hessian.copy()
+        fixed, hessian = self.joint.is_coefficient, peak.hessian.copy()
         own, across = hessian[np.ix_(fixed, fixed)], hessian[np.ix_(fixed, ~fixed)]
         scale = np.where(np.diag(own) > 0, np.diag(own), 1.0)[:, None] ** -0.5
         explained = np.linalg.lstsq(own * scale * scale.T, across * scale, rcond=1e-12)[0]
@@ -216,8 +215,7 @@ class LaplaceFit:
             effects,
             shared,
             structure.order,
-            structure.pattern.starts,
-            structure.pattern.rows,
+            *structure.pattern,
             factor.lower,
             np.where(split.is_inner, np.cumsum(split.is_inner) - 1, -1),
             root,

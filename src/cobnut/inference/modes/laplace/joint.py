@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from cobnut.compiler.program import Program
+from cobnut.inference.modes.laplace.geometry import coordinates_named
 from cobnut.target.layout import take
 from cobnut.target.model_protocol import Joint
 from cobnut.target.split_layout import SplitLayout
@@ -30,6 +31,8 @@ class JointDensity:
             outer.dim + np.arange(where.start, where.stop).reshape(shape)
             for where, shape in zip(inner.slices, inner.shapes, strict=True)
         ]
+        self.is_in_largest = np.isin(np.arange(outer.dim, self.dim), max(self.arrays, key=np.size))
+        self.is_coefficient = coordinates_named(joint.coefficients or (), outer)
         for alias, (effect, positions) in joint.copies.items():
             first = sum(map(len, sources))
             sources.append(self.arrays[inner_names.index(effect)].ravel()[positions.ravel()])

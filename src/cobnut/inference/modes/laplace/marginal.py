@@ -17,6 +17,7 @@ from cobnut.target.model_protocol import NotIntegrable
 
 _MOST_STEPS = 100
 _MOST_HALVINGS = 40
+_FEW_COEFFICIENTS = 3
 # A dense prior is factorised once for each effect, so the time goes as the fourth power of their number.
 _MANY_PASSES, _MOST_DENSE_COST = 200, 400_000_000
 # Squared distances to the effects' mode, in standard deviations. The determinant's error is of first order.
@@ -50,7 +51,8 @@ class Marginal:
             np.concatenate([np.empty(0, int), *(each[k] for each in self._passes)]) for k in (1, 2, 3)
         )
         rows, columns = joint.sources[rows] - self.dim, joint.sources[columns] - self.dim
-        self.structure = Structure(self.n_effects, rows, columns)
+        self.structure = Structure(joint.is_in_largest, rows, columns)
+        self._of_coefficients: np.ndarray | None = None
         self._weights = -shares * (1.0 + (rows == columns))
         self._last: Factor | None = None
         self.n_evaluations = 0
@@ -135,20 +137,41 @@ class Marginal:
         total = direct[:dim] + joint.times(point.inputs, np.concatenate([np.zeros(dim), pull]))[:dim]
         return Slopes(total - point.joint_gradient[:dim], total, (direct[:dim] != 0) | direct[dim:].any())
 
+    def _rescaled_rows(self, point: Point) -> np.ndarray | None:
+        """The coefficients' rows of the Hessian, if they are the last ones times a number.
+
+        So they are with one residual variance, and one product shows it. Only their entries for coefficients
+        and effects are right.
+        """
+        if (rows := self._of_coefficients) is None:
+            return None
+        fixed, direction = np.flatnonzero(self.joint.is_coefficient), np.zeros(self.joint.dim)
+        sizes = np.sqrt(np.abs(rows[np.arange(len(fixed)), fixed]))
+        direction[fixed] = (1.5 + np.cos(fixed**2.0)) / sizes
+        before, after = direction[fixed] @ rows, self.joint.times(point.inputs, direction)
+        ratio, read = (after @ direction) / (before @ direction), np.r_[fixed, self.dim : self.joint.dim]
+        rounding = 1e-10 * ratio * (direction[fixed] @ np.abs(rows))
+        return ratio * rows if np.all((np.abs(after - ratio * before) <= rounding)[read]) else None
+
     def response(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """The slopes of the effects' mode, and the Hessian of the value without its determinant."""
-        dim = self.dim
-        coupling, hessian = np.empty((dim, self.n_effects)), np.empty((dim, dim))
-        for k in range(dim):
-            column = self.joint.times(point.inputs, np.eye(1, self.joint.dim, k)[0])
-            hessian[k], coupling[k] = column[:dim], column[dim:]
+        dim, fixed = self.dim, self.joint.is_coefficient
+        rows, known = np.empty((dim, self.joint.dim)), self._rescaled_rows(point)
+        for k in np.flatnonzero(~fixed | (known is None)):
+            rows[k] = self.joint.times(point.inputs, np.eye(1, self.joint.dim, k)[0])
+        if known is not None:
+            rows[fixed] = known
+            rows[np.ix_(fixed, np.flatnonzero(~fixed))] = rows[~fixed, :dim].T[fixed]
+        elif fixed.sum() > _FEW_COEFFICIENTS:
+            self._of_coefficients = rows[fixed]
+        hessian, coupling = rows[:, :dim], rows[:, dim:]
         moves = point.factor.solve(coupling)
         hessian = -hessian - coupling @ moves.T
         return moves.T, (hessian + hessian.T) / 2
 
     def has_whole_pattern(self, point: Point) -> bool:
         """An entry may have been zero by chance where the pattern was found."""
-        sizes = np.sqrt(point.factor.matrix[self.structure.diagonal][self.structure.position])
+        sizes = np.sqrt(point.factor.matrix[self.structure.diagonal])
         probe = np.cos(np.arange(self.n_effects) ** 2.0) / sizes
         product = -self.joint.times(point.inputs, np.concatenate([np.zeros(self.dim), probe]))[self.dim :]
         return bool(np.allclose(point.factor.times(probe) / sizes, product / sizes, rtol=0, atol=1e-6))
