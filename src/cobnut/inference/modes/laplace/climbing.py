@@ -20,6 +20,7 @@ _LONGEST = 2.0  # step in the coordinate of a constrained parameter, such as a l
 _LEVEL_SLOPE, _LEVEL_BEND = 2e-5, 1e-3  # below these, such a coordinate no longer matters
 _EXTREME = 3.0  # the coordinate of a correlation of 0.995
 _NOISY, _SINGULAR = 1e-5, 1e-11  # shares of a variance that correlations leave unexplained
+_FAR = 1.0  # a squared distance beyond which the last steps say little about the next
 _NOTICED = 1e-3  # a change in the log density
 _STRIDE, _MOST_STRIDES = 1.5, 30
 
@@ -111,6 +112,19 @@ class Climber:
         bends[np.ix_(chosen, chosen)] = (block + block.T) / 2
         return bends
 
+    def _guessed(self, bends: np.ndarray, exact: np.ndarray, held: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The determinant's share for the logs of scales, by REML's average information.
+
+        A scale's slope is what is expected of a sum of squares, less that sum. The sum changes exponentially, so
+        the curvature is taken at the logarithmic mean of the two.
+        """
+        chosen = np.flatnonzero(self.geometry.is_log & (held > 0) & (held + 2 * gradient > 0))
+        block, excess = np.ix_(chosen, chosen), 2 * gradient[chosen] / held[chosen]
+        stretch = np.sqrt(np.divide(excess, np.log1p(excess), out=np.ones(len(chosen)), where=excess != 0))
+        guess = bends.copy()
+        guess[block] = (exact[block] + np.diag(held[chosen])) / 2 * np.outer(stretch, stretch) - exact[block]
+        return guess
+
     def is_extreme(self, x: np.ndarray) -> np.ndarray:
         """The correlations that are all but one."""
         return np.asarray(self.is_correlation & (np.abs(x) > _EXTREME))
@@ -126,11 +140,13 @@ class Climber:
         bends, is_measuring, slopes = np.zeros((dim, dim)), False, marginal.slopes(point)
         level, previous = np.zeros(dim, bool), math.inf
         for n_steps in range(_MOST_STEPS + 1):
-            moves, exact = marginal.response(point)
+            moves, exact, held = marginal.response(point)
             gradient = slopes.gradient
             if not np.isfinite(exact.sum() + gradient.sum()):
                 return Peak(point, gradient, exact, moves, level, np.zeros(dim), math.inf, n_steps)
             is_measuring |= n_steps >= 30
+            if previous > _FAR and not is_measuring:
+                bends = self._guessed(bends, exact, held, gradient)
             for measure in (False, True):
                 if measure:
                     is_measuring, bends = True, self._measured(point, slopes, moves, exact)

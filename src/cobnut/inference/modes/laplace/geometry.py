@@ -12,13 +12,14 @@ class Geometry:
     """`is_bent` marks the coordinates that have no units, being logs or the like."""
 
     def __init__(self, coordinates: Coordinates) -> None:
-        self.is_bent, self.is_correlation = np.zeros((2, coordinates.dim), bool)
+        self.is_bent, self.is_log, self.is_correlation = np.zeros((3, coordinates.dim), bool)
         self._rows = np.arange(coordinates.dim)  # the same number for those of one row of correlations
         parts = zip(coordinates.transforms, coordinates.slices, coordinates.shapes, strict=True)
         for transform, where, shape in parts:
             bent: np.ndarray | bool = type(transform) not in (transforms.Transform, transforms.SumToZero)
             if isinstance(transform, transforms.Box):
                 bent = transform.has_lower | transform.has_upper
+                self.is_log[where] = np.broadcast_to(transform.has_lower & ~transform.has_upper, shape).ravel()
             elif isinstance(transform, transforms.Ordered) and transform.box.interval == transforms.REAL:
                 bent = np.arange(shape[-1]) > 0
             elif isinstance(transform, transforms.Covariance):

@@ -41,6 +41,12 @@ class Slopes(NamedTuple):
     reaches: np.ndarray  # whether each coordinate moves the determinant at all
 
 
+class Response(NamedTuple):
+    moves: np.ndarray  # the slopes of the effects' mode
+    exact: np.ndarray  # the Hessian of a point's value, without its determinant
+    held: np.ndarray  # the diagonal of that, were the effects to stay where they are
+
+
 class Marginal:
     def __init__(self, joint: JointDensity, around: np.ndarray) -> None:
         """The Hessian's pattern is that at the coordinates `around`."""
@@ -153,8 +159,7 @@ class Marginal:
         rounding = 1e-10 * ratio * (direction[fixed] @ np.abs(rows))
         return ratio * rows if np.all((np.abs(after - ratio * before) <= rounding)[read]) else None
 
-    def response(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
-        """The slopes of the effects' mode, and the Hessian of the value without its determinant."""
+    def response(self, point: Point) -> Response:
         dim, fixed = self.dim, self.joint.is_coefficient
         rows, known = np.empty((dim, self.joint.dim)), self._rescaled_rows(point)
         for k in np.flatnonzero(~fixed | (known is None)):
@@ -166,8 +171,8 @@ class Marginal:
             self._of_coefficients = rows[fixed]
         hessian, coupling = rows[:, :dim], rows[:, dim:]
         moves = point.factor.solve(coupling)
-        hessian = -hessian - coupling @ moves.T
-        return moves.T, (hessian + hessian.T) / 2
+        whole = -hessian - coupling @ moves.T
+        return Response(moves.T, (whole + whole.T) / 2, -np.diag(hessian))
 
     def has_whole_pattern(self, point: Point) -> bool:
         """An entry may have been zero by chance where the pattern was found."""
