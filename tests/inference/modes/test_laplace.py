@@ -150,6 +150,19 @@ def test_crossed_counts_have_the_value_the_gradient_and_the_errors_of_dense_alge
     assert_allclose(fit.vcov_of(["b", "sd_g", "sd_h"]), -np.linalg.inv(hessian), rtol=2e-3, atol=1e-6)
 
 
+@pytest.mark.parametrize("spread", ["", "; sigma ~ x"])
+def test_a_linear_model_has_the_gradient_and_the_hessian_of_its_differences(spread):
+    model = cn.Model.from_formula("y ~ x * w + I(x^2) + (1 + x | g) + (1 | h)" + spread, DATA)
+    marginal = LaplaceFit(model.target, model, MethodName.mle, False).marginal
+    start, effects = np.cos(np.arange(marginal.dim)) / 2, np.zeros(marginal.n_effects)
+    steps, at = 1e-5 * np.eye(marginal.dim), marginal.at(start, effects)
+    pairs = [[marginal.at(start + sign * step, effects) for sign in (1, -1)] for step in steps]
+    assert marginal.is_linear
+    assert_allclose(marginal.slopes(at).gradient, [(a.value - b.value) / 2e-5 for a, b in pairs], atol=1e-5)
+    bends = [(b.joint_gradient - a.joint_gradient)[: marginal.dim] / 2e-5 for a, b in pairs]
+    assert_allclose(marginal.response(at).exact, bends, rtol=1e-6, atol=1e-5)
+
+
 def test_two_categories_are_a_logistic_regression():
     data = DATA | {"side": np.where(k > 2, "up", "down")}
     fits = [formula("side ~ x + (1 | g)", data, family) for family in ("categorical", "bernoulli")]

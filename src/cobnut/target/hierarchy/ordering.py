@@ -63,7 +63,9 @@ def _lower(order: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[np
 
 
 @sparse_kernel
-def _fill(starts: np.ndarray, columns: np.ndarray, n_columns: int, filled_starts: np.ndarray, filled: np.ndarray) -> bool:
+def _fill(
+    starts: np.ndarray, columns: np.ndarray, n_columns: int, filled_starts: np.ndarray, filled: np.ndarray
+) -> bool:
     """Each row of the factor is what its row of the matrix reaches in the elimination tree."""
     n = len(starts) - 1
     parent, seen_by, count = np.full(n, -1), np.arange(n), 0
@@ -80,7 +82,9 @@ def _fill(starts: np.ndarray, columns: np.ndarray, n_columns: int, filled_starts
     return True
 
 
-def in_order(order: np.ndarray, rows: np.ndarray, columns: np.ndarray, n_columns: int | None = None) -> Elimination | None:
+def in_order(
+    order: np.ndarray, rows: np.ndarray, columns: np.ndarray, n_columns: int | None = None
+) -> Elimination | None:
     """With `n_columns`, the later columns are left with just their diagonal."""
     n, (rows, columns) = len(order), _lower(order, rows, columns)
     by_row = np.argsort(rows, kind="stable")

@@ -112,7 +112,9 @@ class Climber:
         bends[np.ix_(chosen, chosen)] = (block + block.T) / 2
         return bends
 
-    def _guessed(self, bends: np.ndarray, exact: np.ndarray, held: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    def _guessed(
+        self, bends: np.ndarray, exact: np.ndarray, held: np.ndarray, gradient: np.ndarray
+    ) -> np.ndarray:
         """The determinant's share for the logs of scales, by REML's average information.
 
         A scale's slope is what is expected of a sum of squares, less that sum. The sum changes exponentially, so

@@ -7,7 +7,7 @@ from cobnut.inference.methods import MethodName
 from cobnut.inference.modes.approximation import check_approximation
 from cobnut.inference.modes.laplace.climbing import Climber, Peak
 from cobnut.inference.modes.laplace.geometry import Geometry, coordinates_named, user_slopes
-from cobnut.inference.modes.laplace.joint import JointDensity
+from cobnut.inference.modes.laplace.joint import JointDensity, shaken
 from cobnut.inference.modes.laplace.marginal import Marginal, Point
 from cobnut.inference.modes.laplace.verdict import Verdict, judge
 from cobnut.inference.modes.troubles import Troubles
@@ -21,10 +21,6 @@ from cobnut.target.target import Target
 
 _FAR_BETTER = 20.0  # in log density
 _MOST_CHECKED_COST = 2_000_000  # operations in a Newton step, beyond which quap's check would take too long
-
-
-def _shaken(x: np.ndarray, reach: float) -> np.ndarray:
-    return np.asarray(x + reach * np.cos(np.arange(len(x)) ** 2.0 + 1) * np.where(x == 0, 1.0, np.tanh(x)))
 
 
 class LaplaceFit:
@@ -47,11 +43,16 @@ class LaplaceFit:
                 f"Use {'reml=False' if reml and held[0] not in joint.effects else 'cn.nuts'}."
             )
         with np.errstate(all="ignore"), one_blas_thread:
-            self.joint, self.marginal, start = self._begin(joint)
+            try:
+                self.joint, self.marginal, start = self._begin(joint)
+            except CompileError as error:
+                raise NotIntegrable(
+                    f"Laplace's method needs third derivatives, which this model lacks. Use cn.nuts.\n{error}"
+                ) from error
             self.outer = self.joint.split.outer
             self.climber = Climber(self.marginal, Geometry(self.outer))
             self.peak = self._search(start)
-            self.is_linear = joint.coefficients is not None and self._is_linear()
+            self.is_linear = self.marginal.is_linear
             if reml and not self.is_linear:
                 raise ValueError(f"reml=True needs means that are linear in {listing(self.integrated)}.")
             spreads = joint.spreads if method is MethodName.mle else ()
@@ -60,17 +61,10 @@ class LaplaceFit:
 
     def _begin(self, model: Joint) -> tuple[JointDensity, Marginal, Point]:
         natural, starts = self.target.density(Space.NATURAL), self.target.starts
-        try:
-            joint = JointDensity(
-                self.target, model, self.integrated, natural.to_user(starts.given(natural)[0])
-            )
-        except CompileError as error:
-            raise NotIntegrable(
-                f"Laplace's method needs third derivatives, which this model lacks. Use cn.nuts.\n{error}"
-            ) from error
+        joint = JointDensity(self.target, model, self.integrated, natural.to_user(starts.given(natural)[0]))
         if not joint.is_usable(joint.start):  # this finds another start, or names the line at fault
             joint.start = joint.coordinates_of(natural.to_user(starts.checked(natural)[0]))
-        around = next(filter(joint.is_usable, (_shaken(joint.start, r) for r in (0.1, 1e-4))), joint.start)
+        around = next(filter(joint.is_usable, (shaken(joint.start, r) for r in (0.1, 1e-4))), joint.start)
         marginal = Marginal(joint, around)
         x, effects = np.split(self._best_start(joint, model), [joint.n_outer])
         # A narrow prior gives the effects one clear peak, where a wide one and a poor start may not.
@@ -98,28 +92,17 @@ class LaplaceFit:
 
     def _search(self, start: Point) -> Peak:
         peak = self.climber.search(start)
-        if not self.marginal.has_whole_pattern(peak.point):
+        if not self.marginal.holds_at(peak.point):
             x, effects = peak.point.x, peak.point.effects
             self.marginal = self.climber.marginal = Marginal(self.joint, np.concatenate([x, effects]))
             again = self.marginal.at(x, effects)
-            if again is None or not self.marginal.has_whole_pattern(
-                (peak := self.climber.search(again)).point
-            ):
+            if again is None or not self.marginal.holds_at((peak := self.climber.search(again)).point):
                 raise NotIntegrable(
                     f"Laplace's method cannot integrate {listing(self.integrated)} out: which of them "
                     "depend on each other changes with their values. Use cn.nuts."
                 )
         self.marginal.compare_with_python(peak.point)
         return peak
-
-    def _is_linear(self) -> bool:
-        """Whether the density is quadratic in the coefficients and the effects together."""
-        point, joint = self.peak.point, self.joint
-        moves = np.concatenate([joint.is_coefficient, np.ones(len(point.effects), bool)])
-        here = np.concatenate([point.x, point.effects])
-        direction = moves * (_shaken(here, 1.0) - here)
-        before, after = (joint.times(x[joint.sources], direction)[moves] for x in (here, here + direction))
-        return bool(np.allclose(before, after, rtol=1e-8, atol=1e-12 * np.abs(before).max()))
 
     def _separated(self, peak: Peak) -> Peak:
         """In a linear normal model the coefficients are expected to say nothing of the variances.

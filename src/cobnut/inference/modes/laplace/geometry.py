@@ -19,7 +19,9 @@ class Geometry:
             bent: np.ndarray | bool = type(transform) not in (transforms.Transform, transforms.SumToZero)
             if isinstance(transform, transforms.Box):
                 bent = transform.has_lower | transform.has_upper
-                self.is_log[where] = np.broadcast_to(transform.has_lower & ~transform.has_upper, shape).ravel()
+                self.is_log[where] = np.broadcast_to(
+                    transform.has_lower & ~transform.has_upper, shape
+                ).ravel()
             elif isinstance(transform, transforms.Ordered) and transform.box.interval == transforms.REAL:
                 bent = np.arange(shape[-1]) > 0
             elif isinstance(transform, transforms.Covariance):

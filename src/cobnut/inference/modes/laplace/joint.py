@@ -1,7 +1,7 @@
 """A model's joint density as compiled code, with its first three derivatives."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from cobnut.target.layout import take
 from cobnut.target.model_protocol import Joint
 from cobnut.target.split_layout import SplitLayout
 from cobnut.target.target import Target
+
+
+def shaken(x: np.ndarray, reach: float) -> np.ndarray:
+    return np.asarray(x + reach * np.cos(np.arange(len(x)) ** 2.0 + 1) * np.where(x == 0, 1.0, np.tanh(x)))
 
 
 class JointDensity:
@@ -52,7 +56,7 @@ class JointDensity:
 
         self.function, self.n_inputs = log_density, len(self.sources)
         self.program = Program(log_density, self.n_inputs, example=self.start[self.sources], few_calls=True)
-        self._second, self._third = self.program.entry("second_order"), self.program.entry("third_order")
+        self._second, self._is_normal = self.program.entry("second_order"), joint.coefficients is not None
 
     def coordinates_of(self, values: np.ndarray) -> np.ndarray:
         split = self.split
@@ -66,6 +70,15 @@ class JointDensity:
         value, gradient, product = self.second(coordinates[self.sources], np.ones(self.n_inputs))
         return bool(np.isfinite(value + gradient.sum() + product.sum()))
 
+    def is_linear(self, here: np.ndarray) -> bool:
+        """Whether every line is normal, and the density is quadratic in the coefficients and effects together."""
+        if not self._is_normal:
+            return False
+        moves = np.append(self.is_coefficient, np.ones(self.dim - self.n_outer, bool))
+        direction = moves * (shaken(here, 1.0) - here)
+        before, after = (self.times(x[self.sources], direction)[moves] for x in (here, here + direction))
+        return bool(np.allclose(before, after, rtol=1e-8, atol=1e-12 * np.abs(before).max()))
+
     def summed(self, by_input: np.ndarray) -> np.ndarray:
         """Slopes in the inputs, as slopes in the coordinates."""
         return np.bincount(self.sources, by_input, self.dim)
@@ -75,9 +88,10 @@ class JointDensity:
         out = self._second.run(np.concatenate([inputs, direction]), -math.inf)
         return float(out[0]), out[2 + self.n_inputs :], out[2 : 2 + self.n_inputs]
 
-    def third(self, inputs: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The gradient of left · H right."""
-        return self._third.run(np.concatenate([inputs, left, right]))
+    def third(self) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+        """From the inputs and two directions, the gradient of left · H right. This compiles it."""
+        entry = self.program.entry("third_order")
+        return lambda *vectors: entry.run(np.concatenate(vectors))
 
     def times(self, inputs: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The Hessian times a direction, both in coordinates."""

@@ -51,7 +51,8 @@ class Marginal:
     def __init__(self, joint: JointDensity, around: np.ndarray) -> None:
         """The Hessian's pattern is that at the coordinates `around`."""
         self.joint, self.dim, self.n_effects = joint, joint.n_outer, joint.dim - joint.n_outer
-        inputs = around[joint.sources]
+        inputs, self.is_linear = around[joint.sources], joint.is_linear(around)
+        self._third = None if self.is_linear else joint.third()
         self._passes = find_passes(lambda d: joint.second(inputs, d)[2], joint.arrays, joint.n_inputs)
         rows, columns, shares = (
             np.concatenate([np.empty(0, int), *(each[k] for each in self._passes)]) for k in (1, 2, 3)
@@ -129,13 +130,26 @@ class Marginal:
             floor, previous = value - rounding - _NEAR, distance
         return None
 
+    def _third_of_parabola(self, point: Point, left: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        """A product is linear in the effects, so a difference of any length is exact, and spares a compile."""
+        joint, matrix = self.joint, point.factor.matrix
+        reach = matrix[self.structure.diagonal[joint.sources[moved] - self.dim]].min() ** -0.5
+        step = self._indicator(moved, reach)
+        above, below = (
+            joint.second(x, left)[2][: self.dim] for x in (point.inputs + step, point.inputs - step)
+        )
+        return np.where(joint.is_coefficient, 0.0, (above - below) / (2 * reach))
+
     def slopes(self, point: Point) -> Slopes:
         joint, dim = self.joint, self.dim
         weights = point.factor.slopes[self.structure.places] * self._weights
         direct, first = np.zeros(joint.n_inputs), 0
         for each in self._passes:
             left = self._indicator(each.rows, weights[first : first + len(each.rows)])
-            direct += joint.third(point.inputs, left, self._indicator(each.moved))
+            if self._third:
+                direct += self._third(point.inputs, left, self._indicator(each.moved))
+            else:
+                direct[:dim] += self._third_of_parabola(point, left, each.moved)
             first += len(each.rows)
         direct = joint.summed(direct)
         # The mode moves with the outer parameters, and takes the determinant with it.
@@ -174,8 +188,10 @@ class Marginal:
         whole = -hessian - coupling @ moves.T
         return Response(moves.T, (whole + whole.T) / 2, -np.diag(hessian))
 
-    def has_whole_pattern(self, point: Point) -> bool:
-        """An entry may have been zero by chance where the pattern was found."""
+    def holds_at(self, point: Point) -> bool:
+        """Where the pattern was found, an entry may have been zero by chance, or the density a parabola."""
+        if self.is_linear and not self.joint.is_linear(np.concatenate([point.x, point.effects])):
+            return False
         sizes = np.sqrt(point.factor.matrix[self.structure.diagonal])
         probe = np.cos(np.arange(self.n_effects) ** 2.0) / sizes
         product = -self.joint.times(point.inputs, np.concatenate([np.zeros(self.dim), probe]))[self.dim :]
