@@ -9,6 +9,7 @@ from cobnut.plots.joint import pairs
 from cobnut.plots.lines import fitted_line
 from cobnut.plots.marginals import density, distribution, histogram, prior_posterior
 from cobnut.plots.predictive import predictive_check
+from cobnut.plots.profiles import profile
 from cobnut.plots.quantile_residuals import residuals
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "pairs",
     "predictive_check",
     "prior_posterior",
+    "profile",
     "rank",
     "residuals",
     "trace",

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from cobnut.results.integrated import Integrated
+    from cobnut.results.profile import Profile
     from cobnut.target.target import Target
     from cobnut.target.variables import Variables
 
@@ -62,6 +63,8 @@ class Estimate(Saveable):
     intervals come from Student's t. `bounds` has a row of lower and a row of upper limits on `par`.
     Effects that were integrated out are at their conditional modes, and `notes` says which they are.
     """
+
+    search: object = None  # what integrated the effects out, whose compiled code `profile` goes on with
 
     def __init__(
         self,
@@ -192,7 +195,7 @@ class Estimate(Saveable):
 
     def __getstate__(self) -> dict[str, object]:
         state = super().__getstate__() | {"derived": self.derived}
-        return {name: value for name, value in state.items() if name != "default_draws"}
+        return {name: value for name, value in state.items() if name not in ("default_draws", "search")}
 
     def __getitem__(self, name: str) -> Any:
         """The estimate of one parameter or element."""
@@ -276,6 +279,14 @@ class Estimate(Saveable):
                     f"{listing(np.array(names)[outside])}. Use cn.nuts."
                 )
         return np.concatenate(batches)[:n], 1 - n_kept / n_drawn
+
+    def profile(self, pars: Names = None, *, prob: float = 0.89) -> Profile:
+        """Profile-likelihood intervals, which need no normal approximation, as a table with `.plot()`.
+
+        Each holds the values at which the other parameters can be refitted to pass a likelihood-ratio test.
+        By default there is one for all but a model's effects. For a posterior mode, the prior counts too.
+        """
+        return shortcuts.profile(self, pars, prob)
 
     def plot(self, pars: Names = None, *, prob: float = 0.89, ax: Canvas = None) -> Figure:
         """Short for `cn.plots.forest`."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from cobnut.results.diagnostics.diagnosis import Diagnosis
+    from cobnut.results.profile import Profile
     from cobnut.results.tables.table import Table
     from cobnut.support.text import Names
 
@@ -37,6 +38,8 @@ precis: _Precis
 trace: _Plot
 forest: _Plot
 calibration: _Plot
+profile: Callable[[object, Names, float], Profile]
+plot_profile: _Plot
 
 # Each of these modules imports the results, so the results cannot import it.
 HOMES = {
@@ -44,6 +47,8 @@ HOMES = {
     "save": "results.storage.netcdf",
     "to_arviz": "results.storage.exchange",
     "write_report": "report.page",
+    "profile": "inference.modes.profiles.intervals",
+    "plot_profile": "plots",
     **dict.fromkeys(("precis", "headline"), "results.tables.precis"),
     **dict.fromkeys(("trace", "forest", "calibration"), "plots"),
 }
@@ -52,4 +57,4 @@ HOMES = {
 def __getattr__(name: str) -> object:
     if name not in HOMES:
         raise AttributeError(name)
-    return getattr(import_module(f"cobnut.{HOMES[name]}"), name)
+    return getattr(import_module(f"cobnut.{HOMES[name]}"), name.removeprefix("plot_"))

@@ -50,6 +50,14 @@ def search(objective: Objective, start: np.ndarray) -> tuple[Minimum, OptimizeRe
     return minimum._replace(at_bound=minimum.at_bound & ~held, held=held), account
 
 
+def refine(objective: Objective, start: np.ndarray, held: np.ndarray) -> Minimum:
+    """The minimum near a good start, with some coordinates held there."""
+    minimum = _newton(objective, start, _inner_box(objective, start, held, 1e-30))[0]
+    if minimum.distance < objective.tolerance:
+        return minimum
+    return min(minimum, _descend(objective, start, held)[0], key=lambda found: found.value)
+
+
 def far_gone(objective: Objective, minimum: Minimum, start: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """The coordinates that stopped only because their numbers are enormous."""
     unsettled = flat | (minimum.distance >= objective.tolerance)

@@ -125,7 +125,9 @@ class LaplaceFit:
 
     def estimate(self) -> Estimate:
         with np.errstate(all="ignore"):
-            return self._estimate(self.verdict)
+            estimate = self._estimate(self.verdict)
+        estimate.search = self
+        return estimate
 
     def _estimate(self, verdict: Verdict) -> Estimate:
         split, peak, troubles = self.joint.split, self.peak, verdict.troubles
