@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cobnut.inference.modes.laplace.climbing import Climber
-from cobnut.inference.modes.laplace.marginal import Marginal, Point, Slopes
+from cobnut.inference.modes.laplace.marginal import Marginal, Point, Response, Slopes
 from cobnut.inference.modes.objective import DifferencedObjective, Objective
 from cobnut.inference.modes.search import refine
 from cobnut.target.density import Density
@@ -126,7 +126,10 @@ class DensitySurface:
             return None
         if held.any() and (x := self._by_chords(start, int(held.argmax()))) is not None:
             return Visit(value, objective.value(x), x)
-        best = refine(objective, start, held)
+        try:
+            best = refine(objective, start, held)
+        except (ArithmeticError, ValueError):  # the user's own checks may object to points they never chose
+            return None
         loss = self.objective.value(best.x)
         return Visit(spring.position(best.x), loss, best.x, best.distance < _SETTLED)
 
@@ -161,9 +164,10 @@ class _SprungMarginal(Marginal):
         slopes = super().slopes(point)
         return slopes._replace(gradient=slopes.gradient + self.spring.gradient(point.x))
 
-    def response(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
-        moves, hessian = super().response(point)
-        return moves, hessian + self.spring.hessian(point.x)
+    def response(self, point: Point) -> Response:
+        plain, added = super().response(point), self.spring.hessian(point.x)
+        # Where the spring acts, the curvature is its own, and there is nothing to guess.
+        return plain._replace(exact=plain.exact + added, held=plain.held * (np.diag(added) == 0))
 
 
 class MarginalSurface:

@@ -45,10 +45,7 @@ class Walk:
     def _visit(self, value: float, last: Visit, other: Visit, scale: float) -> Visit | None:
         """From `last`, along the line through `other`."""
         share = (value - last.value) / (other.value - last.value) if other.value != last.value else 0.0
-        try:
-            found = self.surface.visit(self.element, value, scale, last, last.x + share * (other.x - last.x))
-        except (ArithmeticError, ValueError):  # the user's own checks may object to points they never chose
-            return None
+        found = self.surface.visit(self.element, value, scale, last, last.x + share * (other.x - last.x))
         return found if found and math.isfinite(found.loss) else None
 
     def _go(self, bound: float, step: float) -> Ending:
