@@ -15,7 +15,7 @@ from cobnut.compiler.runtime.locking import compiling
 class Stages:
     """`plain` is as it was written, and `rewritten` is what gets differentiated.
 
-    Hasty code has no rewrites and no vector lanes. It is made several times as fast, and runs that much slower.
+    Hasty code has no rewrites and no vector lanes. It is made several times as fast, but runs slowly.
     """
 
     def __init__(self, plain: Block, rewrite: bool = True, is_hasty: bool = False) -> None:

@@ -117,8 +117,8 @@ class Climber:
     ) -> np.ndarray:
         """The determinant's share for the logs of scales, by REML's average information.
 
-        A scale's slope is what is expected of a sum of squares, less that sum. The sum changes exponentially, so
-        the curvature is taken at the logarithmic mean of the two.
+        A scale's slope is what is expected of a sum of squares, less that sum. The sum changes exponentially,
+        so the curvature is taken at the logarithmic mean of the two.
         """
         chosen = np.flatnonzero(self.geometry.is_log & (held > 0) & (held + 2 * gradient > 0))
         block, excess = np.ix_(chosen, chosen), 2 * gradient[chosen] / held[chosen]

@@ -89,7 +89,7 @@ def _is_crowded(found: Elimination, n_head: int) -> bool:
 
 
 def _planned(is_first: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[Elimination, int]:
-    """If the effects marked `is_first` tie most others together, no search for an order would repay itself."""
+    """If the effects marked `is_first` tie most others together, a search for an order would not pay."""
     n, n_head = len(is_first), int(is_first.sum())
     plain = None
     if _LEAST_TAIL <= n - n_head <= _MOST_TAIL:

@@ -71,7 +71,7 @@ class JointDensity:
         return bool(np.isfinite(value + gradient.sum() + product.sum()))
 
     def is_linear(self, here: np.ndarray) -> bool:
-        """Whether every line is normal, and the density is quadratic in the coefficients and effects together."""
+        """Whether every line is normal, and the density is quadratic in the coefficients and effects."""
         if not self._is_normal:
             return False
         moves = np.append(self.is_coefficient, np.ones(self.dim - self.n_outer, bool))

@@ -131,7 +131,7 @@ class Marginal:
         return None
 
     def _third_of_parabola(self, point: Point, left: np.ndarray, moved: np.ndarray) -> np.ndarray:
-        """A product is linear in the effects, so a difference of any length is exact, and spares a compile."""
+        """A product is linear in the effects, so any difference is exact. That spares a compile."""
         joint, matrix = self.joint, point.factor.matrix
         reach = matrix[self.structure.diagonal[joint.sources[moved] - self.dim]].min() ** -0.5
         step = self._indicator(moved, reach)
@@ -176,7 +176,7 @@ class Marginal:
     def response(self, point: Point) -> Response:
         dim, fixed = self.dim, self.joint.is_coefficient
         rows, known = np.empty((dim, self.joint.dim)), self._rescaled_rows(point)
-        for k in np.flatnonzero(~fixed | (known is None)):
+        for k in np.flatnonzero(~fixed | (known is None)).tolist():
             rows[k] = self.joint.times(point.inputs, np.eye(1, self.joint.dim, k)[0])
         if known is not None:
             rows[fixed] = known
