@@ -41,6 +41,7 @@ from cobnut.workflow.calibration import calibrate as calibrate
 from cobnut.workflow.comparison import anova as anova
 from cobnut.workflow.comparison import coeftab as coeftab
 from cobnut.workflow.comparison import compare as compare
+from cobnut.workflow.evidence import evidence as evidence
 from cobnut.workflow.folds import kfold as kfold
 from cobnut.workflow.predictions import link as link
 from cobnut.workflow.predictions import prior as prior

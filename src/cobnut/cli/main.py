@@ -27,6 +27,7 @@ app = typer.Typer(
 class Criterion(StrEnum):
     waic = "waic"
     psis = "psis"
+    evidence = "evidence"
 
 
 def _flags(panel: str | None) -> Any:

@@ -224,6 +224,12 @@ class Model:
             return None
         return np.concatenate([draws[v.name].reshape(n, v.size) for v in self.variables], axis=1)
 
+    def log_prior_mass(self, held: np.ndarray, rng: Rng) -> tuple[float, float] | None:
+        """The log of the priors' integral over what is NaN in `held`, and its error; or None if unknown."""
+        from cobnut.model.prediction.prior_mass import log_prior_mass
+
+        return log_prior_mass(self._code, self.variables.unpack(held), rng)
+
     def without_outcomes(self) -> Model:
         """The priors alone, with the constraints that their use sets."""
         model = copy.copy(self)

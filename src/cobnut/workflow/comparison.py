@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobnut.results.estimate import Estimate, EstimationWarning
+from cobnut.results.fit import Fit
 from cobnut.results.tables.precis import Result, precis
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list, listing
@@ -61,19 +62,26 @@ def compare(
     n: int | None = None,
     **named: Result,
 ) -> Table:
-    """Rank fits to the same observations by "waic", "psis" or "kfold", best first.
+    """Rank fits to the same observations by "waic", "psis", "kfold" or "evidence", best first.
 
     Name the fits with keywords or a dict: `compare(linear=a, quadratic=b)`. `diff` is the distance
     from the best score, `diff_se` its standard error, and `weight` the Akaike weight, or with
     `weights="stacking"` the fit's share in the mixture that predicts best.
+
+    By "evidence", `log_bayes_factor` is each model's against the best, and `probability` is its posterior
+    probability if all were equally likely beforehand. Errors are Monte Carlo errors.
     """
-    if not isinstance(method, str) or method.lower() not in _SCORES:
-        raise ValueError(f"method must be 'waic', 'psis' or 'kfold', not {method!r}.")
+    if not isinstance(method, str) or method.lower() not in (*_SCORES, "evidence"):
+        raise ValueError(f"method must be 'waic', 'psis', 'kfold' or 'evidence', not {method!r}.")
     if not isinstance(weights, str) or weights not in _WEIGHTS:
         raise ValueError("weights must be 'akaike' or 'stacking'. To give a fit that name, pass a dict.")
     fits = by_name(results, named)
     if len(fits) < 2:
         raise ValueError("compare needs at least two fits.")
+    if method.lower() == "evidence":
+        if outcomes is not None or n is not None or weights != "akaike":
+            raise ValueError("method='evidence' takes none of outcomes=, n= and weights=.")
+        return _by_evidence(fits)
     outcomes = None if outcomes is None else as_list(outcomes)
     with warnings.catch_warnings(action="ignore", category=ScoreWarning):  # it does not say which fit
         scores = {name: _SCORES[method.lower()](fit, outcomes=outcomes, n=n) for name, fit in fits.items()}
@@ -95,6 +103,44 @@ def compare(
     for problem in notes[1:]:
         warnings.warn(problem, ScoreWarning, stacklevel=2)
     formats = dict.fromkeys(columns, ".1f") | {"weight": ".2f"}
+    return Table(list(ranked), columns, corner="model", notes=notes, formats=formats)
+
+
+def _by_evidence(results: Mapping[str, Result]) -> Table:
+    from cobnut.workflow.evidence import evidence
+
+    models = {name: model for name, fit in results.items() if (model := getattr(fit, "model", None))}
+    if models:
+        _check_same_observations({name: observed_in(m, m.outcomes) for name, m in models.items()}, "")
+    found = {}
+    for name, fit in results.items():
+        if not isinstance(fit, Fit):
+            raise TypeError(f"The evidence needs a sampler's draws, and {name} has none. Use cn.nuts.")
+        try:
+            with warnings.catch_warnings(action="ignore", category=ScoreWarning):  # it does not say which fit
+                found[name] = evidence(fit)
+        except ValueError as error:
+            raise ValueError(f"Cannot compare {name} by its evidence. {error}") from None
+    ranked = dict(sorted(found.items(), key=lambda item: -item[1].value))
+    values, errors = np.array([each[:2] for each in ranked.values()]).T
+    odds = np.exp(values - values[0])
+    columns = {
+        "log_evidence": values,
+        "error": errors,
+        "log_bayes_factor": values - values[0],
+        "factor_error": np.append(np.nan, np.hypot(errors[1:], errors[0])),
+        "bayes_factor": odds,
+        "probability": odds / odds.sum(),
+    }
+    notes = [f"{name}: {problem}" for name, each in ranked.items() for problem in each.problems]
+    for problem in notes:
+        warnings.warn(problem, ScoreWarning, stacklevel=3)
+    if functions := [n for n, fit in results.items() if n not in models]:
+        notes.append(
+            f"For {listing(functions)}, the evidence is the integral of the function as written. It must "
+            "have the same data, and keep every constant: a uniform prior is -log(width), not 0."
+        )
+    formats = dict.fromkeys(columns, ".2f") | {"bayes_factor": ".3g", "probability": ".3f"}
     return Table(list(ranked), columns, corner="model", notes=notes, formats=formats)
 
 

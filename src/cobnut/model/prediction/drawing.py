@@ -58,7 +58,7 @@ def _sized(family: Distribution, shape: tuple[int, ...]) -> Distribution:
     return Dirichlet(family.alpha + np.zeros(shape[-1])) if isinstance(family, Dirichlet) else family
 
 
-def _truncated(block: Block, family: Distribution) -> Distribution:
+def truncated(block: Block, family: Distribution) -> Distribution:
     transform = block.parameters[0].prior_range
     box = transform.box if isinstance(transform, transforms.Ordered) else transform
     if family.event_ndim == 0 and (np.any(box.lower > family.lower) or np.any(box.upper < family.upper)):
@@ -71,7 +71,7 @@ def _constrained_draw(
 ) -> Any:
     transform, shape = block.parameters[0].prior_range, block.shape
     family = _sized(family, shape)
-    family = _truncated(block, family)
+    family = truncated(block, family)
     size = (*lead, *shape[: len(shape) - family.event_ndim])
     if family.geometry != "box" or (family.event_ndim == 0 and transform.elementwise):
         return family.draw(rng, size)
@@ -102,7 +102,7 @@ def _constrained_draw(
 
 
 def _centre(block: Block, family: Distribution, lead: tuple[int, ...]) -> np.ndarray:
-    family = _truncated(block, family)
+    family = truncated(block, family)
     centre = (
         family.location if isinstance(family, Normal | StudentT | MultivariateNormal) else family.ppf(0.5)
     )
@@ -166,11 +166,11 @@ def _log_share_allowed(script: Script, block: Block, draws: Draws, count: int) -
     if family.event_ndim or not (transform.elementwise or is_sorted):
         return None
     blind = block.distribution.blind  # in which a bound that moves is NaN
-    if _truncated(block, blind) is blind and not block.parameters[0].moves:
+    if truncated(block, blind) is blind and not block.parameters[0].moves:
         return np.zeros(count)
 
     def log_share(at: Distribution, _: tuple[int, ...]) -> np.ndarray:
-        inside = _truncated(block, at)
+        inside = truncated(block, at)
         kept = inside.log_kept() if isinstance(inside, Truncated) and inside is not at else 0.0
         return np.asarray(np.sum(np.broadcast_to(kept, block.shape)))
 
