@@ -22,6 +22,7 @@ nav:
       - odes.md
       - nuts.md
       - metropolis.md
+      - modes.md
       - estimation.md
       - diagnosis.md
       - workflow.md

@@ -31,6 +31,7 @@ from cobnut.target.constraints import correlation as correlation
 from cobnut.target.constraints import covariance as covariance
 from cobnut.target.constraints import integer as integer
 from cobnut.target.constraints import ordered as ordered
+from cobnut.target.constraints import periodic as periodic
 from cobnut.target.constraints import positive as positive
 from cobnut.target.constraints import simplex as simplex
 from cobnut.target.constraints import sum_to_zero as sum_to_zero

@@ -21,6 +21,12 @@ CASES = {
     "wide": (t.Box(np.array([-1e6, -1e7, -INF, 0]), np.array([1e9, INF, 1e6, 1])), (4,), np.ravel),
     "ordered wide": (t.Ordered(t.Box(upper=1e7)), (3,), np.ravel),
     "far below": (t.Box(-1e6, 2.0), (3,), np.ravel),
+    "periodic": (t.Periodic(-9.0, 8.0), (3,), np.ravel),
+    "partly periodic": (
+        t.Periodic(np.array([-9, 0, -INF]), np.array([8, 1, INF]), np.arange(3) == 0),
+        (3,),
+        np.ravel,
+    ),
     "ordered": (t.Ordered(), (4,), np.ravel),
     "ordered positive": (t.Ordered(t.Box(0.0)), (3,), np.ravel),
     "ordered below": (t.Ordered(t.Box(upper=1.0)), (3,), np.ravel),

@@ -139,6 +139,7 @@ def fit(
     step_size: Annotated[float | None, sampler_flag("NUTS: the first step size.")] = None,
     adaptation: Annotated[str | None, sampler_flag("NUTS: the warm-up, 'auto' or 'stan'.")] = None,
     reparametrise: Annotated[bool | None, sampler_flag("NUTS: whether to map a hierarchy.")] = None,
+    find_modes: Annotated[bool | None, sampler_flag("NUTS: whether to search for other modes.")] = None,
     adapt_mass: Annotated[bool | None, sampler_flag("NUTS: whether to tune the metric.")] = None,
     reml: Annotated[bool | None, flag("With --method mle: the restricted likelihood.", "--reml")] = None,
     family: Annotated[str | None, formula_flag("Such as binomial or poisson; gaussian by default.")] = None,

@@ -29,6 +29,7 @@ class Distribution:
     event_ndim = 0
     # The set that values lie in, where bounds on each element do not describe it.
     geometry = "box"
+    is_circular = False  # whether its values are angles
 
     if TYPE_CHECKING:  # a family may compute its bounds
 

@@ -106,6 +106,8 @@ def _legendre_rule() -> tuple[np.ndarray, np.ndarray]:
 class VonMises(Distribution):
     """Angles in radians. The density is periodic; the cdf and the draws are on the turn centred on `mu`."""
 
+    is_circular = True
+
     def __init__(self, mu: Given, kappa: Given) -> None:
         self.mu, self.kappa = real(mu), real(kappa)
 

@@ -47,6 +47,7 @@ class MethodOptions(TargetOptions, ChainOptions, total=False):
     adapt_mass: bool
     adaptation: str
     reparametrise: bool | None
+    find_modes: bool
     proposals: Proposals
     debug: bool | int
     reml: bool

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cobnut.results.diagnostics.convergence import Convergence, convergence
 from cobnut.results.draws import Draws, evenly_spaced
 from cobnut.results.shared_methods import Saveable
 from cobnut.results.shortcuts import Canvas
+from cobnut.support.circles import unrolled_columns
 from cobnut.support.text import Names
 
 if TYPE_CHECKING:
@@ -25,6 +26,13 @@ if TYPE_CHECKING:
     from cobnut.target.variables import Variables
 
 SAMPLE_DIMS = ("chain", "draw")
+
+
+class Mode(NamedTuple):
+    """Its share of the draws, and the parameters at its peak."""
+
+    weight: float
+    peak: dict[str, float]
 
 
 class Fit(Saveable):
@@ -103,7 +111,7 @@ class Fit(Saveable):
     @property
     def vcov(self) -> np.ndarray:
         """The covariance of the draws, in the order of `names`."""
-        return np.atleast_2d(np.cov(self.flat, rowvar=False))
+        return np.atleast_2d(np.cov(self.unrolled.reshape(-1, self.dim), rowvar=False))
 
     @property
     def inferred_bounds(self) -> dict[str, tuple[float, float]]:
@@ -115,10 +123,30 @@ class Fit(Saveable):
         """The elements that `fixed=` held, and their values."""
         return dict(self.options.get("fixed", {}))
 
+    @property
+    def periodic(self) -> dict[str, tuple[float, float]]:
+        """The range of each parameter that goes round, as an angle does."""
+        stored = self.options.get("periodic", {})
+        return {name: (low, high) for name, (low, high) in stored.items() if name in self}
+
+    @property
+    def unrolled(self) -> np.ndarray:
+        """`draws`, with each periodic parameter within half a turn of its circular mean."""
+        return unrolled_columns(self.draws, self.names, self.periodic) if self.periodic else self.draws
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The modes that the chains jumped between, heaviest first. It is empty if only one was found."""
+        if "mode_visits" not in self.tuning:
+            return []
+        visits = self.tuning["mode_visits"].sum(axis=1)
+        weights = (visits / max(visits.sum(), 1)).tolist()
+        return sorted(map(Mode, weights, self.options["modes"]["peaks"]), key=lambda mode: -mode.weight)
+
     @cached_property
     def convergence(self) -> Convergence:
         """R-hat, effective sample sizes and Monte Carlo errors, in the order of `names`."""
-        return convergence(self.draws)
+        return convergence(self.unrolled)
 
     def __getitem__(self, name: str) -> np.ndarray:
         """The draws of one parameter or element, (n_samples, n_chains, *its shape)."""

@@ -66,6 +66,16 @@ def bounded(value: ArrayLike, lower: Bound = None, upper: Bound = None) -> Const
     return _constrained("bounded", value, transforms.Box(*bounds_for(np.shape(value), lower, upper)))
 
 
+def periodic(start: ArrayLike, low: ArrayLike = 0.0, high: ArrayLike = math.tau) -> Constrained:
+    """An angle or a phase: `low` and `high` are one point, and chains go round through it.
+
+    The function gets values between the two. Means, intervals and R-hat are those of a circle.
+    """
+    if not all(np.isfinite(real_array(end, "Each end of cn.periodic")).all() for end in (low, high)):
+        raise ValueError(f"The ends of cn.periodic must be finite, not {low!r} and {high!r}.")
+    return _constrained("periodic", start, transforms.Periodic(*bounds_for(np.shape(start), low, high)))
+
+
 def integer(value: ArrayLike, lower: Bound = None, upper: Bound = None) -> Constrained:
     """Whole numbers, bounds included. Only `cn.metropolis` can fit these."""
     return _constrained("integer", value, transforms.Integer(*bounds_for(np.shape(value), lower, upper)))

@@ -59,6 +59,7 @@ class FunctionTarget(Target):
         self._derive = derive = Derived(call, layout)
         self._as_given = parts(caller(*as_given(given)))  # on the caller's own data
         self._bounded: dict[object, FunctionTarget] = {}  # by their inferred bounds
+        self._round: list[FunctionTarget | None] = []  # with its angles, once they have been looked for
 
     def _new_density(self, space: Space, part: Part) -> Density:
         density = super()._new_density(space, part)
@@ -87,20 +88,33 @@ class FunctionTarget(Target):
 
     def _holding(self, layout: Layout) -> Self:
         other = super()._holding(layout)
-        other._bounded = {}
+        other._bounded, other._round = {}, []
         return other
 
     def in_layout(self, layout: Layout) -> "FunctionTarget":
         """The same function under other constraints."""
         other = copy.copy(self)
-        other.layout, other._densities, other._bounded = layout, {}, {}
+        other.layout, other._densities, other._bounded, other._round = layout, {}, {}, []
         other.starts = other._examples = Starts(layout.starts)
         return other
 
     @property
     def within_walls(self) -> "FunctionTarget":
-        if self._unbounded:
-            return self
+        return self if self._unbounded else self._narrowed()._going_round(self)
+
+    def _going_round(self, origin: "FunctionTarget") -> "FunctionTarget":
+        if not self._round:
+            self._round.append(None)
+            with suppress(CompileError, StartError):
+                if self.layout.has_boxes and origin.density().traced.may_repeat:
+                    from cobnut.target.walls import with_circles
+
+                    if layout := with_circles(self.density(Space.NATURAL)):
+                        self._round[0] = target = self.in_layout(layout)
+                        target._unbounded = origin
+        return found._with_starts(self.starts.points) if (found := self._round[0]) else self
+
+    def _narrowed(self) -> "FunctionTarget":
         free, natural = self.density(), self.density(Space.NATURAL)
         try:
             self.starts.given(free)

@@ -47,9 +47,26 @@ class Layout:
         positions = np.flatnonzero(~np.isnan(self.held)).tolist()
         return {self.variables.names[k]: float(self.held[k]) for k in positions}
 
+    @property
+    def has_boxes(self) -> bool:
+        """Whether some element has both its bounds."""
+        return any(np.isfinite(np.subtract(b.transform.upper, b.transform.lower)).any() for b in self.blocks)
+
     def filled(self, values: np.ndarray) -> np.ndarray:
         """Points on the user's scale, with the held elements at their values."""
         return np.where(np.isnan(self.held), values, self.held)
+
+    @property
+    def circles(self) -> dict[str, tuple[float, float]]:
+        """The range of each element that goes round, by name."""
+        found: dict[str, tuple[float, float]] = {}
+        for (variable, transform, _), where in zip(self.blocks, self.slices, strict=True):
+            if np.any(transform.period):
+                parts = transform.lower, transform.upper, transform.period
+                rows = np.stack([np.broadcast_to(part, variable.shape).ravel() for part in parts], axis=1)
+                named = zip(self.variables.names[where], rows.tolist(), strict=True)
+                found |= {name: (lower, upper) for name, (lower, upper, period) in named if period}
+        return {name: ends for name, ends in found.items() if name not in self.fixed}
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Each block's value, from a vector on the user's scale."""
@@ -92,7 +109,7 @@ class Coordinates:
             block.transform.of_elements(is_free[where]) if holds else block.transform
             for block, where, holds in zip(layout.blocks, layout.slices, self.holds, strict=True)
         ]
-        self.transforms = [t if free or not t.elementwise else Transform() for t in declared]
+        self.transforms = [t if free else t.natural for t in declared]
         self.shapes = [
             positions.shape if holds else t.free_shape(b.variable.shape)
             for t, b, positions, holds in zip(
@@ -103,11 +120,13 @@ class Coordinates:
         self.dim: int = self.slices[-1].stop if self.slices else 0
         self.lower, self.upper = np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
         self.integer, self.is_user_scale = np.zeros(self.dim, bool), np.zeros(self.dim, bool)
+        self.periods = np.zeros(self.dim)  # of the coordinates that go round
         for own, used, where in zip(declared, self.transforms, self.slices, strict=True):
-            self.integer[where] = own.integer
-            if type(used) is Transform or used.integer:
-                self.is_user_scale[where] = True
-                self.lower[where], self.upper[where] = np.ravel(own.lower), np.ravel(own.upper)
+            self.integer[where], self.periods[where] = own.integer, np.ravel(own.period)
+            if type(used) is Transform or used.integer or (own.elementwise and not free):
+                self.is_user_scale[where], wraps = True, self.periods[where] > 0
+                self.lower[where] = np.where(wraps, -np.inf, np.ravel(own.lower))
+                self.upper[where] = np.where(wraps, np.inf, np.ravel(own.upper))
 
     @property
     def is_identity(self) -> bool:
@@ -152,7 +171,7 @@ class Coordinates:
         return values, log_jacobian
 
     def to_user(self, xs: np.ndarray) -> np.ndarray:
-        if self.is_identity:
+        if self.is_identity and not self.periods.any():
             return xs
         user = np.empty((*xs.shape[:-1], self.layout.variables.size))
         with np.errstate(all="ignore"):

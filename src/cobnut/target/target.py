@@ -134,6 +134,11 @@ class Target:
     def names(self) -> list[str]:
         return self.variables.names
 
+    @property
+    def circles(self) -> dict[str, tuple[float, float]]:
+        """The range of each of the `outputs` that goes round."""
+        return self.layout.circles
+
     @cached_property
     def dim(self) -> int:
         return Coordinates(self.layout, free=True).dim

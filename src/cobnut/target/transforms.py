@@ -8,6 +8,8 @@ import math
 
 import numpy as np
 
+from cobnut.compiler.runtime.intrinsics import stop_gradient
+
 Shape = tuple[int, ...]
 Real = float | np.ndarray
 Mapped = tuple[np.ndarray, float]  # a constrained value, and the log of the Jacobian's determinant
@@ -28,6 +30,7 @@ class Transform:
     event_ndim = 0
     lower: Real = -math.inf
     upper: Real = math.inf
+    period: Real = 0.0  # of an element that goes round
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -40,6 +43,11 @@ class Transform:
     def key(self) -> tuple[object, ...]:
         """Equal for equal constraints."""
         return self.interval or (type(self), np.ravel(self.lower).tolist(), np.ravel(self.upper).tolist())
+
+    @property
+    def natural(self) -> "Transform":
+        """What is left of it where bounds need no transform, as for an optimiser."""
+        return Transform() if self.elementwise else self
 
     def free_shape(self, shape: Shape) -> Shape:
         return shape
@@ -155,6 +163,51 @@ class Box(Transform):
                 value,
             )
         return x
+
+
+class Periodic(Transform):
+    """The ends of the range are one point, in the elements that `wrap`. The others only have bounds.
+
+    A coordinate may go round any number of times, so the density repeats along it for ever.
+    """
+
+    def __init__(self, lower: Real, upper: Real, wrap: Real = True, boxed: bool = True) -> None:
+        self.lower, self.upper, self.wrap = lower, upper, wrap
+        self.period = np.where(wrap, np.subtract(upper, lower), 0.0)[()]
+        self.description = "periodic"
+        ends = np.where(wrap, -math.inf, lower)[()], np.where(wrap, math.inf, upper)[()]
+        self.others = Box(*ends) if boxed and not np.all(wrap) else Transform()
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return Periodic, *(np.ravel(part).tolist() for part in (self.lower, self.upper, self.period))
+
+    def of_elements(self, chosen: np.ndarray) -> Transform:
+        parts = self.lower, self.upper, self.wrap
+        lower, upper, wrap = (np.ravel(part)[chosen] if np.ndim(part) else part for part in parts)
+        return Periodic(lower, upper, wrap)
+
+    @property
+    def natural(self) -> "Periodic":
+        return Periodic(self.lower, self.upper, self.wrap, boxed=False)
+
+    def constrain(self, x: np.ndarray) -> Mapped:
+        lower, upper = np.where(self.wrap, self.lower, 0.0)[()], np.where(self.wrap, self.upper, 1.0)[()]
+        turned = x - (upper - lower) * np.floor((x - lower) / (upper - lower))
+        # Just inside both ends, which the function's own `0 < phi < 2 * pi` may leave out.
+        sliver = 4 * np.spacing(np.maximum(abs(lower), abs(upper)))
+        inside = np.minimum(np.maximum(turned, lower + sliver), upper - sliver)
+        turned = turned + stop_gradient(inside - turned)
+        if np.all(self.wrap):
+            return turned, 0.0
+        value, log_jacobian = self.others.constrain(x)
+        return np.where(self.wrap, turned, value), log_jacobian
+
+    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+        return self.others.unconstrain(value)
+
+    def contains(self, value: np.ndarray) -> bool:
+        return bool(np.all(np.logical_or(self.wrap, (value >= self.lower) & (value <= self.upper))))
 
 
 class Integer(Transform):

@@ -6,8 +6,9 @@ import math
 import numpy as np
 
 from cobnut.support.text import abridged
+from cobnut.target.density import Density
 from cobnut.target.layout import Coordinates, Layout
-from cobnut.target.transforms import Box, Transform
+from cobnut.target.transforms import Box, Periodic, Transform
 
 # A bound this many times the size of the start is not worth a transform.
 _TOO_FAR = 1e9
@@ -45,6 +46,25 @@ def narrowed(
             found |= {names[k]: (float(low[k]), float(high[k])) for k in np.flatnonzero(gained)}
     layout.blocks, layout.starts = tuple(blocks), starts
     return layout, found
+
+
+def with_circles(natural: Density, may_wrap: np.ndarray | bool = True) -> Layout | None:
+    """The layout in which each box that is proved to span whole periods goes round. None if there is none."""
+    from cobnut.compiler.analyses.periods import repeating
+
+    coordinates = natural.coordinates
+    widths = np.where(may_wrap & ~coordinates.integer, coordinates.upper - coordinates.lower, math.inf)
+    wraps = repeating(natural.traced.with_walls_as_checks, widths)
+    layout, blocks = copy.copy(coordinates.layout), list(coordinates.layout.blocks)
+    for number, (where, user) in enumerate(zip(coordinates.slices, coordinates.positions, strict=True)):
+        if wraps[where].any():
+            variable, box, _ = blocks[number]
+            wrap = np.broadcast_to(box.period, variable.shape).ravel() > 0
+            wrap[user - layout.slices[number].start] |= wraps[where]
+            periodic = Periodic(box.lower, box.upper, wrap.reshape(variable.shape)[()])
+            blocks[number] = blocks[number]._replace(transform=periodic)
+    layout.blocks = tuple(blocks)
+    return layout if wraps.any() else None
 
 
 def _near(low: np.ndarray, high: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -56,7 +56,15 @@ def test_every_gradient_is_counted():
     for n_samples in (4, 4, 600):  # the first run also checks the target
         calls.clear()
         with np.errstate(all="ignore"):
-            fit = cn.nuts(target, n_warmup=150, n_samples=n_samples, n_chains=1, max_treedepth=5, seed=1)
+            fit = cn.nuts(
+                target,
+                n_warmup=150,
+                n_samples=n_samples,
+                n_chains=1,
+                max_treedepth=5,
+                seed=1,
+                find_modes=False,
+            )
         counts.append(len(calls) - fit.n_leapfrog.sum())
     assert (fit.n_leapfrog >= 2 ** (fit.treedepth + 1)).any()
     assert counts[1] == counts[2]

@@ -219,5 +219,6 @@ def test_starts_that_lead_to_another_mode_are_not_drawn_to_the_pilots():
     compiled = cn.compile(two_modes, starts)
     assert 8 in compiled.hierarchy.map.plan.effects
     with pytest.warns(cn.SamplingWarning):
-        fit = cn.nuts(compiled, n_samples=100, seed=1)
+        fit = cn.nuts(compiled, n_samples=100, seed=1, find_modes=False)
     np.testing.assert_allclose(fit.draws[..., -1].mean(axis=0), [3, -3, 3, -3], atol=0.5)
+    np.testing.assert_allclose(cn.nuts(compiled, seed=1).draws[..., -1].mean(axis=0), 0, atol=0.6)

@@ -208,6 +208,17 @@ class Program:
     def has_walls(self) -> bool:
         return self._walled is not None
 
+    @property
+    def with_walls_as_checks(self) -> Block:
+        return self._walled or self.stages.plain
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether it has any operation that is periodic."""
+        return any(
+            op.kind.name in ("sin", "cos", "tan", "mod", "floor", "rint") for op in self.stages.plain.walk()
+        )
+
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds on each coordinate, outside which the density is proved to be zero."""
         if self._walled is None:

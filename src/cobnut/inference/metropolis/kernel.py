@@ -29,6 +29,8 @@ class Moves(NamedTuple):
     scales: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+    # For each component. A flat angle accepts any step, so its tuned steps would otherwise grow for ever.
+    longest: np.ndarray
 
 
 class MetropolisState(NamedTuple):
@@ -79,6 +81,9 @@ def sweep(
                 x[member] = proposed[k]
                 inside = inside and math.isfinite(x[member])
                 inside = inside and moves.lower[member] <= x[member] <= moves.upper[member]
+                inside = inside and not (
+                    moves.table[move, TUNED] and abs(proposed[k] - current[k]) > moves.longest[member]
+                )
             out[0] = -math.inf
             if inside and status == 0:
                 status = call_native(addresses.density, x, out, addresses.workspace)

@@ -27,6 +27,8 @@ class SweepPlan:
     def __init__(self, proposals: Proposals, density: Density) -> None:
         self.names = density.names
         self.lower, self.upper, self.integer = density.lower, density.upper, density.integer
+        periods = density.coordinates.periods
+        self._longest = np.where(periods > 0, periods / 2, np.inf)
         given = _given_moves(proposals, density)
         taken = [component for move in given for component in move.components]
         if len(set(taken)) < len(taken):
@@ -83,7 +85,7 @@ class SweepPlan:
             n_predrawn += kind == PREDRAWN
         scales = np.array([move.proposal.scale if move.proposal else 1 for move in self.moves], dtype=float)
         integers = np.array(table, dtype=np.int64), np.array(members, dtype=np.int64)
-        return Moves(*integers, np.array(shapes), scales, self.lower, self.upper)
+        return Moves(*integers, np.array(shapes), scales, self.lower, self.upper, self._longest)
 
 
 def _given_moves(proposals: Proposals, density: Density) -> list[Move]:

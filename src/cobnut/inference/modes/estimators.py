@@ -148,6 +148,7 @@ def _optimise(target: Target, method: MethodName) -> tuple[Estimate, Troubles]:
     lower, upper = density.lower, density.upper
     nearest_bound = np.where(minimum.x - lower < upper - minimum.x, lower, upper)
     x = np.where(troubles.at_bound, nearest_bound, minimum.x)
+    x = np.where(density.coordinates.periods, density.from_user(density.to_user(x)), x)
     problems = troubles.describe(density.names, x)
     if problems and target.model is not None and target.model.multilevel:
         problems.append("A multilevel model seldom has a useful mode. Use cn.nuts.")

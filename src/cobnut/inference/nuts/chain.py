@@ -3,17 +3,24 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cobnut.compiler.errors import AtWall
 from cobnut.inference.nuts.adaptation import step_size
-from cobnut.inference.nuts.adaptation.stages import FLOOR, MIXING, Stage, StageEnd, Tuning, Warmup
+from cobnut.inference.nuts.adaptation.stages import FLOOR, LEVEL, MIXING, Stage, StageEnd, Tuning, Warmup
 from cobnut.inference.nuts.adaptation.warmup_draws import no_draws
-from cobnut.inference.nuts.integrator import POSITION, log_density_of, new_point
-from cobnut.inference.nuts.kernel import N_LEAPFROG, STAT_TYPES, STEP_OUT_OF_RANGE, NutsState, advance
-from cobnut.inference.nuts.metric import unit_metric
+from cobnut.inference.nuts.integrator import GRADIENT, POSITION, log_density_of, new_point
+from cobnut.inference.nuts.kernel import (
+    N_LEAPFROG,
+    STAT_TYPES,
+    STEP_OUT_OF_RANGE,
+    Interlude,
+    NutsState,
+    advance,
+)
+from cobnut.inference.nuts.metric import Metric, unit_metric
 from cobnut.inference.runner.chain import Chain, Iterations
 from cobnut.inference.runner.stream import seed_words
 from cobnut.target.evaluator import Gradients
@@ -24,6 +31,16 @@ if TYPE_CHECKING:
 # A chain bounces off walls once they have ended this share of a window's trajectories. The opening's wild
 # steps also reach walls that the posterior is far from.
 _OFTEN, _OFTEN_AT_FIRST = 0.08, 0.3
+
+
+class Outlook(NamedTuple):
+    """What a warm-up has learnt, in the coordinates that the chain moves in."""
+
+    program: Gradients
+    position: np.ndarray
+    level: float  # the mean log density
+    metric: Metric
+    n_gradients: float  # that the whole run will take
 
 
 class NutsChain(Chain):
@@ -43,8 +60,8 @@ class NutsChain(Chain):
         self._dim = dim = len(start)
         self._warmup = warmup
         self._max_treedepth = max_treedepth
-        value, gradient = program.value_and_grad(start)
-        point = new_point(start, value, gradient)
+        self._program, self._may_reflect, self._reflects = program, may_reflect, np.zeros(1, dtype=bool)
+        point, density = self._connect(start)
         is_wall = np.array(
             [k > 0 and isinstance(self.entry.cause(k), AtWall) for k in range(len(self.rejected))]
         )
@@ -66,18 +83,28 @@ class NutsChain(Chain):
         self._clock = np.zeros(4, dtype=np.int64)
         # The standing at the end of the chain's own warm-up, which is all that the others learn of it.
         self._report = self._tuning.standing.copy()
-        self._program, self._may_reflect, self._reflects = program, may_reflect, np.zeros(1, dtype=bool)
-        self._advance = advance.bind(
-            self._walker, self._tuning, target_accept, self.entry.address, self.workspace.address
-        )
+        # The gradients of the warm-up so far, and those of an iteration in its latest stage.
+        self._work = np.zeros(2)
+        self._advance = advance.bind(self._walker, self._tuning, target_accept, *density)
         if self.warming_up:
-            warmup.begin(self._tuning, gradient)
+            warmup.begin(self._tuning, point[GRADIENT, 1 : 1 + dim])
+
+    def _connect(self, start: np.ndarray) -> tuple[np.ndarray, tuple[int, int, Interlude]]:
+        """The first point, and the native code that the kernel is to call."""
+        point = new_point(start, *self._program.value_and_grad(start))
+        return point, (self.entry.address, self.workspace.address, Interlude())
+
+    def outlook(self, n_iterations: int) -> Outlook:
+        """At the end of the warm-up, for a chain that has this many iterations to go."""
+        position, level = self._walker.point[POSITION, 1 : 1 + self._dim], self._tuning.standing[LEVEL]
+        n_gradients = self._work[0] + n_iterations * self._work[1]
+        return Outlook(self._program, position, level, self._tuning.metric, n_gradients)
 
     @property
     def state(self) -> dict[str, np.ndarray]:
         steps, metric, draws, standing = self._tuning
         loose = {"clock": self._clock, "steps": steps, "standing": standing, "report": self._report}
-        loose["reflects"] = self._reflects
+        loose |= {"reflects": self._reflects, "work": self._work}
         return loose | self._walker._asdict() | metric._asdict() | draws._asdict()
 
     @property
@@ -105,6 +132,7 @@ class NutsChain(Chain):
         in_stage, in_all = in_stage + n, in_all + n
         n_leapfrog += int(block.stats[:, N_LEAPFROG].sum())
         if in_stage == stage.length:
+            self._work[:] = self._work[0] + n_leapfrog, n_leapfrog / in_stage
             self._heed_walls(stage)
             index = self._warmup.end_stage(self._tuning, index, StageEnd(in_all, n_leapfrog, self._mirrored))
             in_stage = n_leapfrog = 0

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from cobnut.compiler.runtime.intrinsics import call_native
 from cobnut.compiler.runtime.kernel import unchecked_kernel
 from cobnut.inference.nuts.adaptation import step_size
 from cobnut.inference.nuts.adaptation.stages import Stage, Tuning
-from cobnut.inference.nuts.integrator import POSITION, Integrator, has_no_density, log_density_of
+from cobnut.inference.nuts.integrator import GRADIENT, POSITION, Integrator, has_no_density, log_density_of
 from cobnut.inference.nuts.tree import Pace, Trajectory
 
 if TYPE_CHECKING:
@@ -38,6 +39,17 @@ class NutsState(NamedTuple):
     wall_hits: np.ndarray
 
 
+class Interlude(NamedTuple):
+    """A function like a density, which may move the point after each transition. Address 0 is none.
+
+    It leaves the log density and the position that are to be recorded in `shown`.
+    """
+
+    address: int = 0
+    environment: int = 0
+    shown: np.ndarray = np.empty(0)
+
+
 @unchecked_kernel
 def advance(
     walker: NutsState,
@@ -45,6 +57,7 @@ def advance(
     target_accept: float,
     address: int,
     workspace: int,
+    interlude: Interlude,
     walls: "Walls | tuple[()]",
     stage: Stage,
     positions: np.ndarray,
@@ -58,6 +71,7 @@ def advance(
     integrator = Integrator(tuning.metric, address, workspace, walls.mirror(tuning.metric) if walls else None)
     tree = Trajectory(integrator, stage.max_depth)
     row = made = failure = 0
+    origin = np.empty_like(point)
     while row < len(positions) and not failure:
         if walker.stale[0]:
             integrator.refresh_force(point)
@@ -68,21 +82,31 @@ def advance(
         # A hot chain leaves a minor mode sooner with whole steps, which can leap a barrier.
         halvings = 0 if searching or stage.temperature > 1 else int(steps[step_size.HALVINGS])
         pace = Pace(steps[step_size.STEP], depth, halvings, int(steps[step_size.OVERRUN]))
+        if searching and stage.searches_in_place:
+            origin[:] = point
         facts = tree.transition(point, pace, stage.temperature, walker.words)
         if facts.status < 0:
             failure = facts.status
             continue
         if searching:
+            if stage.searches_in_place:
+                point[:] = origin
             step_size.continue_search(steps, facts.accept_stat)
             if not step_size.SMALLEST_STEP < steps[step_size.STEP] < step_size.LARGEST_STEP:
                 failure = STEP_OUT_OF_RANGE
             continue
 
-        for i in range(dim):
-            positions[row, i] = point[POSITION, 1 + i]
         if made == 0:
             stats[row] = 0.0
-        stats[row, LP] = log_density_of(point)
+        if interlude.address:
+            failure = call_native(
+                interlude.address, point[POSITION, 1:], point[GRADIENT], interlude.environment
+            )
+            stats[row, LP], positions[row], walker.stale[0] = interlude.shown[0], interlude.shown[1:], 1
+        else:
+            stats[row, LP] = log_density_of(point)
+            for i in range(dim):
+                positions[row, i] = point[POSITION, 1 + i]
         stats[row, ACCEPT_STAT] += facts.accept_stat / steps[step_size.TRANSITIONS]
         stats[row, TREEDEPTH] = max(stats[row, TREEDEPTH], facts.depth)
         stats[row, N_LEAPFROG] += facts.n_leapfrog

@@ -19,36 +19,36 @@ class MappedChain(Chain):
         seed: np.random.SeedSequence,
     ) -> None:
         self._program = program
-        self._inner = inner = make(program, program.start_from(start), seed)
+        self.inner = inner = make(program, program.start_from(start), seed)
         self.entry, self.workspace, self.rejected = inner.entry, inner.workspace, inner.rejected
 
     @property
     def state(self) -> dict[str, np.ndarray]:
-        return self._inner.state | {"map": self._program.map.signature.copy()}
+        return self.inner.state | {"map": self._program.map.signature.copy()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         if not np.allclose(state["map"], self._program.map.signature, 1e-6, 1e-6):
             raise ValueError("The saved chain ran through another hierarchy map. Choose another checkpoint.")
-        self._inner.restore(state)
+        self.inner.restore(state)
 
     @property
     def current(self) -> tuple[np.ndarray, float]:
-        point = self._program.map.forward(self._inner.current[0][None])[0][0]
+        point = self._program.map.forward(self.inner.current[0][None])[0][0]
         return point, self._program.inner.value_and_grad(point)[0]
 
     @property
     def warming_up(self) -> bool:
-        return self._inner.warming_up
+        return self.inner.warming_up
 
     @property
     def waiting(self) -> bool:
-        return self._inner.waiting
+        return self.inner.waiting
 
     def confer(self, states: Sequence[Mapping[str, np.ndarray]]) -> None:
-        self._inner.confer(states)
+        self.inner.confer(states)
 
     def advance(self, n: int) -> Iterations:
-        positions, stats = self._inner.advance(n)
+        positions, stats = self.inner.advance(n)
         points, log_jacobians = self._program.map.forward(positions)
         stats[:, LP] -= log_jacobians
         return Iterations(points, stats)
@@ -56,7 +56,7 @@ class MappedChain(Chain):
     def rejections(self) -> dict[str, int]:
         """A declared bound is no wall of the user's, so the last cause is left out."""
         bound = self.entry.cause(self.entry.n_causes)
-        return {cause: count for cause, count in self._inner.rejections().items() if cause != bound}
+        return {cause: count for cause, count in self.inner.rejections().items() if cause != bound}
 
     def tuning(self) -> dict[str, np.ndarray]:
-        return self._inner.tuning()
+        return self.inner.tuning()

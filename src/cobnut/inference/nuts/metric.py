@@ -40,6 +40,14 @@ class Metric(NamedTuple):
         """out = Fᵀ vector, which takes a gradient to the coordinates y. This F is symmetric."""
         self.apply(vector, out)
 
+    def times_covariance(self, vector: np.ndarray, out: np.ndarray) -> None:
+        """out = the inverse of the mass matrix, times the vector."""
+        dim = len(self.scale)
+        halfway, whole = np.empty(padded(dim)), np.empty(padded(dim))
+        self.apply_transpose(self.scale * vector, halfway)
+        self.apply(halfway, whole)
+        out[:] = self.scale * whole[:dim]
+
     def assign(self, scale: np.ndarray, directions: np.ndarray, variances: np.ndarray) -> None:
         """Take the given variances along orthonormal `directions` (rows) of x / scale, and 1 elsewhere."""
         dim, rank = len(scale), len(variances)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Unpack
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
 
 from cobnut.inference.methods import METHODS, MethodName
 from cobnut.inference.nuts.adaptation import stan
@@ -13,7 +16,7 @@ from cobnut.inference.nuts.adaptation.stages import MAX_TREEDEPTH, Warmup
 from cobnut.inference.nuts.chain import NutsChain
 from cobnut.inference.nuts.kernel import STAT_TYPES
 from cobnut.inference.options import RUN_DEFAULTS, SamplerOptions
-from cobnut.inference.runner.chain import ChainMaker, Sampler
+from cobnut.inference.runner.chain import Chain, ChainMaker, Findings, Sampler
 from cobnut.inference.runner.run import Run
 from cobnut.results.fit import Fit
 from cobnut.support.arguments import flag, optional, positive, refuse_others, spelt_out, those_of, whole
@@ -22,6 +25,11 @@ from cobnut.target.density import Density
 from cobnut.target.layout import Start
 from cobnut.target.options import FunctionOptions
 from cobnut.target.target import Target
+
+if TYPE_CHECKING:
+    from cobnut.inference.nuts.guided import Mode
+    from cobnut.target.evaluator import Gradients
+    from cobnut.target.hierarchy.program import HierarchyMap
 
 MAX_WARMUP = 10_000_000
 
@@ -40,11 +48,14 @@ class Nuts(Sampler):
     adapt_mass: bool
     adaptation: str
     reparametrise: bool
+    find_modes: bool
 
     def __post_init__(self) -> None:
         self.options = {name: value for name, value in vars(self).items() if name != "target"}
         self.target.require_continuous(self.method.name)
         self.target = self.target.within_walls
+        self.looks_around = self.find_modes
+        self._modes: list[Mode] = []
 
     @cached_property
     def density(self) -> Density:
@@ -58,13 +69,38 @@ class Nuts(Sampler):
             return stan.StanWarmup(length)
         return AutoWarmup(self.n_warmup, self.density.dim, cost, self.target_accept)
 
+    @property
+    def _map(self) -> HierarchyMap | None:
+        return self.target.hierarchy.map if self.reparametrise else None
+
+    def look_around(self, chains: Sequence[Chain], n_iterations: int, rng: np.random.Generator) -> Findings:
+        from cobnut.inference.nuts.survey import survey
+
+        inner: list[Any] = [getattr(chain, "inner", chain) for chain in chains]  # of a mapped chain
+        outlooks = [chain.outlook(n_iterations) for chain in inner]
+        return survey(self.target, self.density, self._map, outlooks, rng)
+
+    def adopt(self, findings: Findings) -> None:
+        super().adopt(findings)
+        self._modes = [
+            (np.array(centre), np.array(factor), weight) for centre, factor, weight in findings.fresh_start
+        ]
+
     def chain_maker(self) -> ChainMaker:
-        hierarchy = self.target.hierarchy.map if self.reparametrise else None
+        hierarchy, periods, modes = self._map, self.density.coordinates.periods, self._modes
+        kind: Callable[..., Chain] = NutsChain
+        if len(modes) > 1 or periods.any():
+            from cobnut.inference.nuts.guided import GuidedChain, atlas_of
+
+            middle = hierarchy.reference if hierarchy else np.zeros(len(periods))
+            kind = partial(GuidedChain, atlas_of(periods, middle, modes if len(modes) > 1 else ()))
+        if len(modes) == 1:
+            kind = partial(_starting_at, kind, modes[0][0])
         program = self.density.program
         warmup = self._warmup(program.cost + (hierarchy.cost if hierarchy else 0))
         self.expected_warmup = warmup.length
         make = partial(
-            NutsChain,
+            kind,
             warmup=warmup,
             max_treedepth=self.max_treedepth,
             target_accept=self.target_accept,
@@ -76,6 +112,17 @@ class Nuts(Sampler):
         from cobnut.inference.nuts.mapped import MappedChain
 
         return partial(MappedChain, make, hierarchy.around(program))
+
+
+def _starting_at(
+    make: Callable[..., Chain],
+    start: np.ndarray,
+    program: Gradients,
+    _: np.ndarray,
+    *rest: object,
+    **options: object,
+) -> Chain:
+    return make(program, start, *rest, **options)
 
 
 @spelt_out(SamplerOptions, **RUN_DEFAULTS)
@@ -93,6 +140,7 @@ def nuts(
     adapt_mass: bool = True,
     adaptation: str = "auto",
     reparametrise: bool | None = None,
+    find_modes: bool = True,
     **options: Unpack[SamplerOptions],
 ) -> Fit:
     """Draw from a posterior with the No-U-Turn sampler.
@@ -118,6 +166,8 @@ def nuts(
         reparametrise: Whether a hierarchy may be sampled in coordinates that remove its funnels and
             correlations. By default it may, except that a function needs the "auto" metric to be fitted.
             Draws are of your parameters either way, and `explain()` says what was chosen.
+        find_modes: Whether to search for other modes after an "auto" warm-up, and jump between any that
+            have real mass. `fit.modes` then lists them.
         n_threads: By default, the usable cores.
         progress: By default a bar shows in a terminal or a notebook.
         save_warmup: Whether to keep the warm-up's draws, as `fit.warmup`.
@@ -137,9 +187,9 @@ def nuts(
     n_warmup = optional(whole, "n_warmup", n_warmup, 0, MAX_WARMUP)
     adapt_mass = flag("adapt_mass", adapt_mass)
     target = as_target(f, theta0, **those_of(FunctionOptions, options))
+    is_auto = adaptation == "auto" and adapt_mass and (n_warmup is None or n_warmup >= stan.SHORTEST)
     if reparametrise is None:
-        is_tuned = adapt_mass and (n_warmup is None or n_warmup >= stan.SHORTEST)
-        reparametrise = target.model is not None or (adaptation == "auto" and is_tuned)
+        reparametrise = target.model is not None or is_auto
     sampler = Nuts(
         n_warmup=n_warmup,
         max_treedepth=whole("max_treedepth", max_treedepth, 1, MAX_TREEDEPTH),
@@ -148,6 +198,7 @@ def nuts(
         adapt_mass=adapt_mass,
         adaptation=adaptation,
         reparametrise=flag("reparametrise", reparametrise),
+        find_modes=flag("find_modes", find_modes) and is_auto,
         target=target,
     )
     return Run(sampler, n_samples, n_chains, seed, options).complete()

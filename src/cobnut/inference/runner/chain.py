@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, NamedTuple
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -92,6 +93,13 @@ class Chain(ABC):
 ChainMaker = Callable[[np.ndarray, np.random.SeedSequence], Chain]
 
 
+class Findings(NamedTuple):
+    """What a sampler saw when it looked around after the warm-up, in JSON's types."""
+
+    facts: Mapping[str, object] = MappingProxyType({})  # for the fit's `options`
+    fresh_start: Sequence[Any] = ()  # what the chains need in order to start again, if they must
+
+
 class Sampler(ABC):
     """A method with its options, ready to make chains on one target."""
 
@@ -104,6 +112,8 @@ class Sampler(ABC):
     # Everything beside the seed that decides the draws, in JSON's types.
     options: dict[str, object]
     expected_warmup: int  # for the progress bar; an automatic warm-up may take longer
+    looks_around = False  # whether the chains are to pause for that after their warm-ups
+    findings = Findings()
 
     @property
     @abstractmethod
@@ -126,6 +136,14 @@ class Sampler(ABC):
     def facts_about(self, fit: Fit, positions: list[np.ndarray]) -> dict[str, object]:
         """More for the fit's `options`, given its draws and where its chains have got to."""
         return {}
+
+    def look_around(self, chains: Sequence[Chain], n_iterations: int, rng: np.random.Generator) -> Findings:
+        """The chains have warmed up, and have this many iterations to go."""
+        return Findings()
+
+    def adopt(self, findings: Findings) -> None:
+        """Make chains by these from now on."""
+        self.findings, self.looks_around = findings, False
 
     @abstractmethod
     def chain_maker(self) -> ChainMaker:

@@ -45,6 +45,7 @@ class ChainTask:
         self._longest_block = max(1, _BLOCK_VALUES // max(dim, columns.width))
         self._block = max(1, int(1e7 / (cost + 100 * dim)))
         self._next_save = 0.0
+        self.pauses = False  # at the end of the warm-up
 
     @property
     def n_rows(self) -> int:
@@ -52,6 +53,8 @@ class ChainTask:
 
     @property
     def done(self) -> bool:
+        if self.pauses:
+            return not (self.chain.warming_up or self.chain.waiting)
         return self.n_rows == len(self.rows)
 
     @property

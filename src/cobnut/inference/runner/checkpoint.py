@@ -14,15 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobnut.inference.runner.chain import Chain, Sampler
+from cobnut.inference.runner.chain import Chain, Findings, Sampler
 from cobnut.results.storage import causes
 from cobnut.results.storage.checkpoint_files import (
+    FINDINGS,
     FORMAT,
     HEADER,
     TUNING,
     ChainFiles,
     State,
     checksum,
+    read_findings,
     read_header,
 )
 from cobnut.support.files import replacing
@@ -82,6 +84,18 @@ class Checkpoint:
         """Of figures of the density. The tolerance lets a run move to a CPU that rounds differently."""
         if np.shape(now) != np.shape(stored) or not np.allclose(now, stored, 1e-13, 1e-13, equal_nan=True):
             raise ValueError(f"The checkpoint {self.folder} is of another model, data or start. {_ADVICE}")
+
+    def findings(self) -> Findings | None:
+        stored = read_findings(self.folder)
+        return Findings(**stored) if stored else None
+
+    def record(self, findings: Findings, n_chains: int) -> None:
+        """Chains that are to start afresh are forgotten first, so that a crash cannot mix the two runs."""
+        for number in range(n_chains if findings.fresh_start else 0):
+            self.journal(number).state_path.unlink(missing_ok=True)
+        stored = {"facts": dict(findings.facts), "fresh_start": findings.fresh_start}
+        with replacing(self.folder / FINDINGS) as temporary:
+            temporary.write_text(json.dumps(stored | {"checksum": checksum(stored)}), encoding="utf-8")
 
     def journal(self, number: int) -> "Journal":
         assert self._stored is not None

@@ -35,6 +35,7 @@ DEFAULT_CHAINS = 4
 DEFAULT_GROWTH = 20
 # Chains with no ESS after this many draws will not get one from more.
 _ENOUGH_TO_BE_STUCK = 100
+_USUAL_LENGTH = 1000
 
 
 class Interrupted(KeyboardInterrupt):
@@ -111,12 +112,11 @@ class Run:
 
     def _start(self) -> None:
         search = np.random.SeedSequence(self.seed)
-        self.seeds = search.spawn(self.n_chains)
+        self.seeds, self._rng = search.spawn(self.n_chains), np.random.default_rng(search)
         self.starts = self.sampler.target.starts.checked(
-            self.sampler.density, self.n_chains, np.random.default_rng(search), self.sampler.needs_gradient
+            self.sampler.density, self.n_chains, self._rng, self.sampler.needs_gradient
         )
         self.columns.values(self.starts[:1])  # compiles what that needs, once and not in each thread
-        self.tasks = self._new_tasks()
         self.rows = np.empty((0, self.n_chains, self.columns.width))
         if self.checkpoint:
             settings: dict[str, object] = {
@@ -128,7 +128,19 @@ class Run:
             if fixed := self.sampler.target.layout.fixed:
                 settings["fixed"] = fixed
             settings["parameters"] = self.columns.variables.to_json()
-            self.checkpoint.claim(settings, self.sampler, self.starts)
+            self.checkpoint.claim(settings | self._circles, self.sampler, self.starts)
+            if findings := self.checkpoint.findings():
+                self.sampler.adopt(findings)
+        self._take_up_tasks()
+
+    @property
+    def _circles(self) -> dict[str, object]:
+        circles = self.sampler.target.circles
+        return {"periodic": {name: list(ends) for name, ends in circles.items()}} if circles else {}
+
+    def _take_up_tasks(self) -> None:
+        self.tasks = self._new_tasks()
+        if self.checkpoint:
             for task in self.tasks:
                 task.resume(self.checkpoint)
                 position, log_density = task.chain.current
@@ -155,21 +167,42 @@ class Run:
     def _sample(self, n_samples: int) -> Fit:
         """Bring every chain up to `n_samples` stored draws."""
         spill = self.checkpoint.folder if self.checkpoint else None
-        rows = allocate((n_samples, self.n_chains, self.columns.width), spill)
-        for task in self.tasks:
-            task.move_to(rows[:, task.number])
-        self.rows = rows
+        self._move_to(allocate((n_samples, self.n_chains, self.columns.width), spill))
         bar = ProgressBar(self.progress)
         try:
             with one_blas_thread if self.sampler.uses_blas else nullcontext():
+                if self.sampler.looks_around:
+                    self._look_around(lambda: self._show(bar))
                 self._finish_tasks(lambda: self._show(bar))
             self._show(bar)
         finally:
             bar.close()
         fit = self._fit(n_samples)
         fit.options |= self.sampler.facts_about(fit, [task.chain.current[0] for task in self.tasks])
-        fit.convergence = convergence(fit.draws, min(self.n_threads or MAX_CHAINS, usable_cores()))
+        fit.convergence = convergence(fit.unrolled, min(self.n_threads or MAX_CHAINS, usable_cores()))
         return fit
+
+    def _move_to(self, rows: np.ndarray) -> None:
+        for task in self.tasks:
+            task.move_to(rows[:, task.number])
+        self.rows = rows
+
+    def _look_around(self, tick: Callable[[], None]) -> None:
+        """Warm up, and let the sampler say whether these are the chains to go on with."""
+        for task in self.tasks:
+            task.pauses = True
+        self._finish_tasks(tick)
+        # Past the default length the search gets no longer, so that a longer run starts with the same draws.
+        n_iterations = min(len(self.rows) * self.thin, _USUAL_LENGTH)
+        findings = self.sampler.look_around([task.chain for task in self.tasks], n_iterations, self._rng)
+        if self.checkpoint:
+            self.checkpoint.record(findings, self.n_chains)
+        self.sampler.adopt(findings)
+        for task in self.tasks:
+            task.pauses = False
+        if findings.fresh_start:
+            self._take_up_tasks()
+            self._move_to(self.rows)
 
     def _finish_tasks(self, tick: Callable[[], None]) -> None:
         while not all(task.done for task in self.tasks):
@@ -204,6 +237,7 @@ class Run:
         tunings = [task.chain.tuning() for task in self.tasks]
         options = self.sampler.options | {"n_warmup_used": [task.n_warmup for task in self.tasks]}
         options |= {"n_samples": n_samples, "n_chains": self.n_chains, "thin": self.thin}
+        options |= {**self._circles, **self.sampler.findings.facts}
         if self.min_ess:
             options |= {"min_ess": self.min_ess, "max_samples": self.max_samples}
         target = self.sampler.target

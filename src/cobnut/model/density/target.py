@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _FEW_OTHERS = 12  # parameters beside the effects, whose correlations a sampler's metric soon learns
 START_ATTEMPTS = 100
+_MAY_REPEAT = re.compile(r"\b(sin|cos|tan|floor|round)\b|mises|%")
 # How far each attempt strays, in spreads: closer in to avoid overflow, and further out to get past walls.
 _REACHES = (1.0, 1.0, 0.3, 2.0, 0.03, 4.0, 1e-3, 1.0, 1e-6, 8.0)
 _NEAR_ATTEMPTS = 60  # the rest reach ten times as far, for data that allow only a tail of a wide prior
@@ -139,6 +141,7 @@ class ModelTarget(Target):
         parts = {part: emitter.script.function(summing(its_terms)) for part, its_terms in terms.items()}
         super().__init__(Layout(blocks, typical[None]), parts)
         self.starts = self._examples = DrawnStarts(self)
+        self._round: list[ModelTarget | None] = []  # with its angles, once they have been looked for
         self.model, self.code, self.notes = model, code, tuple(code.tree.notes)
         self.term_axes = {name: sum(a.is_of_terms for a in m.term.axes) for name, m in members.items()}
         saved = [
@@ -150,10 +153,29 @@ class ModelTarget(Target):
     def _holding(self, layout: Layout) -> Self:
         other = super()._holding(layout)
         vars(other).pop("untuned", None)
+        other._round = []
         other._examples = DrawnStarts(other)
         if isinstance(self.starts, DrawnStarts):
             other.starts = other._examples
         return other
+
+    @property
+    def within_walls(self) -> Target:
+        if not self._round:
+            self._round.append(None)
+            # The words only say whether a proof is worth trying.
+            if self.layout.has_boxes and (self.model.functions or _MAY_REPEAT.search(self.model.text)):
+                from cobnut.target.walls import with_circles
+
+                natural, has_own_range = self.density(Space.NATURAL), np.ones(self.dim, bool)
+                for name in self.untuned.families:
+                    has_own_range[self.untuned.where[name]] = False
+                with contextlib.suppress(CompileError, StartError):
+                    if layout := with_circles(natural, has_own_range):
+                        self._round[0] = self._holding(layout)
+        if not (found := self._round[0]):
+            return self
+        return found if isinstance(self.starts, DrawnStarts) else found._with_starts(self.starts.points)
 
     @cached_property
     def untuned(self) -> FreeCoordinates:

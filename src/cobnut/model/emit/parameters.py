@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -116,6 +117,11 @@ def _given_start(
     return value
 
 
+def _is_free(member: Member) -> bool:
+    """Of any constraint but its prior's."""
+    return all(demand == Demand() for demand in (*member.demands, member.holds))
+
+
 def _placed(
     emitter: Emitter, prior: Prior, member: Member, distribution: Expr | None, input_name: str
 ) -> Placed:
@@ -137,6 +143,10 @@ def _placed(
     moves = bool(
         distribution and transform.elementwise and any(np.isnan(b).any() for b in distribution.blind.support)
     )
+    if family and family.is_circular and type(transform) in (Transform, transforms.Box) and _is_free(member):
+        # If the centre is a parameter, no turn is the prior's own.
+        ends = (-math.pi, math.pi) if moves else (transform.lower, transform.upper)
+        transform, prior_range, moves = transforms.Periodic(*ends), Transform(), False
     here = bounded_by(transform, family) if family and moves else transform
     with np.errstate(all="ignore"):
         typical = typical_of(family, here, shape, (prior.names.index(name), len(prior.names)), emitter.rng)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from cobnut.compiler.errors import AtWall
+from cobnut.results.diagnostics import modes
 from cobnut.results.diagnostics.convergence import MIN_DRAWS
 from cobnut.results.diagnostics.diagnosis import Diagnosis, Finding
 from cobnut.results.fit import Fit
@@ -171,14 +172,14 @@ def _rhat(fit: Fit) -> Iterator[Finding]:
     if rhat[worst] > _FAR_APART:
         advice += f" If the chains only drift further apart, {names[0]} may need a proper prior."
     # Chains that each mix well but stay apart will not be brought together by a longer run.
-    column = fit.draws[:, :, worst]
+    column = fit.unrolled[:, :, worst]
     if (
         np.ptp(column.mean(axis=0)) > 4 * column.std(axis=0).max()
         and (np.diff(column, axis=0).std(axis=0) > 0.3 * column.std(axis=0)).all()
     ):
         advice = (
-            "The chains seem to sit in separate modes. Compare their fit.lp; then start them in the main "
-            "mode, or remove a symmetry with a constraint such as cn.ordered."
+            "The chains seem to sit in separate modes. Use cn.tempering, which moves between modes, "
+            "or remove a symmetry with a constraint such as cn.ordered."
         )
     yield Finding("rhat", names, summary, advice)
 
@@ -203,7 +204,17 @@ def _effective_sizes(fit: Fit) -> Iterator[Finding]:
             yield Finding(f"{part} ess", names, summary, advice)
 
 
-FAULTS: tuple[Check, ...] = (_too_short, _stuck, _divergences, _tree_depth, _energy, _rhat, _effective_sizes)
+FAULTS: tuple[Check, ...] = (
+    _too_short,
+    _stuck,
+    modes.trapped,
+    modes.too_many,
+    _divergences,
+    _tree_depth,
+    _energy,
+    _rhat,
+    _effective_sizes,
+)
 
 
 def diagnose(fit: Fit, only_if_faulty: bool = False) -> Diagnosis:

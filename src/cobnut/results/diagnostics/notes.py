@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cobnut.compiler.errors import AtWall
+from cobnut.results.diagnostics import modes
 from cobnut.results.diagnostics.checks import Check, free_columns
 from cobnut.results.diagnostics.diagnosis import Finding
 from cobnut.results.diagnostics.pareto import pareto_k
@@ -132,4 +133,4 @@ def _combination(names: tuple[str, ...], weights: np.ndarray) -> str:
     return f"{kind}, {' '.join(terms[:8])[2:]}{' ...' if len(terms) > 8 else ''}"
 
 
-NOTES: tuple[Check, ...] = (_acceptance, _fixed, _ridge, _monte_carlo_error, _rejections)
+NOTES: tuple[Check, ...] = (modes.described, _acceptance, _fixed, _ridge, _monte_carlo_error, _rejections)

@@ -1,7 +1,8 @@
 """Reading a checkpoint's folder, in every format that a release has written. No sampler is needed.
 
 `run.json` says which run it is. `chain-K.rows` has a chain's rows as little-endian float64, those of a
-stored warm-up first. `chain-K.npz` has its state, which says how many of the rows count.
+stored warm-up first. `chain-K.npz` has its state, which says how many of the rows count. `findings.json`
+has what a search for other modes found.
 
 Since format 2 the header has a CRC-32, and each state one of its rows that starts from the header's
 and the chain's number. So a file of another run or chain counts as damaged too.
@@ -26,7 +27,7 @@ from cobnut.results.storage import causes
 from cobnut.target.variables import Variables
 
 FORMAT = 2
-HEADER = "run.json"
+HEADER, FINDINGS = "run.json", "findings.json"
 TUNING = "tuning_"  # before the name of each of a state's entries for `Fit.tuning`
 _CHUNK_BYTES = 1 << 24
 
@@ -56,9 +57,21 @@ def read_header(folder: Path) -> dict[str, Any]:
     raise damaged(path)
 
 
+def read_findings(folder: Path) -> dict[str, Any]:
+    if not (path := folder / FINDINGS).exists():
+        return {}
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+        if stored.pop("checksum") == checksum(stored):
+            return stored
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path) from error
+    raise damaged(path)
+
+
 def damaged(path: Path) -> ValueError:
     advice = "Choose another path to start afresh."
-    if path.name != HEADER:
+    if path.name not in (HEADER, FINDINGS):
         advice = f"Delete {path.stem}.npz and repeat the sampler's call, to run that chain again."
     return ValueError(f"The checkpoint file {path} is damaged. {advice}")
 
@@ -124,7 +137,7 @@ def load_draws(folder: Path) -> Fit:
     if not (folder / HEADER).is_file():
         raise ValueError(f"Cannot load {folder}: it is a folder, and not a checkpoint.")
     header = read_header(folder)
-    options = dict(header["settings"])
+    options = header["settings"] | read_findings(folder).get("facts", {})
     common = {name: options.pop(name) for name in ("method", "seed")}
     variables, has_warmup = Variables.from_json(options.pop("parameters")), options.pop("save_warmup")
     chains = [ChainFiles(folder, header, number) for number in range(options["n_chains"])]

@@ -6,10 +6,12 @@ import numpy as np
 
 from cobnut.data.table_kinds import Data
 from cobnut.results.chain_draws import ChainDraws
+from cobnut.results.diagnostics import modes
 from cobnut.results.draws import Draws, interval_ends, percent_label
 from cobnut.results.estimate import Estimate, redrawn_note
 from cobnut.results.fit import Fit
 from cobnut.results.tables.table import Table, formats_for_spread
+from cobnut.support.circles import mean_direction, unrolled_columns
 from cobnut.support.text import Names, as_list, listing, unknown_name
 from cobnut.target.target import Target
 from cobnut.target.transforms import Correlation
@@ -24,6 +26,7 @@ _DIAGNOSTIC_FORMATS = {"rhat": ".3f", "ess_bulk": ".0f", "ess_tail": ".0f"}
 METHOD_TITLES = {
     "nuts": "NUTS",
     "metropolis": "Metropolis-Hastings",
+    "tempering": "Parallel tempering",
     "quap": "Quadratic approximation",
     "map": "Maximum a posteriori estimate",
     "mle": "Maximum likelihood estimate",
@@ -146,8 +149,24 @@ def marginals(
     """As `summarise`. An estimate's figures are exact, and need no draws."""
     if isinstance(result, Estimate):
         return np.vstack([result.par, result.sd, result.quantiles(probabilities)])[:, chosen]
-    draws = result.draws if isinstance(result, Fit) else result.flat
-    return summarise(draws, chosen, probabilities, narrowest)
+    if not (circles := circles_of(result)):
+        return summarise(
+            result.draws if isinstance(result, Fit) else result.flat, chosen, probabilities, narrowest
+        )
+    figures = summarise(
+        unrolled_columns(result.flat, result.names, circles), chosen, probabilities, narrowest
+    )
+    for place, column in enumerate(chosen):
+        if ends := circles.get(result.names[column]):
+            figures[0, place] = mean_direction(result.flat[:, column], *ends)
+    return figures
+
+
+def circles_of(result: Result) -> dict[str, tuple[float, float]]:
+    """The range of each parameter that goes round."""
+    if isinstance(result, Fit):
+        return result.periodic
+    return result.target.circles if result.target else {}
 
 
 def summarise(
@@ -180,6 +199,12 @@ def _notes(result: Result) -> list[str]:
     notes = list(result.target.notes) if result.target else []
     if fixed := result.fixed:
         notes.append(f"Held fixed: {listing(fixed)}.")
+    if circles := circles_of(result):
+        notes.append(
+            f"Periodic: {listing(circles)}. Means are circular, and intervals may pass an end of the range."
+        )
+    if isinstance(result, Fit):
+        notes += [finding.summary for finding in modes.described(result)]
     if isinstance(result, Estimate):
         if result.method in ("mle", "lm"):
             notes.append("Here mean is the estimate and sd is its standard error.")

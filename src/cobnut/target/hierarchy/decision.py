@@ -44,7 +44,7 @@ class _Option(NamedTuple):
 def decide(density: Density, recorder: Recorder, start: np.ndarray) -> Choice:
     try:
         with np.errstate(all="ignore"):
-            pilot = Pilot(density.program, recorder, start)
+            pilot = Pilot(density.program, recorder, start, density.coordinates.periods > 0)
             options = _options(pilot, pilot.run(), density.coordinates)
     except Unmappable as reason:
         return Choice(None, f"none, because {reason}")

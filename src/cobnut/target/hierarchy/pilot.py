@@ -44,11 +44,14 @@ class Reference(NamedTuple):
 
 
 class Pilot:
-    def __init__(self, program: Evaluator, recorder: Recorder, start: np.ndarray) -> None:
+    def __init__(
+        self, program: Evaluator, recorder: Recorder, start: np.ndarray, is_angle: np.ndarray | bool = False
+    ) -> None:
+        """A map must leave an angle's coordinate as it is, so that counts as a hyperparameter."""
         self.program, self._recorder, self._start = program, recorder, start
         if (tape := self._record(start)) is None:
             raise Unmappable("one evaluation has too many operations to record")
-        self.is_hyper = find_scales(tape, len(recorder.sites))
+        self.is_hyper = find_scales(tape, len(recorder.sites)) | is_angle
         if self.is_hyper.all():
             raise Unmappable("every parameter is a scale")
         if not self.is_hyper.any() and len(start) < FEWEST_WITHOUT_SCALES:

@@ -77,15 +77,17 @@ def with_a_ledge(x):
 @unconverged
 def test_chains_that_start_in_a_shallow_minor_mode_leave_it(monkeypatch, tmp_path):
     target = cn.compile(with_a_ledge, [[0.0], *[[-13.0]] * 7])
-    fit = cn.nuts(target, seed=1, save_warmup=True)
+    fit = cn.nuts(target, seed=1, save_warmup=True, find_modes=False)
     assert fit.draws.min() > -6
     lengths = fit.options["n_warmup_used"]
     assert np.isfinite(fit.warmup.draws[:, :, 0]).sum(axis=0).tolist() == lengths
-    assert same_draws(fit, cn.nuts(target, seed=1, n_threads=1, checkpoint=tmp_path / "run"))
+    assert same_draws(
+        fit, cn.nuts(target, seed=1, n_threads=1, checkpoint=tmp_path / "run", find_modes=False)
+    )
 
     # It takes the comparison between chains: without it some are left behind.
     monkeypatch.setattr(auto, "_LAG", np.inf)
-    assert cn.nuts(target, seed=1).draws.min() < -10
+    assert cn.nuts(target, seed=1, find_modes=False).draws.min() < -10
 
 
 def test_a_mode_that_cannot_be_left_is_reported_not_hidden():
@@ -93,8 +95,9 @@ def test_a_mode_that_cannot_be_left_is_reported_not_hidden():
         return np.logaddexp(-0.5 * x[0] ** 2, -0.5 * (x[0] - 100) ** 2 - 30)
 
     with pytest.warns(cn.SamplingWarning, match="separate modes"):
-        fit = cn.nuts(density, [[0.0], [100.0]], seed=1)
+        fit = cn.nuts(density, [[0.0], [100.0]], seed=1, find_modes=False)
     assert fit.options["n_warmup_used"][1] > 2000
+    assert cn.nuts(density, [[0.0], [100.0]], seed=1).draws.max() < 6
 
 
 @unconverged

@@ -30,6 +30,8 @@ class Stage(NamedTuple):
     fading: float = 0.0
     # The variance of fresh momenta. Above 1 the chain ranges further than the posterior does.
     temperature: float = 1.0
+    # Whether the search for a step size leaves the point where it is, as Stan's does.
+    searches_in_place: bool = False
 
 
 class Tuning(NamedTuple):

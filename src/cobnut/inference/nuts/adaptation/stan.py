@@ -12,7 +12,7 @@ _OPENING, _FIRST_WINDOW, _CLOSING = 75, 25, 50
 # A shorter warm-up tunes the step size alone.
 SHORTEST = 20
 
-_FAST = Stage(0, damping=0.05, optimism=math.log(10))
+_FAST = Stage(0, damping=0.05, optimism=math.log(10), searches_in_place=True)
 
 
 def step_size_only(n_warmup: int) -> Warmup:
@@ -29,7 +29,7 @@ class StanWarmup(Warmup):
         left = n_warmup - opening - closing
         while left:
             # A window takes the rest if the next one would not fit.
-            length = window if 3 * window < left or len(stages) == 1 else left
+            length = window if 3 * window <= left or len(stages) == 1 else left
             stages.append(_FAST._replace(length=length, remember=True))
             left, window = left - length, 2 * window
         super().__init__([*stages, _FAST._replace(length=closing)])

@@ -1,0 +1,1 @@
+"""Looking for the other peaks of a density, for samplers and optimisers."""
