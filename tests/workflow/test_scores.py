@@ -7,7 +7,8 @@ from scipy import special, stats
 
 import cobnut as cn
 from cobnut.workflow import blocks
-from cobnut.workflow.scores import ScoreWarning, _leave_one_out
+from cobnut.workflow.leave_one_out import leave_one_out
+from cobnut.workflow.scores import ScoreWarning
 
 LEVEL_MODEL = "y ~ dnorm(a, sigma)\na ~ dnorm(0, 10)\nsigma ~ dexp(1)"
 
@@ -97,7 +98,7 @@ def test_psis_with_tied_draws():
 def test_ties_do_not_hide_a_heavy_tail(shape):
     """The median of 100 estimates has a standard error of 0.02."""
     steps = np.floor(shape * np.random.default_rng(1).exponential(size=(100, 4000)) / 0.3) * 0.3
-    assert np.median(_leave_one_out(-steps, None)[2]) == pytest.approx(shape, abs=0.2)
+    assert np.median(leave_one_out(-steps, None)[2]) == pytest.approx(shape, abs=0.2)
 
 
 def test_waic_says_when_it_is_unreliable():

@@ -3,6 +3,7 @@
 `pars=` chooses parameters. By default a plot shows up to twelve, scalars first, and says if it left any out.
 """
 
+from cobnut.plots.bands import curve
 from cobnut.plots.chains import calibration, rank, trace
 from cobnut.plots.intervals import forest, means
 from cobnut.plots.joint import pairs
@@ -14,6 +15,7 @@ from cobnut.plots.quantile_residuals import residuals
 
 __all__ = [
     "calibration",
+    "curve",
     "density",
     "distribution",
     "fitted_line",

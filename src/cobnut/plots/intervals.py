@@ -21,7 +21,7 @@ def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canva
     means, and only some are labelled.
     """
     low, high = interval_ends(prob)
-    results = by_name((result,), {})
+    results: dict[str, Result] = by_name((result,), {})
     tables = {}
     for name, one in results.items():
         if (names := _present(one, pars, list(results.values()))) != []:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cobnut.results import shortcuts
+from cobnut.support.arguments import flag
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from os import PathLike
 
     from xarray import DataTree
@@ -54,6 +55,22 @@ class Summarised:
     def absent_parameters(self) -> list[str]:
         """The parameters of the model that are not here, as after `keep=`."""
         return [v.name for v in self.model.variables if v.name not in self.variables] if self.model else []
+
+    def apply(
+        self,
+        function: Callable[..., object],
+        *args: object,
+        summary: bool = False,
+        prob: float = 0.89,
+        n: int | None = None,
+    ) -> Any:
+        """`function(theta, *args)` at each draw, or at `n` of them, compiled if it can be.
+
+        `theta` is as the log density got it, and for a `Model` a dict. The function gives a number, an array,
+        or a dict or tuple of those, and each gains a first axis for the draws. `summary=True` gives instead a
+        table of each value's mean, sd and `prob` interval, in bounded memory. `cn.plots.curve` draws bands.
+        """
+        return shortcuts.apply(self, function, args, n, prob if flag("summary", summary) else None)
 
     def __repr__(self) -> str:
         return f"{shortcuts.headline(self)}\n{shortcuts.precis(self)}"

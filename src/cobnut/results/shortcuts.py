@@ -38,6 +38,7 @@ precis: _Precis
 trace: _Plot
 forest: _Plot
 calibration: _Plot
+apply: Callable[[object, Callable[..., object], tuple[object, ...], int | None, float | None], object]
 profile: Callable[[object, Names, float], Profile]
 plot_profile: _Plot
 
@@ -48,6 +49,7 @@ HOMES = {
     "to_arviz": "results.storage.exchange",
     "write_report": "report.page",
     "profile": "inference.modes.profiles.intervals",
+    "apply": "workflow.applying",
     "plot_profile": "plots",
     **dict.fromkeys(("precis", "headline"), "results.tables.precis"),
     **dict.fromkeys(("trace", "forest", "calibration"), "plots"),

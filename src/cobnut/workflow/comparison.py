@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from cobnut.workflow.blocks import model_of
 from cobnut.workflow.scores import Observed, Score, ScoreWarning, observed_in, psis, standard_error, waic
 
 Results = Result | Sequence[Result] | Mapping[str, Result]
+T = TypeVar("T")
 _SAME_LIKELIHOOD = 1e-3
 
 
@@ -55,18 +56,18 @@ _WEIGHTS = {"akaike": _akaike, "stacking": _stacking}
 
 
 def compare(
-    *results: Results,
+    *results: Results | Score,
     method: str = "waic",
     weights: Literal["akaike", "stacking"] = "akaike",
     outcomes: Names = None,
     n: int | None = None,
-    **named: Result,
+    **named: Result | Score,
 ) -> Table:
     """Rank fits to the same observations by "waic", "psis", "kfold" or "evidence", best first.
 
     Name the fits with keywords or a dict: `compare(linear=a, quadratic=b)`. `diff` is the distance
     from the best score, `diff_se` its standard error, and `weight` the Akaike weight, or with
-    `weights="stacking"` the fit's share in the mixture that predicts best.
+    `weights="stacking"` the fit's share in the mixture that predicts best. A score may stand for its fit.
 
     By "evidence", `log_bayes_factor` is each model's against the best, and `probability` is its posterior
     probability if all were equally likely beforehand. Errors are Monte Carlo errors.
@@ -84,7 +85,12 @@ def compare(
         return _by_evidence(fits)
     outcomes = None if outcomes is None else as_list(outcomes)
     with warnings.catch_warnings(action="ignore", category=ScoreWarning):  # it does not say which fit
-        scores = {name: _SCORES[method.lower()](fit, outcomes=outcomes, n=n) for name, fit in fits.items()}
+        scores = {
+            name: fit if isinstance(fit, Score) else _SCORES[method.lower()](fit, outcomes=outcomes, n=n)
+            for name, fit in fits.items()
+        }
+    if unlike := [name for name, score in scores.items() if score.method != method.lower()]:
+        raise ValueError(f"{unlike[0]} is a score by {scores[unlike[0]].method}, but method is {method!r}.")
     _check_same_observations({name: score.observed for name, score in scores.items()}, " (see outcomes=)")
 
     ranked = dict(sorted(scores.items(), key=lambda item: item[1].score))
@@ -106,7 +112,7 @@ def compare(
     return Table(list(ranked), columns, corner="model", notes=notes, formats=formats)
 
 
-def _by_evidence(results: Mapping[str, Result]) -> Table:
+def _by_evidence(results: Mapping[str, Result | Score]) -> Table:
     from cobnut.workflow.evidence import evidence
 
     models = {name: model for name, fit in results.items() if (model := getattr(fit, "model", None))}
@@ -207,10 +213,14 @@ def _check_same_restriction(fits: Mapping[str, Estimate], models: Mapping[str, G
 
 
 def _check_same_observations(observed: Mapping[str, Observed], advice: str) -> None:
-    (first, reference), *others = observed.items()
+    (first, reference), *others = sorted(observed.items(), key=lambda item: not item[1].is_known)
     for name, other in others:
         ours, theirs = list(reference.values()), list(other.values())
-        if len(ours) != len(theirs):
+        if not (reference.is_known and other.is_known):
+            if len(counts := dict.fromkeys(sum(map(len, each)) for each in (ours, theirs))) == 1:
+                continue
+            reason = f"they have {' and '.join(f'{count:,}' for count in counts)} terms"
+        elif len(ours) != len(theirs):
             reason = f"{listing(reference)} against {listing(other)}{advice}"
         elif [len(values) for values in ours] != [len(values) for values in theirs]:
             reason = f"they have {sum(map(len, ours)):,} and {sum(map(len, theirs)):,} rows"
@@ -255,7 +265,7 @@ def coeftab(*results: Results, se: bool = False, depth: int | None = None, **nam
     return Table(labels, columns, formats=formats)
 
 
-def by_name(results: Sequence[Any], named: Mapping[str, Result]) -> dict[str, Result]:
+def by_name(results: Sequence[Any], named: Mapping[str, T]) -> dict[str, T]:
     """Results given one by one, in a list, in a dict or as keywords. Those with no name are numbered."""
     if len(results) == 1 and isinstance(results[0], dict):
         return {str(name): result for name, result in results[0].items()} | dict(named)

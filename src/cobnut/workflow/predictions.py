@@ -149,26 +149,31 @@ def _predict(
     evaluate = partial(method, data=data, names=wanted, rng=noise_stream(seed))
     layout = [Variable.numbered(name, x.shape[1:], first=1) for name, x in evaluate(draws.flat[:1]).items()]
     if prob is not None:
-        return _summary(evaluate, draws.flat, layout, interval_ends(prob))
-    if (size := len(draws.flat) * sum(variable.size for variable in layout)) > MAX_RETURNED_VALUES:
-        raise ValueError(
-            f"That would be {size * 8 / 1e9:.1f} GB of draws. Pass summary=True, or a smaller n."
-        )
+
+        def side_by_side(some: np.ndarray) -> np.ndarray:
+            return np.hstack([values.reshape(len(some), -1) for values in evaluate(some).values()])
+
+        return summary_of(side_by_side, draws.flat, layout, interval_ends(prob))
+    check_size(len(draws.flat) * sum(variable.size for variable in layout))
     values = evaluate(draws.flat)
     return next(iter(values.values())) if len(values) == 1 else values
 
 
-def _summary(
-    evaluate: Callable[[np.ndarray], dict[str, np.ndarray]],
+def check_size(size: int) -> None:
+    if size > MAX_RETURNED_VALUES:
+        raise ValueError(
+            f"That would be {size * 8 / 1e9:.1f} GB of draws. Pass summary=True, or a smaller n."
+        )
+
+
+def summary_of(
+    evaluate: Callable[[np.ndarray], np.ndarray],
     flat: np.ndarray,
     layout: list[Variable],
     ends: tuple[float, float],
 ) -> Table:
-    def side_by_side(some: np.ndarray) -> np.ndarray:
-        return np.hstack([values.reshape(len(some), -1) for values in evaluate(some).values()])
-
     figures = np.hstack(
-        [summarise(rows.T, np.arange(len(rows)), ends) for rows in row_blocks(side_by_side, flat)]
+        [summarise(rows.T, np.arange(len(rows)), ends) for rows in row_blocks(evaluate, flat)]
     )
     headings = ["mean", "sd", *map(percent_label, ends)]
     return Table(

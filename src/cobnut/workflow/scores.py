@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cobnut.results.diagnostics.convergence import relative_efficiency
-from cobnut.results.diagnostics.pareto import smoothed_tail, tail_length
-from cobnut.results.draws import Draws, Seed, check_count, evenly_spaced
+from cobnut.results.draws import Draws, Seed, evenly_spaced
 from cobnut.results.fit import Fit
 from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table
 from cobnut.support.text import Names, as_list, listing, unknown_name
 from cobnut.target.model_protocol import GenerativeModel, row_numbers
 from cobnut.workflow.blocks import Evaluate, draw_blocks, draws_of, model_of, row_blocks
+from cobnut.workflow.leave_one_out import leave_one_out
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from cobnut.workflow.pointwise import Source
 
 _MIN_DRAWS = 100
 _MAX_REFITS = 100
@@ -37,6 +38,7 @@ class Observed(dict[str, np.ndarray]):
     rows: dict[str, np.ndarray]
     widths: dict[str, int]  # how many values each row has
     is_every_row: bool
+    is_known = True  # a function shows its terms, but not the values behind them
 
     def labels(self, positions: Iterable[int]) -> list[str]:
         """Such as weight[17], or Y[17,2] for a matrix."""
@@ -113,12 +115,22 @@ def standard_error(pointwise: np.ndarray) -> float:
     return math.sqrt(len(pointwise) * pointwise.var(ddof=1)) if len(pointwise) > 1 else math.nan
 
 
-def waic(result: Result, *, outcomes: Names = None, n: int | None = None, seed: Seed = None) -> Score:
+def waic(
+    result: Result,
+    *,
+    outcomes: Names = None,
+    log_likelihood: Source = None,
+    n: int | None = None,
+    seed: Seed = None,
+) -> Score:
     """The widely applicable information criterion, over all outcomes or the named ones.
 
     It warns about observations whose part of the penalty is too large to trust.
+
+    A plain function gives its terms by returning `log_density, {"log_likelihood": terms}`. Or `log_likelihood`
+    names another of its derived values, or is a function of the parameters that gives them.
     """
-    evaluate, flat, observed = _pointwise(result, "waic", outcomes, n, seed)
+    evaluate, flat, observed = _pointwise(result, "waic", outcomes, log_likelihood, n, seed)
     count, log_total, mean, squares = 0, np.array(-np.inf), np.array(0.0), np.array(0.0)
     for block in draw_blocks(evaluate, flat):
         # Chan's update of a mean and a sum of squares, which does not lose a small variance to rounding.
@@ -133,19 +145,24 @@ def waic(result: Result, *, outcomes: Names = None, n: int | None = None, seed: 
 
 
 def psis(
-    result: Result, *, outcomes: Names = None, n: int | None = None, refit: bool = False, seed: Seed = None
+    result: Result,
+    *,
+    outcomes: Names = None,
+    log_likelihood: Source = None,
+    n: int | None = None,
+    refit: bool = False,
+    seed: Seed = None,
 ) -> Score:
     """Leave-one-out cross-validation. It warns about observations whose Pareto k is too high to trust.
 
-    With `refit`, each of those is scored instead by a fit without it, and its k is given as 0.
+    With `refit`, each of those is scored instead by a fit without it, and its k is given as 0. A plain
+    function's terms are found as for `waic`.
     """
-    given, n_chains = result, None  # draws that are not a sampler's are independent
-    if isinstance(result, Fit):  # each chain is thinned alike, so that its autocorrelation can be told
-        n_chains = result.n_chains
-        kept = evenly_spaced(result.n_samples, n if n is None else math.ceil(check_count("n", n) / n_chains))
-        result, n = Draws(result.draws[kept].reshape(-1, result.dim), result.variables, result.target), None
-    evaluate, flat, observed = _pointwise(result, "psis", outcomes, n, seed)
-    lppd, elpd, k = np.hstack([_leave_one_out(rows, n_chains) for rows in row_blocks(evaluate, flat)])
+    n_chains = result.n_chains if isinstance(result, Fit) else None
+    evaluate, flat, observed = _pointwise(result, "psis", outcomes, log_likelihood, n, seed)
+    if refit and not observed.is_known:
+        raise ValueError("refit=True leaves rows out of a cn.Model, and cannot do so for a function's terms.")
+    lppd, elpd, k = np.hstack([leave_one_out(rows, n_chains) for rows in row_blocks(evaluate, flat)])
     limit = min(1 - 1 / math.log10(len(flat)), 0.7)
     problems: tuple[str, ...] = ()
     if refit and (is_high := k > limit).any():
@@ -154,7 +171,7 @@ def psis(
         if (count := is_high.sum()) > _MAX_REFITS:
             raise ValueError(f"{count:,} rows have a high Pareto k. Past {_MAX_REFITS}, use cn.kfold.")
         folds = np.where(is_high, np.cumsum(is_high) - 1, -1)
-        exact, problems = held_out(given, "refit=True", folds, np.random.default_rng(seed or 0))
+        exact, problems = held_out(result, "refit=True", folds, np.random.default_rng(seed or 0))
         elpd, k = np.where(is_high, exact, elpd), np.where(is_high, 0.0, k)
     advice = "Look at these rows, and consider a likelihood with heavier tails, or refit=True."
     problems += _problems("Pareto k", k, limit, observed, advice)
@@ -170,26 +187,6 @@ def _problems(
     problem = f"{what} is above {limit:.2f} for {listing(worst)}, so the score may be too good. {advice}"
     warnings.warn(problem, ScoreWarning, stacklevel=3)
     return (problem,)
-
-
-def _leave_one_out(rows: np.ndarray, n_chains: int | None) -> np.ndarray:
-    """The lppd, the leave-one-out lppd and the Pareto k of each row of log likelihoods."""
-    count, n_draws = rows.shape
-    top = rows.max(axis=1)
-    likelihoods = np.exp(rows - top[:, None])
-    lppd = np.log(likelihoods.mean(axis=1)) + top
-    r_eff = relative_efficiency(likelihoods.reshape(count, -1, n_chains)) if n_chains else np.ones(count)
-    elpd, k = np.empty(count), np.empty(count)
-    for number, (row, length) in enumerate(zip(rows, tail_length(n_draws, r_eff).tolist(), strict=True)):
-        row = np.partition(row, length)
-        lowest = np.sort(row[: length + 1])[::-1]
-        log_ratios = lowest[-1] - lowest
-        smoothed, k[number] = smoothed_tail(log_ratios)
-        total_weight = np.exp(lowest[-1] - row[length:]).sum() + np.exp(smoothed).sum()
-        # A raw ratio times its likelihood is the same for every draw, so only the tail's products differ.
-        products = np.append(smoothed - log_ratios[1:], math.log(n_draws - length))
-        elpd[number] = lowest[-1] + log_sum_exp(products, axis=0) - math.log(total_weight)
-    return np.vstack([lppd, elpd, k])
 
 
 def log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
@@ -210,12 +207,45 @@ def observed_in(model: GenerativeModel, names: Iterable[str]) -> Observed:
 
 
 def _pointwise(
-    result: Result, caller: str, outcomes: Names, n: int | None, seed: Seed
+    result: Result, caller: str, outcomes: Names, source: Source, n: int | None, seed: Seed
 ) -> tuple[Evaluate, np.ndarray, Observed]:
-    draws = draws_of(result, n, seed)
-    model = model_of(draws, caller)
+    """What gives the terms, the rows that it takes, and what the terms are of."""
+    kept: np.ndarray | slice | None = None
+    if isinstance(result, Fit):
+        kept = evenly_spaced(len(result.flat), n)
+        if (
+            caller == "psis" and n is not None
+        ):  # chains are thinned alike, so that autocorrelation can be told
+            each = evenly_spaced(result.n_samples, math.ceil(n / result.n_chains))
+            kept = np.arange(len(result.flat)).reshape(result.n_samples, -1)[each].ravel()
+        draws = draws_of(Draws(result.flat[kept], result.variables, result.target))
+    else:
+        draws = draws_of(result, n, seed)
     if len(draws.flat) < _MIN_DRAWS:
         raise ValueError(f"{caller} needs at least {_MIN_DRAWS} draws, not {len(draws.flat)}.")
+    if draws.model and source is None:
+        (terms, observed), rows = _of_model(model_of(draws, caller), caller, outcomes), draws.flat
+    elif outcomes is not None:
+        raise ValueError("outcomes= picks among a model's lines. Here, give only the terms to be scored.")
+    else:
+        from cobnut.workflow.pointwise import terms_of
+
+        terms, rows = terms_of(result, draws, kept, source, caller)
+        observed = _unseen(terms(rows[:1]).shape[1])
+
+    def evaluate(some: np.ndarray) -> np.ndarray:
+        block = terms(some)
+        if not np.isfinite(block).all():
+            labels = observed.labels(np.flatnonzero(~np.isfinite(block).all(axis=0)))
+            raise ValueError(
+                f"Some draws make {listing(labels)} impossible, so {caller} is infinite. Use cn.nuts."
+            )
+        return block
+
+    return evaluate, rows, observed
+
+
+def _of_model(model: GenerativeModel, caller: str, outcomes: Names) -> tuple[Evaluate, Observed]:
     names = as_list(model.outcomes if outcomes is None else outcomes)
     if not names:
         raise ValueError(f"{caller} needs a model with an observed outcome.")
@@ -224,14 +254,17 @@ def _pointwise(
             raise ValueError(unknown_name("outcome", name, model.outcomes))
     observed = observed_in(model, names)
 
-    def evaluate(flat: np.ndarray) -> np.ndarray:
-        terms = model.pointwise(flat)
-        block = np.hstack([terms[name] for name in observed])
-        if not np.isfinite(block).all():
-            rows = observed.labels(np.flatnonzero(~np.isfinite(block).all(axis=0)))
-            raise ValueError(
-                f"Some draws make {listing(rows)} impossible, so {caller} is infinite. Use cn.nuts."
-            )
-        return block
+    def terms(flat: np.ndarray) -> np.ndarray:
+        found = model.pointwise(flat)
+        return np.hstack([found[name] for name in observed]) if len(observed) > 1 else found[names[0]]
 
-    return evaluate, draws.flat, observed
+    return terms, observed
+
+
+def _unseen(count: int) -> Observed:
+    """A function's terms, which are numbered from 0 as its arrays are."""
+    name = "log_likelihood"
+    observed = Observed({name: np.full(count, np.nan)})
+    observed.rows, observed.widths = {name: np.arange(count)}, {name: 1}
+    observed.is_every_row, observed.is_known = True, False
+    return observed

@@ -78,8 +78,21 @@ def relative_efficiency(draws: np.ndarray) -> np.ndarray:
     count, n_samples, n_chains = draws.shape
     if n_samples < 2 * MIN_DRAWS:
         return np.ones(count)
-    sizes = [effective_sizes(_halves(series.T)[None])[0] for series in draws]
-    return np.array([size / (n_samples * n_chains) for size in sizes])
+    sizes = np.empty(count)
+    _quick_sizes(np.ascontiguousarray(draws, float), sizes)
+    for slow in np.flatnonzero(sizes == UNFINISHED):
+        sizes[slow] = effective_sizes(_halves(draws[slow].T)[None])[0]
+    return np.asarray(sizes / (n_samples * n_chains))
+
+
+@unchecked_kernel
+def _quick_sizes(draws: np.ndarray, sizes: np.ndarray) -> None:
+    means = np.empty(2 * draws.shape[2])
+    series = np.empty(len(means) * (draws.shape[1] // 2))
+    for number in range(len(draws)):
+        _split(draws[number].T, series)
+        within, overall = variances(series, means)
+        sizes[number] = effective_size(series, means, within, overall, means[:0])
 
 
 def _halves(chains: np.ndarray) -> np.ndarray:
