@@ -83,6 +83,8 @@ UNIVARIATE = [
     (d.dcategorical(SHARES), table(SHARES, 1)),
     (d.categorical(logit=np.log(SHARES) + 3, first=0), table(SHARES, 0)),
     (d.dordlogit(0.7, CUTS), table(np.diff([0, *special.expit(CUTS - 0.7), 1]), 1)),
+    (d.ordered_probit(0.7, CUTS), table(np.diff([0, *special.ndtr(CUTS - 0.7), 1]), 1)),
+    (d.ordered_cloglog(0.7, CUTS), table(np.diff([0, *-np.expm1(-np.exp(CUTS - 0.7)), 1]), 1)),
     (d.dzipois(0.2, 2.5), zero_inflated(0.2, stats.poisson(2.5))),
     (d.dzibinom(0.2, 7, 0.3), zero_inflated(0.2, stats.binom(7, 0.3))),
     (d.truncated(d.normal(1, 2), 0, 3), stats.truncnorm(-0.5, 1, 1, 2)),

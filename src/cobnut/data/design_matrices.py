@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 MAX_CELLS = 10**9
+_ALIASED = 1e-7  # R's tolerance: the share of a column that the earlier columns must leave unexplained
+_ROUNDING = 1e-13
 Basis = Callable[[np.ndarray], np.ndarray]  # from a column to several, with NaN where it is missing
 
 
@@ -43,12 +45,13 @@ def trends(levels: Sequence[object]) -> Coding:
     steps = np.arange(float(len(levels)))
     names = [".L", ".Q", ".C", *(f"^{k}" for k in range(4, len(levels)))]
     return Coding(
-        orthogonal_polynomials(steps, len(levels) - 1)(steps), [f"[{x}]" for x in names[: len(levels) - 1]]
+        orthogonal_polynomials(recurrence(steps, len(levels) - 1))(steps),
+        [f"[{x}]" for x in names[: len(levels) - 1]],
     )
 
 
-def orthogonal_polynomials(fitted: np.ndarray, degree: int) -> Basis:
-    """Of length one on the fitted values, by their three-term recurrence."""
+def recurrence(fitted: np.ndarray, degree: int) -> np.ndarray:
+    """Of polynomials orthonormal on these values: their count and centre, then two numbers a degree."""
     if not 0 < degree < len(np.unique(fitted)):
         raise ValueError(
             f"its degree must be from 1 to {len(np.unique(fitted)) - 1}, one less than its distinct values"
@@ -59,21 +62,28 @@ def orthogonal_polynomials(fitted: np.ndarray, degree: int) -> Basis:
     for _ in range(degree):
         shift = x @ current**2
         following = (x - shift) * current - length * before
-        steps.append((shift, length, length := float(np.linalg.norm(following))))
+        steps += [shift, length := float(np.linalg.norm(following))]
         before, current = current, following / length
+    return np.array([len(x), centre, *steps])
+
+
+def orthogonal_polynomials(learnt: np.ndarray) -> Basis:
+    """From their `recurrence`."""
+    (count, centre), shifts, norms = learnt[:2], learnt[2::2], learnt[3::2]
 
     def basis(values: np.ndarray) -> np.ndarray:
-        columns = [np.zeros(len(values)), np.full(len(values), len(fitted) ** -0.5)]
-        for shift, back, norm in steps:
+        columns = [np.zeros(len(values)), np.full(len(values), count**-0.5)]
+        for shift, back, norm in zip(shifts, [0.0, *norms], norms, strict=False):
             columns.append(((values - centre - shift) * columns[-1] - back * columns[-2]) / norm)
         return np.column_stack(columns[2:])
 
     return basis
 
 
-def _knots(
-    fitted: np.ndarray, count: int, given: np.ndarray | None, ends: np.ndarray | None, degree: int
+def knots_for(
+    fitted: np.ndarray, count: int, given: np.ndarray | None, ends: np.ndarray | None
 ) -> np.ndarray:
+    """With the two ends."""
     low, high = (fitted.min(), fitted.max()) if ends is None else sorted(ends)
     if given is None:
         if count < 0:
@@ -81,36 +91,23 @@ def _knots(
         given = np.quantile(fitted[(fitted >= low) & (fitted <= high)], np.linspace(0, 1, count + 2)[1:-1])
     if not (low < high and np.all((low < given) & (given < high))):
         raise ValueError("its knots must lie strictly between its ends. Ask for fewer, or give knots=")
-    return np.concatenate([[low] * (degree + 1), np.sort(given), [high] * (degree + 1)])
+    return np.concatenate([[low], np.sort(given), [high]])
 
 
-def b_splines(
-    fitted: np.ndarray,
-    df: int | None = None,
-    knots: np.ndarray | None = None,
-    degree: int = 3,
-    intercept: bool = False,
-    ends: np.ndarray | None = None,
-) -> Basis:
+def b_splines(knots: np.ndarray, degree: int, intercept: bool) -> Basis:
     """R's `bs`. Beyond its ends, the outer pieces go on."""
     from scipy.interpolate import BSpline
 
-    every = _knots(fitted, 0 if df is None else df - degree - intercept, knots, ends, degree)
+    every = np.pad(knots, degree, "edge")
     splines = BSpline(every, np.eye(len(every) - degree - 1)[:, 1 - intercept :], degree)
     return lambda values: np.asarray(splines(values))
 
 
-def natural_splines(
-    fitted: np.ndarray,
-    df: int | None = None,
-    knots: np.ndarray | None = None,
-    intercept: bool = False,
-    ends: np.ndarray | None = None,
-) -> Basis:
+def natural_splines(knots: np.ndarray, intercept: bool) -> Basis:
     """R's `ns`: cubic, and straight beyond its ends."""
     from scipy.interpolate import BSpline
 
-    every = _knots(fitted, 0 if df is None else df - 1 - intercept, knots, ends, 3)
+    every = np.pad(knots, 3, "edge")
     splines = BSpline(every, np.eye(len(every) - 4)[:, 1 - intercept :], 3)
     without_bend = np.linalg.qr(splines(every[[0, -1]], nu=2).T, mode="complete")[0][:, 2:]
 
@@ -151,6 +148,24 @@ def wiggles(fitted: np.ndarray, size: int) -> Basis:
         return np.asarray((curves - lines @ along) / norm)
 
     return basis
+
+
+def independent_columns(x: np.ndarray, triangle: np.ndarray) -> list[int]:
+    """From left to right, so that the later of two aliased columns goes, as in R.
+
+    `triangle` is the R factor of `x`, whose columns are centred first if it has an intercept.
+    """
+    floors = np.maximum(_ALIASED * np.linalg.norm(triangle, axis=0), _ROUNDING * np.linalg.norm(x, axis=0))
+    kept: list[int] = []
+    basis = np.empty_like(triangle, order="F")
+    for position, column in enumerate(triangle.T):
+        spanned = basis[:, : len(kept)]
+        for _ in range(2):  # a second pass restores the orthogonality that rounding takes from the first
+            column = column - spanned @ (spanned.T @ column)
+        if (length := np.linalg.norm(column)) > floors[position]:
+            basis[:, len(kept)] = column / length
+            kept.append(position)
+    return kept
 
 
 class Encoding(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cobnut.distributions.base import Distribution, Rng, Shape, check_length
-from cobnut.distributions.links import Argument, Given, Softmax, argument, real
+from cobnut.distributions.links import Argument, ComplementaryLogLog, Given, Probit, Softmax, argument, real
 from cobnut.distributions.numerics import (
     Real,
     Truth,
@@ -127,6 +127,36 @@ class OrderedLogistic(Distribution):
 
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.lower + np.sum(across(self.phi + rng.logistic(size=shape)) > self.cutpoints, axis=-1)
+
+
+class OrderedProbit(OrderedLogistic):
+    """`probit P(X <= k) = cutpoints[k] - phi`."""
+
+    link: type[Argument] = Probit
+
+    def _logpdf(self, k: Real) -> Real:
+        # The outer categories lack an edge. A finite stand-in keeps their derivatives finite too.
+        cuts, place = self.cutpoints, k - self.lower
+        edges = np.concatenate([cuts[..., :1] - 1.0, cuts, cuts[..., -1:] + 1.0], axis=-1)
+        start, end = (self.link(_pick(edges, place + side) - self.phi).log_complement for side in (0.0, 1.0))
+        start = choose(k == self.lower, 0.0, start)
+        return choose(k == self.upper, start, start + log1m_exp(choose(k == self.upper, -1.0, end - start)))
+
+    def _logcdf(self, k: Real) -> Real:
+        return self.link(_pick(self.cutpoints, k - self.lower) - self.phi).log
+
+    def _logsf(self, k: Real) -> Real:
+        return self.link(_pick(self.cutpoints, k - self.lower) - self.phi).log_complement
+
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
+        below = self.link(self.cutpoints - across(self.phi)).value
+        return self.lower + np.sum(across(rng.random(shape)) > below, axis=-1)
+
+
+class OrderedCloglog(OrderedProbit):
+    """`cloglog P(X <= k) = cutpoints[k] - phi`."""
+
+    link = ComplementaryLogLog
 
 
 class Multinomial(Distribution):

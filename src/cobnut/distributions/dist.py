@@ -207,6 +207,8 @@ zero_inflated = counts.ZeroInflated
 dzibinom = zero_inflated_binomial
 categorical = dcategorical = categories.Categorical
 ordered_logistic = dordlogit = categories.OrderedLogistic
+ordered_probit = categories.OrderedProbit
+ordered_cloglog = categories.OrderedCloglog
 dmultinom = categories.Multinomial
 multivariate_normal = vectors.MultivariateNormal
 multivariate_t = multi_student_t = vectors.MultivariateT

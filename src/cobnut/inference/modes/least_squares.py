@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
+from cobnut.data.design_matrices import independent_columns
 from cobnut.data.table_kinds import Data
 from cobnut.model.formulas.regression import Regression
 from cobnut.results.estimate import BoxedNormal, Estimate
@@ -16,7 +17,6 @@ from cobnut.support.text import listing, printable
 from cobnut.target.variables import Variable, Variables
 
 INTERCEPT = "Intercept"
-_ALIASED = 1e-7  # R's tolerance: the share of a column that the earlier columns must leave unexplained
 _ROUNDING = 1e-13
 
 
@@ -155,8 +155,7 @@ def _solve(
     centres[0] = 0
     centred = x - centres
     triangle = np.asarray(np.linalg.qr(np.column_stack([centred, y - y_centre]), mode="r"))
-    floors = np.maximum(_ALIASED * linalg.norm(centred, axis=0), _ROUNDING * linalg.norm(x, axis=0))
-    kept = _independent_columns(triangle[:, :-1], floors)
+    kept = independent_columns(x, triangle[:, :-1])
     if not kept:
         raise ValueError("Every column of the design is zero.")
 
@@ -167,17 +166,3 @@ def _solve(
     coefficients[0] += y_centre - centres[kept] @ coefficients
     root[0] -= centres[kept] @ root
     return kept, coefficients, root, residuals
-
-
-def _independent_columns(matrix: np.ndarray, floors: np.ndarray) -> list[int]:
-    """From left to right, so that the later of two aliased columns goes, as in R."""
-    kept: list[int] = []
-    basis = np.empty_like(matrix, order="F")
-    for position, column in enumerate(matrix.T):
-        spanned = basis[:, : len(kept)]
-        for _ in range(2):  # a second pass restores the orthogonality that rounding takes from the first
-            column = column - spanned @ (spanned.T @ column)
-        if (length := linalg.norm(column)) > floors[position]:
-            basis[:, len(kept)] = column / length
-            kept.append(position)
-    return kept

@@ -1,9 +1,13 @@
 """The families of a formula, as the right side of a `~` line, and their links."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
+
+from cobnut.model.errors import ModelError
+from cobnut.support.text import did_you_mean, listing
 
 
 class Link(NamedTuple):
@@ -47,7 +51,7 @@ EXTRAS = {
 
 
 class Kind(NamedTuple):
-    """`right` has {mu}, {trials} and the names of its extras. The first of `links` is the default."""
+    """`right` has {mu}, {link}, {trials} and the names of its extras. The first of `links` is the default."""
 
     right: str
     links: tuple[str, ...]
@@ -68,20 +72,43 @@ KINDS = {
     "beta_binomial": Kind("dbetabinom({trials}, {mu}, {phi})", _UNIT),
     "poisson": Kind("dpois({mu})", _POSITIVE),
     "negbinomial": Kind("negative_binomial({mu}, {shape})", _POSITIVE),
+    "nbinom1": Kind("negative_binomial({mu}, {mu} / {phi})", _POSITIVE),
+    "geometric": Kind("negative_binomial({mu}, 1)", _POSITIVE),
     "gamma": Kind("dgamma({shape}, {shape} / {mu})", _POSITIVE),
     "exponential": Kind("dexp(1 / {mu})", _POSITIVE),
     "lognormal": Kind("dlnorm({mu}, {sigma})", ("identity",), is_of_logs=True),
     "weibull": Kind("dweibull({shape}, {mu} / exp(lgamma(1 + 1 / {shape})))", _POSITIVE),
     "beta": Kind("dbeta2({mu}, {phi})", _UNIT),
-    "cumulative": Kind("dordlogit({mu}, {cutpoints})", ("logit",)),
+    "cumulative": Kind("ordered_{link}({mu}, {cutpoints})", ("logit", "probit", "cloglog")),
     "categorical": Kind("categorical_logit(cbind(0, {mu}))", ("logit",)),
 }
 for _name, _form, _bases in (
-    ("zero_inflated", "zero_inflated({zi}, %s)", "poisson negbinomial binomial beta_binomial"),
+    ("zero_inflated", "zero_inflated({zi}, %s)", "poisson negbinomial nbinom1 binomial beta_binomial"),
     ("zero_inflated", "hurdle({zi}, %s)", "beta"),
     ("hurdle", "hurdle({hu}, %s)", "poisson negbinomial gamma lognormal"),
+    ("truncated", "truncated(%s, lower=1)", "poisson negbinomial"),
 ):
     KINDS |= {f"{_name}_{b}": KINDS[b]._replace(right=_form % KINDS[b].right) for b in _bases.split()}
 
 OTHER_NAMES = {"normal": "gaussian", "Gamma": "gamma", "Beta": "beta", "ordinal": "cumulative"}
-OTHER_NAMES |= dict.fromkeys(["negative_binomial", "nbinom2"], "negbinomial")
+OTHER_NAMES |= dict.fromkeys(["negative_binomial", "negative.binomial", "nbinom2"], "negbinomial")
+OTHER_NAMES |= {"beta_family": "beta", "betabinomial": "beta_binomial", "t_family": "student"}
+OTHER_NAMES |= {"truncated_nbinom2": "truncated_negbinomial"}
+
+
+def chosen(family: object, link: str | None, parameters: Collection[str]) -> tuple[str, str]:
+    """A family's own name and its link. As in glmmTMB, `zi` among the `parameters` adds zeros to it."""
+    name = family if isinstance(family, str) else ""
+    if call := re.fullmatch(r"""([\w.]+)\( *(?:link *= *)?["']?(\w*)["']? *\)""", name):
+        if call[2] and link not in (None, call[2]):
+            raise ModelError(f"The family {name} already has a link, and it is not {link!r}.")
+        name, link = call[1], call[2] or link
+    name = OTHER_NAMES.get(name, name)
+    if name not in KINDS:
+        advice = did_you_mean(name, KINDS) or f"The families are {', '.join(KINDS)}."
+        raise ModelError(f"There is no family {family!r}.", advice=advice)
+    if link not in (None, *KINDS[name].links):
+        raise ModelError(f"{name} has no link {link!r}.", advice=f"It has {listing(KINDS[name].links)}.")
+    if "zi" in parameters and f"zero_inflated_{name}" in KINDS:
+        name = f"zero_inflated_{name}"
+    return name, link or KINDS[name].links[0]

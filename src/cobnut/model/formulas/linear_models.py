@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cobnut.data.dataset import Dataset
+from cobnut.data.design_matrices import independent_columns
 from cobnut.model.errors import ModelError, in_rows
 from cobnut.model.formulas.parts import GroupTerm, Parts, Smooth
 from cobnut.model.formulas.priors import WIDTH, Priors, figure, normal
@@ -15,6 +16,8 @@ from cobnut.model.languages.tilde import LEVEL_OF, parse_formulas
 from cobnut.model.languages.writing import expression, quoted_name
 from cobnut.model.resolve.variables import Factor, unwrapped, variable
 from cobnut.support.text import printable
+
+_CLEARLY_APART = 1e-8  # the least eigenvalue of columns' correlations, above which no QR is needed
 
 
 class Scale(NamedTuple):
@@ -32,6 +35,23 @@ class Matrix(NamedTuple):
         sds = np.sqrt(np.mean((self.values - is_centred * self.values.mean(axis=0)) ** 2, axis=0))
         of_constants = np.abs(self.values[0]) + (self.values[0] == 0)
         return np.asarray(np.where(np.ptp(self.values, axis=0) > 0, sds, of_constants))
+
+    def aliased(self) -> list[str]:
+        """The columns that earlier ones determine. With too few rows to tell, the priors decide."""
+        x = self.values
+        if len(x) <= len(self.labels):
+            return []
+        centred = x - (self.labels[0] == "Intercept") * np.append(0.0, x[:, 1:].mean(axis=0))
+        products = centred.T @ centred
+        sizes = np.sqrt(np.diag(products))
+        if sizes.all() and np.linalg.eigvalsh(products / sizes / sizes[:, None])[0] > _CLEARLY_APART:
+            return []
+        kept = independent_columns(x, np.asarray(np.linalg.qr(centred, mode="r")))
+        return [label for k, label in enumerate(self.labels) if k not in kept]
+
+    def without(self, labels: list[str]) -> "Matrix":
+        kept = [k for k, label in enumerate(self.labels) if label not in labels]
+        return Matrix(self.values[:, kept], [self.labels[k] for k in kept])
 
 
 def _read(text: str) -> Node:
@@ -79,17 +99,26 @@ class Writer:
     def _coefficients(self, tag: str, right: str, scale: Scale, has_cutpoints: bool) -> str | None:
         """The population-level part. Cutpoints take the place of an intercept."""
         terms = terms_of(_read(right))
-        is_centred = terms.has_intercept and not has_cutpoints
+        is_centred, has_level = (
+            terms.has_intercept and not has_cutpoints,
+            terms.has_intercept or has_cutpoints,
+        )
         if not (terms.terms or is_centred):
             return None
-        call = f"model.matrix(~ {right}{', intercept=FALSE' * has_cutpoints})"
-        design, lines = self._evaluated(_read(call)), []
+        whole = f"{right} + 1" if has_cutpoints and not terms.has_intercept else right
+        design, lines = self._evaluated(_read(f"model.matrix(~ {whole})")), []
+        aliased = design.aliased()
+        if without := ["Intercept"] * has_cutpoints + aliased:
+            design = design.without(without)
+            labels = ", ".join(expression(Node("text", label, _read(right).span)) for label in without)
+            whole += f", without=c({labels})"
+        if not design.labels:
+            return None
+        call = f"model.matrix(~ {whole})" + "  # the other columns determine these" * bool(aliased)
         x, b = self.define(f"X{tag}", call), self.fresh(f"b{tag}")
         # With no intercept, the coefficients also carry the outcome's level.
-        reach = WIDTH * (scale.spread if terms.has_intercept else np.hypot(*scale))
-        for k, (label, spread) in enumerate(
-            zip(design.labels, design.spreads(terms.has_intercept), strict=True)
-        ):
+        reach = WIDTH * (scale.spread if has_level else np.hypot(*scale))
+        for k, (label, spread) in enumerate(zip(design.labels, design.spreads(has_level), strict=True)):
             is_intercept, is_last = is_centred and k == 0, k == len(design.labels) - 1
             names = [f"b{tag}[{label}]", *[label] * (not tag), *[f"b{tag}"] * (not is_intercept)]
             prior = self.priors.given(*names) or normal(scale.centre * is_intercept, reach / spread)

@@ -5,32 +5,25 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cobnut.data.dataset import Dataset
+from cobnut.data.readings import Column
 from cobnut.model.emit.indices import distinct
 from cobnut.model.errors import ModelError, at_line
-from cobnut.model.formulas.families import EXTRAS, KINDS, LINKS, OTHER_NAMES, Kind
+from cobnut.model.formulas.families import EXTRAS, KINDS, LINKS, chosen
+from cobnut.model.formulas.learning import learnt_from
 from cobnut.model.formulas.linear_models import Scale, Writer
 from cobnut.model.formulas.parts import Parts, parts_of
 from cobnut.model.formulas.priors import WIDTH, Priors, figure, normal
 from cobnut.model.formulas.regression import Functions, columns_named
 from cobnut.model.formulas.response import Response, response_of
+from cobnut.model.formulas.spellings import plainly
 from cobnut.model.languages.syntax import Node
 from cobnut.model.languages.tilde import LEVEL_OF, parse_formulas
 from cobnut.model.languages.writing import expression
-from cobnut.support.text import abridged, did_you_mean, listing, printable
+from cobnut.support.text import abridged, listing, printable
 from cobnut.target.variables import Label
 
 # brms's codes for censoring.
 _SIDES: dict[str, tuple[Label, ...]] = {"right": (1, "right"), "left": (-1, "left"), "": (0, "none")}
-
-
-def _kind(family: object, link: str | None) -> tuple[str, Kind, str]:
-    name = OTHER_NAMES.get(family, family) if isinstance(family, str) else ""
-    if name not in KINDS:
-        advice = did_you_mean(name, KINDS) or f"The families are {', '.join(KINDS)}."
-        raise ModelError(f"There is no family {family!r}.", advice=advice)
-    if link not in (None, *KINDS[name].links):
-        raise ModelError(f"{name} has no link {link!r}.", advice=f"It has {listing(KINDS[name].links)}.")
-    return name, KINDS[name], link or KINDS[name].links[0]
 
 
 def _complete_rows(table: Dataset, used: Sequence[str]) -> tuple[Dataset, int]:
@@ -46,10 +39,36 @@ def _complete_rows(table: Dataset, used: Sequence[str]) -> tuple[Dataset, int]:
     return data.taking(np.delete(np.arange(n_rows), gaps)) if len(gaps) else Dataset(data), len(gaps)
 
 
+def _without_unused_levels(data: Dataset, name: str) -> Dataset:
+    """As in R. A category that never comes up has no finite estimate."""
+    present = set(distinct(ids := data.ids(name)))
+    order = tuple(label for label in data.order(name) if label in present)
+    return data if len(order) == len(data.order(name)) else data.replacing({name: Column(ids, order=order)})
+
+
+def _as_counts(writer: Writer, response: Response) -> Response:
+    """R's binomial takes shares, with the trials as their weights."""
+    shares, weights = writer.values(response.outcome), response.additions.get("weights")
+    if shares.dtype.kind == "U" or writer.is_factor(response.outcome) or np.isin(shares, (0, 1)).all():
+        return response
+    counts = shares * writer.values(weights) if weights else np.nan
+    if weights is None or shares.max() > 1 or not np.allclose(counts, np.round(counts), rtol=0, atol=1e-3):
+        raise ModelError(
+            f"{response.outcome.span} has other values than 0 and 1, so binomial needs its trials.",
+            response.outcome.span,
+            "Write k | trials(n) ~ ..., or cbind(k, n - k) ~ ..., where k is the count of successes.",
+        )
+    product = Node("chain", ("*",), weights.span, (response.outcome, weights))
+    additions = {"trials" if key == "weights" else key: node for key, node in response.additions.items()}
+    return response._replace(outcome=Node("call", "round", weights.span, (product,)), additions=additions)
+
+
 class _Outcome:
     """The outcome's own line, and the linear models that it needs."""
 
     def __init__(self, writer: Writer, response: Response, family: str, link: str) -> None:
+        if family == "binomial" and "trials" not in response.additions:
+            response = _as_counts(writer, response)
         self.writer, self.response, self.link = writer, response, link
         self.node, self.values = response.outcome, writer.values(response.outcome)
         has_trials = "trials" in response.additions
@@ -163,7 +182,12 @@ class _Outcome:
         if se := additions.get("se"):
             known = expression(se, len(LEVEL_OF))
             places["sigma"] = f"sqrt({known}^2 + {places['sigma']}^2)" if "sigma" in places else known
-        right = self.kind.right.format(**places, trials=expression(additions.get("trials", self.node)))
+        trials = expression(additions.get("trials", self.node))
+        right = self.kind.right.format(**places, trials=trials, link=self.link.replace("logit", "logistic"))
+        if ends := [
+            f", {end}={expression(additions[end])}" for end in ("lower", "upper") if end in additions
+        ]:
+            right = f"truncated({right}{''.join(ends)})"
         right = self._censored(right, additions["cens"]) if "cens" in additions else right
         return f"{left} ~ " + (
             f"weighted({right}, {expression(additions['weights'])})" if "weights" in additions else right
@@ -179,27 +203,30 @@ def lines_for(
     functions: Functions,
 ) -> tuple[str, Dataset]:
     """The lines, and the rows and columns that they are about."""
-    name, _, link = _kind(family, link)
     (left, right), *further = parse_formulas(text)
-    response, named = (
-        response_of(left),
-        {x for each in (left, *(side for side, _ in further)) for x in each.names()},
-    )
-    others = [column for column in table.names if column not in named and table.shape(column)]
-    extras: dict[str, Parts] = {}
+    sides = {"mu": right}
     for side, own in further:
-        if side.kind != "name" or side.value in extras:
+        if side.kind != "name" or sides.setdefault(side.value, own) is not own:
             raise ModelError(
                 "Each further formula is for another parameter of the family, as in sigma ~ x.", side.span
             )
-        extras[side.value] = parts_of(own, others)
-    has_dot = any("." in each.names() for each in (right, *(own for _, own in further)))
-    used = columns_named([left, right, *(own for _, own in further)], table)
-    if not response.outcome.names() & {*used} or not any(map(table.length, used)):
-        raise ModelError("The left side must be a column of the data.", response.outcome.span)
+    name, link = chosen(family, link, sides)
+    nodes = [plainly(node, table.names, functions) for node in (left, *sides.values())]
+    named, outcome = left.names() | {side.value for side, _ in further}, response_of(nodes[0]).outcome
+    others = [column for column in table.names if column not in named and table.shape(column)]
+    for node in nodes[1:]:
+        parts_of(node, others)  # a term that is written wrongly is named before any column in it
+    used, has_dot = columns_named(nodes, table), any("." in node.names() for node in nodes[1:])
+    if not outcome.names() & {*used} or not any(map(table.length, used)):
+        raise ModelError("The left side must be a column of the data.", outcome.span)
     data, n_dropped = _complete_rows(table, list(dict.fromkeys([*used, *others * has_dot])))
+    if n_dropped:
+        nodes = [learnt_from(node, table, data, functions) for node in nodes]
+    if name in ("cumulative", "categorical") and outcome.kind == "name":
+        data = _without_unused_levels(data, outcome.value)
+    parts = {key: parts_of(node, others) for key, node in zip(sides, nodes[1:], strict=True)}
     writer = Writer(data, table.names, Priors(priors), functions)
-    first = _Outcome(writer, response, name, link).line(parts_of(right, others), extras)
+    first = _Outcome(writer, response_of(nodes[0]), name, link).line(parts.pop("mu"), parts)
     writer.priors.check_all_are_used()
     remarks = [f"# {printable(' '.join(text.split()))}"]
     remarks += [f"# Rows left out for missing values: {n_dropped:,}"] * bool(n_dropped)

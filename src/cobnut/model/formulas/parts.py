@@ -35,12 +35,14 @@ def _is_group_term(node: Node) -> bool:
 def _group_terms(node: Node) -> list[GroupTerm]:
     """(1 | a/b) is one for a, and one for a:b."""
     if len(node.children) != 2:
-        raise ModelError("A group term is written (1 + x | group).", node.span)
+        advice = "Effects in different terms cannot be correlated, so leave out brms's | id |."
+        raise ModelError("A group term is written (1 + x | group).", node.span, advice)
     effects, grouping = node.children
     groups = terms_of(grouping)
     if not groups.terms or groups.offsets or terms_of(effects).offsets:
         raise ModelError("A group term is written (1 + x | group).", node.span)
-    is_correlated = "||" not in node.span.text[effects.span.end : grouping.span.start]
+    bar = node.span.text[effects.span.end : grouping.span.start]
+    is_correlated = "||" not in bar and not node.option("diag")
     return [
         GroupTerm(effects, tuple(groups.variables[name] for name in term), is_correlated)
         for term in groups.terms
@@ -69,13 +71,7 @@ def _with_columns(node: Node, others: Sequence[str]) -> Node:
     if node.kind == "name" and node.value == "." and others:
         names = tuple(Node("name", name, node.span) for name in others)
         return Node("chain", ("+",) * (len(names) - 1), node.span, names) if names[1:] else names[0]
-    return Node(
-        node.kind,
-        node.value,
-        node.span,
-        tuple(_with_columns(x, others) for x in node.children),
-        node.keywords,
-    )
+    return node.with_children(_with_columns(x, others) for x in node.children)
 
 
 def parts_of(right: Node, others: Sequence[str]) -> Parts:

@@ -7,6 +7,7 @@ from cobnut.model.languages.syntax import Node
 from cobnut.support.text import listing
 
 _ADDITIONS = ("trials", "weights", "cens", "se")
+_ENDS = {"lb": "lower", "ub": "upper"}
 
 
 class Response(NamedTuple):
@@ -30,15 +31,19 @@ def response_of(left: Node) -> Response:
         for node in after
         for call in (node.children if set(node.value) == {"+"} and node.kind == "chain" else (node,))
     ]
-    additions, keeps_sigma = {}, False
+    additions, keeps_sigma = dict[str, Node](), False
     for call in calls:
-        is_with_sigma = call.is_call("se") and call.keywords == ("", "sigma")
+        if call.is_call("trunc") and call.children and {*call.keywords} <= _ENDS.keys():
+            additions |= {_ENDS[key]: end for key, end in zip(call.keywords, call.children, strict=True)}
+            continue
+        is_with_sigma = call.is_call("se") and call.keywords in (("", "sigma"), ("", ""))
         if (
             not call.is_call(*_ADDITIONS)
             or call.value in additions
             or not (call.keywords == ("",) or is_with_sigma)
         ):
-            advice = f"After the bar, each of {listing(f'{name}(x)' for name in _ADDITIONS)} may stand once."
+            known = [*(f"{name}(x)" for name in _ADDITIONS), "trunc(lb=a, ub=b)"]
+            advice = f"After the bar, each of {listing(known)} may stand once."
             raise ModelError("This is not known on the left of a formula.", call.span, advice)
         additions[call.value] = call.children[0]
         keeps_sigma = keeps_sigma or (is_with_sigma and call.children[1].value in ("TRUE", "True", 1))

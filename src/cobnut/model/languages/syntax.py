@@ -1,6 +1,6 @@
 """The parsed form of a model, which points into its text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 _WIDEST_QUOTE = 160
@@ -61,6 +61,12 @@ class Node:
         yield self
         for child in self.children:
             yield from child.walk()
+
+    def with_children(self, children: Iterable["Node"]) -> "Node":
+        return Node(self.kind, self.value, self.span, tuple(children), self.keywords)
+
+    def option(self, keyword: str) -> "Node | None":
+        return self.children[self.keywords.index(keyword)] if keyword in self.keywords else None
 
     def names(self) -> set[str]:
         return {node.value for node in self.walk() if node.kind == "name"}

@@ -230,6 +230,8 @@ class _Parser:
     def atom(self) -> Node:
         if self.is_formula and (dot := self.take(".")):
             return Node("name", ".", dot.span)
+        if self.is_formula and [self.peek(k).kind for k in range(4)] == ["name", ":", ":", "name"]:
+            self.position += 3  # a package, as in splines::ns
         token = self.expect("a number, a name or (", "number", "name", "text", "(")
         if token.kind == "(":
             inner = self.expression()

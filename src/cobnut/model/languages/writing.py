@@ -28,7 +28,7 @@ def _list(nodes: Iterable[Node]) -> str:
 
 
 def expression(node: Node, loosest: int = 0, for_python: bool = False) -> str:
-    """In brackets, if it binds more loosely than its place demands. `for_python` writes ^ as **."""
+    """In brackets, if it binds more loosely than its place demands. `for_python` writes it as a label."""
 
     def part(child: Node, loosest: int = 0) -> str:
         return expression(child, loosest, for_python)
@@ -47,7 +47,8 @@ def expression(node: Node, loosest: int = 0, for_python: bool = False) -> str:
         level, text = 0 if node.value < 0 else level, _number(node.value)
     elif node.kind == "call":  # Stan's densities would read a | in an argument as a comma
         named = zip(node.keywords, children, strict=True)
-        arguments = ((f"{quoted_name(key)}=" if key else "") + part(child, 1) for key, child in named)
+        shown = (pair for pair in named if not for_python or pair[0] != "learnt")
+        arguments = ((f"{quoted_name(key)}=" if key else "") + part(child, 1) for key, child in shown)
         text = f"{quoted_name(node.value)}({', '.join(arguments)})"
     elif node.kind == "index":
         text = f"{part(children[0], level)}[{', '.join(map(part, children[1:]))}]"

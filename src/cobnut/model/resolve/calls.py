@@ -26,7 +26,7 @@ from cobnut.support.text import did_you_mean
 if TYPE_CHECKING:
     from cobnut.model.resolve.resolver import Resolver
 
-_TAKE_NAMES = ("rep", "model.matrix", "poly", "bs", "ns", "wiggles")
+_TAKE_NAMES = ("rep", "model.matrix", "poly", "bs", "ns", "wiggles", "scale", "standardize", "center")
 
 Rule = Callable[["Resolver", Node], Term]
 
@@ -56,6 +56,8 @@ def call(r: Resolver, node: Node) -> Term:
 def _as_built_in(r: Resolver, node: Node) -> Node:
     """`np.log(x)` is `log(x)`, and `mean(x, na.rm=TRUE)` is `mean(x[!is.na(x)])`."""
     name, children, keywords = node.value.removeprefix("np."), node.children, node.keywords
+    if name in builtins.SUMMARIES and (learnt := node.option("learnt")):
+        return Node("call", "as.numeric", node.span, (learnt,))
     if name in builtins.SUMMARIES and keywords == ("", "na.rm"):
         is_known = Node("prefix", "!", node.span, (Node("call", "is.na", node.span, children[:1]),))
         known = Node("index", None, children[0].span, (children[0], is_known))
@@ -149,12 +151,29 @@ def _summary(r: Resolver, node: Node) -> Term:
 
 def _standardize(r: Resolver, node: Node) -> Term:
     """As R's `scale`, each column of a matrix by itself."""
-    operand = _only(r, node)
+    if not node.keywords or node.keywords[0] or not {*node.keywords[1:]} <= {"center", "scale", "learnt"}:
+        raise ModelError(f"This is written {node.value}(x), or scale(x, center=TRUE, scale=2).", node.span)
+    operand, learnt = r.number(node.children[0]), node.option("learnt")
     # Missing values are passed over, in data.
     names = ("mean", "sd") if operand.parameters else ("nanmean", "nansd")
     mean, sd = (summary(name, operand, node.span, 0 if operand.axes[1:] else None) for name in names)
-    centred = binary(r, "-", operand, mean, node.span)
-    return centred if node.value == "center" else binary(r, "/", centred, sd, node.span)
+    if learnt and learnt.children:
+        mean, sd = r.number(learnt.children[0]), r.number(learnt.children[-1])
+    centre = _chosen(r, node.option("center"), mean)
+    spread = None if node.value == "center" else _chosen(r, node.option("scale"), sd)
+    if spread is sd and centre is not mean:
+        raise ModelError(
+            "With another centre than the mean, give scale= too, as a number or FALSE.", node.span
+        )
+    centred = binary(r, "-", operand, centre, node.span) if centre else operand
+    return binary(r, "/", centred, spread, node.span) if spread else centred
+
+
+def _chosen(r: Resolver, option: Node | None, default: Term) -> Term | None:
+    """TRUE stands for the default, and FALSE for none."""
+    if option is None or (option.kind == "name" and option.value in ("TRUE", "True")):
+        return default
+    return None if option.kind == "name" and option.value in ("FALSE", "False") else r.number(option)
 
 
 def _size(r: Resolver, node: Node) -> Term:

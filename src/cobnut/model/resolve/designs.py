@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cobnut.data.columns import missing_in
 from cobnut.data.design_matrices import Design
-from cobnut.model.errors import ModelError, sized
+from cobnut.model.errors import ModelError, sized, warn
 from cobnut.model.languages.formula import Terms, name_of, terms_of
 from cobnut.model.languages.syntax import Node
 from cobnut.model.resolve.alignment import Frame, fitted
-from cobnut.model.resolve.variables import unwrapped, variable
+from cobnut.model.resolve.variables import unwrapped, variable, written_labels
 from cobnut.model.tree.axes import Axis, Kind
 from cobnut.model.tree.terms import FromData, Term
+from cobnut.support.text import listing, unknown_name
 
 if TYPE_CHECKING:
     from cobnut.model.resolve.resolver import Resolver
@@ -34,19 +36,52 @@ def _rows_of(r: Resolver, parts: Sequence[Term], node: Node) -> tuple[Axis, list
     return frame.axes[0], [fitted(r, part, frame, len(part.axes) - 1) for part in parts]
 
 
-def _design(r: Resolver, terms: Terms, node: Node, first_column: int = 0) -> Term:
+def _alias_check(fitted: np.ndarray, names: list[str], left_out: set[str]) -> Callable[[np.ndarray], None]:
+    """If other columns determine one in the fitted rows, the fit knows nothing of rows where they do not."""
+    is_out, sizes = np.isin(names, list(left_out)), np.abs(fitted).max(axis=0)
+    sizes[sizes == 0] = 1.0
+    relation = np.linalg.lstsq((fitted / sizes)[:, ~is_out], (fitted / sizes)[:, is_out])[0]
+
+    def is_broken(matrix: np.ndarray) -> np.ndarray:
+        kept, out = (matrix / sizes)[:, ~is_out], (matrix / sizes)[:, is_out]
+        is_off = np.abs(kept @ relation - out) > 1e-5 * (1 + np.abs(kept) @ np.abs(relation))
+        return np.asarray(is_off.any(axis=0))
+
+    is_aliased = ~is_broken(fitted)
+
+    def check(matrix: np.ndarray) -> None:
+        if needed := np.array(names)[is_out][is_aliased & is_broken(matrix)].tolist():
+            warn(
+                f"Some of these rows need a coefficient for {listing(needed)}, which the fitted rows "
+                "could not estimate. It is taken as zero."
+            )
+
+    return check
+
+
+def _design(r: Resolver, terms: Terms, node: Node, without: Sequence[str] = ()) -> Term:
     """Levels, knots and centres are learnt from the fitted rows that have every variable."""
-    variables = [variable(r, name, unwrapped(each, r.functions)) for name, each in terms.variables.items()]
+    used = (name for name in terms.variables if any(name in term for term in terms.terms))
+    variables = [variable(r, name, unwrapped(terms.variables[name], r.functions)) for name in used]
     axis, parts = _rows_of(r, [each.term for each in variables], node)
 
     def complete(values: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
         known = (each.is_known(own) for each, own in zip(variables, values, strict=True))
         return np.flatnonzero(np.all([np.ones(n_rows, bool), *known], axis=0))
 
-    def compute(values: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
-        rows, result = complete(values, n_rows), np.full((n_rows, len(names)), np.nan)
+    def whole(values: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
         encoded = {each.name: each.encoded(own, rows) for each, own in zip(variables, values, strict=True)}
-        result[rows] = design.matrix(encoded, len(rows))[:, first_column:]
+        return design.matrix(encoded, len(rows))
+
+    def compute(values: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
+        matrix = whole(values, rows := complete(values, n_rows))
+        if check:
+            check(matrix)
+        matrix = np.compress(is_kept, matrix, axis=1) if without else matrix
+        if len(rows) == n_rows:
+            return matrix
+        result = np.full((n_rows, len(names)), np.nan)
+        result[rows] = matrix
         return result
 
     values = [np.asarray(r.emitter.value(part).example) for part in parts]
@@ -57,23 +92,28 @@ def _design(r: Resolver, terms: Terms, node: Node, first_column: int = 0) -> Ter
         design = Design(terms.terms, terms.has_intercept, encodings)
     except ValueError as error:
         raise ModelError(str(error), node.span) from None
-    if not (names := design.names[first_column:]):
+    for name in set(without) - set(design.names):
+        raise ModelError(unknown_name("column", name, design.names), node.span)
+    is_kept = [name not in without for name in design.names]
+    if not (names := list(compress(design.names, is_kept))):
         raise ModelError("This has no columns.", node.span)
+    left_out = {*without} - {"Intercept"}
+    check = _alias_check(whole(values, rows), design.names, left_out) if left_out else None
     columns = Axis(len(names), Kind.DATA, labels=tuple(names) if node.is_call("model.matrix") else ())
     columns.labels_parameters = True
     return FromData(node.span, parts, (axis, columns), compute)
 
 
 def model_matrix(r: Resolver, node: Node) -> Term:
-    """With `intercept=FALSE`, factors are coded as beside an intercept, but its column is left out."""
+    """`without` names columns to leave out. The factors are coded as if those were there."""
     formula = node.children[0] if node.children else node
-    if (formula.kind, formula.value) != ("prefix", "~") or node.keywords not in (("",), ("", "intercept")):
+    if (formula.kind, formula.value) != ("prefix", "~") or node.keywords not in (("",), ("", "without")):
         raise ModelError("This is written model.matrix(~ x + f).", node.span)
     terms = terms_of(formula.children[0])
     if terms.offsets:
         raise ModelError("An offset has no coefficient, so add it outside the matrix.", terms.offsets[0].span)
-    is_left_out = bool(node.children[1:]) and not r.whole_number(node.children[1])
-    return _design(r, terms, node, int(is_left_out and terms.has_intercept))
+    without = node.option("without")
+    return _design(r, terms, node, list(map(str, written_labels(without))) if without else ())
 
 
 def basis(r: Resolver, node: Node) -> Term:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -56,8 +57,9 @@ def _options(call: Node) -> dict[str, Node]:
     pairs = list(zip(call.keywords, call.children, strict=True))[1:]
     options = {keyword: child for keyword, child in pairs if keyword}
     free = [name for name in known if name not in options]
+    allowed = {*known, *["learnt"] * (call.value in ("poly", "bs", "ns"))}
     options |= zip(free, (child for keyword, child in pairs if not keyword), strict=False)
-    if len(options) < len(pairs) or not options.keys() <= set(known):
+    if len(options) < len(pairs) or not options.keys() <= allowed:
         raise ModelError(f"This is written {call.value}(x, {', '.join(known)}).", call.span)
     return options
 
@@ -96,40 +98,69 @@ class Numbers:
 
 
 class Curve(Numbers):
-    def learn(self, r: Resolver, values: np.ndarray, rows: np.ndarray) -> Encoding:
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            if values.ndim > 1 or np.isinf(values).any():
-                raise ValueError("it takes one column of finite numbers")
-            self.basis = self._basis(r, values[~np.isnan(values)])
+            yield
+        except ModelError:
+            raise
         except ValueError as error:
             raise ModelError(f"{self.name} cannot be made: {error}.", self.term.span) from None
+
+    def learn(self, r: Resolver, values: np.ndarray, rows: np.ndarray) -> Encoding:
+        with self._explained():
+            if values.ndim > 1 or np.isinf(values).any():
+                raise ValueError("it takes one column of finite numbers")
+            self.basis = self._basis(r, values)
         return Encoding([f"[{k + 1}]" for k in range(self.basis(values[rows[:1]]).shape[1])])
 
-    def _basis(self, r: Resolver, fitted: np.ndarray) -> matrices.Basis:
-        (kind,), options = self.written.calls, self.written.options
-        knots, ends = (
-            np.ravel(r.emitter.value(r.number(options[key])).checked().example) if key in options else None
-            for key in ("knots", "Boundary.knots")
-        )
-        settings = {key: r.whole_number(node) for key, node in options.items() if "knots" not in key}
-        df, degree = settings.get("df"), settings.get("degree", 1 if kind == "poly" else 3)
-        if not 0 < degree <= 100 or (df or 0) > min(len(fitted), MAX_LEVELS) or settings.get("k", 0) > 1000:
-            raise ValueError("its degree must be from 1 to 100, k at most 1,000, and df at most the rows")
-        if settings.get("raw"):
+    def _numbers(self, r: Resolver, key: str) -> np.ndarray | None:
+        node = self.written.options.get(key)
+        return np.ravel(r.emitter.value(r.number(node)).checked().example) if node else None
+
+    def _setting(self, r: Resolver, key: str, default: int = 0) -> int:
+        return r.whole_number(self.written.options[key]) if key in self.written.options else default
+
+    def _degree(self, r: Resolver) -> int:
+        return self._setting(r, "degree", 3 if self.written.calls == ["bs"] else 1)
+
+    def learnt(self, r: Resolver, values: np.ndarray) -> np.ndarray:
+        """What it takes from the values: the knots, or the polynomials' recurrence."""
+        fitted, df, degree = values[~np.isnan(values)], self._setting(r, "df"), self._degree(r)
+        with self._explained():
+            if not 0 < degree <= 100 or df > min(len(fitted), MAX_LEVELS) or self._setting(r, "k") > 1000:
+                raise ValueError("its degree must be from 1 to 100, k at most 1,000, and df at most the rows")
+            if self._setting(r, "raw") or self.written.calls == ["wiggles"]:
+                return np.empty(0)
+            if (given := self._numbers(r, "learnt")) is not None:
+                return given
+            if self.written.calls == ["poly"]:
+                return matrices.recurrence(fitted, degree)
+            count = df - degree - bool(self._setting(r, "intercept")) if "df" in self.written.options else 0
+            return matrices.knots_for(
+                fitted, count, self._numbers(r, "knots"), self._numbers(r, "Boundary.knots")
+            )
+
+    def _basis(self, r: Resolver, values: np.ndarray) -> matrices.Basis:
+        (kind,), learnt, degree = self.written.calls, self.learnt(r, values), self._degree(r)
+        if self._setting(r, "raw"):
             return lambda x: np.asarray(x[:, None] ** np.arange(1, degree + 1))
         if kind == "wiggles":
-            return matrices.wiggles(fitted, settings.get("k", 10))
+            return matrices.wiggles(values[~np.isnan(values)], self._setting(r, "k", 10))
         if kind == "poly":
-            return matrices.orthogonal_polynomials(fitted, degree)
-        if kind == "bs":
-            return matrices.b_splines(fitted, df, knots, degree, bool(settings.get("intercept")), ends)
-        return matrices.natural_splines(fitted, df, knots, bool(settings.get("intercept")), ends)
+            return matrices.orthogonal_polynomials(learnt)
+        intercept = bool(self._setting(r, "intercept"))
+        return (
+            matrices.b_splines(learnt, degree, intercept)
+            if kind == "bs"
+            else matrices.natural_splines(learnt, intercept)
+        )
 
     def encoded(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.basis(values[rows])
 
 
-def _labels(node: Node) -> list[Label]:
+def written_labels(node: Node) -> list[Label]:
     items = node.children if node.is_call("c") else (node,)
     if not items or any(item.kind not in ("text", "number") for item in items):
         raise ModelError("Levels are written out, as in c('low', 'high').", node.span)
@@ -143,7 +174,7 @@ class Factor(Numbers):
         if values.ndim > 1:
             raise ModelError(f"{self.term.span} is a matrix, so it cannot be a factor.", self.term.span)
         given = self.written.options.get("levels")  # as in R, any other value is missing
-        return positions_in(_labels(given), values) >= 0 if given else super().is_known(values)
+        return positions_in(written_labels(given), values) >= 0 if given else super().is_known(values)
 
     def learn(self, r: Resolver, values: np.ndarray, rows: np.ndarray) -> Encoding:
         options, present = self.written.options, dict.fromkeys(distinct(values[rows]))
@@ -154,7 +185,9 @@ class Factor(Numbers):
                 else f"over {MAX_LEVELS:,} levels"
             )
             raise ModelError(f"{self.name} has {count} in the rows that are fitted.", self.term.span)
-        declared = _labels(options["levels"]) if "levels" in options else r.ids(self.written.inner).order
+        declared = (
+            written_labels(options["levels"]) if "levels" in options else r.ids(self.written.inner).order
+        )
         self.levels = [label for label in dict.fromkeys([*declared, *present]) if label in present]
         contrasts, base = options.get("contr"), options.get("ref")
         if contrasts and (
@@ -163,7 +196,7 @@ class Factor(Numbers):
         ):
             raise ModelError(f"The contrasts are {listing(_CONTRASTS)}.", contrasts.span)
         if base := contrasts.children[0] if contrasts and contrasts.children else base:
-            (position,) = positions_in(self.levels, np.array(_labels(base)[:1]))
+            (position,) = positions_in(self.levels, np.array(written_labels(base)[:1]))
             if position < 0:
                 raise ModelError(f"{self.name} has no such level.", base.span, self._its_levels())
             self.levels.insert(0, self.levels.pop(position))
