@@ -185,7 +185,7 @@ def test_columns_may_have_the_names_that_the_lines_would_use():
         ("y | cens(k) ~ x", {}, "Its codes are"),
         ("f ~ x", {}, "f is text"),
         ("f ~ x", {"family": "bernoulli"}, "must have two values"),
-        ("k ~ x", {"family": "binomial"}, "cannot give"),
+        ("k ~ x", {"family": "binomial"}, "needs its trials"),
         ("y ~ x", {"priors": {"sd": "dexp(1)"}}, "priors has 'sd'"),
         ("y ~ x", {"priors": {"b": "dnorm(0, 1); z ~ dexp(1)"}}, "one distribution"),
         ("y ~ log(k)", {}, "infinite in row"),
