@@ -164,3 +164,29 @@ def test_the_error_is_the_real_spread(method):
     target = cn.compile(lambda x: np.sum(x - np.exp(x)), np.zeros(5))
     values, errors = np.transpose([cn.evidence(method(target, seed=seed))[:2] for seed in range(100)])
     assert 1 / 1.5 < np.sqrt(np.mean(values**2) / np.mean(errors**2)) < 1.5
+
+
+def test_an_angle_counts_one_turn():
+    def f(x):
+        return 0.7 * np.cos(x[0]) - x[1] ** 2 if 0 < x[0] < 2 * np.pi else -np.inf
+
+    found = cn.evidence(cn.nuts(f, [1.0, 0.0], seed=1))
+    assert abs(found.value - math.log(2 * math.pi**1.5 * special.i0(0.7))) < 5 * found.error < 0.1
+    check("y ~ dnorm(a, 1)\na ~ dnorm(0, 2)\nz ~ von_mises(1, 0.5)", marginal(np.eye(60) + 4))
+
+
+def test_several_modes_and_swapped_labels_are_warned_of():
+    with pytest.warns(ScoreWarning, match="has 2 modes"):
+        found = cn.evidence(
+            cn.nuts(lambda x: np.logaddexp(-((x[0] - 4) ** 2), -((x[0] + 3) ** 2)), [4.0], seed=1)
+        )
+    assert abs(found.value - math.log(2 * math.pi**0.5)) < 5 * found.error
+    y = np.repeat([-3, 3], 30) + X
+    with pytest.warns(ScoreWarning, match="one labelling"):
+        cn.evidence(
+            cn.nuts(
+                lambda m: np.sum(np.logaddexp(-((y - m[0]) ** 2), -((y - m[1]) ** 2))) - m @ m,
+                [-3, 3],
+                seed=1,
+            )
+        )

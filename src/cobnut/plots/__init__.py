@@ -12,9 +12,11 @@ from cobnut.plots.marginals import density, distribution, histogram, prior_poste
 from cobnut.plots.predictive import predictive_check
 from cobnut.plots.profiles import profile
 from cobnut.plots.quantile_residuals import residuals
+from cobnut.plots.triangle import corner
 
 __all__ = [
     "calibration",
+    "corner",
     "curve",
     "density",
     "distribution",

@@ -24,12 +24,12 @@ def trace(fit: Fit, pars: Names = None, *, ax: Canvas = None) -> Figure:
     _require_chains(fit, "trace")
     positions, note = pick(fit.variables, pars, DEFAULT_PANELS)
     figure, axes = panels(ax, len(positions), 1 if len(positions) <= 3 else 2, (5.5, 1.7), note)
-    first = fit.options.get("discarded", 0)
+    draws, first = fit.unrolled, fit.options.get("discarded", 0)
     numbers = first + np.arange(fit.n_samples)
     divergent = np.flatnonzero(fit.divergent.any(axis=1) if "divergent" in fit.stats else [])
     divergent = first + divergent[:: 1 + len(divergent) // _MAX_LINE_POINTS]
     for each, position in zip(axes, positions, strict=True):
-        for chain, series in enumerate(fit.draws[:, :, position].T):
+        for chain, series in enumerate(draws[:, :, position].T):
             if len(series) <= _MAX_LINE_POINTS:
                 each.plot(numbers, series, color=colour(chain), linewidth=0.5, alpha=0.7)
             else:
@@ -53,9 +53,9 @@ def rank(fit: Fit, pars: Names = None, *, ax: Canvas = None) -> Figure:
     if fit.n_chains < 2:
         raise ValueError("A rank plot compares chains, and this fit has only one.")
     positions, note = pick(fit.variables, pars, DEFAULT_PANELS)
-    figure, axes = panels(ax, len(positions), note=note)
+    (figure, axes), draws = panels(ax, len(positions), note=note), fit.unrolled
     for each, position in zip(axes, positions, strict=True):
-        chains = np.sort(np.ascontiguousarray(fit.draws[:, :, position].T), axis=1)
+        chains = np.sort(np.ascontiguousarray(draws[:, :, position].T), axis=1)
         pooled = np.sort(chains, axis=None)
         # Tied draws share a bin, so that a discrete parameter gets fewer and wider ones.
         tops = np.unique(pooled[np.linspace(0, len(pooled) - 1, _N_RANK_BINS + 1).astype(int)[1:]])

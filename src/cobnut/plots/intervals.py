@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from cobnut.plots.angles import near, periods_of
 from cobnut.plots.canvas import MUTED, colour, label, legend, panels
 from cobnut.results.draws import interval_ends
 from cobnut.results.shortcuts import Canvas
@@ -28,6 +29,10 @@ def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canva
             chosen = choose(one.variables, names)[0]
             figures = marginals(one, chosen, (low, 0.25, 0.75, high))
             tables[name] = {one.names[position]: row for position, row in zip(chosen, figures.T, strict=True)}
+    for name, period in periods_of(results.values()).items():  # all on the same turn as the first
+        figures_of = [table[name] for table in tables.values() if name in table]
+        for row in figures_of[1:]:
+            row[[0, 2, 3, 4, 5]] += near(row[0], figures_of[0][0], period) - row[0]
     centres = {name: row[0] for table in tables.values() for name, row in table.items()}
     crowded = len(centres) > _MAX_LABELLED_ROWS
     rows = sorted(centres, key=centres.__getitem__) if crowded else list(centres)

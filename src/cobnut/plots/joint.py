@@ -3,20 +3,20 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from cobnut.plots.angles import unrolled
 from cobnut.plots.canvas import ALARM, MAIN, label, panels, pick
 from cobnut.plots.curves import draw_density, extent, finite, hide_height
 from cobnut.results.draws import evenly_spaced
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result
 from cobnut.support.text import Names
-from cobnut.workflow.blocks import draws_of
 
 _MAX_POINTS = 4000
 
 
 def pairs(result: Result, pars: Names = None, *, ax: Canvas = None) -> Figure:
     """Scatter plots with divergent transitions marked, densities on the diagonal, and correlations."""
-    draws = draws_of(result)
+    draws = unrolled(result)
     positions, note = pick(draws.variables, pars, default=5, limit=12)
     n, values = len(positions), draws.flat[:, positions]
     divergent = values[np.ravel(getattr(result, "divergent", np.zeros(len(values), dtype=bool)))]

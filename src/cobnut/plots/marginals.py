@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cobnut.plots.angles import near, periods_of, unrolled
 from cobnut.plots.canvas import DEFAULT_PANELS, MAIN, MUTED, label, legend, panels, pick
 from cobnut.plots.curves import draw_density, extent, finite, hide_height, levels, shares
 from cobnut.results.draws import interval_ends
@@ -71,6 +72,8 @@ def prior_posterior(
     def draw(each: Axes, name: str, values: np.ndarray) -> None:
         before = priors[name] if name in priors else priors[name.partition("[")[0]]
         sample = finite(before if isinstance(before, np.ndarray) else _draw(before))
+        if period := periods_of([result]).get(name):
+            before = sample = near(sample, values.mean(), period)
         draw_density(each, values, color=MAIN, label="posterior")
         # Show the bulk of the prior, unless that would leave the posterior too thin to see.
         low, high = extent(values)
@@ -130,7 +133,7 @@ def _exact_density(dist: Distribution, low: float, high: float) -> tuple[np.ndar
 def _each_parameter(
     result: Result, pars: Names, ax: Canvas, draw: Callable[[Axes, str, np.ndarray], None]
 ) -> Figure:
-    draws = draws_of(result)
+    draws = unrolled(result)
     positions, note = pick(draws.variables, pars, DEFAULT_PANELS)
     figure, axes = panels(ax, len(positions), 2 if len(positions) == 4 else 3, note=note)
     for each, position in zip(axes, positions, strict=True):

@@ -14,6 +14,7 @@ from cobnut.inference.by_name import doubts_unannounced
 from cobnut.inference.modes.approximation import log_densities_of
 from cobnut.results.draws import Seed
 from cobnut.results.fit import Fit
+from cobnut.support.circles import mean_direction, offset
 from cobnut.support.parallel import one_blas_thread
 from cobnut.support.text import listing
 from cobnut.target.density import Density
@@ -77,7 +78,7 @@ def _evidence(fit: Fit, rng: np.random.Generator) -> Evidence:
     if absent := [v.name for v in target.variables if v.name not in fit.variables]:
         raise ValueError(f"evidence needs every parameter, but keep= left out {listing(absent)}.")
     prior = _prior_mass(target.model, target, rng) if target.model else Bridge(0.0, 0.0)
-    posterior, problems = _integral(fit, target, rng), _failed_checks(fit)
+    posterior, problems = _integral(fit, target, rng), _failed_checks(fit) + _other_modes(fit)
     if (error := math.hypot(posterior.error, prior.error)) > _THIN_OVERLAP:
         problems += (
             "The draws hardly overlap with a normal distribution, so even the error is rough. "
@@ -89,6 +90,18 @@ def _evidence(fit: Fit, rng: np.random.Generator) -> Evidence:
 def _failed_checks(fit: Fit) -> tuple[str, ...]:
     failed = [finding.summary for finding in fit.diagnose().findings if finding.serious]
     return tuple(f"The evidence may be off by more than its error. {summary}" for summary in failed[:1])
+
+
+def _other_modes(fit: Fit) -> tuple[str, ...]:
+    doubts = {
+        f"The posterior has {len(fit.modes)} modes, and the evidence is only as good as their weights. "
+        "Check it with cn.tempering.": bool(fit.modes),
+        "The draws keep to one labelling, so the evidence is too low by the log of the number of them: "
+        "k! for k components. Put a parameter in order, or use cn.tempering.": fit.options.get(
+            "modes", {}
+        ).get("has_twins"),
+    }
+    return tuple(doubt for doubt, applies in doubts.items() if applies)
 
 
 def _integral(fit: Fit, target: Target, rng: np.random.Generator) -> Bridge:
@@ -115,6 +128,8 @@ def _integral(fit: Fit, target: Target, rng: np.random.Generator) -> Bridge:
             which = listing(np.array(density.names)[is_edge])
             raise ValueError(f"Some draws of {which} have rounded to a bound, where no density is known.")
         log_density, gradient, invert = _in_best_coordinates(target, density, fit.method != "metropolis")
+        if density.coordinates.periods.any():
+            draws, log_density = _on_one_turn(draws, log_density, density.coordinates.periods)
         each = density.dim**2 + density.compiled.plain_cost if density.compiled else math.inf
         n_proposed = max(len(kept) * fit.n_chains // 2, min(int(_AFFORDABLE / each), _MOST_PROPOSED))
         found = bridge(invert(draws), log_density, gradient, n_proposed, rng)
@@ -142,6 +157,19 @@ def _in_best_coordinates(
         return np.asarray(np.where(np.isfinite(log_jacobians), plain(points) + log_jacobians, -np.inf))
 
     return mapped, _of_rows(hierarchy.around(density.program).value_and_grad), hierarchy.inverse
+
+
+def _on_one_turn(draws: np.ndarray, log_density: OfRows, periods: np.ndarray) -> tuple[np.ndarray, OfRows]:
+    """An angle's density repeats for ever, so it is cut to the turn around its mean."""
+    centres = np.zeros(len(periods))
+    for k in np.flatnonzero(periods):
+        centres[k] = mean_direction(draws[..., k], 0.0, periods[k])
+
+    def cut(rows: np.ndarray) -> np.ndarray:
+        is_inside = np.all((periods == 0) | (np.abs(rows - centres) <= (0.5 + 1e-12) * periods), axis=1)
+        return np.where(is_inside, log_density(rows), -np.inf)
+
+    return centres + offset(draws - centres, periods), cut
 
 
 def _of_rows(value_and_grad: Callable[[np.ndarray], tuple[float, np.ndarray]]) -> OfRows:

@@ -127,8 +127,8 @@ def waic(
 
     It warns about observations whose part of the penalty is too large to trust.
 
-    A plain function gives its terms by returning `log_density, {"log_likelihood": terms}`. Or `log_likelihood`
-    names another of its derived values, or is a function of the parameters that gives them.
+    A plain function gives its terms by returning `log_density, {"log_likelihood": terms}`. Or
+    `log_likelihood` names another of its derived values, or is a function of the parameters that gives them.
     """
     evaluate, flat, observed = _pointwise(result, "waic", outcomes, log_likelihood, n, seed)
     count, log_total, mean, squares = 0, np.array(-np.inf), np.array(0.0), np.array(0.0)

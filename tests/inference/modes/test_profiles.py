@@ -121,3 +121,10 @@ def test_it_says_when_it_finds_a_higher_point():
     estimate.optim["x"], estimate.par = np.ones(1), np.ones(1)
     with pytest.warns(cn.EstimationWarning, match="The log density is higher by"):
         estimate.profile()
+
+
+@pytest.mark.parametrize(("height", "reach"), [(9, np.arccos(1 - CUTOFF / 18)), (0.5, np.pi)])
+def test_an_angle_goes_through_its_seam(height, reach):
+    start = {"phi": cn.periodic(1.0), "x": 0.0}
+    estimate = cn.mle(lambda p: height * np.cos(p["phi"] - 0.1) - (p["x"] - np.sin(p["phi"])) ** 2, start)
+    np.testing.assert_allclose(ends(estimate, "phi"), [[0.1 - reach, 0.1 + reach]], atol=1e-4)

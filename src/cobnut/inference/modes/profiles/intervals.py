@@ -48,6 +48,9 @@ def profile(estimate: Estimate, pars: Names, prob: float) -> Profile:
         for k in chosen:
             name, centre = names[k], float(estimate.par[k])
             step = height / 4 * sd[k] if sd[k] > 0 else 0.01 * (abs(centre) or 1.0)
+            if name in target.circles:
+                half = (upper[k] - lower[k]) / 2
+                lower[k], upper[k] = centre - half, centre + half
             walks[name] = down, up = [
                 Walk(surface, own.index(name), bound, side * step, height)
                 for side, bound in ((-1, lower[k]), (1, upper[k]))

@@ -14,6 +14,7 @@ from cobnut.inference.modes.laplace.climbing import Climber
 from cobnut.inference.modes.laplace.marginal import Marginal, Point, Response, Slopes
 from cobnut.inference.modes.objective import DifferencedObjective, Objective
 from cobnut.inference.modes.search import refine
+from cobnut.support.circles import offset
 from cobnut.target.density import Density
 from cobnut.target.layout import Coordinates
 
@@ -52,9 +53,12 @@ class _Spring:
         self.is_tied = not coordinates.layout.blocks[block].transform.elementwise
         if not self.is_tied:
             self._moves = self._moves[coordinates.positions[block] == element]
+        self._period = coordinates.periods[self._moves[0]]
 
     def position(self, x: np.ndarray) -> float:
-        return float(self.coordinates.to_user(x)[self.element])
+        """An angle's is on the turn that the walk has come to."""
+        found = self.coordinates.to_user(x)[self.element]
+        return float(self.value + offset(found - self.value, self._period) if self._period else found)
 
     def at_rest(self, x: np.ndarray) -> np.ndarray:
         """The point with the element at its value, if one coordinate can bring that about."""
@@ -69,7 +73,7 @@ class _Spring:
         lengths = _DIFFERENCE * np.maximum(1.0, 1e-2 * np.abs(x[self._moves]))
         steps = lengths[:, None] * (self._moves[:, None] == np.arange(len(x)))
         ahead, behind = self.coordinates.to_user(np.array([x + steps, x - steps]))[..., self.element]
-        return np.bincount(self._moves, (ahead - behind) / (2 * lengths), len(x))
+        return np.bincount(self._moves, offset(ahead - behind, self._period) / (2 * lengths), len(x))
 
     def energy(self, x: np.ndarray) -> float:
         return self.stiffness * (self.position(x) - self.value) ** 2 / 2
