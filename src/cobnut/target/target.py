@@ -117,6 +117,14 @@ class Target:
         check_starts(self.layout, points)
         return self._with_starts(points)
 
+    def without_starts(self, rows: list[int]) -> Self:
+        moved = self._with_starts(np.delete(self.starts.points, rows, axis=0))
+        if self._examples is not self.starts:
+            return moved
+        layout = copy.copy(self.layout)
+        layout.starts = moved.starts.points
+        return moved._holding(layout)
+
     def _with_starts(self, points: np.ndarray) -> Self:
         moved = copy.copy(self)
         moved.starts = Starts(points, self.starts.locate)

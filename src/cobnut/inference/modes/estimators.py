@@ -13,10 +13,11 @@ import numpy as np
 from cobnut.inference.methods import METHODS, MethodName
 from cobnut.inference.modes.approximation import check_approximation, log_densities_of
 from cobnut.inference.modes.objective import DifferencedObjective, Objective
-from cobnut.inference.modes.search import MAX_HESSIAN_DIM, search
-from cobnut.inference.modes.troubles import Troubles, find_troubles
+from cobnut.inference.modes.search import MAX_HESSIAN_DIM
+from cobnut.inference.modes.several_starts import best_peak, with_usable_starts
+from cobnut.inference.modes.troubles import Troubles
 from cobnut.results.estimate import BoxedNormal, Estimate, EstimationError, EstimationWarning
-from cobnut.support.arguments import refuse_others, spelt_out
+from cobnut.support.arguments import flag, refuse_others, spelt_out
 from cobnut.support.parallel import one_blas_thread
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
@@ -35,24 +36,33 @@ _DEEPEST_CHECK = 25.0  # below the peak; three standard errors are 4.5 below tha
 
 @spelt_out(ModeOptions, negative=False)
 def mle(
-    f: Fittable, theta0: Start | None = None, *, reml: bool = False, **options: Unpack[ModeOptions]
+    f: Fittable,
+    theta0: Start | None = None,
+    *,
+    reml: bool = False,
+    find_modes: bool = True,
+    **options: Unpack[ModeOptions],
 ) -> Estimate:
     """The maximum of a log likelihood. `negative=True` minimises `f`.
 
     A `Model`'s effects are integrated out by Laplace's method, and its other priors are left out. For a
     linear normal model, `reml=True` maximises the restricted likelihood.
+
+    `theta0` may have a row for each of several starts. With `find_modes`, short climbs from spread-out points
+    look for a higher peak too, as they do in `map_estimate` and `quap`.
     """
     refuse_others(mle, options.keys() - {"log_prior"})  # a prior may come along, and is left out
     if not isinstance(reml, bool | np.bool_):
         raise TypeError(f"reml must be True or False, not {reml!r}.")
-    target = as_target(f, theta0, **options).within_walls
+    find_modes = flag("find_modes", find_modes)
+    target = as_target(f, theta0, **options)
     if reml and target.model is None:
         raise ValueError(
             "reml=True needs a cn.Model: a function does not say which parameters are coefficients."
         )
     if integrated := _integrate(target, MethodName.mle, bool(reml)):
         return _announced(integrated.estimate())
-    return _announced(_optimise(target, MethodName.mle)[0])
+    return _announced(_optimise(target, MethodName.mle, find_modes)[0])
 
 
 @spelt_out(ModeOptions, negative=False)
@@ -61,12 +71,14 @@ def map_estimate(
     theta0: Start | None = None,
     *,
     log_prior: Callable[..., object] | None = None,
+    find_modes: bool = True,
     **options: Unpack[ModeOptions],
 ) -> Estimate:
     """The posterior mode on the user's scale, with no Jacobian. `log_prior(theta)` is added to `f`."""
     refuse_others(map_estimate, options)
-    target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
-    return _announced(_optimise(target, MethodName.map_estimate)[0])
+    find_modes = flag("find_modes", find_modes)
+    target = as_target(f, theta0, log_prior=log_prior, **options)
+    return _announced(_optimise(target, MethodName.map_estimate, find_modes)[0])
 
 
 @spelt_out(ModeOptions, negative=False)
@@ -76,6 +88,7 @@ def quap(
     *,
     log_prior: Callable[..., object] | None = None,
     seed: int = 0,
+    find_modes: bool = True,
     **options: Unpack[ModeOptions],
 ) -> Estimate:
     """The normal approximation at the posterior mode, checked against the posterior by importance sampling.
@@ -84,7 +97,8 @@ def quap(
     `seed` fixes the draws behind `pareto_k`, and those that `link`, `waic` and the plots use.
     """
     refuse_others(quap, options)
-    target = as_target(f, theta0, log_prior=log_prior, **options).within_walls
+    find_modes = flag("find_modes", find_modes)
+    target = as_target(f, theta0, log_prior=log_prior, **options)
     rng = np.random.default_rng(seed)
     notes = []
     try:
@@ -99,10 +113,10 @@ def quap(
             f"quap takes at most {MAX_HESSIAN_DIM:,} parameters, not {target.dim:,}. "
             "Use cn.nuts, or cn.map_estimate for the mode alone."
         )
-    estimate = _with_a_peak(*_optimise(target, MethodName.quap), seed)
+    estimate = _with_a_peak(*_optimise(target, MethodName.quap, find_modes), seed)
     estimate.notes += notes
-    if estimate.normal is not None:
-        wanted = target.density(*METHODS[MethodName.quap].densities()[1])
+    if estimate.normal is not None and estimate.target:
+        wanted = estimate.target.density(*METHODS[MethodName.quap].densities()[1])
         density = compiled_or_plain(wanted, warn=False)  # the search has warned
         estimate.pareto_k, doubt = check_approximation(
             partial(log_densities_of, density), density.names, estimate.normal, rng
@@ -116,7 +130,7 @@ def _integrate(target: Target, method: MethodName, reml: bool = False) -> Laplac
         return None
     from cobnut.inference.modes.laplace.fitting import LaplaceFit
 
-    return LaplaceFit(target, target.model, method, reml)
+    return LaplaceFit(target.within_walls, target.model, method, reml)
 
 
 def _with_a_peak(estimate: Estimate, troubles: Troubles, seed: int) -> Estimate:
@@ -132,24 +146,27 @@ def _announced(estimate: Estimate) -> Estimate:
     return estimate
 
 
-def _optimise(target: Target, method: MethodName) -> tuple[Estimate, Troubles]:
+def _optimise(target: Target, method: MethodName, find_modes: bool) -> tuple[Estimate, Troubles]:
     target.require_continuous(method.name)
+    target, left_out = with_usable_starts(target)
+    target = target.within_walls
     wanted = target.density(*METHODS[method].densities()[0])
     density = compiled_or_plain(wanted)
-    has_gradient = density is wanted
-    start = target.starts.checked(density, gradient=has_gradient)[0]
-    objective = (Objective if has_gradient else DifferencedObjective)(density)
+    objective = (Objective if density is wanted else DifferencedObjective)(density)
     # BLAS threads spin between the many tiny calls of a search, which on a busy machine slows it sixfold.
     with np.errstate(all="ignore"), one_blas_thread:
-        minimum, optim = search(objective, start)
-        troubles, root = find_troubles(objective, minimum, start)
+        (minimum, optim, troubles, root), notes, rivals, news = best_peak(
+            target, density, objective, find_modes
+        )
+    if news:
+        warnings.warn("\n".join(news), EstimationWarning, stacklevel=3)
 
     # The search keeps a hair's breadth from the bounds.
     lower, upper = density.lower, density.upper
     nearest_bound = np.where(minimum.x - lower < upper - minimum.x, lower, upper)
     x = np.where(troubles.at_bound, nearest_bound, minimum.x)
     x = np.where(density.coordinates.periods, density.from_user(density.to_user(x)), x)
-    problems = troubles.describe(density.names, x)
+    problems = troubles.describe(density.names, x) + rivals
     if problems and target.model is not None and target.model.multilevel:
         problems.append("A multilevel model seldom has a useful mode. Use cn.nuts.")
     converged = not (troubles.unsettled | troubles.runaway | troubles.unidentified | troubles.undefined).any()
@@ -164,6 +181,7 @@ def _optimise(target: Target, method: MethodName) -> tuple[Estimate, Troubles]:
         converged=converged,
         optim=optim,
         problems=problems,
+        notes=left_out + notes,
         normal=BoxedNormal(x, root, lower, upper, density.is_user_scale) if is_sound else None,
         bounds=_user_bounds(density, target.names),
         target=target,
