@@ -15,12 +15,13 @@ from cobnut.compiler.runtime.kernel import kernel
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT.parent / "shared" / "suite"))
 
+import classics  # noqa: E402
 import hard  # noqa: E402
 import programs  # noqa: E402
 import wide  # noqa: E402
 
 SUITE = [function.__name__ for function in programs.SIZES]
-HARD = list(hard.CASES)
+HARD, CLASSICS = list(hard.CASES), list(classics.CASES)
 WIDE = [function.__name__ for function in wide.SIZES]
 
 
@@ -32,8 +33,8 @@ def __getattr__(name):
 
 
 def suite_target(name):
-    if name in HARD:
-        return cn.compile(*hard.posterior(name))
+    if name in HARD + CLASSICS:
+        return cn.compile(*(hard if name in HARD else classics).posterior(name))
     source = programs if name in SUITE else wide
     return cn.compile(getattr(source, name), source.start(name), data=source.load(name))
 

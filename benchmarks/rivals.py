@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import HARD, ROOT, SUITE, logistic_data, peers, programs, timed, wide
+from harness import CLASSICS, HARD, ROOT, SUITE, classics, logistic_data, peers, programs, timed, wide
 
 CHAINS, THREADS = 4, 2
 
@@ -36,6 +36,8 @@ def problem(name):
     if (posterior := name.removesuffix("_expert")) in HARD:
         stored = programs.HERE / "data" / f"{posterior.replace('schools', 'eight_schools')}.json"
         return Problem(ROOT / "benchmarks" / "stan" / f"{name}.stan", json.loads(stored.read_text()))
+    if name in CLASSICS:
+        return Problem(ROOT / "benchmarks" / "stan" / f"{name}.stan", classics.stan_data(name))
     if name == "logistic_1m":
         data = {key: value.tolist() for key, value in logistic_data(1_000_000).items()}
         return Problem(
