@@ -93,7 +93,11 @@ def smooths(rng):
 
     def f(p):
         mean, log_noise = (p["base"][k] + basis @ (p["sd"][k] * p["z"][k]) for k in range(2))
-        lp = norm.logpdf(p["z"]).sum() + t.logpdf(p["sd"], 3, 0, 10).sum() + t.logpdf(p["base"], 3, 0, 10).sum()
+        lp = (
+            norm.logpdf(p["z"]).sum()
+            + t.logpdf(p["sd"], 3, 0, 10).sum()
+            + t.logpdf(p["base"], 3, 0, 10).sum()
+        )
         return lp + norm.logpdf(y, mean, exp(log_noise)).sum()
 
     return f, {"base": zeros(2), "z": zeros((2, 20)), "sd": cn.positive(np.ones(2))}, {"basis": basis, "y": y}
@@ -113,7 +117,11 @@ def losses(rng):
         return lp + norm.logpdf(y, p["ratio"][year] * curve, p["noise"]).sum()
 
     start = {name: cn.positive(1.0) for name in ("shape", "time", "sd", "noise")}
-    return f, start | {"mean": 0.0, "ratio": cn.positive(np.ones(10))}, {"year": year + 1, "lag": lag + 1, "y": y}
+    return (
+        f,
+        start | {"mean": 0.0, "ratio": cn.positive(np.ones(10))},
+        {"year": year + 1, "lag": lag + 1, "y": y},
+    )
 
 
 def basis_process(rng):
@@ -172,4 +180,6 @@ def posterior(name):
 
 
 def stan_data(name):
-    return {key: np.asarray(value).tolist() for key, value in CASES[name](np.random.default_rng(0))[2].items()}
+    return {
+        key: np.asarray(value).tolist() for key, value in CASES[name](np.random.default_rng(0))[2].items()
+    }

@@ -7,7 +7,9 @@ from scipy import stats
 from transitions import after_transitions, never_looking_back
 
 import cobnut as cn
-from cobnut.inference.nuts import tree
+from cobnut.inference.nuts import halving, tree
+from cobnut.inference.nuts.integrator import Integrator, new_point
+from cobnut.inference.nuts.metric import unit_metric
 
 
 def funnel(x):
@@ -25,6 +27,21 @@ def test_exact_draws_of_a_funnel_stay_exact(broken, monkeypatch):
     assert np.mean(v[starts[:, 0] < -4] != starts[starts[:, 0] < -4, 0]) > 0.9  # where whole steps diverge
     p_value = min(stats.kstest(normal, "norm").pvalue for normal in (v / 3, x * np.exp(-v / 2)))
     assert (p_value < 1e-4) == broken
+
+
+@pytest.mark.parametrize(("step", "momentum", "halvings"), [(2.1, 0.9, 2), (1.4, 2.0, 0)])
+def test_an_unstable_step_is_halved_even_where_its_energy_error_is_small(step, momentum, halvings):
+    """On a standard normal, both whole steps have an error between 1 and 3."""
+    entry = cn.compile(lambda x: -0.5 * x[0] ** 2, [0.0]).density().program.entry("gradient")
+    workspace, points = entry.workspace(), np.array([new_point(np.zeros(1), 0.0, np.zeros(1))] * 3)
+    integrator, momenta = (
+        Integrator(unit_metric(1), entry.address, workspace.address),
+        np.full((3, 1), momentum),
+    )
+    slots = halving.Slot(0, 0), halving.Slot(1, 1)
+    assert (
+        halving.next_leaf(integrator, points, momenta, *slots, momentum**2 / 2, step, 10).halvings == halvings
+    )
 
 
 def schools(p):

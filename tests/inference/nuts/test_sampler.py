@@ -75,7 +75,8 @@ def test_the_fields_have_the_vignettes_layout():
     assert fit.warmup.draws.shape == (150, 2, 3)
     np.testing.assert_allclose(fit.lp[:, 1], [correlated().value(x) for x in fit.draws[:, 1]])
     assert (fit.energy >= -fit.lp).all()
-    assert ((2**fit.treedepth - 1 <= fit.n_leapfrog) & (fit.n_leapfrog < 2 ** (fit.treedepth + 1))).all()
+    assert (2**fit.treedepth - 1 <= fit.n_leapfrog).all()
+    assert np.sum(fit.n_leapfrog >= 2 ** (fit.treedepth + 1)) < 6  # a step is halved in 3 draws of 1,000
 
 
 @unconverged

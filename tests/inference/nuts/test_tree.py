@@ -131,8 +131,17 @@ def test_detailed_balance_past_a_u_turn(monkeypatch):
 
 
 def halved_orbits(monkeypatch):
-    monkeypatch.setattr(halving, "TOLERANCE", 0.15)
-    return [Orbit(seed % 3, 0.7, seed, reach=7, most_halvings=1 + seed % 2) for seed in range(24)]
+    monkeypatch.setattr(halving, "TOLERANCE", 0.025)
+    return [Orbit(seed % 3, 0.7, seed, reach=7, most_halvings=2 + seed // 3 % 2 * 2) for seed in range(48)]
+
+
+def test_detailed_balance_where_steps_are_halved_for_their_stiffness(monkeypatch):
+    for name, value in {"TOLERANCE": 100.0, "_STIFFEST": 0.8, "_SLIGHT": 0.05}.items():
+        monkeypatch.setattr(halving, name, value)
+    orbits = [Orbit(seed % 3, 0.7, seed, reach=7, most_halvings=2) for seed in range(48)]
+    kinds = {(orbit.leaves[k].halvings, orbit.leaves[k].reversible) for orbit in orbits for k in (1, -1)}
+    assert kinds == {(0, True), (2, True), (2, False)}
+    assert max(imbalance(orbit, monkeypatch, depth=2) for orbit in orbits) < 1e-10
 
 
 def test_detailed_balance_with_halved_steps(monkeypatch):

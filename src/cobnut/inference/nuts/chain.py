@@ -9,7 +9,16 @@ import numpy as np
 
 from cobnut.compiler.errors import AtWall
 from cobnut.inference.nuts.adaptation import step_size
-from cobnut.inference.nuts.adaptation.stages import FLOOR, LEVEL, MIXING, Stage, StageEnd, Tuning, Warmup
+from cobnut.inference.nuts.adaptation.stages import (
+    FLOOR,
+    LEVEL,
+    MIXING,
+    SUMMARY_ROWS,
+    Stage,
+    StageEnd,
+    Tuning,
+    Warmup,
+)
 from cobnut.inference.nuts.adaptation.warmup_draws import no_draws
 from cobnut.inference.nuts.integrator import GRADIENT, POSITION, log_density_of, new_point
 from cobnut.inference.nuts.kernel import (
@@ -77,7 +86,7 @@ class NutsChain(Chain):
             step_size.new_steps(initial_step),
             unit_metric(dim, warmup.max_rank),
             no_draws(dim, warmup.capacity),
-            np.full(MIXING.stop + 2 * dim, np.nan),
+            np.full(MIXING.stop + SUMMARY_ROWS * dim, np.nan),
         )
         # The current stage, the iterations and leapfrog steps so far in it, and the iterations in all.
         self._clock = np.zeros(4, dtype=np.int64)

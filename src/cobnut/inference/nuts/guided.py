@@ -20,7 +20,7 @@ import numpy as np
 from cobnut.compiler.runtime.closure import Closure
 from cobnut.compiler.runtime.intrinsics import call_native
 from cobnut.compiler.runtime.kernel import unchecked_kernel
-from cobnut.inference.nuts.adaptation.stages import MIXING
+from cobnut.inference.nuts.adaptation.stages import MIXING, SUMMARY_ROWS
 from cobnut.inference.nuts.chain import NutsChain
 from cobnut.inference.nuts.integrator import GRADIENT, POSITION, new_point
 from cobnut.inference.nuts.kernel import Interlude
@@ -244,7 +244,7 @@ class GuidedChain(NutsChain):
         """That the chains' anchors have settled apart does not show that an angle is slow."""
         reports = [state["report"].copy() for state in states]
         for report in reports:
-            report[MIXING.stop :].reshape(2, -1)[1, self._atlas.periods > 0] = np.inf
+            report[MIXING.stop :].reshape(SUMMARY_ROWS, -1)[1, self._atlas.periods > 0] = np.inf
         super().confer([{"report": report} for report in reports])
 
     def advance(self, n: int) -> Iterations:

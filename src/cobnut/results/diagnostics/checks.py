@@ -181,6 +181,8 @@ def _rhat(fit: Fit) -> Iterator[Finding]:
             "The chains seem to sit in separate modes. Use cn.tempering, which moves between modes, "
             "or remove a symmetry with a constraint such as cn.ordered."
         )
+    elif "mode_arrivals" in fit.tuning:
+        advice += " If the jumps between modes are still not enough, use cn.tempering."
     yield Finding("rhat", names, summary, advice)
 
 

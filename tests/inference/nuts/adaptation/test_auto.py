@@ -125,6 +125,22 @@ def test_a_draw_of_several_transitions_is_the_last_of_them_with_all_their_costs(
         np.testing.assert_allclose(triple.stats[name], combine(single.stats[name].reshape(100, 3, 4), axis=1))
 
 
+def test_transitions_follow_the_slowest_parameter_until_draws_are_independent_or_too_dear():
+    def transitions(slowest, autocorrelation, steps=10, bend=0.2):
+        return reach.choose(reach.Mixing(slowest, slowest, steps, bend, autocorrelation))[1]
+
+    assert transitions(3, 0.6) == 2 and transitions(3, 0.6, bend=0) == transitions(3, 0.2) == 1
+    assert transitions(20, 0.9) == 12 and transitions(20, 0.9, steps=100) == transitions(20, 0.1) == 4
+
+
+def test_one_chain_that_was_timed_is_enough_to_compare_the_means_of_all():
+    windows = np.random.default_rng(0).normal(size=(4, 65, 3000))
+    mixings = np.array([[2, 2, 30, 0.05], *[[np.nan, np.nan, 30, 0.01]] * 3])
+    assert reach.pooled(mixings, np.array([*map(reach.summary, windows)])).slowest == 2
+    windows[:2, :, 7] += 4
+    assert reach.pooled(mixings, np.array([*map(reach.summary, windows)])).slowest > 20
+
+
 def test_a_normal_gets_neither_longer_trajectories_nor_more_of_them():
     fit = cn.nuts(gaussian(rotated(np.linspace(0.2, 5, 30))), seed=1)
     assert fit.transitions_per_draw.max() == 1 and fit.n_leapfrog.mean() < 10

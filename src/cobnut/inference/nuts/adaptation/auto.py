@@ -2,7 +2,7 @@
 
 An opening stage rescales the coordinates at every draw. Then the whole metric is refitted after each
 of a series of growing windows, until one has enough effective draws. The further the posterior is
-from normal, the more that takes, and the more cautious is the step size that the closing stage tunes.
+from normal, the more that takes. A closing stage tunes the step size.
 
 A short warm-up could end in a shallow minor mode that a long one would have left. So the first stages
 run hot, and at the end the chains compare their log densities: one far below the best goes on.
@@ -21,6 +21,7 @@ from cobnut.inference.nuts.adaptation.stages import (
     MAX_TREEDEPTH,
     MIXING,
     SPREAD,
+    SUMMARY_ROWS,
     Stage,
     StageEnd,
     Tuning,
@@ -44,8 +45,6 @@ _LEAST_WINDOW_WORK, _USUAL_STEPS, _LONGEST_FIRST_WINDOW = 1_300_000, 7, 150
 # A window is enough if its effective draws reach the first number, plus the others times the bend and the
 # rest of the misfit.
 _FEWEST_DRAWS, _DRAWS_PER_BEND, _DRAWS_PER_CORRELATION = 15, 300, 100
-# By bend, how far short of 1 - target_accept the rejections are tuned. Stan's come out at about half.
-_BENDS, _CAUTIONS = (0.02, 0.06, 0.15, 0.3), (0, 0.25, 0.5, 0.7)
 
 # The first iterations have twice the usual kinetic energy, but never more than this much extra.
 _HOT_ITERATIONS, _MOST_HEAT = 70, 5
@@ -127,7 +126,7 @@ class AutoWarmup(Warmup):
             # The longest window is repeated only for a chain that may still be on its way.
             return index if may_repeat and effective < _FEWEST_DRAWS else closing
         # One slow parameter among thousands shows in its longer lags, where chance cannot account for it.
-        effective = min(effective, (1 + _OVERLAP) * stage.length / tuning.standing[MIXING][0])
+        effective = np.fmin(effective, (1 + _OVERLAP) * stage.length / tuning.standing[MIXING][0])
         return closing if effective >= wanted and end.n_iterations >= _HOT_ITERATIONS else index + 1
 
     def _refit(self, tuning: Tuning, length: int, end: StageEnd) -> tuple[float, float]:
@@ -144,15 +143,13 @@ class AutoWarmup(Warmup):
         if found is None:
             return 0, _FEWEST_DRAWS
         tuning.metric.assign(found.scale, found.directions[: self.max_rank], found.variances[: self.max_rank])
-        step_size.set_caution(tuning.steps, float(np.interp(found.bend, _BENDS, _CAUTIONS)))
-        tuning.standing[MIXING] = 1, 1, end.n_leapfrog / length
-        tuning.standing[MIXING.stop :] = math.nan
+        tuning.standing[MIXING] = math.nan, math.nan, end.n_leapfrog / length, found.bend
+        tuning.standing[MIXING.stop :] = reach.summary(pairs[0, -length:]).ravel()
         if reach.is_worth_measuring(length, found.misfit, found.autocorrelation):
             tuning.standing[MIXING][:2] = (
                 reach.mixing_time(found.slowest[-length:]),
                 reach.mixing_time(recent),
             )
-            tuning.standing[MIXING.stop :] = reach.summary(pairs[0, -length:]).ravel()
         efficiency = (1 - found.autocorrelation) / (1 + found.autocorrelation)
         extra = _DRAWS_PER_BEND * found.bend + _DRAWS_PER_CORRELATION * (found.misfit - found.bend)
         return max(len(log_densities), length) * efficiency, _FEWEST_DRAWS + extra
@@ -170,8 +167,8 @@ class AutoWarmup(Warmup):
 
 def _set_reach(tuning: Tuning, standings: Sequence[np.ndarray]) -> None:
     rows = np.array(standings)
-    mixing = reach.pooled(rows[:, MIXING], rows[:, MIXING.stop :].reshape(len(rows), 2, -1))
-    if math.isfinite(sum(mixing)):
+    mixing = reach.pooled(rows[:, MIXING], rows[:, MIXING.stop :].reshape(len(rows), SUMMARY_ROWS, -1))
+    if mixing and math.isfinite(sum(mixing)):
         tuning.steps[step_size.OVERRUN], tuning.steps[step_size.TRANSITIONS] = reach.choose(mixing)
 
 

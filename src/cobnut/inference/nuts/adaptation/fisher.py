@@ -132,16 +132,17 @@ def estimate(pairs: np.ndarray, costs: Costs, budget: float) -> FittedMetric | N
 
 
 def _widening(positions: np.ndarray) -> np.ndarray:
-    """A coordinate with two modes or a shelf is far wider than its gradients say, and is given its width.
+    """A coordinate with two modes or a shelf is far wider than its gradients say, and is widened.
 
-    The width is also taken from quantiles, since one trip into a heavy tail would inflate an sd.
+    Only by the root of its width, or its steep parts would shorten every step. The width is also taken from
+    quantiles, since one trip into a heavy tail would inflate an sd.
     """
     widths = np.sqrt(_squares(positions) / len(positions))
     limit = _STANDS_OUT * np.partition(widths, k := 9 * len(widths) // 10)[k]
     wide, tenth = widths > limit, len(positions) // 10
     ordered = np.sort(positions[:, wide], axis=0)
     widths[wide] = np.minimum(widths[wide], (ordered[-1 - tenth] - ordered[tenth]) / _NORMAL_DECILES)
-    return np.where(widths > limit, widths, 1.0)
+    return np.sqrt(np.where(widths > limit, widths, 1.0))
 
 
 def _variances_along(pairs: np.ndarray) -> np.ndarray:

@@ -11,21 +11,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cobnut.inference.nuts.adaptation.stages import SUMMARY_ROWS
+
 # A time is the iterations for each effective draw. Trajectories overrun for a parameter whose time passes
 # this, and that of the log density by a margin.
 _SLOW, _MARGIN = 4.0, 1.2
 _GAIN = 1.4  # of an overrun, at worst
 # In fewer draws than this a time is mostly chance, as it is with so low a misfit and autocorrelation.
 _FEWEST_DRAWS, _NEARLY_NORMAL, _QUICK = 100, 0.03, 0.6
-_TIME_WANTED, _MOST_TRANSITIONS, _MOST_STEPS = 6.0, 4, 450
+_FEWEST_COMPARED = 60  # in a shorter window, chains differ because they have yet to settle
+_TIME_WANTED, _MOST_TRANSITIONS, _MOST_STEPS = 3.5, 16, 450
+# A window seldom meets the slow tails of a posterior that is far from normal, so its time is too short.
+_HIDDEN_PER_BEND = 5.0
+_INDEPENDENT, _SURELY_SLOW = 0.07, 5.0  # an autocorrelation, and a time
 
 
 class Mixing(NamedTuple):
-    """Of a window: the times of the slowest parameter and the log density, and steps an iteration."""
+    """Of a window. The first two are times: of the slowest parameter, and of the log density."""
 
     slowest: float
     energy: float
-    steps: float
+    steps: float  # in an iteration
+    bend: float
+    autocorrelation: float = 0.0  # the largest of any coordinate, over all chains
 
 
 def is_worth_measuring(n_draws: int, misfit: float, autocorrelation: float) -> bool:
@@ -39,17 +47,30 @@ def mixing_time(draws: np.ndarray) -> float:
 
 
 def summary(positions: np.ndarray) -> np.ndarray:
-    """Each coordinate's mean in a window, and the variance that the mean of independent draws would have."""
-    return np.array([positions.mean(axis=0), positions.var(axis=0) / len(positions)])
+    """Of each coordinate: its mean, the variance of a mean of independent draws, and its autocorrelation."""
+    n, dim = positions.shape
+    if n < _FEWEST_COMPARED:
+        return np.full((SUMMARY_ROWS, dim), math.nan)
+    mean = positions.sum(axis=0) / n
+    offsets = positions - mean
+    squares, lagged = (
+        np.einsum("ij,ij->j", offsets, offsets),
+        np.einsum("ij,ij->j", offsets[1:], offsets[:-1]),
+    )
+    return np.array([mean, squares / n**2, lagged / np.maximum(squares, 1e-300)])
 
 
-def pooled(mixings: np.ndarray, summaries: np.ndarray) -> Mixing:
+def pooled(mixings: np.ndarray, summaries: np.ndarray) -> Mixing | None:
     """Of several chains. One that has yet to meet a slow part of the posterior looks quick by itself."""
-    mixing = Mixing(*np.sqrt((mixings**2).sum(axis=0) / len(mixings)).tolist())
-    summaries = summaries[np.isfinite(summaries[:, 0, 0])]
+    mixings, summaries = mixings[np.isfinite(mixings[:, 0])], summaries[np.isfinite(summaries[:, 0, 0])]
+    if not len(mixings) or not len(summaries):
+        return None
+    _, variances, autocorrelations = summaries.mean(axis=0)
+    mixing = Mixing(*np.sqrt((mixings**2).mean(axis=0)).tolist())
+    mixing = mixing._replace(autocorrelation=float(autocorrelations.max()))
     if len(summaries) < 2:
         return mixing
-    times = summaries[:, 0].var(axis=0, ddof=1) / np.maximum(summaries[:, 1].mean(axis=0), 1e-300)
+    times = summaries[:, 0].var(axis=0, ddof=1) / np.maximum(variances, 1e-300)
     # The largest of many chi-squares rarely passes this (Laurent and Massart's bound).
     excess = (math.log(len(times)) + 2) / (len(summaries) - 1)
     return mixing._replace(
@@ -60,6 +81,10 @@ def pooled(mixings: np.ndarray, summaries: np.ndarray) -> Mixing:
 def choose(mixing: Mixing) -> tuple[int, int]:
     """The doublings past a U-turn, and the transitions for each draw."""
     overrun = int(mixing.slowest > max(_SLOW, _MARGIN * mixing.energy))
-    wanted = math.ceil(mixing.slowest / _GAIN**overrun / _TIME_WANTED)
+    time = mixing.slowest / _GAIN**overrun
+    wanted = math.ceil(time * (1 + _HIDDEN_PER_BEND * mixing.bend) / _TIME_WANTED)
+    # Once draws are as good as independent, further transitions are wasted.
+    until_independent = math.log(_INDEPENDENT) / math.log(min(max(mixing.autocorrelation, 0.01), 0.99))
+    useful = max(int(until_independent), math.ceil(time / _SURELY_SLOW))
     affordable = int(_MOST_STEPS / 2**overrun / mixing.steps)
-    return overrun, max(1, min(wanted, affordable, _MOST_TRANSITIONS))
+    return overrun, max(1, min(wanted, useful, affordable, _MOST_TRANSITIONS))

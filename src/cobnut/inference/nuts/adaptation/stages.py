@@ -11,10 +11,10 @@ from cobnut.inference.nuts.metric import Metric
 
 MAX_TREEDEPTH = 30
 # The entries of `Tuning.standing`: the mean and sd of recent log densities, and the least mean that the
-# chains agreed on, which is NaN until they have conferred. Then come those of a `reach.Mixing`, and
-# then the two rows of `reach.summary`.
+# chains agreed on, which is NaN until they have conferred. Then come the first of a `reach.Mixing`, and
+# then the `SUMMARY_ROWS` rows of `reach.summary`.
 LEVEL, SPREAD, FLOOR = range(3)
-MIXING = slice(3, 6)
+MIXING, SUMMARY_ROWS = slice(3, 7), 3
 
 
 class Stage(NamedTuple):

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from cobnut.inference.nuts.halving import AT_A_TIME
+
 # The entries of a chain's `steps` array.
-STEP, _CENTRE, _SHORTFALL, _LOG_AVERAGE, _COUNT, _SEARCH, _CAUTION = range(7)
-HALVINGS, _ALLOWANCE, OVERRUN, TRANSITIONS = range(7, 11)
+STEP, _CENTRE, _SHORTFALL, _LOG_AVERAGE, _COUNT, _SEARCH = range(6)
+HALVINGS, _ALLOWANCE, OVERRUN, TRANSITIONS = range(6, 10)
 # `_SEARCH` is 0 when there is no search, and otherwise this or the factor for the next step.
 _UNDECIDED = 1.0
 
@@ -14,7 +16,7 @@ SMALLEST_STEP, LARGEST_STEP = 1e-300, 1e30
 _SEARCH_ACCEPTANCE = 0.8
 _SLOW_START = 10
 _DECAY = 0.75
-_MOST_HALVINGS, _HALVINGS_REGAINED = 10, 3
+_MOST_HALVINGS, _HALVINGS_REGAINED = 10, 2 * AT_A_TIME
 # Of all leapfrog steps, the share that may go on halving that does not help.
 _WASTE = 0.2
 
@@ -49,17 +51,12 @@ def restart(steps: np.ndarray) -> None:
     steps[_COUNT] = 0.0
 
 
-def set_caution(steps: np.ndarray, caution: float) -> None:
-    """Aim for this share fewer rejections than the target acceptance allows."""
-    steps[_CAUTION] = caution
-
-
 def learn(steps: np.ndarray, accept_stat: float, target: float, damping: float, optimism: float) -> None:
     """Update the step from one iteration's acceptance.
 
     `damping` is Hoffman and Gelman's γ, and their μ is `optimism` above the log of the first step.
     """
-    shortfall = target + (1 - target) * steps[_CAUTION] - accept_stat
+    shortfall = target - accept_stat
     count = steps[_COUNT] + 1
     steps[_COUNT] = count
     steps[_SHORTFALL] += (shortfall - steps[_SHORTFALL]) / (count + _SLOW_START)
@@ -77,7 +74,7 @@ def ration_halvings(steps: np.ndarray, n_leapfrog: int, n_wasted: int) -> None:
     """Allow fewer halvings while they are often in vain, as at a jump or at the edge of the density."""
     steps[_ALLOWANCE] += _WASTE * n_leapfrog - n_wasted
     if steps[_ALLOWANCE] < 0:
-        steps[HALVINGS], steps[_ALLOWANCE] = max(steps[HALVINGS] - 1, 0.0), 0.0
+        steps[HALVINGS], steps[_ALLOWANCE] = max(steps[HALVINGS] - AT_A_TIME, 0.0), 0.0
 
 
 def settle(steps: np.ndarray) -> None:
