@@ -136,6 +136,22 @@ def test_a_coefficient_of_a_formula_held_at_zero_drops_its_term():
     assert held.aic == pytest.approx(cn.mle(cn.Model.from_formula("y ~ 1 + (1 | g)", DATA)).aic, abs=1e-5)
 
 
+def test_a_correlation_held_at_zero_by_its_name_in_the_table():
+    held = cn.mle(cn.Model.from_formula("y ~ x + (x | g)", DATA), fixed={"cor_g[Intercept,x]": 0})
+    assert held.aic == pytest.approx(cn.mle(cn.Model.from_formula("y ~ x + (x || g)", DATA)).aic, abs=1e-3)
+    assert "Held fixed: cor_g." in str(held)
+
+
+def test_a_results_prior_is_given_what_was_held():
+    model = cn.Model(LINES, DATA)
+    draws = cn.prior(cn.map_estimate(model, fixed={"tau": 0.7, "mu": 3}), 500, seed=1)
+    assert np.all(draws["mu"] == 3) and draws["a"].std() == pytest.approx(0.7, rel=0.1)  # seven errors
+    with pytest.raises(ValueError, match="Write fixed values into the model"):
+        cn.calibrate(model, fixed={"mu": 3})
+    with pytest.raises(ValueError, match="fixed= is to blame: sigma = 0"):
+        cn.nuts(model, fixed={"sigma": 0})
+
+
 def test_fit_many():
     sets = [{"y": RNG.normal(k, 1, 20)} for k in range(3)]
     model = cn.Model("y ~ dnorm(mu, sigma)\nmu ~ dnorm(0, 9)\nsigma ~ dexp(1)", sets[0])

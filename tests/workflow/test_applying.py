@@ -115,6 +115,7 @@ def test_scores_from_returned_terms(fit, monkeypatch):
     lppd = np.sum(special.logsumexp(matrix, axis=0, b=1 / 2000))
     assert cn.waic(fit).score == pytest.approx(-2 * (lppd - matrix.var(axis=0, ddof=1).sum()))
     score = cn.psis(fit)
+    np.testing.assert_array_equal(fit.to_arviz()["log_likelihood"]["terms"][1, 0], matrix[1])
     # No ratio here is extreme, so smoothing changes next to nothing.
     assert score.score == pytest.approx(2 * np.sum(special.logsumexp(-matrix, axis=0, b=1 / 2000)), abs=0.05)
     for source in ("log_lik", terms):

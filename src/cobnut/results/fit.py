@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from cobnut.target.variables import Variables
 
 SAMPLE_DIMS = ("chain", "draw")
+POINTWISE_NAMES = ("log_likelihood", "log_lik")  # of the derived value that holds one for each observation
 
 
 class Mode(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from cobnut.support.text import abridged, did_you_mean
 from cobnut.target.constraints import Constrained, real_array
 from cobnut.target.layout import Layout, check_starts
+from cobnut.target.transforms import Correlation, Covariance
 from cobnut.target.variables import Variables
 
 
@@ -21,6 +22,11 @@ def holding(layout: Layout, fixed: object) -> Layout:
             if (twice := positions[~np.isnan(given[positions])]).size:
                 raise ValueError(f"fixed gives {layout.variables.names[twice[0]]} more than once.")
             given[positions] = values
+    for block, where in zip(layout.blocks, layout.slices, strict=True):
+        if isinstance(block.transform, Correlation | Covariance) and not np.isnan(given[where]).all():
+            matrix = given[where].reshape(block.variable.shape)
+            is_unit = isinstance(block.transform, Correlation) & np.eye(matrix.shape[-1], dtype=bool)
+            given[where] = np.where(np.isnan(matrix), np.where(is_unit, 1.0, matrix.mT), matrix).ravel()
     other = copy.copy(layout)
     other.held = held = np.where(np.isnan(given), layout.held, given)
     is_held = ~np.isnan(held)

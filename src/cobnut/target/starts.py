@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cobnut.support.text import abridged
 from cobnut.target.layout import describe_point
 
 if TYPE_CHECKING:
@@ -76,6 +77,8 @@ class Starts:
             suspects = np.array([k < _MOST_SUSPECTS and _mends(density, x, k) for k in range(density.dim)])
         where = _describe(density, density.to_user(x), suspects)
         parts = [f"{problem} at the start, where {where}.", self.locate(density, x), self.advice]
+        if fixed := density.coordinates.layout.fixed:
+            parts.append(f"Or fixed= is to blame: {abridged(f'{k} = {v:g}' for k, v in fixed.items())}.")
         return StartError("\n".join(filter(None, parts)))
 
 

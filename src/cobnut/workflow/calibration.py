@@ -140,6 +140,8 @@ def calibrate(
         raise ValueError("simulator must have the model's parameters, in its order, and its outcomes.")
     if check_count("n_simulations", n_simulations) < _MIN_SIMULATIONS:
         raise ValueError(f"n_simulations must be at least {_MIN_SIMULATIONS}, not {n_simulations}.")
+    if options.get("fixed"):
+        raise ValueError("calibrate draws every parameter from its prior. Write fixed values into the model.")
     rng = np.random.default_rng(seed)
     truths = prior_rows(simulator, n_simulations, rng)
     datasets = [model.dataset.replacing(columns) for columns in simulator.replicate(truths, rng)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cobnut.results.draws import Draws
-from cobnut.results.fit import Fit
+from cobnut.results.fit import POINTWISE_NAMES, Fit
 from cobnut.support.text import unknown_name
 from cobnut.target.spaces import Space
 from cobnut.workflow.applying import Applied
@@ -13,7 +13,6 @@ from cobnut.workflow.blocks import Evaluate
 
 Source = str | Callable[..., object] | None
 
-NAMES = ("log_likelihood", "log_lik")
 _N_TRIED = 200
 _HOW = (
     "Let it return `log_density, {'log_likelihood': terms}`, with one term for each observation, or pass "
@@ -56,7 +55,7 @@ def _chosen(
                 unknown_name("derived value", name, derived if isinstance(derived, dict) else ())
             )
         terms = derived[name]
-    elif isinstance(derived, dict) and (found := [each for each in NAMES if each in derived]):
+    elif isinstance(derived, dict) and (found := [each for each in POINTWISE_NAMES if each in derived]):
         terms = derived[found[0]]
     elif isinstance(derived, np.ndarray):
         terms = derived

@@ -11,6 +11,7 @@ from cobnut.results.draws import Draws, Seed, check_count, interval_ends, percen
 from cobnut.results.tables.precis import Result, summarise
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list
+from cobnut.target.layout import Coordinates
 from cobnut.target.model_protocol import GenerativeModel, Regrouping, is_model
 from cobnut.target.variables import Variable
 from cobnut.workflow.blocks import draws_of, model_of, noise_stream, row_blocks
@@ -21,24 +22,27 @@ MAX_RETURNED_VALUES = 500_000_000
 
 def prior(model: GenerativeModel | Result, n: int = 1000, seed: Seed = None) -> Draws:
     """`n` draws from the priors of a `Model`, or of a result's model. `link` and `sim` take them too."""
+    fixed = model.fixed if isinstance(model, Result) else None
     if isinstance(model, Result):
         model = model.model or model_of(model, "prior")
     elif not is_model(model):
         raise TypeError(f"prior needs a cn.Model or a result from one, not {type(model).__name__}.")
-    target = model.target
-    flat = target.with_saved(prior_rows(model, check_count("n", n), np.random.default_rng(seed)))
+    target = model.target.holding(fixed)
+    flat = target.with_saved(prior_rows(model, check_count("n", n), np.random.default_rng(seed), fixed))
     return Draws(flat, target.outputs, target)
 
 
-def prior_rows(model: GenerativeModel, n: int, rng: np.random.Generator) -> np.ndarray:
+def prior_rows(
+    model: GenerativeModel, n: int, rng: np.random.Generator, fixed: dict[str, float] | None = None
+) -> np.ndarray:
     """Independent draws where they can be had, and otherwise a sampler's, thinned to be nearly so."""
-    if (rows := model.prior_draws(n, rng)) is not None:
+    if not fixed and (rows := model.prior_draws(n, rng)) is not None:
         return rows
     from cobnut.inference.metropolis.sampler import metropolis
     from cobnut.inference.nuts.sampler import nuts
 
-    target = model.without_outcomes().target
-    sampler = metropolis if any(block.transform.integer for block in target.layout.blocks) else nuts
+    target = model.without_outcomes().target.holding(fixed)
+    sampler = metropolis if Coordinates(target.layout, free=True).integer.any() else nuts
     fit = sampler(target, n_samples=max(n, 1000), seed=int(rng.integers(2**32)), min_ess=n, progress=False)
     return rng.permutation(fit.sample(n).flat[:, : model.variables.size])
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobnut import __version__
-from cobnut.results.fit import SAMPLE_DIMS, Fit
+from cobnut.results.fit import POINTWISE_NAMES, SAMPLE_DIMS, Fit
 from cobnut.support.text import printable
 from cobnut.target.model_protocol import row_numbers
 from cobnut.target.variables import Label, Variables
@@ -43,8 +43,16 @@ def to_arviz(result: Fit | Estimate, log_likelihood: bool) -> object:
 
 def pointwise_size(result: Fit | Estimate) -> int:
     """How many values the log_likelihood group would have."""
+    if (terms := _own_terms(result)) is not None:
+        return terms.size
     outcomes = result.model.outcomes.values() if result.model else ()
     return int(result.draws.shape[0] * result.draws.shape[1] * sum(len(values) for values in outcomes))
+
+
+def _own_terms(result: Fit | Estimate) -> np.ndarray | None:
+    """The pointwise log likelihood that a function returned by name."""
+    derived = result.derived if isinstance(result, Fit) and isinstance(result.derived, dict) else {}
+    return next((derived[name] for name in POINTWISE_NAMES if name in derived), None)
 
 
 def arviz_groups(result: Fit | Estimate, log_likelihood: bool) -> dict[str, xr.Dataset]:
@@ -56,6 +64,10 @@ def arviz_groups(result: Fit | Estimate, log_likelihood: bool) -> dict[str, xr.D
         groups = {"posterior": _posterior(result.draws, result.default_draws.variables)}
     if result.model is not None:
         groups |= _model_groups(result, result.model, log_likelihood)
+    elif log_likelihood and (terms := _own_terms(result)) is not None:
+        by_chain = terms.reshape(*terms.shape[:2], -1).swapaxes(0, 1)
+        arrays = {"terms": ([*SAMPLE_DIMS, "terms_dim_0"], by_chain)}
+        groups["log_likelihood"] = _dataset(arrays, {}, by_chain.shape)
     return groups
 
 

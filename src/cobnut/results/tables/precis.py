@@ -198,7 +198,8 @@ def summarise(
 def _notes(result: Result) -> list[str]:
     notes = list(result.target.notes) if result.target else []
     if fixed := result.fixed:
-        notes.append(f"Held fixed: {listing(fixed)}.")
+        whole = {x: v.name for v in result.variables if fixed.keys() >= set(v.labels) for x in v.labels}
+        notes.append(f"Held fixed: {listing(dict.fromkeys(whole.get(name, name) for name in fixed))}.")
     if circles := circles_of(result):
         notes.append(
             f"Periodic: {listing(circles)}. Means are circular, and intervals may pass an end of the range."
