@@ -102,6 +102,16 @@ def test_a_loaded_fit_an_estimate_and_a_model(fit, tmp_path):
     np.testing.assert_allclose(line, cn.link(estimate, {"x": GRID}, n=None))
 
 
+def test_what_keep_left_out():
+    def f(p):
+        return -(p["a"] ** 2) - np.sum(p["b"] ** 2)
+
+    kept = cn.nuts(f, {"a": 0, "b": np.zeros(2)}, keep="b", seed=1)
+    np.testing.assert_array_equal(kept.apply(lambda p: p["b"]), kept.flat)
+    with pytest.raises(ValueError, match="keep= left out height, sd"):
+        fitted(named, keep="rate").apply(decay, GRID)
+
+
 def test_the_plot_has_the_bands_of_the_draws(fit):
     (axes,) = cn.plots.curve(fit, decay, GRID[::-1], data=(X, Y, 0.2), lines=3, n=None).axes
     (median,) = (line for line in axes.lines if line.get_gid() == "median")

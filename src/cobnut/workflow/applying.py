@@ -101,13 +101,13 @@ def _layouts(draws: Draws) -> Iterator[Layout]:
     variables, target, start = draws.variables, draws.target, draws.flat[:1]
     if target and all(v.name in variables for v in target.variables):
         yield target.layout
-    elif target:
+    elif target and variables != target.outputs:
         blocks = [block for block in target.layout.blocks if block.path and block.variable.name in variables]
         if not blocks:
-            absent = listing(v.name for v in target.variables if v.name not in variables)
+            absent = listing(v.name for v in target.outputs if v.name not in variables)
             raise ValueError(f"The function takes every parameter, but keep= left out {absent}.")
         yield Layout(blocks, start)
-    else:
+    else:  # loaded, or behind a prior transform, whose target has other parameters than the draws
         if [v.name for v in variables] == ["theta"]:
             yield Layout([ParameterBlock(variables["theta"], Transform())], start)
         elif not any(v.shape for v in variables):
