@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -156,9 +156,7 @@ class Model:
     @property
     def multilevel(self) -> tuple[str, ...]:
         """The parameters whose priors depend on other parameters."""
-        return tuple(
-            name for p in self._code.tree.priors if p.family and p.family.parameters for name in p.names
-        )
+        return tuple(name for prior in self._code.tree.priors if prior.is_learnt for name in prior.names)
 
     @property
     def effects(self) -> tuple[str, ...]:
@@ -169,11 +167,14 @@ class Model:
 
         return effects_of(self.target)
 
-    def joint(self, priors: bool) -> Joint:
-        """The density from which `effects` are integrated out, with or without the other priors."""
+    def joint(self, priors: bool, held: Collection[str]) -> Joint:
+        """The density from which `effects` are integrated out, with or without the other priors.
+
+        `held` are the parameters that have an element fixed.
+        """
         from cobnut.model.density.joint import joint_of
 
-        return joint_of(self.target, priors)
+        return joint_of(self.target, priors, held)
 
     def fixed_design(self) -> np.ndarray:
         """Of a linear normal model: the outcomes' means with no coefficient, then a column for each one."""

@@ -251,9 +251,8 @@ class Estimate(Saveable):
             values[:, ~np.isin(self.names, list(self.fixed))] = points
             return Draws(values, self.variables, redrawn=redrawn)
         if self.integrated:
-            split = SplitLayout(self.target.layout, self.integrated.names)
-            values = split.join(
-                split.natural.to_user(points), split.inner.to_user(self.integrated.draw(scores, rng))
+            values = self.integrated.split(self.target.layout).values(
+                points, self.integrated.draw(scores, rng)
             )
         else:
             values = self.target.density(Space.NATURAL).to_user(points)
@@ -271,9 +270,9 @@ class Estimate(Saveable):
             n_kept, n_drawn = n_kept + len(batches[-1]), n_drawn + len(scores)
             if n_drawn > _MAX_DRAWS_PER_KEPT * (n_kept + 50):
                 integrated = self.integrated.names if self.integrated else ()
-                names = (
-                    SplitLayout(self.target.layout, integrated).natural.names if self.target else self.names
-                )
+                factored = self.integrated.factored if self.integrated else ()
+                layout = self.target and self.target.layout
+                names = SplitLayout(layout, integrated, factored).natural.names if layout else self.names
                 raise EstimationError(
                     "Nearly every draw of the normal approximation breaks a bound of "
                     f"{listing(np.array(names)[outside])}. Use cn.nuts."

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cobnut.target.layout import Layout
+from cobnut.target.split_layout import Factored, SplitLayout
+
 
 class Integrated(NamedTuple):
     """In free coordinates the effects are `mode + shared @ scores`, plus noise whose precision is sparse.
@@ -14,17 +17,23 @@ class Integrated(NamedTuple):
     """
 
     names: Sequence[str]
+    factored: Sequence[Factored]
     mode: np.ndarray
     shared: np.ndarray
     order: np.ndarray
     starts: np.ndarray
     rows: np.ndarray
     entries: np.ndarray
-    # The rest have a row for every parameter, on the user's scale.
-    places: np.ndarray  # among the effects, or -1
-    root: np.ndarray  # the slopes in the scores, which are NaN where there is no standard error
-    stretch: np.ndarray  # the slopes in an effect's own free coordinate
-    sd: np.ndarray
+    # The slopes of some elements, on the user's scale, in some of the effects' coordinates.
+    elements: np.ndarray
+    coordinates: np.ndarray
+    slopes: np.ndarray
+    # These have a row for every element.
+    root: np.ndarray  # the slopes in the scores
+    sd: np.ndarray  # NaN where there is no standard error
+
+    def split(self, layout: Layout) -> SplitLayout:
+        return SplitLayout(layout, self.names, [Factored(*each) for each in self.factored])
 
     def _solve(self, right: np.ndarray, transposed: bool) -> np.ndarray:
         from scipy.sparse import csc_array
@@ -43,10 +52,13 @@ class Integrated(NamedTuple):
     def covariance(self, chosen: np.ndarray) -> np.ndarray:
         """Of the parameters at these positions, on the user's scale."""
         covariance = self.root[chosen] @ self.root[chosen].T
-        if len(own := np.flatnonzero(self.places[chosen] >= 0)):
-            picks = np.zeros((len(self.mode), len(own)))
-            picks[self.places[chosen[own]], np.arange(len(own))] = self.stretch[chosen[own]]
-            whitened = self._solve(picks[self.order], transposed=False)
+        if len(own := np.flatnonzero(np.isin(chosen, self.elements))):
+            from scipy.sparse import csr_array
+
+            slopes = csr_array(
+                (self.slopes, (self.elements, self.coordinates)), (len(self.sd), len(self.mode))
+            )
+            whitened = self._solve(slopes[chosen[own]].toarray().T[self.order], transposed=False)
             covariance[np.ix_(own, own)] += whitened.T @ whitened
         is_unknown = np.isnan(self.sd[chosen])
         return np.where(is_unknown | is_unknown[:, None], np.nan, covariance)

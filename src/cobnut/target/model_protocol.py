@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeGuard, runtime_checkable
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cobnut.data.table_kinds import Data
     from cobnut.support.text import Names
     from cobnut.target.spaces import Part, Space
+    from cobnut.target.split_layout import Factored
     from cobnut.target.target import Target
     from cobnut.target.variables import Label, Variables
 
@@ -74,6 +75,7 @@ class Joint(NamedTuple):
     copies: dict[str, Copy]
     spreads: frozenset[str]  # the parameters that say how widely the effects vary
     coefficients: tuple[str, ...] | None  # if every line is normal, the free parameters of its means alone
+    factored: tuple[Factored, ...]  # effects whose own lines `function` leaves out
     centres: Arrays  # of the priors of free parameters, as another place to start
 
 
@@ -112,7 +114,7 @@ class GenerativeModel(Protocol):
     @property
     def effects(self) -> tuple[str, ...]: ...
 
-    def joint(self, priors: bool) -> Joint: ...
+    def joint(self, priors: bool, held: Collection[str]) -> Joint: ...
     def fixed_design(self) -> np.ndarray: ...
     def log_prior(self, point: Point) -> float: ...
     def log_likelihood(self, point: Point) -> float: ...

@@ -177,6 +177,45 @@ def test_a_predictor_far_from_zero_changes_nothing():
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "family"), [("y ~ t + (t | g)", "gaussian"), ("k ~ t + w + (t + w | g)", "poisson")]
+)
+def test_a_slope_whose_predictor_is_far_from_zero_changes_nothing(text, family):
+    near, far = (formula(text, DATA | {"t": t}, family) for t in (x, 2000 + x))
+    assert far.log_likelihood == pytest.approx(near.log_likelihood, abs=1e-5) and not far.problems
+    for name in ("b[t]", "sd_g[t]", "r_g[3,t]"):
+        assert (far[name], error_of(far, name)) == pytest.approx((near[name], error_of(near, name)), rel=5e-3)
+    assert np.isfinite(cn.sim(far, groups="new", n=20)).all()
+
+
+def test_a_factor_of_the_covariance_gives_the_errors_of_its_sds_and_correlations():
+    lines = """y ~ dnorm(mu, sigma); mu <- a + b * x + v[g, 1] + v[g, 2] * x; c(a, b) ~ dnorm(0, 5)
+        vector[2]:v[g] ~ multi_normal({}, Rho, s); Rho ~ lkj(2); s ~ dexp(1); sigma ~ dexp(1)"""
+    factored, plain = (cn.mle(cn.Model(lines.format(mean), DATA)) for mean in ("0", "0 * sigma"))
+    assert factored.integrated.factored and not plain.integrated.factored
+    assert_allclose(factored.par, plain.par, atol=1e-3)
+    assert_allclose(factored.sd, np.sqrt(np.diag(factored.vcov)), atol=1e-9)
+    assert_allclose(
+        factored.vcov_of(["a", "b", "s", "Rho"]), plain.vcov_of(["a", "b", "s", "Rho"]), atol=1e-3
+    )
+
+
+def test_effects_on_a_map_have_the_likelihood_of_their_covariance():
+    W = np.eye(GROUPS, k=1) + np.eye(GROUPS, k=3)
+    lines = ONE_WAY.replace("dnorm(0, s)", "icar(s, W)")
+    fit = cn.mle(cn.Model(lines, DATA | {"W": (W := W + W.T)}))
+    prior, Z = fit["s"] ** 2 * np.linalg.pinv(np.diag(W.sum(axis=0)) - W), np.eye(GROUPS)[g]
+    covariance = Z @ prior @ Z.T + fit["sigma"] ** 2 * np.eye(N)
+    assert fit.log_likelihood == pytest.approx(
+        stats.multivariate_normal(None, covariance).logpdf(y - fit["a"])
+    )
+    gain = prior @ Z.T @ np.linalg.inv(covariance)
+    assert_allclose(fit["r"], gain @ (y - fit["a"]), atol=1e-6)
+    assert_allclose(fit.vcov_of("r"), prior - gain @ Z @ prior, atol=1e-6)
+    assert_allclose(fit.sd, np.sqrt(np.diag(fit.vcov)))
+    assert_allclose(fit.sample(5, seed=1)["r"].sum(axis=-1), 0, atol=1e-12)
+
+
 def test_positive_effects_are_integrated_on_the_log_scale():
     text = "k ~ dpois(rate[g]); rate[g] ~ dgamma(shape, shape / m); c(shape, m) ~ dexp(1)"
     fit = cn.mle(cn.Model(text, DATA))
@@ -267,7 +306,7 @@ def test_quap_warns_of_a_posterior_that_peaks_at_zero():
 @pytest.mark.parametrize(
     ("text", "family", "message"),
     [
-        ("y ~ x + I(2 * x) + (1 | g)", "gaussian", r"not identified: b\[x\], b\[I"),
+        ("y ~ x + (I(g > 5) | g)", "gaussian", "not identified: cor_g"),
         ("y ~ x + (1 | w)", "gaussian", "not identified: sd_w, sigma"),
         ("some ~ big + (1 | g)", "bernoulli", r"no finite estimate of b\[big\]"),
     ],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobnut.distributions.multivariate import MultivariateNormal
-from cobnut.distributions.neighbours import Autoregressive, RandomWalk, Series
+from cobnut.distributions.neighbours import ICAR, Autoregressive, RandomWalk, Series
 from cobnut.distributions.numerics import Real, across
 from cobnut.distributions.real_line import Laplace, Normal
 from cobnut.model.emit import views
@@ -16,17 +16,20 @@ from cobnut.model.emit.emitter import Emitter
 from cobnut.model.emit.parameters import Block, Placed
 from cobnut.model.emit.script import Expr, summing
 from cobnut.model.emit.whole import Emitted
+from cobnut.model.tree.lines import Prior
 from cobnut.model.tree.terms import Family, Index, Parameter, Term
 from cobnut.support.text import listing
 from cobnut.target.model_protocol import Copy, Joint, NotIntegrable
 from cobnut.target.spaces import Part
-from cobnut.target.transforms import POSITIVE, REAL
+from cobnut.target.split_layout import Factored
+from cobnut.target.transforms import POSITIVE, REAL, Correlation, SumToZero
 
 if TYPE_CHECKING:
     from cobnut.model.density.target import ModelTarget
 
 _CENTRE_DRAWS = 500
-_NORMAL = (Normal, MultivariateNormal, RandomWalk, Autoregressive)
+_RIDGE = 1e-7
+_NORMAL = (Normal, MultivariateNormal, RandomWalk, Autoregressive, ICAR)
 _LOCATIONS = ("real", "mean")
 _SCALES = ("positive", "scales", "matrix", "factor", "correlation")
 
@@ -35,7 +38,9 @@ def _is_normal(family: Expr | None) -> bool:
     return family is not None and type(family.example) in _NORMAL
 
 
-def _mean(family: Normal | MultivariateNormal | Series) -> Real:
+def _mean(family: Normal | MultivariateNormal | Series | ICAR) -> Real:
+    if isinstance(family, ICAR):
+        return 0.0
     return across(family.mean) if isinstance(family, Series) else family.location
 
 
@@ -100,14 +105,23 @@ def _read_as(family: Family, roles: Collection[str]) -> set[str]:
     return {name for given in family.arguments if given.role in roles for name in given.value.parameters}
 
 
+def _spreads(prior: Prior) -> set[str]:
+    """A custom density has its families inside it."""
+    density = prior.family or prior.custom
+    terms = () if density is None else density.walk(lambda term: not isinstance(term, Family))
+    return {name for term in terms if isinstance(term, Family) for name in _read_as(term, _SCALES)}
+
+
 def _obstacles(block: Block, parameter: Placed, effects: Collection[str]) -> Iterator[str]:
     name, transform = parameter.name, parameter.transform
-    if not transform.elementwise or transform.integer:
+    if not (transform.elementwise or type(transform) is SumToZero) or transform.integer:
         yield f"{name} must be {transform.description}"
     if parameter.moves:
         yield f"the range of {name} depends on other parameters"
     if block.distribution and block.prior.family:
         family = block.distribution.example
+        if type(transform) is SumToZero and family.geometry != "sum to zero":
+            yield f"{name} must be {transform.description}, which its density does not allow for"
         if np.any(transform.lower > family.lower) or np.any(transform.upper < family.upper):
             yield f"{name} must be {transform.description}, which cuts its distribution short"
         if isinstance(family, Laplace):
@@ -118,8 +132,11 @@ def _obstacles(block: Block, parameter: Placed, effects: Collection[str]) -> Ite
 
 def _families(code: Emitted, effects: Collection[str]) -> list[Term]:
     """Of the lines that make up the likelihood."""
-    priors = [prior.family for prior in code.tree.priors if prior.names[0] in effects and prior.family]
-    return [*priors, *(_unweighted(line.density) for outcome in code.tree.outcomes for line in outcome.lines)]
+    priors = [prior.family or prior.custom for prior in code.tree.priors if prior.names[0] in effects]
+    return [
+        *filter(None, priors),
+        *(_unweighted(line.density) for outcome in code.tree.outcomes for line in outcome.lines),
+    ]
 
 
 def _coefficients(code: Emitted, effects: Collection[str]) -> tuple[str, ...] | None:
@@ -141,6 +158,42 @@ def _centres(code: Emitted, effects: Collection[str]) -> dict[str, np.ndarray]:
             mean = prior.example.draw(rng, (_CENTRE_DRAWS, *batch)).mean(axis=0)
             centres |= dict(zip(block.names, block.split(mean), strict=True))
     return centres
+
+
+def _whitening(code: Emitted, name: str, order: int) -> np.ndarray:
+    """From the data that multiply an effect's rows, if there are such. Any matrix would be correct."""
+    for term in (part for root in code.tree.terms() for part in root.walk() if len(part.parts) == 2):
+        picked, data = sorted(term.parts, key=lambda part: not part.parameters)
+        is_product = isinstance(picked, Index) and picked.parameters == {name} and not data.parameters
+        if is_product and picked.shape == data.shape and data.shape[1:] == (order,):
+            design = np.nan_to_num(code.emitter.value(data).example) / np.sqrt(data.shape[0])
+            sizes = np.linalg.norm(design, axis=0)
+            sizes[sizes == 0] = 1.0
+            # The added rows keep it invertible, where columns are zero or determine each other.
+            triangle = np.linalg.qr(np.vstack([design, _RIDGE * np.diag(sizes)]), mode="r")
+            return np.linalg.inv(np.asarray(triangle))
+    return np.eye(order)
+
+
+def _factored(code: Emitted, effects: Collection[str], held: Collection[str]) -> Iterator[Factored]:
+    """Normal vectors about zero, whose sds and correlations are free and have no other use."""
+    placed, uses = code.emitter.placed, _families(code, effects)
+    for block in code.emitter.blocks:
+        family, name = block.prior.family, block.names[0]
+        if name not in effects or block.names[1:] or not family or not block.distribution:
+            continue
+        given = {each.role: each.value for each in family.arguments}
+        sd, correlation = given.get("scales"), given.get("matrix")
+        if not (isinstance(sd, Parameter) and isinstance(correlation, Parameter) and sd.shape[:1] > (1,)):
+            continue
+        is_centred = type(block.distribution.example) is MultivariateNormal and not given["mean"].parameters
+        is_free = (
+            _lies_in(placed[sd.name], POSITIVE) and type(placed[correlation.name].transform) is Correlation
+        )
+        others = {*held, *effects}.union(*(use.parameters for use in uses if use is not family))
+        is_own = not others & {sd.name, correlation.name} and _lies_in(placed[name], REAL)
+        if is_centred and is_free and is_own and not np.any(block.distribution.example.location):
+            yield Factored(name, sd.name, correlation.name, _whitening(code, name, sd.shape[0]))
 
 
 class _Copying(Emitter):
@@ -166,7 +219,7 @@ class _Copying(Emitter):
         return self.script.input(alias, value.example)._replace(inputs=value.inputs)
 
 
-def joint_of(target: ModelTarget, priors: bool) -> Joint:
+def joint_of(target: ModelTarget, priors: bool, held: Collection[str]) -> Joint:
     tree, standardised = target.code.tree, _standardised(target)
     effects = target.model.effects
     effects = tuple(n for n in tree.order if n in effects or (effects and n in tree.imputed))
@@ -180,12 +233,14 @@ def joint_of(target: ModelTarget, priors: bool) -> Joint:
                     f"Laplace's method cannot integrate {listing(block.names)} out, because {reason}. "
                     f"Use cn.nuts.\n{block.prior.statement.span.render()}"
                 )
-            spreads |= _read_as(block.prior.family, _SCALES) if block.prior.family else set()
+            spreads |= _spreads(block.prior)
     if standardised:  # their correlations are applied by hand too
         spreads |= {name for name, p in target.code.emitter.placed.items() if p.transform.event_ndim == 2}
     emitter = _Copying(target.code, effects)
     code = Emitted(tree, emitter)
-    own = [term for name, term in code.prior_terms.items() if priors or name in effects]
+    factored = () if priors else tuple(_factored(target.code, effects, held))
+    with_lines = {*effects} - {each.effect for each in factored}
+    own = [term for name, term in code.prior_terms.items() if priors or name in with_lines]
     ending = summing([*code.likelihood_terms, *own])
     source = emitter.script.source("model", ending)
     copies = {alias: copy for alias, copy in emitter.copies.items() if f"theta[{alias!r}]" in source}
@@ -196,6 +251,7 @@ def joint_of(target: ModelTarget, priors: bool) -> Joint:
         copies,
         frozenset(spreads),
         coefficients,
+        factored,
         _centres(code, effects),
     )
 

@@ -48,6 +48,13 @@ class Prior:
         return [member.term.name for member in self.members]
 
     @property
+    def is_learnt(self) -> bool:
+        """Whether it depends on other parameters. A custom density may be a joint prior of single numbers."""
+        if self.custom:
+            return bool(self.axes and self.custom.parameters - {*self.names})
+        return bool(self.family and self.family.parameters)
+
+    @property
     def axes(self) -> Axes:
         return self.members[0].term.axes
 

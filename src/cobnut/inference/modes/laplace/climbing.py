@@ -94,14 +94,23 @@ class Climber:
                 best = further
         return best
 
-    def _measured(self, point: Point, slopes: Slopes, moves: np.ndarray, exact: np.ndarray) -> np.ndarray:
-        """The determinant's share of the Hessian."""
+    def _measured(
+        self,
+        point: Point,
+        slopes: Slopes,
+        moves: np.ndarray,
+        exact: np.ndarray,
+        wanted: np.ndarray | bool = True,
+    ) -> np.ndarray:
+        """The determinant's share of the Hessian, for the coordinates that are `wanted`."""
         dim, bends = len(exact), np.zeros_like(exact)
         # Steps are a small share of a standard error, taken along axes that the exact share makes unrelated.
-        chosen = np.flatnonzero(slopes.reaches)
+        chosen = np.flatnonzero(slopes.reaches & wanted)
         if not len(chosen):
             return bends
-        scale, values, vectors = _made_positive(exact[np.ix_(chosen, chosen)] + np.diag(self.is_bent[chosen]))
+        least = np.where(self.geometry.is_factor, 2 * np.abs(np.diag(exact)), 0.0)
+        least += self.geometry.is_scale / self.geometry.units(point.x) ** 2
+        scale, values, vectors = _made_positive((exact + np.diag(least))[np.ix_(chosen, chosen)])
         axes = np.zeros((len(chosen), dim))
         axes[:, chosen] = 1e-4 * (vectors / np.sqrt(np.maximum(values, 1e-10))).T * scale
         changes = np.zeros((len(chosen), dim))
@@ -147,7 +156,13 @@ class Climber:
             if not np.isfinite(exact.sum() + gradient.sum()):
                 return Peak(point, gradient, exact, moves, level, np.zeros(dim), math.inf, n_steps)
             is_measuring |= n_steps >= 30
-            if previous > _FAR and not is_measuring:
+            is_scale, units = self.geometry.is_scale, self.geometry.units(point.x)
+            if self.geometry.is_factor.any() and not is_measuring:
+                # A factor's curvature is mostly the determinant's, and changes too fast to be learnt.
+                if n_steps:
+                    own = self._measured(point, slopes, moves, exact, is_scale)
+                    bends = np.where(is_scale & is_scale[:, None], own, bends)
+            elif previous > _FAR and not is_measuring:
                 bends = self._guessed(bends, exact, held, gradient)
             for measure in (False, True):
                 if measure:
@@ -155,11 +170,11 @@ class Climber:
                 hessian = exact + bends
                 level = self._level(point.x, gradient, np.diag(hessian))
                 # Scales that first met coefficients far from the data would grow to cover the gap.
-                free = ~is_bent if n_steps == 0 and not is_bent.all() and not measure else ~level
+                free = ~is_scale if n_steps == 0 and not is_scale.all() and not measure else ~level
                 step = np.zeros(dim)
-                step[free], distance = _newton_step(
-                    hessian[np.ix_(free, free)], gradient[free], is_bent[free]
-                )
+                in_units = (hessian * np.outer(units, units))[np.ix_(free, free)], (gradient * units)[free]
+                step[free], distance = _newton_step(*in_units, is_scale[free])
+                step *= units
                 if not is_measuring and distance > TOLERANCE / 10:
                     break
             is_done = distance < TOLERANCE / 10 or previous / 2 < distance < TOLERANCE
@@ -228,7 +243,7 @@ class Climber:
         """
         is_correlation = self.is_correlation
         is_lost = peak.level & ~is_correlation
-        if not (peak.level.any() and is_lost.any() + is_correlation.sum() > 1):
+        if not (is_correlation.any() and peak.level.any() and is_lost.any() + is_correlation.sum() > 1):
             return peak
         x = np.where(is_lost, peak.point.x - 4 * peak.sides, peak.point.x)
         signs, best = np.sign(x), peak

@@ -184,10 +184,15 @@ class Factor:
         slopes[~structure.in_head] = of_tail[structure.tail_places]
         return slopes
 
-    @property
-    def variances(self) -> np.ndarray:
-        """The diagonal of the inverse."""
-        return np.asarray(2 * self.slopes[self.structure.diagonal])
+    def inverse_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Entries of the inverse. Where the matrix has none, the two effects must be independent."""
+        structure, n = self.structure, len(self.structure.order)
+        keys, wanted = (
+            structure.rows * n + structure.columns,
+            np.maximum(rows, columns) * n + np.minimum(rows, columns),
+        )
+        places = np.searchsorted(keys, wanted)
+        return np.where(keys[places] == wanted, self.slopes[places] * (1 + (rows == columns)), 0.0)
 
     @property
     def lower(self) -> np.ndarray:

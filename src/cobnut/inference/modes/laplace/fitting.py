@@ -9,16 +9,17 @@ from cobnut.inference.modes.laplace.climbing import Climber, Peak
 from cobnut.inference.modes.laplace.geometry import Geometry, coordinates_named, user_slopes
 from cobnut.inference.modes.laplace.joint import JointDensity, shaken
 from cobnut.inference.modes.laplace.marginal import Marginal, Point
+from cobnut.inference.modes.laplace.spread import integrated
 from cobnut.inference.modes.laplace.verdict import Verdict, judge
 from cobnut.inference.modes.troubles import Troubles
 from cobnut.results.estimate import BoxedNormal, Estimate
-from cobnut.results.integrated import Integrated
 from cobnut.support.parallel import one_blas_thread
 from cobnut.support.text import listing
 from cobnut.target.model_protocol import GenerativeModel, Joint, NotIntegrable
 from cobnut.target.spaces import Space
 from cobnut.target.target import Target
 
+_NEGLIGIBLE = 1e-4  # a squared distance from zero, in standard errors
 _FAR_BETTER = 20.0  # in log density
 _MOST_CHECKED_COST = 2_000_000  # operations in a Newton step, beyond which quap's check would take too long
 
@@ -27,7 +28,8 @@ class LaplaceFit:
     def __init__(self, target: Target, model: GenerativeModel, method: MethodName, reml: bool) -> None:
         target.require_continuous(method.name)
         self.target, self.method, self.reml = target, method, reml
-        self.model = joint = model.joint(priors=method is MethodName.quap)
+        is_held = target.variables.unpack(~np.isnan(target.layout.held))
+        self.model = joint = model.joint(method is MethodName.quap, [n for n in is_held if is_held[n].any()])
         if reml and not joint.coefficients:
             reason = (
                 "this one has other families" if joint.coefficients is None else "this one has no coefficient"
@@ -36,7 +38,6 @@ class LaplaceFit:
                 f"reml=True is for linear models whose outcomes and effects are normal: {reason}."
             )
         self.integrated = (*joint.effects, *(joint.coefficients or () if reml else ()))
-        is_held = target.variables.unpack(~np.isnan(target.layout.held))
         if held := [name for name in self.integrated if is_held[name].any()]:
             raise NotIntegrable(
                 f"fixed= cannot hold {listing(held)}, which Laplace's method integrates out. "
@@ -56,7 +57,9 @@ class LaplaceFit:
             if reml and not self.is_linear:
                 raise ValueError(f"reml=True needs means that are linear in {listing(self.integrated)}.")
             spreads = joint.spreads if method is MethodName.mle else ()
-            self.peak = self._separated(self.peak)
+            is_negligible = self.peak.point.x**2 * np.abs(np.diag(self.peak.hessian)) < _NEGLIGIBLE
+            level = self.peak.level | self.climber.geometry.vanishing(is_negligible)
+            self.peak = self._separated(self.peak._replace(level=level))
             self.verdict = judge(self.climber, self.peak, start.x, self.outer, spreads)
 
     def _begin(self, model: Joint) -> tuple[JointDensity, Marginal, Point]:
@@ -69,8 +72,11 @@ class LaplaceFit:
         x, effects = np.split(self._best_start(joint, model), [joint.n_outer])
         # A narrow prior gives the effects one clear peak, where a wide one and a poor start may not.
         is_spread = coordinates_named(model.spreads, joint.split.outer)
+        is_factor = Geometry(joint.split.outer).is_factor
         for narrowing in (0, 1, 3, 6):
-            if point := marginal.at(x - narrowing * is_spread, effects):
+            if point := marginal.at(
+                np.where(is_factor, x / np.e**narrowing, x - narrowing * is_spread), effects
+            ):
                 return joint, marginal, point
         raise NotIntegrable(
             f"Laplace's method cannot integrate {listing(self.integrated)} out: at the start their density "
@@ -80,7 +86,7 @@ class LaplaceFit:
     def _best_start(self, joint: JointDensity, model: Joint) -> np.ndarray:
         """The slight scatter of a start is far too much for the coefficient of a large predictor."""
         outer, best = joint.split.outer, joint.start
-        is_scattered = np.append(~Geometry(outer).is_bent, np.ones(joint.dim - outer.dim, bool))
+        is_scattered = np.append(~Geometry(outer).is_scale, np.ones(joint.dim - outer.dim, bool))
         calm = np.where(is_scattered, 1e-6 * best, best)
         values = joint.split.join(
             outer.to_user(calm[: outer.dim]), joint.split.inner.to_user(calm[outer.dim :])
@@ -133,7 +139,8 @@ class LaplaceFit:
         split, peak, troubles = self.joint.split, self.peak, verdict.troubles
         outer, natural, point = split.outer, split.natural, peak.point
         values, stretch = outer.to_user(verdict.limit), user_slopes(outer, point.x)
-        shown, centre = verdict.limit.copy(), point.x.copy()
+        geometry = self.climber.geometry
+        shown, centre = verdict.limit.copy(), np.where(geometry.is_factor, verdict.limit, point.x)
         for where, user in zip(natural.slices, outer.positions, strict=True):
             if natural.is_user_scale[where].all():
                 shown[where], centre[where] = values[user], outer.to_user(point.x)[user]
@@ -142,17 +149,33 @@ class LaplaceFit:
         converged = not (
             troubles.unsettled | troubles.runaway | troubles.unidentified | troubles.undefined
         ).any()
-        has_spread = (
-            root.shape[1] == np.sum(~peak.level) and not (troubles.without_spread & ~troubles.at_bound).any()
+        # Scales that the data leave open stay as they are, and the coefficients still have their errors.
+        is_open = (troubles.runaway | troubles.unidentified) & geometry.is_scale
+        is_whole = root.shape[1] == np.sum(~peak.level) or (is_open | peak.level & geometry.is_factor).any()
+        has_spread = is_whole and not (troubles.without_spread & ~troubles.at_bound & ~is_open).any()
+        unknown, shared = (
+            troubles.without_spread | (peak.level & ~geometry.is_factor),
+            peak.moves @ verdict.root,
         )
-        integrated = self._integrated(centre, root)
+        par = split.values(centre, point.effects)
+        par[split.outer_places] = values
+        # The likelihood is even in an sd, so a draw below zero is reflected, and biases no other parameter.
+        is_even = (
+            coordinates_named(self.model.spreads, outer)
+            & (natural.lower == 0)
+            & np.isinf(natural.upper)
+            & (self.method is MethodName.mle)
+        )
+        normal = BoxedNormal(
+            centre, root, np.where(is_even, -np.inf, natural.lower), natural.upper, natural.is_user_scale
+        )
         is_bounded = [(b.transform, b.variable.shape) for b in self.target.layout.blocks]
         bounds = [
             np.concatenate([np.broadcast_to(getattr(t, side), shape).ravel() for t, shape in is_bounded])
             for side in ("lower", "upper")
         ]
         return Estimate(
-            par=split.join(values, split.inner.to_user(point.effects)),
+            par=par,
             vcov=None,
             variables=self.target.variables,
             method=self.method.value,
@@ -171,41 +194,13 @@ class LaplaceFit:
             },
             problems=problems,
             notes=self._notes(values),
-            normal=BoxedNormal(centre, root, natural.lower, natural.upper, natural.is_user_scale)
-            if has_spread
-            else None,
+            normal=normal if has_spread else None,
             bounds=np.array(bounds),
             target=self.target,
-            integrated=integrated,
+            integrated=integrated(split, self.integrated, peak, centre, root, shared, unknown),
             n_parameters=outer.dim
             + sum(self.target.variables[n].size for n in self.integrated if n not in self.model.effects),
             reml=self.reml,
-        )
-
-    def _integrated(self, centre: np.ndarray, root: np.ndarray) -> Integrated:
-        split, peak, factor = self.joint.split, self.peak, self.peak.point.factor
-        natural, effects = split.natural, peak.point.effects
-        shared, stretch = peak.moves @ self.verdict.root, user_slopes(split.inner, effects)
-        unknown = self.troubles.without_spread | peak.level
-        if not natural.is_identity:
-            jacobian = natural.slopes(centre)
-            root, unknown = jacobian @ root, (np.abs(jacobian[:, unknown]) > 0).any(axis=1)
-        root = split.join(root.T, (stretch[:, None] * shared).T).T
-        no_effect = np.zeros(len(unknown))
-        variances = np.sum(root**2, axis=1) + split.join(no_effect, stretch**2 * factor.variances)
-        variances[~split.is_inner] += np.where(unknown, np.nan, 0.0)
-        structure = factor.structure
-        return Integrated(
-            self.integrated,
-            effects,
-            shared,
-            structure.order,
-            *structure.pattern,
-            factor.lower,
-            np.where(split.is_inner, np.cumsum(split.is_inner) - 1, -1),
-            root,
-            split.join(no_effect, stretch),
-            np.sqrt(variances),
         )
 
     def _notes(self, values: np.ndarray) -> list[str]:

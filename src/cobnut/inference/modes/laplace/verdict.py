@@ -83,10 +83,12 @@ def judge(
     is_degenerate = (at_edge & ~is_endless & ~is_users).any() or climber.is_extreme(peak.point.x).any()
     is_excused = peak.level & ~is_singular & is_degenerate & (is_spread | (climber.is_correlation & ~at_edge))
     at_edge &= ~is_excused
-    is_moot, limit = peak.level & ~at_edge & ~is_excused, np.where(at_edge, _FAR * peak.sides, peak.point.x)
+    is_zero = peak.level & climber.geometry.is_factor
+    is_moot, is_singular = peak.level & ~at_edge & ~is_excused & ~is_zero, is_singular | is_zero
+    limit = np.where(at_edge, _FAR * peak.sides, peak.point.x * ~is_zero)
     troubles = troubles._replace(
         at_bound=at_edge & ~is_singular & ~is_endless,
         runaway=troubles.runaway | (at_edge & ~is_singular & is_endless),
-        unidentified=troubles.unidentified | is_moot,
+        unidentified=(troubles.unidentified & ~climber.geometry.beside(is_zero)) | is_moot,
     )
     return Verdict(np.where(troubles.runaway, peak.point.x, limit), root, troubles, is_singular)
