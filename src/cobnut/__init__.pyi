@@ -12,6 +12,7 @@ from cobnut.inference.modes.estimators import quap as quap
 from cobnut.inference.modes.least_squares import lm as lm
 from cobnut.inference.nuts.sampler import nuts as nuts
 from cobnut.inference.runner.run import Interrupted as Interrupted
+from cobnut.inference.tempering.sampler import tempering as tempering
 from cobnut.model.errors import ModelError as ModelError
 from cobnut.model.model import Model as Model
 from cobnut.ode.implicit import cvode as cvode

@@ -21,7 +21,7 @@ def test_the_table_and_the_shared_options_cover_the_public_methods():
     taken = {name for method in METHODS for name in arguments(function_of(method))}
     assert taken - {"f", *arguments(cn.fit_many)} == set(MethodOptions.__annotations__)
     without_flag = set(commands.METHOD_FLAGS) - set(arguments(main.fit))
-    assert without_flag == {"theta0", "progress", "proposals", "debug"}
+    assert without_flag == {"theta0", "progress", "proposals", "debug", "prior_transform"}
 
 
 def test_help_shows_shared_options_with_their_defaults():

@@ -15,7 +15,7 @@ def kepler(mean_anomaly, e):
     anomaly = mean_anomaly + e * np.sin(mean_anomaly)
     for _ in range(30):
         step = (anomaly - e * np.sin(anomaly) - mean_anomaly) / (1 - e * np.cos(anomaly))
-        anomaly = anomaly - step
+        anomaly -= step
         if np.max(np.abs(step)) < 1e-10:
             break
     return anomaly

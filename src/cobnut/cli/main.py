@@ -100,7 +100,8 @@ def fit(
     ],
     data: Annotated[Path | None, typer.Argument(help="CSV, TSV, Excel, Parquet or Stan-style JSON.")] = None,
     method: Annotated[
-        MethodName, flag("nuts, quap, mle, map or metropolis.", case_sensitive=False, metavar="NAME")
+        MethodName,
+        flag("nuts, quap, mle, map, metropolis or tempering.", case_sensitive=False, metavar="NAME"),
     ] = MethodName.nuts,
     seed: Seed = None,
     start: Annotated[str | None, flag("Starting values: `0,0,1` or `mu=0,sigma=1`, or JSON.")] = None,
@@ -140,6 +141,8 @@ def fit(
     adaptation: Annotated[str | None, sampler_flag("NUTS: the warm-up, 'auto' or 'stan'.")] = None,
     reparametrise: Annotated[bool | None, sampler_flag("NUTS: whether to map a hierarchy.")] = None,
     find_modes: Annotated[bool | None, sampler_flag("NUTS: whether to search for other modes.")] = None,
+    n_temperatures: Annotated[int | None, sampler_flag("Tempering: the rungs of a ladder.")] = None,
+    within: Annotated[str | None, sampler_flag("Tempering: 'nuts' or 'metropolis'.")] = None,
     adapt_mass: Annotated[bool | None, sampler_flag("NUTS: whether to tune the metric.")] = None,
     reml: Annotated[bool | None, flag("With --method mle: the restricted likelihood.", "--reml")] = None,
     family: Annotated[str | None, formula_flag("Such as binomial or poisson; gaussian by default.")] = None,

@@ -20,6 +20,10 @@ def function_of(method: MethodName) -> Callable[..., Fit | Estimate]:
         from cobnut.inference.metropolis.sampler import metropolis
 
         return metropolis
+    if method is MethodName.tempering:
+        from cobnut.inference.tempering.sampler import tempering
+
+        return tempering
     from cobnut.inference.modes.estimators import map_estimate, mle, quap
 
     estimators: dict[MethodName, Callable[..., Estimate]]

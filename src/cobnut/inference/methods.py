@@ -14,6 +14,7 @@ class MethodName(StrEnum):
     mle = "mle"
     map_estimate = "map"
     metropolis = "metropolis"
+    tempering = "tempering"
 
 
 class FittingMethod(NamedTuple):
@@ -32,6 +33,7 @@ METHODS = {
     MethodName.metropolis: FittingMethod(
         30_000, (Space.UNCONSTRAINED,), with_proposals=Space.NATURAL_MEASURE
     ),
+    MethodName.tempering: FittingMethod(1_000_000, (Space.UNCONSTRAINED,)),
     MethodName.quap: FittingMethod(2000, (Space.NATURAL, Space.NATURAL_MEASURE)),
     MethodName.map_estimate: FittingMethod(200, (Space.NATURAL,)),
     MethodName.mle: FittingMethod(200, (Space.NATURAL,), Part.LIKELIHOOD),

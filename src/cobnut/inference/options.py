@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, TypedDict
 
@@ -48,6 +48,9 @@ class MethodOptions(TargetOptions, ChainOptions, total=False):
     adaptation: str
     reparametrise: bool | None
     find_modes: bool
+    n_temperatures: int | None
+    within: str | None
+    prior_transform: Callable[..., object] | None
     proposals: Proposals
     debug: bool | int
     reml: bool

@@ -55,6 +55,9 @@ class Fit(Saveable):
     inv_metric: np.ndarray
     metric_rank: np.ndarray
     accept_rate: np.ndarray
+    betas: np.ndarray
+    swap_rate: np.ndarray
+    round_trips: np.ndarray
 
     def __init__(
         self,
@@ -143,6 +146,22 @@ class Fit(Saveable):
         visits = self.tuning["mode_visits"].sum(axis=1)
         weights = (visits / max(visits.sum(), 1)).tolist()
         return sorted(map(Mode, weights, self.options["modes"]["peaks"]), key=lambda mode: -mode.weight)
+
+    @property
+    def log_evidence(self) -> float | None:
+        """The log of the density's integral, from `cn.tempering`. For other fits, see `cn.evidence`."""
+        if "ladder_log_ratio" not in self.tuning:
+            return None
+        return float(np.mean(self.tuning["ladder_log_ratio"]) - self.options["log_prior_mass"][0])
+
+    @property
+    def log_evidence_error(self) -> float | None:
+        """Its standard error: from within the ladders, or from between them if that is larger."""
+        if "ladder_error" not in self.tuning:
+            return None
+        between = np.var(self.tuning["ladder_log_ratio"], ddof=1) if self.n_chains > 1 else 0.0
+        variance = np.fmax(np.mean(self.tuning["ladder_error"] ** 2), between) / self.n_chains
+        return float(np.sqrt(variance + self.options["log_prior_mass"][1] ** 2))
 
     @cached_property
     def convergence(self) -> Convergence:

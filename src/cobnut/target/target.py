@@ -143,6 +143,11 @@ class Target:
         return self.variables.names
 
     @property
+    def fixed(self) -> dict[str, float]:
+        """The `outputs` that are held, with their values."""
+        return self.layout.fixed
+
+    @property
     def circles(self) -> dict[str, tuple[float, float]]:
         """The range of each of the `outputs` that goes round."""
         return self.layout.circles

@@ -371,8 +371,11 @@ class _Proof:
         # Writing through a buffer that stands for one of several could reach any of them.
         if change and not _is_still(change) and (isinstance(op, AddAt) or not op.buffer.made_by(Alloc.kind)):
             self.has_failed = True
-        self._widen(self._cell(op), change)
-        self._widen(op.buffer, change)
+        for key in (self._cell(op), op.buffer):
+            if isinstance(op, Store):
+                self._widen(key, change)
+            elif held := self.known.get(key) or self.of(op.buffer):  # what is added is the same either way
+                self._widen(key, _UNKNOWN if held.kind is Kind.FLIPS else held._replace(has_others=True))
 
 
 def _writes(op: Op) -> bool:

@@ -9,6 +9,7 @@ from cobnut.compiler.runtime.intrinsics import call_native
 from cobnut.compiler.runtime.kernel import kernel
 from cobnut.inference.runner.stream import fill_normal, uniform
 
+STAT_TYPES: dict[str, type] = {"lp": np.float64}
 WALK, LOG_WALK, INTEGER_WALK, PREDRAWN, CALLBACK = range(5)
 
 # The columns of `Moves.table`. `OFFSET` leads into `shapes` for a walk, and into `predrawn` for those.

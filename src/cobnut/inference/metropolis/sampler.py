@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from functools import cached_property, partial
-from typing import ClassVar, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from cobnut.inference.methods import METHODS, MethodName
 from cobnut.inference.metropolis.chain import MetropolisChain
-from cobnut.inference.metropolis.kernel import CALLBACK
+from cobnut.inference.metropolis.kernel import CALLBACK, STAT_TYPES
 from cobnut.inference.metropolis.plan import SweepPlan
 from cobnut.inference.metropolis.proposals import Proposals
 from cobnut.inference.options import RUN_DEFAULTS, SamplerOptions
@@ -28,7 +28,7 @@ from cobnut.target.target import Target
 
 class Metropolis(Sampler):
     method = MethodName.metropolis
-    stat_types: ClassVar[dict[str, type]] = {"lp": np.float64}
+    stat_types = STAT_TYPES
     needs_gradient = False
 
     def __init__(self, target: Target, proposals: Proposals, n_warmup: int, n_debug: float) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cobnut.inference.nuts.chain import Outlook
 from cobnut.inference.peaks.climbs import Climbs, Terrain, lowest_that_matters
-from cobnut.inference.peaks.scatter import prior_points, reach_around, scattered
+from cobnut.inference.peaks.scatter import MOST_COORDINATES, prior_points, reach_around, scattered
 from cobnut.inference.runner.chain import Findings
 from cobnut.target.density import Density
 from cobnut.target.target import Target
@@ -16,7 +16,6 @@ from cobnut.target.target import Target
 if TYPE_CHECKING:
     from cobnut.target.hierarchy.program import HierarchyMap
 
-MOST_COORDINATES = 300  # beyond which a jump between normal approximations is next to never accepted
 _SHARE = 0.1  # of the run's gradients
 # Of those, what climbs may use until they meet a rival, and then in all. The rest measure the peaks.
 _AT_FIRST, _FOR_CLIMBS = 0.3, 0.7

@@ -9,6 +9,7 @@ from cobnut.target.density import Density
 from cobnut.target.target import Target
 from cobnut.target.transforms import Box, Periodic
 
+MOST_COORDINATES = 300  # beyond which a normal approximation says too little of a mode's mass
 _PRIOR_DRAWS = 32
 _NEAREST, _FURTHEST = 4.0, 30.0  # widths
 _SIZES = 3.0  # times a coordinate's own size, which reaches past a change of sign

@@ -105,8 +105,8 @@ class Sampler(ABC):
 
     method: ClassVar[MethodName]
     # The columns of a block's statistics, and their types in the fit.
-    stat_types: ClassVar[dict[str, type]]
-    needs_gradient: ClassVar[bool]
+    stat_types: dict[str, type]
+    needs_gradient: bool
 
     target: Target
     # Everything beside the seed that decides the draws, in JSON's types.

@@ -125,7 +125,7 @@ class Run:
                 "n_chains": self.n_chains,
             }
             settings |= {"thin": self.thin, "save_warmup": self.save_warmup, **self.sampler.options}
-            if fixed := self.sampler.target.layout.fixed:
+            if fixed := self.sampler.target.fixed:
                 settings["fixed"] = fixed
             settings["parameters"] = self.columns.variables.to_json()
             self.checkpoint.claim(settings | self._circles, self.sampler, self.starts)
@@ -241,7 +241,7 @@ class Run:
         if self.min_ess:
             options |= {"min_ess": self.min_ess, "max_samples": self.max_samples}
         target = self.sampler.target
-        if fixed := target.layout.fixed:
+        if fixed := target.fixed:
             options["fixed"] = fixed
         if target.inferred_bounds:
             options["inferred_bounds"] = {name: list(ends) for name, ends in target.inferred_bounds.items()}
@@ -264,7 +264,7 @@ class Run:
             tuning={name: np.array([tuning[name] for tuning in tunings]).T for name in tunings[0]},
             rejections=sum((Counter(task.chain.rejections()) for task in self.tasks), Counter()),
             warmup=warmup,
-            derived=target.derived(stored["draws"]) if self.columns.variables.names == target.names else None,
+            derived=target.derived(stored["draws"]) if self.columns.variables == target.outputs else None,
             continuation=self._extend if at_the_end else None,
             **common,
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from cobnut.compiler.errors import AtWall
-from cobnut.results.diagnostics import modes
+from cobnut.results.diagnostics import ladders, modes
 from cobnut.results.diagnostics.convergence import MIN_DRAWS
 from cobnut.results.diagnostics.diagnosis import Diagnosis, Finding
 from cobnut.results.fit import Fit
@@ -138,7 +138,7 @@ def _tree_depth(fit: Fit) -> Iterator[Finding]:
 
 def _energy(fit: Fit) -> Iterator[Finding]:
     # The estimate is too noisy in a shorter chain.
-    if "energy" not in fit.stats or fit.n_samples < 50:
+    if "energy" not in fit.stats or "betas" in fit.tuning or fit.n_samples < 50:
         return
     energy = np.ascontiguousarray(fit.energy.T)
     centred = energy - energy.mean(axis=1, keepdims=True)
@@ -211,6 +211,8 @@ FAULTS: tuple[Check, ...] = (
     _stuck,
     modes.trapped,
     modes.too_many,
+    ladders.gaps,
+    ladders.evidences,
     _divergences,
     _tree_depth,
     _energy,

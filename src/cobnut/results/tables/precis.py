@@ -273,7 +273,10 @@ def headline(result: Result) -> str:
     title = METHOD_TITLES.get(result.method, result.method)
     if isinstance(result, Fit):
         chains = f"{result.n_chains} chain{'s' * (result.n_chains > 1)}"
-        return f"{title}: {chains} of {result.n_samples:,} draws, seed {result.seed}"
+        line = f"{title}: {chains} of {result.n_samples:,} draws, seed {result.seed}"
+        if result.log_evidence is None:
+            return line
+        return f"{line}; log evidence {result.log_evidence:.3f} ± {result.log_evidence_error:.3f}"
     pareto = f", Pareto k {result.pareto_k:.2f}" if result.pareto_k is not None else ""
     if result.integrated and result.method == "mle":
         title = "Restricted maximum likelihood estimate" if result.reml else title

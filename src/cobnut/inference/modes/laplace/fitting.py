@@ -75,7 +75,7 @@ class LaplaceFit:
         is_factor = Geometry(joint.split.outer).is_factor
         for narrowing in (0, 1, 3, 6):
             if point := marginal.at(
-                np.where(is_factor, x / np.e**narrowing, x - narrowing * is_spread), effects
+                np.where(is_factor, x * np.exp(-narrowing), x - narrowing * is_spread), effects
             ):
                 return joint, marginal, point
         raise NotIntegrable(
