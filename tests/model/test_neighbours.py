@@ -119,3 +119,78 @@ def test_what_is_refused(lines, message):
     }
     with pytest.raises(cn.ModelError, match=message):
         cn.Model(lines, data)
+
+
+STEPS = {"y": np.sin(np.arange(6.0)), "t": np.arange(1, 7), "N": 6, "x": np.cos(np.arange(6.0))}
+PATH = np.array([0.3, -0.2, 0.9, 0.4, 0.1, -1.0])
+
+
+def stepwise(lines, data=STEPS, mean="u"):
+    return cn.Model(f"y ~ dnorm(mu, 1); mu <- {mean}; s ~ dexp(1)\n{lines}", data)
+
+
+@pytest.mark.parametrize("first", ["", "; u[1] ~ dnorm(1, 2)", "; u[1] ~ dcauchy(1, 2)"])
+@pytest.mark.parametrize(
+    ("lines", "centres"),
+    [
+        ("u[2:N] ~ dnorm(u[1:(N - 1)], s)", PATH[:-1]),
+        ("u[2:6] ~ dnorm(sd=s, mean=2 - u[1:5] / 4)", 2 - PATH[:-1] / 4),
+        ("u[t] ~ dnorm(1 + 0.5 * (u[t - 1] - 1), s)", 0.5 + 0.5 * PATH[:-1]),
+        ("u[i] ~ dnorm(u[i - 1]^2, s)", PATH[:-1] ** 2),
+        ("u[t] ~ dnorm(1 / u[t - 1] + x[t], s)", 1 / PATH[:-1] + STEPS["x"][1:]),
+        ("diff(u) ~ dnorm(0.1, s)", PATH[:-1] + 0.1),
+        ("for (k in 2:N) u[k] ~ dnorm(u[k - 1] * x[k - 1], s)", PATH[:-1] * STEPS["x"][:-1]),
+        ("for (k in 2:N) {\n m[k] <- s * u[k - 1]\n u[k] ~ dnorm(m[k], s)\n}", 0.7 * PATH[:-1]),
+    ],
+)
+def test_a_series_may_be_written_step_by_step(lines, centres, first):
+    start = (stats.norm if "dnorm" in first else stats.cauchy).logpdf(PATH[0], 1, 2) if first else 0.0
+    model, wanted = stepwise(lines + first), start + stats.norm.logpdf(PATH[1:], centres, 0.7).sum() - 0.7
+    assert model.log_prior({"u": PATH, "s": 0.7}) == pytest.approx(wanted)
+    assert model.effects == ("u",)
+
+
+def test_steps_cross_gaps_and_go_on_to_new_times():
+    """Each of six figures is within 4.5 standard errors, so the false-alarm rate is 4e-5."""
+    times, every = np.array([1, 2, 5, 6, 9, 10]), np.arange(13)
+    model = stepwise(
+        "u[t] ~ dnorm(0.4 + 1.1 * u[t - 1], s); u[1] ~ dnorm(1, 2)", STEPS | {"t": times}, "u[t]"
+    )
+    spread = np.tril(1.1 ** np.subtract.outer(every, every).astype(float))
+    mean, root = spread @ np.r_[1, [0.4] * 12], spread * np.r_[2, [0.7] * 12]
+    covariance, known, new = root @ root.T, times - 1, np.array([2, 7, 12])
+    fitted = stats.multivariate_normal(mean[known], covariance[np.ix_(known, known)])
+    assert model.log_prior({"u": PATH, "s": 0.7}) == pytest.approx(fitted.logpdf(PATH) - 0.7)
+
+    gain = covariance[np.ix_(new, known)] @ np.linalg.inv(fitted.cov)
+    sd = np.sqrt(np.diag(covariance[np.ix_(new, new)] - gain @ covariance[np.ix_(known, new)]))
+    draws = np.tile(model.variables.pack({"u": PATH, "s": 0.7}), (2000, 1))
+    found = model.link(draws, {"t": new + 1}, rng=np.random.default_rng(0))["mu"]
+    scores = (found - mean[new] - gain @ (PATH - mean[known])) / sd
+    assert np.abs([scores.mean(axis=0), (scores.std(axis=0) - 1) * 2**0.5]).max() < 4.5 / 2000**0.5
+
+
+def test_each_group_has_its_own_steps():
+    data = STEPS | {"g": [1, 1, 1, 2, 2, 2], "t": [1, 2, 3] * 2}
+    model, u = stepwise("u[g, t] ~ dnorm(u[g, t - 1], s)", data, "u[g, t]"), PATH.reshape(2, 3)
+    assert model.log_prior({"u": u, "s": 0.7}) == pytest.approx(
+        stats.norm.logpdf(np.diff(u), 0, 0.7).sum() - 0.7
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("u[3:N] ~ dnorm(u[2:(N - 1)], s)", "must start at element 2"),
+        ("u[t] ~ dnorm(u[t - 1], s); u[2] ~ dnorm(0, 1)", "has a prior already"),
+        ("u[t] ~ dnorm(u[t - 1] + u[t], s)", "only on earlier ones"),
+        ("u[x] ~ dcauchy(u[x - 1], s)", "gaps in time"),
+        ("diff(u) ~ dexp(s)", "with a location"),
+        ("for (k in 2:N) u[k] ~ dnorm(0, s)", "no for loops"),
+        ("u <- cumsum(e); e ~ dnorm(0, s)", "no running sum"),
+        ("u[t] ~ random_walk(t, s)", "times from the index"),
+    ],
+)
+def test_steps_that_mean_nothing_are_refused(lines, message):
+    with pytest.raises(cn.ModelError, match=message):
+        stepwise(lines)

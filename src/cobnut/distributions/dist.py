@@ -219,6 +219,7 @@ wishart = vectors.Wishart
 inverse_wishart = inv_wishart = vectors.InverseWishart
 random_walk = neighbours.RandomWalk
 ar1 = neighbours.Autoregressive
+autoregression = neighbours.Autoregression
 icar = neighbours.ICAR
 truncated = compound.Truncated
 censored = compound.Censored

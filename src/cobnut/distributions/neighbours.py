@@ -8,6 +8,9 @@ import numpy as np
 from cobnut.distributions.base import Distribution, Rng, Shape, check_length
 from cobnut.distributions.links import Given, real
 from cobnut.distributions.numerics import LOG_ROOT_TAU, Real, Truth, across
+from cobnut.distributions.real_line import Normal
+
+_LONGEST_GAP = 1000
 
 
 class Series(Distribution):
@@ -36,17 +39,19 @@ class Series(Distribution):
         """A value's regression on the nearest known ones, at these distances. For none, that is infinite."""
         raise NotImplementedError
 
-    def _logpdf(self, x: Real) -> Real:
-        x = np.asarray(x) - across(self.mean)
+    def _in_order(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values by time, and the gaps between them."""
         times = np.arange(float(x.shape[-1])) if self.times is None else self.times
         check_length(x, len(times))
-        if np.any(np.diff(times) < 0):
-            x = x[..., np.argsort(times)]
-        kept, spread, first = self._steps(np.diff(np.sort(times)))
+        return x[..., np.argsort(times)] if np.any(np.diff(times) < 0) else x, np.diff(np.sort(times))
+
+    def _logpdf(self, x: Real) -> Real:
+        x, gaps = self._in_order(np.asarray(x) - across(self.mean))
+        count, (kept, spread, first) = x.shape[-1], self._steps(gaps)
         steps = (x[..., 1:] - kept * x[..., :-1]) / spread
         squares = np.sum(steps**2, axis=-1) + (x[..., 0] / first) ** 2
-        log_spreads = np.sum(np.log(spread), axis=-1) + np.log(first) + len(times) * np.log(self.sd)
-        return -0.5 * squares / self.sd**2 - log_spreads - len(times) * LOG_ROOT_TAU
+        log_spreads = np.sum(np.log(spread), axis=-1) + np.log(first) + count * np.log(self.sd)
+        return -0.5 * squares / self.sd**2 - log_spreads - count * LOG_ROOT_TAU
 
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         if self.times is None:
@@ -60,6 +65,10 @@ class Series(Distribution):
         for k in range(1, len(order)):
             path[..., k] += kept[..., k - 1] * path[..., k - 1]
         return across(self.mean) + across(self.sd) * path[..., np.argsort(order)]
+
+    def path(self, rng: "Rng | None", shape: Shape) -> np.ndarray:
+        """One to be moved through known values: a draw, or with no `rng` the mean."""
+        return np.asarray(self.draw(rng, shape[:-1]) if rng else np.zeros(shape) + across(self.mean))
 
     def moved_through(self, path: np.ndarray, known: np.ndarray) -> np.ndarray:
         """A draw, changed into one that is conditional on its first values along each axis being `known`."""
@@ -114,6 +123,108 @@ class Autoregressive(Series):
         left, right = across(self.rho) ** before, across(self.rho) ** after
         shared = 1.0 - (left * right) ** 2
         return left * (1.0 - right**2) / shared, right * (1.0 - left**2) / shared
+
+
+def _geometric(ratio: Real, counts: np.ndarray) -> Real:
+    """1 + ratio + ratio² + ..., to each of these numbers of terms."""
+    if np.all(counts == 1):
+        return counts
+    totals = [np.ones(np.shape(ratio))]
+    for _ in range(int(counts.max()) - 1):
+        totals.append(1.0 + ratio * totals[-1])
+    return np.stack(totals, axis=-1)[..., counts.astype(np.int64) - 1]
+
+
+class Autoregression(Series):
+    """Each unit of time, the value becomes `shift + slope * value`, plus noise of size `sd`.
+
+    The first value is normal, or has a flat prior if `first_mean` and `first_sd` are left out.
+    """
+
+    def __init__(
+        self,
+        shift: Given,
+        slope: Given,
+        sd: Given,
+        first_mean: Given = None,
+        first_sd: Given = None,
+        *,
+        times: Given = None,
+    ) -> None:
+        super().__init__(shift, sd, times=times)
+        self.slope = real(slope)
+        if (first_mean is None) != (first_sd is None):
+            raise TypeError("Give both first_mean and first_sd, or neither.")
+        self.first = None if first_mean is None else Normal(first_mean, first_sd)
+        gaps = np.diff(np.sort(() if self.times is None else self.times))
+        if np.any(gaps % 1 != 0) or np.any(gaps > _LONGEST_GAP):
+            raise ValueError(
+                f"The times must be whole steps apart, and at most {_LONGEST_GAP}. Or use random_walk."
+            )
+
+    @property
+    def batch_shape(self) -> Shape:
+        first = self.first.batch_shape if self.first else ()
+        return np.broadcast_shapes(np.shape(self.mean), np.shape(self.sd), np.shape(self.slope), first)
+
+    def valid(self) -> Truth:
+        return (self.sd > 0) & (self.first.valid() if self.first else True)
+
+    def _steps(self, gaps: np.ndarray) -> tuple[Real, Real, Real]:
+        """The last is in units of `shift`: what is added across each gap."""
+        added = _geometric(self.slope, gaps)
+        kept = 1.0 + (across(self.slope) - 1.0) * added
+        return kept, np.sqrt(_geometric(self.slope**2, gaps)), added
+
+    def _logpdf(self, x: Real) -> Real:
+        x, gaps = self._in_order(np.asarray(x))
+        kept, spread, added = self._steps(gaps)
+        step = Normal(kept * x[..., :-1] + added * across(self.mean), spread * across(self.sd))
+        return np.sum(step._logpdf(x[..., 1:]), axis=-1) + (
+            self.first._logpdf(x[..., 0]) if self.first else 0.0
+        )
+
+    def _from(self, start: Real, noise: np.ndarray) -> np.ndarray:
+        assert self.times is not None
+        order = np.argsort(self.times)
+        kept, spread, added = self._steps(np.diff(self.times[order]))
+        path, kept = np.empty(noise.shape), np.broadcast_to(kept, noise[..., 1:].shape)
+        path[..., 0], path[..., 1:] = (
+            start,
+            noise[..., 1:] * spread * across(self.sd) + added * across(self.mean),
+        )
+        for k in range(1, len(order)):
+            path[..., k] += kept[..., k - 1] * path[..., k - 1]
+        return path[..., np.argsort(order)]
+
+    def _draw(self, rng: Rng, shape: Shape) -> Real:
+        if self.times is None or self.first is None:
+            raise ValueError("Draws of a series need its times, and a prior on its first value.")
+        return self._from(
+            np.asarray(self.first.draw(rng, shape)), rng.standard_normal((*shape, len(self.times)))
+        )
+
+    def path(self, rng: "Rng | None", shape: Shape) -> np.ndarray:
+        if self.first and rng:
+            return super().path(rng, shape)
+        start = self.first.location if self.first else 0.0
+        return self._from(start, rng.standard_normal(shape) if rng else np.zeros(shape))
+
+    def moved_through(self, path: np.ndarray, known: np.ndarray) -> np.ndarray:
+        assert self.times is not None
+        if self.times.argmin() >= known.shape[-1]:
+            raise ValueError("It says nothing of times before its first.")
+        if self.first is None and path.shape[:-1] != known.shape[:-1]:
+            raise ValueError("A new group needs a prior on its first value.")
+        return super().moved_through(path, known)
+
+    def _pulls(self, before: np.ndarray, after: np.ndarray) -> tuple[Real, Real]:
+        is_last, slope = np.isinf(after), across(self.slope)
+        after = np.where(is_last, 1.0, after)
+        if not len(before):
+            return before, after
+        left, right, whole = (_geometric(self.slope**2, gaps) for gaps in (before, after, before + after))
+        return slope**before * np.where(is_last, 1.0, right / whole), slope**after * left / whole * ~is_last
 
 
 class _Map(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobnut.distributions.multivariate import MultivariateNormal
-from cobnut.distributions.neighbours import ICAR, Autoregressive, RandomWalk, Series
+from cobnut.distributions.neighbours import ICAR, Autoregression, Autoregressive, RandomWalk, Series
 from cobnut.distributions.numerics import Real, across
 from cobnut.distributions.real_line import Laplace, Normal
 from cobnut.model.emit import views
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _CENTRE_DRAWS = 500
 _RIDGE = 1e-7
-_NORMAL = (Normal, MultivariateNormal, RandomWalk, Autoregressive, ICAR)
+_NORMAL = (Normal, MultivariateNormal, RandomWalk, Autoregressive, Autoregression, ICAR)
 _LOCATIONS = ("real", "mean")
 _SCALES = ("positive", "scales", "matrix", "factor", "correlation")
 

@@ -9,7 +9,10 @@ _ADVICE = {
         "R's {} is not available, as a model has no loops or functions of its own.",
         f"{_ALL_ROWS} For anything else, pass a Python function with functions=.",
     ),
-    "for while": ("A model has no {} loops.", f"{_ALL_ROWS} Write a[id] ~ ... for a prior on each level."),
+    "for while": (
+        "A model has no {} loops, apart from the steps of a series, as in u[t] ~ dnorm(u[t - 1], s).",
+        f"{_ALL_ROWS} Write a[id] ~ ... for a prior on each level.",
+    ),
     "if": ("A model has no {} statements.", "Use ifelse(test, yes, no), or y | test ~ ... for some rows."),
     "offset": ("{}() is for formulas.", "Just add the term, as in log(rate) <- a + log(exposure)."),
     "weights": ("{}() is for formulas.", "For weights, write y ~ weighted(dnorm(mu, sigma), w)."),
@@ -28,6 +31,11 @@ _ADVICE = {
     "dinterval": ("{} is JAGS's.", "Write y ~ censored(dweibull(k, s), right=is_censored)."),
 }  # fmt: skip
 _ADVICE_ON = {name: said for names, said in _ADVICE.items() for name in names.split()}
+
+
+def no_loops(span: Span) -> ModelError:
+    reason, advice = _ADVICE_ON["for"]
+    return ModelError(reason.format("for"), span, advice)
 
 
 def refusal(name: str, span: Span) -> ModelError | None:

@@ -92,6 +92,7 @@ class Statement(NamedTuple):
     sizes: tuple[Node, ...] = ()
     condition: Node | None = None
     saved: bool = False
+    loop: tuple[Node, Node] | None = None  # the name and the range of a `for` around it
 
     @property
     def names(self) -> list[str]:

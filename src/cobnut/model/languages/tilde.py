@@ -135,14 +135,34 @@ class _Parser:
         span = self.peek().span
         return "\n" in span.text[self.last.end : span.start]
 
-    def statements(self) -> list[Statement]:
+    def statements(self, closing: str = "end") -> list[Statement]:
         found = []
-        while self.peek().kind != "end":
+        while self.peek().kind != closing:
             if not self.take(",", ";"):
-                found.append(self.statement())
-                if self.peek().kind not in (",", ";", "end") and not self.starts_a_line():
+                is_loop = [self.peek(k).value for k in (0, 1, 3)] == ["for", "(", "in"]
+                found += self.loop() if is_loop else [self.statement()]
+                if self.peek().kind not in (",", ";", closing) and not self.starts_a_line():
                     raise self.unexpected("an operator or the end of the line")
         return found
+
+    def loop(self) -> list[Statement]:
+        """The steps of a series. They start after its first value."""
+        word, name = self.peek(), self.peek(2)
+        self.position += 4
+        times = self.expression()
+        self.expect(")", ")")
+        if not times.is_range or times.children[0].kind != "number" or times.children[0].value < 2:
+            raise foreign.no_loops(word.span)
+        self.descend()
+        if self.take("{"):
+            body = self.statements("}")
+            self.expect("}", "}")
+        else:
+            body = [self.statement()]
+        self.depth -= 1
+        if any(line.loop for line in body):
+            raise foreign.no_loops(word.span)
+        return [line._replace(loop=(Node("name", name.value, word.span), times)) for line in body]
 
     def statement(self) -> Statement:
         start, saved = self.peek().span, False

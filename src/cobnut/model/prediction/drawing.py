@@ -9,7 +9,6 @@ from cobnut.distributions.base import Distribution
 from cobnut.distributions.compound import Truncated
 from cobnut.distributions.multivariate import Dirichlet, LKJCholesky, MultivariateNormal
 from cobnut.distributions.neighbours import Series
-from cobnut.distributions.numerics import across
 from cobnut.distributions.real_line import Normal, StudentT
 from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr, Script
@@ -145,7 +144,7 @@ def series_continued(
     def continued(family: Distribution, lead: tuple[int, ...]) -> np.ndarray:
         assert isinstance(family, Series)
         known, shape = draws[block.names[0]] if lead else next(fitted), (*lead, *block.shape)
-        path = family.draw(rng, shape[:-1]) if rng else np.zeros(shape) + across(family.mean)
+        path = family.path(rng, shape)
         return family.moved_through(np.array(path), known)
 
     return draw_each(script, block.distribution, statement, draws, count, continued)

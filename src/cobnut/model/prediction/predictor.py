@@ -238,7 +238,7 @@ class Predictor(Emitter):
             fitted, added = self.labels(axis)[: axis.length], self.labels(axis)[axis.length :]
             cause = (
                 "its prior ties all its levels together"
-                if has_population
+                if has_population or prior.is_learnt
                 else "its levels have no common population"
             )
             nearest, levels = did_you_mean(str(added[0]), map(str, fitted)), abridged(map(repr, fitted), 20)

@@ -11,7 +11,9 @@ from cobnut.support.text import did_you_mean
 
 # What an argument is, by its name. Any other is a real number.
 _ROLES = {
-    "positive": "sd sdlog scale sigma shape df nu theta kappa shape1 shape2 dispersion phi alpha beta xmin",
+    "positive": "sd sdlog scale sigma shape df nu theta kappa shape1 shape2 dispersion phi alpha beta xmin "
+    "first_sd",
+    "slope": "slope",
     "rate": "rate",
     "probability": "prob p p_zero",
     "flag": "left right",
@@ -55,7 +57,7 @@ POSITIVE = frozenset(["positive", "rate", "scales", "concentrations"])
 
 _EVENT_RANKS = {
     "multivariate_normal multivariate_t multi_normal multi_normal_cholesky dmvnorm dmvnorm2": 1,
-    "dirichlet multinomial dmultinom coefficients random_walk ar1 icar": 1,
+    "dirichlet multinomial dmultinom coefficients random_walk ar1 autoregression icar": 1,
     "lkj lkj_cholesky wishart inverse_wishart": 2,
 }
 _EVENT_RANK_OF = {FAMILIES[name]: rank for names, rank in _EVENT_RANKS.items() for name in names.split()}
@@ -217,6 +219,12 @@ _NEED_TWO = {
 # The arguments that are ends of a family's range.
 _ENDS = {FAMILIES[name]: ("min", "max") for name in ("uniform", "log_uniform", "discrete_uniform")}
 _ENDS[FAMILIES["pareto"]] = ("xmin", "")
+
+
+def names_of(call: Node) -> list[str]:
+    """Of a family's arguments."""
+    arguments_of(call)
+    return list(_signature(call.value).parameters)
 
 
 def ends_of(call: Node) -> list[Node | None]:

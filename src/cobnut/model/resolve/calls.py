@@ -231,6 +231,9 @@ def _flattened(operand: Term, span: Span) -> Term:
 
 def _running_sum(r: Resolver, node: Node) -> Term:
     operand = _only(r, node)
+    if operand.parameters and not operand.axes:
+        advice = "Give its parameter a size, as in vector[N]:e ~ dnorm(0, s), or a time: e[t] ~ dnorm(0, s)."
+        raise ModelError(f"{operand.span} is one number, so it has no running sum.", node.span, advice)
     if _is_within_rows(operand):
         return Apply(node.span, "np.cumsum({}, axis=1)", [operand], operand.axes, operand.axes[1:])
     operand = _flattened(operand, node.span)

@@ -119,7 +119,7 @@ class Names:
                 raise ModelError(
                     f"A line is about the whole of {name}, not a stretch of it.",
                     index.span,
-                    f"For a random walk, write {name}[time] ~ random_walk(0, sd), or ar1(0, sd, rho).",
+                    f"For a random walk, write {name}[2:N] ~ dnorm({name}[1:(N - 1)], sd).",
                 )
 
     def _sort_statements(self) -> None:

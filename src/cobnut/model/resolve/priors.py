@@ -127,10 +127,21 @@ def _declared(
     return Prior(statement, members, of, rows)
 
 
+def _refuse_times(series: Node, time: Node) -> None:
+    if time.kind == "name" and any(
+        child.kind == "name" and child.value == time.value for child in series.children
+    ):
+        usage = "random_walk(mean, sd)" if series.value == "random_walk" else "ar1(mean, sd, rho)"
+        reason = f"{series.value} takes its times from the index on the left, and not as an argument."
+        raise ModelError(reason, series.span, f"It is written {usage}, where the mean is often 0.")
+
+
 def prior(r: Resolver, statement: Statement) -> Prior:
     right, count, span = statement.right, len(statement.targets), statement.targets[0].span
     if right.is_call("flat", "dflat") and right.children:
         raise ModelError(f"{right.value}() takes no arguments.", right.span)
+    if right.is_call("random_walk", "ar1") and right.children and statement.indices:
+        _refuse_times(right, statement.indices[-1])
     axes, drafted = shapes.axes_before_prior(r, statement), None
     if not right.is_call(*SPECIAL):
         width = count if count > 1 else axes[-1].length if statement.sizes and axes else None

@@ -11,6 +11,7 @@ from cobnut.model.languages.syntax import Node, Statement
 from cobnut.model.resolve import arguments, outcomes, slips
 from cobnut.model.resolve.builtins import INVERSE_LINKS
 from cobnut.model.resolve.names import SPECIAL, Names
+from cobnut.model.resolve.recursions import without_recursions
 from cobnut.model.resolve.resolver import Resolver
 from cobnut.model.tree.axes import Kind
 from cobnut.model.tree.lines import Tree
@@ -87,7 +88,7 @@ def resolve(
     constraints: Mapping[str, str],
 ) -> tuple[Tree, Emitter]:
     """The tree, and the emitter that has read its data."""
-    names, tree = Names(statements, data, start.keys()), Tree()
+    names, tree = Names(without_recursions(statements, data), data, start.keys()), Tree()
     doubts = [*slips.check_loose_names(names), *slips.tiny_priors(names)]
     slips.check_precisions(names)
     r = Resolver(names, functions, start, constraints)
