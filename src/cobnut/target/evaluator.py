@@ -6,6 +6,8 @@ import numpy as np
 
 from cobnut.compiler.runtime.workspace import Workspace
 
+STAND_IN = -1e16  # above any stand-in for -inf that the compiler takes for a wall
+
 
 class EntryPoint(Protocol):
     """The C function `status f(x, out, workspace)`. Above zero it rejects a point; below, it has raised."""

@@ -140,6 +140,28 @@ def test_walls_and_errors_come_through_the_map():
         cn.nuts(raising, np.zeros(8), n_samples=5000, seed=1)
 
 
+def test_a_funnel_whose_effects_are_kept_in_order_gets_a_map():
+    """Only one point in 120 of the plain hierarchy lies within these walls."""
+    y = np.random.default_rng(0).normal(size=12)
+
+    def ordered(x):
+        if np.any(np.diff(x[2:7]) < 0):
+            return -np.inf
+        effects = norm.logpdf(x[2:], x[0], np.exp(x[1])).sum() + x[1] - np.exp(x[1]) - x[0] ** 2 / 50
+        return effects + norm.logpdf(y, x[2:]).sum()
+
+    def by_hand(p):
+        effects = p["mean"] + p["sd"] * np.concatenate([p["first"], p["rest"]])
+        prior = norm.logpdf(p["first"]).sum() + norm.logpdf(p["rest"]).sum() - p["sd"] - p["mean"] ** 2 / 50
+        return prior + norm.logpdf(y, effects).sum()
+
+    fit = cn.nuts(ordered, np.linspace(0, 1, 14), seed=1)
+    start = {"mean": 0.0, "sd": cn.positive(1.0), "first": cn.ordered(np.arange(5.0)), "rest": np.zeros(7)}
+    other = cn.nuts(by_hand, start, seed=1)
+    assert_same_moments(fit.draws[..., :2], np.stack([other["mean"], np.log(other["sd"])], -1))
+    assert fit.n_leapfrog.mean() < 40 and not fit.divergent.any()
+
+
 def test_an_error_where_only_the_pilot_goes_stops_nothing():
     def fussy(x):
         if x[0] < -3:

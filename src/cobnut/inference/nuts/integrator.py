@@ -11,13 +11,12 @@ import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import call_native
 from cobnut.inference.nuts.metric import Metric, padded
+from cobnut.target.evaluator import STAND_IN
 
 if TYPE_CHECKING:
     from cobnut.inference.nuts.reflection import Mirror
 
 POSITION, GRADIENT, FORCE = range(3)
-# Above any stand-in for -inf that the compiler takes for a wall.
-_STAND_IN = -1e16
 
 
 def row_length(dim: int) -> int:
@@ -37,7 +36,7 @@ def log_density_of(point: np.ndarray) -> float:
 
 
 def has_no_density(status: int, log_density: float) -> bool:
-    return status > 0 or (status == 0 and not log_density > _STAND_IN)
+    return status > 0 or (status == 0 and not log_density > STAND_IN)
 
 
 class Integrator:

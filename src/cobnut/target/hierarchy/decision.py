@@ -19,7 +19,8 @@ from cobnut.target.transforms import Box
 _MARGIN = (
     1.3  # the gain that a map must promise; and a sliding one, whose tails are less sure, over the others
 )
-_TROUBLESOME = 20.0  # steps
+# Steps from which a funnel may fail a check, and from which warm-up grows long. The first adds at most _RISK.
+_RISKY, _TROUBLESOME, _RISK = 3.0, 20.0, 3.0
 _MOST_DENSE = 500  # coordinates, up to which the sampler's own metric can remove all correlations
 _POOR_FIT = 200.0  # steps, at which the probes say little about the posterior
 _MOST_BLOCKS = 6  # that are tried straightened
@@ -38,7 +39,8 @@ class _Option(NamedTuple):
     def effort(self) -> float:
         """Many steps count for more, as they also bring a long warm-up, and often a failed check."""
         margin = _MARGIN**2 if self.name == _SLIDING else _MARGIN if self.map else 1
-        return self.steps * math.sqrt(max(1.0, self.steps / _TROUBLESOME)) * self.cost * margin
+        trouble = max(1.0, min(self.steps / _RISKY, _RISK), self.steps / _TROUBLESOME)
+        return self.steps * math.sqrt(trouble) * self.cost * margin
 
 
 def decide(density: Density, recorder: Recorder, start: np.ndarray) -> Choice:

@@ -13,6 +13,7 @@ import numpy as np
 
 from cobnut.target.evaluator import Evaluator
 from cobnut.target.hierarchy.climbing import ValueAndGradient, along, tolerant
+from cobnut.target.hierarchy.continuation import Continued
 from cobnut.target.hierarchy.program import HierarchyMap
 
 _N_PAIRS, _MOST_TRIED = 16, 64
@@ -20,6 +21,9 @@ _MOST_DIFFERENCED = 64  # hyperparameters. Of more, only the curvature in each o
 _STEP = 1e-3
 _WIDEST = 1.5  # sd of a hyperparameter. A posterior that is flat at its mode is seldom so further out
 _TAIL, _MOST_TAILS = 2.5, 8  # how many sds out a neck is looked for, and along how many axes
+_ROUGH = 3.0  # steps, from which the map's normal is not trusted to give typical points
+_SETTLING_STEPS, _FRICTION, _LONGEST_DRIFT = 12, 0.1, 0.5
+_STRETCHES = 3
 _WORST_NECK = 2.0
 _CHANCE = 1.5  # the steepest of the probes, over a usual one, on a normal
 
@@ -47,11 +51,20 @@ class Probes:
         self._hyper, self._effects = hierarchy.plan.hyper, hierarchy.plan.effects
         self._plain = tolerant(program.value_and_grad)
         self._centre = hierarchy.inverse(hierarchy.reference)
-        marginal = along(hierarchy.around(program).value_and_grad, self._centre, self._hyper)
+        self._density, self._n_settling = Continued(program, hierarchy), 0
+        marginal = along(self._density, self._centre, self._hyper)
         mode = self._centre[self._hyper]
         axes = _axes(marginal, mode, self._rng)
         up, down = (_reaching(marginal, mode, side * axes, 1) for side in (1, -1))
         self._root = (up - down) / 2
+        widest = axes[np.argsort(-np.sum(axes**2, axis=1))[:_MOST_TAILS]]
+        tails = _reaching(marginal, mode, np.concatenate([widest, -widest]), _TAIL)
+        self._draw(up, down, tails)
+        if self.are_enough and self.own.steps > _ROUGH:
+            self._n_settling = _SETTLING_STEPS
+            self._draw(up, down, tails)
+
+    def _draw(self, up: np.ndarray, down: np.ndarray, tails: np.ndarray) -> None:
         self._points: list[np.ndarray] = []
         n_tried = n_inside = 0
         while len(self._points) < 2 * _N_PAIRS and n_tried < _MOST_TRIED:
@@ -59,18 +72,30 @@ class Probes:
             self._points += pair if len(pair) == 2 else []
             n_tried, n_inside = n_tried + 1, n_inside + len(pair)
         self.share_inside, self.are_enough = n_inside / (2 * n_tried), len(self._points) >= _N_PAIRS
-        widest = axes[np.argsort(-np.sum(axes**2, axis=1))[:_MOST_TAILS]]
-        tails = _reaching(marginal, mode, np.concatenate([widest, -widest]), _TAIL)
         self._tails = [point for tail in tails for point in self._pair(tail)]
-        self.own = self.mismatch(hierarchy)
+        self.own = self.mismatch(self.map)
 
     def _pair(self, offset: np.ndarray) -> list[np.ndarray]:
         """Those of two points, with this offset in θ, that have a density."""
         xs = np.array([self._centre] * 2)
         xs[:, self._effects] += self._rng.standard_normal((2, len(self._effects)))
         xs[:, self._hyper] += offset
-        points, log_jacobians = self.map.forward(xs)
+        points, log_jacobians = self.map.forward(
+            np.array([self._density.inside(self._settled(x)) for x in xs])
+        )
         return [point for point in points[np.isfinite(log_jacobians)] if math.isfinite(self._plain(point)[0])]
+
+    def _settled(self, x: np.ndarray) -> np.ndarray:
+        """After some steps of Langevin's dynamics in the effects, which are exact on a standard normal.
+
+        A normal puts points far up the steep side of a skewed effect, where no chain would ever go.
+        """
+        for _ in range(self._n_settling):
+            z, noise = x[self._effects], self._rng.standard_normal(len(self._effects))
+            excess = np.nan_to_num(self._density(x)[1][self._effects] + z)
+            drift = np.clip(_FRICTION * excess, -_LONGEST_DRIFT, _LONGEST_DRIFT)
+            x[self._effects] = (1 - _FRICTION) * z + drift + math.sqrt(_FRICTION * (2 - _FRICTION)) * noise
+        return x
 
     def mismatch(self, hierarchy: HierarchyMap | None) -> Mismatch:
         if not self.are_enough:
@@ -106,7 +131,7 @@ def _reaching(marginal: ValueAndGradient, mode: np.ndarray, axes: np.ndarray, sd
     """The axes, made so long that the density falls as a normal's does in that many sds."""
     top, offsets = marginal(mode)[0], sds * axes
     for offset in offsets if len(axes) <= _MOST_DIFFERENCED else ():
-        for _ in range(3):
+        for _ in range(_STRETCHES):
             drop = np.nan_to_num(top - marginal(mode + offset)[0], nan=math.inf)
             offset *= np.clip(sds**2 / 2 / max(drop, 1e-3), 0.25, 1.5) ** 0.5
     return np.asarray(offsets)

@@ -16,6 +16,7 @@ from cobnut.compiler.structure.tape import Recorder, Tape
 from cobnut.target.evaluator import Evaluator
 from cobnut.target.hierarchy.choice import FEWEST_WITHOUT_SCALES, NO_SCALES
 from cobnut.target.hierarchy.climbing import ValueAndGradient, along, climb, tolerant
+from cobnut.target.hierarchy.continuation import Continued
 from cobnut.target.hierarchy.planning import Bounds, Planner, thinned
 from cobnut.target.hierarchy.program import HierarchyMap
 
@@ -93,18 +94,21 @@ class Pilot:
         for _ in range(_MOST_ROUNDS):
             x, gain = reference.map.inverse(reference.map.reference), 0.0
             if not is_near:
-                gain = _climb_along(reference.map.around(self.program).value_and_grad, x, effects)
+                gain = _climb_along(Continued(self.program, reference.map), x, effects)
                 is_near = gain < _SETTLED + _NEAR * effects.sum()
             if is_near:
-                point = reference.map.forward(x[None])[0][0]
+                point = self._point(reference.map, x)
                 reference = self._closest(reference, point)
                 x, level = reference.map.inverse(point), _blurred(self.program, reference.map)
                 gain += _climb_along(level, x, hyper, longest=1) + _climb_along(level, x, effects)
-            point = reference.map.forward(x[None])[0][0]
+            point = self._point(reference.map, x)
             if gain < _SETTLED or not np.isfinite(tolerant(self.program.value_and_grad)(point)[0]):
                 break
             reference = self._about(point)
         return reference
+
+    def _point(self, hierarchy: HierarchyMap, x: np.ndarray) -> np.ndarray:
+        return np.asarray(hierarchy.forward(Continued(self.program, hierarchy).inside(x)[None])[0][0])
 
     def _closest(self, reference: Reference, point: np.ndarray) -> Reference:
         """Where effects multiply each other, the whole factor follows ridges that bend."""
@@ -123,7 +127,7 @@ class Pilot:
 def _blurred(program: Evaluator, hierarchy: HierarchyMap) -> ValueAndGradient:
     """Averaged over the spread of the effects. Their mode would favour places with next to no volume."""
     evaluate, spread = (
-        tolerant(hierarchy.around(program).value_and_grad),
+        Continued(program, hierarchy),
         np.random.default_rng(0).choice([-1.0, 1.0], hierarchy.dim),
     )
     spread[hierarchy.plan.hyper] = 0

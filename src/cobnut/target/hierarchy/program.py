@@ -10,7 +10,7 @@ from cobnut.compiler.ir.primitives import Primitive
 from cobnut.compiler.runtime.closure import Closure
 from cobnut.compiler.runtime.workspace import Workspace
 from cobnut.compiler.structure.replay import interpreter
-from cobnut.target.evaluator import EntryPoint, Evaluator
+from cobnut.target.evaluator import STAND_IN, EntryPoint, Evaluator
 from cobnut.target.hierarchy import mapping
 from cobnut.target.hierarchy.climbing import along, climb, tolerant
 from cobnut.target.hierarchy.mapping import Plan
@@ -174,13 +174,36 @@ class MappedProgram:
         return x
 
     def value_and_grad(self, x: np.ndarray, /) -> tuple[float, np.ndarray]:
-        entry, out = self._entry, np.empty(self.map.dim + 1)
+        return self._values(self._entry, x)
+
+    def is_beyond_a_wall(self, x: np.ndarray) -> bool:
+        """One of the density's own, which has a margin."""
+        status, out = self._run(self._entry, x, raises=False)
+        if status == 0:
+            return bool(out[0] <= STAND_IN)
+        return 0 < status < self._entry.n_causes and isinstance(self._entry.cause(status), AtWall)
+
+    @cached_property
+    def _margin(self) -> _MappedEntry:
+        return _MappedEntry(self.map, self.inner.entry("margin"))
+
+    def margin(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        """How far inside the walls a point is, and the gradient of that."""
+        return self._values(self._margin, x)
+
+    def _values(self, entry: _MappedEntry, x: np.ndarray) -> tuple[float, np.ndarray]:
+        status, out = self._run(entry, x, raises=True)
+        return (-math.inf, np.full(self.map.dim, math.nan)) if status else (float(out[0]), out[1:])
+
+    def _run(self, entry: _MappedEntry, x: np.ndarray, raises: bool) -> tuple[int, np.ndarray]:
+        out = np.empty(self.map.dim + 1)
         try:
             workspace = entry.idle.pop()
         except IndexError:
             workspace = entry.workspace()
         status = workspace.closure(np.ascontiguousarray(x, float), out)
-        if status < 0:
+        if status >= 0:
+            entry.idle.append(workspace)
+        elif raises:
             raise entry.error(status, workspace)
-        entry.idle.append(workspace)
-        return (-math.inf, np.full(self.map.dim, math.nan)) if status else (float(out[0]), out[1:])
+        return status, out

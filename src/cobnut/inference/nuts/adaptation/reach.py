@@ -20,7 +20,7 @@ _GAIN = 1.4  # of an overrun, at worst
 # In fewer draws than this a time is mostly chance, as it is with so low a misfit and autocorrelation.
 _FEWEST_DRAWS, _NEARLY_NORMAL, _QUICK = 100, 0.03, 0.6
 _FEWEST_COMPARED = 60  # in a shorter window, chains differ because they have yet to settle
-_TIME_WANTED, _MOST_TRANSITIONS, _MOST_STEPS = 3.5, 16, 450
+_TIME_WANTED, _MOST_TRANSITIONS, _MOST_STEPS = 3.5, 8, 450
 # A window seldom meets the slow tails of a posterior that is far from normal, so its time is too short.
 _HIDDEN_PER_BEND = 5.0
 _INDEPENDENT, _SURELY_SLOW = 0.07, 5.0  # an autocorrelation, and a time
