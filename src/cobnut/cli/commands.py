@@ -143,6 +143,9 @@ def _present(
                 "value": result.value if math.isfinite(result.value) else None,
                 "converged": result.converged,
             }
+        elif (evidence := getattr(result, "log_evidence", None)) is not None:
+            figures = {"log_evidence": evidence, "log_evidence_error": result.log_evidence_error}
+            record |= {name: x if x is not None and math.isfinite(x) else None for name, x in figures.items()}
         _print_json(record | {"findings": findings, "notes": table.notes, "parameters": table.to_records()})
     for path in filter(None, (output.out, output.report)):
         say(f"Wrote {path}")

@@ -17,6 +17,9 @@ class MethodName(StrEnum):
     tempering = "tempering"
 
 
+SAMPLERS = (MethodName.nuts, MethodName.metropolis, MethodName.tempering)
+
+
 class FittingMethod(NamedTuple):
     evaluations: int  # of the density in one fit, roughly
     spaces: tuple[Space, ...]  # of its densities, that which it explores first

@@ -49,7 +49,7 @@ class Summarised:
     @property
     def fixed(self) -> dict[str, float]:
         """The elements that `fixed=` held, and their values."""
-        return self.target.layout.fixed if self.target else {}
+        return self.target.fixed if self.target else {}
 
     @property
     def absent_parameters(self) -> list[str]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 from scipy import special, stats
 
+from cobnut.inference.methods import SAMPLERS
 from cobnut.inference.options import MethodOptions, RunOptions
 from cobnut.results import shortcuts
 from cobnut.results.draws import check_count
@@ -145,7 +146,7 @@ def calibrate(
     rng = np.random.default_rng(seed)
     truths = prior_rows(simulator, n_simulations, rng)
     datasets = [model.dataset.replacing(columns) for columns in simulator.replicate(truths, rng)]
-    if method in ("nuts", "metropolis"):
+    if method in SAMPLERS:
         options.setdefault("min_ess", _MIN_ESS)
     fits = fit_many(model, datasets, method=method, seed=int(rng.integers(2**32)), **options)
 

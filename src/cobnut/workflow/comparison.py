@@ -144,7 +144,7 @@ def _by_evidence(results: Mapping[str, Result | Score]) -> Table:
     if functions := [n for n, fit in results.items() if n not in models]:
         notes.append(
             f"For {listing(functions)}, the evidence is the integral of the function as written. It must "
-            "have the same data, and keep every constant: a uniform prior is -log(width), not 0."
+            "have the same data, and keep every constant. If it holds a uniform prior, that is -log(width)."
         )
     formats = dict.fromkeys(columns, ".2f") | {"bayes_factor": ".3g", "probability": ".3f"}
     return Table(list(ranked), columns, corner="model", notes=notes, formats=formats)

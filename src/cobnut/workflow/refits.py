@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cobnut.inference.methods import SAMPLERS
 from cobnut.results.tables.precis import Result
 from cobnut.target.model_protocol import GenerativeModel
 from cobnut.workflow.batches import fit_many
@@ -13,10 +14,8 @@ from cobnut.workflow.blocks import draw_blocks, draws_of, model_of
 def refittable(result: Result, caller: str) -> tuple[GenerativeModel, str, str]:
     """The model, its outcome, and the method to fit it by."""
     model, method = model_of(draws_of(result, 1), caller), getattr(result, "method", None)
-    if method not in ("nuts", "metropolis", "quap"):
-        raise ValueError(
-            f"{caller} needs a result of nuts, metropolis or quap, to fit again in the same way."
-        )
+    if method not in (*SAMPLERS, "quap"):
+        raise ValueError(f"{caller} needs a result of a sampler or of quap, to fit again in the same way.")
     if list(model.outcome_widths.values()) != [1]:
         raise ValueError(f"{caller} needs a model with one outcome, which has one value in each row.")
     return model, next(iter(model.outcomes)), method

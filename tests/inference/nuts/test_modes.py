@@ -191,3 +191,15 @@ def test_jumps_repeat_for_any_threads_executor_or_checkpoint(tmp_path):
         cn.load(tmp_path / "fit.nc"),
     ):
         assert np.array_equal(other.draws, whole.draws) and other.modes == whole.modes != []
+
+
+@pytest.mark.filterwarnings("ignore::cobnut.SamplingWarning")
+def test_a_far_shelf_gets_its_mass_and_a_short_run_says_that_the_sd_is_imprecise():
+    def f(p):
+        return np.logaddexp(stats.norm.logpdf(p[0], 1, 0.1), np.log(0.0005)) if 0 < p[0] < 10 else -np.inf
+
+    with pytest.warns(cn.SamplingWarning, match="The sd of x is imprecise"):
+        cn.nuts(f, [1.0], names=["x"], n_samples=500, seed=0)
+    # About 400 draws are expected there. With a fifth of them independent, this fails once in 500.
+    draws = cn.nuts(f, [1.0], n_samples=25_000, seed=0).flat
+    assert np.mean(draws > 2) == pytest.approx(0.004 / 1.005, rel=0.35)

@@ -17,6 +17,7 @@ _NEWTON_STEPS, _ARRIVED = 6, 1e-5
 _PROBE = 0.2  # sds, for a difference of gradients
 _WIDEST = 100.0  # widths, for a direction in which the density is flat
 _LEAST_VALLEY = 2.0  # a chain crosses a shallower one by itself
+_REMOTE, _FAR_BELOW = 6.0, 3.0  # sds and log density, past which it seldom comes even with no valley
 _VALLEY_SHARES = (0.5, 0.25, 0.75, 0.1, 0.9, 0.37, 0.63)
 _DRAWS = 32
 _ALIKE = 0.1  # sds
@@ -90,7 +91,9 @@ class Surveyor:
 
     def _is_known(self, peaks: Sequence[Peak], point: np.ndarray, height: float, rows: list[int]) -> bool:
         """If so, the rows are added to that peak's."""
-        if same := self._joined(peaks, point, height):
+        same = self._joined(peaks, point, height)
+        # A climb may stall anywhere on a ridge, but several meet only at a peak.
+        if same and not (len(rows) > 1 and self._is_shelf_of(same, point, height)):
             same.rows += rows
             return True
         for peak in peaks if self.folds_labels else ():
@@ -101,6 +104,11 @@ class Surveyor:
                     self._swaps_seen.append(swaps)
                     return True
         return False
+
+    def _is_shelf_of(self, peak: Peak, point: np.ndarray, height: float) -> bool:
+        if height > peak.height - _FAR_BELOW:
+            return False
+        return bool(np.linalg.norm(np.linalg.solve(peak.factor, self.way(peak.point, point))) > _REMOTE)
 
     def on_user_scale(self, peak: Peak) -> tuple[np.ndarray, np.ndarray]:
         """Its parameters, and their rough sds."""

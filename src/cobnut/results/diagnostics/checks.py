@@ -210,6 +210,7 @@ FAULTS: tuple[Check, ...] = (
     _too_short,
     _stuck,
     modes.trapped,
+    modes.remote,
     modes.too_many,
     ladders.gaps,
     ladders.evidences,

@@ -10,6 +10,7 @@ from cobnut.results.fit import Fit
 _TEMPERING = "Use cn.tempering, which reaches the modes through flatter copies of the posterior."
 # A mode that is expected to hold this share must be entered this often, on average, by each chain.
 _REAL_SHARE, _FEWEST_ARRIVALS = 0.02, 2
+_SD_ERROR = 0.05  # relative; a little above that of a normal at the least ESS that passes
 _MOST_LISTED = 6
 
 
@@ -32,6 +33,27 @@ def trapped(fit: Fit) -> Iterator[Finding]:
             f"weights are unknown. One lies near {_near(fit, found['peaks'][int(np.argmax(cut_off))])}."
         )
         yield Finding("modes", _places(fit), summary, _TEMPERING)
+
+
+def remote(fit: Fit) -> Iterator[Finding]:
+    """A far mode of little mass can make most of a variance, which then rests on the few visits to it."""
+    if "mode_arrivals" not in fit.tuning:
+        return
+    found, arrivals = fit.options["modes"], fit.tuning["mode_arrivals"].sum(axis=1)
+    shares = np.array(found["expected"])
+    for name in (name for name in _places(fit) if name in fit.names and name not in fit.periodic):
+        values = fit.flat[:, fit.names.index(name)]
+        parts = shares * (np.array([peak[name] for peak in found["peaks"]]) - np.median(values)) ** 2
+        errors = parts / max(values.var(), parts.sum()) / 2 / np.sqrt(np.maximum(arrivals, 1))
+        errors[shares > _REAL_SHARE] = 0
+        if errors[k := int(errors.argmax())] > _SD_ERROR:
+            summary = (
+                f"The sd of {name} is imprecise. Much of it comes from about {shares[k]:.1%} of the mass "
+                f"near {_near(fit, found['peaks'][k])}, which chains reached only {arrivals[k]:.0f} times."
+            )
+            advice = "Take more draws with fit.extend(n). If such values are absurd, use a firmer prior."
+            yield Finding("remote mode", (name,), summary, advice)
+            return
 
 
 def too_many(fit: Fit) -> Iterator[Finding]:
