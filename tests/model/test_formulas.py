@@ -229,3 +229,19 @@ def test_the_default_table_has_the_coefficients_and_not_the_group_effects():
     draws = cn.prior(cn.Model.from_formula("y ~ x + (x | g)", {"y": np.sin(x), "x": x, "g": g}), 20, seed=1)
     assert {label.split("[")[0] for label in cn.precis(draws)} == {"b", "sd_g", "cor_g", "sigma"}
     assert len(cn.precis(draws, depth=2)) == len(cn.precis(draws)) + 8
+
+
+@pytest.mark.parametrize("gap", [False, True])
+def test_a_design_with_few_distinct_rows_is_looked_up_beside_crossed_groups(gap):
+    rng, n = np.random.default_rng(0), 2400
+    data = {name: rng.integers(0, size, n) for name, size in {"f": 6, "k": 2, "s": 200, "d": 50}.items()}
+    data["y"] = np.where(gap * (np.arange(n) == 5), np.nan, rng.normal(size=n))
+    text = cn.Model.from_formula("y ~ factor(f) * k + (1 | s) + (1 | d)", data).text
+    model = cn.Model(text, data)
+    assert "row_kind" in model.target.code.emitter.script.constants
+    point = model.variables.unpack(model.prior_draws(1, rng)[0])
+    own = np.eye(6)[data["f"], 1:]
+    design = np.column_stack([np.ones(n), own, data["k"], own * data["k"][:, None]])
+    mu = design @ point["b"] + point["r_s"][data["s"]] + point["r_d"][data["d"]]
+    expected = np.nansum(stats.norm.logpdf(data["y"], mu, point["sigma"]))
+    assert model.log_likelihood(point) == pytest.approx(expected, rel=1e-12)

@@ -204,6 +204,7 @@ class _Copying(Emitter):
         placed = code.emitter.placed
         self.copied = {name for name in effects if _lies_in(placed[name], REAL)} - code.tree.imputed
         self.copies: dict[str, Copy] = {}
+        self.are_rows_apart = True
 
     def emit(self, term: Term, view: views.View | None) -> Expr:
         value = super().emit(term, view)

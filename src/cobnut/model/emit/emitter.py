@@ -8,7 +8,7 @@ import numpy as np
 
 from cobnut.data.columns import missing_in
 from cobnut.data.dataset import Dataset
-from cobnut.model.emit import families, indices, parameters, times, views
+from cobnut.model.emit import families, indices, parameters, products, times, views
 from cobnut.model.emit.functions import positions_in
 from cobnut.model.emit.parameters import Block, Placed
 from cobnut.model.emit.script import Expr, Script, from_link
@@ -32,6 +32,7 @@ class Emitter:
         self.data, self.columns, self.script = data, columns, script or Script()
         self.blocks: list[Block] = []
         self.placed: dict[str, Placed] = {}
+        self.are_rows_apart = False  # whether the compiler will find none of them to merge
         # Only for typical values, which must not differ from one run to the next.
         self.rng = np.random.default_rng(0)
         self._values: dict[tuple[Term, View | None], Expr] = {}
@@ -220,6 +221,7 @@ _RULES: dict[type[Term], Callable[[Emitter, Any, View | None], Expr]] = {
     ),
     terms.Ids: lambda emitter, term, _: emitter.value(term.parts[0]),
     terms.Apply: Emitter.apply,
+    terms.MatrixProduct: products.product,
     terms.Elementwise: Emitter.elementwise,
     terms.Test: Emitter.test,
     terms.IsMissing: Emitter.is_missing,

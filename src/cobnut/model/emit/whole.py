@@ -8,6 +8,7 @@ import numpy as np
 from cobnut.model.emit.emitter import Emitter
 from cobnut.model.emit.likelihood import observe
 from cobnut.model.emit.parameters import log_prior
+from cobnut.model.emit.products import has_crossed_groups
 from cobnut.model.emit.script import Expr
 from cobnut.model.languages.syntax import Statement
 from cobnut.model.tree.lines import Tree
@@ -22,6 +23,7 @@ class DensityTerm(NamedTuple):
 class Emitted:
     def __init__(self, tree: Tree, emitter: Emitter) -> None:
         self.tree, self.emitter = tree, emitter
+        emitter.are_rows_apart = emitter.are_rows_apart or has_crossed_groups(tree, emitter)
         for prior in tree.priors:
             emitter.value(prior.members[0].term)
         self.observed = [observe(emitter, outcome) for outcome in tree.outcomes]

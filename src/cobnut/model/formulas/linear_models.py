@@ -32,9 +32,10 @@ class Matrix(NamedTuple):
     labels: list[str]
 
     def spreads(self, is_centred: bool) -> np.ndarray:
-        sds = np.sqrt(np.mean((self.values - is_centred * self.values.mean(axis=0)) ** 2, axis=0))
-        of_constants = np.abs(self.values[0]) + (self.values[0] == 0)
-        return np.asarray(np.where(np.ptp(self.values, axis=0) > 0, sds, of_constants))
+        x = self.values
+        apart = x - x.mean(axis=0) if is_centred else x
+        sds = np.sqrt(np.einsum("ij,ij->j", apart, apart) / len(x))
+        return np.asarray(np.where((x != x[0]).any(axis=0), sds, np.abs(x[0]) + (x[0] == 0)))
 
     def aliased(self) -> list[str]:
         """The columns that earlier ones determine. With too few rows to tell, the priors decide."""

@@ -12,10 +12,10 @@ from cobnut.model.languages.syntax import Node, Span
 from cobnut.model.resolve.alignment import Frame, aligned, frame_of, mismatch, paired
 from cobnut.model.tree.axes import Axis, Kind
 from cobnut.model.tree.terms import (
-    Apply,
     Elementwise,
     Index,
     Literal,
+    MatrixProduct,
     Named,
     Pick,
     Range,
@@ -191,7 +191,7 @@ def product(r: Resolver, left: Term, right: Term, span: Span) -> Term:
         along(r, right, 0, inner, owner, True),
     )
     axes = (*left.axes[:-1], *right.axes[1:])
-    result = Apply(span, "{} @ {}", [left, right], axes, right.axes[:1], 2, (2, 3))
+    result = MatrixProduct(span, "{} @ {}", [left, right], axes, right.axes[:1], 2, (2, 3))
     if result.shape[1:] == (1,) and axes[1].kind is not Kind.ROWS:
         return Index(span, result, [None, Pick(Literal(span, 1.0))], axes[:1])
     return result

@@ -118,6 +118,10 @@ class Apply(Term):
         self.level, self.part_levels = level, tuple(part_levels) or (0,) * len(parts)
 
 
+class MatrixProduct(Apply):
+    pass
+
+
 class Elementwise(Apply):
     """Its parts broadcast to its own shape."""
 

@@ -146,8 +146,25 @@ class Climber:
         is_flat |= (self.geometry.unexplained(x) < _NOISY) & (bends < 0.3)
         return np.asarray(self.is_bent & is_flat & (np.abs(gradient) < _LEVEL_SLOPE))
 
+    def _with_best_coefficients(self, point: Point) -> Point | None:
+        """In a linear model they leave the determinant alone, so this step needs no inverse."""
+        marginal, free = self.marginal, ~self.geometry.is_scale
+        if not (marginal.is_linear and marginal.joint.is_coefficient[free].all()):
+            return None
+        (moves, exact, _), step = marginal.response(point), np.zeros(len(free))
+        if not np.isfinite(exact.sum()):
+            return None
+        gradient = -point.joint_gradient[: len(free)]
+        step[free] = _newton_step(exact[np.ix_(free, free)], gradient[free], self.is_bent[free])[0]
+        better = self.moved(point, moves, step)
+        return better if better and better.value <= point.value else None
+
     def climb(self, point: Point) -> Peak:
         marginal, is_bent, dim = self.marginal, self.is_bent, len(point.x)
+        # Scales that first met coefficients far from the data would grow to cover the gap.
+        holds_scales = not self.geometry.is_scale.all()
+        if holds_scales and (fitted := self._with_best_coefficients(point)):
+            point, holds_scales = fitted, False
         bends, is_measuring, slopes = np.zeros((dim, dim)), False, marginal.slopes(point)
         level, previous = np.zeros(dim, bool), math.inf
         for n_steps in range(_MOST_STEPS + 1):
@@ -159,7 +176,7 @@ class Climber:
             is_scale, units = self.geometry.is_scale, self.geometry.units(point.x)
             if self.geometry.is_factor.any() and not is_measuring:
                 # A factor's curvature is mostly the determinant's, and changes too fast to be learnt.
-                if n_steps:
+                if n_steps or not holds_scales:
                     own = self._measured(point, slopes, moves, exact, is_scale)
                     bends = np.where(is_scale & is_scale[:, None], own, bends)
             elif previous > _FAR and not is_measuring:
@@ -169,8 +186,7 @@ class Climber:
                     is_measuring, bends = True, self._measured(point, slopes, moves, exact)
                 hessian = exact + bends
                 level = self._level(point.x, gradient, np.diag(hessian))
-                # Scales that first met coefficients far from the data would grow to cover the gap.
-                free = ~is_scale if n_steps == 0 and not is_scale.all() and not measure else ~level
+                free = ~is_scale if n_steps == 0 and holds_scales and not measure else ~level
                 step = np.zeros(dim)
                 in_units = (hessian * np.outer(units, units))[np.ix_(free, free)], (gradient * units)[free]
                 step[free], distance = _newton_step(*in_units, is_scale[free])
