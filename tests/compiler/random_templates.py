@@ -519,6 +519,12 @@ HANDLERS = Theme(
         "except E:\n    A",
         "try:\n    try:\n        b = np.sin(H)\n    except E:\n        raise KeyError from None\n"
         "except KeyError:\n    A",
+        "try:\n    b = np.sin(H)\nexcept E:\n    A\nelse:\n    A\nfinally:\n    A",
+        "try:\n    try:\n        A\n        b = np.sin(H)\n    finally:\n        A\nexcept E:\n    A",
+        "for t in V:\n    try:\n        if B:\n            break\n        c += t * np.sin(H)\n"
+        "    except E:\n        continue\n    finally:\n        A",
+        "try:\n    try:\n        b = np.sin(H)\n    except Exception:\n        A\n        if B:\n"
+        "            raise\nexcept ArithmeticError:\n    A\nexcept E:\n    A",
     ],
 )
 # S is a column, D a frame of the columns x and y, and L a list. See `users_data`.

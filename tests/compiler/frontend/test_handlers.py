@@ -198,6 +198,78 @@ def in_a_while_loop(p):
     return x + turns
 
 
+def cleans_up_on_every_path(p):
+    total = 0.0
+    for y in Y:
+        step = y * p[1]
+        try:
+            if y > p[0] + 2:
+                break
+            total += math.log(p[0] - y)
+        except ValueError:
+            continue
+        else:
+            step *= 2
+        finally:
+            total += step
+        total += 1
+    return total
+
+
+def cleans_up_on_the_way_out(p):
+    def inner(x, notes):
+        scale = 2 * x
+        try:
+            if x > 3:
+                return x * x
+            scale = math.sqrt(x)
+            return scale + checked(x)
+        finally:
+            for y in Y:
+                notes[0] += scale * y * y
+
+    notes = [0.0]
+    try:
+        value = inner(p[0], notes) + inner(p[1], notes)
+    except (ValueError, KeyError):
+        value = p[1]
+    return value + notes[0]
+
+
+def fails_while_cleaning_up(p):
+    value = 0.0
+    try:
+        try:
+            value = {"a": 1}["b"]
+        finally:
+            value += p[1] + math.log(p[0])
+    except KeyError:
+        return value
+    except ValueError:
+        return -p[0]
+
+
+def raises_again(p):
+    value = 1.0
+    try:
+        try:
+            value = checked(p[0]) + np.linalg.cholesky(p[1] * np.eye(2))[0, 0]
+        except Exception as error:
+            value = 3 * p[1]
+            if isinstance(error, np.linalg.LinAlgError):
+                raise RuntimeError(f"no factor: {error}") from error
+            if p[1] > 2:
+                raise error
+            raise
+    except KeyError:
+        return value + p[0]
+    except (AssertionError, RuntimeError):
+        return value * p[0]
+    except ValueError:
+        return value - p[0]
+    return value
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     "function",
@@ -205,11 +277,12 @@ def in_a_while_loop(p):
         *(mixture, mixture_in_a_loop, best_of_two, only_the_last_counts, skips_terms, stops_part_way),
         *(several_handlers, translated, out_of_range, overflow, python_divides_by_zero, numpy_does_not),
         *(*map(fallback_for, (3, 8, 45)), unbracketed, inside_a_solver, in_a_while_loop),
-        *(stops_part_way_on_data, index_arrays),
+        *(stops_part_way_on_data, index_arrays, cleans_up_on_every_path, cleans_up_on_the_way_out),
+        *(fails_while_cleaning_up, raises_again),
     ],
 )
 def test_it_agrees_with_python(function):
-    check_scalar(function, POINTS)
+    check_scalar(function, [*POINTS, [0.7, -0.3]])
 
 
 def test_a_helpers_handler_is_no_bound_unless_it_makes_the_density_zero():
@@ -271,4 +344,34 @@ def test_a_handler_for_numpys_errors_is_refused():
             return 0.0
 
     with pytest.raises(cn.CompileError, match="floating-point errors"):
+        cn.compile(function, [2.0])
+
+
+def test_a_handler_may_show_its_exception_but_not_look_inside(capsys):
+    def function(p, reads=lambda error: False):
+        try:
+            return checked(p[0])
+        except (ValueError, KeyError) as error:
+            print(f"failed: {error}")
+            if p[0] > 0 or reads(error):
+                raise
+            return p[0]
+
+    target = cn.compile(function, [0.5])
+    assert target.value([-2.5]) == -2.5 and capsys.readouterr().out == "failed: KeyError\n"
+    with pytest.raises(ValueError, match="raised again"):
+        target.value([2.0])
+    for reads in (lambda e: "low" in str(e), lambda e: str(e) == "low", lambda e: e.args[0] == "low"):
+        with pytest.raises(cn.CompileError):
+            cn.compile(function, [0.5], args=(reads,))
+
+
+def test_a_jump_out_of_finally_is_refused():
+    def function(p):
+        try:
+            math.log(p[0])
+        finally:
+            return p[0]  # noqa: B012
+
+    with pytest.raises(cn.CompileError, match="hides every error"):
         cn.compile(function, [2.0])

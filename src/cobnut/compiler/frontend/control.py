@@ -110,7 +110,7 @@ def _set_unwinding(leaving: bool, handler: object) -> None:
             objects().assign(builder.unwinding, key, value)
 
 
-def _pass_on_exception() -> None:
+def pass_on_exception() -> None:
     """After a branch or a loop, go on leaving if an exception has left it."""
     builder = tracer()
     if builder.stretch and builder.guards:
@@ -129,7 +129,7 @@ def fork(condition: Value, then: Callable[[], object], otherwise: Callable[[], o
             builder.branch(condition, *blocks)
             return otherwise()
     value = _merge(condition, blocks, sides)
-    _pass_on_exception()
+    pass_on_exception()
     return value
 
 
@@ -241,7 +241,7 @@ class TracedLoop:
             already_stale = len(objects().made_stale)
             try:
                 if (count := self._try(block, body)) is not None:
-                    _pass_on_exception()
+                    pass_on_exception()
                     return count
             except Retrace as signal:
                 if signal.block is not block:

@@ -137,6 +137,8 @@ def _round(number: object, ndigits: int | None = None) -> Value:
 def _classes(value: object) -> tuple[type, ...]:
     if isinstance(value, Value):
         return _SCALAR_CLASSES[value.element]
+    if isinstance(value, (text.Caught, text.Text)):
+        return (getattr(value, "kind", str),)
     if isinstance(value, Choice):
         return (type(value.options[0]),)
     if isinstance(value, Labelled):

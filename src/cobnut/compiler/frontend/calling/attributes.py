@@ -28,6 +28,7 @@ from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Rows, column_names
+from cobnut.compiler.frontend.values.text import Caught, Text
 from cobnut.compiler.ir.nodes import Value
 from cobnut.data.table_kinds import PANDAS, is_frame
 
@@ -50,6 +51,11 @@ def get_attribute(owner: Any, name: str) -> Any:
         return calls.call(method) if inspect.isdatadescriptor(getattr(np.ndarray, name, None)) else method
     if isinstance(owner, Choice):
         return _attribute_of_choice(owner, name)
+    if isinstance(owner, (Caught, Text)):
+        raise CompileError(
+            f"`.{name}` of an exception or a text that depends on parameters exists only in plain Python.",
+            "To tell errors apart, give each class an `except` of its own.",
+        )
     if isinstance(owner, Rows):
         return calls.list_method(owner, name)
     if isinstance(owner, (ModuleType, np.ndarray, type, Traced)):

@@ -89,6 +89,8 @@ def operate(name: str, *operands: Any) -> Any:
         _refuse_sum_of_booleans(*operands)
     if isinstance(operands[0], str) and name == "mod":
         return text.with_percent(*operands)
+    if any(isinstance(operand, text.Text) for operand in operands):
+        raise NeedsStatic("Text that depends on parameters can only be joined and shown.")
     if any(operand is None or isinstance(operand, str) for operand in operands) and name in ("eq", "ne"):
         return name == "ne"
     for position, prefix in enumerate(("", "r")[: len(operands)]):

@@ -1,4 +1,4 @@
-"""`try` and `except`.
+"""`try`, `except` and `finally`.
 
 An error on data is handled while tracing. One that depends on parameters leaves the body through the
 branches of `control.Stretch`, and its handler runs as a branch after the body. A handler that only makes
@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from cobnut.compiler.errors import AS_GOOD_AS_INFINITE, CompileError, Location
-from cobnut.compiler.frontend.control import Stretch
+from cobnut.compiler.frontend.control import Stretch, pass_on_exception
 from cobnut.compiler.frontend.interpreter.expressions import Expressions
 from cobnut.compiler.frontend.interpreter.scope import JUMPS, RESULT, SKIPPING
 from cobnut.compiler.frontend.state import syntax
@@ -21,6 +21,7 @@ from cobnut.compiler.frontend.state.objects import UNUSED, objects
 from cobnut.compiler.frontend.state.signals import Leaves, PathEnds, Raised
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.merging import Conflict
+from cobnut.compiler.frontend.values.text import Caught
 from cobnut.compiler.ir.emit import apply
 
 _UNKNOWN_ERROR = Conflict("an exception, whose details exist only in plain Python")
@@ -31,14 +32,48 @@ class Handlers(Expressions):
         raise NotImplementedError
 
     def do_Try(self, node: ast.Try) -> None:
-        if node.finalbody:
-            raise CompileError("`finally` cannot be compiled.", "Put those statements after the `try`.")
-        builder = tracer()
+        if not node.finalbody:
+            return self._try(node)
+        if any(map(syntax.jumps_out, node.finalbody)):
+            raise CompileError(
+                "A `return`, `break` or `continue` in `finally` hides every error, and cannot be compiled.",
+                "Put it after the `try`.",
+            )
+        try:
+            finishes, _ = Stretch().attempt(lambda: self._try(node), passes_on_raised=True)
+        except Raised:
+            self._finally(node.finalbody)
+            raise
+        if not finishes:  # nor does the evaluation, so nothing could see the clause's work
+            raise PathEnds
+        self._finally(node.finalbody)
+        return pass_on_exception()
+
+    def _finally(self, statements: Sequence[ast.stmt]) -> None:
+        """Run them on every path, and then go on with the jump or the exception that was under way."""
+        calm = [(self.variables, jump, False) for jump in JUMPS] + [(self.variables, RESULT, UNUSED)]
+        calm += [(tracer().unwinding, LEAVING, False), (tracer().unwinding, HANDLER, UNUSED)]
+        under_way = [(place, key, place[key]) for place, key, _ in calm]
+        for place, key, value in calm:
+            objects().assign(place, key, value)
+        self.run(statements)
+        for place, key, value in under_way:
+            objects().assign(place, key, value)
+
+    def _try(self, node: ast.Try) -> None:
+        if not node.handlers:
+            return self.run(node.body)
+        builder, handlers = tracer(), dict[Handler, ast.ExceptHandler]()
         first = 1 + sum(len(guard.handlers) for guard in builder.guards)
-        handlers = [
-            Handler(self._kinds(clause), number, self._rejects(clause))
-            for number, clause in enumerate(node.handlers, first)
-        ]
+        for clause in node.handlers:
+            rejects = self._rejects(clause)
+            asking = clause if not rejects and syntax.asks_what_was_caught(clause) else None
+            # A clause that asks has a handler for each class that reaches it, subclasses first.
+            seen = builder.lessons.caught.setdefault(clause, {})
+            each = [(kind,) for kind in sorted(seen, key=lambda kind: -len(kind.__mro__))]
+            kinds = self._kinds(clause)
+            for caught in [*(one for one in each if issubclass(one[0], kinds) and one != kinds), kinds]:
+                handlers[Handler(caught, first + len(handlers), rejects, asking)] = clause
         outer = builder.unwinding
         if not innermost(builder.guards, lambda handler: not handler.rejects):  # so that no loop carries it
             builder.unwinding = objects().own({LEAVING: False, HANDLER: UNUSED})
@@ -46,15 +81,16 @@ class Handlers(Expressions):
             self.unless(SKIPPING, lambda: self._guarded(node, handlers))  # a handler's trial may return
         finally:
             builder.unwinding = outer
+        return None
 
     def _kinds(self, clause: ast.ExceptHandler) -> tuple[type[BaseException], ...]:
         kinds = self.evaluate(clause.type) if clause.type else BaseException
         return kinds if isinstance(kinds, tuple) else (kinds,)
 
-    def _guarded(self, node: ast.Try, handlers: list[Handler]) -> None:
-        builder, clauses = tracer(), dict(zip(handlers, node.handlers, strict=True))
+    def _guarded(self, node: ast.Try, clauses: dict[Handler, ast.ExceptHandler]) -> None:
+        builder = tracer()
         needed = syntax.needed_by_handlers(node, self.names) | syntax.captured_names(self.node)
-        guard, emitted = Guard(handlers, self.variables, needed), len(builder.block.ops)
+        guard, emitted = Guard(list(clauses), self.variables, needed), len(builder.block.ops)
         try:
             with builder.guarded_by((*builder.guards, guard)):
                 finishes, _ = Stretch().attempt(lambda: self.run(node.body), passes_on_raised=True)
@@ -67,7 +103,7 @@ class Handlers(Expressions):
             raise PathEnds
         if len(builder.block.ops) > emitted:
             self._refuse_floating_point_handlers(node, clauses)
-        own = [(h.number, clause) for h, clause in clauses.items() if h.number in guard.targets]
+        own = [(h, clause) for h, clause in clauses.items() if h.number in guard.targets]
 
         def carry_on() -> None:
             objects().assign(builder.unwinding, LEAVING, False)
@@ -77,16 +113,18 @@ class Handlers(Expressions):
         self.choose(builder.unwinding[LEAVING], dispatch, carry_on)
         return None
 
-    def _dispatch(self, clauses: list[tuple[int, ast.ExceptHandler]], escapes: bool) -> None:
+    def _dispatch(self, clauses: list[tuple[Handler, ast.ExceptHandler]], escapes: bool) -> None:
         """Run the handler that an exception is on its way to. If it `escapes`, that may be an outer one."""
         builder = tracer()
         objects().assign(builder.unwinding, LEAVING, not clauses)
         if not clauses:
             raise Leaves
-        (number, clause), *others = clauses
+        (handler, clause), *others = clauses
+        kind, seen = handler.kinds[0], builder.lessons.caught[clause]
+        error = Caught(kind, seen[kind]) if handler.kinds == (kind,) and kind in seen else _UNKNOWN_ERROR
         self.choose(
-            apply("eq", builder.unwinding[HANDLER], number) if others or escapes else True,
-            lambda: self._handle(clause, _UNKNOWN_ERROR),
+            apply("eq", builder.unwinding[HANDLER], handler.number) if others or escapes else True,
+            lambda: self._handle(clause, error),
             lambda: self._dispatch(others, escapes),
         )
 
@@ -96,7 +134,11 @@ class Handlers(Expressions):
         if clause.name:
             self.names.add(clause.name)
             self.write(clause.name, error)
-        self.run(clause.body)
+        self.handling.append(error)
+        try:
+            self.run(clause.body)
+        finally:
+            self.handling.pop()
 
     def _refuse_floating_point_handlers(
         self, node: ast.Try, clauses: dict[Handler, ast.ExceptHandler]

@@ -60,6 +60,7 @@ class Scope:
         for guard in tracer().guards:
             guard.abandons(self.variables, captured_names(node))
         self.float_names: dict[ast.AST, set[str]] = {}  # what each loop was found to turn into floats
+        self.handling: list[object] = []  # the exceptions whose handlers are running
         self.convert: Any = None  # what each `return` passes its value through
         # Inside cobnut's own code, the line to blame is the user's call.
         self.is_own, caller = is_own(filename), tracer().location

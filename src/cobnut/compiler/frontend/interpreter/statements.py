@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import attributes, effects, operators, subscripts
 from cobnut.compiler.frontend.calling.operators import OPERATORS
+from cobnut.compiler.frontend.control import readable
 from cobnut.compiler.frontend.interpreter import generators, iteration
 from cobnut.compiler.frontend.interpreter.handlers import Handlers
 from cobnut.compiler.frontend.interpreter.patterns import captures_of
@@ -26,7 +27,7 @@ from cobnut.compiler.frontend.values.merging import MaybeNone
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import indexed
 from cobnut.compiler.ir.emit import require
-from cobnut.compiler.ir.nodes import Value
+from cobnut.compiler.ir.nodes import Failure, Value
 
 _HARMLESS_CONTEXTS = (np.errstate, warnings.catch_warnings)
 
@@ -236,15 +237,27 @@ class Statements(Handlers):
 
     def do_Raise(self, node: ast.Raise) -> None:
         if node.exc is None:
-            raise self.unsupported(node)
+            if not self.handling:
+                raise CompileError("A bare `raise` must stand in its `except`.", "Name the exception.")
+            self._raise_object(node, self.handling[-1])
         call = node.exc if isinstance(node.exc, ast.Call) and not node.exc.keywords else None
         kind = self.evaluate(call.func) if call else None
         if call and isinstance(kind, type):
             self._raise(node, kind, self.items(call.args))
-        exception = self.evaluate(node.exc)
+        self._raise_object(node, self.evaluate(node.exc))
+
+    def _raise_object(self, node: ast.stmt, exception: object) -> NoReturn:
+        self.point_at(node)
+        if isinstance(readable(exception, "this"), text.Caught):
+            assert isinstance(exception, text.Caught)
+            kind = exception.kind
+            message = f"a {kind.__name__} was caught and raised again"
+            failure = Failure(None if exception.rejects else kind, message, tracer().location)
+            tracer().check(False, failure, raises=kind)
+            raise PathEnds
         self._raise(node, exception if isinstance(exception, type) else lambda: exception, [])
 
-    def _raise(self, node: ast.stmt, kind: Any, args: Sequence[Any]) -> None:
+    def _raise(self, node: ast.stmt, kind: Any, args: Sequence[Any]) -> NoReturn:
         self.point_at(node)
         if is_concrete(*args):
             exception = run_now(kind, *args)

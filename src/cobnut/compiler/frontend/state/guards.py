@@ -1,5 +1,6 @@
 """The `try` statements around the code that is being traced."""
 
+import ast
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
@@ -13,6 +14,7 @@ class Handler(NamedTuple):
     kinds: tuple[type[BaseException], ...]
     number: int  # from 1, and unlike that of any handler around it
     rejects: bool  # all that it does is make the density zero, so an error may as well end the evaluation
+    asking: ast.ExceptHandler | None = None  # its clause, if that needs to know which class it has caught
 
 
 class Guard:

@@ -59,5 +59,7 @@ class Lessons:
         self.promoting_writes: set[Location | None] = set()  # writes to lists that are promoted later
         self.live_views: set[Location | None] = set()  # uses of arrays, where a `Snapshot` will not do
         self.wide_integers: set[Location | None] = set()  # arithmetic that has outgrown 64 bits
+        # The classes that reach each clause which asks, and whether each would only reject the point.
+        self.caught: dict[ast.ExceptHandler, dict[type[BaseException], bool]] = {}
         # Whether each handler makes the density zero. None if nobody will look into that.
         self.fatal_handlers: dict[Location, bool] | None = None

@@ -71,8 +71,10 @@ def contains(node: ast.AST, kinds: tuple[type, ...]) -> bool:
 
 @lru_cache(maxsize=1 << 10)
 def captured_names(function: ast.AST) -> frozenset[str]:
-    """The names that functions nested in this one may read."""
-    nested = [node for node in ast.walk(function) if isinstance(node, _SCOPES) and node is not function]
+    """The names that may be read from any point: by nested functions, and by `finally`."""
+    nodes = list(ast.walk(function))
+    nested: list[ast.AST] = [node for node in nodes if isinstance(node, _SCOPES) and node is not function]
+    nested += [statement for node in nodes if isinstance(node, ast.Try) for statement in node.finalbody]
     return frozenset().union(*map(exposed, nested))
 
 
@@ -139,6 +141,20 @@ def needed_by_handlers(node: ast.Try, names: Iterable[str]) -> frozenset[str]:
             for clause in node.handlers
         )
     )
+
+
+def asks_what_was_caught(clause: ast.ExceptHandler) -> bool:
+    """Whether it reads its exception, or raises it again."""
+    return clause.name in live(clause.body) or any(
+        isinstance(node, ast.Raise) and node.exc is None for node in ast.walk(clause)
+    )
+
+
+def jumps_out(node: ast.AST) -> bool:
+    if isinstance(node, (ast.For, ast.While)):
+        return contains(node, (ast.Return,)) or any(map(jumps_out, node.orelse))
+    children = () if isinstance(node, _SCOPES) else ast.iter_child_nodes(node)
+    return isinstance(node, (ast.Return, ast.Break, ast.Continue)) or any(map(jumps_out, children))
 
 
 def mentions(node: ast.AST, words: Sequence[str]) -> bool:

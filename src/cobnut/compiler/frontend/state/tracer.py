@@ -11,7 +11,7 @@ from cobnut.compiler.errors import CompileError, FailureKind, Location
 from cobnut.compiler.explain.cautions import Cautions
 from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Exits, Guard, Handler, innermost
 from cobnut.compiler.frontend.state.objects import UNUSED, Objects
-from cobnut.compiler.frontend.state.signals import Lessons, NeedsStatic
+from cobnut.compiler.frontend.state.signals import Lessons, NeedsStatic, Restart
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import Failure, Value, ValueLike, as_value
 from cobnut.compiler.ir.primitives import Primitive
@@ -90,8 +90,11 @@ class Tracer(Builder):
         if failure.exception is OverflowError and failure.location in self.lessons.wide_integers:
             raise NeedsStatic("This integer needs more than 64 bits.", "Compute it as a float.")
         self.may_have_stopped |= as_value(condition).constant is not True
-        handler = self.handler_of(failure.exception or raises)
-        if handler and not handler.rejects:
+        handler = self.handler_of(kind := failure.exception or raises)
+        if kind and handler and not handler.rejects:
+            if handler.asking and kind not in (known := self.lessons.caught[handler.asking]):
+                known[kind] = failure.exception is None
+                raise Restart
             assert self.stretch
             self.stretch.leave_unless(as_value(condition), handler)
         elif handler and failure.exception:

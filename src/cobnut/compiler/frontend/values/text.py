@@ -43,9 +43,18 @@ class Text(Traced):
         return template, values
 
 
+class Caught(Traced):
+    """An exception that depends on parameters. Only its class is known, and that is all that it shows."""
+
+    def __init__(self, kind: type[BaseException], rejects: bool) -> None:
+        self.kind, self.rejects = kind, rejects
+
+
 def formatted(value: object, spec: str = "", conversion: str | None = None) -> Any:
     if isinstance(value, Text):
         return value
+    if isinstance(value, Caught):
+        return Text([value.kind.__name__])
     if is_concrete(value):
         return format(_CONVERSIONS.get(conversion, lambda same: same)(value), spec)
     if isinstance(value, (tuple, list)):
