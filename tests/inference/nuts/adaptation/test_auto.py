@@ -144,3 +144,11 @@ def test_one_chain_that_was_timed_is_enough_to_compare_the_means_of_all():
 def test_a_normal_gets_neither_longer_trajectories_nor_more_of_them():
     fit = cn.nuts(gaussian(rotated(np.linspace(0.2, 5, 30))), seed=1)
     assert fit.transitions_per_draw.max() == 1 and fit.n_leapfrog.mean() < 10
+
+
+def test_a_normal_posterior_gets_no_further_transitions_for_the_slowness_of_its_first_metric():
+    precision = np.linalg.inv(0.03 * np.eye(3) + 0.97)
+    target = cn.compile(lambda x: -x @ precision @ x / 2, np.ones(3))
+    for seed in range(10):
+        fit = cn.nuts(target, n_samples=500, seed=seed)
+        assert fit.transitions_per_draw.max() == 1 and fit.n_leapfrog.mean() < 4

@@ -145,7 +145,7 @@ class AutoWarmup(Warmup):
         tuning.metric.assign(found.scale, found.directions[: self.max_rank], found.variances[: self.max_rank])
         tuning.standing[MIXING] = math.nan, math.nan, end.n_leapfrog / length, found.bend
         tuning.standing[MIXING.stop :] = reach.summary(pairs[0, -length:]).ravel()
-        if reach.is_worth_measuring(length, found.misfit, found.autocorrelation):
+        if reach.is_worth_measuring(length, len(found.scale), found.misfit, found.autocorrelation):
             tuning.standing[MIXING][:2] = (
                 reach.mixing_time(found.slowest[-length:]),
                 reach.mixing_time(recent),

@@ -19,6 +19,7 @@ _SLOW, _MARGIN = 4.0, 1.2
 _GAIN = 1.4  # of an overrun, at worst
 # In fewer draws than this a time is mostly chance, as it is with so low a misfit and autocorrelation.
 _FEWEST_DRAWS, _NEARLY_NORMAL, _QUICK = 100, 0.03, 0.6
+_ONE_MISFIT = 0.1  # that of a slow coordinate, which the mean over many would hide
 _FEWEST_COMPARED = 60  # in a shorter window, chains differ because they have yet to settle
 _TIME_WANTED, _MOST_TRANSITIONS, _MOST_STEPS = 3.5, 8, 450
 # A window seldom meets the slow tails of a posterior that is far from normal, so its time is too short.
@@ -36,8 +37,10 @@ class Mixing(NamedTuple):
     autocorrelation: float = 0.0  # the largest of any coordinate, over all chains
 
 
-def is_worth_measuring(n_draws: int, misfit: float, autocorrelation: float) -> bool:
-    return n_draws >= _FEWEST_DRAWS and (misfit > _NEARLY_NORMAL or autocorrelation > _QUICK)
+def is_worth_measuring(n_draws: int, dim: int, misfit: float, autocorrelation: float) -> bool:
+    """Where the new metric fits every coordinate, a slow window was the old metric's doing."""
+    may_hide_one = dim * misfit > _ONE_MISFIT and autocorrelation > _QUICK
+    return n_draws >= _FEWEST_DRAWS and (misfit > _NEARLY_NORMAL or may_hide_one)
 
 
 def mixing_time(draws: np.ndarray) -> float:
