@@ -22,6 +22,7 @@ def _common() -> None:
 def _rest() -> None:
     from cobnut.library.linalg import functions
     from cobnut.library.numpy import grids, mapping, ordering, polynomials
+    from cobnut.library.python import lists
     from cobnut.library.scipy import signals
 
 

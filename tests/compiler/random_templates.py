@@ -53,6 +53,13 @@ def prior(t, low, high, instead):
         return -0.1 * np.tanh(t)
     return instead
 
+def remember(t):
+    global memory
+    memory = t
+
+def recall():
+    return memory
+
 def function(x, d):
 """
 LENGTHS = [3, 9, 70, 20, 1, 5, 0, 130]
@@ -626,7 +633,27 @@ TABLES = Theme(
         "c += np.sin(sum(L)) + len(L) * np.sin(F)",
     ],
 )
-THEMES = [Theme([])] * 3 + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
+# Scratch space outside the function, arrays that a branch rebinds, and the methods of lists.
+WRITES = Theme(
+    lengths=[3, 9, 20],
+    statements=[
+        "work = d['work']\nwork[:] = np.sin(V)\nA\nwork[I % n] *= np.cos(F)\nc += np.tanh(work @ V)",
+        "work = d['work']\nwork *= 0\nfor t in (F, F):\n    work += np.nan_to_num(np.sin(t * V))\n"
+        "u = np.tanh(work)",
+        "for j in range(n):\n    d['half'][j, 0] = np.sin(F * j)\nc += np.tanh(d['half'].sum(axis=1) @ V)",
+        "d['value'] = np.sin(F)\nif B:\n    d['value'] += np.cos(F)\nc += d['value']",
+        "remember(np.sin(F))\nA\nc += recall() * np.cos(F)",
+        "for j in range(7):\n    if B:\n        v = np.sin(v + F)\n    v *= np.cos(V)\n    c += np.sum(v)",
+        "for j in range(n):\n    if j > 0:\n        w = np.tanh(w + V)\n    w[j] += np.sin(F)\n    A",
+        "c += np.sin(F) * items.index(max(items)) + items.count(0.25) + len(set(K))",
+        "items.insert(I, np.sin(F))\nc += items.pop(I % len(items))",
+        "items.reverse()",
+        "items.append(np.sin(F))\nitems.remove(min(items))",
+        "parts = [[], [0.5]]\nfor t in V:\n    parts[int(B)].append(np.sin(t))\n"
+        "c += np.sin(sum(parts[0]) - 2 * sum(parts[1]))",
+    ],
+)
+THEMES = [Theme([])] * 3 + [WRITES] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
 
 
 def users_data(n):
@@ -641,6 +668,8 @@ def users_data(n):
     return {
         "frame": pd.DataFrame(columns, index=np.roll(k, 2)[::-1]),
         "counts": pd.Series([9, 4, 1], index=[1, 2, 0]),
+        "work": np.ones(n),
+        "half": np.ones((n, 2)),
         "first": [1.0, 2.0],
         "second": [0.3, -0.4],
     }

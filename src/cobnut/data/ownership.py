@@ -13,6 +13,10 @@ def promise_unchanging(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def withdraw_promise(array: np.ndarray) -> None:
+    _unchanging.pop(id(array), None)
+
+
 def may_change(array: np.ndarray) -> bool:
     return id(array) not in _unchanging
 

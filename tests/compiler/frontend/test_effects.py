@@ -270,6 +270,6 @@ def test_an_array_that_a_helper_only_finds_is_still_data(fetch):
         array += 1
         return -p @ array
 
-    with pytest.raises(cn.CompileError, match="writes to data"):
+    with pytest.raises(cn.CompileError, match="changes between calls"):
         cn.compile(function, [1.0, 1.0])
     assert (fetch() == 1).all()

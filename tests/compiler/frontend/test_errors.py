@@ -43,7 +43,7 @@ def reads_the_clock(x):
 
 
 def writes_data(x):
-    Y[0] = x[0]
+    Y[0] = Y[1] + Y[0] * x[0]
     return Y.sum()
 
 
@@ -133,8 +133,8 @@ REFUSALS = [
     (draws_from_a_generator, "gives another value each time", "RNG.random()", "pass them in as data"),
     (draws_in_a_helper, "gives another value each time", "random.gauss", "pass them in as data"),
     (reads_the_clock, "gives another value each time", "time.time()", "from outside"),
-    (writes_data, "writes to data", "Y[0] = x[0]", "x.copy()"),
-    (updates_data, "writes to data", "y -= x[0]", "x = x + y"),
+    (writes_data, "changes between calls", "Y[0] = Y[1]", "x.copy()"),
+    (updates_data, "changes between calls", "y -= x[0]", "x = x + y"),
     (keeps_history, "writes to data", "HISTORY.append", "copy"),
     (stale_alias, "may share memory", "return a[0]", ".copy()"),
     (unknown_call, "`voigt_profile` cannot be compiled", "special.voigt", "cn.external(voigt_profile)"),

@@ -19,6 +19,7 @@ from cobnut.compiler.frontend.calling.effects import run_watched
 from cobnut.compiler.frontend.interpreter.scope import RESULT, RETURNING
 from cobnut.compiler.frontend.interpreter.statements import Statements
 from cobnut.compiler.frontend.state import syntax
+from cobnut.compiler.frontend.state.loans import Loans
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import Lessons, PathEnds, Raised
 from cobnut.compiler.frontend.state.source import is_installed, is_own
@@ -146,7 +147,7 @@ def obstacles(function: Callable[[np.ndarray], object], x: np.ndarray) -> list[C
         parameters: Value = builder.root.add_param(BufferType(FLOAT, x.shape))
         calls.call(function, arrays.copy(arrays.wrap(parameters)))
 
-    lessons = Lessons(lambda: function(x.copy()))
+    lessons = Lessons(lambda: function(x.copy()), loans=Loans(function))
     while len(search.found) < MOST_OBSTACLES:
         try:
             trace(body, lessons)

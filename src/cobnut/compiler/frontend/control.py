@@ -6,11 +6,21 @@ from typing import Any
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Handler
+from cobnut.compiler.frontend.state.loans import CHANGES
 from cobnut.compiler.frontend.state.objects import UNUSED, Journal, Place, Storage, objects, peek
 from cobnut.compiler.frontend.state.signals import Leaves, NeedsStatic, PathEnds, Raised, Retrace
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, wrap
-from cobnut.compiler.frontend.values.merging import SPENT, Carrier, Conflict, Form, Leaf, form_of, transfer
+from cobnut.compiler.frontend.values.merging import (
+    LEFT_OVER,
+    SPENT,
+    Carrier,
+    Conflict,
+    Form,
+    Leaf,
+    form_of,
+    transfer,
+)
 from cobnut.compiler.ir import integers
 from cobnut.compiler.ir.emit import static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Value, as_value, constant, identity
@@ -246,11 +256,17 @@ class TracedLoop:
             except Retrace as signal:
                 if signal.block is not block:
                     raise
-            for target in self.targets:
-                target.storage.unpair()
-            while len(objects().made_stale) > already_stale:
-                objects().made_stale.pop().stale = False
+            except NeedsStatic:
+                self._forget(already_stale)
+                raise
+            self._forget(already_stale)
         raise NeedsStatic("The values that this loop carries keep changing their types or shapes.")
+
+    def _forget(self, already_stale: int) -> None:
+        for target in self.targets:
+            target.storage.unpair()
+        while len(objects().made_stale) > already_stale:
+            objects().made_stale.pop().stale = False
 
     def _try(self, block: Block, body: Callable[[Value], object]) -> Value | None:
         builder, index = tracer(), block.params[0]
@@ -285,6 +301,7 @@ class TracedLoop:
             at_end = transfer(targets, sources)
         if self._learn_twins(block, targets, at_end):
             return None
+        reads -= {target.storage for target, source in at_end if source is not target.storage}  # filled anew
         for storage in objects().made_stale[already_stale:]:
             if storage in reads and (storage.buffer is None or not block.defines(storage.buffer)):
                 storage.before_read()  # the next iteration would read it
@@ -401,6 +418,8 @@ def readable(value: object, name: str) -> Any:
             f"{name} is an iterator, which can be used only once.",
             "Make a `list` of it, and loop over or index that.",
         )
+    if value is LEFT_OVER:
+        raise NeedsStatic(CHANGES, "Set it before it is read, on every path, or use a local variable.")
     if isinstance(value, Conflict):
         raise NeedsStatic(
             f"Depending on a run-time branch or loop, {name} is {value.reason}.",

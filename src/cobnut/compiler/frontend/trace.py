@@ -6,6 +6,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.interpreter.functions import trace_call
 from cobnut.compiler.frontend.state.signals import Lessons, PathEnds, Raised, Restart
 from cobnut.compiler.frontend.state.tracer import Tracer
+from cobnut.compiler.frontend.values.borrowing import borrowing
 from cobnut.compiler.runtime.locking import compiling
 
 
@@ -15,7 +16,8 @@ def trace(body: Callable[[Tracer], object], lessons: Lessons | None = None) -> T
     while True:
         with compiling(), Tracer(lessons, trace_call) as builder:
             try:
-                body(builder)
+                with borrowing(lessons.loans):
+                    body(builder)
             except Restart:
                 continue
             except PathEnds:

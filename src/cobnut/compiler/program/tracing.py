@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cobnut.compiler.analyses.agreement import in_python
 from cobnut.compiler.analyses.handlers import WithoutTrials, fatal_handlers
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.explain.cautions import Cautions
 from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.state.loans import CHANGES, USE_A_COPY, ChangesBetweenCalls, Loans
 from cobnut.compiler.frontend.state.signals import Lessons
 from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.frontend.trace import trace
@@ -35,11 +37,13 @@ class TracedFunction(NamedTuple):
 def traced(
     function: OfVector, dim: int, example: np.ndarray | None, shake: np.ndarray | None, in_loops: bool
 ) -> TracedFunction:
-    lessons = Lessons(None if example is None else lambda: function(example.copy()), shake)
+    lessons = Lessons(None if example is None else lambda: function(example.copy()), shake, Loans(function))
     lessons.fatal_handlers, lessons.in_loops = {}, in_loops
     try:
-        while _teaches(tracer := trace(partial(_call, function, dim), lessons), lessons, example):
-            pass
+        while True:
+            tracer = trace(partial(_call, function, dim), lessons)
+            if not _teaches(tracer, lessons, example) and not _steadies(tracer, function, dim, example):
+                break
     except CompileError as error:  # the compiler's own frames and subclasses mean nothing to the user
         raise CompileError(error.reason, error.instead, error.location) from None
     return TracedFunction(optimise(tracer.root), tracer.tolerance, lessons.example_run.sites, tracer.cautions)
@@ -63,6 +67,31 @@ def _teaches(attempt: Tracer, lessons: Lessons, example: np.ndarray | None) -> b
         return False
     lessons.wide_integers.add(failure.location)
     return True
+
+
+def _steadies(attempt: Tracer, function: OfVector, dim: int, example: np.ndarray | None) -> bool:
+    """Whether an array from outside turns out to be no scratch space, and is to be tried as steady.
+
+    This is found out before plain Python runs, so that a refusal leaves the user's data as they were.
+    """
+    loans = attempt.lessons.loans
+    if not loans or not loans.arrays:
+        return False
+    value = VectorFunction(optimise(ENTRY_POINTS["value"](attempt.root)))
+    start = np.full(dim, 0.5) if example is None else example
+    for point in start, start + 1e-4 * (1e-3 + abs(start)) * np.cos(np.arange(dim)):
+        failure = value.attempt(point)[1]
+        if failure is None or failure.exception is not ChangesBetweenCalls:
+            continue
+        suspects = [loan for loan in loans.arrays.values() if failure in loan.failures]
+        with loans.returned():
+            first = in_python(function, point)
+            for loan in (untried := [loan for loan in suspects if loan.steady is None]):
+                loan.steady = loan.root.copy()
+            if untried and np.array_equal(first, in_python(function, point), equal_nan=True):
+                return True
+        raise CompileError(CHANGES, USE_A_COPY, failure.location)
+    return False
 
 
 def _call(function: OfVector, dim: int, builder: Tracer) -> None:

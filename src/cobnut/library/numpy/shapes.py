@@ -12,6 +12,7 @@ from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
 from cobnut.compiler.frontend.values import arrays, indexing
 from cobnut.compiler.frontend.values.arrays import Array, Index, Size, as_array, copy, same_size, stand_in
+from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.frontend.values.sequences import Rows
 from cobnut.compiler.ir.emit import apply, static
 from cobnut.compiler.ir.nodes import common_type
@@ -33,6 +34,9 @@ function_and_method("size")(
     lambda a, axis=None: static(math.prod(as_array(a).shape[k] for k in some_axes(axis, as_array(a).ndim)))
 )
 overload("numpy.ndarray.dtype")(lambda a: as_array(a).dtype)
+overload("numpy.result_type")(
+    lambda *given: np.result_type(*[a if is_concrete(a) else as_array(a).dtype for a in given])
+)
 overload("numpy.isscalar")(lambda element: isinstance(element, arrays.NUMBERS))
 overload("numpy.iterable")(lambda y: not isinstance(y, arrays.NUMBERS))
 overload("numpy.iscomplexobj")(lambda x: False)

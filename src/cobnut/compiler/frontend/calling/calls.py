@@ -25,7 +25,7 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.source import is_installed, is_own
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, choices, indexing
+from cobnut.compiler.frontend.values import arrays, borrowing, choices, indexing
 from cobnut.compiler.frontend.values.arrays import Traced, stand_in
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled, without_labels
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -198,6 +198,8 @@ def _call_flat(keywords: tuple[str, ...], function: object, *operands: object) -
 def _library_method(receiver: object, name: str) -> Overload | None:
     if isinstance(receiver, (np.ndarray, np.generic)):
         return registry.named(f"numpy.ndarray.{name}")
+    if isinstance(receiver, tuple) and name in ("index", "count"):
+        return registry.named(f"builtins.tuple.{name}")
     return registry.find_method(receiver, name)
 
 
@@ -232,7 +234,9 @@ def _filename(function: object) -> str | None:
 def _may_be_provided(function: object) -> bool:
     """Whether it is worth loading the rest of the library, to look for an entry."""
     filename = _filename(function)
-    is_installed_function = not isinstance(function, type) and (filename is None or is_installed(filename))
+    is_installed_function = (function in (set, frozenset) if isinstance(function, type) else True) and (
+        filename is None or is_installed(filename)
+    )
     return is_installed_function or _is_library(function)
 
 
@@ -373,6 +377,10 @@ def _construct(kind: type, args: Sequence[object], kwargs: dict[str, object]) ->
 
 def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     name = method.__name__
+    if name == "update" and isinstance(receiver, dict) and borrowing.is_from_outside(receiver):
+        for key, value in call(dict, *args, **kwargs).items():
+            borrowing.write_outside(receiver, key, value)
+        return None
     if name in CHANGES_CONTAINER:
         objects().require_writable(receiver)
     if (
@@ -393,6 +401,10 @@ def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: d
         return None
     keys = args[:1] if name in _BLIND_TO_CONTENTS else (receiver, *args, *kwargs.values())
     if not is_concrete(*keys) or (name in CHANGES_CONTAINER and not objects().is_local(receiver)):
+        if choices.can_tabulate(*keys) and name in ("index", "count"):
+            return choices.tabulate(functools.partial(run_now, method), *args)
+        if isinstance(receiver, list) and (entry := registry.named(f"builtins.list.{name}")):
+            return use(entry, name, (receiver, *args), kwargs)
         raise NeedsStatic(
             f"`.{name}` of a {type(receiver).__name__} cannot depend on a run-time value.", SEE_THE_LIST
         )
@@ -417,7 +429,9 @@ def _extend(items: Any, more: Any) -> None:
         append(items, item)
 
 
-def _pop(items: Rows) -> Any:
+def _pop(items: Rows, *index: object) -> Any:
+    if index:
+        return call(list.pop, items, *index)
     last = indexing.position(-1, items.length)
     objects().assign(items.state, "length", last)
     item = items.row(last)
@@ -426,8 +440,9 @@ def _pop(items: Rows) -> Any:
 
 def list_method(items: object, name: str) -> Method:
     methods: dict[str, Callable[..., Any]] = {"append": append, "extend": _extend, "pop": _pop}
-    if name not in methods:
+    entry = Overload(methods[name]) if name in methods else registry.named(f"builtins.list.{name}")
+    if entry is None:
         raise NeedsStatic(
             f"`.{name}` is not supported on a list that changes at run time.", "Convert it with `np.array`."
         )
-    return Method(Overload(methods[name]), name, stand_in(items))
+    return Method(entry, name, stand_in(items))

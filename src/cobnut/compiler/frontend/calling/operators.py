@@ -51,6 +51,8 @@ def truth(value: object) -> Any:
         value = value.length
     elif isinstance(value, Choice):
         value = choices.tabulate(truth, value)
+    elif isinstance(value, calls.StandIn) and (length := special_method(value, "__len__")):
+        value = calls.call(length)
     return (
         static(tracer().convert(value, BOOL))
         if isinstance(value, Value)
@@ -190,6 +192,9 @@ def update(name: str, target: object, value: object) -> Any:
     if may_change_now(target, value):
         return run_now(getattr(operator, f"i{name}"), target, value)
     array, operand = arrays.writable(target), as_array(value)
+    if name == "mul" and _is_cleared(array, value):
+        arrays.assign(array, 0)
+        return array
     if name in ("add", "sub") and array.type == "float":
         operand = arrays.copy(operand) if operand.storage is array.storage else operand
         terms, sign = arrays.broadcast_to(operand, array.shape), 1.0 if name == "add" else -1.0
@@ -203,6 +208,12 @@ def update(name: str, target: object, value: object) -> Any:
         raise Raised(TypeError(problem), tracer().location)
     arrays.assign(array, result)
     return array
+
+
+def _is_cleared(array: Array, factor: object) -> bool:
+    """`scratch *= 0` does not depend on what an earlier call left, as long as that was finite."""
+    ledger, is_zero = array.storage.ledger, isinstance(factor, (int, float)) and factor == 0
+    return bool(ledger and is_zero and array.type == "float" and np.isfinite(ledger.loan.root).all())
 
 
 def _update_table(name: str, target: Any, value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Reading and writing `owner[key]`, on any mixture of data and traced values."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,13 +10,14 @@ import numpy as np
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.calling.operators import may_change_now, special_method
-from cobnut.compiler.frontend.control import readable
+from cobnut.compiler.frontend.control import fork, readable
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, choices, indexing, labelled, table_items
+from cobnut.compiler.frontend.values import arrays, borrowing, choices, indexing, labelled, table_items
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, describe, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled
+from cobnut.compiler.frontend.values.merging import LEFT_OVER
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import (
     Choice,
@@ -26,8 +28,11 @@ from cobnut.compiler.frontend.values.sequences import (
     indexed,
     pick,
 )
+from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import KINDS, Value
 from cobnut.data.table_kinds import is_frame, library_of
+
+_MOST_LISTS = 32
 
 
 def get_item(owner: object, key: object) -> Any:
@@ -69,6 +74,34 @@ def get_item(owner: object, key: object) -> Any:
     if keys := choices.among_values(key):
         return choices.tabulate(get_item, owner, keys)
     raise _needs_known_key(owner)
+
+
+class _OneOfLists(calls.Traceable):
+    """A method of the list at a run-time position. Each list gets a branch of its own."""
+
+    def __init__(self, lists: list[Any], position: Value, name: str) -> None:
+        self.lists, self.position, self.name = lists, position, name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        for k, items in enumerate(self.lists):
+            method = functools.partial(calls.list_method(items, self.name), *args, **kwargs)
+            fork(apply("eq", self.position, k), method, lambda: None)
+
+
+def adding_to_item(owner: object, key: object, name: str) -> calls.Traceable | None:
+    """`owner[key].append` or `.extend`, if that chooses among a few lists at run time."""
+    if not isinstance(owner, (list, tuple, dict)) or not isinstance(key, (Value, Choice)):
+        return None
+    lists = list(owner.values() if isinstance(owner, dict) else owner)
+    if len(lists) > _MOST_LISTS or not all(
+        type(item) is list and objects().birthplace(item) for item in lists
+    ):
+        return None
+    if isinstance(owner, dict):
+        position = get_item({name: k for k, name in enumerate(owner)}, key)
+    else:
+        position = indexing.position(key, len(lists))
+    return _OneOfLists(lists, position, name) if isinstance(position, Value) else None
 
 
 def has_added_columns(value: object) -> bool:
@@ -161,6 +194,8 @@ def set_item(owner: object, key: object, value: object) -> None:
         _set_in_table(owner, *reached, key, value)
     elif isinstance(owner, (Array, np.ndarray)):
         indexing.set_item(arrays.writable(owner), key, stand_in(value))
+    elif borrowing.is_from_outside(owner) and not special_method(owner, "__setitem__"):
+        borrowing.write_outside(owner, key, value)
     elif isinstance(owner, Rows) or (isinstance(owner, list) and _must_promote(owner, key)):
         rows = as_rows(owner, value)
         rows.put(indexing.position(key, rows.length), value)
@@ -217,7 +252,7 @@ def write_scratch(owner: Any, name: str, value: object) -> None:
     if is_frame(owner) and name in owner.columns:
         scratch.setdefault(name, owner[name])
     elif hasattr(owner, name):
-        scratch.setdefault(name, getattr(owner, name))
+        scratch.setdefault(name, getattr(owner, name) if objects().birthplace(owner) else LEFT_OVER)
     objects().assign(scratch, name, value)
 
 

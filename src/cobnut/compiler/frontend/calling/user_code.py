@@ -100,6 +100,8 @@ def try_running_now(action: Callable[[], object], code: object, inputs: Sequence
     Arrays that it must not change are read-only meanwhile, so that tracing then finds the write.
     """
     builder, frozen, changeable = tracer(), [], []
+    if builder.lessons.loans and not builder.in_own_code:  # it may reach them by ways that cannot be seen
+        return False, None
     for value in _reachable([code, *inputs]):
         home = objects().birthplace(value)
         if _has_effects(value) or not is_concrete(value):

@@ -11,7 +11,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import attributes, calls, effects, subscripts
-from cobnut.compiler.frontend.calling.operators import OPERATORS, operate, truth
+from cobnut.compiler.frontend.calling.operators import OPERATORS, operate, special_method, truth
 from cobnut.compiler.frontend.calling.user_code import try_running_now
 from cobnut.compiler.frontend.control import fork, readable
 from cobnut.compiler.frontend.interpreter import generators, iteration
@@ -30,7 +30,7 @@ from cobnut.compiler.frontend.values.arrays import (
     stand_in,
 )
 from cobnut.compiler.frontend.values.labelled import Labelled
-from cobnut.compiler.frontend.values.merging import MaybeNone
+from cobnut.compiler.frontend.values.merging import LEFT_OVER, MaybeNone
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, indexed
 from cobnut.compiler.ir.emit import require
@@ -39,7 +39,7 @@ from cobnut.data.table_kinds import PANDAS, library_of
 
 _INSTEAD = {
     "YieldFrom": "Write a `for` loop that yields each item.",
-    "Global": "A log density may not change global variables. Return the value instead.",
+    "Global": "A function around this one has a variable of that name. Rename one of the two.",
     "ClassDef": "Define the class outside the function.",
 }
 _ARRAY_MAKERS = (
@@ -70,6 +70,9 @@ class Expressions(Scope):
         if handler is None:
             raise self.unsupported(node)
         value = handler(node)
+        if value is LEFT_OVER:
+            self.point_at(node)
+            readable(value, "this")
         if type(value) is MaybeNone and not may_be_none:
             self.point_at(node)
             require(_negation(value.is_none), TypeError, "this is None here. Test it with `is None` first")
@@ -152,7 +155,13 @@ class Expressions(Scope):
         return value
 
     def on_Attribute(self, node: ast.Attribute) -> Any:
-        owner = self.evaluate(node.value)
+        if node.attr in ("append", "extend") and isinstance(item := node.value, ast.Subscript):
+            parts = self.evaluate(item.value), self.evaluate(item.slice)
+            if method := self.at(item, subscripts.adding_to_item, *parts, node.attr):
+                return method
+            owner = stand_in(self.at(item, subscripts.get_item, *parts))
+        else:
+            owner = self.evaluate(node.value)
         if node.attr in ("ndim", "shape") and not self.is_own:
             self.at(node, require_known_axes, owner)
         return self.at(node, attributes.get_attribute, owner, node.attr)
@@ -231,7 +240,7 @@ class Expressions(Scope):
         return objects().own(self.items(node.elts))
 
     def on_Set(self, node: ast.Set) -> Any:
-        return objects().own(set(map(_known_key, self.items(node.elts))))
+        return self.at(node, calls.call, set, objects().own(self.items(node.elts)))
 
     def on_Dict(self, node: ast.Dict) -> Any:
         made: dict[Any, Any] = {}
@@ -318,9 +327,7 @@ class Expressions(Scope):
             return iteration.for_each_item(inner, part, sequence, turn)
 
         nest(0)
-        return (
-            objects().own(set(map(_known_key, _all_items(made)))) if isinstance(node, ast.SetComp) else made
-        )
+        return self.at(node, calls.call, set, made) if isinstance(node, ast.SetComp) else made
 
     on_ListComp = on_SetComp = on_DictComp = _comprehension
 
@@ -338,7 +345,7 @@ class Expressions(Scope):
 
 def _known_key(key: object) -> Any:
     if not is_concrete(key):
-        raise NeedsStatic("The keys of a dict and the members of a set must be known before the run.")
+        raise NeedsStatic("The keys of a dict must be known before the run.")
     return key
 
 
@@ -390,6 +397,10 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
         right = right.keys()
     if is_concrete(left, () if isinstance(right, dict) else right):
         found = run_now(lambda: left in right)
+        if found and isinstance(right, dict) and right[left] is LEFT_OVER:
+            readable(LEFT_OVER, "this")
+    elif method := special_method(right, "__contains__"):
+        found = truth(calls.call(method, left))
     elif isinstance(right, (Array, np.ndarray)):
         found = calls.call(np.any, operate("eq", right, left))
     else:

@@ -12,8 +12,9 @@ from cobnut.compiler.frontend.control import fork, readable
 from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, objects
 from cobnut.compiler.frontend.state.signals import Raised
 from cobnut.compiler.frontend.state.source import is_own
-from cobnut.compiler.frontend.state.syntax import captured_names
+from cobnut.compiler.frontend.state.syntax import captured_names, global_names
 from cobnut.compiler.frontend.state.tracer import Frame, tracer
+from cobnut.compiler.frontend.values.borrowing import write_outside
 from cobnut.compiler.frontend.values.merging import SPENT, MaybeBound
 from cobnut.compiler.frontend.values.sequences import Rows
 from cobnut.compiler.ir.emit import require, static
@@ -114,7 +115,10 @@ class Scope:
             self.write(name, SPENT)
 
     def write(self, name: str, value: object) -> None:
-        objects().assign((self.owner_of(name) or self).variables, name, value)
+        if name in global_names(self.node):
+            write_outside(self.namespace, name, value, is_global=True)
+        else:
+            objects().assign((self.owner_of(name) or self).variables, name, value)
 
     def flag(self, jump: str) -> Any:
         return static(self.variables[jump])

@@ -87,7 +87,7 @@ class Statements(Handlers):
                 )
 
     def do_Global(self, node: ast.Global) -> None:
-        if syntax.local_names(self.node) & set(node.names) - syntax.counters(self.node):
+        if any(map(self.owner_of, node.names)):
             raise self.unsupported(node)
 
     def _is_outer_counter(self, name: str) -> bool:
@@ -145,6 +145,7 @@ class Statements(Handlers):
             owner, (arrays.Array, np.ndarray)
         )
         is_done = arrays.storage_of(old) is arrays.storage_of(owner) if is_view else new is old
+        is_done |= not is_view and type(new) is arrays.Array and new.storage.ledger is not None
         if not is_done or is_labelled(old):  # a part of a table is a copy
             self.at(target, put, arrays.stand_in(owner), key, new)
 

@@ -13,10 +13,11 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 
 from cobnut.compiler.errors import CompileError, Location
+from cobnut.compiler.frontend.state.loans import USE_A_COPY, ArrayLoan, Ledger
 from cobnut.compiler.frontend.state.reachable import ATOMS, SHARED, note_reachable
 from cobnut.compiler.frontend.state.signals import Lessons, NeedsStatic, Restart, Retrace
 from cobnut.compiler.ir.builder import Builder, current
-from cobnut.compiler.ir.nodes import Block, Value
+from cobnut.compiler.ir.nodes import DTYPES, Block, Value
 from cobnut.data.ownership import root_of
 from cobnut.data.table_kinds import library_of
 
@@ -36,9 +37,10 @@ Journal = dict[Place, tuple[Any, Any]]  # the container and the old value
 
 
 def write_to_data() -> CompileError:
-    return CompileError(
-        "This writes to data, or to an object from outside the function.",
-        "Write to a copy, such as `x = x.copy()`, or make a new value with `x = x + y`.",
+    """In an unrolled loop the object may be one that can be borrowed."""
+    return NeedsStatic(
+        "This writes to data, or to an object from outside, so the plain function may change between calls.",
+        USE_A_COPY,
     )
 
 
@@ -48,6 +50,8 @@ class Storage:
     Where control flow merges arrays it copies them, though in Python they would still be one. Such
     copies are twins: a write to one makes the others stale, and reading a stale one is refused.
     """
+
+    ledger: Ledger | None = None  # of an array from outside
 
     def __init__(self, buffer: Value | None, is_data: bool = False) -> None:
         self.buffer = buffer
@@ -75,7 +79,7 @@ class Storage:
             objects().twins_read.add(self)
 
     def before_write(self) -> None:
-        if self.is_data or any(twin.is_data for twin in self.twins):
+        if self.is_data or any(twin.is_data or twin.ledger for twin in self.twins):
             raise write_to_data()
         self.writes += 1
         for twin in self.twins:
@@ -118,6 +122,7 @@ class Objects:
         self.attributes_read: set[tuple[int, str]] = set()
         self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
         self.scratch: dict[int, dict[str, Any]] = {}  # attributes written to objects from outside
+        self.lent: set[int] = set()  # containers from outside, of which only some items may be set
         self.bound: dict[Any, tuple[np.ndarray, Value]] = {}
         self.journals: list[tuple[Block, Journal]] = []
         self.twins_read: set[Storage] = set()
@@ -125,11 +130,23 @@ class Objects:
         self.unmerged: dict[int, set[Location | None]] = {}  # by list: writes that a branch may yet undo
 
     def require_writable(self, container: object) -> None:
-        if id(container) not in self.births:
+        if id(container) not in self.births or id(container) in self.lent:
             raise write_to_data()
         if id(container) in self.merged:
             reason = f"Which {type(container).__name__} this changes depends on a run-time branch or loop."
             raise NeedsStatic(reason, "Change a copy of it.")
+
+    def loan_of(self, root: np.ndarray) -> ArrayLoan:
+        """For an array from outside that is about to be written."""
+        loans = self.lessons.loans
+        if loans is None or id(root) not in loans.lasting or root.base is not None:
+            raise write_to_data()
+        if root.dtype not in DTYPES.values() or not root.flags.writeable or not root.ndim:
+            raise write_to_data()
+        if id(root) not in loans.arrays:
+            loans.arrays[id(root)] = ArrayLoan(root)
+            raise Restart
+        return loans.arrays[id(root)]
 
     def own(self, made: T) -> T:
         self.births[id(made)] = made, self.builder.block
@@ -178,7 +195,7 @@ class Objects:
     def promoting(self, made: object) -> Iterator[None]:
         """Emit where the object was made; then trace again any loop that has since begun."""
         home = self.birthplace(made)
-        if home is None:
+        if home is None or id(made) in self.lent:
             raise write_to_data()
         if sites := self.unmerged.get(id(made), set()) - self.lessons.promoting_writes:
             self.lessons.promoting_writes |= sites

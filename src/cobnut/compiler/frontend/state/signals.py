@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cobnut.compiler.errors import CompileError, Location
+from cobnut.compiler.frontend.state.loans import Loans
 from cobnut.compiler.ir.nodes import Block
 from cobnut.compiler.runtime.external import ExampleRun
 
@@ -48,11 +49,17 @@ class Lessons:
     """What earlier attempts at one function found out too late, about places in its source."""
 
     def __init__(
-        self, run_plainly: Callable[[], object] | None = None, shake: np.ndarray | None = None
+        self,
+        run_plainly: Callable[[], object] | None = None,
+        shake: np.ndarray | None = None,
+        loans: Loans | None = None,
     ) -> None:
         self.shake = shake  # see `analyses/leeway.py`
         self.in_loops = False  # matrices of any size are factorised by loops, which a tape can follow
-        self.example_run = ExampleRun(run_plainly)
+        self.loans = loans  # None where no write to an object from outside is allowed
+        self.example_run = ExampleRun(
+            loans.returned()(run_plainly) if loans is not None and run_plainly else run_plainly
+        )
         self.excused: dict[tuple[str, int, int], Callable[..., None]] = {}  # statements; see `obstacles.py`
         self.visits: dict[ast.AST, list[dict[str, object]]] = {}  # what such runs showed; see `effects.py`
         self.float_lists: set[Location | None] = set()  # appends to lists that start with integers

@@ -109,7 +109,18 @@ def local_names(function: ast.AST) -> frozenset[str]:
     body = function.body if isinstance(function, ast.FunctionDef) else []
     shared = {name for statement in body if isinstance(statement, ast.Nonlocal) for name in statement.names}
     walrus = assigned(function.body) if isinstance(function, ast.Lambda) else frozenset()
-    return walrus.union(*map(assigned, body)) - shared
+    return walrus.union(*map(assigned, body)) - shared - global_names(function)
+
+
+@lru_cache(maxsize=1 << 10)
+def global_names(function: ast.AST) -> frozenset[str]:
+    """Those that it declares `global`."""
+    if isinstance(function, ast.Global):
+        return frozenset(function.names)
+    children = [
+        child for child in ast.iter_child_nodes(function) if not isinstance(child, (*_SCOPES, ast.expr))
+    ]
+    return frozenset().union(*map(global_names, children))
 
 
 def is_tick(node: ast.AST) -> bool:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.state.objects import Snapshot, Storage, objects
+from cobnut.compiler.frontend.state.loans import Ledger
+from cobnut.compiler.frontend.state.objects import Snapshot, Storage, objects, write_to_data
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -96,16 +97,24 @@ class Array(Traced):
 
     def at(self, index: Index) -> Value:
         self.storage.before_read()
+        if self.storage.ledger:
+            self.storage.ledger.read([*map(as_value, self.locate(index))])
         return current().load(self.buffer, self.locate(index))
 
     def put(self, index: Index, value: object) -> None:
         self._before_write()
-        current().store(self.buffer, self.locate(index), as_value(value))
+        if self.storage.ledger:
+            self.storage.ledger.write([*map(as_value, self.locate(index))], as_value(value))
+        else:
+            current().store(self.buffer, self.locate(index), as_value(value))
 
     def add(self, index: Index, value: object) -> None:
-        self.storage.before_read()
-        self._before_write()
-        current().add_at(self.buffer, self.locate(index), as_value(value))
+        if self.storage.ledger:
+            self.put(index, self.at(index) + value)
+        else:
+            self.storage.before_read()
+            self._before_write()
+            current().add_at(self.buffer, self.locate(index), as_value(value))
 
     def _before_write(self) -> None:
         if self.is_read_only:
@@ -257,6 +266,8 @@ def _in_memory_order(root: np.ndarray) -> np.ndarray:
 def writable(value: object) -> Array:
     """The array as a target of run-time writes."""
     if isinstance(value, np.ndarray) and isinstance(stand_in(value), np.ndarray):
+        if objects().birthplace(value) is None:
+            return _steady(value)
         with objects().promoting(value):
             contents = _in_memory_order(root_of(value))
             source = _from_numpy(contents)
@@ -267,6 +278,16 @@ def writable(value: object) -> Array:
                 fresh = copy(_Repeated(constant(contents.flat[0]), contents.shape) if uniform else source)
             objects().storages[id(root_of(value))].buffer = fresh.buffer
     return as_array(value)
+
+
+def _steady(array: np.ndarray) -> Array:
+    """An array from outside, to which a write must make no difference."""
+    if not array.flags.writeable:
+        raise write_to_data()
+    loan, fixed = objects().loan_of(root_of(array)), _from_numpy(array)
+    fixed.storage = Storage(fixed.buffer)
+    fixed.storage.ledger = Ledger(loan, fixed.buffer, None)
+    return fixed
 
 
 def _plain_instead(array: np.ndarray) -> str:
@@ -338,6 +359,8 @@ def numbers_of_table(table: object) -> np.ndarray:
             "Keep that column in a variable of its own.",
         )
     values = numbers_in(table)
+    if storage_of(values).ledger:
+        raise write_to_data()
     if may_change(root_of(values)):
         objects().in_tables.add(id(root_of(values)))
     return values

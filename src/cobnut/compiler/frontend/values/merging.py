@@ -39,6 +39,7 @@ class Conflict(Traced):
 
 
 SPENT = Conflict("an iterator that has been used")
+LEFT_OVER = Conflict("what an earlier call wrote")
 
 
 class MaybeBound(Traced):

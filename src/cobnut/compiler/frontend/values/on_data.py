@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import Raised
+from cobnut.compiler.frontend.state.source import captured_by, globals_of, is_library_code
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import Traced, stand_in
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -36,7 +37,7 @@ def parts_of(value: object) -> Iterable[Any]:
 
 def is_concrete(*values: object) -> bool:
     """Whether nothing in the values is known only at run time."""
-    pending, seen = list(values), set()
+    pending, seen, has_loans = list(values), set(), bool(tracer().lessons.loans)
     while pending:
         value = pending.pop()
         if isinstance(value, _ATOMS) or id(value) in seen:
@@ -49,8 +50,11 @@ def is_concrete(*values: object) -> bool:
             pending += ingredients
         elif isinstance(value, Value) or id(value) in objects().scratch:
             return False
+        elif has_loans and isinstance(value, FunctionType) and not is_library_code(value.__code__):
+            pending += [*globals_of(value), *captured_by(value).values()]
         elif (
             id(value) in objects().births
+            or has_loans  # anything may then hold what is borrowed
             or isinstance(value, (tuple, slice, functools.partial))
             or callable(value)
         ):

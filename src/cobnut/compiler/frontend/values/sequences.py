@@ -212,12 +212,8 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
         return as_list(_pick_ragged([np.array(item) for item in items], position))
     parts = [structure(item) for item in items]
     if parts[0] is not None and all(part is not None and part[0] == parts[0][0] for part in parts):
-        return parts[0][2](
-            [
-                pick(column, position, fresh)
-                for column in zip(*(part[1] for part in parts if part), strict=True)
-            ]
-        )
+        columns = zip(*(part[1] for part in parts if part), strict=True)
+        return parts[0][2]([pick(column, position, fresh) for column in columns])
     if all(type(item) is type(first) and _is_fixed(item) for item in items):
         return Choice(items, position)
     raise NeedsStatic(
