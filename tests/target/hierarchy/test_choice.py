@@ -177,6 +177,15 @@ def test_an_expansion_that_outgrows_its_room_stays_inside_it_and_starts_again(mo
     np.testing.assert_allclose(summed(found), summed(roomy), atol=1e-9)
 
 
+def test_a_scale_whose_tail_a_sliding_factor_cannot_follow_gets_none():
+    rng, room = np.random.default_rng(0), np.arange(400) // 4
+    data = {"room": room, "school": room // 2, "row": np.arange(400)}
+    data["y"] = rng.poisson(np.exp(1 + rng.normal(0, 0.8, 100)[room] + rng.normal(0, 0.5, 400)))
+    model = cn.Model.from_formula("y ~ (1 | school) + (1 | room) + (1 | row)", data, "poisson")
+    assert "a moving factor (" in model.target.hierarchy.reason
+    assert "sliding" not in model.target.hierarchy.reason
+
+
 def test_scales_that_much_data_bear_on_get_a_sliding_factor():
     rng = np.random.default_rng(0)
     y = rng.normal(np.cumsum(np.cumsum(rng.normal(0, 0.2, 3000))))

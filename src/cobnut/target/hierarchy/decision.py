@@ -102,7 +102,11 @@ def _options(pilot: Pilot, reference: Reference, coordinates: Coordinates) -> li
     whole = probes.map if reference.is_whole else pilot.planner.plan(reference.quadratic, bounds)
     fixed, sliding = (whole and tangents(whole)) or (None, None)
     thin = pilot.thin_map(reference.quadratic, bounds) if moves and reference.is_whole else None
-    cheaper = {_FIXED: fixed, _SLIDING: sliding if moves else None, _THIN: thin}
+    cheaper = {
+        _FIXED: fixed,
+        _SLIDING: sliding if moves and sliding and probes.are_followed(sliding) else None,
+        _THIN: thin,
+    }
     maps = {name: one for name, one in cheaper.items() if one}
     found = {name: probes.mismatch(one) for name, one in maps.items()}
     if moves:

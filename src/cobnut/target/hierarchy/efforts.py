@@ -25,6 +25,7 @@ _ROUGH = 3.0  # steps, from which the map's normal is not trusted to give typica
 _SETTLING_STEPS, _FRICTION, _LONGEST_DRIFT = 12, 0.1, 0.5
 _STRETCHES = 3
 _WORST_NECK = 2.0
+_FOLLOWED = 0.9  # of its limit, where a sliding factor has half its slope
 _CHANCE = 1.5  # the steepest of the probes, over a usual one, on a normal
 
 
@@ -96,6 +97,13 @@ class Probes:
             drift = np.clip(_FRICTION * excess, -_LONGEST_DRIFT, _LONGEST_DRIFT)
             x[self._effects] = (1 - _FRICTION) * z + drift + math.sqrt(_FRICTION * (2 - _FRICTION)) * noise
         return x
+
+    def are_followed(self, sliding: HierarchyMap) -> bool:
+        """Whether the tails lie short of where a sliding factor levels off, and leaves a funnel."""
+        slide = sliding.plan.slide
+        return all(
+            np.all(np.abs(x[self._hyper] - slide.origin) < _FOLLOWED * slide.limits) for x in self._tails
+        )
 
     def mismatch(self, hierarchy: HierarchyMap | None) -> Mismatch:
         if not self.are_enough:
