@@ -94,3 +94,31 @@ def test_standardize():
     for bad in ([0.1, 0.1, 0.1], [1], ["a", "b"], [1, np.inf]):
         with pytest.raises(ValueError):
             cn.standardize(bad)
+
+
+def test_only_the_cells_whose_mean_is_out_of_range_are_not_simulated():
+    """Two means within 4.5 standard errors, so the false-alarm rate is 1e-5."""
+    lines = "y ~ dgamma(50, 50 / mu); inverse(mu) <- a - x; a ~ dunif(1, 2)"
+    draws, new = cn.prior(cn.Model(lines, {"y": [1.0, 2], "x": [0, 0.5]}), 400, seed=1), {"x": [0, 1.5]}
+    with pytest.warns(cn.ModelWarning, match="outside its range"):
+        values, table = (cn.sim(draws, new, seed=1, summary=summary) for summary in (False, True))
+    mu = 1 / (draws["a"][:, None] - new["x"])
+    assert np.array_equal(np.isnan(values), mu < 0) and np.isfinite(table["mean"]).all()
+    assert np.all(np.abs(np.nanmean(values / mu, axis=0) - 1) < 4.5 / np.sqrt(50 * np.sum(mu > 0, axis=0)))
+    with pytest.raises(cn.ModelError, match="cannot be simulated"), pytest.warns(cn.ModelWarning):
+        cn.sim(draws, {"x": [3]})
+
+
+def decay(t, rate):
+    return np.exp(-rate * t)
+
+
+def test_a_helper_is_simulated_compiled_with_the_draws_of_its_plain_spelling():
+    data = {"y": [0, 1, 2], "t": [1.0, 2, 3]}
+    helped, plain = (
+        cn.Model(
+            f"y ~ zero_inflated(0.3, dpois(mu)); log(mu) <- 2 * {mean}; k ~ dexp(1)", data, functions=given
+        )
+        for mean, given in (("decay(t, k)", {"decay": decay}), ("exp(-k * t)", {}))
+    )
+    assert np.array_equal(*(cn.sim(cn.prior(model, 60, seed=1), seed=2) for model in (helped, plain)))

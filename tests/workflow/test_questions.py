@@ -146,3 +146,27 @@ def test_a_row_with_a_high_pareto_k_is_scored_by_a_fit_without_it():
     assert_allclose(exact.pointwise[:9], smoothed.pointwise[:9])
     expected = stats.norm.logpdf(0.5, 0, (1 + 22**2 / 1.09) ** 0.5)
     assert_allclose(exact.pointwise[9] / -2, expected, atol=5 * 3.8 / 4000**0.5)
+
+
+@pytest.mark.parametrize(
+    ("lines", "variance"),
+    [
+        ("a[g]; a[g] ~ dnorm(0, s)", lambda x: 1.0),
+        ("s * z[g]; z[g] ~ dnorm(0, 1)", lambda x: 1.0),
+        ("a[g] + c[h]; a[g] ~ dnorm(0, s); c[h] ~ dnorm(0, s / 2)", lambda x: 1.25),
+        ("a[gh]; gh <- interaction(g, h); a[gh] ~ dnorm(0, s)", lambda x: 1.0),
+        ("log(a[g]); a[g] ~ dlnorm(0, s)", lambda x: 1.0),
+        (
+            "a[g] + c[g] * x; c(a, c)[g] ~ multi_normal(0, s^2 * cbind(c(1, -0.3), c(-0.3, 0.25)))",
+            lambda x: 1 - 0.6 * x + 0.25 * x**2,
+        ),
+    ],
+)
+def test_an_average_over_groups_is_the_lognormal_mean_at_each_draw(lines, variance):
+    data = {"y": np.arange(12) % 3, "g": list("abc") * 4, "h": np.arange(12) // 3, "x": np.arange(12) / 6}
+    text = f"y ~ dpois(mu); log(mu) <- b * x + {lines}; s ~ dunif(0.2, 1.2); b ~ dnorm(0, 1)"
+    prior, x = cn.prior(cn.Model(text, data), 20, seed=1), np.array([0.0, 1.0, 2.0])
+    expected = np.exp(prior["b"][:, None] * x + prior["s"][:, None] ** 2 * variance(x) / 2)
+    assert_allclose(cn.link(prior, {"x": x}, groups="average"), expected, rtol=0.003)
+    table = cn.means(prior, "x", at={"x": x}, groups="average")
+    assert_allclose(table["mean"], expected.mean(axis=0), rtol=0.003)

@@ -118,8 +118,9 @@ def _present(
     result: Fit | Estimate, output: Output, inputs: list[Path | None], repeat: Iterable[str] = ()
 ) -> None:
     verdict = verdict_of(result)
-    is_short = output.as_json or len(result.names) <= _MAX_ROWS_AT_ANY_DEPTH
-    table = precis(result, output.prob, output.depth or (None if is_short else 1))
+    is_of_formula = bool(result.target and any(result.target.term_axes.values()))  # only its effects are deep
+    is_whole = output.as_json or (len(result.names) <= _MAX_ROWS_AT_ANY_DEPTH and not is_of_formula)
+    table = precis(result, output.prob, output.depth or (None if is_whole else 1))
     table.notes = [
         note.replace("Use depth=", "Use --depth ")
         for note in table.notes

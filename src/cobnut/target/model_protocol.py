@@ -38,10 +38,14 @@ class PredictorColumn(NamedTuple):
 
 
 class Regrouping(NamedTuple):
-    """Each row is put in a new group of these columns. Its effect is drawn, or is at the centre."""
+    """Each row is put in a new group of these columns. Its effect is drawn, or is at the centre.
+
+    With several nodes, the result is instead an average over that many groups.
+    """
 
     columns: tuple[str, ...] = ()
     at_centre: bool = False
+    n_nodes: int = 1
 
 
 AS_GIVEN = Regrouping()

@@ -18,6 +18,7 @@ from cobnut.workflow.blocks import draws_of, model_of, noise_stream, row_blocks
 
 N_PREDICTIVE_DRAWS = 1000
 MAX_RETURNED_VALUES = 500_000_000
+_N_NODES = 509  # of an average over groups; a prime
 
 
 def prior(model: GenerativeModel | Result, n: int = 1000, seed: Seed = None) -> Draws:
@@ -47,7 +48,7 @@ def prior_rows(
     return rng.permutation(fit.sample(n).flat[:, : model.variables.size])
 
 
-Groups = Literal["own", "none", "new"]
+Groups = Literal["own", "none", "new", "average"]
 
 
 class _Options(TypedDict, total=False):
@@ -86,15 +87,15 @@ def link(
     With several lines the result is a dict of them, unless `names` picks one. `data` gives new
     predictors; a group that the fit never saw is drawn from its population. `n=None` uses every draw.
     `summary=True` gives a table of each row's mean, sd and `prob` interval instead, in bounded memory.
-    `groups="none"` leaves group effects out, and `"new"` draws them anew for each row, so that the mean over
-    the draws is an average over groups.
+    `groups="none"` leaves group effects out, `"new"` draws them anew for each row, and `"average"` gives
+    the mean over all groups in each draw.
     """
     draws = draws_of(result, n, seed)
     model = model_of(draws, "link")
     if not model.links:
         raise ValueError("The model has no `<-` line that depends on a parameter. Use cn.sim for outcomes.")
     return _predict(
-        partial(model.link, regrouping=_regrouping(model, groups)),
+        partial(model.link, regrouping=regrouping_for(model.group_columns, groups)),
         draws,
         data,
         names,
@@ -125,20 +126,23 @@ def sim(
     """Simulated outcomes, one for each draw and row. The arguments and result are as for `link`."""
     draws = draws_of(result, n, seed)
     model = model_of(draws, "sim")
+    groups = "new" if groups == "average" else groups  # an outcome in a new group is one of all groups'
     return _predict(
-        partial(model.simulate, regrouping=_regrouping(model, groups)),
+        partial(model.simulate, regrouping=regrouping_for(model.group_columns, groups)),
         draws,
         data,
         names,
         seed,
         prob if summary else None,
+        skips_gaps=True,
     )
 
 
-def _regrouping(model: GenerativeModel, groups: Groups) -> Regrouping:
-    if groups not in ("own", "none", "new"):
-        raise ValueError(f"groups must be 'own', 'none' or 'new', not {groups!r}.")
-    return Regrouping(() if groups == "own" else model.group_columns, at_centre=groups == "none")
+def regrouping_for(columns: tuple[str, ...], groups: Groups) -> Regrouping:
+    if groups not in ("own", "none", "new", "average"):
+        raise ValueError(f"groups must be 'own', 'none', 'new' or 'average', not {groups!r}.")
+    n_nodes = _N_NODES if groups == "average" and columns else 1
+    return Regrouping(() if groups == "own" else columns, groups == "none", n_nodes)
 
 
 def _predict(
@@ -148,6 +152,7 @@ def _predict(
     names: Names,
     seed: Seed,
     prob: float | None,
+    skips_gaps: bool = False,
 ) -> Predictions | Table:
     wanted = None if names is None else as_list(names)
     evaluate = partial(method, data=data, names=wanted, rng=noise_stream(seed))
@@ -157,7 +162,7 @@ def _predict(
         def side_by_side(some: np.ndarray) -> np.ndarray:
             return np.hstack([values.reshape(len(some), -1) for values in evaluate(some).values()])
 
-        return summary_of(side_by_side, draws.flat, layout, interval_ends(prob))
+        return summary_of(side_by_side, draws.flat, layout, interval_ends(prob), skips_gaps)
     check_size(len(draws.flat) * sum(variable.size for variable in layout))
     values = evaluate(draws.flat)
     return next(iter(values.values())) if len(values) == 1 else values
@@ -175,10 +180,15 @@ def summary_of(
     flat: np.ndarray,
     layout: list[Variable],
     ends: tuple[float, float],
+    skips_gaps: bool = False,
 ) -> Table:
-    figures = np.hstack(
-        [summarise(rows.T, np.arange(len(rows)), ends) for rows in row_blocks(evaluate, flat)]
-    )
+    def summarised(rows: np.ndarray) -> np.ndarray:
+        figures, is_gap = np.array(summarise(rows.T, np.arange(len(rows)), ends)), np.isnan(rows)
+        for k in np.flatnonzero(is_gap.any(axis=1) & ~is_gap.all(axis=1)) if skips_gaps else ():
+            figures[:, k] = np.ravel(summarise(rows[k, ~is_gap[k], None], np.arange(1), ends))
+        return figures
+
+    figures = np.hstack(list(map(summarised, row_blocks(evaluate, flat))))
     headings = ["mean", "sd", *map(percent_label, ends)]
     return Table(
         [label for variable in layout for label in variable.labels],

@@ -11,8 +11,9 @@ from cobnut.results.draws import Seed, interval_ends, percent_label
 from cobnut.results.tables.precis import Result, summarise
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.text import Names, as_list, listing, unknown_name
-from cobnut.target.model_protocol import GenerativeModel, PredictorColumn, Regrouping
+from cobnut.target.model_protocol import GenerativeModel, PredictorColumn
 from cobnut.workflow.blocks import draw_blocks, draws_of, model_of, noise_stream
+from cobnut.workflow.predictions import regrouping_for
 
 MAX_CELLS = 100_000
 MAX_CONTRASTS = 10_000
@@ -99,6 +100,7 @@ def means(
     at: Mapping[str, ArrayLike] | None = None,
     contrast: Literal["pairwise", "reference"] | None = None,
     scale: Literal["response", "link"] = "response",
+    groups: Literal["none", "average"] = "none",
     name: str | None = None,
     prob: float = 0.89,
     seed: Seed = None,
@@ -106,11 +108,14 @@ def means(
     """The marginal mean of the linear model at each level of `factor`, within each level of `by`.
 
     The levels of other factors are averaged with equal weights, numbers are at their means, and group effects
-    are left out. `at` sets any predictor to one value or several. `contrast` gives the differences instead:
-    each level less each later one, or each less the first. `name` picks another `<-` line.
+    are left out, or with `groups="average"` averaged over. `at` sets any predictor to one value or several.
+    `contrast` gives the differences instead: each level less each later one, or each less the first. `name`
+    picks another `<-` line.
     """
     if scale not in ("response", "link"):
         raise ValueError(f"scale must be 'response' or 'link', not {scale!r}.")
+    if groups not in ("none", "average"):
+        raise ValueError(f"groups must be 'none' or 'average', not {groups!r}.")
     draws = draws_of(result, None, seed)
     model = model_of(draws, "means")
     if not (model.links and model.outcomes):
@@ -126,7 +131,7 @@ def means(
     levels, rng = [str(level) for level in values[factor].tolist()], noise_stream(seed)
 
     def averaged(flat: np.ndarray) -> np.ndarray:
-        regrouping = Regrouping(left_out, at_centre=True)
+        regrouping = regrouping_for(left_out, groups)
         (found,) = model.link(
             flat, data, names=name, rng=rng, regrouping=regrouping, on_link_scale=scale == "link"
         ).values()
@@ -144,7 +149,8 @@ def means(
         levels = [f"{levels[a]} - {levels[b]}" for a, b in zip(first, second, strict=True)]
     found = found.reshape(len(found), -1)
     over = [column for column, each in values.items() if len(each) > 1 and column not in shown]
-    clauses = {"averaged over": over, "without the effects of": left_out}
+    of_groups = "without the effects of" if groups == "none" else "over the population of"
+    clauses = {"averaged over": over, of_groups: left_out}
     said = "".join(f", {words} {listing(columns)}" for words, columns in clauses.items() if columns)
     notes = [f"{name}, on the {scale} scale{said}."]
     if contrast:

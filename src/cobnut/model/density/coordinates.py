@@ -122,7 +122,7 @@ class FreeCoordinates(Coordinates):
             return np.where(self.integer, 0.0, np.random.default_rng(0).uniform(-1, 1, self.dim))
 
         script = self.emitter.script
-        if self.emitter.has_helpers:  # a helper may branch on the shapes that it is given
+        if script.has_helpers:  # a helper may branch on the shapes that it is given
             return build(script.constants)
         return on_a_grid(build, script.constants, script.indices, generic_point)
 

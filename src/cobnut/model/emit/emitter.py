@@ -51,10 +51,6 @@ class Emitter:
             return views.taken(self, term, view)
         return _RULES[type(term)](self, term, view)
 
-    @property
-    def has_helpers(self) -> bool:
-        return bool(self._functions)
-
     # What other data change.
 
     def length(self, axis: Axis) -> int:
@@ -192,6 +188,7 @@ class Emitter:
     def call_helper(self, term: terms.Helper, values: Sequence[Expr]) -> Expr:
         if term.name not in self._functions:
             self._functions[term.name] = self.script.constant(term.name, term.function)
+            self.script.has_helpers = True
         pairs = sorted(zip(term.keywords, values, strict=True), key=lambda pair: bool(pair[0]))
         passed = ", ".join(f"{name}={v.code}" if name else v.code for name, v in pairs)
         code = f"np.asarray({self._functions[term.name]}({passed}), dtype=float)[()]"

@@ -67,8 +67,18 @@ def _blind(role: str, value: Expr) -> object:
     return FirstWeight(hidden) if role == "first weight" else hidden
 
 
-def family(emitter: Emitter, term: Family, view: View | None) -> Expr:
-    given = [(each.keyword, each.role, _argument(emitter, each, view)) for each in term.arguments]
+def family(
+    emitter: Emitter, term: Family, view: View | None, change: Callable[[Expr], Expr] | None = None
+) -> Expr:
+    """`change` gives what to pass in the place of each argument, also in the distributions it is made of."""
+
+    def argument(given: Given) -> Expr:
+        if change and isinstance(given.value, Family):
+            return family(emitter, given.value, view, change)
+        value = _argument(emitter, given, view)
+        return change(value) if change else value
+
+    given = [(each.keyword, each.role, argument(each)) for each in term.arguments]
     passed = ", ".join(f"{name}=" * bool(name) + _code(role, value) for name, role, value in given)
     values = [value for _, _, value in given]
     result = emitter.script.derived(f"dist.{term.name}({passed})", term.span, values)

@@ -1,6 +1,6 @@
 """Run a function of one draw over many draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from cobnut.compiler.program import Program
 
 # Fewer rows than this take less time in plain Python than compiling does.
-_HELD_VALUES = 1 << 22
 _WORTH_COMPILING = 1000
+_WORTH_COMPILING_HELPERS = 50  # which may hold a solver
+_HELD_VALUES = 1 << 22
 
 
 class RowMap:
@@ -61,7 +62,9 @@ class RowMap:
 class ManyDraws:
     """Some values of a script, for many draws of the parameters that they depend on."""
 
-    def __init__(self, script: Script, values: Sequence[Expr], plain_rows: int = _WORTH_COMPILING) -> None:
+    def __init__(self, script: Script, values: Sequence[Expr], plain_rows: int | None = None) -> None:
+        if plain_rows is None:
+            plain_rows = _WORTH_COMPILING_HELPERS if script.has_helpers else _WORTH_COMPILING
         shapes = {name: np.shape(script.examples[code]) for code, name in script.input_names.items()}
         needed = frozenset[str]().union(*(value.inputs for value in values))
         self.inputs = Variables(Variable(name, shape) for name, shape in shapes.items() if name in needed)
@@ -83,16 +86,20 @@ class ManyDraws:
             rows[:, self.inputs.slices[variable.name]] = draws[variable.name].reshape(count, variable.size)
         return self._map(rows)
 
-    def totals(self, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
-        """The sum of each value's elements, as (values, draws). A few draws are held at a time."""
-        totals, step = np.empty((len(self.outputs), count)), max(1, _HELD_VALUES // max(1, self.outputs.size))
+    def blocks(
+        self, draws: Mapping[str, np.ndarray], count: int
+    ) -> Iterator[tuple[dict[str, np.ndarray], int]]:
+        """As many draws at a time as there is room for the values of, with their number."""
+        step = max(1, _HELD_VALUES // max(1, self.outputs.size))
         for start in range(0, count, step):
-            some, size = (
-                {name: x[start : start + step] for name, x in draws.items()},
-                min(step, count - start),
-            )
-            totals[:, start : start + step] = [x.reshape(size, -1).sum(axis=1) for x in self(some, size)]
-        return totals
+            yield {name: x[start : start + step] for name, x in draws.items()}, min(step, count - start)
+
+    def totals(self, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        """The sum of each value's elements, as (values, draws)."""
+        sums = (
+            [x.reshape(n, -1).sum(axis=1) for x in self(some, n)] for some, n in self.blocks(draws, count)
+        )
+        return np.concatenate([np.empty((len(self.outputs), 0)), *sums], axis=1)
 
     def __call__(self, draws: Mapping[str, np.ndarray], count: int) -> list[np.ndarray]:
         return list(self.outputs.unpack(self.flat(draws, count)).values())

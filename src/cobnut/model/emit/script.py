@@ -58,6 +58,7 @@ class Script:
         self.steps: dict[str, str] = {}
         self.computed_once: list[str] = []  # the steps on data alone, for showing
         self.input_names: dict[str, str] = {}
+        self.has_helpers = False
         self.indices: list[str] = []  # the constants that are zero-based index vectors
         self.examples: dict[str, Any] = dict(_MODULES)  # every identifier's value at a typical point
 

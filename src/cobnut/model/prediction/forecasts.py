@@ -244,7 +244,17 @@ def _links(
     def forecast(draws: Draws, count: int, rng: Rng | None) -> Arrays:
         return dict(zip(found, batch(plan.run(draws, count, rng)[0] if plan else draws, count), strict=True))
 
-    return forecast
+    if not (plan and (quadrature := plan.quadrature)):
+        return forecast
+
+    def averaged(draws: Draws, count: int, rng: Rng | None) -> Arrays:
+        parts = [
+            [quadrature.mean(x, definitions[name].axes) for name, x in forecast(some, size, rng).items()]
+            for some, size in batch.blocks(draws, count)
+        ]
+        return dict(zip(found, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+
+    return averaged
 
 
 def _pointwise(code: Emitted, data: Dataset | None) -> Forecast:
@@ -271,6 +281,7 @@ def _pointwise(code: Emitted, data: Dataset | None) -> Forecast:
 
 def _simulated(code: Emitted, data: Dataset | None, names: Sequence[str], regrouping: Regrouping) -> Forecast:
     plan = _plan(code, data, regrouping)
+    plan.allows_gaps = len(code.tree.outcomes) == 1  # so that no other line reads one
     wanted = {
         name: plan.add(_named(code, name)).outcome for name in names or _simulated_by_default(code.tree, data)
     }

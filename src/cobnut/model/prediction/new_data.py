@@ -25,6 +25,8 @@ from cobnut.target.variables import Label
 if TYPE_CHECKING:
     from cobnut.model.prediction.predictor import Predictor
 
+_MOST_AVERAGED = 10_000
+
 
 def supplied(tree: Tree, data: Dataset, name: str) -> str | None:
     """The new data's column for a name in the model."""
@@ -63,20 +65,21 @@ class NewData:
         shapes = {s: self.data.shape(column) for s in axis.sources if (column := self.supplies(s.name))}
         return {s.name: shape[s.position] for s, shape in shapes.items() if len(shape) > s.position}
 
+    def _n_rows(self, axis: Axis) -> int:
+        lengths = {name: n for name, n in self._lengths(axis).items() if n != 1}
+        of_predictors = [length for name, length in lengths.items() if name not in self.outcomes]
+        others = [self.data.length(c) for c in self.data.names if not self._is_off_the_rows(c)]
+        return max(of_predictors or [*lengths.values()] or others or [1]) or 1
+
     def length(self, axis: Axis) -> int:
         if axis.kind is Kind.ROWS:
-            lengths = self._lengths(axis)
-            of_predictors = [length for name, length in lengths.items() if name not in self.outcomes]
-            others = [self.data.length(c) for c in self.data.names if not self._is_off_the_rows(c)]
-            return (
-                max(
-                    [n for n in of_predictors if n != 1]
-                    or [n for n in lengths.values() if n != 1]
-                    or others
-                    or [1]
+            count, n_nodes = self._n_rows(axis), self.regrouping.n_nodes
+            if n_nodes > 1 and count > _MOST_AVERAGED:
+                advice = "Give fewer rows as new data, or take the mean of groups='new' over the draws."
+                raise ModelError(
+                    f"At most {_MOST_AVERAGED:,} rows can be averaged over groups.", advice=advice
                 )
-                or 1
-            )
+            return count * n_nodes
         if axis.labelled:
             return len(self.labels(axis.labelled))
         return axis.length if axis.is_pinned else max(self._lengths(axis).values(), default=axis.length)
@@ -126,7 +129,8 @@ class NewData:
     def read(self, term: Column) -> np.ndarray:
         column, fitted = self.supplies(term.name), self.fitted.read(term)
         if term.name in self.regrouping.columns:
-            return np.array(unseen_levels(distinct(fitted), self.length(term.axes[0])))
+            count, n_nodes = self.length(term.axes[0]), self.regrouping.n_nodes
+            return np.resize(unseen_levels(distinct(fitted), n_nodes if n_nodes > 1 else count), count)
         if column is None and any(axis.kind is Kind.ROWS for axis in term.axes):
             advice = did_you_mean(term.name, self.data.names)
             raise AbsentColumn(f"The new data have no column {term.name!r}.", term.span, advice)
@@ -166,9 +170,9 @@ class NewData:
         )
 
     def _along_rows(self, term: Column, values: np.ndarray, position: int) -> np.ndarray:
-        count, axis = self.length(term.axes[position]), term.axes[position]
+        count, axis = self._n_rows(term.axes[position]), term.axes[position]
         if values.shape[position] == 1 and not axis.among(term.axes[1:]):
-            return np.repeat(values, count, axis=position)
+            return np.repeat(values, self.length(axis), axis=position)
         if values.shape[position] != count:
             longest = next(
                 (name for name, length in self._lengths(axis).items() if length == count), "another column"
@@ -176,7 +180,11 @@ class NewData:
             raise ModelError(
                 f"{term.name} is {sized(values.shape)}, but {longest} has {count} rows.", term.span
             )
-        return values
+        return self._at_each_node(values, position)
+
+    def _at_each_node(self, values: np.ndarray, position: int) -> np.ndarray:
+        n_nodes = self.regrouping.n_nodes
+        return np.repeat(values, n_nodes, axis=position) if n_nodes > 1 else values
 
     def _along(
         self, term: Column, values: np.ndarray, position: int, replaced: np.ndarray | None
@@ -223,10 +231,11 @@ class NewData:
             return None
         with at_line(term.span):
             values = self.data.values(term.name)
-        shape = tuple(map(self.length, term.axes))
+        shape = tuple(self._n_rows(a) if a.kind is Kind.ROWS else self.length(a) for a in term.axes)
         if is_text(values) or values.shape not in ((), (1,), shape) or not np.isfinite(values).all():
             raise ModelError(f"The new data's {term.name} must be finite numbers, {sized(shape)}.", term.span)
-        return np.broadcast_to(values, shape).astype(float)
+        position = [axis.kind for axis in term.axes].index(Kind.ROWS)
+        return self._at_each_node(np.broadcast_to(values, shape).astype(float), position)
 
     def about_new_levels(self, axis: Axis) -> list[str]:
         """Unless they were asked for."""

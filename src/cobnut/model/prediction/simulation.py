@@ -1,8 +1,8 @@
 """What a prediction has to draw, in order: new levels, values in new rows, and outcomes."""
 
-from collections.abc import Collection
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,16 @@ from cobnut.distributions.categories import Multinomial
 from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr
 from cobnut.model.emit.views import rows_meeting
-from cobnut.model.errors import ModelError
+from cobnut.model.errors import ModelError, warn
+from cobnut.model.prediction.arguments import ByArguments
 from cobnut.model.prediction.drawing import Draws, draw_each, draw_prior, series_continued
 from cobnut.model.prediction.predictor import Predictor, drawn_as
 from cobnut.model.tree.axes import Kind
 from cobnut.model.tree.lines import Line, Outcome, Rows
 from cobnut.model.tree.terms import Coded, Column, Family, Filled, Index, IsMissing
+
+if TYPE_CHECKING:
+    from cobnut.model.prediction.averaging import Quadrature
 
 
 class Part(NamedTuple):
@@ -27,6 +31,7 @@ class Part(NamedTuple):
     family: Expr
     rows: Rows | None
     test: Expr | None
+    by_arguments: Callable[[], ByArguments] | None = None
 
 
 class Simulation(NamedTuple):
@@ -59,6 +64,7 @@ class Plan:
         self._feeding = {outcome.name for outcome in feeding}
         self._inputs: dict[str, Expr] = {}
         self._drawing: list[Outcome] = []
+        self.allows_gaps = False  # whether an outcome may be NaN at a draw where its family is not defined
         predictor.on_draw = self.steps.append
         predictor.simulated = {name: partial(self._drawn, o, name) for o in feeding for name in o.columns}
 
@@ -129,7 +135,18 @@ class Plan:
             totals = np.sum(predictor.value(outcome.value, rows).checked().example, axis=-1)
             code = f"dist.dmultinom({self.script.constant('totals', totals)}, {family.code}.prob)"
             family = self.script.derived(code, span, [family])
-        return Part(line, family, rows, test)
+        if rows or term.event_rank or not family.inputs:
+            return Part(line, family, rows, test)
+        return Part(line, family, rows, test, cache(partial(ByArguments, predictor, term)))
+
+    @cached_property
+    def quadrature(self) -> "Quadrature | None":
+        """For an average over groups, once all has been planned."""
+        if not (new := self.predictor.new) or new.regrouping.n_nodes == 1:
+            return None
+        from cobnut.model.prediction.averaging import Quadrature
+
+        return Quadrature(new, [step for step in self.steps if isinstance(step, Block)])
 
     def run(self, draws: Draws, count: int, rng: np.random.Generator | None) -> tuple[Draws, Draws]:
         """The draws with all that was planned added, and the simulated outcomes by name."""
@@ -156,7 +173,8 @@ class Plan:
                 inputs[drawn_as(name)] = series_continued(self.script, step, inputs, count, stream)
                 continue
             stream = None if at_centre else streams[step.names[0]]
-            for name, values in draw_prior(self.script, step, inputs, count, stream).items():
+            placed = self.quadrature and self.quadrature.effects(step, inputs, count)
+            for name, values in (placed or draw_prior(self.script, step, inputs, count, stream)).items():
                 if not is_by_row:
                     values[tuple(map(slice, inputs[name].shape))] = inputs[name]
                 inputs[drawn_as(name)] = values
@@ -179,18 +197,42 @@ class Plan:
             )
         return values
 
+    def _values(
+        self, part: Part, shape: tuple[int, ...], inputs: Draws, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        statement, size = part.line.statement, shape[: len(shape) - part.family.example.event_ndim]
+
+        def draw(at: Distribution, lead: tuple[int, ...]) -> np.ndarray:
+            return np.asarray(at.draw(rng, (*lead, *size)))
+
+        values = None
+        if part.by_arguments and self.script.has_helpers:
+            values = part.by_arguments().draw(inputs, count, size, rng)
+            if not np.isnan(values).any():
+                return values
+        try:
+            return draw_each(self.script, part.family, statement, inputs, count, draw)
+        except ModelError:
+            if not (self.allows_gaps and part.by_arguments):
+                raise
+            values = part.by_arguments().draw(inputs, count, size, rng) if values is None else values
+            if count > 1 and np.isnan(values).all():
+                raise
+        warn(
+            f"Some simulated values of {statement.names[0]} are NaN: at those draws and rows, an argument of "
+            f"{statement.right.span} is outside its range. Use a link or a prior that keeps it inside."
+        )
+        return values
+
     def _outcome(self, plan: Simulation, inputs: Draws, count: int, rng: np.random.Generator) -> np.ndarray:
         result = np.full((count, *plan.shape), np.nan)
-        for line, family, rows, test in plan.parts:
-            shape = (rows.count, *plan.shape[1:]) if rows else plan.shape
-            size = shape[: len(shape) - family.example.event_ndim]
-
-            def draw(at: Distribution, lead: tuple[int, ...], size: tuple[int, ...] = size) -> np.ndarray:
-                return np.asarray(at.draw(rng, (*lead, *size)))
-
+        for part in plan.parts:
+            line, _, rows, test, _ = part
             if rows and not rows.count:
                 continue
-            values = draw_each(self.script, family, line.statement, inputs, count, draw)
+            values = self._values(
+                part, (rows.count, *plan.shape[1:]) if rows else plan.shape, inputs, count, rng
+            )
             where = np.s_[:, rows.positions] if rows else np.s_[:]
             if test:
                 holds = draw_each(
