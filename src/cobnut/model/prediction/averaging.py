@@ -17,6 +17,7 @@ from cobnut.model.prediction.drawing import Draws, draw_each, truncated
 from cobnut.model.prediction.new_data import NewData
 from cobnut.model.tree.axes import Axis, Kind
 from cobnut.model.tree.terms import columns_in
+from cobnut.target.transforms import Transform
 
 _FURTHEST = 8.0  # score whose probability is not yet 1
 _WIDENING = 2.0  # of one effect. It is less for each of many, so that the weights stay even
@@ -46,11 +47,8 @@ def _place(new: NewData, block: Block) -> _Place | None:
     family = block.distribution.example if block.distribution else None
     if family is None or (family.event_ndim and type(family) is not MultivariateNormal):
         return None
-    if any(not parameter.prior_range.elementwise for parameter in block.parameters):
-        return None
-    if family.event_ndim and any(
-        np.isfinite([p.prior_range.lower, p.prior_range.upper]).any() for p in block.parameters
-    ):
+    ranges = [parameter.prior_range for parameter in block.parameters]
+    if not all(type(own) is Transform if family.event_ndim else own.elementwise for own in ranges):
         return None
     for position, axis in enumerate(block.prior.axes):
         if new.predictor.has_grown(axis) and (nodes := _nodes_of_levels(new, axis)) is not None:
