@@ -19,6 +19,7 @@ from cobnut.compiler.ir.primitives import ADD, MUL, Apply
 from cobnut.compiler.ir.table import Operation
 from cobnut.compiler.passes.data_values import DataValues, grid_size
 
+_LONG_ROW, _DOT_OPERATIONS = 512, 5
 _MAX_PRIVATE = 512  # elements of a buffer of which each lane may have its own copy
 
 # Absent: the same in all lanes. An integer: that much more in each lane. None: anything.
@@ -91,7 +92,8 @@ class _Planner:
         ]
         repacked: set[Op] = {op for op in ops if isinstance(op, Load) and self._worth_repacking(op, strides)}
         # Several registers at a time hide the latency of long chains of arithmetic.
-        registers = 4 if any(isinstance(op, Loop) for op in ops) else 2
+        is_long_dot = len(ops) <= _DOT_OPERATIONS and trips >= _LONG_ROW
+        registers = 4 if is_long_dot or any(isinstance(op, Loop) for op in ops) else 2
         width = self.register_width * (registers if trips >= 8 * registers * self.register_width else 1)
         in_runs: set[Op] = {
             op for uses in accesses.values() for op in uses if self._is_in_runs(op, loop, strides, width)
@@ -116,7 +118,9 @@ class _Planner:
         stride, table = _access_stride(load, strides), load.buffer.data
         if table is None or stride == 0:
             return False
-        if stride in (1, -1) and (table.size < LARGE or narrowest(table) is table):
+        # A copy is aligned, which speeds long rows that stay in the cache by a tenth.
+        is_wide = table.ndim == 2 and table.shape[1] >= _LONG_ROW and table.size < LARGE
+        if stride in (1, -1) and not is_wide and (table.size < LARGE or narrowest(table) is table):
             return False
         axes = self.data.axes(load.result)
         return axes is not None and grid_size(axes) <= 2 * table.size + (1 << 16)
