@@ -1,15 +1,21 @@
 """The posteriors that defeat samplers.
 
-python benchmarks/hard_posteriors.py [densities] [peers] [styles] [--only NAME ...] [--seeds 3] [--limit 900]
+python benchmarks/hard_posteriors.py [densities] [peers] [classics] [styles] [--only NAME ...] [--seeds 3]
+    [--limit 900] [--cpu]
 
 densities  whether the Stan programs have the functions' log densities, up to a constant
 peers      effective draws per second on the suite's hard posteriors, measured as in suite.py. The rivals
            run a Stan program in the same parametrisation, and an expert's non-centred one where that exists
+classics   the same on the ten posteriors of classics.py
 styles     the posteriors of hierarchies.py with and without the hierarchy map, on one thread. The time is the
            processor's, and leaves out compiling and the pilot, which is shown apart
+
+With --cpu, every tool is timed by the processor's time over all its threads, which suits a busy machine.
 """
 
 import argparse
+import os
+import sys
 import time
 import warnings
 
@@ -17,7 +23,7 @@ import hierarchies
 import numpy as np
 import rivals
 import suite
-from harness import HARD, ROOT, figure, geometric_mean, print_table, suite_target
+from harness import CLASSICS, CPU_CLOCK, HARD, ROOT, figure, geometric_mean, print_table, suite_target
 
 import cobnut as cn
 
@@ -31,9 +37,9 @@ def densities(options):
         print(f"{name}: the gap varies by {share:.0e} of what the density does")
 
 
-def peers(options):
+def peers(options, names=HARD):
     rows, ratios = [], []
-    for name in options.only or HARD:
+    for name in options.only or names:
         results = suite.run_rivals(name, options)
         has_expert = (ROOT / "benchmarks" / "stan" / f"{name}_expert.stan").exists()
         expert = suite.run_rivals(f"{name}_expert", options) if has_expert else {}
@@ -43,8 +49,13 @@ def peers(options):
         ratios.append(own[0] / best)
         cells = [figure(speed) + " \\*" * is_unmixed for speed, is_unmixed in results.values()]
         rows.append([name, *cells, ratios[-1], own[0] / best_expert])
+        print(*rows[-1], file=sys.stderr, flush=True)
     print_table(["Posterior", *options.rivals, "cobnut", "Ratio", "Ratio to an expert's program"], rows)
     print(f"Geometric mean {geometric_mean(ratios):.1f}, least {min(ratios):.1f}\n")
+
+
+def classics(options):
+    peers(options, CLASSICS)
 
 
 def _efficiency(target, seeds, **options):
@@ -71,7 +82,7 @@ def styles(options):
     print_table(header, rows)
 
 
-PARTS = {part.__name__: part for part in (densities, peers, styles)}
+PARTS = {part.__name__: part for part in (densities, peers, classics, styles)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -80,7 +91,10 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rivals", nargs="*", default=["nutpie", "stanli"])
     parser.add_argument("--limit", type=float, default=900)
+    parser.add_argument("--cpu", action="store_true")
     arguments = parser.parse_args()
+    if arguments.cpu:
+        os.environ[CPU_CLOCK] = "1"
     warnings.simplefilter("ignore", cn.SamplingWarning)
     for chosen in arguments.parts:
         PARTS[chosen](arguments)

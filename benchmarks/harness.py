@@ -1,5 +1,6 @@
 """What the benchmarks share: the posterior suite, native timing loops and Markdown tables."""
 
+import os
 import sys
 import time
 import warnings
@@ -20,6 +21,7 @@ import hard  # noqa: E402
 import programs  # noqa: E402
 import wide  # noqa: E402
 
+CPU_CLOCK = "BENCHMARK_CPU_CLOCK"  # in the environment, so that the rivals' processes see it
 SUITE = [function.__name__ for function in programs.SIZES]
 HARD, CLASSICS = list(hard.CASES), list(classics.CASES)
 WIDE = [function.__name__ for function in wide.SIZES]
@@ -46,10 +48,11 @@ def logistic_data(rows):
 
 
 def timed(action):
-    start = time.perf_counter()
+    clock = time.process_time if os.environ.get(CPU_CLOCK) else time.perf_counter
+    start = clock()
     with warnings.catch_warnings(action="ignore"):
         result = action()
-    return result, time.perf_counter() - start
+    return result, clock() - start
 
 
 def best_time(action, calls=1, repeats=9):
