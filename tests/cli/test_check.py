@@ -71,3 +71,17 @@ def test_a_wrong_gradient_fails(tmp_path):
 def test_a_missing_argument_is_named(tmp_path):
     result = check(tmp_path, SOUND, "log_prob", "--args", "z")
     assert result.exit_code == 2 and "needs z" in result.stderr
+
+
+def test_the_files_args_serve_also_where_the_arguments_have_defaults(tmp_path):
+    text = (
+        "args, p0 = (2.0,), [0.5]\ndef f(p, top=None):\n    return -p[0] if p[0] < top else -float('inf')\n"
+    )
+    result = check(tmp_path, text, "f")
+    assert result.exit_code == 0 and "theta[0] < 2" in result.stdout
+
+
+def test_a_call_that_stays_in_python_is_a_warning(tmp_path):
+    text = "from scipy.special import struve\np0 = [0.5]\ndef f(p):\n    return struve(0, p[0])\n"
+    result = check(tmp_path, text, "f")
+    assert result.exit_code == 0 and "Warning: `struve` stays in Python" in result.stdout

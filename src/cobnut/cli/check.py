@@ -56,8 +56,10 @@ def _arguments(
             for parameter in list(inspect.signature(function).parameters.values())[1:]
             if parameter.default is parameter.empty and parameter.kind == parameter.POSITIONAL_OR_KEYWORD
         ]
-        if isinstance(variables.get("args"), tuple) and len(variables["args"]) >= len(needed) > 0:
-            return tuple(variables["args"])
+        if isinstance(variables.get("args"), tuple | list):
+            with suppress(TypeError):  # they are some other function's
+                inspect.signature(function).bind(None, *variables["args"])
+                return tuple(variables["args"])
     else:
         needed = [name.strip() for name in given.split(",") if name.strip()]
     if missing := [name for name in needed if name not in variables]:
@@ -90,6 +92,9 @@ def _examine(target: Target) -> dict[str, Any]:
     x = density.example
     found = obstacles(density.function, x)
     report: dict[str, Any] = {"warnings": [], "bounds": {}, "gradient_error": None, "worst": None}
+    with suppress(CompileError):
+        if found and density.traced:  # they have all become external calls, each with a warning
+            found = []
     if not found:
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:

@@ -7,6 +7,10 @@ from typing import NamedTuple
 # Why a point is rejected when the function itself says that its density is zero.
 WALL = "the function returns -inf beyond a wall"
 AS_GOOD_AS_INFINITE = 1e20  # as in `return -1e300`
+LEAVE_TO_PYTHON = (
+    "Or move the lines that need it into a top-level function that takes and returns numbers or arrays, and "
+    "wrap that in `cn.external`."
+)
 
 
 class FailureKind(Enum):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute_method
 from cobnut.distributions import bounded, categories, compound, counts, half_line, multivariate, real_line
@@ -242,7 +242,7 @@ def _family_name(family: Any) -> str:
     if name not in UNIVARIATE or not type(family).__module__.startswith("scipy."):
         raise CompileError(
             f"The scipy.stats family {name} cannot be compiled with arguments that depend on parameters.",
-            f"Write it out, wrap it in `cn.external`, or use one of: {', '.join(UNIVARIATE)}.",
+            f"Write it out, or use one of: {', '.join(UNIVARIATE)}. {LEAVE_TO_PYTHON}",
         )
     return name
 

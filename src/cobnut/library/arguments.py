@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Shape, stand_in
@@ -82,7 +82,7 @@ def require_vectors(name: str, *arrays: ArrayLike) -> None:
     if [np.ndim(array) for array in arrays] != [1] * len(arrays):
         raise CompileError(
             f"`{name}` takes only vectors in compiled code.",
-            "Loop over the rows, or wrap it in `cn.external`.",
+            f"Loop over the rows. {LEAVE_TO_PYTHON}",
         )
 
 

@@ -20,7 +20,7 @@ from cobnut.compiler.frontend.values.table_items import table_of_positions
 from cobnut.compiler.ir.emit import apply, require
 from cobnut.compiler.ir.nodes import Failure, Value, data
 from cobnut.compiler.runtime import external as runtime
-from cobnut.compiler.runtime.external import Site, external
+from cobnut.compiler.runtime.external import Example, Site, external
 from cobnut.compiler.runtime.intrinsics import with_rules
 from cobnut.compiler.runtime.nests import Slot, filled, is_numeric, leaves, mapped, slots
 from cobnut.data.table_kinds import POLARS
@@ -43,9 +43,21 @@ def _call(wrapper: external, *args: object, **kwargs: object) -> object:
     if is_concrete(args, *kwargs.values()):
         effects.require_may_run(wrapper.fn, (*args, *kwargs.values()))
         return run_now(wrapper.fn, *args, **kwargs)
-    example_run, given = tracer().lessons.example_run, []
+    seen = [] if wrapper.shape is not None else tracer().lessons.example_run.examples()
+    return call_external(wrapper, args, kwargs, [example for example in seen if example.fn == wrapper.fn])
+
+
+def call_external(
+    wrapper: external, args: Sequence[object], kwargs: dict[str, object], examples: list[Example]
+) -> object:
+    given = []
 
     def slot_for(leaf: object) -> object:
+        if isinstance(leaf, calls.Traceable):
+            raise CompileError(
+                "An external function cannot be given a function that is defined inside the log density.",
+                "Define that at the top level, and pass what it needs as further arguments.",
+            )
         if is_concrete(leaf):
             return copy.copy(leaf) if isinstance(leaf, np.ndarray) and objects().birthplace(leaf) else leaf
         if not isinstance(stand_in(leaf), (Value, Traced)):
@@ -59,10 +71,10 @@ def _call(wrapper: external, *args: object, **kwargs: object) -> object:
         given.append(calls.call(np.ravel, array))
         return Slot(shape, array.dtype, _example_of(as_labelled(leaf)) if is_labelled(leaf) else None)
 
-    arguments = mapped(mapped((args, kwargs), stand_in), slot_for)
+    arguments = mapped(mapped((tuple(args), kwargs), stand_in), slot_for)
     caught = tuple(kind for handler in _handlers() for kind in handler.kinds)
-    site = Site(wrapper, arguments, _result_of(wrapper, arguments, example_run), caught)
-    example_run.sites.append(site)
+    site = Site(wrapper, arguments, _result_of(wrapper, arguments, examples), caught)
+    tracer().lessons.example_run.sites.append(site)
     x = calls.call(np.multiply, calls.call(np.concatenate, objects().own(given)), 1.0)
     rules = _Rules(site)
     (flat,) = calls.call(with_rules, rules.fill_value, [x], [(site.n_out,)], rules.reverse, rules.forward)
@@ -92,16 +104,16 @@ def _stretch(flat: object, where: slice, slot: Slot) -> object:
     return values if slot.table is None else as_labelled(slot.table).holding(values)
 
 
-def _result_of(wrapper: external, arguments: object, example_run: runtime.ExampleRun) -> object:
+def _result_of(wrapper: external, arguments: object, examples: list[Example]) -> object:
     """The layout of the result: as declared, or as plain Python gave it for such arguments."""
     if wrapper.shape is not None:
         return Slot(wrapper.shape)
     layouts = [
         mapped(example.result, _slot_like)
-        for example in example_run.examples()
-        if example.fn == wrapper.fn and _outline(example.arguments) == _outline(arguments)
+        for example in examples
+        if outline(example.arguments) == outline(arguments)
     ]
-    if not layouts or any(_outline(slots(layout)) != _outline(slots(layouts[0])) for layout in layouts):
+    if not layouts or any(outline(slots(layout)) != outline(slots(layouts[0])) for layout in layouts):
         problem = "returns results of several shapes" if layouts else "is not called"
         raise CompileError(
             f"`{wrapper.__name__}` {problem} at the starting point, so the shape of its result is unknown.",
@@ -121,7 +133,7 @@ def _slot_like(leaf: Any) -> object:
     return Slot(np.shape(leaf), table=leaf if is_labelled(leaf) else None)
 
 
-def _outline(arguments: object) -> list[object]:
+def outline(arguments: object) -> list[object]:
     return [leaf if isinstance(leaf, str) else getattr(leaf, "shape", ()) for leaf in leaves(arguments)]
 
 

@@ -69,6 +69,14 @@ def spreadsheet_text(text: str) -> str:
     return text
 
 
+def duration(seconds: float) -> str:
+    """To two digits, in a fitting unit."""
+    units = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "s": 1.0, "ms": 1e-3}
+    fitting = (item for item in units.items() if seconds >= item[1] * (2 if item[1] > 1 else 1))
+    name, size = next(fitting, ("microseconds", 1e-6))
+    return f"{float(f'{seconds / size:.2g}'):g} {name}"
+
+
 def listing(names: Iterable[object]) -> str:
     return printable(abridged(names))
 

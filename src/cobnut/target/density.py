@@ -1,13 +1,14 @@
 """A log density in one system of coordinates, compiled on first use."""
 
 import contextlib
+import warnings
 from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import CompileError, Location
 from cobnut.target.evaluator import Evaluator
 from cobnut.target.layout import Coordinates
 from cobnut.target.starts import Starts
@@ -28,6 +29,7 @@ class Density:
     foreign: Evaluator | None = None
     as_given: OfCoordinates | None = None  # `function`, on the caller's own data and not on copies
     python_cost: float | None = None  # of `function`; see `spot_checks.py`
+    _refusal: CompileError | None = None
     _checked: tuple[np.ndarray, np.ndarray] | None = None  # a point, and what `function` gave when compiled
 
     def __init__(
@@ -40,6 +42,7 @@ class Density:
     ) -> None:
         self.coordinates, self.function, self.examples = coordinates, function, examples
         self.is_users = is_users  # written by the user, rather than generated from a model
+        self.announced: set[Location] = set()  # calls that stay in Python. A target's densities share it
         self._compiled: Program | None = lender.compiled if lender else None
         self.dim = coordinates.dim
         self.lower, self.upper = coordinates.lower, coordinates.upper
@@ -61,19 +64,34 @@ class Density:
 
     @property
     def program(self) -> Evaluator:
-        return self.foreign or self.compile()
+        return self.compiled or cast(Evaluator, self.foreign)
 
     @property
     def compiled(self) -> "Program | None":
         """`program`, where it is the compiler's work."""
-        return None if self.foreign else self.compile()
+        program = None if self.foreign else self.compile()
+        return None if self.foreign else program  # compiling may have set it
 
     @cached_property
     def traced(self) -> "Program":
         """The program before it has been checked, and before any machine code is made."""
         from cobnut.compiler.program import Program
 
-        return Program(self.function, self.dim, walls=self.is_users, example=self.example)
+        if self._refusal:
+            raise self._refusal
+        attempt = partial(Program, self.function, self.dim, walls=self.is_users, example=self.example)
+        try:
+            return attempt()
+        except CompileError:
+            if not self.is_users:
+                raise
+        from cobnut.library.automatic_externals import AutomaticExternals
+
+        try:
+            return attempt(watcher=AutomaticExternals())
+        except CompileError as error:
+            self._refusal = error
+            raise
 
     @cached_property
     def proved_bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +107,7 @@ class Density:
                 f"The function returns an array of shape {program.shape}, but a log density is one number. "
                 "Add up its terms with np.sum."
             )
-        if gradient or (gradient is None and not self.integer.any()):
+        if not program.is_best_differenced and (gradient or (gradient is None and not self.integer.any())):
             # The gradient's code gives the value too. If there is none, that matters only to who asks for it.
             with contextlib.suppress(CompileError):
                 program.entry("gradient")
@@ -97,6 +115,14 @@ class Density:
                 program.warn_of_jumps()
         self._verify(program, start)
         self._compiled = program
+        if program.is_best_differenced:
+            from cobnut.target.foreign import ForeignProgram
+
+            self.foreign = ForeignProgram(self.dim, value=cast(OfCoordinates, program.value))
+        for location, message in program.watcher.warnings().items() if program.watcher else ():
+            if location not in self.announced:
+                self.announced.add(location)
+                warnings.warn_explicit(message, RuntimeWarning, "cobnut", 0)
         return program
 
     def _verify(self, program: "Program", start: np.ndarray) -> None:

@@ -9,12 +9,14 @@ import ctypes
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.runtime.external import is_numerical_trouble
 from cobnut.compiler.runtime.intrinsics import Rejected
 from cobnut.compiler.runtime.workspace import Workspace
 from cobnut.support.differences import Jacobian
@@ -94,12 +96,9 @@ def _like_compiled(function: OfCoordinates) -> OfCoordinates:
         try:
             with np.errstate(all="ignore"):
                 return function(x)
-        except (OverflowError, ZeroDivisionError, np.linalg.LinAlgError) as error:
-            raise Rejected(str(error)) from error
-        except ValueError as error:
-            # The math module has no class of its own for log(-1), and Python 3.14 reworded it.
-            if str(error).startswith(("math domain error", "expected a")):
-                raise Rejected("math domain error") from error
+        except Exception as error:
+            if is_numerical_trouble(error):
+                raise Rejected(str(error)) from error
             raise
 
     return lenient
@@ -187,12 +186,16 @@ class ForeignProgram:
             out[0], out[1:] = self._given_gradient(x)
 
 
-def compiled_or_plain(density: Density, gradient: bool = True, warn: bool = True) -> Density:
+def compiled_or_plain(
+    density: Density, gradient: bool = True, warn: bool = True, must_repeat: bool = False
+) -> Density:
     """`density` if it compiles. If not, a copy that runs as plain Python, after a one-line warning."""
     try:
         if not density.foreign:
             density.compile(gradient)
     except CompileError as error:
+        if must_repeat and not _repeats(density):
+            raise
         where = f" at {error.location.filename}, line {error.location.line}" if error.location else ""
         reason = error.reason.splitlines()[0].rstrip(".")
         message = f"Compilation stopped{where}: {reason}. The function runs as plain Python, far more slowly."
@@ -201,6 +204,18 @@ def compiled_or_plain(density: Density, gradient: bool = True, warn: bool = True
         density = copy.copy(density)
         density.foreign = ForeignProgram(density.dim, value=density.function)
     return density
+
+
+def _repeats(density: Density) -> bool:
+    """Differences mean nothing for a function that draws random numbers, or changes its data."""
+    plain, start = _like_compiled(density.function), density.example
+    try:
+        first = plain(start.copy())
+    except Rejected:
+        return True  # the start is refused next
+    with suppress(Exception):
+        plain(density.jittered(start))
+    return bool(np.isclose(plain(start.copy()), first, rtol=1e-11, atol=0, equal_nan=True).all())
 
 
 def one_number(value: object) -> float:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import CompileError, Location
 from cobnut.support.arguments import refuse_others, spelt_out
 from cobnut.support.text import abridged
 from cobnut.target.constraints import real_array
@@ -52,6 +52,7 @@ class Target:
         self.outputs: Variables = layout.variables
         self.starts = self._examples = Starts(layout.starts)
         self._densities: dict[tuple[Space, Part], Density] = {}  # shared with copies that start elsewhere
+        self._announced: set[Location] = set()
 
     @staticmethod
     @spelt_out(FunctionOptions)
@@ -88,7 +89,9 @@ class Target:
     def _new_density(self, space: Space, part: Part) -> Density:
         coordinates = Coordinates(self.layout, free=space is Space.UNCONSTRAINED)
         function = of_coordinates(self.parts, coordinates, space, part)
-        return Density(coordinates, function, self._examples, is_users=True)
+        density = Density(coordinates, function, self._examples, is_users=True)
+        density.announced = self._announced
+        return density
 
     @property
     def within_walls(self) -> Target:

@@ -137,7 +137,7 @@ REFUSALS = [
     (updates_data, "changes between calls", "y -= x[0]", "x = x + y"),
     (keeps_history, "writes to data", "HISTORY.append", "copy"),
     (stale_alias, "may share memory", "return a[0]", ".copy()"),
-    (unknown_call, "`voigt_profile` cannot be compiled", "special.voigt", "cn.external(voigt_profile)"),
+    (unknown_call, "`voigt_profile` cannot be compiled", "special.voigt", "cn.external"),
     (complex_numbers, "complex128", "1j * Y", "imaginary parts apart"),
     (masked, "MaskedArray", "masked_less", "filled"),
     (frozen_entropy, "`.entropy` is not supported", "stats.gamma", "cn.external"),

@@ -28,6 +28,8 @@ def trace(body: Callable[[Tracer], object], lessons: Lessons | None = None) -> T
                 raise _located(raised) from None
             except CompileError as error:
                 error.location = error.location or builder.location
+                if lessons.watcher and lessons.watcher.learns(error):
+                    continue
                 raise
             return builder
 

@@ -13,6 +13,7 @@ from cobnut.compiler.analyses.leeway import Leeway
 from cobnut.compiler.analyses.rejections import with_any_walls, with_rejections
 from cobnut.compiler.autodiff import special_points
 from cobnut.compiler.errors import Location
+from cobnut.compiler.frontend.state.signals import CallWatcher
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.analysis import work
 from cobnut.compiler.ir.nodes import Block
@@ -48,12 +49,13 @@ class Program:
         shake: np.ndarray | None = None,
         in_loops: bool = False,
         few_calls: bool = False,
+        watcher: CallWatcher | None = None,
     ) -> None:
-        self.function, self.dim = function, dim
+        self.function, self.dim, self.watcher = function, dim, watcher
         self._example = None if example is None else self._vector(example)
         with compiling():
             plain, tolerance, self._sites, self._cautions = traced(
-                function, dim, self._example, shake, in_loops
+                function, dim, self._example, shake, in_loops, watcher
             )
             self.shape = plain.yields[0].static_shape
             is_hasty = few_calls and work(plain) < _FEW_TRIPS * sum(1 for _ in plain.walk())
@@ -151,6 +153,11 @@ class Program:
     def calls_python(self) -> bool:
         return bool(self._sites)
 
+    @property
+    def is_best_differenced(self) -> bool:
+        """Whether an automatic external call takes more numbers than the function does."""
+        return any(site.wrapper.is_automatic and site.n_in > self.dim for site in self._sites)
+
     @cached_property
     def plain_cost(self) -> int:
         """A count of the operations in one value, as it was written."""
@@ -186,14 +193,23 @@ class Program:
         with warnings.catch_warnings(action="ignore"):  # they have been given once
             return Leeway(
                 lambda shake: (
-                    Program(self.function, self.dim, False, example=self._example, shake=shake).value
+                    Program(
+                        self.function,
+                        self.dim,
+                        False,
+                        example=self._example,
+                        shake=shake,
+                        watcher=self.watcher,
+                    ).value
                 )
             )
 
     def in_loops(self) -> "Program":
         """The same function traced again, with loops in the place of BLAS and LAPACK where there are any."""
         with warnings.catch_warnings(action="ignore"):  # they have been given once
-            return Program(self.function, self.dim, example=self._example, in_loops=True)
+            return Program(
+                self.function, self.dim, example=self._example, in_loops=True, watcher=self.watcher
+            )
 
     def warn_of_jumps(self) -> None:
         """For a method that follows gradients."""

@@ -12,7 +12,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.explain.cautions import Cautions
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.state.loans import CHANGES, USE_A_COPY, ChangesBetweenCalls, Loans
-from cobnut.compiler.frontend.state.signals import Lessons
+from cobnut.compiler.frontend.state.signals import CallWatcher, Lessons
 from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
@@ -35,10 +35,15 @@ class TracedFunction(NamedTuple):
 
 
 def traced(
-    function: OfVector, dim: int, example: np.ndarray | None, shake: np.ndarray | None, in_loops: bool
+    function: OfVector,
+    dim: int,
+    example: np.ndarray | None,
+    shake: np.ndarray | None,
+    in_loops: bool,
+    watcher: CallWatcher | None,
 ) -> TracedFunction:
     lessons = Lessons(None if example is None else lambda: function(example.copy()), shake, Loans(function))
-    lessons.fatal_handlers, lessons.in_loops = {}, in_loops
+    lessons.fatal_handlers, lessons.in_loops, lessons.watcher = {}, in_loops, watcher
     try:
         while True:
             tracer = trace(partial(_call, function, dim), lessons)

@@ -11,6 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from traceback import walk_tb
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -41,6 +42,8 @@ class external:
         shape: Of the result. It is needed only if the function does not make this call at `theta0`.
         step: The first that differences try, relative to each argument. How `fn` responds decides the rest.
     """
+
+    is_automatic = False  # it then stands for compiled code, and rejects the points that that would
 
     def __init__(
         self,
@@ -194,6 +197,17 @@ def raised_by(token: int) -> BaseException:
     return error
 
 
+def is_numerical_trouble(error: BaseException) -> bool:
+    """Whether compiled code would give an infinity or NaN, or reject the point, where Python raises this."""
+    if not isinstance(error, ValueError) or isinstance(error, np.linalg.LinAlgError):
+        return isinstance(error, OverflowError | ZeroDivisionError | np.linalg.LinAlgError)
+    # SciPy checks for finite input through NumPy.
+    if any(frame.f_code is np.asarray_chkfinite.__code__ for frame, _ in walk_tb(error.__traceback__)):
+        return True
+    # The math module has no class of its own for log(-1), and Python 3.14 reworded it.
+    return str(error).startswith(("math domain error", "expected a"))
+
+
 def _answer(token: int, wanted: int, inputs: int, outputs: int) -> int:
     site = _sites[token]
     try:
@@ -203,6 +217,8 @@ def _answer(token: int, wanted: int, inputs: int, outputs: int) -> int:
         np.asarray((ctypes.c_double * result.size).from_address(outputs))[:] = result
     except BaseException as error:  # it cannot cross the native frames
         if isinstance(error, site.rejecting) and not isinstance(error, KeyboardInterrupt):
+            return REJECTED
+        if site.wrapper.is_automatic and not site.rejecting and is_numerical_trouble(error):
             return REJECTED
         site.error = error
         return FAILED

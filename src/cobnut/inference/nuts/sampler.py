@@ -22,6 +22,7 @@ from cobnut.results.fit import Fit
 from cobnut.support.arguments import flag, optional, positive, refuse_others, spelt_out, those_of, whole
 from cobnut.target.build import Fittable, as_target
 from cobnut.target.density import Density
+from cobnut.target.foreign import compiled_or_plain
 from cobnut.target.layout import Start
 from cobnut.target.options import FunctionOptions
 from cobnut.target.target import Target
@@ -59,7 +60,7 @@ class Nuts(Sampler):
 
     @cached_property
     def density(self) -> Density:
-        return self.target.density(*METHODS[self.method].densities()[0])
+        return compiled_or_plain(self.target.density(*METHODS[self.method].densities()[0]), must_repeat=True)
 
     def _warmup(self, cost: int) -> Warmup:
         length = stan.DEFAULT_LENGTH if self.n_warmup is None else self.n_warmup
@@ -71,7 +72,7 @@ class Nuts(Sampler):
 
     @property
     def _map(self) -> HierarchyMap | None:
-        return self.target.hierarchy.map if self.reparametrise else None
+        return self.target.hierarchy.map if self.reparametrise and self.density.compiled else None
 
     def look_around(self, chains: Sequence[Chain], n_iterations: int, rng: np.random.Generator) -> Findings:
         from cobnut.inference.nuts.survey import survey

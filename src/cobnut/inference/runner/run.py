@@ -6,7 +6,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,12 +86,13 @@ class Run:
 
     def complete(self) -> Fit:
         """Sample, for longer if `min_ess` wants that, and warn of anything wrong."""
-        self._start()
-        with self._keeping_draws():
-            fit = self._sample(self.n_samples)
-            while (wanted := self._length_wanted(fit)) > fit.n_samples:
-                fit = self._sample(wanted)
-            return self._checked(fit)
+        with ExitStack() as self._resources:
+            self._start()
+            with self._keeping_draws():
+                fit = self._sample(self.n_samples)
+                while (wanted := self._length_wanted(fit)) > fit.n_samples:
+                    fit = self._sample(wanted)
+                return self._checked(fit)
 
     def _length_wanted(self, fit: Fit) -> int:
         if self.min_ess is None:
@@ -131,7 +132,19 @@ class Run:
             self.checkpoint.claim(settings | self._circles, self.sampler, self.starts)
             if findings := self.checkpoint.findings():
                 self.sampler.adopt(findings)
+        self._prepare_for_python(self.n_samples, has_warmed_up=False)
         self._take_up_tasks()
+
+    def _prepare_for_python(self, n_samples: int, has_warmed_up: bool) -> None:
+        if self.executor is None and self.sampler.calls_python:
+            from cobnut.inference.runner.slow_densities import workers_for
+
+            n_workers = min(self.n_threads or usable_cores(), self.n_chains)
+            maker = self.sampler.chain_maker()
+            length = n_samples * self.thin + self.sampler.expected_warmup * (not has_warmed_up)
+            self.executor = self._resources.enter_context(
+                workers_for(self.sampler, maker, self.starts, length, n_workers)
+            )
 
     @property
     def _circles(self) -> dict[str, object]:
@@ -273,13 +286,15 @@ class Run:
         """Continue on copies of the chains, so that `fit` can be extended again to the same draws."""
         run = copy.copy(self)
         run.checkpoint = run.min_ess = run.executor = None
-        run.tasks = run._new_tasks()
-        for task, original in zip(run.tasks, self.tasks, strict=True):
-            task.continue_from(original)
-        with run._keeping_draws():
-            longer = run._sample(len(self.rows) + whole("n", n, 1))
-            discarded = fit.options.get("discarded")
-            return run._checked(longer.discard(discarded) if discarded else longer)
+        with ExitStack() as run._resources:
+            run._prepare_for_python(whole("n", n, 1), has_warmed_up=True)
+            run.tasks = run._new_tasks()
+            for task, original in zip(run.tasks, self.tasks, strict=True):
+                task.continue_from(original)
+            with run._keeping_draws():
+                longer = run._sample(len(self.rows) + n)
+                discarded = fit.options.get("discarded")
+                return run._checked(longer.discard(discarded) if discarded else longer)
 
     def _checked(self, fit: Fit) -> Fit:
         self._compare_with_python(fit)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute, substitute_method
 from cobnut.library.signatures import Arrays, Numeric, Vector
@@ -26,9 +26,7 @@ Weights = list[tuple[np.ndarray, np.ndarray]]  # each with its position in a tab
 
 
 def _unsupported(what: str) -> CompileError:
-    return CompileError(
-        f"{what} cannot be compiled.", "Use linear or cubic pieces, or wrap it in `cn.external`."
-    )
+    return CompileError(f"{what} cannot be compiled.", f"Use linear or cubic pieces. {LEAVE_TO_PYTHON}")
 
 
 def _interval(knots: Vector, x: np.ndarray, first: int, last: int) -> np.ndarray:

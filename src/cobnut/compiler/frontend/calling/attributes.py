@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import calls, effects
 from cobnut.compiler.frontend.calling.subscripts import (
@@ -18,6 +18,7 @@ from cobnut.compiler.frontend.calling.subscripts import (
     set_item,
     write_scratch,
 )
+from cobnut.compiler.frontend.calling.user_code import reaches_scratch
 from cobnut.compiler.frontend.control import readable
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
@@ -67,7 +68,7 @@ def get_attribute(owner: Any, name: str) -> Any:
     descriptor = inspect.getattr_static(owner, name, None)
     getter = descriptor.fget if isinstance(descriptor, property) else getattr(descriptor, "func", None)
     if isinstance(descriptor, (property, functools.cached_property)) and not (
-        is_concrete(owner) and _may_get_now(getter, owner)
+        is_concrete(owner) and not reaches_scratch(owner) and _may_get_now(getter, owner)
     ):
         return calls.call(getter, owner)
     if (id(owner), name) in objects().counters:
@@ -77,7 +78,7 @@ def get_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, calls.StandIn) and not hasattr(owner, name):
         raise CompileError(
             f"`.{name}` is not supported on an object that is made from parameters.",
-            "Move this part into a function of its own, and wrap that in `cn.external`.",
+            f"Write it out. {LEAVE_TO_PYTHON}",
         )
     return readable(run_now(getattr, owner, name), f"`.{name}`")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cobnut.compiler.errors import CompileError
+from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import effects, table_calls
 from cobnut.compiler.frontend.calling.purity import (
@@ -19,11 +19,15 @@ from cobnut.compiler.frontend.calling.purity import (
     changes_receiver,
     is_pure,
 )
-from cobnut.compiler.frontend.calling.user_code import refuse_if_unrepeatable, try_running_now
+from cobnut.compiler.frontend.calling.user_code import (
+    reaches_scratch,
+    refuse_if_unrepeatable,
+    try_running_now,
+)
 from cobnut.compiler.frontend.registry import Overload
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
-from cobnut.compiler.frontend.state.source import is_installed, is_own
+from cobnut.compiler.frontend.state.source import is_installed, is_own, is_users
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, borrowing, choices, indexing
 from cobnut.compiler.frontend.values.arrays import Traced, stand_in
@@ -231,6 +235,18 @@ def _filename(function: object) -> str | None:
     return code.co_filename if code and not code.co_filename.endswith(".pyx") else None
 
 
+def is_foreign(function: object) -> bool:
+    """Whether it is neither the user's, nor cobnut's, nor made while tracing."""
+    if isinstance(function, functools.partial):
+        return is_foreign(function.func)
+    if isinstance(function, Method) or isinstance(getattr(function, "__self__", function), StandIn):
+        return True
+    if isinstance(function, type):
+        return not is_users(function)
+    filename = _filename(function)
+    return not isinstance(function, Traced) and (filename is None or is_installed(filename))
+
+
 def _may_be_provided(function: object) -> bool:
     """Whether it is worth loading the rest of the library, to look for an entry."""
     filename = _filename(function)
@@ -246,6 +262,8 @@ def _call_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tup
     if filename is None or is_installed(filename) or is_generated or _is_of_table(function):
         refuse_if_unrepeatable(function)
         arguments = (*args, *kwargs.values())
+        if filename and not _is_library(function) and reaches_scratch(function, *arguments):
+            return False, None
         if not tracer().in_own_code and not effects.may_run(function, arguments):
             if is_generated:  # a dataclass can be traced instead
                 return False, None
@@ -332,13 +350,11 @@ def _is_library(function: object) -> bool:
 
 def _unsupported(function: object, name: str) -> CompileError:
     refuse_if_unrepeatable(function)
-    spelling = name if hasattr(function, "__name__") else "the_object"
     if not callable(function):
         return CompileError(f"This calls {arrays.describe(function)}, which is not a function.")
     return NeedsStatic(
         f"`{name}` cannot be compiled when its arguments depend on parameters.",
-        f"Wrap just this call, as `cn.external({spelling})(...)`, and it stays in Python while the rest is "
-        f"compiled. Or write it with NumPy, `math` and `scipy.special`. {SEE_THE_LIST}",
+        f"Write it with NumPy, `math` and `scipy.special`; {SEE_THE_LIST} {LEAVE_TO_PYTHON}",
     )
 
 

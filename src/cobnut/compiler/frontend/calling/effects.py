@@ -80,7 +80,12 @@ def _is_reached() -> bool:
     (scope, node), lessons = builder.site, builder.lessons
     names = syntax.exposed(node)
     if node not in lessons.visits:
-        lessons.visits[node] = _Visits(scope.filename, node, names).during(lessons.example_run.run)
+        visits = lessons.visits[node] = []
+
+        def note(frame: FrameType) -> None:
+            visits.append({name: frame.f_locals[name] for name in names if name in frame.f_locals})
+
+        Visits(scope.filename, node, note).during(lessons.example_run.run)
     values = {name: scope.peek(name) for name in names}
     return any(
         all(_may_be_same(values[name], seen) for name, seen in visit.items())
@@ -116,20 +121,18 @@ def run_watched(run: Callable[[], object], hook: Callable[[FrameType, str, objec
         sys.settrace(outer)
 
 
-class _Visits:
-    """The values of some variables, each time that plain Python enters a piece of syntax."""
+class Visits:
+    """Calls `note` each time that plain Python enters a piece of syntax."""
 
-    def __init__(self, filename: str, node: ast.stmt | ast.expr, names: Iterable[str]) -> None:
-        self.filename, self.names = filename, names
+    def __init__(self, filename: str, node: ast.stmt | ast.expr, note: Callable[[FrameType], None]) -> None:
+        self.filename, self.note, self.count = filename, note, 0
         self.start, self.end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-        self.visits: list[dict[str, Any]] = []
         self.inside: set[FrameType] = set()
 
-    def during(self, run: Callable[[], object] | None) -> list[dict[str, Any]]:
+    def during(self, run: Callable[[], object] | None) -> None:
         if run:
             with suppress(Exception):  # whoever compiles meets any error of the plain function again
                 run_watched(run, self._called)
-        return self.visits
 
     def _called(self, frame: FrameType, event: str, _: object) -> Any:
         code = frame.f_code
@@ -145,7 +148,8 @@ class _Visits:
         frame.f_trace_opcodes = self.start[0] <= (frame.f_lineno or 0) <= (self.end[0] or 0)
         if not self._holds(_positions(frame.f_code)[frame.f_lasti // 2]):
             self.inside.discard(frame)
-        elif frame not in self.inside and len(self.visits) < _MOST_VISITS:
+        elif frame not in self.inside and self.count < _MOST_VISITS:
             self.inside.add(frame)
-            self.visits.append({name: frame.f_locals[name] for name in self.names if name in frame.f_locals})
+            self.count += 1
+            self.note(frame)
         return self._stepped

@@ -73,6 +73,11 @@ def _reachable(values: Iterable[object]) -> Iterator[Any]:
         pending += [(part, depth - 1) for part in parts if depth]
 
 
+def reaches_scratch(*values: object) -> bool:
+    """Whether a library could find a run-time value deep in these, set there as an attribute."""
+    return bool(objects().scratch) and not all(map(is_concrete, _reachable(values)))
+
+
 def _has_effects(value: object) -> bool:
     entry = registry.find(value) if callable(value) else None
     module = (

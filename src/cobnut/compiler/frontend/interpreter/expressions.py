@@ -280,6 +280,8 @@ class Expressions(Scope):
         run = partial(self.at, node, call, function, *args, **kwargs)
         if self.is_own:
             return folded(run())
+        if watcher := tracer().lessons.watcher:
+            run = partial(self.at, node, watcher.call, self.filename, node, run, function, args, kwargs)
         if args and any(function is asking for asking in _SEE_AXES):
             self.at(node, require_known_axes, args[0])
         if any(function is partial_reader for partial_reader in (any, all, next, zip)):

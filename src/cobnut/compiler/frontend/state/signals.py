@@ -1,7 +1,8 @@
 """How tracing is steered: by exceptions, and by what earlier attempts have learned."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -45,6 +46,25 @@ class Leaves(Signal):
     """Every path that gets here is on its way to an exception's handler."""
 
 
+class CallWatcher(Protocol):
+    """Stands around each call that is not cobnut's own, and may give it another meaning."""
+
+    def call(
+        self,
+        filename: str,
+        node: ast.Call,
+        trace: Callable[[], object],
+        function: object,
+        args: Sequence[object],
+        kwargs: dict[str, object],
+    ) -> object: ...
+
+    def learns(self, error: CompileError) -> bool:
+        """Whether another attempt may get past this."""
+
+    def warnings(self) -> dict[Location, str]: ...
+
+
 class Lessons:
     """What earlier attempts at one function found out too late, about places in its source."""
 
@@ -56,6 +76,7 @@ class Lessons:
     ) -> None:
         self.shake = shake  # see `analyses/leeway.py`
         self.in_loops = False  # matrices of any size are factorised by loops, which a tape can follow
+        self.watcher: CallWatcher | None = None
         self.loans = loans  # None where no write to an object from outside is allowed
         self.example_run = ExampleRun(
             loans.returned()(run_plainly) if loans is not None and run_plainly else run_plainly
