@@ -254,7 +254,13 @@ def test_lkj_draws_follow_their_density_in_all_elements_at_once(family):
 
 def test_every_family_has_its_draws_checked():
     checked = {type(ours) for ours, _ in UNIVARIATE + JOINT} | set(map(type, MATRICES))
-    checked |= {d.random_walk, d.ar1, d.autoregression, d.icar}  # in tests/model/test_neighbours.py
+    checked |= {
+        d.random_walk,
+        d.ar1,
+        d.autoregression,
+        d.icar,
+        d.serial_normal,
+    }  # in tests/model/test_neighbours.py
     assert {family for family in FAMILIES.values() if isinstance(family, type)} <= checked
 
 

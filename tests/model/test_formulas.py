@@ -188,6 +188,9 @@ def test_columns_may_have_the_names_that_the_lines_would_use():
         ("k ~ x", {"family": "binomial"}, "needs its trials"),
         ("y ~ x", {"priors": {"sd": "dexp(1)"}}, "priors has 'sd'"),
         ("y ~ x", {"priors": {"b": "dnorm(0, 1); z ~ dexp(1)"}}, "one distribution"),
+        ("y ~ x + ar(h, g, p=2)", {}, "Its order is 1"),
+        ("k ~ x + ar(h, g)", {"family": "poisson"}, "plain gaussian"),
+        ("y ~ x + ar1(h | g)", {}, "is written ar1"),
         ("y ~ log(k)", {}, "infinite in row"),
     ],
 )
@@ -245,3 +248,29 @@ def test_a_design_with_few_distinct_rows_is_looked_up_beside_crossed_groups(gap)
     mu = design @ point["b"] + point["r_s"][data["s"]] + point["r_d"][data["d"]]
     expected = np.nansum(stats.norm.logpdf(data["y"], mu, point["sigma"]))
     assert model.log_likelihood(point) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("term", ["ar(t, g)", "ar(gr=g, time=t, p=1)", "ar1(0 + factor(t) | g)"])
+def test_errors_or_effects_in_a_series_have_the_likelihood_of_their_covariance(term):
+    t = np.arange(N) // 4
+    data = {"y": np.sin(t / 2 + g) + 0.3 * np.cos(np.arange(N) ** 2), "x": x, "t": t, "g": g}
+    fit = cn.mle(cn.Model.from_formula(f"y ~ x + {term}", data))
+    rho, sd, noise = (
+        (fit["ar_g_t"], fit["sd_g_t"], fit["sigma"]) if "|" in term else (fit["ar"], fit["sigma"], 0)
+    )
+    cov = np.equal.outer(g, g) * sd**2 * rho ** abs(t[:, None] - t) + noise**2 * np.eye(N)
+    expected = stats.multivariate_normal(fit["b"][0] + fit["b"][1] * x, cov).logpdf(data["y"])
+    assert fit.log_likelihood == pytest.approx(expected, abs=1e-4)
+    assert fit.model.group_columns == ("g",)
+
+
+@pytest.mark.parametrize(
+    ("left", "theirs", "ours"),
+    [("k", "truncated_nbinom2", "hurdle_negbinomial"), ("some", "ziGamma", "hurdle_gamma")],
+)
+def test_zeros_beside_a_family_that_has_none_are_a_hurdle(left, theirs, ours):
+    spelt = ((f"{left} ~ x; zi ~ x", theirs), (f"{left} ~ x; hu ~ x", ours))
+    first, second = (
+        cn.Model.from_formula(text, DATA, family).text.splitlines()[1:] for text, family in spelt
+    )
+    assert first == second

@@ -106,7 +106,12 @@ def test_the_mode_is_the_exact_posterior_mean(prior):
         ("y ~ dnorm(u[t], 1); u[t] ~ ar1(0, 1, 1)", "outside the range"),
         ("y ~ dnorm(u[t], 1); u[t] ~ random_walk(0, 1, times=x)", "levels of an index"),
         ("y ~ dnorm(u[t], 1); u[t] ~ icar(1, W)", "2 pieces, and row 3"),
-        ("y ~ ar1(0, s, 0.5); s ~ dexp(1)", "prior for effects"),
+        ("y ~ ar1(0, s, 0.5); s ~ dexp(1)", "needs the time of each row"),
+        ("y ~ icar(s, W); s ~ dexp(1)", "prior for effects"),
+        ("y[t] ~ dnorm(y[t - 1], s); s ~ dexp(1)", r"Write y\[t\] ~ ar1"),
+        ("y[g] ~ random_walk(0, s); s ~ dexp(1)", "numbers or dates"),
+        ("y ~ serial_normal(0, s, time=0 * t); s ~ dexp(1)", "two rows at the time 0"),
+        ("y ~ serial_normal(0, s, time=t) T[-1, ]; s ~ dexp(1)", "univariate"),
     ],
 )
 def test_what_is_refused(lines, message):
@@ -194,3 +199,28 @@ def test_each_group_has_its_own_steps():
 def test_steps_that_mean_nothing_are_refused(lines, message):
     with pytest.raises(cn.ModelError, match=message):
         stepwise(lines)
+
+
+@pytest.mark.parametrize("dates", [False, True])
+@pytest.mark.parametrize("prior", COVARIANCES)
+def test_observed_series_have_their_joint_density_and_go_on_given_their_values(prior, dates):
+    rows = pd.DataFrame({"t": [7, 2, 1, 2, 4, 11, 5, 13, 3, 12, 6, 3], "g": list("abaaaabaaabc")})
+    rows["x"], t, same = np.cos(rows.index), rows.t.to_numpy(), np.equal.outer(*[rows.g.to_numpy()] * 2)
+    mean, y = 0.3 * rows.x.to_numpy(), np.sin(np.arange(7.0))
+    cov = same * COVARIANCES[prior](t, rows.groupby("g").t.transform("min").to_numpy())
+    if dates:
+        rows["t"] = pd.Timestamp("2020-02-25") + pd.to_timedelta(t, "D")
+    lines = (
+        f"y[g, t] ~ {prior.replace('(m', '(m * x + 0 * r')}; m ~ dnorm(0, 1); s ~ dexp(1); r ~ dunif(-1, 1)"
+    )
+    model, gapped = (cn.Model(lines, x.assign(y=pd.Series(y))) for x in (rows[:7], rows))
+    expected = stats.multivariate_normal(mean[:7], cov[:7, :7]).logpdf(y)
+    assert_allclose([model.log_likelihood(POINT), gapped.log_likelihood(POINT)], expected)
+
+    gain = cov[7:, :7] @ np.linalg.inv(cov[:7, :7])
+    ahead = mean[7:] + gain @ (y - mean[:7]), cov[7:, 7:] - gain @ cov[:7, 7:]
+    draws, rng = np.tile(model.variables.pack(POINT), (1000, 1)), np.random.default_rng(0)
+    has_moments(model.simulate(draws, rows[7:], rng=rng)["y"], *ahead)
+    filled = gapped.simulate(draws, rng=rng)["y"]
+    has_moments(filled[:, 7:], *ahead)
+    has_moments(filled[:, :7], mean[:7], cov[:7, :7])

@@ -46,15 +46,35 @@ def _log_mass_between(base: Distribution, start: Real | None, end: Real | None) 
     return np.where(below < -LOG_2, log_diff_exp(base.logcdf(end), below), from_above)
 
 
-class _Limited(Distribution):
-    """Another distribution, with limits that are both included and both optional."""
+class Modified(Distribution):
+    """A family that is like its `base` in whatever it does not define."""
 
-    def __init__(self, base: Distribution, lower: Given, upper: Given) -> None:
-        self.base, self.least, self.most = base, _optional(lower), _optional(upper)
+    base: Distribution
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
         return self.base.discrete
+
+    @property
+    def lower(self) -> Real:
+        return self.base.lower
+
+    @property
+    def upper(self) -> Real:
+        return self.base.upper
+
+    def _logcdf(self, x: Real) -> Real:
+        return self.base.logcdf(x)
+
+    def _logsf(self, x: Real) -> Real:
+        return self.base.logsf(x)
+
+
+class _Limited(Modified):
+    """With limits that are both included and both optional."""
+
+    def __init__(self, base: Distribution, lower: Given, upper: Given) -> None:
+        self.base, self.least, self.most = base, _optional(lower), _optional(upper)
 
     @property
     def lower(self) -> Real:
@@ -150,12 +170,6 @@ class Censored(_Limited):
         x = real(x)
         value = np.where(x < self.lower, at_bottom, np.where(x >= self.upper, at_top, tail(x)))
         return nan_unless(self.valid(), value[()])
-
-    def _logcdf(self, x: Real) -> Real:
-        return self.base.logcdf(x)
-
-    def _logsf(self, x: Real) -> Real:
-        return self.base.logsf(x)
 
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         return np.clip(self.base._draw(rng, shape), self.lower, self.upper)

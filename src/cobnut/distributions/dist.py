@@ -17,6 +17,7 @@ from cobnut.distributions import (
     neighbours,
     real_line,
     regression,
+    serial,
 )
 from cobnut.distributions import multivariate as vectors
 from cobnut.distributions.base import Distribution
@@ -221,6 +222,7 @@ random_walk = neighbours.RandomWalk
 ar1 = neighbours.Autoregressive
 autoregression = neighbours.Autoregression
 icar = neighbours.ICAR
+serial_normal = serial.SerialNormal
 truncated = compound.Truncated
 censored = compound.Censored
 mixture = compound.Mixture

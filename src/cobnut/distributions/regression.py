@@ -5,27 +5,19 @@ from itertools import groupby
 import numpy as np
 
 from cobnut.distributions.base import Distribution, Rng, Shape, check_length
-from cobnut.distributions.compound import Truncated, univariate
+from cobnut.distributions.compound import Modified, Truncated, univariate
 from cobnut.distributions.links import Given, argument, real
 from cobnut.distributions.numerics import Real, Truth, choose, log1m_exp, times
 from cobnut.distributions.real_line import Normal
 
 
-class Hurdle(Distribution):
+class Hurdle(Modified):
     """Zero with probability `p_zero`, and otherwise a draw from `base` that is above zero."""
 
     lower: Real = 0.0
 
     def __init__(self, p_zero: Given, base: Distribution) -> None:
         self.p_zero, self.base = argument("p_zero", p_zero), univariate(base, "A hurdle")
-
-    @property
-    def discrete(self) -> bool:  # type: ignore[override]
-        return self.base.discrete
-
-    @property
-    def upper(self) -> Real:
-        return self.base.upper
 
     def valid(self) -> Truth:
         return self.p_zero.is_probability() & self.base.valid() & (self.base.lower >= 0)
@@ -52,23 +44,11 @@ class Hurdle(Distribution):
         return np.where(rng.random(shape) < self.p_zero.value, 0, above._draw(rng, shape))
 
 
-class Weighted(Distribution):
+class Weighted(Modified):
     """`base`, with each value's log density counted `weight` times. Draws are those of `base`."""
 
     def __init__(self, base: Distribution, weight: Given = 1.0) -> None:
         self.base, self.weight = univariate(base, "A weight"), real(weight)
-
-    @property
-    def discrete(self) -> bool:  # type: ignore[override]
-        return self.base.discrete
-
-    @property
-    def lower(self) -> Real:
-        return self.base.lower
-
-    @property
-    def upper(self) -> Real:
-        return self.base.upper
 
     def valid(self) -> Truth:
         return self.base.valid() & (self.weight >= 0)
@@ -78,12 +58,6 @@ class Weighted(Distribution):
 
     def _logpdf(self, x: Real) -> Real:
         return times(self.weight, self.base._logpdf(x))
-
-    def _logcdf(self, x: Real) -> Real:
-        return self.base.logcdf(x)
-
-    def _logsf(self, x: Real) -> Real:
-        return self.base.logsf(x)
 
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         return self.base._draw(rng, shape)

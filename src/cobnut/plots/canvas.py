@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from cobnut.data.columns import is_like
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import choose
-from cobnut.support.text import Names, printable, unknown_name
+from cobnut.support.text import Names, printable
 from cobnut.target.variables import Variables
+from cobnut.workflow.blocks import spelt_as
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#000000")
@@ -37,12 +37,7 @@ def named(kind: str, name: str | None, choices: list[str]) -> str:
     """The choice with this name, as the model's text or the data spell it; or by default the first."""
     if not choices:
         raise ValueError(f"The model has no {kind} to plot.")
-    if name is None or name in choices:
-        return name or choices[0]
-    alike = [choice for choice in choices if is_like(choice, name)]
-    if len(alike) != 1:
-        raise ValueError(unknown_name(kind, name, choices))
-    return alike[0]
+    return choices[0] if name is None else spelt_as(kind, name, choices)
 
 
 def title(ax: Axes, text: str) -> None:

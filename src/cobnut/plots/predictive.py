@@ -13,8 +13,8 @@ from cobnut.results.draws import Draws
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result
 from cobnut.support.text import Names, as_list
-from cobnut.target.model_protocol import GenerativeModel, PredictorColumn, row_numbers
-from cobnut.workflow.blocks import draw_blocks, draws_of, model_of, noise_stream
+from cobnut.target.model_protocol import GenerativeModel, row_numbers
+from cobnut.workflow.blocks import beside, draw_blocks, draws_of, model_of, noise_stream
 
 _MAX_SINGLE_ROWS = 30
 _INTERVAL = (0.055, 0.5, 0.945)
@@ -65,13 +65,6 @@ def replicates_of(draws: Draws, outcome: str, seed: int) -> Iterator[np.ndarray]
         return np.reshape(model.simulate_as_observed(flat, outcome, rng), (len(flat), -1))
 
     return chain.from_iterable(draw_blocks(simulate, draws.flat))
-
-
-def beside(model: GenerativeModel, outcome: str, predictor: str) -> tuple[np.ndarray, PredictorColumn]:
-    """A predictor's value for each observed value of an outcome."""
-    columns, rows = model.predictors(outcome), model.outcome_rows[outcome]
-    column = columns[named("predictor", predictor, [n for n, c in columns.items() if c.values.ndim == 1])]
-    return np.repeat(column.values[rows], model.outcomes[outcome].size // len(rows)), column
 
 
 def groups_of(model: GenerativeModel, outcome: str, by: str | None) -> dict[str, np.ndarray | slice]:

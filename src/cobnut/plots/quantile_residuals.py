@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cobnut.plots.canvas import MAIN, MAX_PANELS, MUTED, label, named, panels, title
-from cobnut.plots.predictive import beside, groups_of, replicates_of
+from cobnut.plots.predictive import groups_of, replicates_of
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result
-from cobnut.workflow.blocks import draws_of, model_of
+from cobnut.workflow.blocks import beside, draws_of, model_of
 
 _MANY_POINTS = 2000
 

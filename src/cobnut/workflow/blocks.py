@@ -2,18 +2,19 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 
 import numpy as np
 
+from cobnut.data.columns import is_like
 from cobnut.results.draws import Draws, Seed, check_count, evenly_spaced
 from cobnut.results.estimate import N_DEFAULT_DRAWS, Estimate
 from cobnut.results.fit import Fit
 from cobnut.results.shared_methods import Summarised
 from cobnut.support.machine import free_disk
-from cobnut.support.text import listing
-from cobnut.target.model_protocol import GenerativeModel, is_model
+from cobnut.support.text import listing, unknown_name
+from cobnut.target.model_protocol import GenerativeModel, PredictorColumn, is_model
 
 BLOCK_VALUES = 1 << 21
 HELD_VALUES = 1 << 24
@@ -52,6 +53,21 @@ def model_of(result: Summarised, caller: str) -> GenerativeModel:
     if absent := result.absent_parameters:
         raise ValueError(f"{caller} needs every parameter, but keep= left out {listing(absent)}.")
     return model
+
+
+def spelt_as(kind: str, name: str, choices: Collection[str]) -> str:
+    """The choice with this name, as the model's text or the data spell it."""
+    alike = [name] if name in choices else [choice for choice in choices if is_like(choice, name)]
+    if len(alike) != 1:
+        raise ValueError(unknown_name(kind, name, choices))
+    return alike[0]
+
+
+def beside(model: GenerativeModel, outcome: str, predictor: str) -> tuple[np.ndarray, PredictorColumn]:
+    """A predictor's value for each observed value of an outcome."""
+    columns = {name: each for name, each in model.predictors(outcome).items() if each.values.ndim == 1}
+    rows, column = model.outcome_rows[outcome], columns[spelt_as("predictor", predictor, columns)]
+    return np.repeat(column.values[rows], model.outcomes[outcome].size // len(rows)), column
 
 
 def noise_stream(seed: Seed) -> np.random.Generator:

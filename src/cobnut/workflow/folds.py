@@ -5,9 +5,9 @@ import numpy as np
 from cobnut.results.draws import Seed
 from cobnut.results.tables.precis import Result
 from cobnut.support.arguments import whole
-from cobnut.support.text import unknown_name
 from cobnut.target.model_protocol import GenerativeModel
-from cobnut.workflow.refits import held_out, lppd_of, refittable
+from cobnut.workflow.blocks import beside
+from cobnut.workflow.refits import Refits
 from cobnut.workflow.scores import Score, observed_in
 
 
@@ -15,12 +15,7 @@ def _folds(
     model: GenerativeModel, outcome: str, k: int, by: str | None, rng: np.random.Generator
 ) -> np.ndarray:
     """The fold of each scored row. All the rows of a group are in one."""
-    units = rows = model.outcome_rows[outcome]
-    if by is not None:
-        columns = model.predictors(outcome)
-        if by not in columns or columns[by].values.ndim != 1:
-            raise ValueError(unknown_name("predictor", by, columns))
-        units = columns[by].values[rows]
+    units = model.outcome_rows[outcome] if by is None else beside(model, outcome, by)[0]
     distinct, unit_of_row = np.unique(units, return_inverse=True)
     if len(distinct) < 2:
         raise ValueError(f"kfold needs at least two {'groups' if by else 'rows'}.")
@@ -33,7 +28,7 @@ def kfold(result: Result, k: int = 10, *, by: str | None = None, seed: Seed = 0)
     With `by`, whole groups are left out, so it scores predictions for new groups. The model is fitted
     again by the result's own method, with default settings. The same `seed` gives two models the same folds.
     """
-    (model, outcome, _), rng = refittable(result, "kfold"), np.random.default_rng(seed)
-    unseen, problems = held_out(result, "kfold", _folds(model, outcome, whole("k", k, 2), by, rng), rng)
-    lppd = lppd_of(model, result, outcome)
+    refits, rng = Refits(result, "kfold"), np.random.default_rng(seed)
+    model, outcome, lppd = refits.model, refits.outcome, refits.lppd(result)
+    unseen, problems = refits.held_out(_folds(model, outcome, whole("k", k, 2), by, rng), rng)
     return Score("kfold", lppd, lppd - unseen, observed_in(model, [outcome]), None, problems)

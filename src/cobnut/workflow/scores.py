@@ -115,6 +115,19 @@ def standard_error(pointwise: np.ndarray) -> float:
     return math.sqrt(len(pointwise) * pointwise.var(ddof=1)) if len(pointwise) > 1 else math.nan
 
 
+def lppd_and_variance(evaluate: Evaluate, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Over the draws: the log of each row's mean likelihood, and the variance of its log likelihood."""
+    count, log_total, mean, squares = 0, np.array(-np.inf), np.array(0.0), np.array(0.0)
+    for block in draw_blocks(evaluate, flat):
+        # Chan's update of a mean and a sum of squares, which does not lose a small variance to rounding.
+        block_mean = block.mean(axis=0)
+        shift, share = block_mean - mean, len(block) / (count + len(block))
+        squares = squares + ((block - block_mean) ** 2).sum(axis=0) + shift**2 * count * share
+        count, mean = count + len(block), mean + shift * share
+        log_total = np.logaddexp(log_total, log_sum_exp(block, axis=0))
+    return log_total - math.log(count), squares / (count - 1)
+
+
 def waic(
     result: Result,
     *,
@@ -131,17 +144,10 @@ def waic(
     `log_likelihood` names another of its derived values, or is a function of the parameters that gives them.
     """
     evaluate, flat, observed = _pointwise(result, "waic", outcomes, log_likelihood, n, seed)
-    count, log_total, mean, squares = 0, np.array(-np.inf), np.array(0.0), np.array(0.0)
-    for block in draw_blocks(evaluate, flat):
-        # Chan's update of a mean and a sum of squares, which does not lose a small variance to rounding.
-        block_mean = block.mean(axis=0)
-        shift, share = block_mean - mean, len(block) / (count + len(block))
-        squares = squares + ((block - block_mean) ** 2).sum(axis=0) + shift**2 * count * share
-        count, mean = count + len(block), mean + shift * share
-        log_total = np.logaddexp(log_total, log_sum_exp(block, axis=0))
-    penalty, advice = squares / (count - 1), "PSIS copes with more, and says when it does not."
+    lppd, penalty = lppd_and_variance(evaluate, flat)
+    advice = "PSIS copes with more, and says when it does not."
     problems = _problems("WAIC's penalty", penalty, _MAX_PENALTY, observed, advice)
-    return Score("waic", log_total - math.log(count), penalty, observed, problems=problems)
+    return Score("waic", lppd, penalty, observed, problems=problems)
 
 
 def psis(
@@ -166,12 +172,12 @@ def psis(
     limit = min(1 - 1 / math.log10(len(flat)), 0.7)
     problems: tuple[str, ...] = ()
     if refit and (is_high := k > limit).any():
-        from cobnut.workflow.refits import held_out
+        from cobnut.workflow.refits import Refits
 
         if (count := is_high.sum()) > _MAX_REFITS:
             raise ValueError(f"{count:,} rows have a high Pareto k. Past {_MAX_REFITS}, use cn.kfold.")
         folds = np.where(is_high, np.cumsum(is_high) - 1, -1)
-        exact, problems = held_out(result, "refit=True", folds, np.random.default_rng(seed or 0))
+        exact, problems = Refits(result, "refit=True").held_out(folds, np.random.default_rng(seed or 0))
         elpd, k = np.where(is_high, exact, elpd), np.where(is_high, 0.0, k)
     advice = "Look at these rows, and consider a likelihood with heavier tails, or refit=True."
     problems += _problems("Pareto k", k, limit, observed, advice)

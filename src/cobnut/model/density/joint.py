@@ -11,6 +11,7 @@ from cobnut.distributions.multivariate import MultivariateNormal
 from cobnut.distributions.neighbours import ICAR, Autoregression, Autoregressive, RandomWalk, Series
 from cobnut.distributions.numerics import Real, across
 from cobnut.distributions.real_line import Laplace, Normal
+from cobnut.distributions.serial import SerialNormal
 from cobnut.model.emit import views
 from cobnut.model.emit.emitter import Emitter
 from cobnut.model.emit.parameters import Block, Placed
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 _CENTRE_DRAWS = 500
 _RIDGE = 1e-7
-_NORMAL = (Normal, MultivariateNormal, RandomWalk, Autoregressive, Autoregression, ICAR)
+_NORMAL = (Normal, MultivariateNormal, RandomWalk, Autoregressive, Autoregression, ICAR, SerialNormal)
 _LOCATIONS = ("real", "mean")
 _SCALES = ("positive", "scales", "matrix", "factor", "correlation")
 
@@ -38,7 +39,7 @@ def _is_normal(family: Expr | None) -> bool:
     return family is not None and type(family.example) in _NORMAL
 
 
-def _mean(family: Normal | MultivariateNormal | Series | ICAR) -> Real:
+def _mean(family: Normal | MultivariateNormal | Series | ICAR | SerialNormal) -> Real:
     if isinstance(family, ICAR):
         return 0.0
     return across(family.mean) if isinstance(family, Series) else family.location

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,13 @@ if TYPE_CHECKING:
     from cobnut.model.emit.emitter import Emitter
 
 
+def in_days(dates: Iterable[object], since: str = "1970-01-01") -> np.ndarray:
+    import pandas as pd
+
+    moments = pd.to_datetime([since, *map(str, dates)], format="ISO8601", utc=True)
+    return np.asarray((moments[1:] - moments[0]) / pd.Timedelta(days=1))
+
+
 def _of_levels(emitter: Emitter, term: Times) -> np.ndarray:
     """Numbers are themselves, dates count days, and other text counts its places in a declared order."""
     levels = term.axes[0].levels
@@ -26,10 +34,7 @@ def _of_levels(emitter: Emitter, term: Times) -> np.ndarray:
     if not has_text(labels):
         return np.array(labels)
     if are_dates(labels):
-        import pandas as pd
-
-        moments = pd.to_datetime(list(map(str, labels)), format="ISO8601", utc=True)
-        return np.asarray((moments - moments[0]) / pd.Timedelta(days=1))
+        return in_days(labels, str(labels[0]))
     is_declared = any(ids.is_order_meant and ids.order for ids in levels.ids)
     places = positions_in(levels.order, np.array(labels)) if is_declared else np.full(len(labels), -1)
     if unplaced := [repr(label) for label, place in zip(labels, places, strict=True) if place < 0]:

@@ -93,7 +93,7 @@ for _name, _form, _bases in (
 OTHER_NAMES = {"normal": "gaussian", "Gamma": "gamma", "Beta": "beta", "ordinal": "cumulative"}
 OTHER_NAMES |= dict.fromkeys(["negative_binomial", "negative.binomial", "nbinom2"], "negbinomial")
 OTHER_NAMES |= {"beta_family": "beta", "betabinomial": "beta_binomial", "t_family": "student"}
-OTHER_NAMES |= {"truncated_nbinom2": "truncated_negbinomial"}
+OTHER_NAMES |= {"truncated_nbinom2": "truncated_negbinomial", "ziGamma": "hurdle_gamma"}
 
 
 def chosen(family: object, link: str | None, parameters: Collection[str]) -> tuple[str, str]:
@@ -109,6 +109,7 @@ def chosen(family: object, link: str | None, parameters: Collection[str]) -> tup
         raise ModelError(f"There is no family {family!r}.", advice=advice)
     if link not in (None, *KINDS[name].links):
         raise ModelError(f"{name} has no link {link!r}.", advice=f"It has {listing(KINDS[name].links)}.")
-    if "zi" in parameters and f"zero_inflated_{name}" in KINDS:
-        name = f"zero_inflated_{name}"
+    if "zi" in parameters:
+        with_zeros = f"zero_inflated_{name}", f"hurdle_{name.removeprefix('truncated_')}"
+        name = next((each for each in with_zeros if each in KINDS), name)
     return name, link or KINDS[name].links[0]

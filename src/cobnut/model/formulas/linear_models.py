@@ -140,11 +140,24 @@ class Writer:
         default = f"student_t(3, 0, {width}) T[0, ]"
         return self.fresh(kind + stem), self.priors.given(kind + stem, kind) or default
 
+    def steps(self, sd: str, stem: str = "") -> str:
+        """The sd of the steps of an AR(1) series whose values have this one, and its correlation."""
+        rho = self.fresh(f"ar{stem}")
+        self.prior_lines.append(f"{rho} ~ {self.priors.given(f'ar{stem}', 'ar') or 'dunif(-1, 1)'}")
+        return f"{sd} * sqrt(1 - {rho}^2), {rho}"
+
+    def _series(self, stem: str, index: str, scale: Scale) -> str:
+        r, (sd, prior) = self.fresh(f"r{stem}"), self._spread("sd", stem, np.array([scale.spread]))
+        self.prior_lines += [f"{r}[{index}] ~ ar1(0, {self.steps(sd, stem)})", f"{sd} ~ {prior}"]
+        return f"{r}[{index}]"
+
     def _group(self, tag: str, term: GroupTerm, scale: Scale) -> str:
         words, ids = ":".join(map(name_of, term.factors)), expression(term.factors[0])
         if term.factors[1:] or term.factors[0].kind != "name":
             ids = self.define(words, f"interaction({', '.join(map(expression, term.factors))})")
         stem, call = f"{tag}_{words}", f"model.matrix(~ {expression(term.effects)})"
+        if term.time:
+            return self._series(f"{stem}_{name_of(term.time)}", f"{ids}, {expression(term.time)}", scale)
         design, r = self._evaluated(_read(call)), self.fresh(f"r{stem}")
         sd, prior = self._spread("sd", stem, scale.spread / design.spreads(is_centred=False))
         if design.labels == ["Intercept"]:

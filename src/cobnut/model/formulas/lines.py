@@ -182,6 +182,15 @@ class _Outcome:
         if se := additions.get("se"):
             known = expression(se, len(LEVEL_OF))
             places["sigma"] = f"sqrt({known}^2 + {places['sigma']}^2)" if "sigma" in places else known
+        if serial := next((each.serial for each in (parts, *extras.values()) if each.serial), ()):
+            if self.family != "gaussian" or additions or not parts.serial:
+                advice = "For a series of effects, write ar1(0 + time | group)."
+                raise ModelError("ar() is for the mean of a plain gaussian outcome.", serial[0].span, advice)
+            steps = self.writer.steps(places["sigma"])
+            where = "".join(
+                f", {key}={expression(x)}" for key, x in zip(("time", "series"), serial, strict=False)
+            )
+            return f"{left} ~ serial_normal({places['mu']}, {steps}{where})"
         trials = expression(additions.get("trials", self.node))
         right = self.kind.right.format(**places, trials=trials, link=self.link.replace("logit", "logistic"))
         if ends := [
@@ -211,6 +220,8 @@ def lines_for(
                 "Each further formula is for another parameter of the family, as in sigma ~ x.", side.span
             )
     name, link = chosen(family, link, sides)
+    if name.startswith("hurdle") and "hu" not in sides:  # glmmTMB's name for it
+        sides = {"hu" if key == "zi" else key: node for key, node in sides.items()}
     nodes = [plainly(node, table.names, functions) for node in (left, *sides.values())]
     named, outcome = left.names() | {side.value for side, _ in further}, response_of(nodes[0]).outcome
     others = [column for column in table.names if column not in named and table.shape(column)]

@@ -13,6 +13,7 @@ class GroupTerm(NamedTuple):
     effects: Node  # a formula's right side
     factors: tuple[Node, ...]  # whose combinations are the groups
     is_correlated: bool
+    time: Node | None = None  # if each group's effects are an AR(1) series
 
 
 class Smooth(NamedTuple):
@@ -26,10 +27,31 @@ class Parts(NamedTuple):
     groups: list[GroupTerm]
     smooths: list[Smooth]
     offsets: list[Node]
+    serial: tuple[Node, ...] = ()  # the time and any groups, if the errors are an AR(1) series
 
 
 def _is_group_term(node: Node) -> bool:
     return node.kind == "chain" and node.value[0] == "|"
+
+
+def _time(effects: Node) -> Node:
+    terms = terms_of(effects)
+    if terms.has_intercept or len(terms.variables) != 1:
+        raise ModelError("This is written ar1(0 + time | group).", effects.span)
+    (time,) = terms.variables.values()
+    return time.children[0] if time.is_call("factor") and time.keywords == ("",) else time
+
+
+def _serial(node: Node) -> tuple[Node, ...]:
+    """brms's ar(time, gr)."""
+    given = {
+        key or own: x
+        for key, own, x in zip(node.keywords, ("time", "gr", "p", ""), node.children, strict=False)
+    }
+    is_first_order = "p" not in given or given.pop("p").value == 1
+    if not (is_first_order and {"time"} <= given.keys() <= {"time", "gr"}):
+        raise ModelError("This is written ar(time) or ar(time, group). Its order is 1.", node.span)
+    return tuple(given[key] for key in ("time", "gr") if key in given)
 
 
 def _group_terms(node: Node) -> list[GroupTerm]:
@@ -41,6 +63,11 @@ def _group_terms(node: Node) -> list[GroupTerm]:
     groups = terms_of(grouping)
     if not groups.terms or groups.offsets or terms_of(effects).offsets:
         raise ModelError("A group term is written (1 + x | group).", node.span)
+    if node.option("ar1"):
+        return [
+            GroupTerm(effects, tuple(groups.variables[n] for n in term), False, _time(effects))
+            for term in groups.terms
+        ]
     bar = node.span.text[effects.span.end : grouping.span.start]
     is_correlated = "||" not in bar and not node.option("diag")
     return [
@@ -84,9 +111,11 @@ def parts_of(right: Node, others: Sequence[str]) -> Parts:
             parts.smooths.append(_smooth(node))
         elif sign == "+" and node.is_call("offset") and len(node.children) == 1:
             parts.offsets.append(node.children[0])
+        elif sign == "+" and node.is_call("ar") and not parts.serial:
+            parts = parts._replace(serial=_serial(node))
         else:
             for inner in terms_of(node, keeps_bars=True).variables.values():
-                if _is_group_term(inner) or inner.is_call("s", "offset"):
+                if _is_group_term(inner) or inner.is_call("s", "offset", "ar"):
                     raise ModelError("This can only be added to a formula, as a term of its own.", inner.span)
             fixed += f" {sign} {expression(node, 4)}"
     return parts._replace(fixed=fixed.removeprefix("1 + "))

@@ -12,7 +12,7 @@ _PLAIN_BASES = ("tp", "cr", "ps", "bs")  # each is a smooth curve whose straight
 _IN_LINES = "Write the model's ~ lines: print a simpler one, and edit them."
 _ADVICE = {
     "te ti t2": "A smooth is of one number: s(x), or s(x, by=z).",
-    "ar1 ar arma ou": f"{_IN_LINES} There, a series of effects is u[group, time] ~ ar1(0, sd, rho).",
+    "ma arma ou": "For errors that are a series, add ar(time, group); for effects, ar1(0 + time | group).",
     "car": f"{_IN_LINES} There, effects on a map are u[region] ~ icar(sd, W).",
     "mo me gp cs mm toep rr": _IN_LINES,
     "cut": "Make that column beforehand, as pandas.cut does.",
@@ -26,7 +26,7 @@ def _bar(effects: Node, grouping: Node, like: Node, structure: str = "") -> Node
 
 
 def _structure(node: Node) -> Node:
-    """glmmTMB's us(x | g) and diag(x | g)."""
+    """glmmTMB's us(x | g), diag(x | g) and ar1(0 + t | g)."""
     if len(node.children) != 1 or node.children[0].value != ("|",):
         return node
     effects, grouping = node.children[0].children
@@ -68,6 +68,7 @@ def _survival(node: Node) -> Node:
 _CALLS: dict[str, Callable[[Node], Node]] = {
     "us": _structure,
     "diag": _structure,
+    "ar1": _structure,
     "s": _smooth,
     "gr": lambda node: node.children[0] if node.keywords == ("",) else node,
     "dummy": _dummy,

@@ -1,7 +1,7 @@
 """The columns that name groups whose effects come from a population."""
 
 from cobnut.model.tree.lines import Tree
-from cobnut.model.tree.terms import Column, Index, Pick, Term, columns_in
+from cobnut.model.tree.terms import Column, Family, Index, Pick, Term, columns_in
 
 
 def _picks_a_group(tree: Tree, term: Index, pick: Pick) -> bool:
@@ -24,6 +24,8 @@ def group_columns(tree: Tree) -> tuple[str, ...]:
             if isinstance(term, Index)
             else []
         )
+        if isinstance(term, Family):
+            picks = [given.value for given in term.arguments if given.role == "series"]
         groups |= {column.name: None for pick in picks for column in columns_in(pick)}
         others |= {term.name} if isinstance(term, Column) else set()
         waiting += [part for part in term.parts if part not in picks]

@@ -9,6 +9,7 @@ import numpy as np
 from cobnut.data.columns import missing_in
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.categories import Multinomial
+from cobnut.distributions.serial import SerialNormal
 from cobnut.model.emit.parameters import Block
 from cobnut.model.emit.script import Expr
 from cobnut.model.emit.views import rows_meeting
@@ -135,9 +136,21 @@ class Plan:
             totals = np.sum(predictor.value(outcome.value, rows).checked().example, axis=-1)
             code = f"dist.dmultinom({self.script.constant('totals', totals)}, {family.code}.prob)"
             family = self.script.derived(code, span, [family])
+        if isinstance(family.example, SerialNormal):
+            return Part(line, self._given_the_observed(outcome, line, family), rows, test)
         if rows or term.event_rank or not family.inputs:
             return Part(line, family, rows, test)
         return Part(line, family, rows, test, cache(partial(ByArguments, predictor, term)))
+
+    def _given_the_observed(self, outcome: Outcome, line: Line, family: Expr) -> Expr:
+        """A series goes on from its fitted rows, and fills their gaps."""
+        kept = self.predictor.kept
+        is_gap = missing_in(kept.value(outcome.value).example)
+        is_seen = ~is_gap & (rows_meeting(kept, line.condition, is_gap) if line.condition else True)
+        seen = None if is_seen.all() else Rows(outcome.value.axes[0], np.flatnonzero(is_seen))
+        fitted, values = kept.value(line.density, seen).checked(), kept.value(outcome.value, seen)
+        code = f"{family.code}.given({fitted.code}, {values.code})"
+        return self.script.derived(code, line.statement.span, [family, fitted, values])
 
     @cached_property
     def quadrature(self) -> "Quadrature | None":

@@ -25,6 +25,8 @@ _ROLES = {
     "matrix": "cov corr Sigma Rho neighbours",
     "correlation": "rho",
     "times": "times",
+    "time": "time",
+    "series": "series",
     "factor": "cholesky L",
     "setting": "first order",
 }

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from cobnut.model.emit.indices import distinct
+from cobnut.model.emit.times import in_days
 from cobnut.model.errors import ModelError, sized
 from cobnut.model.languages.syntax import Node
 from cobnut.model.languages.tilde import DENSITY_SUFFIXES
@@ -22,8 +24,8 @@ from cobnut.model.resolve.alignment import (
     widest,
 )
 from cobnut.model.resolve.operators import along
-from cobnut.model.tree.axes import Axes, Axis, Kind, Labels, shape_of
-from cobnut.model.tree.terms import Apply, Family, Given, PerLevel, Relabelled, Term, Times
+from cobnut.model.tree.axes import Axes, Axis, Kind, Labels, are_dates, shape_of
+from cobnut.model.tree.terms import Apply, Family, FromData, Given, PerLevel, Relabelled, Term, Times
 
 if TYPE_CHECKING:
     from cobnut.model.resolve.resolver import Resolver
@@ -112,6 +114,16 @@ def _is_first_weight(r: Resolver, weights: Term, count: int) -> bool:
     )
 
 
+def _moments(r: Resolver, node: Node) -> Term:
+    """The time of each row. Dates count days."""
+    if not r.term(node).is_text:
+        return r.number(node)
+    term = r.ids(node)
+    if not are_dates(distinct(r.emitter.value(term).example)):
+        raise ModelError(f"{node.span} is text, but times must be numbers or dates.", node.span)
+    return FromData(node.span, [term], term.axes, lambda values, _: in_days(values[0].tolist()))
+
+
 def draft(r: Resolver, node: Node, width: int | None = None) -> Draft:
     """`width` is how many elements one value has, or how many categories, if that is known."""
     given = arguments.arguments_of(node)
@@ -123,11 +135,14 @@ def draft(r: Resolver, node: Node, width: int | None = None) -> Draft:
             advice = f"Index the effects by them, as in u[{child.span}] ~ {node.value}(...)."
             raise ModelError("In a ~ line, the times are the levels of an index.", child.span, advice)
         if role == "distribution":
-            if arguments.event_rank(child):
+            if arguments.event_rank(child) or child.is_call("serial_normal"):
                 raise ModelError(
                     f"{node.value} needs a univariate distribution, such as dnorm(0, 1).", child.span
                 )
             found.append((keyword, role, draft(r, child, width)))
+            continue
+        if role in ("time", "series"):
+            found.append((keyword, role, _moments(r, child) if role == "time" else r.ids(child)))
             continue
         wanted = count if role == "weights" and count > 1 else width
         if wanted and role in ("mean", "shares", "scores", "concentrations", "weights", "cutpoints"):

@@ -108,6 +108,9 @@ def density_of(r: Resolver, statement: Statement, value: Term) -> Term:
     has_width = arguments.event_rank(right) or isinstance(value, Coded)
     width = shapes.width(r, statement, right) if has_width and not right.is_call(*SPECIAL) else None
     drafted = draft(r, right, width[0] if width else None)
+    if right.is_call("ar1", "random_walk"):
+        advice = f"Write {statement.names[0]}[time] ~ {right.value}(...), where time is a column."
+        raise ModelError("An observed series needs the time of each row.", right.span, advice)
     if arguments.is_series(right) or right.is_call("icar"):
         advice = f"Give the outcome a mean that has u[time] in it, and write u[time] ~ {right.value}(...)."
         raise ModelError(f"{right.value} is a prior for effects, not a likelihood.", right.span, advice)

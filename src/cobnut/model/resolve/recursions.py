@@ -252,6 +252,33 @@ def _with_means_written_out(lines: list[Statement]) -> list[Statement]:
     return lines
 
 
+def _as_observed_series(line: Statement, lines: Sequence[Statement], table: Dataset) -> Statement:
+    """y[g, t] ~ ar1(...) is about the rows of a column y, where those of an effect are about its levels."""
+    name, right = line.names[0], line.right
+    is_by_time = line.is_random and name in table and not line.loop and len(line.targets) == 1
+    if not (is_by_time and line.indices and all(x.kind == "name" and x.value in table for x in line.indices)):
+        return line
+    if _Step(line, line.indices[-1]).order:
+        index = ", ".join(x.value for x in line.indices)
+        advice = f"Write {name}[{index}] ~ ar1(mean, sd, rho), or random_walk(mean, sd)."
+        raise ModelError(
+            f"{name} is observed, so its steps cannot be written by the times.", line.span, advice
+        )
+    nodes = (node for x in lines for node in x.right.walk())
+    if not right.is_call("ar1", "random_walk") or any(
+        x.kind == "index" and x.children[0].value == name for x in nodes
+    ):
+        return line
+    *groups, time = line.indices
+    named = zip(arguments.names_of(right), arguments.arguments_of(right), strict=False)
+    given = {keyword or own: node for own, (keyword, _, node) in named}
+    given |= {"time": time} | (
+        {"series": _call("interaction", *groups) if groups[1:] else groups[0]} if groups else {}
+    )
+    call = Node("call", "serial_normal", right.span, tuple(given.values()), tuple(given))
+    return line._replace(indices=(), right=call)
+
+
 def without_recursions(statements: Sequence[Statement], table: Dataset) -> list[Statement]:
     defined = {line.names[0] for line in statements if not line.is_random}
 
@@ -260,7 +287,7 @@ def without_recursions(statements: Sequence[Statement], table: Dataset) -> list[
         return is_one and line.names[0] not in defined and line.names[0] not in table
 
     lines = [_from_differences(x) if x.link == "diff" and is_parameter(x) else x for x in statements]
-    lines = _with_means_written_out(lines)
+    lines = _with_means_written_out([_as_observed_series(x, lines, table) for x in lines])
     for step in [_Step(line, line.indices[-1]) for line in lines if line.indices and not line.link]:
         line, name = step.line, step.line.names[0]
         if not any(x is line for x in lines) or (line.loop and line.loop[0].value != step.time.value):
