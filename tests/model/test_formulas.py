@@ -274,3 +274,25 @@ def test_zeros_beside_a_family_that_has_none_are_a_hurdle(left, theirs, ours):
         cn.Model.from_formula(text, DATA, family).text.splitlines()[1:] for text, family in spelt
     )
     assert first == second
+
+
+def test_the_priors_of_group_effects_do_not_follow_a_distant_zero():
+    t = np.arange(N) // 4 - 4.0
+    near, far = (
+        cn.prior(cn.Model.from_formula("y ~ t + (t | g)", {"y": y, "t": own, "g": g}), 20, seed=1)
+        for own in (t, t + 2010)
+    )
+    assert_allclose(
+        cn.link(far, {"t": [2003, 2020], "g": 1}), cn.link(near, {"t": [-7, 10], "g": 1}), atol=1e-8
+    )
+    assert_allclose(far["sd_g[Intercept at t=2010]"], near["sd_g[Intercept]"])
+    with pytest.raises(cn.ModelError, match="a 0 for the intercept"):
+        cn.Model(far.model.text.replace("c(0, 2010)", "c(1, 2010)"), far.model.data)
+
+
+@needs_shared
+def test_a_smooth_of_the_default_size_follows_a_sharp_curve_as_mgcv_does():
+    """From gam(accel ~ s(times), method = "REML"), whose standard errors are about 6."""
+    model = cn.Model.from_formula("accel ~ s(times)", pd.read_csv(SHARED / "mixed" / "data" / "mcycle.csv"))
+    found = cn.link(cn.mle(model, reml=True), {"times": [10, 20, 30, 40]}, seed=1).mean(axis=0)
+    assert_allclose(found, [2.04, -115.73, 29.35, 3.42], atol=1.5)

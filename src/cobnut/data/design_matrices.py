@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 MAX_CELLS = 10**9
+_SPLINES_PER_CURVE, _MOST_SPARE, _GRID_SHARE = 4, 120, 0.05
 _ALIASED = 1e-7  # R's tolerance: the share of a column that the earlier columns must leave unexplained
 _ROUNDING = 1e-13
 Basis = Callable[[np.ndarray], np.ndarray]  # from a column to several, with NaN where it is missing
@@ -121,31 +122,35 @@ def natural_splines(knots: np.ndarray, intercept: bool) -> Basis:
 
 
 def wiggles(fitted: np.ndarray, size: int) -> Basis:
-    """What `size` cubic splines can do beyond a straight line. A smooth curve has small coefficients.
+    """The `size - 2` curves that best stand for a spline's departures from a straight line.
 
-    Their sum of squares is in proportion to that of the spline's second differences, which a P-spline
-    penalises. Independent standard normal ones give a curve with a mean square of 1 over the fitted values.
+    Those are the principal components, over the fitted values, of a far richer P-spline whose second
+    differences are independent. Standard normal coefficients give a curve with a mean square of 1 there.
     """
     from scipy.interpolate import BSpline
 
     if size < 4 or len(np.unique(fitted)) < 3:
         raise ValueError("it needs k of at least 4, and three distinct values")
-    low, high = fitted.min(), fitted.max()
-    splines = BSpline(np.arange(-3.0, size + 1) / (size - 3), np.eye(size), 3)
-    _, strengths, directions = np.linalg.svd(np.diff(np.eye(size), 2, axis=0), full_matrices=False)
+    low, high, count = fitted.min(), fitted.max(), min(_SPLINES_PER_CURVE * size, size + _MOST_SPARE)
+    knots, own = np.arange(-3.0, count + 1) / (count - 3), (fitted - low) / (high - low)
 
-    def with_lines(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        inside = np.clip(x := (values - low) / (high - low), 0, 1)  # it goes straight on beyond the ends
-        curves = (splines(inside) + (x - inside)[:, None] * splines(inside, nu=1)) @ directions.T / strengths
-        return curves, np.column_stack([np.ones(len(x)), x])
+    def products(x: np.ndarray) -> np.ndarray:
+        splines = BSpline.design_matrix(x, knots, 3)
+        return np.asarray((splines.T @ splines).toarray() / len(x))
 
-    curves, lines = with_lines(fitted)
-    along = np.linalg.lstsq(lines, curves)[0]
-    norm = np.sqrt(np.sum((curves - lines @ along) ** 2) / len(fitted))
+    # An even grid settles the curves where the data leave gaps.
+    of_data = products(own)
+    both = of_data + _GRID_SHARE * products(np.linspace(0, 1, 2 * count))
+    lines, curves = np.vander(np.linspace(-1, 1, count), 2), np.linalg.pinv(np.diff(np.eye(count), 2, axis=0))
+    curves -= lines @ np.linalg.lstsq(lines.T @ of_data @ lines, lines.T @ of_data @ curves)[0]
+    curves = curves @ np.linalg.eigh(curves.T @ both @ curves)[1][:, : 1 - size : -1]
+    # Each starts above zero, so that a saved fit finds the same curves on any machine.
+    curves *= np.copysign(1.0, curves[0]) / np.sqrt(np.sum(curves * (of_data @ curves)))
+    spline = BSpline(knots, curves, 3)
 
     def basis(values: np.ndarray) -> np.ndarray:
-        curves, lines = with_lines(values)
-        return np.asarray((curves - lines @ along) / norm)
+        inside = np.clip(x := (values - low) / (high - low), 0, 1)  # it goes straight on beyond the ends
+        return np.asarray(spline(inside) + (x - inside)[:, None] * spline(inside, nu=1))
 
     return basis
 

@@ -37,6 +37,21 @@ class Matrix(NamedTuple):
         sds = np.sqrt(np.einsum("ij,ij->j", apart, apart) / len(x))
         return np.asarray(np.where((x != x[0]).any(axis=0), sds, np.abs(x[0]) + (x[0] == 0)))
 
+    def origin(self) -> list[str]:
+        """About the mean of each column that is further from zero than its range, if any is; else 0.
+
+        Correlated intercepts at its zero would need a huge sd and a correlation of -1, which priors rule out.
+        """
+        x = self.values
+        if self.labels[0] != "Intercept" or not self.labels[1:]:
+            return []
+        is_far = (np.abs(x).min(axis=0) > (ranges := np.ptp(x, axis=0))) & (ranges > 0)
+        places = 1 - np.floor(np.log10(ranges, where=is_far, out=np.zeros(len(ranges)))).astype(int)
+        centres = (
+            round(float(at), int(own)) for at, own in zip(x.mean(axis=0) * is_far, places, strict=True)
+        )
+        return [f"{at + 0.0:.15g}" for at in centres] if is_far.any() else []
+
     def aliased(self) -> list[str]:
         """The columns that earlier ones determine. With too few rows to tell, the priors decide."""
         x = self.values
@@ -159,6 +174,9 @@ class Writer:
         if term.time:
             return self._series(f"{stem}_{name_of(term.time)}", f"{ids}, {expression(term.time)}", scale)
         design, r = self._evaluated(_read(call)), self.fresh(f"r{stem}")
+        if term.is_correlated and (origin := design.origin()):
+            call = f"{call[:-1]}, origin=c({', '.join(origin)}))"
+            design = self._evaluated(_read(call))
         sd, prior = self._spread("sd", stem, scale.spread / design.spreads(is_centred=False))
         if design.labels == ["Intercept"]:
             self.prior_lines += [f"{r}[{ids}] ~ dnorm(0, {sd})", f"{sd} ~ {prior}"]

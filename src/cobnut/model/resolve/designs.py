@@ -59,7 +59,9 @@ def _alias_check(fitted: np.ndarray, names: list[str], left_out: set[str]) -> Ca
     return check
 
 
-def _design(r: Resolver, terms: Terms, node: Node, without: Sequence[str] = ()) -> Term:
+def _design(
+    r: Resolver, terms: Terms, node: Node, without: Sequence[str] = (), origin: np.ndarray | None = None
+) -> Term:
     """Levels, knots and centres are learnt from the fitted rows that have every variable."""
     used = (name for name in terms.variables if any(name in term for term in terms.terms))
     variables = [variable(r, name, unwrapped(terms.variables[name], r.functions)) for name in used]
@@ -78,6 +80,7 @@ def _design(r: Resolver, terms: Terms, node: Node, without: Sequence[str] = ()) 
         if check:
             check(matrix)
         matrix = np.compress(is_kept, matrix, axis=1) if without else matrix
+        matrix = matrix if origin is None else matrix - origin
         if len(rows) == n_rows:
             return matrix
         result = np.full((n_rows, len(names)), np.nan)
@@ -97,6 +100,13 @@ def _design(r: Resolver, terms: Terms, node: Node, without: Sequence[str] = ()) 
     is_kept = [name not in without for name in design.names]
     if not (names := list(compress(design.names, is_kept))):
         raise ModelError("This has no columns.", node.span)
+    if origin is not None:
+        if names[0] != "Intercept" or origin.shape != (len(names),) or origin[0]:
+            raise ModelError(
+                f"origin needs a 0 for the intercept, and then {len(names) - 1} more numbers.", node.span
+            )
+        moved = " & ".join(f"{name}={at:.15g}" for name, at in zip(names, origin, strict=True) if at)
+        names[0] += f" at {moved}" * bool(moved)
     left_out = {*without} - {"Intercept"}
     check = _alias_check(whole(values, rows), design.names, left_out) if left_out else None
     columns = Axis(len(names), Kind.DATA, labels=tuple(names) if node.is_call("model.matrix") else ())
@@ -105,13 +115,21 @@ def _design(r: Resolver, terms: Terms, node: Node, without: Sequence[str] = ()) 
 
 
 def model_matrix(r: Resolver, node: Node) -> Term:
-    """`without` names columns to leave out. The factors are coded as if those were there."""
+    """`without` names columns to leave out. The factors are coded as if those were there.
+
+    `origin` is taken from each row, so that the intercept is the value there.
+    """
     formula = node.children[0] if node.children else node
-    if (formula.kind, formula.value) != ("prefix", "~") or node.keywords not in (("",), ("", "without")):
+    are_known = node.keywords[:1] == ("",) and node.keywords[1:] in ((), ("without",), ("origin",))
+    if (formula.kind, formula.value) != ("prefix", "~") or not are_known:
         raise ModelError("This is written model.matrix(~ x + f).", node.span)
     terms = terms_of(formula.children[0])
     if terms.offsets:
         raise ModelError("An offset has no coefficient, so add it outside the matrix.", terms.offsets[0].span)
+    if origin := node.option("origin"):
+        if (point := r.number(origin)).parameters:
+            raise ModelError("origin must be known from the data.", origin.span)
+        return _design(r, terms, node, origin=np.ravel(r.emitter.value(point).checked().example))
     without = node.option("without")
     return _design(r, terms, node, list(map(str, written_labels(without))) if without else ())
 
