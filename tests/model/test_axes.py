@@ -166,7 +166,7 @@ def test_a_declared_order_of_numbers_holds_for_levels_lookups_and_categories():
         ("y ~ dnorm(B + a * x, 1); B ~ dnorm(0, 1)", "'a' has no prior"),
         ("y ~ dnorm(b[g], 1); b[1] <- 0; b[2] ~ dnorm(0, 1)", r"b <- c\(0, b_free\)"),
         ("y[-1] ~ dnorm(B, 1); B ~ dnorm(0, 1)", "negative index"),
-        ("y ~ dnorm(u, 1); u[2:4] ~ dnorm(u[1:3], 1)", "random walk"),
+        ("y ~ dnorm(u, 1); u[2:4] ~ dnorm(0, 1)", "random walk"),
         ("g ~ dpois(exp(B + offset(x))); B ~ dnorm(0, 1)", "Just add the term"),
         ("y ~ dnorm(sapply(1:4, function(i) B * x[i]), 1); B ~ dnorm(0, 1)", "sapply is not available"),
         ("model { for (i in 1:4) { y[i] ~ dnorm(B, 1) } }", "Leave out model"),

@@ -191,3 +191,17 @@ def test_a_line_along_a_group_level_predictor(rng):
         "y ~ dnorm(u[study], 0.3); u[study] ~ dnorm(b * x, tau); b ~ dnorm(0, 5); tau ~ dexp(1)", data
     )
     assert np.ptp(cn.plots.fitted_line(result, "x").axes[0].lines[0].get_ydata()) > 8
+
+
+@pytest.mark.parametrize("use", ["theta[i] * t[i]", "theta * t"])
+def test_a_prior_with_the_row_index_is_one_parameter_for_each_row(use):
+    lines = f"theta[i] ~ dgamma(2, b); rate[i] <- {use}; x[i] ~ dpois(rate[i]); b ~ dexp(1)"
+    model = cn.Model(lines, {"t": [1.0, 2, 4], "x": [0, 1, 1]})
+    assert model.log_likelihood({"theta": [1, 0.5, 0.25], "b": 1}) == pytest.approx(-3)
+    with pytest.raises(cn.ModelError, match="how many rows"):
+        cn.Model(f"{lines}; w ~ dnorm(b, 1)", model.data | {"w": [0.0, 1]})
+
+
+def test_a_loops_indices_on_a_matrix_outcome_are_answered():
+    with pytest.raises(cn.ModelError, match="all the cells of Y"):
+        cn.Model("Y[i, j] ~ dnorm(a[i], 1); a[i] ~ dnorm(0, 1)", {"Y": np.ones((2, 3))})

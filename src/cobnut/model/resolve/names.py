@@ -101,6 +101,14 @@ class Names:
     def _check_left_side(self, statement: Statement) -> None:
         name = statement.names[0]
         is_outcome = statement.is_random and not statement.declared and bool(self.table.alike(name))
+        is_by_cell = len(statement.indices) > 1 and all(index.kind == "name" for index in statement.indices)
+        if is_outcome and is_by_cell and name in self.table and len(self.table.shape(name)) > 1:
+            raise ModelError(
+                f"A line is about all the cells of {name} at once, so it takes no loop's indices.",
+                statement.indices[0].span,
+                f"Write {name} ~ ..., with a matrix such as outer(a, x) for its mean. Or give the data "
+                "a row for each cell, with columns of ids, as in a[id].",
+            )
         for index in statement.indices:
             if index.kind == "prefix" and index.value == "-":
                 raise ModelError(

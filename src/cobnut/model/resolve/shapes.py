@@ -11,6 +11,7 @@ from cobnut.model.languages.syntax import Node, Statement
 from cobnut.model.options import GEOMETRIES, GEOMETRY_OF
 from cobnut.model.resolve import arguments
 from cobnut.model.resolve.levels import axis_of, uses_of_axis
+from cobnut.model.resolve.names import SPECIAL
 from cobnut.model.tree.axes import Axis
 from cobnut.support.text import did_you_mean
 
@@ -149,6 +150,15 @@ def shape_in_use(r: Resolver, name: str) -> tuple[int, ...] | None:
     return None
 
 
+def _one_for_each_row(r: Resolver, statement: Statement) -> Axis:
+    """Of `e[i] ~ dnorm(0, s)`."""
+    name, lengths = statement.names[0], {rows.length for rows in r.rows}
+    if len(lengths) != 1:
+        reason = f"{name} has a value for each row, but the outcomes do not say how many rows there are."
+        raise ModelError(reason, statement.span, f"Declare it, as in vector[N]:{name}.")
+    return axis_of(r, statement.names, 0, lengths.pop())
+
+
 def axes_before_prior(r: Resolver, statement: Statement) -> list[Axis]:
     """All that is known without the prior's arguments, which may add the last axes."""
     name, axes = statement.names[0], declared_axes(r, statement)
@@ -157,6 +167,9 @@ def axes_before_prior(r: Resolver, statement: Statement) -> list[Axis]:
         shape = start.shape if start is not None and start.ndim else shape_in_use(r, name)
         if shape is not None:
             return [axis_of(r, [name], k, length) for k, length in enumerate(shape)]
+        is_of_vectors = not statement.right.is_call(*SPECIAL) and arguments.event_rank(statement.right)
+        if r.names.is_by_row(statement) and not (rank_in_use(r, name) or is_of_vectors):
+            return [_one_for_each_row(r, statement)]
     for position in range(len(axes), rank_in_use(r, name)):
         if not uses_of_axis(r, name, position):
             break
