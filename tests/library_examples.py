@@ -1,5 +1,6 @@
 """One-line uses of the library's functions, from the text files in tests/library."""
 
+import cmath
 import copy
 import dataclasses
 import functools
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.fft
+import scipy.fftpack
 import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
@@ -24,7 +27,8 @@ from scipy import special
 X = np.random.default_rng(5).uniform(0.1, 0.9, 24)
 NAMESPACE = {
     **{
-        module.__name__: module for module in (math, copy, dataclasses, functools, itertools, operator, scipy)
+        module.__name__: module
+        for module in (math, cmath, copy, dataclasses, functools, itertools, operator, scipy)
     },
     "np": np,
     "pd": pd,
@@ -48,11 +52,11 @@ def lines_of(name):
     return (Path(__file__).parent / "library" / name).read_text().splitlines()
 
 
-def function_of(example, folder):
+def function_of(example, folder, more=()):
     """The example follows the preamble. Statements before its last `;` run first."""
     *statements, result = example.split("; ")
     path = folder / f"example_{len(list(folder.iterdir()))}.py"
-    path.write_text(PREAMBLE + "".join(f"    {line}\n" for line in (*statements, f"return {result}")))
+    path.write_text(PREAMBLE + "".join(f"    {line}\n" for line in (*more, *statements, f"return {result}")))
     namespace = dict(NAMESPACE)
     exec(compile(path.read_text(), str(path), "exec"), namespace)
     return namespace["function"]

@@ -26,6 +26,11 @@ def _rest() -> None:
     from cobnut.library.scipy import signals
 
 
+@provider_on_demand
+def _complexes() -> None:
+    from cobnut.library.complexes import arrays, elementwise, fourier, linalg
+
+
 @provider_for("pandas")
 def _pandas() -> None:
     from cobnut.library.pandas import frames, methods

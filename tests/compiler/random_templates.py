@@ -94,6 +94,8 @@ VARIABLES = {
     "rows": ("[data * x[1]]", "np.sum(rows[-1] * data)"),
     "state": ("{'p': x[2], 'q': np.ones(n)}", "state['p'] + state['q'] @ data"),
     "series": ("d['frame'].x * x[1]", "np.sum(np.sin(series))"),
+    "z": ("x[0] - 0.5j", "z.real - 0.4 * z.imag"),
+    "waves": ("np.exp(2j * data)", "np.real(waves @ (data + 1j))"),
     "box": ("SimpleNamespace(p=1.5, q=data * x[3])", "box.p + box.q @ data"),
 }
 
@@ -653,7 +655,53 @@ WRITES = Theme(
         "c += np.sin(sum(parts[0]) - 2 * sum(parts[1]))",
     ],
 )
-THEMES = [Theme([])] * 3 + [WRITES] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
+# C is a complex number and W a vector of them. Adding 0.017j keeps clear of cuts that rounding could cross.
+COMPLEX = Theme(
+    lengths=[3, 9, 20, 29],
+    leaves={
+        "C": ["z", "z", "(F + 0.3j)", "complex(F, F)", "1j", "waves[I % n]"],
+        "W": ["waves", "waves", "(V * 1j + V)", "np.exp(1j * data)", "waves[::-1]"],
+    },
+    branches={
+        "C": [
+            *("(C + C)", "(C * C)", "(F - C)", "(C / (2 + abs(C) + 1j))", "np.conj(C)", "(C if B else C)"),
+            *("np.exp(1j * np.real(C))", "np.sqrt(C + 0.017j)", "np.log(C + 0.017j)", "np.tanh(C)"),
+            *("np.sum(W)", "np.vdot(W, W)", "(W @ V)", "(C + 0.017j) ** (I % 3)", "sum(t * C for t in W)"),
+        ],
+        "W": [
+            *(
+                "(W + W)",
+                "(W * C)",
+                "(W * V)",
+                "np.where(Q, W, F)",
+                "np.cumsum(W)",
+                "W[ids]",
+                "np.roll(W, I)",
+            ),
+            *(
+                "np.fft.fft(W)",
+                "np.fft.ifft(V)",
+                "(W / (1.5j + V))",
+                "(W if B else W)",
+                "W.conj()",
+                "W.copy()",
+            ),
+        ],
+    },
+    statements=[
+        "z = np.tanh(C)",
+        "z += np.tanh(C)",
+        "c += np.sin(abs(C)) + np.cos(np.imag(C))",
+        "waves = np.tanh(W)",
+        "waves *= np.exp(1j * V)",
+        "waves[I % n] = np.tanh(C)",
+        "waves[1:] += np.tanh(W)[:-1]",
+        "waves.imag[Q] = np.sin(F)",
+        "u = np.sin(np.fft.irfft(W, n))",
+        "for t in W:\n    z = 0.5 * z + np.tanh(t * C)",
+    ],
+)
+THEMES = [Theme([])] * 3 + [WRITES, COMPLEX] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
 
 
 def users_data(n):

@@ -55,6 +55,8 @@ def _rough_call(multiplier, function, *args):
 
 def _rough(multiplier, value, key=None):
     key = value if key is None else key
+    if isinstance(value, complex) or (isinstance(value, np.ndarray) and value.dtype == complex):
+        return _rough(multiplier, value.real) + 1j * _rough(multiplier, value.imag)
     if isinstance(value, float):
         fraction = math.frexp(key)[0] if math.isfinite(key) else 0
         return value * (1 + _CHANGE * (int(fraction * 2**53) * multiplier % 2**64 / 2**63 - 1))

@@ -70,7 +70,7 @@ def unknown_call(x):
 
 
 def complex_numbers(x):
-    return np.sum(x[0] * (1j * Y))
+    return np.max(x[0] * (1j * Y))
 
 
 def masked(x):
@@ -138,7 +138,7 @@ REFUSALS = [
     (keeps_history, "writes to data", "HISTORY.append", "copy"),
     (stale_alias, "may share memory", "return a[0]", ".copy()"),
     (unknown_call, "`voigt_profile` cannot be compiled", "special.voigt", "cn.external"),
-    (complex_numbers, "complex128", "1j * Y", "imaginary parts apart"),
+    (complex_numbers, "complex", "1j * Y", "`.real`"),
     (masked, "MaskedArray", "masked_less", "filled"),
     (frozen_entropy, "`.entropy` is not supported", "stats.gamma", "cn.external"),
     (endless_generator, "generator with a `while`", "def terms", "Build a list"),

@@ -60,6 +60,7 @@ def _saturate(asm: Assembler, a: Operand) -> Operand:
 
 _FLOAT: dict[str, Lowering] = {
     **{name: _binary(f"f{name} contract") for name in ("add", "sub", "mul")},
+    **{f"strict_{name}": _binary(f"f{name}") for name in ("add", "sub", "mul")},
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     **{name: _binary(f"fcmp o{name}") for name in ("lt", "le", "eq")},
     "ne": _binary("fcmp une"),

@@ -23,6 +23,8 @@ TABLE = "pandas.table."  # before the name of a method of columns and frames; se
 
 BY_NAME: dict[str, Overload] = {}
 METHODS: dict[tuple[str, str], Overload] = {}
+# What to do in place of an entry, by its name, where an argument is complex. It is called as `calls.use` is.
+ON_COMPLEX: dict[str, Callable[..., object]] = {}
 _unresolved: dict[str, Overload] = {}
 _by_function: dict[object, Overload] = {}
 _providers: dict[str, Callable[[], None]] = {}
@@ -89,6 +91,11 @@ def substitute_method(class_name: str, *methods: str, interpreted: bool = True) 
 
 def named(name: str) -> Overload | None:
     return _loading_for(lambda: BY_NAME.get(name))
+
+
+def on_complex(name: str) -> Callable[..., object] | None:
+    _loading_for(lambda: None)
+    return ON_COMPLEX.get(name)
 
 
 def search(function: object) -> Overload | None:

@@ -187,6 +187,10 @@ _ROWS = (
     # The steps of a sum of logs, which the back end turns into the log of a product.
     Primitive("add_log", REAL, lambda total, x: total + np.log(x), 1.0, lambda b: 1 / b, cost=4),
     Primitive("add_log1p", REAL, lambda total, x: total + np.log1p(x), 1.0, lambda b: 1 / (1 + b), cost=4),
+    # No rule touches these, so a zero keeps the sign that NumPy gives it.
+    Primitive("strict_add", REAL, np.add, 1.0, 1.0),
+    Primitive("strict_sub", REAL, np.subtract, 1.0, -1.0),
+    Primitive("strict_mul", REAL, np.multiply, lambda b: b, lambda a: a),
     Primitive("le", COMPARE, np.less_equal),
     Primitive("xor", BITS, np.bitwise_xor),
     Primitive("shift_left", BITS, _shift(np.left_shift)),

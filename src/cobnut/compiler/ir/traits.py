@@ -17,7 +17,7 @@ COMMUTES = Trait("add mul and or xor eq ne maximum minimum")
 AFFINE = Trait("add sub neg mul")  # on integers, if a factor is constant
 SUMS = Trait("add sub neg")
 REDUCES = Trait("add add_log add_log1p mul maximum minimum and or")  # lanes may each keep a total
-PRODUCT = Trait("mul scale div pow")  # a zero operand can hold the result still
+PRODUCT = Trait("mul strict_mul scale div pow")  # a zero operand can hold the result still
 EXTREME = Trait("maximum minimum")  # its slope of zero wins over anything
 CHOOSES = Trait("select maximum minimum")  # gives one of its operands
 KEEPS_INTEGERS = Trait("add sub mul neg abs maximum minimum")
@@ -45,7 +45,7 @@ OVERFLOWS = Trait("exp expm1 pow sinh cosh")
 MAKES_NO_NAN = Trait("load neg abs exp minimum maximum select to_float")
 DEFINED_EVERYWHERE = Trait(  # also when it is locked in one mode; see `passes/modes.py`
     "add sub mul div neg exp expm1 sin cos tanh expit softplus watched stop_gradient select to_float "
-    "floor ceil mod floordiv abs maximum minimum load if loop"
+    "floor ceil mod floordiv abs maximum minimum load if loop strict_add strict_sub strict_mul"
 )
 
 # Last digits

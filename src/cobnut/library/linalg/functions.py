@@ -39,7 +39,7 @@ def _square(a: Matrix) -> Matrix:
     return a
 
 
-def _for_each_matrix(function: Callable[..., Any], *stacks: Matrix) -> Matrix:
+def for_each_matrix(function: Callable[..., Any], *stacks: Matrix) -> Matrix:
     batch = np.broadcast_shapes(*[stack.shape[:-2] for stack in stacks])
     if not batch:
         return function(*stacks)
@@ -55,7 +55,7 @@ def _solving(solver: Callable[..., Matrix], a: Matrix, b: Matrix) -> Matrix:
         raise ValueError(
             f"a matrix of shape {a.shape} cannot be solved for a right-hand side of shape {b.shape}"
         )
-    solution = _for_each_matrix(solver, a, columns)
+    solution = for_each_matrix(solver, a, columns)
     return solution[..., 0] if b.ndim == 1 else solution
 
 
@@ -63,7 +63,7 @@ def _solving(solver: Callable[..., Matrix], a: Matrix, b: Matrix) -> Matrix:
 def _cholesky(a: Matrix, *, upper: bool = False) -> Matrix:
     if upper:
         return _cholesky(_square(a).mT).mT
-    return _for_each_matrix(factorisations.cholesky, _square(a))
+    return for_each_matrix(factorisations.cholesky, _square(a))
 
 
 @substitute("scipy.linalg.cholesky")
@@ -167,18 +167,20 @@ def _inv(a: Matrix) -> Matrix:
 
 @substitute("numpy.linalg.slogdet")
 def _slogdet(a: Matrix) -> SlogdetResult:
-    both = np.asarray(_for_each_matrix(factorisations.sign_and_log_determinant, _square(a)))
+    both = np.asarray(for_each_matrix(factorisations.sign_and_log_determinant, _square(a)))
     return SlogdetResult(both[..., 0], both[..., 1])
 
 
 @substitute("numpy.linalg.det")
 def _det(a: Matrix) -> Numeric:
     a = _square(a)
+    return small_determinant(a) if a.shape[-1] in (2, 3) else for_each_matrix(spectra.determinant, a)
+
+
+def small_determinant(a: Matrix) -> Numeric:
     if a.shape[-1] == 2:
         return a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
-    if a.shape[-1] == 3:
-        return np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), axis=-1)
-    return _for_each_matrix(spectra.determinant, a)
+    return np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), axis=-1)
 
 
 substitute("scipy.linalg.inv")(lambda a, overwrite_a=False, check_finite=True: _inv(a))
@@ -226,7 +228,7 @@ def _qr(a: Matrix, mode: str = "reduced") -> Matrix | QRResult:
 
 @substitute("numpy.linalg.svdvals")
 def _svdvals(x: Matrix, /) -> Matrix:
-    return _for_each_matrix(spectra.singular_values, _matrices(x))
+    return for_each_matrix(spectra.singular_values, _matrices(x))
 
 
 substitute("scipy.linalg.svdvals")(lambda a, overwrite_a=False, check_finite=True: _svdvals(a))
@@ -235,7 +237,7 @@ substitute("scipy.linalg.svdvals")(lambda a, overwrite_a=False, check_finite=Tru
 @substitute("numpy.linalg.pinv")
 def _pinv(a: Matrix, rcond: float | None = None) -> Matrix:
     cutoff = 1e-15 if rcond is None else rcond
-    return _for_each_matrix(lambda matrix: spectra.pseudo_inverse(matrix, cutoff), _matrices(a))
+    return for_each_matrix(lambda matrix: spectra.pseudo_inverse(matrix, cutoff), _matrices(a))
 
 
 @substitute("scipy.linalg.pinv")
@@ -278,8 +280,8 @@ def _solve_continuous_lyapunov(a: Matrix, q: Matrix) -> Matrix:
 
 
 @substitute("scipy.linalg.expm")
-def _expm(A: Matrix) -> Matrix:
-    return _for_each_matrix(_exponential, _square(A))
+def expm(A: Matrix) -> Matrix:
+    return for_each_matrix(_exponential, _square(A))
 
 
 def _exponential(a: Matrix) -> Matrix:

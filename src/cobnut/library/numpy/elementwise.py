@@ -164,7 +164,7 @@ UFUNCS: dict[str, OnScalars] = {
     "right_shift": lambda x, y: _shift_right(x + 0, y + 0),
 }
 
-_OPERATORS = {
+OPERATORS = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",
     "mod": "remainder", "pow": "power", "neg": "negative", "pos": "positive", "abs": "absolute", "lt": "less",
     "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
@@ -271,7 +271,7 @@ def register_math(name: str, function: OnScalars) -> None:
 
 
 def _operator(name: str) -> Callable[..., Computed]:
-    on_arrays = UFUNCS[_OPERATORS[name]]
+    on_arrays = UFUNCS[OPERATORS[name]]
 
     def operate(*operands: Operand) -> Computed:
         scalars = all(isinstance(operand, NUMBERS) for operand in operands)
@@ -289,11 +289,11 @@ for _name, _function in UFUNCS.items():
     register(f"numpy.{_name}", Overload(mapped(_function)))
 for _name, _function in MATH.items():
     register_math(_name, _function)
-for _name in _OPERATORS:
+for _name in OPERATORS:
     register(f"operator.{_name}", Overload(_operator(_name)))
 overload("builtins.abs")(_operator("abs"))
 overload("builtins.pow")(lambda base, exp: _operator("pow")(base, exp))
-overload("numpy.ndarray.real", "numpy.ndarray.conj")(lambda a: a)
+overload("numpy.ndarray.real", "numpy.ndarray.conj", "numpy.ndarray.conjugate")(lambda a: a)
 substitute("numpy.real")(lambda val: val.real if hasattr(val, "real") else np.asarray(val))
 
 

@@ -139,6 +139,8 @@ def _classes(value: object) -> tuple[type, ...]:
         return _SCALAR_CLASSES[value.element]
     if isinstance(value, (text.Caught, text.Text)):
         return (getattr(value, "kind", str),)
+    if isinstance(value, arrays.Complex):
+        return (np.ndarray if value.ndim else np.complex128,)
     if isinstance(value, Choice):
         return (type(value.options[0]),)
     if isinstance(value, Labelled):
@@ -292,6 +294,8 @@ def _copy(x: object, deep: bool) -> object:
     x = stand_in(x)
     if isinstance(x, (Array, Rows)):
         return arrays.copy(x) if isinstance(x, Array) else _list(x)
+    if isinstance(x, arrays.Complex):
+        return calls.call(np.copy, x)
     if is_concrete(x):
         return run_now(copy.deepcopy if deep else copy.copy, x)
     if (parts := structure(x)) is None:

@@ -1,5 +1,6 @@
 """The methods of lists, and sets, whose contents depend on parameters."""
 
+import sys
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,7 +11,7 @@ from cobnut.compiler.frontend.registry import substitute
 
 
 @substitute("builtins.list.index", "builtins.tuple.index")
-def _index(items: list[object], value: object, start: int = 0, stop: int = 1 << 60, /) -> int:
+def _index(items: list[object], value: object, start: int = 0, stop: int = sys.maxsize, /) -> int:
     first, last = [max(end + len(items), 0) if end < 0 else end for end in (start, stop)]
     for position, item in enumerate(items):
         if first <= position < last and item == value:

@@ -58,7 +58,7 @@ def _is_caught(kind: type[Exception]) -> bool:
     return tracer().handler_of(kind) is not None and not tracer().in_own_code
 
 
-def _raise_if(kind: type[Exception], test: Test, *operands: object) -> None:
+def raise_if(kind: type[Exception], test: Test, *operands: object) -> None:
     if _is_caught(kind):
         tracer().in_own_code = True  # a test that rounds is no jump in the user's function
         fails, tracer().in_own_code = test(*operands), False
@@ -75,16 +75,16 @@ def _overflows(function: Test, *operands: Value) -> Value:
 
 def check_math(name: str, function: Test, operands: Sequence[Value]) -> None:
     if name in _OUTSIDE_DOMAIN:
-        _raise_if(ValueError, _OUTSIDE_DOMAIN[name], *operands)
+        raise_if(ValueError, _OUTSIDE_DOMAIN[name], *operands)
     if name == "exp":  # common enough to spare it a second exponential
-        _raise_if(OverflowError, lambda x: (x > _LARGEST_LOG) & (x < math.inf), *operands)
+        raise_if(OverflowError, lambda x: (x > _LARGEST_LOG) & (x < math.inf), *operands)
     elif name in _MAY_OVERFLOW:
-        _raise_if(OverflowError, _overflows, function, *operands)
+        raise_if(OverflowError, _overflows, function, *operands)
 
 
 def check_conversion(x: Value) -> None:
-    _raise_if(ValueError, apply, "ne", x, x)
-    _raise_if(OverflowError, _is_infinite, x)
+    raise_if(ValueError, apply, "ne", x, x)
+    raise_if(OverflowError, _is_infinite, x)
 
 
 def check_operator(name: str, operands: Sequence[object]) -> None:
@@ -92,10 +92,10 @@ def check_operator(name: str, operands: Sequence[object]) -> None:
         return
     left, right = map(as_value, operands)
     if name != "pow":
-        _raise_if(ZeroDivisionError, apply, "eq", right, 0)
+        raise_if(ZeroDivisionError, apply, "eq", right, 0)
     elif FLOAT in (left.type, right.type):
-        _raise_if(ZeroDivisionError, _is_pole_of_power, left, right)
-        _raise_if(OverflowError, _overflows, Value.__pow__, left, right)
+        raise_if(ZeroDivisionError, _is_pole_of_power, left, right)
+        raise_if(OverflowError, _overflows, Value.__pow__, left, right)
 
 
 def as_python(value: Value) -> Value:

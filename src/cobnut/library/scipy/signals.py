@@ -1,11 +1,17 @@
 """Convolutions and filters, in the compiled subset."""
 
+import itertools
+
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import substitute
+from cobnut.compiler.runtime.intrinsics import is_known
 from cobnut.library.arguments import require_vectors
-from cobnut.library.signatures import Numeric, Vector
+from cobnut.library.complexes.fourier_kernel import good_length
+from cobnut.library.signatures import Axis, Numeric, Vector
+
+_SUMMED = 64  # weights, up to which sums are quicker than transforms
 
 
 @substitute("numpy.convolve")
@@ -25,13 +31,78 @@ def _correlate(a: Vector, v: Vector, mode: str = "valid") -> Vector:
     return _convolve(a, np.flip(v), mode) if len(a) >= len(v) else _convolve(v, np.flip(a), mode)[::-1]
 
 
-@substitute("scipy.signal.convolve", "scipy.signal.fftconvolve", "scipy.signal.oaconvolve")
-def _signal_convolve(in1: Vector, in2: Vector, mode: str = "full") -> Vector:
-    require_vectors("convolve", in1, in2)
-    if mode != "same":
-        return np.convolve(in1, in2, mode)  # type: ignore[call-overload]
-    start = (len(in2) - 1) // 2
-    return np.convolve(in1, in2)[start : start + len(in1)]
+def _full_by_sums(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.ndim == 1:
+        return np.convolve(a, b)
+    large, small = (a, b) if a.size >= b.size else (b, a)
+    total = np.zeros([m + n - 1 for m, n in list(zip(a.shape, b.shape, strict=True))], np.result_type(a, b))
+    for index in itertools.product(*[range(n) for n in small.shape]):
+        window = [slice(index[k], index[k] + large.shape[k]) for k in range(a.ndim)]
+        total[tuple(window)] += small[index] * large
+    return total
+
+
+def _full_by_transforms(a: np.ndarray, b: np.ndarray, axes: list[int]) -> np.ndarray:
+    lengths = [a.shape[k] + b.shape[k] - 1 for k in axes]
+    padded = [good_length(n) for n in lengths]
+    product = np.fft.fftn(a, padded, axes) * np.fft.fftn(b, padded, axes)
+    kept = [slice(lengths[axes.index(k)] if k in axes else None) for k in range(a.ndim)]
+    return np.fft.ifftn(product, padded, axes).real[tuple(kept)]
+
+
+def _operands(in1: Numeric, in2: Numeric) -> tuple[np.ndarray, np.ndarray]:
+    a, b = np.asarray(in1), np.asarray(in2)
+    if a.ndim != b.ndim:
+        raise ValueError("in1 and in2 should have the same dimensionality")
+    if not a.ndim:
+        raise CompileError("A convolution needs arrays in compiled code.", "Multiply the numbers.")
+    return a, b
+
+
+def _centre(full: np.ndarray, a: np.ndarray, b: np.ndarray, mode: str, axes: list[int]) -> np.ndarray:
+    if mode not in ("full", "same", "valid"):
+        raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
+    excess = [a.shape[k] - b.shape[k] for k in axes]
+    if mode == "valid" and min(excess, default=0) < 0 < max(excess, default=0):
+        raise ValueError("For 'valid' mode, one must be at least as large as the other in every dimension")
+    valid = [abs(a.shape[k] - b.shape[k]) + 1 if k in axes else full.shape[k] for k in range(a.ndim)]
+    lengths = {"full": full.shape, "same": a.shape, "valid": valid}[mode]
+    starts = [(full.shape[k] - lengths[k]) // 2 for k in range(a.ndim)]
+    return full[tuple([slice(starts[k], starts[k] + lengths[k]) for k in range(a.ndim)])]
+
+
+@substitute("scipy.signal.fftconvolve", "scipy.signal.oaconvolve")
+def _fftconvolve(in1: Numeric, in2: Numeric, mode: str = "full", axes: Axis = None) -> np.ndarray:
+    a, b = _operands(in1, in2)
+    chosen = list(range(a.ndim)) if axes is None else (np.ravel(axes) % a.ndim).tolist()
+    if axes is None and not (is_known((a.shape, b.shape)) and min(a.size, b.size) > _SUMMED):
+        full = _full_by_sums(a * 1.0, b)
+    else:
+        full = _full_by_transforms(a, b, chosen)
+    return _centre(full, a, b, mode, [k for k in chosen if a.shape[k] != 1 and b.shape[k] != 1])
+
+
+@substitute("scipy.signal.convolve")
+def _signal_convolve(in1: Numeric, in2: Numeric, mode: str = "full", method: str = "auto") -> np.ndarray:
+    """Transforms lose the digits of small tails, so they are used only where SciPy uses them."""
+    from scipy.signal import choose_conv_method
+
+    a, b = _operands(in1, in2)
+    if method not in ("auto", "direct", "fft"):
+        raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
+    if method == "auto" and is_known((a.shape, b.shape)):
+        method = choose_conv_method(np.zeros(a.shape), np.zeros(b.shape), mode)
+    if method == "fft" and np.result_type(a, b) == np.float64:
+        return _fftconvolve(a, b, mode)
+    return _centre(_full_by_sums(a, b), a, b, mode, list(range(a.ndim)))
+
+
+substitute("scipy.signal.correlate")(
+    lambda in1, in2, mode="full", method="auto": _signal_convolve(in1, np.flip(in2), mode, method)
+)
+substitute("scipy.signal.convolve2d")(
+    lambda in1, in2, mode="full": _signal_convolve(in1, in2, mode, "direct")
+)
 
 
 @substitute("scipy.signal.lfilter")

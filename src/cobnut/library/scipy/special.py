@@ -6,7 +6,6 @@ import numpy as np
 
 from cobnut.compiler.backend.elementary import polynomial
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import map_elements
@@ -257,15 +256,8 @@ def _polygamma(n: int, x: Operand) -> Computed:
     return map_elements(anywhere if order else digamma, x)
 
 
-class _Complex(StandIn):
-    """A result that SciPy gives as complex, though it is real. Only `.real` can be read."""
-
-    def __init__(self, real: np.ndarray) -> None:
-        self.real = real
-
-
 @substitute("scipy.special.lambertw")
-def _lambertw(z: Numeric, k: int = 0) -> _Complex:
+def _lambertw(z: Numeric, k: int = 0) -> np.ndarray:
     """Newton steps on w + log(w) = log(z), which can be differentiated as they are."""
     z, is_lower = np.asarray(z, dtype=float), k == -1
     if k not in (0, -1):
@@ -283,4 +275,4 @@ def _lambertw(z: Numeric, k: int = 0) -> _Complex:
         w = w / (1 + w) * (1 + np.log(z / w))
     w = np.where(z == np.inf, z, w)
     near_zero = (np.abs(z) < 1e-8) & (not is_lower)
-    return _Complex(np.where(np.abs(p) < 1e-3, near_the_fork, np.where(near_zero, z * (1 - z), w)))
+    return np.where(np.abs(p) < 1e-3, near_the_fork, np.where(near_zero, z * (1 - z), w)) + 0j

@@ -25,7 +25,8 @@ from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.source import is_installed, is_own
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import choices, labelled, table_items
-from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
+from cobnut.compiler.frontend.values.arrays import Array, Complex, Traced, describe, stand_in
+from cobnut.compiler.frontend.values.complexes import is_complex_array
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Rows, column_names
@@ -42,7 +43,9 @@ def get_attribute(owner: Any, name: str) -> Any:
         owner = np.int64(owner)
     if isinstance(owner, Labelled):
         return _attribute_of_table(owner, name)
-    if isinstance(owner, (Value, Array)):
+    if isinstance(owner, Complex) and name in ("real", "imag"):
+        return getattr(owner, name)
+    if isinstance(owner, (Value, Array, Complex)):
         entry = registry.named(f"numpy.ndarray.{name}")
         if entry is None:
             raise CompileError(
@@ -165,6 +168,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     builder, descriptor = tracer(), inspect.getattr_static(type(owner), name, None)
     if isinstance(descriptor, property):
         calls.call(descriptor.fset, owner, value)
+    elif name in ("real", "imag") and is_complex_array(owner):
+        set_item(stand_in(getattr(owner, name)), ..., value)
     elif is_frame(owner) and name in (*owner.columns, *objects().scratch.get(id(owner), ())):
         set_item(owner, name, value)
     elif has_added_columns(owner):

@@ -29,8 +29,9 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.source import is_installed, is_own, is_users
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, borrowing, choices, indexing
+from cobnut.compiler.frontend.values import arrays, borrowing, choices, complexes, indexing
 from cobnut.compiler.frontend.values.arrays import Traced, stand_in
+from cobnut.compiler.frontend.values.complexes import is_complex, is_complex_type
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled, without_labels
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
@@ -50,6 +51,7 @@ _HOLDERS = (
     functools.partial,
     slice,
 )  # constructors that only keep their arguments
+_ON_NUMBERS = ("numpy.", "scipy.", "operator.", "builtins.abs", "builtins.pow")
 _NEVER_TRACED = ("numpy", "scipy", "pandas", "polars", "sklearn", "torch", "jax", "statsmodels", "matplotlib")
 
 
@@ -96,7 +98,7 @@ def call(function: object, /, *args: object, **kwargs: object) -> Any:
         and _is_out(function, len(args) - 1)
     ):
         return call(function, *args[:-1], out=args[-1], **kwargs)
-    if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array)):
+    if isinstance(kwargs.get("out"), (np.ndarray, arrays.Array, arrays.Complex)):
         return _call_into(function, args, **kwargs)
     if changes_receiver(function, kwargs):
         _before_change(receiver, name)
@@ -125,7 +127,7 @@ def _use_on_any(
     """`use`, where columns and frames may be among the arguments."""
     if not args and is_labelled(kwargs.get("a")):  # NumPy's name for the first
         args = [kwargs.pop("a")]
-    if any(map(is_labelled, args)):
+    if any(map(is_labelled, args)) and not is_complex(args):
         return table_calls.on_tables(lambda e, a, k: use(e, name, a, k), function, entry, args, kwargs)
     return use(entry, name, args, kwargs)
 
@@ -148,7 +150,10 @@ def _is_out(function: object, position: int) -> bool:
     return code is not None and code.co_varnames[: code.co_argcount][position : position + 1] == ("out",)
 
 
-def _call_into(function: object, args: Sequence[object], /, out: object, **kwargs: object) -> arrays.Array:
+def _call_into(function: object, args: Sequence[object], /, out: object, **kwargs: object) -> Any:
+    if is_complex(out) and "where" not in kwargs:
+        complexes.write(out, call(function, *args, **kwargs), arrays.assign)
+        return stand_in(out)
     target = arrays.writable(out)
     where = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
     result = arrays.as_array(call(function, *args, **kwargs))
@@ -250,9 +255,9 @@ def is_foreign(function: object) -> bool:
 def _may_be_provided(function: object) -> bool:
     """Whether it is worth loading the rest of the library, to look for an entry."""
     filename = _filename(function)
-    is_installed_function = (function in (set, frozenset) if isinstance(function, type) else True) and (
-        filename is None or is_installed(filename)
-    )
+    is_installed_function = (
+        function in (set, frozenset, complex) if isinstance(function, type) else True
+    ) and (filename is None or is_installed(filename))
     return is_installed_function or _is_library(function)
 
 
@@ -278,6 +283,16 @@ def _call_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tup
 
 def use(entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     """Call a library entry. An argument that it does not take is refused, never ignored."""
+    if entry.name.startswith(_ON_NUMBERS) and not entry.always and entry.name != "operator.getitem":
+        given = (*args, *(value for key, value in kwargs.items() if key != "args"))
+        if any(is_complex(value) or is_complex_type(value) for value in given):
+            if any(map(is_labelled, given)) or (rule := registry.on_complex(entry.name)) is None:
+                raise complexes.unsupported(name)
+            return rule(entry, name, *_as_arrays(args, kwargs))
+    return use_as_it_is(entry, name, args, kwargs)
+
+
+def use_as_it_is(entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     if table_calls.takes_arrays(entry):
         args, kwargs = _as_arrays(args, kwargs)
     if kwargs or len(args) > 1:
@@ -451,7 +466,7 @@ def _pop(items: Rows, *index: object) -> Any:
     last = indexing.position(-1, items.length)
     objects().assign(items.state, "length", last)
     item = items.row(last)
-    return arrays.copy(item) if isinstance(item, arrays.Array) else item
+    return call(np.copy, item) if getattr(item, "ndim", 0) else item
 
 
 def list_method(items: object, name: str) -> Method:

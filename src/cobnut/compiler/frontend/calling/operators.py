@@ -17,7 +17,7 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.source import is_installed
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, choices, labelled, table_items, text
+from cobnut.compiler.frontend.values import arrays, choices, complexes, labelled, table_items, text
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, as_array
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -41,6 +41,8 @@ _SEQUENCES = (list, tuple, Rows, Indexed)
 
 def truth(value: object) -> Any:
     """A bool, or a boolean Value."""
+    if isinstance(value, arrays.Complex):
+        value = operate("ne", value, 0)
     if isinstance(value, Array):
         if value.size != 1:
             raise ValueError(
@@ -83,7 +85,7 @@ def operate(name: str, *operands: Any) -> Any:
             raise NeedsStatic("This operation needs text that is known before the run.")
         if (result := _operate_on_containers(name, *operands)) is not NotImplemented:
             return result
-    if any(map(is_labelled, operands)):
+    if any(map(is_labelled, operands)) and not complexes.is_complex(operands):
         return labelled.operated(name, functools.partial(operate, name), *operands)
     if any(isinstance(operand, Array) and operand.stands_for_list for operand in operands):
         _refuse_operation_on_lists(name, *operands)
@@ -184,6 +186,9 @@ def update(name: str, target: object, value: object) -> Any:
         return target
     if is_labelled(target):
         return _update_table(name, target, value)
+    if complexes.is_complex_array(target) and not may_change_now(target, value):
+        complexes.write(target, operate(name, target, value), arrays.assign)
+        return arrays.stand_in(target)
     if not isinstance(target, (Array, np.ndarray)):
         return operate(name, target, value)
     if is_labelled(value):  # pandas takes over, and labels the result

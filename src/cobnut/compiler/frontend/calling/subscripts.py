@@ -14,7 +14,15 @@ from cobnut.compiler.frontend.control import fork, readable
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, borrowing, choices, indexing, labelled, table_items
+from cobnut.compiler.frontend.values import (
+    arrays,
+    borrowing,
+    choices,
+    complexes,
+    indexing,
+    labelled,
+    table_items,
+)
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, describe, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled
 from cobnut.compiler.frontend.values.merging import LEFT_OVER
@@ -46,6 +54,8 @@ def get_item(owner: object, key: object) -> Any:
         if isinstance(owner, Choice) and not _are_positional(owner.options):
             raise _needs_known_key(owner.options[0])
         owner = as_array(owner) if isinstance(owner, Choice) else owner
+    if isinstance(owner, arrays.Complex) or (complexes.is_complex_array(owner) and not is_concrete(key)):
+        return complexes.on_parts(lambda part: _item_of_array(part, key), owner)
     if isinstance(owner, (Array, Value, int)):
         return _item_of_array(owner, key)
     if isinstance(owner, Rows):
@@ -192,6 +202,8 @@ def set_item(owner: object, key: object, value: object) -> None:
         run_now(operator.setitem, owner, key, value)
     elif reached := table_items.subscripted(owner):
         _set_in_table(owner, *reached, key, value)
+    elif complexes.is_complex_array(owner):
+        complexes.write(owner, value, lambda part, new: indexing.set_item(part, key, stand_in(new)))
     elif isinstance(owner, (Array, np.ndarray)):
         indexing.set_item(arrays.writable(owner), key, stand_in(value))
     elif borrowing.is_from_outside(owner) and not special_method(owner, "__setitem__"):

@@ -113,7 +113,7 @@ def try_running_now(action: Callable[[], object], code: object, inputs: Sequence
             return False, None
         changeable += [value] if home is builder.block else []
         if isinstance(value, np.ndarray):
-            if home is builder.block and objects().storages[id(root_of(value))].twins:
+            if home is builder.block and objects().storages[id(root_of(value))].has_twins:
                 return False, None
             frozen += [value] if home is not builder.block and value.flags.writeable else []
         elif (

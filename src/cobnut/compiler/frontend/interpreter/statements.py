@@ -22,6 +22,7 @@ from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, objects
 from cobnut.compiler.frontend.state.signals import PathEnds, Raised
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, indexing, text
+from cobnut.compiler.frontend.values.complexes import is_complex_array
 from cobnut.compiler.frontend.values.labelled import is_labelled
 from cobnut.compiler.frontend.values.merging import MaybeNone
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
@@ -145,8 +146,11 @@ class Statements(Handlers):
             owner, (arrays.Array, np.ndarray)
         )
         is_done = arrays.storage_of(old) is arrays.storage_of(owner) if is_view else new is old
+        is_done |= not is_view and is_complex_array(old) and not is_complex_array(owner)
         is_done |= not is_view and type(new) is arrays.Array and new.storage.ledger is not None
-        if not is_done or is_labelled(old):  # a part of a table is a copy
+        if (
+            not is_done or is_labelled(old) or isinstance(owner, arrays.Complex)
+        ):  # a part of a table is a copy
             self.at(target, put, arrays.stand_in(owner), key, new)
 
     def _refuse_other_names(self, number: Value) -> None:

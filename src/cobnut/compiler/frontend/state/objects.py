@@ -65,6 +65,10 @@ class Storage:
             self.twins.add(twin)
             twin.twins.add(self)
 
+    @property
+    def has_twins(self) -> bool:
+        return bool(self.twins)
+
     def unpair(self) -> None:
         while self.twins:
             self.twins.pop().twins.discard(self)
@@ -85,6 +89,26 @@ class Storage:
         for twin in self.twins:
             twin.stale = True
             objects().made_stale.append(twin)
+
+
+class Planes(Storage):
+    """Behind a complex array that the function made: a storage for each of its two parts."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+        self.planes = Storage(None), Storage(None)
+
+    def before_read(self) -> None:
+        for plane in self.planes:
+            plane.before_read()
+
+    def before_write(self) -> None:
+        for plane in self.planes:
+            plane.before_write()
+
+    @property
+    def has_twins(self) -> bool:
+        return any(plane.twins for plane in self.planes)
 
 
 class Snapshot(Storage):
@@ -171,7 +195,7 @@ class Objects:
             return
         if isinstance(made, np.ndarray):
             if made.base is None:
-                self.storages[id(self.own(made))] = Storage(None)
+                self.storages[id(self.own(made))] = Planes() if made.dtype == complex else Storage(None)
             return
         parts = made if isinstance(made, (dict, list, tuple)) else getattr(made, "__dict__", ())
         self.own(made), self.own(parts)

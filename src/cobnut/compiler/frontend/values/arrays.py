@@ -11,7 +11,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.loans import Ledger
-from cobnut.compiler.frontend.state.objects import Snapshot, Storage, objects, write_to_data
+from cobnut.compiler.frontend.state.objects import Planes, Snapshot, Storage, objects, write_to_data
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -38,11 +38,20 @@ Size = int | Value  # a Value where it is known only at run time
 Shape = tuple[Size, ...]
 Index = Sequence[Size]
 NUMBERS = (Value, int, float, np.integer, np.floating, np.bool_)
+_REAL_INSTEAD = "Take `.real`, `.imag` or `abs` of it. An array that is to hold it needs `dtype=complex`."
 _SHORT = 4  # items that are picked by comparisons rather than stored
 
 
 class Traced:
     """The base of the front end's own stand-ins for Python objects."""
+
+    @property
+    def holds_complex(self) -> bool:
+        return False
+
+    def each(self, action: Callable[[Any], object]) -> Traced:
+        """Of a sequence: the sequence of the action's results."""
+        raise NotImplementedError
 
     def ingredients(self) -> Sequence[Any] | None:
         """The objects on which it depends, if plain Python could use it when those are all data."""
@@ -127,6 +136,18 @@ class Array(Traced):
         view = Array(self.storage, shape, lambda index: self.locate(locate(index)), contiguous)
         view.is_read_only = self.is_read_only
         return view
+
+
+class Complex(Traced):
+    """A complex number or array, as two real ones of one shape; see `complexes.py`."""
+
+    __array_ufunc__ = None
+    holds_complex, dtype = True, np.dtype(complex)
+
+    def __init__(self, real: object, imag: object) -> None:
+        self.real, self.imag = (p if p.ndim else lowered(p) for p in map(as_array, (real, imag)))
+        self.shape: Shape = self.real.shape if isinstance(self.real, Array) else ()
+        self.ndim = len(self.shape)
 
 
 class _Repeated(Array):
@@ -239,7 +260,11 @@ def stand_in(value: object) -> Any:
         storage = objects().storages.get(id(root_of(value)))
         if storage is not None:
             storage.before_read()
-            return value if storage.buffer is None else _view_of_promoted(value, storage)
+            if storage.buffer is None:
+                return value
+            if value.dtype == complex and isinstance(storage, Planes):
+                return Complex(stand_in(value.real), stand_in(value.imag))
+            return _view_of_promoted(value, storage_of(value))
     return objects().promoted.get(id(value), value) if isinstance(value, list) or library_of(value) else value
 
 
@@ -247,7 +272,8 @@ def _view_of_promoted(array: np.ndarray, storage: Storage) -> Array:
     root = root_of(array)
     if array is root and root.flags.c_contiguous:
         return Array(storage, root.shape)
-    if array.dtype != root.dtype:
+    is_part = root.dtype == complex and array.dtype == float and not any(s % 16 for s in array.strides)
+    if array.dtype != root.dtype and not is_part:
         raise CompileError("An array that is written cannot also be viewed as another type.")
     start = (array.ctypes.data - root.ctypes.data) // root.itemsize
     steps = [stride // root.itemsize for stride in array.strides]
@@ -270,14 +296,21 @@ def writable(value: object) -> Array:
             return _steady(value)
         with objects().promoting(value):
             contents = _in_memory_order(root_of(value))
-            source = _from_numpy(contents)
-            uniform = contents.size and (contents == contents.flat[0]).all()
-            if uniform and not contents.flat[0]:
-                fresh = empty(source.type, source.shape)
+            storage = objects().storages[id(root_of(value))]
+            if isinstance(storage, Planes):
+                for plane, part in zip(storage.planes, (contents.real, contents.imag), strict=True):
+                    storage.buffer = plane.buffer = _filled_with(part)
             else:
-                fresh = copy(_Repeated(constant(contents.flat[0]), contents.shape) if uniform else source)
-            objects().storages[id(root_of(value))].buffer = fresh.buffer
+                storage.buffer = _filled_with(contents)
     return as_array(value)
+
+
+def _filled_with(contents: np.ndarray) -> Value:
+    source = _from_numpy(contents)
+    uniform = contents.size and (contents == contents.flat[0]).all()
+    if uniform and not contents.flat[0]:
+        return empty(source.type, source.shape).buffer
+    return copy(_Repeated(constant(contents.flat[0]), contents.shape) if uniform else source).buffer
 
 
 def _steady(array: np.ndarray) -> Array:
@@ -294,9 +327,7 @@ def _plain_instead(array: np.ndarray) -> str:
     if is_masked_array(array):
         return "Use `y.compressed()`, or `y.filled(np.nan)` with `np.nansum`."
     if array.dtype.kind == "c":
-        return (
-            "Keep real and imaginary parts apart, or move this part into a function wrapped in `cn.external`."
-        )
+        return _REAL_INSTEAD
     return "Take the numbers out of it first, as with `np.asarray(x, dtype=float)` or `x['field']`."
 
 
@@ -322,7 +353,10 @@ def _from_numpy(array: np.ndarray) -> Array:
 
 def storage_of(value: object) -> Storage:
     if isinstance(value, np.ndarray):
-        return objects().storages.get(id(root_of(value))) or Storage(None, is_data=True)
+        storage = objects().storages.get(id(root := root_of(value)))
+        if isinstance(storage, Planes) and value.dtype == float:
+            return storage.planes[(value.ctypes.data - root.ctypes.data) % 16 // 8]
+        return storage or Storage(None, is_data=True)
     return as_array(value).storage
 
 
@@ -330,6 +364,8 @@ def as_array(value: object) -> Array:
     value = stand_in(value)
     if isinstance(value, Array):
         return value.plain()
+    if isinstance(value, (Complex, complex)):
+        raise NeedsStatic("This needs real numbers, and is given complex ones.", _REAL_INSTEAD)
     if isinstance(value, NumberList) and value.known is not None:
         return _from_numpy(value.known)
     if isinstance(value, NUMBERS):
@@ -348,7 +384,7 @@ def as_array(value: object) -> Array:
         return writable(array)
     fixed = _from_numpy(array)
     if original:
-        fixed.storage = Snapshot(fixed.buffer, original)
+        fixed.storage = Snapshot(fixed.buffer, storage_of(array))
     return fixed
 
 
@@ -382,6 +418,8 @@ def _holds_traced(items: Sequence[object]) -> bool:
 
 
 def describe(value: Any) -> str:
+    if isinstance(value, Complex):
+        return f"a complex array of shape {show_shape(value.shape)}" if value.ndim else "a complex number"
     if library_of(value) or (isinstance(value, Array) and value.plain() is not value):
         return f"a {'frame' if len(value.shape) > 1 else 'column'} of shape {show_shape(value.shape)}"
     if isinstance(value, (Array, np.ndarray)):

@@ -16,8 +16,8 @@ import numpy as np
 
 from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, Storage, objects
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, describe, stand_in
+from cobnut.compiler.frontend.values import arrays, complexes
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Complex, Traced, describe, stand_in
 from cobnut.compiler.frontend.values.labelled import (
     Labelled,
     Selected,
@@ -62,6 +62,10 @@ class Form:
 
     def key(self) -> Any:
         return Conflict if isinstance(self.value, Conflict) else Form
+
+    @property
+    def holds_complex(self) -> bool:
+        return False
 
     def leaves(self) -> list[Leaf]:
         return []
@@ -109,6 +113,10 @@ class _Tree(Form):
     def key(self) -> Any:
         return tuple(child.key() for child in self.children)
 
+    @property
+    def holds_complex(self) -> bool:
+        return self.rebuild is _complex or any(child.holds_complex for child in self.children)
+
     def leaves(self) -> list[Leaf]:
         return [leaf for child in self.children for leaf in child.leaves()]
 
@@ -121,7 +129,7 @@ class _Tree(Form):
         if conflict := next((item for item in items if isinstance(item, Conflict)), None):
             return conflict
         made = self.rebuild(items)
-        if self.rebuild not in (_maybe_bound, _maybe_none):
+        if self.rebuild not in (_maybe_bound, _maybe_none, _complex):
             objects().merged.add(id(objects().own(made)))
         return made
 
@@ -156,6 +164,8 @@ def is_visible(value: Any, depth: int = 6) -> bool:
     )
     if isinstance(value, Array):
         return tracer().is_open(value.buffer.block if value.is_whole else value.block)
+    if isinstance(value, Complex):
+        return is_visible(value.real) and is_visible(value.imag)
     if isinstance(value, MaybeNone):
         return is_visible(value.is_none) and is_visible(value.value)
     if isinstance(value, (Value, Traced)):
@@ -195,6 +205,23 @@ def _maybe_none(items: list[Any]) -> Any:
     return items[1] if as_value(items[0]).constant is False else MaybeNone(*items)
 
 
+def _complex(items: list[Any]) -> Complex:
+    return Complex(*items)
+
+
+def _complex_parts(value: Any) -> list[Any]:
+    return list(complexes.parts(value)) if complexes.is_complex(value) else [value, 0.0]
+
+
+def _complex_of(values: Sequence[Any]) -> Form:
+    """A value that is real on some paths is complex on all."""
+    leaf = _leaf_of([_complex_parts(value)[0] for value in values])
+    if not isinstance(leaf, Leaf):
+        return leaf
+    planes: list[Form] = [Leaf(FLOAT, leaf.shape), Leaf(FLOAT, leaf.shape)]
+    return _conflict(values) if leaf.may_be_number else _Tree(_complex, planes, _complex_parts)
+
+
 def form_of(values: Sequence[Any], varying: bool = False) -> Form:
     """With `varying`, numbers and arrays become leaves even if they are equal."""
     values = [value for value in values if value is not UNUSED]
@@ -216,6 +243,8 @@ def form_of(values: Sequence[Any], varying: bool = False) -> Form:
         return _table_of([stand_in(value) for value in values])
     if all(map(_is_numeric, values)):
         return _leaf_of(values)
+    if all(_is_numeric(v) or (complexes.is_number_or_array(v) and complexes.is_complex(v)) for v in values):
+        return _complex_of(values)
     parts = [structure(stand_in(value)) for value in values]
     if parts[0] is not None and all(part is not None and part[0] == parts[0][0] for part in parts):
         children = [

@@ -13,7 +13,7 @@ from cobnut.compiler.frontend.control import readable
 from cobnut.compiler.frontend.state.objects import Storage, objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Restart
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, indexing
+from cobnut.compiler.frontend.values import arrays, complexes, indexing
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Size, Traced, as_array, as_list, stand_in
 from cobnut.compiler.frontend.values.labelled import MISSING_ITEM, Labelled, without_labels
 from cobnut.compiler.frontend.values.merging import Conflict, Form, Leaf, form_of, is_visible, structure
@@ -46,6 +46,13 @@ class Indexed(Traced):
 
     def ingredients(self) -> Sequence[Any] | None:
         return [self.length, *self.sources]
+
+    @property
+    def holds_complex(self) -> bool:
+        return any(map(complexes.is_complex, self.sources))
+
+    def each(self, action: Callable[[Any], object]) -> Indexed:
+        return Indexed(self.length, lambda i: action(self.item(i)), [self.length, Traced()], self.unrolled)
 
     def __len__(self) -> int:
         return self.length  # type: ignore[no-any-return]
@@ -98,6 +105,8 @@ def indexed(value: Any) -> Indexed:
     value = stand_in(value)
     if isinstance(value, Indexed):
         return value
+    if complexes.is_complex_array(value):
+        return Indexed(value.shape[0], lambda i: _row(value, i), [value])
     if isinstance(value, Labelled) and value.ndim > 1:
         if value.library != PANDAS:
             raise NeedsStatic("A loop cannot run over this frame.", "Loop over the names of its columns.")
@@ -181,6 +190,8 @@ def _row(array: Any, position: Any) -> Any:
     array = stand_in(array)
     if isinstance(array, np.ndarray) and isinstance(position, int):
         return array[position]
+    if complexes.is_complex(array):
+        return complexes.on_parts(lambda part: _row(part, position), array)
     array = as_array(array)
     if array.ndim == 1:
         return array.at([position])
@@ -203,6 +214,10 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
             table = as_array(items)
         are_pythons = all(type(item) in (int, float) for item in items)
         return _as_pythons(table.at([position])) if are_pythons else table.at([position])
+    if all(
+        complexes.is_number_or_array(item) and not getattr(item, "ndim", 0) for item in items
+    ) and complexes.is_complex(items):
+        return complexes.on_parts(lambda part: pick(part, position), items)
     if type(first) is np.ndarray and _are_alike(items):
         if all(objects().birthplace(item) is None or (fresh and objects().is_local(item)) for item in items):
             return _pick_ragged(items, position)
@@ -278,6 +293,13 @@ class Rows(Traced):
     def length(self) -> Size:
         length = static(self.state["length"])
         return length if isinstance(length, int) else tracer().apply("maximum", length, 0)
+
+    @property
+    def holds_complex(self) -> bool:
+        return self.form.holds_complex
+
+    def each(self, action: Callable[[Any], object]) -> Indexed:
+        return indexed(self).each(action)
 
     def _column(self, number: int) -> Array:
         return Array(

@@ -5,7 +5,7 @@ import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cobnut.compiler.frontend.values.arrays import Array, Traced, describe
+from cobnut.compiler.frontend.values.arrays import Array, Complex, Traced, describe
 from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.nodes import Value
 from cobnut.compiler.runtime.workspace import MAX_REPORTED
@@ -57,6 +57,8 @@ def formatted(value: object, spec: str = "", conversion: str | None = None) -> A
         return Text([value.kind.__name__])
     if is_concrete(value):
         return format(_CONVERSIONS.get(conversion, lambda same: same)(value), spec)
+    if isinstance(value, Complex):
+        return Text(["(", Field(value.real, spec), " + ", Field(value.imag, spec), "j)"])
     if isinstance(value, (tuple, list)):
         opening, closing = "()" if isinstance(value, tuple) else "[]"
         items = [part for item in value for part in (", ", formatted(item, "", "r"))]

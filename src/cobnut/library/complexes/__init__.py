@@ -1,0 +1,1 @@
+"""Complex numbers: each function is lowered to real arithmetic on their two parts."""
