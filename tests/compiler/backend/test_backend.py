@@ -366,3 +366,19 @@ def test_the_code_does_not_depend_on_the_hash_seed(tmp_path):
         subprocess.run([sys.executable, script], env=environment, check=True)
         entries.append(sorted((tmp_path / "cache").rglob("*")))
     assert entries[0] and entries[0] == entries[2]
+
+
+def test_the_forms_for_a_large_function_give_the_same_answers(monkeypatch):
+    y = np.linspace(0.1, 2, 37)
+
+    def f(x):
+        a = np.exp(-x[0] * y)
+        return np.sum(np.log(1 + a * x[1] ** 2)) + np.prod(1 + a / 9) + np.max(a[::-1] * y) + np.cumsum(a)[30]
+
+    value, gradient = Program(f, 2).value_and_grad([0.3, 1.5])
+    monkeypatch.setattr("cobnut.compiler.backend.codegen._MANY_LOOPS", 0)
+    monkeypatch.setattr("cobnut.compiler.runtime.native._HUGE", 0)
+    large = Program(f, 2).value_and_grad([0.3, 1.5])
+    assert np.allclose([large[0], value], f([0.3, 1.5]), rtol=1e-13) and np.allclose(
+        large[1], gradient, 1e-13
+    )

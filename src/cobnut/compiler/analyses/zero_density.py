@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from cobnut.compiler.analyses.ranges import Range, Ranges
-from cobnut.compiler.ir.analysis import captures, runs_to_end, sums
+from cobnut.compiler.ir.analysis import runs_to_end, sums
 from cobnut.compiler.ir.nodes import Block, Op, Value
 from cobnut.compiler.ir.operations import Check, If, Load, Loop, Store
 from cobnut.compiler.ir.primitives import ADD, AND, DIV, MUL, OR, SELECT, SUB, Apply
@@ -123,7 +123,12 @@ class Prover:
 
     def _inputs_of(self, op: Op) -> set[Value]:
         if op not in self._inputs:
-            self._inputs[op] = {*op.operands, *(value for block in op.blocks for value in captures(block))}
+            inputs = set(op.operands)
+            for block in op.blocks:  # from those of the inner ones, since early returns nest deeply
+                inner = (self._inputs_of(each) if each.blocks else each.operands for each in block.ops)
+                own = (*block.params, *(result for each in block.ops for result in each.results))
+                inputs |= set(block.yields).union(*inner).difference(own)
+            self._inputs[op] = inputs
         return self._inputs[op]
 
     def _settle(self, body: Block, carried: list[Fact], facts: Facts) -> list[Fact]:

@@ -26,6 +26,7 @@ from cobnut.compiler.passes.ties import Ties
 from cobnut.compiler.runtime import native
 from cobnut.compiler.runtime.workspace import CALLBACK_ERROR, MAX_REPORTED, REPORTED, RESULT
 
+_MANY_LOOPS = 150  # in vector lanes. LLVM's time grows faster than the code
 _FOOTER = """
 attributes #0 = { nounwind "min-legal-vector-width"="512" }
 !0 = !{!"branch_weights", i32 1, i32 2000}
@@ -64,7 +65,7 @@ def generate(
     width = (machine or native.host()).register_width
     plans = {} if is_hasty else plan_loops(function, width, gathers=not has_short_loops)
     unit = _Unit(plans, Ties(function), hears_signals)
-    unit.counts_work = not has_short_loops
+    unit.counts_work, unit.is_large = not has_short_loops, len(plans) > _MANY_LOOPS and not has_short_loops
     Generator(unit).define("entry", function)
     return Module("\n".join([*unit.definitions, *unit.declarations.values(), _FOOTER]), unit, is_hasty)
 
@@ -73,6 +74,7 @@ class _Unit:
     """What the functions of one module share."""
 
     counts_work = True  # in loops that may be long; see `interrupts.py`
+    is_large = False
 
     def __init__(self, plans: dict[Op, VectorPlan], ties: Ties, hears_signals: bool) -> None:
         self.plans, self.hears_signals = plans, hears_signals

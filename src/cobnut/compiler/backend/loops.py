@@ -102,7 +102,10 @@ def _divergent(generator: Generator, loop: Op, trips: Operand, initial: list[Ope
 
 
 def vectorised(generator: Generator, loop: Op, plan: VectorPlan) -> list[Operand]:
-    """Whole vectors, then one with some lanes masked off. Each lane has its own accumulators."""
+    """Whole vectors, then one with some lanes masked off. Each lane has its own accumulators.
+
+    In a large function every vector is masked instead, which halves the code.
+    """
     asm, carried, params = generator.asm, _Carried(generator, loop), loop.body.params[1:]
     trips, *initial = generator.all(loop.operands)
     known = loop.operands[0].integer
@@ -115,6 +118,8 @@ def vectorised(generator: Generator, loop: Op, plan: VectorPlan) -> list[Operand
         [generator.wide(_neutral(r, param.element)) for r, param in zip(reducers, params, strict=True)]
     )
     whole = asm.binary("and", trips, -plan.width) if known is None else literal(known & -plan.width)
+    is_one_piece = generator.unit.is_large and known is not None and known % plan.width > 0
+    whole = trips if is_one_piece else whole
 
     products = [k for k, param in enumerate(params) if reducers[k] == "mul" and param.type == FLOAT]
     for k in products:
@@ -134,24 +139,27 @@ def vectorised(generator: Generator, loop: Op, plan: VectorPlan) -> list[Operand
             values[k] = asm.binary("fmul", state[k], _product_of_neighbours(asm, values[k]))
         return values
 
-    def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
-        generator.interrupts.count_iteration(loop)
-        values = advance(state[0]._replace(stride=1), state[1:])
-        following = asm.binary("add nsw nuw", state[0], plan.width)
-        return asm.binary("icmp slt", following, whole), [following, *values]
-
-    def tail() -> list[Operand]:
-        index = whole._replace(stride=1)
+    def masked(index: Operand, state: list[Operand]) -> list[Operand]:
         generator.mask = asm.binary("icmp slt", generator.wide(index), generator.wide(trips))
         values, generator.mask = advance(index, state), None
         return values
 
-    if known is None or known >= plan.width:
+    def step(state: list[Operand]) -> tuple[Operand, list[Operand]]:
+        generator.interrupts.count_iteration(loop)
+        index = state[0]._replace(stride=1)
+        values = masked(index, state[1:]) if is_one_piece else advance(index, state[1:])
+        following = asm.binary("add nsw nuw", state[0], plan.width)
+        return asm.binary("icmp slt", following, whole), [following, *values]
+
+    def tail() -> list[Operand]:
+        return masked(whole._replace(stride=1), state)
+
+    if known is None or known >= plan.width or is_one_piece:
         state = asm.repeat(asm.binary("icmp sgt", whole, 0), [literal(0), *state], step)[1:]
     if known is None:
         left_over = asm.binary("and", asm.binary("icmp slt", whole, trips), asm.binary("icmp sgt", trips, 0))
         state = asm.either(left_over, tail, lambda: state)
-    elif known % plan.width:
+    elif known % plan.width and not is_one_piece:
         state = tail()
     totals = [
         generator.compute(reducer, [start, generator.across_lanes(reducer, lanes)])

@@ -250,10 +250,15 @@ class Block:
 
     def walk(self) -> Iterator[Op]:
         """Every operation inside, each before those nested in it."""
-        for op in self.ops:
-            yield op
-            for inner in op.blocks:
-                yield from inner.walk()
+        pending = [iter(self.ops)]  # nested generators would take time for each level, at each operation
+        while pending:
+            for op in pending[-1]:
+                yield op
+                if op.blocks:
+                    pending += [iter(inner.ops) for inner in reversed(op.blocks)]
+                    break
+            else:
+                pending.pop()
 
     def find(self, kind: type[AnOp]) -> list[AnOp]:
         """The operations of one class, in the order of `walk`."""

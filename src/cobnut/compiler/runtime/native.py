@@ -17,6 +17,8 @@ from cobnut.compiler.runtime import cache as disk
 from cobnut.compiler.runtime.symbols import DEFINED, address_of
 from cobnut.compiler.runtime.workspace import REPORTED, Workspace, WorkspaceLayout
 
+# Characters of a module. Past that, LLVM's best register allocator takes quadratic time, and gains little.
+_HUGE = 1_500_000
 INTERRUPTED = Failure(KeyboardInterrupt, "a signal's handler raised")
 # Like every function of `pythonapi`, it raises the exception that it leaves set.
 _raise = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
@@ -63,7 +65,7 @@ def assemble(text: str, machine: Machine, is_hasty: bool = False) -> bytes:
     with (
         llvm.create_context() as context,
         llvm.parse_assembly(text, context) as module,
-        machine.target(is_hasty) as target,
+        machine.target(is_hasty or len(text) > _HUGE) as target,
     ):
         module.triple, module.data_layout = machine.triple, str(target.target_data)
         module.verify()
