@@ -157,3 +157,15 @@ def test_a_formula_in_the_place_of_a_file():
     command(f"fit 'k | trials(n) ~ factor(g)' data.csv {flags} --out fit.nc")
     assert_allclose([row["mu mean"] for row in predicted("g,n\n2,1\n01,1\n")], [0.6, 0.2], atol=0.03)
     assert "go with a formula" in fit(GROUPS, "data.csv --family poisson", status=2)
+
+
+def test_a_formulas_group_effects_are_not_printed_and_can_be_left_out_of_predictions():
+    Path("data.csv").write_text(
+        "y,x,g\n" + "".join(f"{k % 2 + 5 * (k % 3) + k % 5 / 10},{k % 2},{k % 3}\n" for k in range(30))
+    )
+    said = command("fit 'y ~ x + (1 | g)' data.csv --method mle --out fit.nc").stdout
+    assert "sd_g" in said and "r_g[" not in said
+    Path("new.csv").write_text("x\n1\n")
+    rows = json.loads(command("predict fit.nc new.csv --groups average --json").stdout)["rows"]
+    assert rows[0]["mu mean"] == pytest.approx(6.2, abs=0.2)
+    assert "groups must be" in command("predict fit.nc new.csv --groups all", 2).stderr

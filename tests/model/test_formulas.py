@@ -276,6 +276,33 @@ def test_zeros_beside_a_family_that_has_none_are_a_hurdle(left, theirs, ours):
     assert first == second
 
 
+@pytest.mark.parametrize(
+    "right",
+    [
+        "t * f",
+        "0 + f + f:t",
+        "I(t^2) + t + log(w)",
+        "t * x * f",
+        "poly(t, 2, raw=TRUE) * f",
+        "f + s(t, by=f)",
+    ],
+)
+def test_the_priors_of_coefficients_do_not_follow_a_distant_zero(right):
+    t = np.arange(N) // 4 - 4.0
+    near, far = (cn.Model.from_formula(f"y ~ {right}", DATA.assign(t=own)) for own in (t, t + 2010))
+    draws = [model.prior_draws(5, np.random.default_rng(0)) for model in (near, far)]
+    assert_allclose(far.link(draws[1])["mu"], near.link(draws[0])["mu"], atol=1e-4)
+    assert far.log_prior(draws[1][0]) == pytest.approx(near.log_prior(draws[0][0]), abs=1e-4)
+
+
+def test_a_given_prior_is_on_the_coefficient_itself_beside_a_distant_zero():
+    model = cn.Model.from_formula("y ~ t * f", DATA.assign(t=2000 + g), priors={"f[T.b]": "dunif(0, 1)"})
+    draws = cn.prior(model, 50, seed=1)
+    assert np.ptp(draws["b[f[T.b]]"]) < 1 and np.ptp(draws["b[f[T.c]]"]) > 1000
+    with pytest.raises(cn.ModelError, match="back to itself"):
+        cn.Model(model.text.replace("rbind(", "rbind(c(6, 4, 1), "), model.dataset)
+
+
 def test_the_priors_of_group_effects_do_not_follow_a_distant_zero():
     t = np.arange(N) // 4 - 4.0
     near, far = (

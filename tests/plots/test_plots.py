@@ -169,3 +169,10 @@ def test_a_line_has_a_categorical_axis_whole_counts_and_panels():
 def test_a_check_of_single_rows_numbers_them_as_the_data_do():
     fit = cn.quap(cn.Model("y ~ dnorm(a, 5)\na ~ dnorm(0, 10)", {"y": [np.nan, 8, np.nan, -3]}))
     assert cn.plots.predictive_check(fit, ax=Figure()).axes[0].lines[-1].get_xdata().tolist() == [2, 4]
+
+
+def test_a_formulas_line_is_that_of_a_new_group_unless_one_is_asked_for():
+    data = {"y": np.sin(np.arange(12.0)), "x": np.arange(12.0), "g": np.arange(12) % 4}
+    draws = cn.prior(cn.Model.from_formula("y ~ x + (1 | g)", data), 20, seed=1)
+    titles = [cn.plots.fitted_line(draws, "x", at=at).axes[0].get_title("left") for at in (None, {"g": 2})]
+    assert titles == ["a new g", "g = 2"]

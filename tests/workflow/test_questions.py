@@ -170,3 +170,9 @@ def test_an_average_over_groups_is_the_lognormal_mean_at_each_draw(lines, varian
     assert_allclose(cn.link(prior, {"x": x}, groups="average"), expected, rtol=0.003)
     table = cn.means(prior, "x", at={"x": x}, groups="average")
     assert_allclose(table["mean"], expected.mean(axis=0), rtol=0.003)
+
+
+def test_sensitivity_leaves_out_a_correlations_diagonal_and_mirror_image():
+    model = cn.Model.from_formula("x ~ (hot | g)", DATA)
+    labels = cn.sensitivity(cn.prior(model, 200, seed=1)).labels
+    assert sum(label.startswith("cor_g") for label in labels) == 1

@@ -118,7 +118,7 @@ def _present(
     result: Fit | Estimate, output: Output, inputs: list[Path | None], repeat: Iterable[str] = ()
 ) -> None:
     verdict = verdict_of(result)
-    is_of_formula = bool(result.target and any(result.target.term_axes.values()))  # only its effects are deep
+    is_of_formula = bool(result.target and result.target.has_terms)  # only its effects are deep
     is_whole = output.as_json or (len(result.names) <= _MAX_ROWS_AT_ANY_DEPTH and not is_of_formula)
     table = precis(result, output.prob, output.depth or (None if is_whole else 1))
     table.notes = [
@@ -188,13 +188,15 @@ def _doubts_about(fits: Mapping[str, Fit | Estimate]) -> list[str]:
     return [f"{name} failed its checks; see `cobnut summary`." for name in failed]
 
 
-def predict(path: Path, data: DataSource, seed: int | None, functions: Path | None, output: Output) -> None:
+def predict(
+    path: Path, data: DataSource, seed: int | None, groups: str, functions: Path | None, output: Output
+) -> None:
     from cobnut.cli.predictions import prediction_table
 
     output.check([path, data.path, functions])
     result = _load(path, functions)
     with redirect_stdout(sys.stderr), data.opened() as columns:
-        table = prediction_table(result, columns, output.prob, seed)
+        table = prediction_table(result, columns, output.prob, seed, groups)
     table.notes += _doubts_about({str(path): result})
     if output.out:
         with replacing(output.out) as temporary:

@@ -251,6 +251,7 @@ def predict(
     path: SavedFit,
     data: Annotated[Path, typer.Argument(help="New rows, with the model's predictors as columns.")],
     seed: Seed = 0,
+    groups: Annotated[str, flag("The effects of groups: own, none, new or average.")] = "own",
     functions: Functions = None,
     out: Annotated[Path | None, output_flag("Write the table here, as CSV.")] = None,
     as_json: Json = False,
@@ -269,7 +270,9 @@ def predict(
 
         source = _data_source(given)
         assert source is not None
-        commands.predict(path, source, seed, functions, commands.Output(as_json, prob, None, out, None))
+        commands.predict(
+            path, source, seed, groups, functions, commands.Output(as_json, prob, None, out, None)
+        )
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The table that `cobnut predict` prints: a line for each new row."""
 
 import re
+from typing import cast
 
 import numpy as np
 
@@ -10,17 +11,18 @@ from cobnut.data.dataset import DataError, Dataset
 from cobnut.results.tables.precis import Result
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.workflow.blocks import draws_of, model_of
-from cobnut.workflow.predictions import link, sim
+from cobnut.workflow.predictions import Groups, link, sim
 
 _N_DRAWS = 4000
 
 
-def prediction_table(result: Result, data: OpenData, prob: float, seed: int | None) -> Table:
+def prediction_table(result: Result, data: OpenData, prob: float, seed: int | None, groups: str) -> Table:
     """The new rows' own columns, then the mean and interval of each linear model and each outcome."""
     model = model_of(draws_of(result, 1), "predict")
     fitted = model.dataset
     data.check_settings(fitted.names)
     explained = {folded(name) for outcome in model.outcomes for name in re.findall(r"[^\s()\[\],]+", outcome)}
+    explained |= set(map(folded, model.group_columns if groups != "own" else ()))
     predictors = [name for name in fitted.names if folded(name) not in explained]
     new = data.complete_in(column for name in predictors for column in _columns_for(name, data.dataset))
     n_rows = max(map(new.length, data.contents.values), default=0) or 1
@@ -33,7 +35,9 @@ def prediction_table(result: Result, data: OpenData, prob: float, seed: int | No
     formats: dict[str, str | list[str]] = dict.fromkeys(columns, ".10g")
     has_predictions = False
     for predict in [link, sim] if model.links else [sim]:
-        summary = predict(result, new, n=_N_DRAWS, seed=seed, summary=True, prob=prob)
+        summary = predict(
+            result, new, n=_N_DRAWS, seed=seed, summary=True, prob=prob, groups=cast(Groups, groups)
+        )
         variables = np.array([label.rpartition("[")[0] for label in summary.labels])
         for name in dict.fromkeys(variables.tolist()):
             rows = np.flatnonzero(variables == name)

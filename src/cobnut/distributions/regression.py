@@ -77,16 +77,38 @@ def _in_runs(priors: tuple[Distribution, ...]) -> list[tuple[slice, Distribution
     return runs
 
 
+def has_a_circle(leads_to: np.ndarray) -> bool:
+    """Whether a matrix of truth values has a path from some element back to itself."""
+    while len(leads_to) and not (goes_on := leads_to.any(axis=1)).all():
+        leads_to = leads_to[np.ix_(goes_on, goes_on)]
+    return bool(len(leads_to))
+
+
+def _mixing(plus: np.ndarray, centres: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """From coefficients to what their priors are on. It keeps volumes, so it needs no Jacobian."""
+    mixing = np.eye(len(ends))
+    if plus.shape[1:] != (3,) or not np.isin(plus[:, :2], 1 + np.arange(len(ends))).all():
+        raise ValueError("Each row of plus is two coefficients, by their places from 1, and a number.")
+    rows, columns = plus[:, :2].T.astype(np.int64) - 1
+    np.add.at(mixing, (rows, columns), plus[:, 2])
+    if centres.ndim:
+        mixing[0] += centres - np.eye(1, len(ends))[0]
+    if has_a_circle(mixing != np.eye(len(ends))) or np.isfinite(ends[rows]).any():
+        raise ValueError("plus cannot lead from a coefficient back to itself, or move one that has bounds.")
+    return mixing
+
+
 class Coefficients(Distribution):
     """A vector with a prior for each element. If `centres` is a vector, the first is on `sum(centres * b)`.
 
     With the means of a design's columns as `centres`, that is the intercept at an average row. Its prior then
-    does not depend on where a predictor has its zero.
+    does not depend on where a predictor has its zero. `plus` does the same for the others: with a row
+    (j, k, c), prior j is on `b[j] + c * b[k]`, counting from 1.
     """
 
     event_ndim = 1
 
-    def __init__(self, centres: Given, *components: Distribution) -> None:
+    def __init__(self, centres: Given, *components: Distribution, plus: Given = None) -> None:
         priors = tuple([univariate(prior, "A coefficient") for prior in components])
         self.centres, self.runs = np.asarray(real(centres)), _in_runs(priors)
         if np.shape(self.centres) not in ((), (len(priors),)) or any(
@@ -100,6 +122,7 @@ class Coefficients(Distribution):
         self.ends = np.array([prior.support for prior in priors])
         if np.ndim(self.centres) and len(priors) > 1:  # its bounds are not on the intercept itself
             self.ends[0] = -np.inf, np.inf
+        self.mixing = None if plus is None else _mixing(np.asarray(real(plus)), self.centres, self.ends)
 
     @property
     def lower(self) -> Real:
@@ -119,13 +142,17 @@ class Coefficients(Distribution):
     def _logpdf(self, x: Real) -> Real:
         x = np.asarray(x)
         check_length(x, self.runs[-1][0].stop)
-        if np.ndim(self.centres):
+        if self.mixing is not None:
+            x = np.sum(x[..., None, :] * self.mixing, axis=-1)
+        elif np.ndim(self.centres):
             x = np.concatenate([np.sum(x * self.centres, axis=-1, keepdims=True), x[..., 1:]], axis=-1)
         return sum([np.sum(prior.logpdf(x[..., where]), axis=-1) for where, prior in self.runs])
 
     def _draw(self, rng: Rng, shape: Shape) -> Real:
         parts = [prior.draw(rng, (*shape, where.stop - where.start)) for where, prior in self.runs]
         values = np.concatenate(parts, axis=-1, dtype=float)
+        if self.mixing is not None:
+            return np.linalg.solve(self.mixing, values[..., None])[..., 0]
         if np.ndim(self.centres):
             values[..., 0] -= values[..., 1:] @ self.centres[1:]
         return values

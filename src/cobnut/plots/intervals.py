@@ -7,9 +7,9 @@ from cobnut.plots.angles import near, periods_of
 from cobnut.plots.canvas import MUTED, colour, label, legend, panels
 from cobnut.results.draws import interval_ends
 from cobnut.results.shortcuts import Canvas
-from cobnut.results.tables.precis import Result, choose, listed, marginals
+from cobnut.results.tables.precis import Result, choose, listed, marginals, without_repeats
 from cobnut.results.tables.table import Table
-from cobnut.support.text import Names
+from cobnut.support.text import Names, as_list
 from cobnut.workflow.comparison import Results, by_name
 
 _MAX_LABELLED_ROWS = 60
@@ -26,7 +26,7 @@ def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canva
     tables = {}
     for name, one in results.items():
         if (names := _present(one, pars, list(results.values()))) != []:
-            chosen = choose(one.variables, names)[0]
+            chosen = without_repeats(one, choose(one.variables, names)[0], as_list(names or []))
             figures = marginals(one, chosen, (low, 0.25, 0.75, high))
             tables[name] = {one.names[position]: row for position, row in zip(chosen, figures.T, strict=True)}
     for name, period in periods_of(results.values()).items():  # all on the same turn as the first

@@ -210,6 +210,9 @@ def fitted_line(
         raise ValueError(f"{x!r} cannot be both the axis and the groups.")
     chosen = [name for name in (x, by, *at) if name]
     new_groups = [g for g in columns if g not in chosen and any(g in columns[name].groups for name in chosen)]
+    # A formula's population-level terms may be about the groups, so no one group goes with all their values.
+    if model.target.has_terms and not {*chosen} & {*model.group_columns}:
+        new_groups = [name for name in columns if name in (*new_groups, *model.group_columns)]
     trials = next((name for name, column in columns.items() if column.is_trials and name != x), None)
     curves = _Curves(model, y, x, columns, trials, new_groups, prob)
     groups, count = _groups(curves, by, at)

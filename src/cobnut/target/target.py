@@ -54,6 +54,11 @@ class Target:
         self._densities: dict[tuple[Space, Part], Density] = {}  # shared with copies that start elsewhere
         self._announced: set[Location] = set()
 
+    @property
+    def has_terms(self) -> bool:
+        """Whether any parameter runs along the columns of a design, as a formula's do."""
+        return any(self.term_axes.values())
+
     @staticmethod
     @spelt_out(FunctionOptions)
     def from_callable(

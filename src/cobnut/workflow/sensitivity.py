@@ -3,7 +3,7 @@
 import numpy as np
 
 from cobnut.results.draws import Seed
-from cobnut.results.tables.precis import Result, choose
+from cobnut.results.tables.precis import Result, choose, without_repeats
 from cobnut.results.tables.table import Table
 from cobnut.support.text import Names, as_list, listing, unknown_name
 from cobnut.workflow.blocks import draws_of, model_of
@@ -51,6 +51,7 @@ def sensitivity(
     if not np.isfinite(prior + likelihood).all():
         raise ValueError("Some draws have no density in the model, so they cannot be weighted. Use cn.nuts.")
     chosen, notes = choose(draws.variables, pars, depth, draws.target)
+    chosen = without_repeats(draws, chosen, as_list(pars or []))
     figures = {
         name: _shifts(draws.flat.T[chosen], part)
         for name, part in {"prior": prior, "likelihood": likelihood}.items()

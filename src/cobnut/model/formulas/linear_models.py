@@ -1,12 +1,13 @@
 """The `~` lines of a formula's right side: its design, its group effects, its smooths, and their priors."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from cobnut.data.dataset import Dataset
-from cobnut.data.design_matrices import independent_columns
 from cobnut.model.errors import ModelError, in_rows
+from cobnut.model.formulas.columns import Matrix, distant_centre
 from cobnut.model.formulas.parts import GroupTerm, Parts, Smooth
 from cobnut.model.formulas.priors import WIDTH, Priors, figure, normal
 from cobnut.model.formulas.regression import Functions, resolver_for
@@ -17,57 +18,12 @@ from cobnut.model.languages.writing import expression, quoted_name
 from cobnut.model.resolve.variables import Factor, unwrapped, variable
 from cobnut.support.text import printable
 
-_CLEARLY_APART = 1e-8  # the least eigenvalue of columns' correlations, above which no QR is needed
-
 
 class Scale(NamedTuple):
     """The centre and the spread of an outcome, on the scale of a link."""
 
     centre: float
     spread: float
-
-
-class Matrix(NamedTuple):
-    values: np.ndarray
-    labels: list[str]
-
-    def spreads(self, is_centred: bool) -> np.ndarray:
-        x = self.values
-        apart = x - x.mean(axis=0) if is_centred else x
-        sds = np.sqrt(np.einsum("ij,ij->j", apart, apart) / len(x))
-        return np.asarray(np.where((x != x[0]).any(axis=0), sds, np.abs(x[0]) + (x[0] == 0)))
-
-    def origin(self) -> list[str]:
-        """About the mean of each column that is further from zero than its range, if any is; else 0.
-
-        Correlated intercepts at its zero would need a huge sd and a correlation of -1, which priors rule out.
-        """
-        x = self.values
-        if self.labels[0] != "Intercept" or not self.labels[1:]:
-            return []
-        is_far = (np.abs(x).min(axis=0) > (ranges := np.ptp(x, axis=0))) & (ranges > 0)
-        places = 1 - np.floor(np.log10(ranges, where=is_far, out=np.zeros(len(ranges)))).astype(int)
-        centres = (
-            round(float(at), int(own)) for at, own in zip(x.mean(axis=0) * is_far, places, strict=True)
-        )
-        return [f"{at + 0.0:.15g}" for at in centres] if is_far.any() else []
-
-    def aliased(self) -> list[str]:
-        """The columns that earlier ones determine. With too few rows to tell, the priors decide."""
-        x = self.values
-        if len(x) <= len(self.labels):
-            return []
-        centred = x - (self.labels[0] == "Intercept") * np.append(0.0, x[:, 1:].mean(axis=0))
-        products = centred.T @ centred
-        sizes = np.sqrt(np.diag(products))
-        if sizes.all() and np.linalg.eigvalsh(products / sizes / sizes[:, None])[0] > _CLEARLY_APART:
-            return []
-        kept = independent_columns(x, np.asarray(np.linalg.qr(centred, mode="r")))
-        return [label for k, label in enumerate(self.labels) if k not in kept]
-
-    def without(self, labels: list[str]) -> "Matrix":
-        kept = [k for k, label in enumerate(self.labels) if label not in labels]
-        return Matrix(self.values[:, kept], [self.labels[k] for k in kept])
 
 
 def _read(text: str) -> Node:
@@ -96,8 +52,8 @@ class Writer:
         self.definitions.append(f"{(name := self.fresh(stem, is_for_users=False))} <- {right}")
         return name
 
-    def _evaluated(self, node: Node) -> Matrix:
-        r = resolver_for([node], self.data, self.functions, self.n_rows)
+    def _evaluated(self, node: Node, data: Dataset | None = None) -> Matrix:
+        r = resolver_for([node], self.data if data is None else data, self.functions, self.n_rows)
         term = r.term(node)
         values = np.asarray(r.emitter.value(term).checked().example)
         if not term.is_text and np.any(infinite := np.isinf(values)):
@@ -122,10 +78,15 @@ class Writer:
         if not (terms.terms or is_centred):
             return None
         whole = f"{right} + 1" if has_cutpoints and not terms.has_intercept else right
-        design, lines = self._evaluated(_read(f"model.matrix(~ {whole})")), []
+        design, lines = self._evaluated(_read(f"model.matrix(~ {whole})")), list[tuple[str, str]]()
         aliased = design.aliased()
+        design = design.without(aliased) if aliased else design
+        near, mixing, origin = self._near_zero(whole, design)
+        if has_cutpoints:  # they must reach as far as the predictors are from zero
+            design, near, mixing = design.without(["Intercept"]), near.without(["Intercept"]), mixing[1:, 1:]
+            means = np.linalg.solve(mixing.T, design.values.mean(axis=0))
+            self.cutpoint_reach = float(np.linalg.norm([1, *means / near.spreads(True)]))
         if without := ["Intercept"] * has_cutpoints + aliased:
-            design = design.without(without)
             labels = ", ".join(expression(Node("text", label, _read(right).span)) for label in without)
             whole += f", without=c({labels})"
         if not design.labels:
@@ -133,20 +94,50 @@ class Writer:
         call = f"model.matrix(~ {whole})" + "  # the other columns determine these" * bool(aliased)
         x, b = self.define(f"X{tag}", call), self.fresh(f"b{tag}")
         # With no intercept, the coefficients also carry the outcome's level.
-        reach = WIDTH * (scale.spread if has_level else np.hypot(*scale))
-        for k, (label, spread) in enumerate(zip(design.labels, design.spreads(has_level), strict=True)):
-            is_intercept, is_last = is_centred and k == 0, k == len(design.labels) - 1
+        reach, plus = WIDTH * (scale.spread if has_level else np.hypot(*scale)), list[str]()
+        for k, (label, spread) in enumerate(zip(design.labels, near.spreads(has_level), strict=True)):
+            is_intercept = is_centred and k == 0
             names = [f"b{tag}[{label}]", *[label] * (not tag), *[f"b{tag}"] * (not is_intercept)]
-            prior = self.priors.given(*names) or normal(scale.centre * is_intercept, reach / spread)
-            remark = ", at the means of the other columns" * (is_intercept and not is_last)
-            lines.append(f"    {prior}{')' if is_last else ','}  # {printable(label)}{remark}")
-        centres = f"colMeans({x})" if is_centred else "0"
-        self.prior_lines += [f"vector[ncol({x})]:{b} ~ coefficients({centres},", *lines]
-        if has_cutpoints:  # they must reach as far as the predictors are from zero
-            self.cutpoint_reach = float(
-                np.linalg.norm([1, *design.values.mean(axis=0) / design.spreads(True)])
+            given = self.priors.given(*names)
+            others = [] if given or is_intercept else [j for j in np.flatnonzero(mixing[k]) if j != k]
+            plus += [f"c({k + 1}, {j + 1}, {mixing[k, j]:.12g})" for j in others]
+            where = "the means of the other columns" * (is_intercept and len(mixing) > 1) or origin * bool(
+                others
             )
+            prior = given or normal(scale.centre * is_intercept, reach / spread)
+            lines.append((prior, f"  # {printable(label + f', at {where}' * bool(where))}"))
+        lines += [(f"plus=rbind({', '.join(plus)})", "")] * bool(plus)
+        self.prior_lines += [
+            f"vector[ncol({x})]:{b} ~ coefficients({f'colMeans({x})' if is_centred else '0'},",
+            *(
+                f"    {code}{',' if k < len(lines) else ')'}{remark}"
+                for k, (code, remark) in enumerate(lines, 1)
+            ),
+        ]
         return f"{x} %*% {b}"
+
+    def _near_zero(self, right: str, design: Matrix) -> tuple[Matrix, np.ndarray, str]:
+        """The design with distant predictors centred, its coefficients in terms of R's, and the centres.
+
+        In year * f, the effect of f is that in the year 0, which no prior scaled to the data allows for.
+        """
+        terms, data, origin = terms_of(_read(right)), self.data, list[str]()
+        near, mixing = design, np.eye(len(design.labels))
+        uses = [{n for name in term for n in terms.variables[name].names()} for term in terms.terms]
+        for name in (name for name in self.data.names if any(name in own for own in uses)):
+            is_entangled = any(name in own for own, term in zip(uses, terms.terms, strict=True) if term[1:])
+            if not (is_entangled or sum(name in own for own in uses) > 1):
+                continue
+            x = data.values(name)
+            if x.dtype.kind not in "fiu" or x.ndim != 1 or not (centre := distant_centre(x)):
+                continue
+            moved = data.replacing({name: x - centre})
+            with suppress(ModelError):  # such as the log of a number that is now negative
+                other = self._evaluated(_read(f"model.matrix(~ {right})"), moved)
+                other = other.without([label for label in other.labels if label not in design.labels])
+                if (found := other.mixing_for(design)) is not None and np.any(found != mixing):
+                    data, near, mixing, origin = moved, other, found, [*origin, f"{name}={centre:.15g}"]
+        return near, mixing, " & ".join(origin)
 
     def _spread(self, kind: str, stem: str, scales: np.ndarray) -> tuple[str, str]:
         """The name and the prior of the sd of some effects, or of one for each of their columns."""

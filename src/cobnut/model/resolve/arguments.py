@@ -19,6 +19,7 @@ _ROLES = {
     "flag": "left right",
     "weight": "weight",
     "centres": "centres",
+    "table": "plus",
     "distribution": "base components count",
     "cutpoints": "cutpoints",
     "weights": "weights",
@@ -53,7 +54,7 @@ _ROLES_IN = {FAMILIES[name]: roles for names, roles in _EXCEPTIONS.items() for n
 
 # How many of an argument's last axes describe one value of it, where that is not none.
 OWN_AXES = dict.fromkeys(["cutpoints", "weights", "shares", "scores", "concentrations", "mean", "scales"], 1)
-OWN_AXES |= {"centres": 1, "matrix": 2, "factor": 2}
+OWN_AXES |= {"centres": 1, "matrix": 2, "factor": 2, "table": 2}
 CATEGORIES = frozenset(["cutpoints", "shares", "scores"])
 POSITIVE = frozenset(["positive", "rate", "scales", "concentrations"])
 

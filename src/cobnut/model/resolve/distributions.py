@@ -46,6 +46,10 @@ class Draft(NamedTuple):
         """As mixture(w, dnorm(means, sds)) has."""
         return [role for _, role, _ in self.arguments] == ["weights", "distribution"]
 
+    @property
+    def n_components(self) -> int:
+        return sum(role == "distribution" for _, role, _ in self.arguments)
+
     def frames(self) -> list[Frame]:
         """The axes that each argument has beside those of one value."""
         found: list[Frame] = []
@@ -64,7 +68,7 @@ class Draft(NamedTuple):
             if role in terms and terms[role].axes:
                 return terms[role].axes[-1:] * self.event_rank
         if "centres" in terms:
-            return (Axis(len(self.arguments) - 1),)
+            return (Axis(self.n_components),)
         if self.event_rank == 2 and "setting" in terms:
             return (Axis(r.emitter.whole_number(terms["setting"])),) * 2
         return None if self.event_rank else ()
@@ -238,11 +242,16 @@ def family(r: Resolver, drafted: Draft, frame: Frame, categories: Labels = ()) -
             )
             given.append(Given(keyword, role, family(r, value, inner, categories)))
             continue
+        if role == "table":
+            if value.parameters:
+                raise ModelError(f"{keyword} must be known from the data.", value.span)
+            given.append(Given(keyword, role, value))
+            continue
         if role in arguments.OWN_AXES:
             value = _with_own_axes(r, value, role, event, labelled)
         if role in arguments.OWN_AXES and value.axes and not event.axes:
             value.axes[-1].is_of_one_value = True
-        if role == "centres" and shape_of(event.axes) != ((count := len(drafted.arguments) - 1),):
+        if role == "centres" and shape_of(event.axes) != ((count := drafted.n_components),):
             reason = f"{frame.span} is {sized(shape_of(event.axes))}, but there are {count} priors."
             raise ModelError(reason, node.span)
         if role == "weights":

@@ -71,7 +71,7 @@ def precis(
     if isinstance(result, Result):
         pars = None if pars is None else listed(pars)
         chosen, hidden = choose(result.variables, pars, depth, result.target)
-        chosen = _without_repeats(result, chosen, pars or [])
+        chosen = without_repeats(result, chosen, pars or [])
         labels = [result.names[index] for index in chosen]
         notes = hidden + _notes(result)
         figures = marginals(result, chosen, probabilities, narrowest)
@@ -131,7 +131,7 @@ def choose(
     return np.concatenate(shown), [note]
 
 
-def _without_repeats(result: Result, chosen: np.ndarray, asked: list[str]) -> np.ndarray:
+def without_repeats(result: Result, chosen: np.ndarray, asked: list[str]) -> np.ndarray:
     """Of a correlation matrix, only what is above the diagonal, and any element that was asked for."""
     is_shown, variables = np.ones(result.variables.size, bool), result.variables
     for variable, transform, _ in result.target.layout.blocks if result.target else ():
