@@ -17,8 +17,9 @@ def every_map(name):
     density = target(name).density()
     with np.errstate(all="ignore"):
         pilot = Pilot(density.program, Recorder(density.compiled.stages.rewritten), density.example)
-        quadratic = pilot.run().quadratic
-    choices = [pilot.unbounded]
+        reference = pilot.run()
+    yield from filter(None, [pilot.given_means(reference)])
+    quadratic, choices = reference.quadratic, [pilot.unbounded]
     if counts := {"boxed_level": 2, "gamma_rates": 1}.get(name):
         choices += [Bounds(counts * (np.arange(density.dim) < 40), squeezed) for squeezed in (False, True)]
     for bounds in choices:
@@ -50,10 +51,12 @@ def test_the_jacobian_and_the_gradient_are_those_of_the_map(name):
         assert excess[0] == pytest.approx(excess[1] if hierarchy.plan.is_fixed() else 0, abs=1e-5)
 
 
-def test_the_mapped_density_is_what_jax_derives():
+@pytest.mark.parametrize("which", [0, 1], ids=["given the mean", "whole"])
+def test_the_mapped_density_is_what_jax_derives(which):
     jax = pytest.importorskip("jax")
     jnp, norm, n = jax.numpy, jax.scipy.stats.norm, len(EFFECT) + 1
-    hierarchy = target("trials").hierarchy.map
+    hierarchy = list(every_map("trials"))[which]
+    assert len(hierarchy.plan.hyper) == 2 - which and hierarchy.plan.moves()
     order, centre = hierarchy.plan.effects, hierarchy.plan.centre
 
     def log_density(x):
@@ -92,6 +95,29 @@ def test_the_kernels_stay_inside_their_arrays(name):
         x, out, hierarchy.plan, scratch, entry.address, workspace.address, 1
     )
     np.testing.assert_allclose(out, np.hstack(hierarchy.around(program).value_and_grad(x)), atol=1e-8)
+
+
+def test_a_diagonal_factor_with_terms_in_runs_has_the_gradient_of_its_value():
+    y = np.random.default_rng(0).normal(size=(50, 2))
+    is_seen = np.arange(50) % 7 > 0  # leaves gaps in the runs
+
+    def f(x):
+        prior = -np.sum((x[3:] - x[0]) ** 2) / 2 * np.exp(-2 * x[1]) - 50 * x[1] - x[:3] @ x[:3] / 2
+        return prior - np.sum((y - x[3:, None])[is_seen] ** 2) / 2 * np.exp(-2 * x[2]) - 84 * x[2]
+
+    compiled = cn.compile(f, np.zeros(53))
+    hierarchy, program = compiled.hierarchy.map, compiled.density().program
+    assert hierarchy.plan.pattern.n_lone == 50 and hierarchy.plan.n_runs > 1
+    x, mapped, (scratch, _alive) = near(hierarchy), hierarchy.around(program), hierarchy.new_scratch()
+    value, gradient = mapped.value_and_grad(x)
+    np.testing.assert_allclose(gradient[3:], -x[3:], atol=1e-8)  # the effects are exactly standard normal
+    np.testing.assert_allclose(
+        gradient, differences(lambda x: mapped.value_and_grad(x)[0], x, 1e-5), atol=1e-5
+    )
+    out, entry = np.empty(54), program.entry("gradient")
+    workspace = entry.workspace()
+    mapping.mapped_gradient.python(x, out, hierarchy.plan, scratch, entry.address, workspace.address, 1)
+    np.testing.assert_allclose(out, [value, *gradient], atol=1e-8)
 
 
 def test_where_the_quadratic_fails_the_map_is_the_identity():

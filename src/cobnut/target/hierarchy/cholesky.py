@@ -20,6 +20,7 @@ class Pattern(NamedTuple):
     row_starts: np.ndarray
     row_entries: np.ndarray
     row_stops: np.ndarray
+    n_lone: int  # the first columns, which have only their diagonal, and so run in vector lanes
 
     def size(self) -> int:
         return len(self.starts) - 1
@@ -30,7 +31,10 @@ class Pattern(NamedTuple):
     def factorise(self, entries: np.ndarray, work: np.ndarray) -> int:
         """In place. Pivots that are not safely positive are made so, and counted."""
         rows, n_mended = self.rows, 0
-        for j in range(self.size()):
+        for j in range(self.n_lone):
+            n_mended += not 0 < entries[j] < np.inf
+            entries[j] = 1.0 / np.sqrt(abs(entries[j]))
+        for j in range(self.n_lone, self.size()):
             first, end = self.starts[j], self.starts[j + 1]
             for q in range(first, end):
                 work[rows[q]] = entries[q]
@@ -52,7 +56,9 @@ class Pattern(NamedTuple):
 
     def log_determinant(self, factor: np.ndarray, work: np.ndarray) -> float:
         total = 0.0
-        for j in range(self.size()):
+        for j in range(self.n_lone):
+            work[j] = factor[j]
+        for j in range(self.n_lone, self.size()):
             work[j] = factor[self.starts[j]]
         for j in range(self.size()):
             total -= np.log(work[j])
@@ -63,7 +69,9 @@ class Pattern(NamedTuple):
         rows = self.rows
         for k in range(OVERRUN):
             work[self.size() + k] = 0.0
-        for j in range(self.size() - 1, -1, -1):
+        for j in range(self.n_lone):
+            adjoints[j] *= 0.5 * factor[j]
+        for j in range(self.size() - 1, self.n_lone - 1, -1):
             first, end = self.starts[j], self.starts[j + 1]
             reciprocal, total = factor[first], adjoints[first]
             for q in range(first + 1, end):
@@ -84,16 +92,29 @@ class Pattern(NamedTuple):
                         total += slope * factor[q]
                 adjoints[at] -= total
 
+    def _scale_lone(self, factor: np.ndarray, x: np.ndarray) -> None:
+        for j in range(self.n_lone):
+            x[j] *= factor[j]
+
+    def subtract_diagonal(self, adjoints: np.ndarray, factor: np.ndarray) -> None:
+        """That is the slope of minus the log determinant."""
+        for j in range(self.n_lone):
+            adjoints[j] -= factor[j]
+        for j in range(self.n_lone, self.size()):
+            adjoints[self.starts[j]] -= factor[self.starts[j]]
+
     def solve(self, factor: np.ndarray, x: np.ndarray) -> None:
         """x becomes L⁻¹ x."""
-        for j in range(self.size()):
+        self._scale_lone(factor, x)
+        for j in range(self.n_lone, self.size()):
             x[j] = solved = x[j] * factor[self.starts[j]]
             for q in range(self.starts[j] + 1, self.starts[j + 1]):
                 x[self.rows[q]] -= solved * factor[q]
 
     def solve_transposed(self, factor: np.ndarray, x: np.ndarray) -> None:
         """x becomes L⁻ᵀ x."""
-        for j in range(self.size() - 1, -1, -1):
+        self._scale_lone(factor, x)
+        for j in range(self.size() - 1, self.n_lone - 1, -1):
             total = x[j]
             for q in range(self.starts[j + 1] - 1, self.starts[j], -1):  # the latest result comes last
                 total -= factor[q] * x[self.rows[q]]
@@ -109,7 +130,9 @@ class Pattern(NamedTuple):
 
     def subtract_outer(self, adjoints: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
         """Take the product of a column and a row from the entries that the pattern has."""
-        for j in range(self.size()):
+        for j in range(self.n_lone):
+            adjoints[j] -= right[j] * left[j]
+        for j in range(self.n_lone, self.size()):
             weight = right[j]
             for q in range(self.starts[j], self.starts[j + 1]):
                 adjoints[q] -= weight * left[self.rows[q]]

@@ -26,7 +26,7 @@ _POOR_FIT = 200.0  # steps, at which the probes say little about the posterior
 _MOST_BLOCKS = 6  # that are tried straightened
 
 _FIXED, _SLIDING, _MOVING = "a fixed factor", "a sliding factor", "a moving factor"
-_THIN = "a moving factor without the data's links"
+_THIN, _GIVEN_MEANS = "a moving factor without the data's links", "a moving factor given the groups' means"
 
 
 class _Option(NamedTuple):
@@ -102,10 +102,15 @@ def _options(pilot: Pilot, reference: Reference, coordinates: Coordinates) -> li
     whole = probes.map if reference.is_whole else pilot.planner.plan(reference.quadratic, bounds)
     fixed, sliding = (whole and tangents(whole)) or (None, None)
     thin = pilot.thin_map(reference.quadratic, bounds) if moves and reference.is_whole else None
+    given = pilot.given_means(reference) if moves and not bounds.counts.any() else None
+    # The thin one has then cut the links to those means, which leaves a neck that probes seldom reach.
+    if thin and given and len(given.plan.pattern.rows) <= 2 * len(thin.plan.pattern.rows):
+        thin = None
     cheaper = {
         _FIXED: fixed,
         _SLIDING: sliding if moves and sliding and probes.are_followed(sliding) else None,
         _THIN: thin,
+        _GIVEN_MEANS: given,
     }
     maps = {name: one for name, one in cheaper.items() if one}
     found = {name: probes.mismatch(one) for name, one in maps.items()}

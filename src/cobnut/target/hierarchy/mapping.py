@@ -30,7 +30,9 @@ class Plan(NamedTuple):
     wide: np.ndarray
     replay: Replay  # gives the atoms, from θ
     constant_entries: np.ndarray
-    # The terms that are added to those, atom by atom.
+    # The terms that are added to those, in groups with one atom. The places of the first `n_runs` groups are
+    # consecutive, so these run in vector lanes.
+    n_runs: int
     atoms: np.ndarray
     term_starts: np.ndarray
     term_places: np.ndarray
@@ -132,7 +134,12 @@ class Map:
         plan.replay.run(scratch.values, scratch.slopes, scratch.interpreter, scratch.interpreter_workspace)
         for q in range(len(plan.constant_entries)):
             scratch.entries[q] = plan.constant_entries[q]
-        for k in range(len(plan.atoms)):
+        for k in range(plan.n_runs):
+            value, first = scratch.values[plan.atoms[k]], plan.term_starts[k]
+            place = plan.term_places[first]
+            for q in range(plan.term_starts[k + 1] - first):
+                scratch.entries[place + q] += value * plan.term_coefficients[first + q]
+        for k in range(plan.n_runs, len(plan.atoms)):
             value = scratch.values[plan.atoms[k]]
             for q in range(plan.term_starts[k], plan.term_starts[k + 1]):
                 scratch.entries[plan.term_places[q]] += value * plan.term_coefficients[q]
@@ -206,8 +213,7 @@ class Map:
         pattern.solve(factor, work)
         if not plan.is_fixed():
             pattern.subtract_outer(adjoints, scratch.offsets, work)
-            for j in range(self.n):  # the Jacobian's own
-                adjoints[pattern.starts[j]] -= factor[pattern.starts[j]]
+            pattern.subtract_diagonal(adjoints, factor)  # the Jacobian's own
         for k in range(self.n_wide):
             weight = -1.0 / self._stretch(k) ** 2
             for i in range(self.n):
@@ -240,11 +246,17 @@ class Map:
         self.pattern.pull_back(scratch.entries, adjoints, scratch.work)
         for k in range(len(scratch.values)):
             scratch.value_adjoints[k] = 0.0
-        for k in range(len(plan.atoms)):
+        for k in range(plan.n_runs):
+            total, first = 0.0, plan.term_starts[k]
+            place = plan.term_places[first]
+            for q in range(plan.term_starts[k + 1] - first):
+                total += adjoints[place + q] * plan.term_coefficients[first + q]
+            scratch.value_adjoints[plan.atoms[k]] += total
+        for k in range(plan.n_runs, len(plan.atoms)):
             total = 0.0
             for q in range(plan.term_starts[k], plan.term_starts[k + 1]):
                 total += adjoints[plan.term_places[q]] * plan.term_coefficients[q]
-            scratch.value_adjoints[plan.atoms[k]] = total
+            scratch.value_adjoints[plan.atoms[k]] += total
         plan.replay.pull_back(scratch.slopes, scratch.value_adjoints)
         for k in range(len(plan.hyper)):
             out[1 + plan.hyper[k]] += scratch.value_adjoints[self.n_steps + k]

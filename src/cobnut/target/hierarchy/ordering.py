@@ -99,7 +99,8 @@ def in_order(
     places = np.empty_like(by_column)
     places[by_column] = np.arange(len(by_column))
     all_rows = np.concatenate([np.arange(n), rows])[by_column]
-    return Elimination(order, Pattern(starts, all_rows, row_starts, places[n:], starts[columns + 1]))
+    n_lone = int(columns.min(initial=n))
+    return Elimination(order, Pattern(starts, all_rows, row_starts, places[n:], starts[columns + 1], n_lone))
 
 
 def _padded(sparse: Elimination) -> Elimination | None:

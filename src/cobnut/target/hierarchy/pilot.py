@@ -25,6 +25,7 @@ _DEAREST, _DEAREST_ROUGH = 1000, 20  # map, in steps without one
 _CLEARLY = 3.0  # a difference in log density that the one pair of points in a blur does not make by chance
 _SETTLED = 0.25  # a gain in log density that is not worth another round
 _NEAR = 0.1  # a gain for each effect, below which the quadratic holds well enough to move the hyperparameters
+_FEWEST_TIED, _MOST_MEANS = 6, 12
 # What a sampler adds to each gradient, in the units of `Program.cost`.
 _PER_STEP, _PER_COORDINATE = 1000, 25
 # For each unit in the cost of a step: the multiplications in a factorisation that the pilot repeats, and the
@@ -71,6 +72,24 @@ class Pilot:
         """One whose factor leaves out the links between crossed groups."""
         thin = thinned(quadratic)
         return thin and (self._thin_planner.plan(thin, bounds) or self.thin_map(thin, bounds))
+
+    def given_means(self, reference: Reference) -> HierarchyMap | None:
+        """One in which the few effects that very many others bear on, as on their mean, count as θ.
+
+        That can leave a diagonal factor, which is far cheaper than one with a single full row.
+        """
+        rows, columns, dim = reference.quadratic.rows, reference.quadratic.columns, len(self._start)
+        keys = np.sort((rows * dim + columns)[(columns >= 0) & (rows != columns)])
+        ends = np.array(np.divmod(keys[np.diff(keys, prepend=-1) > 0], dim))
+        degrees = np.bincount(ends.ravel(), minlength=dim)
+        is_mean = degrees >= max(
+            _FEWEST_TIED, 3 * np.sort(degrees[~self.is_hyper])[np.sum(~self.is_hyper) // 2]
+        )
+        if self._is_rough or not 0 < is_mean.sum() <= _MOST_MEANS:
+            return None
+        is_hyper, tape = self.is_hyper | is_mean, self._record(reference.map.reference)
+        quadratic = tape and expand(tape, is_hyper, _FREE_TERMS + _TERMS * self.step_cost)
+        return quadratic and Planner(self._recorder.sites, is_hyper).plan(quadratic, self.unbounded)
 
     def _about(self, point: np.ndarray) -> Reference:
         tape = self._record(point)

@@ -18,6 +18,7 @@ from cobnut.target.hierarchy.sliding import Slide
 
 _RIDGES = (0.0, 1e-9, 1e-6, 1e-3, 1.0, 1e3)  # as shares of the diagonal
 _STEP = 1e-6
+_LONGEST_GAP, _SHORTEST_RUN = 4, 12  # between places; and in terms
 _MOST_SLIDING, _MOST_SLOPES = 64, 10_000_000  # hyperparameters; and those times entries
 
 
@@ -82,10 +83,8 @@ class Planner:
             return None
 
         constants[diagonal] += added
-        terms = np.flatnonzero(atoms)
-        terms = terms[np.lexsort((places[terms], atoms[terms]))]
-        starts = np.flatnonzero(np.diff(atoms[terms], prepend=0))
-        replay, primitives, atom_places = replay_of(tape, self._sites, self.hyper, atoms[terms[starts]])
+        terms = _grouped(*(part[atoms != 0] for part in (atoms, places, coefficients)))
+        replay, primitives, atom_places = replay_of(tape, self._sites, self.hyper, terms.atoms)
         plan = mapping.Plan(
             self.hyper,
             effects,
@@ -94,14 +93,47 @@ class Planner:
             np.ascontiguousarray(wide),
             replay,
             constants,
+            terms.n_runs,
             atom_places,
-            np.append(starts, len(terms)),
-            places[terms],
-            coefficients[terms],
+            terms.starts,
+            terms.places,
+            terms.coefficients,
             Straightened(straightened, nearness, int(bounds.are_squeezed and not len(wide))),
             Slide.unused(),
         )
         return HierarchyMap(plan, primitives, tape.numbers[1 : 1 + tape.dim, VALUE].copy())
+
+
+class _Terms(NamedTuple):
+    """As in a `Plan`."""
+
+    n_runs: int
+    atoms: np.ndarray
+    starts: np.ndarray
+    places: np.ndarray
+    coefficients: np.ndarray
+
+
+def _grouped(atoms: np.ndarray, places: np.ndarray, coefficients: np.ndarray) -> _Terms:
+    """Where many places of one atom lie close together, the gaps are filled with zeros to make a run."""
+    order = np.lexsort((places, atoms))
+    atoms, places, coefficients = atoms[order], places[order], coefficients[order]
+    is_first = (np.diff(atoms, prepend=-1) != 0) | (np.diff(places, prepend=0) > _LONGEST_GAP)
+    bounds = np.append(np.flatnonzero(is_first), len(atoms))
+    is_run = np.diff(bounds) >= _SHORTEST_RUN
+    firsts, lasts, in_run = bounds[:-1][is_run], bounds[1:][is_run] - 1, np.repeat(is_run, np.diff(bounds))
+    lengths = places[lasts] - places[firsts] + 1
+    starts, size = np.cumsum(lengths) - lengths, int(lengths.sum())
+    shifts = starts - places[firsts]
+    filled = np.bincount(places[in_run] + np.repeat(shifts, lasts - firsts + 1), coefficients[in_run], size)
+    others = np.flatnonzero(np.diff(atoms[~in_run], prepend=-1))
+    return _Terms(
+        len(firsts),
+        np.concatenate([atoms[firsts], atoms[~in_run][others]]),
+        np.concatenate([starts, size + others, [size + np.count_nonzero(~in_run)]]),
+        np.concatenate([np.arange(size) - np.repeat(shifts, lengths), places[~in_run]]),
+        np.concatenate([filled, coefficients[~in_run]]),
+    )
 
 
 def tangents(moving: HierarchyMap) -> tuple[HierarchyMap, HierarchyMap] | None:
@@ -130,6 +162,7 @@ def tangents(moving: HierarchyMap) -> tuple[HierarchyMap, HierarchyMap] | None:
     bare = plan._replace(
         replay=Replay(nothing.reshape(0, 3), np.zeros(0)),
         constant_entries=constants,
+        n_runs=0,
         atoms=nothing,
         term_places=nothing,
         term_coefficients=np.zeros(0),

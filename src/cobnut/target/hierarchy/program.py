@@ -18,6 +18,7 @@ from cobnut.target.hierarchy.mapping import Plan
 # In the units of `Program.cost`, for which loops that vectorise set the scale.
 _PER_EFFECT, _PER_ENTRY, _PER_TERM, _PER_STEP, _PER_MULTIPLICATION = 150, 45, 25, 100, 12
 _PER_STRAIGHTENED, _PER_SLOPE = 200, 6
+_LONE_SHARE, _RUN_SHARE = 0.3, 0.25  # of those costs, for a column and a term in vector lanes
 _OWN_STEPS = 50
 _FURTHEST_START = 1.5  # in sds, for a typical effect
 
@@ -78,6 +79,7 @@ class HierarchyMap:
         """What it adds to a gradient."""
         plan, pattern = self.plan, self.plan.pattern
         sweep = _PER_EFFECT * len(plan.effects) + _PER_ENTRY * len(pattern.rows)  # two solves
+        sweep -= int((1 - _LONE_SHARE) * (_PER_EFFECT + _PER_ENTRY) * pattern.n_lone)
         cost: float = (
             _PER_STRAIGHTENED * len(plan.straightened.effects) + sweep * plan.straightened.is_squeezed
         )
@@ -85,7 +87,8 @@ class HierarchyMap:
             slopes = plan.slide.solved.size + (0 if plan.is_fixed() else plan.slide.factor.size)
             return int(cost + sweep * (0.6 if plan.is_fixed() else 1) + _PER_SLOPE * slopes)
         cost += 1.5 * (1 + len(plan.wide)) * sweep + _PER_EFFECT * len(pattern.row_entries)
-        cost += _PER_TERM * len(plan.term_places) + _PER_STEP * len(plan.replay.steps)
+        n_terms = len(plan.term_places) - (1 - _RUN_SHARE) * plan.term_starts[plan.n_runs]
+        cost += _PER_TERM * n_terms + _PER_STEP * len(plan.replay.steps)
         return int(cost + _PER_MULTIPLICATION * (pattern.row_stops - pattern.row_entries).sum())
 
 

@@ -26,7 +26,7 @@ class _Head(Pattern):
 
 
 def _head_of(pattern: Pattern, n_head: int) -> _Head:
-    return _Head(pattern.starts[: n_head + 1], *pattern[1:])
+    return _Head(*pattern._replace(starts=pattern.starts[: n_head + 1], n_lone=min(pattern.n_lone, n_head)))
 
 
 @sparse_kernel
