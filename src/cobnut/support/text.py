@@ -1,5 +1,6 @@
 """Keeping the user's names and labels as plain text, wherever they are shown."""
 
+import sys
 import unicodedata
 from collections.abc import Iterable
 
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 _UNPRINTABLE_CATEGORIES = {"Cc", "Zl", "Zp", "Cs"}
 _DIRECTION_OVERRIDES = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+BARS = " ▁▂▃▄▅▆▇█"
 
 Names = str | Iterable[str] | None
 
@@ -42,6 +44,14 @@ def printable(text: object) -> str:
 def printable_lines(text: object) -> str:
     """Like `printable`, for text that is meant to span lines."""
     return "\n".join(printable(line.expandtabs()) for line in str(text).split("\n"))
+
+
+def for_output(text: str) -> str:
+    """In characters that standard output can take. Redirected on Windows, it has no bars and no Greek."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    if not BARS.encode(encoding, "ignore").strip():
+        text = text.translate(str.maketrans(BARS, " ..::|||#"))
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _is_control(char: str) -> bool:

@@ -12,7 +12,7 @@ from cobnut.results.estimate import Estimate, redrawn_note
 from cobnut.results.fit import Fit
 from cobnut.results.tables.table import Table, formats_for_spread
 from cobnut.support.circles import mean_direction, unrolled_columns
-from cobnut.support.text import Names, as_list, listing, unknown_name
+from cobnut.support.text import BARS, Names, as_list, listing, unknown_name
 from cobnut.target.target import Target
 from cobnut.target.transforms import Correlation
 from cobnut.target.variables import Variables
@@ -20,7 +20,6 @@ from cobnut.target.variables import Variables
 Result = Fit | Estimate | Draws
 
 _BLOCK_VALUES = 1 << 22
-_BARS = " ▁▂▃▄▅▆▇█"
 _N_BARS = 12
 _DIAGNOSTIC_FORMATS = {"rhat": ".3f", "ess_bulk": ".0f", "ess_tail": ".0f"}
 METHOD_TITLES = {
@@ -263,7 +262,7 @@ def _sparkline(values: np.ndarray) -> str:
     span = np.ptp(finite) or 1.0
     bins = np.minimum((finite - finite.min()) / span * _N_BARS, _N_BARS - 1).astype(int)
     counts = np.bincount(bins, minlength=_N_BARS)
-    return "".join(_BARS[level] for level in np.ceil(counts / counts.max() * (len(_BARS) - 1)).astype(int))
+    return "".join(BARS[level] for level in np.ceil(counts / counts.max() * (len(BARS) - 1)).astype(int))
 
 
 def headline(result: Result) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobnut.support.text import display_width, printable, spreadsheet_text, unknown_name
+from cobnut.support.text import display_width, for_output, printable, spreadsheet_text, unknown_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,7 +109,7 @@ class Table:
             cells = _align_points(self._shown(name)) if numeric else self._shown(name)
             columns.append(_pad([printable(name), *cells], "right" if numeric else "left"))
         lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
-        return "\n".join(lines + self._shown_notes())
+        return for_output("\n".join(lines + self._shown_notes()))
 
     __repr__ = __str__
 
