@@ -40,6 +40,11 @@ def with_several_results(p):
     return first * p[1] + second
 
 
+def with_complex_numbers(p):
+    wave = special.hankel1(0, p[0] + 1j * p[1] * X[:1])
+    return np.sum(wave.real - 2 * wave.imag)
+
+
 def through_an_object(p):
     return _tail(np.exp(p)) - p[0]
 
@@ -61,6 +66,7 @@ def _slopes(f, x):
         (with_keywords, "stats.mielke.logpdf"),
         (with_several_results, "special.itj0y0"),
         (through_an_object, "_tail"),
+        (with_complex_numbers, "special.hankel1"),
     ],
 )
 def test_a_call_stays_in_python_with_one_warning_at_the_users_line(f, call):

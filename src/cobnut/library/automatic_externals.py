@@ -203,12 +203,13 @@ def _is_plain(result: Any) -> bool:
     """Floats in plain containers. A subclass, as with units or named fields, would lose what it adds."""
     if type(result) in (tuple, list, dict) or (isinstance(result, tuple) and hasattr(result, "_make")):
         return all(map(_is_plain, result.values() if isinstance(result, dict) else result))
-    return type(result) in (float, np.float64) or (type(result) is np.ndarray and result.dtype == np.float64)
+    kind = result.dtype.type if type(result) is np.ndarray else type(result)
+    return kind in (float, np.float64, complex, np.complex128)
 
 
 def _are_equal(ours: object, theirs: object) -> bool:
     def is_same(a: Any, b: Any) -> bool:
-        if isinstance(a, np.ndarray | np.generic | float):
+        if isinstance(a, np.ndarray | np.generic | float | complex):
             return np.shape(a) == np.shape(b) and np.asarray(a).tobytes() == np.asarray(b).tobytes()
         return a is b
 

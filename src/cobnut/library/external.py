@@ -12,8 +12,8 @@ from cobnut.compiler.frontend.registry import overload, substitute_method
 from cobnut.compiler.frontend.state.guards import Handler
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import Array, Traced, as_array, stand_in
+from cobnut.compiler.frontend.values import arrays, complexes
+from cobnut.compiler.frontend.values.arrays import Array, Complex, Traced, as_array, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.table_items import table_of_positions
@@ -50,7 +50,7 @@ def _call(wrapper: external, *args: object, **kwargs: object) -> object:
 def call_external(
     wrapper: external, args: Sequence[object], kwargs: dict[str, object], examples: list[Example]
 ) -> object:
-    given = []
+    given: list[object] = []
 
     def slot_for(leaf: object) -> object:
         if isinstance(leaf, calls.Traceable):
@@ -65,10 +65,12 @@ def call_external(
                 f"An external function cannot be given {arrays.describe(leaf)} that holds parameters.",
                 "Pass numbers and arrays, or tuples, lists and dicts of them.",
             )
-        array = as_array(leaf)
+        array, *imaginary = map(as_array, complexes.parts(leaf) if complexes.is_complex(leaf) else [leaf])
         problem = "The shapes of an external function's arguments must be known before the run."
         shape = arrays.fixed_shape(array.shape, problem)
-        given.append(calls.call(np.ravel, array))
+        given.extend(calls.call(np.ravel, part) for part in (array, *imaginary))
+        if imaginary:
+            return Slot(shape, complex)
         return Slot(shape, array.dtype, _example_of(as_labelled(leaf)) if is_labelled(leaf) else None)
 
     arguments = mapped(mapped((tuple(args), kwargs), stand_in), slot_for)
@@ -98,6 +100,10 @@ def _handlers() -> list[Handler]:
 
 
 def _stretch(flat: object, where: slice, slot: Slot) -> object:
+    if slot.dtype is complex:
+        middle, part = (where.start + where.stop) // 2, Slot(slot.shape)
+        halves = slice(where.start, middle), slice(middle, where.stop)
+        return Complex(*(_stretch(flat, half, part) for half in halves))
     if not slot.shape:
         return subscripts.get_item(flat, where.start)
     values = calls.call(np.reshape, subscripts.get_item(flat, where), slot.shape)
@@ -128,8 +134,10 @@ def _result_of(wrapper: external, arguments: object, examples: list[Example]) ->
 
 
 def _slot_like(leaf: Any) -> object:
-    if not is_numeric(leaf):
+    if not is_numeric(leaf, runtime.NUMBERS):
         return leaf
+    if np.iscomplexobj(leaf):
+        return Slot(np.shape(leaf), complex)
     return Slot(np.shape(leaf), table=leaf if is_labelled(leaf) else None)
 
 

@@ -132,3 +132,17 @@ def test_a_column_keeps_its_labels_on_the_way_out_and_back():
         return smooth.var() + smooth["b"] + (smooth - column).sum()
 
     assert cn.compile(function, [1.0]).value([2.0]) == pytest.approx(function([2.0]), rel=1e-12)
+
+
+def test_complex_results_with_a_given_derivative():
+    wave = cn.external(lambda a: np.exp(1j * a * np.arange(3)), lambda a: 1j * np.arange(3) * wave(a))
+    value, gradient = cn.compile(lambda p: np.sum(wave(p[0]) * (1 + 2j)).real, [0.3]).value_and_grad([2.0])
+    k = np.arange(3)
+    assert value == pytest.approx(np.sum(np.cos(2 * k) - 2 * np.sin(2 * k)))
+    assert gradient[0] == pytest.approx(-k @ (np.sin(2 * k) + 2 * np.cos(2 * k)), rel=1e-12)
+
+
+def test_a_result_that_turns_complex_is_not_cut_to_its_real_part():
+    root = cn.external(np.emath.sqrt)
+    with pytest.raises(TypeError, match="gave complex numbers"):
+        cn.compile(lambda p: np.abs(root(p[0])), [4.0]).value([-1.0])

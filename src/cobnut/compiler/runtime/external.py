@@ -17,12 +17,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from cobnut.compiler.runtime.nests import Slot, filled, is_numeric, leaves, numbers_in, slots
+from cobnut.compiler.runtime.nests import Slot, filled, is_numeric, leaves, slots
 from cobnut.data.table_kinds import PANDAS, library_of, table_like
 from cobnut.support.differences import FIRST_STEP, Jacobian
 
 VALUE, JACOBIAN = 0, 1  # what compiled code asks for
 OK, REJECTED, FAILED = 0, 1, -1  # and the answer's status
+NUMBERS = "fiubc"  # the kinds of dtype
 
 # Other people's code is seldom safe to run in several threads at once.
 _one_at_a_time = threading.RLock()
@@ -123,7 +124,10 @@ class Site:
 
     def _call(self, function: Callable[..., object], x: np.ndarray) -> object:
         def shaped(flat: np.ndarray, where: slice, slot: Slot) -> object:
-            return table_like(slot.table, flat[where].reshape(slot.shape).astype(slot.dtype)[()])
+            values = flat[where]
+            if slot.dtype is complex:
+                values = values.reshape(2, -1).T.copy().view(complex)
+            return table_like(slot.table, values.reshape(slot.shape).astype(slot.dtype)[()])
 
         args, kwargs = filled(self.arguments, x, shaped)
         with np.errstate(all="ignore"):
@@ -131,14 +135,23 @@ class Site:
 
     def value(self, x: np.ndarray) -> np.ndarray:
         result = self._call(self.wrapper.fn, x)
-        parts = [np.asarray(result, float)] if isinstance(self.result, Slot) else numbers_in(result)
+        numbers = [leaf for leaf in leaves(result) if is_numeric(leaf, NUMBERS)]
+        parts = [np.asarray(leaf) for leaf in ([result] if isinstance(self.result, Slot) else numbers)]
         shapes, wanted = [part.shape for part in parts], [slot.shape for slot in slots(self.result)]
         if shapes != wanted:
             raise ValueError(f"`{self.wrapper.__name__}` returned the shapes {shapes}, and not {wanted}.")
-        for slot, part in zip(slots(self.result), filter(is_numeric, leaves(result)), strict=False):
+        for slot, part in zip(slots(self.result), numbers, strict=False):
             if library_of(slot.table) == PANDAS and not part.index.equals(slot.table.index):
                 raise ValueError(f"`{self.wrapper.__name__}` returned other labels than at the start.")
-        return np.concatenate([part.ravel() for part in parts])
+        return np.concatenate([*map(self._real_rows, slots(self.result), map(np.ravel, parts))])
+
+    def _real_rows(self, slot: Slot, rows: np.ndarray) -> np.ndarray:
+        if slot.dtype is complex:
+            return np.concatenate([rows.real, rows.imag])
+        if np.iscomplexobj(rows):
+            name = self.wrapper.__name__
+            raise TypeError(f"`{name}` gave complex numbers, but its result was declared or began as real.")
+        return rows.astype(float)
 
     def value_at_hand(self, x: np.ndarray) -> np.ndarray:
         """Differences need the value that was asked for just before them, or before another chain's."""
@@ -154,7 +167,7 @@ class Site:
 
     def jacobian(self, x: np.ndarray) -> np.ndarray:
         given = slots(self.arguments)
-        is_real = np.repeat([s.dtype == np.float64 for s in given], [s.size for s in given])
+        is_real = np.repeat([np.issubdtype(s.dtype, np.inexact) for s in given], [s.size for s in given])
         matrix = np.zeros((self.n_out, self.n_in))
         if self.wrapper.derivative:
             matrix[:, is_real] = self._given_derivative(self._call(self.wrapper.derivative, x))
@@ -166,6 +179,10 @@ class Site:
 
     def _given_derivative(self, given: Any) -> np.ndarray:
         name, (args, kwargs) = self.wrapper.__name__, self.arguments
+        if any(slot.dtype is complex for slot in slots(self.arguments)):
+            raise TypeError(f"`{name}` takes complex numbers, so it cannot be given a derivative.")
+        results = slots(self.result)
+        lengths = [math.prod(slot.shape) for slot in results]
         sizes = [sum(s.size for s in slots(a) if s.dtype == np.float64) for a in (*args, *kwargs.values())]
         varying = [position for position, size in enumerate(sizes) if size]
         if len(varying) == 1 and not (isinstance(given, tuple) and len(given) == len(args)):
@@ -174,7 +191,7 @@ class Site:
             raise TypeError(f"The derivative of `{name}` must be a tuple with an entry for each argument.")
         blocks = []
         for position in varying:
-            block, shape = np.asarray(given[position], float), (self.n_out, sizes[position])
+            block, shape = np.asarray(given[position]), (sum(lengths), sizes[position])
             if (
                 given[position] is None
                 or block.size != math.prod(shape)
@@ -185,7 +202,8 @@ class Site:
                     f"and then that of the argument, {shape[0]} by {shape[1]} numbers, not {block.shape}."
                 )
             blocks.append(block.reshape(shape))
-        return np.hstack(blocks)
+        rows = np.split(np.hstack(blocks), np.cumsum(lengths)[:-1])
+        return np.concatenate([*map(self._real_rows, results, rows)])
 
 
 _sites: WeakValueDictionary[int, Site] = WeakValueDictionary()

@@ -13,7 +13,7 @@ Flat = TypeVar("Flat")
 
 
 class Slot(NamedTuple):
-    """The place of a number or an array."""
+    """The place of a number or an array. A complex one has all its real parts first."""
 
     shape: tuple[int, ...]
     dtype: DTypeLike = float
@@ -21,7 +21,7 @@ class Slot(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.shape) * (2 if self.dtype is complex else 1)
 
 
 def mapped(nest: object, function: Callable[[Any], object]) -> Any:
@@ -57,9 +57,5 @@ def filled(nest: object, flat: Flat, shaped: Callable[[Flat, slice, Slot], objec
     return mapped(nest, fill)
 
 
-def numbers_in(result: object) -> list[np.ndarray]:
-    return [np.asarray(leaf, float) for leaf in leaves(result) if is_numeric(leaf)]
-
-
-def is_numeric(leaf: object) -> bool:
-    return np.asarray(leaf).dtype.kind in "fiub"
+def is_numeric(leaf: object, kinds: str = "fiub") -> bool:
+    return np.asarray(leaf).dtype.kind in kinds
