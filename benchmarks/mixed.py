@@ -62,7 +62,8 @@ def mle_seconds(name):
 def compare_mle():
     from harness import print_table
 
-    in_r = json.loads(subprocess.check_output(["Rscript", FOLDER / "answers.R", FOLDER]))
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # as cobnut has. More can slow lme4 tenfold
+    in_r = json.loads(subprocess.check_output(["Rscript", FOLDER / "answers.R", FOLDER], env=one_thread))
     rows = []
     for name, case in CASES.items():
         if "|" in case["formula"] and not name.endswith("_glmer"):

@@ -199,17 +199,22 @@ def test_mistakes_are_named(formula, options, message):
         cn.Model.from_formula(formula, DATA, **options)
 
 
+SAMPLED = """dyestuff_reml dyestuff2_singular sleepstudy sleepstudy_uncorrelated_reml penicillin pastes
+insteval cbpp verbagg grouseticks salamanders insurance mcycle_spline housing"""
+
+
+def model_of_case(name):
+    case = json.loads((SHARED / "mixed" / "cases.json").read_text())[name]
+    data = pd.read_csv(SHARED / "mixed" / "data" / f"{case['data']}.csv")
+    further = (f"; {own} {case[key]}" for key, own in (("dispersion", "sigma"), ("zi", "zi")) if key in case)
+    data = data.astype(dict.fromkeys(case.get("factors", []), "category"))
+    return cn.Model.from_formula(case["formula"] + "".join(further), data, case["family"])
+
+
 @needs_shared
 @pytest.mark.parametrize("name", ["insurance", "mcycle_spline", "housing"])
 def test_a_model_without_groups_has_the_likelihood_that_r_finds(name):
-    case, answer = (
-        json.loads((SHARED / "mixed" / f"{file}.json").read_text())[name] for file in ("cases", "answers")
-    )
-    data = pd.read_csv(SHARED / "mixed" / "data" / f"{case['data']}.csv")
-    formula = case["formula"] + (f"; sigma {case['dispersion']}" if "dispersion" in case else "")
-    model = cn.Model.from_formula(
-        formula, data.astype(dict.fromkeys(case.get("factors", []), "category")), case["family"]
-    )
+    model, answer = model_of_case(name), json.loads((SHARED / "mixed" / "answers.json").read_text())[name]
     estimate, errors = cn.mle(model), np.array(list(answer["standard_errors"].values()))
     assert model.log_likelihood(estimate.par) == pytest.approx(answer["log_likelihood"], abs=0.002)
     assert np.all(abs(estimate["b"] - list(answer["estimates"].values())) < 0.01 * errors)
@@ -323,3 +328,11 @@ def test_a_smooth_of_the_default_size_follows_a_sharp_curve_as_mgcv_does():
     model = cn.Model.from_formula("accel ~ s(times)", pd.read_csv(SHARED / "mixed" / "data" / "mcycle.csv"))
     found = cn.link(cn.mle(model, reml=True), {"times": [10, 20, 30, 40]}, seed=1).mean(axis=0)
     assert_allclose(found, [2.04, -115.73, 29.35, 3.42], atol=1.5)
+
+
+@needs_shared
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SAMPLED.split())
+def test_each_of_rs_cases_samples_with_no_failed_check(name):
+    """The checks raise a false alarm in about 1% of runs."""
+    assert (found := cn.nuts(model_of_case(name), seed=1).diagnose()).ok, found

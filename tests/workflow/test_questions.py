@@ -176,3 +176,38 @@ def test_sensitivity_leaves_out_a_correlations_diagonal_and_mirror_image():
     model = cn.Model.from_formula("x ~ (hot | g)", DATA)
     labels = cn.sensitivity(cn.prior(model, 200, seed=1)).labels
     assert sum(label.startswith("cor_g") for label in labels) == 1
+
+
+@pytest.mark.parametrize("family", ["cumulative", "categorical"])
+def test_categories_have_the_probabilities_that_their_likelihood_gives(family):
+    data = {"y": list("abcabcab"), "f": list("uuuvvvvv"), "g": [0, 1] * 4}
+    model = cn.Model.from_formula("y ~ f + (1 | g)", data, family, levels={"y": list("cab")})
+    prior = cn.prior(model, 10, seed=1)
+    found = cn.link(prior, names="y")
+    own = found[:, np.arange(8), ["cab".index(y) for y in data["y"]]]
+    assert_allclose(own, np.exp(model.pointwise(prior.flat)["y"]), rtol=1e-9)
+    table, averaged = (
+        cn.means(prior, "f", groups="average"),
+        cn.link(prior, {"f": ["u", "v"]}, names="y", groups="average"),
+    )
+    assert table.labels[:3] == ["u | y = c", "v | y = c", "u | y = a"]
+    assert_allclose(table["mean"], averaged.mean(axis=0).T.ravel())
+    assert_allclose(averaged.sum(axis=2), 1)
+
+
+@pytest.mark.parametrize(
+    ("left", "family", "mean"),
+    [
+        ("k", "zero_inflated_poisson", lambda p, mu: (1 - p["zi"]) * mu),
+        ("k", "hurdle_poisson", lambda p, mu: (1 - p["hu"]) * mu / -np.expm1(-mu)),
+        ("n | cens(c) + weights(n)", "weibull", lambda p, mu: mu),
+        ("k | trials(n)", "binomial", lambda p, mu: 4 * mu),
+    ],
+)
+def test_an_outcomes_name_gives_its_expected_value(left, family, mean):
+    data = {"k": [0, 1, 3], "n": [3, 4, 5], "c": [0, 1, 0], "x": [0.0, 1, 2]}
+    prior, new = (
+        cn.prior(cn.Model.from_formula(f"{left} ~ x", data, family), 10, seed=1),
+        {"x": [0.5], "n": [4]},
+    )
+    assert_allclose(cn.link(prior, new, names=left[0])[:, 0], mean(prior, cn.link(prior, new)[:, 0]))

@@ -22,7 +22,7 @@ class Hurdle(Modified):
     def valid(self) -> Truth:
         return self.p_zero.is_probability() & self.base.valid() & (self.base.lower >= 0)
 
-    def _log_above_zero(self) -> Real:
+    def log_above_zero(self) -> Real:
         """The log of the factor by which `base` is scaled there."""
         return self.p_zero.log_complement - (log1m_exp(self.base.logpdf(0.0)) if self.discrete else 0.0)
 
@@ -30,11 +30,11 @@ class Hurdle(Modified):
         # Any value that the base can give will do in the place of a zero.
         stand_in = 1.0 if self.discrete else np.minimum(1.0, 0.5 * self.base.upper)
         return choose(
-            x == 0, self.p_zero.log, self._log_above_zero() + self.base.logpdf(choose(x == 0, stand_in, x))
+            x == 0, self.p_zero.log, self.log_above_zero() + self.base.logpdf(choose(x == 0, stand_in, x))
         )
 
     def logsf(self, x: Given) -> Real:
-        return choose(real(x) < 0, 0.0, self._log_above_zero() + self.base.logsf(x))
+        return choose(real(x) < 0, 0.0, self.log_above_zero() + self.base.logsf(x))
 
     def logcdf(self, x: Given) -> Real:
         return log1m_exp(self.logsf(x))

@@ -244,6 +244,10 @@ class Model:
         self._forecasts = self._forecasts or Forecasts(self.target)
         return self._forecasts
 
+    def categories(self, outcome: str) -> tuple[Label, ...]:
+        """An outcome's categories in order, if its family is of categories."""
+        return self._predict.categories(outcome)
+
     def predictors(self, outcome: str) -> dict[str, PredictorColumn]:
         """The columns that an outcome depends on, by their names in the text."""
         return self._predict.predictors(outcome)

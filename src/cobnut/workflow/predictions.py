@@ -88,11 +88,12 @@ def link(
     predictors; a group that the fit never saw is drawn from its population. `n=None` uses every draw.
     `summary=True` gives a table of each row's mean, sd and `prob` interval instead, in bounded memory.
     `groups="none"` leaves group effects out, `"new"` draws them anew for each row, and `"average"` gives
-    the mean over all groups in each draw.
+    the mean over all groups in each draw. An outcome's name in `names` gives its expected value, or for
+    categories their probabilities, as (draws, rows, categories).
     """
     draws = draws_of(result, n, seed)
     model = model_of(draws, "link")
-    if not model.links:
+    if not (model.links or names):
         raise ValueError("The model has no `<-` line that depends on a parameter. Use cn.sim for outcomes.")
     return _predict(
         partial(model.link, regrouping=regrouping_for(model.group_columns, groups)),

@@ -110,7 +110,8 @@ def means(
     The levels of other factors are averaged with equal weights, numbers are at their means, and group effects
     are left out, or with `groups="average"` averaged over. `at` sets any predictor to one value or several.
     `contrast` gives the differences instead: each level less each later one, or each less the first. `name`
-    picks another `<-` line.
+    picks another `<-` line, or an outcome for its expected value. For categories, the response scale
+    gives their probabilities.
     """
     if scale not in ("response", "link"):
         raise ValueError(f"scale must be 'response' or 'link', not {scale!r}.")
@@ -120,13 +121,16 @@ def means(
     model = model_of(draws, "means")
     if not (model.links and model.outcomes):
         raise ValueError("means needs a model with an outcome, and a `<-` line for its mean.")
-    name, within = name or model.links[0], as_list(by or [])
+    outcome, within = next(iter(model.outcomes)), as_list(by or [])
+    name = name or (outcome if scale == "response" and model.categories(outcome) else model.links[0])
+    categories = model.categories(name) if name in model.outcomes else ()
     if len(set(shown := [*within, factor])) < len(shown):
         raise ValueError("by must name other predictors than the factor, each once.")
     values, left_out = _grid(model, shown, at or {})
     cells = np.indices([len(each) for each in values.values()]).reshape(len(values), -1)
     data = {column: each[positions] for (column, each), positions in zip(values.items(), cells, strict=True)}
     settings = [[f"{column} = {value}" for value in values[column]] for column in within]
+    settings = [[f"{name} = {label}" for label in categories]] * bool(categories) + settings
     heads = [", ".join(cell) for cell in itertools.product(*settings)]
     levels, rng = [str(level) for level in values[factor].tolist()], noise_stream(seed)
 
@@ -135,6 +139,8 @@ def means(
         (found,) = model.link(
             flat, data, names=name, rng=rng, regrouping=regrouping, on_link_scale=scale == "link"
         ).values()
+        if categories:
+            return np.swapaxes(found, 1, -1).reshape(len(flat), -1)
         if found.shape not in ((len(flat),), (len(flat), cells.shape[1])):
             raise ValueError(f"{name} does not have one value for each row, so it has no means.")
         return np.broadcast_to(found.reshape(len(flat), -1), (len(flat), cells.shape[1]))
@@ -152,7 +158,7 @@ def means(
     of_groups = "without the effects of" if groups == "none" else "over the population of"
     clauses = {"averaged over": over, of_groups: left_out}
     said = "".join(f", {words} {listing(columns)}" for words, columns in clauses.items() if columns)
-    notes = [f"{name}, on the {scale} scale{said}."]
+    notes = [f"The probabilities of {name}{said}." if categories else f"{name}, on the {scale} scale{said}."]
     if contrast:
         notes.append("probability is that of a difference above zero.")
     labels = [f"{level} | {head}" if head else level for head in heads for level in levels]

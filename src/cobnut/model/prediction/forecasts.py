@@ -107,6 +107,9 @@ class Forecasts:
     def predictors(self, outcome: str) -> dict[str, PredictorColumn]:
         return predictors.predictors(self.code.emitter, _named(self.code, self._outcome(outcome)))
 
+    def categories(self, outcome: str) -> Labels:
+        return _categories(self.code, _named(self.code, self._outcome(outcome)))
+
     def pointwise(self, draws: ArrayLike, data: Data | None, rng: Rng | None) -> Arrays:
         if not self.code.observed:
             raise ModelError("The model has no observed values.")
@@ -125,17 +128,15 @@ class Forecasts:
         regrouping: Regrouping,
         on_link_scale: bool,
     ) -> Arrays:
-        wanted = (
-            _chosen(names, list(self.code.tree.definitions), "a defined quantity") or self.target.model.links
-        )
+        known = list(dict.fromkeys([*self.code.tree.definitions, *_outcome_names(self.code)]))
+        wanted = _chosen(names, known, "a defined quantity or an outcome") or self.target.model.links
         options = tuple(wanted), names is not None, regrouping, on_link_scale
         return self._run(_links, options, draws, self._rows(data, regrouping), rng) if wanted else {}
 
     def simulate(
         self, draws: ArrayLike, data: Data | None, names: Names, rng: Rng, regrouping: Regrouping
     ) -> Arrays:
-        known = [name for outcome in self.code.tree.outcomes for name in (outcome.name, *outcome.columns)]
-        wanted = _chosen(names, list(dict.fromkeys(known)), "an outcome")
+        wanted = _chosen(names, _outcome_names(self.code), "an outcome")
         return self._run(_simulated, (tuple(wanted), regrouping), draws, self._rows(data, regrouping), rng)
 
     def simulate_with_mean(self, draws: ArrayLike, data: Data, outcome: str, rng: Rng) -> Arrays:
@@ -195,6 +196,10 @@ def _for(target: ModelTarget, data: Dataset | None) -> Emitted:
     return again.code
 
 
+def _outcome_names(code: Emitted) -> list[str]:
+    return list(dict.fromkeys(name for each in code.tree.outcomes for name in (each.name, *each.columns)))
+
+
 def _named(code: Emitted, name: str) -> Outcome:
     return next(outcome for outcome in code.tree.outcomes if name in (outcome.name, *outcome.columns))
 
@@ -224,20 +229,28 @@ def _links(
     regrouping: Regrouping,
     on_link_scale: bool,
 ) -> Forecast:
-    plan = None if data is None else _plan(code, data, regrouping, feeds=False)
-    emitter, definitions = plan.predictor if plan else code.emitter, code.tree.definitions
+    definitions = code.tree.definitions
+    outcomes = {
+        name: _named(code, name)
+        for name in names
+        if name not in definitions or (not definitions[name].parameters and name in _outcome_names(code))
+    }
+    plan = None if data is None and not outcomes else _plan(code, data, regrouping, feeds=False)
+    emitter = plan.predictor if plan else code.emitter
+    terms = definitions | (code.tree.on_link_scale if on_link_scale else {})
+    terms |= {name: outcome.value for name, outcome in outcomes.items()}
     found, absent = {}, []
     for name in names:
         try:
-            value = emitter.value(
-                code.tree.on_link_scale.get(name, definitions[name]) if on_link_scale else definitions[name]
+            value = (
+                predictors.expected(emitter, outcomes[name])
+                if name in outcomes
+                else emitter.value(terms[name])
             )
             found[name] = value.checked() if plan else value
         except AbsentColumn as error:
             absent.append(error)
-    if absent and (
-        all_needed or not any(a.kind is Kind.ROWS for name in found for a in definitions[name].axes)
-    ):
+    if absent and (all_needed or not any(a.kind is Kind.ROWS for name in found for a in terms[name].axes)):
         raise absent[0]
     batch = ManyDraws(emitter.script, list(found.values()))
 
@@ -249,7 +262,7 @@ def _links(
 
     def averaged(draws: Draws, count: int, rng: Rng | None) -> Arrays:
         parts = [
-            [quadrature.mean(x, definitions[name].axes) for name, x in forecast(some, size, rng).items()]
+            [quadrature.mean(x, terms[name].axes) for name, x in forecast(some, size, rng).items()]
             for some, size in batch.blocks(draws, count)
         ]
         return dict(zip(found, map(np.concatenate, zip(*parts, strict=True)), strict=True))

@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cobnut.distributions import bounded, counts, half_line, real_line, regression
+from cobnut.distributions import bounded, compound, counts, half_line, real_line, regression
 from cobnut.distributions.base import Distribution
+from cobnut.distributions.categories import Categorical, OrderedLogistic
 from cobnut.model.emit.emitter import Emitter
 from cobnut.model.emit.indices import distinct
+from cobnut.model.emit.script import Expr
+from cobnut.model.errors import ModelError
 from cobnut.model.tree.lines import Outcome
 from cobnut.model.tree.terms import Column, Family, Ids, Parameter, PerLevel, Term
 from cobnut.target.model_protocol import PredictorColumn
@@ -19,6 +22,7 @@ _MEANS: dict[type[Distribution], str] = {
     half_line.LogNormal: "np.exp({0}.of_log.location + {0}.of_log.scale ** 2 / 2)",
     half_line.Exponential: "1.0 / {0}.rate",
     half_line.Gamma: "{0}.shape / {0}.rate",
+    half_line.Weibull: "{0}.scale * np.exp(fn.log_gamma(1.0 + 1.0 / {0}.shape))",
     half_line.InverseGaussian: "{0}.mean",
     bounded.Beta: "{0}.shape1 / ({0}.shape1 + {0}.shape2)",
     counts.Poisson: "{0}.rate.value",
@@ -33,7 +37,28 @@ def mean_code(family: Distribution, code: str) -> str | None:
         return mean_code(family.base, f"{code}.base")
     if isinstance(family, counts.ZeroInflated) and (inner := mean_code(family.count, f"{code}.count")):
         return f"{code}.p_zero.complement * ({inner})"
+    if isinstance(family, regression.Hurdle) and (inner := mean_code(family.base, f"{code}.base")):
+        return f"np.exp({code}.log_above_zero()) * ({inner})"
+    if isinstance(family, compound.Censored) and family.least is None and family.most is None:
+        return mean_code(family.base, f"{code}.base")
     return _MEANS[type(family)].format(code) if type(family) in _MEANS else None
+
+
+def expected(emitter: Emitter, outcome: Outcome) -> Expr:
+    """An outcome's mean in each row; or the probability of each of its categories, along a last axis."""
+    (line, *others), code, span = outcome.lines, None, outcome.value.span
+    if isinstance(line.density, Family) and not (others or line.condition):
+        term = line.density.as_drawn()
+        family = emitter.script.step(f"{outcome.name}_model", emitter.value(term))
+        code, shape = mean_code(family.example, family.code), tuple(map(emitter.length, term.axes))
+        if isinstance(family.example, Categorical | OrderedLogistic):
+            numbers = range(int(family.example.lower), int(family.example.upper) + 1)
+            each = (f"np.broadcast_to({family.code}.pmf({k}.0), {shape})" for k in numbers)
+            return emitter.script.derived(f"np.stack([{', '.join(each)}], axis=-1)", span, [family])
+    if code is None:
+        reason = f"The mean of {outcome.name} has no simple form."
+        raise ModelError(reason, line.statement.span, "Take the mean of cn.sim over the draws.")
+    return emitter.script.derived(f"np.broadcast_to({code}, {shape})", span, [family])
 
 
 def _uses(outcome: Outcome) -> Iterator[tuple[Column, str, tuple[str, ...]]]:

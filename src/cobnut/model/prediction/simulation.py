@@ -122,8 +122,7 @@ class Plan:
             advice = "For censored, truncated or mixed outcomes, use censored(), truncated() or mixture()."
             raise ModelError(f"This line cannot be simulated, because {reason}.", span, advice)
         assert isinstance(line.density, Family)
-        # Flags and weights describe the observed values, and draws are of the values behind them.
-        term = line.density.changed(lambda given: None if given.role in ("flag", "weight") else given)
+        term = line.density.as_drawn()
         chosen, test = self._usable_rows(term), None
         if line.condition and predictor.value(line.condition).inputs:
             test = predictor.value(line.condition)

@@ -297,6 +297,10 @@ class Family(Term):
         """Whether its last axis is time, along which it can go on."""
         return any(given.role == "times" for given in self.arguments)
 
+    def as_drawn(self) -> Family:
+        """Flags and weights describe the observed values, and draws are of the values behind them."""
+        return self.changed(lambda given: None if given.role in ("flag", "weight") else given)
+
     def changed(self, change: Callable[[Given], Given | None]) -> Family:
         """With each argument changed, or for None left out, also in the distributions it is made of."""
         inner = (
