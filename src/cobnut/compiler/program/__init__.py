@@ -26,7 +26,7 @@ from cobnut.compiler.program.tracing import OfVector, traced
 from cobnut.compiler.runtime.locking import compiling
 
 _AGREEMENT = 1e-8  # with plain Python, relative to the size of the terms
-_FEW_TRIPS = 3000  # for each operation, below which some hundreds of calls cost less than good code
+_FEW_TRIPS = 1_000_000  # of each operation over all calls, below which they cost less than good code
 
 
 class Program:
@@ -35,7 +35,7 @@ class Program:
     With `walls`, the function is a log density, and the conditions that make it -inf become
     rejections. `example` is a point at which plain Python can show what external calls return.
     `shake` is for `analyses/leeway.py`, and `in_loops` for `structure/tape.py`, which cannot see into LAPACK.
-    `few_calls` says that it will run only some hundreds of times, so that compiling may be the larger cost.
+    `n_calls` says about how often it will run, if that is so seldom that compiling may be the larger cost.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class Program:
         example: np.ndarray | None = None,
         shake: np.ndarray | None = None,
         in_loops: bool = False,
-        few_calls: bool = False,
+        n_calls: float = math.inf,
         watcher: CallWatcher | None = None,
     ) -> None:
         self.function, self.dim, self.watcher = function, dim, watcher
@@ -58,7 +58,9 @@ class Program:
                 function, dim, self._example, shake, in_loops, watcher
             )
             self.shape = plain.yields[0].static_shape
-            is_hasty = few_calls and work(plain) < _FEW_TRIPS * sum(1 for _ in plain.walk())
+            is_hasty = math.isfinite(n_calls) and n_calls * work(plain) < _FEW_TRIPS * sum(
+                1 for _ in plain.walk()
+            )
             plain = with_rejections(plain) if walls and not self.shape else plain
             self.stages = Stages(plain, rewrite, is_hasty)
         self.tolerance, self.has_solvers = max(tolerance, _AGREEMENT), tolerance > 0

@@ -114,8 +114,20 @@ class Climber:
         axes = np.zeros((len(chosen), dim))
         axes[:, chosen] = 1e-4 * (vectors / np.sqrt(np.maximum(values, 1e-10))).T * scale
         changes = np.zeros((len(chosen), dim))
+        # If the effects' precision is in proportion to all the scales together, that direction has no bend.
+        is_linear = self.marginal.is_linear and self.geometry.is_log[chosen].all()
+        is_homogeneous = (
+            is_linear and abs(slopes.of_determinant[chosen].sum() / self.marginal.n_effects + 1) < 1e-10
+        )
+        known = (
+            np.abs(np.linalg.solve(axes[:, chosen].T, np.ones(len(chosen)))).argmax()
+            if is_homogeneous
+            else -1
+        )
         for k, axis in enumerate(axes):
-            if near := self.moved(point, moves, axis):
+            if k == known:
+                axis[chosen] = np.abs(axis).max()
+            elif near := self.moved(point, moves, axis):
                 changes[k] = self.marginal.slopes(near).of_determinant - slopes.of_determinant
         block = np.linalg.solve(axes[:, chosen], changes[:, chosen])
         bends[np.ix_(chosen, chosen)] = (block + block.T) / 2

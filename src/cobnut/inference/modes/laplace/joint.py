@@ -81,7 +81,8 @@ class JointDensity:
             return function(point) + log_jacobian
 
         self.function, self.n_inputs = log_density, len(self.sources)
-        self.program = Program(log_density, self.n_inputs, example=self.start[self.sources], few_calls=True)
+        n_calls = 350 if split.triangles else 100  # a factor's curvature is measured at each step
+        self.program = Program(log_density, self.n_inputs, example=self.start[self.sources], n_calls=n_calls)
         self._second, self._is_normal = self.program.entry("second_order"), joint.coefficients is not None
 
     def coordinates_of(self, values: np.ndarray) -> np.ndarray:
