@@ -233,7 +233,7 @@ def pick(items: Sequence[Any], position: Value, fresh: bool = False) -> Any:
         return Choice(items, position)
     raise NeedsStatic(
         f"A run-time index cannot choose among items such as {arrays.describe(first)}.",
-        "Put the values in one NumPy array, and index that.",
+        "Choose it with `if`." if callable(first) else "Put the values in one NumPy array, and index that.",
     )
 
 
