@@ -269,7 +269,7 @@ def test_the_cache_is_private_and_survives_damage(tmp_path, monkeypatch):
     monkeypatch.setenv("COBNUT_CACHE", str(folder := tmp_path / "cache"))
     assert square_at_three() == 9
     (file,) = folder.iterdir()
-    assert not (folder.stat().st_mode | file.stat().st_mode) & 0o077
+    assert os.name == "nt" or not (folder.stat().st_mode | file.stat().st_mode) & 0o077
     whole = file.read_bytes()
     for damaged in (b"", whole[:100], whole[:-9] + bytes(9 * [255])):
         file.write_bytes(damaged)
