@@ -13,6 +13,9 @@ SCIPY_SHAPES = {
     "truncexpon": (2.0,), "bernoulli": (0.3,), "binom": (7, 0.3), "betabinom": (7, 2.5, 1.5),
     "poisson": (2.5,), "nbinom": (2.5, 0.4), "geom": (0.3,), "randint": (-1, 5),
     "chi": (2.5,), "maxwell": (), "arcsine": (), "triang": (0.3,), "truncpareto": (1.35, 6.0),
+    "exponnorm": (1.5,), "gennorm": (1.4,), "laplace_asymmetric": (1.6,), "johnsonsu": (-0.5, 1.3),
+    "moyal": (), "burr12": (2.5, 0.7), "fisk": (2.5,), "invweibull": (1.7,), "gompertz": (0.01,),
+    "nakagami": (0.8,), "betaprime": (2.5, 1.5), "f": (3.0, 7.0),
 }  # fmt: skip
 
 COV = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]])

@@ -20,6 +20,7 @@ import scipy.ndimage
 import scipy.optimize
 import scipy.signal
 import scipy.sparse
+import scipy.sparse.linalg
 import scipy.spatial
 import scipy.stats
 from scipy import special
@@ -33,6 +34,8 @@ NAMESPACE = {
     "np": np,
     "pd": pd,
     "special": special,
+    "sp": scipy.sparse,
+    "W": scipy.sparse.csr_matrix(np.eye(6, k=4) + 2 * np.eye(6, k=-1) - np.eye(6, k=1)),
     "sl": scipy.linalg,
     "si": scipy.interpolate,
     "D": np.random.default_rng(6).normal(size=(4, 6)),

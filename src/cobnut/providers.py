@@ -20,7 +20,7 @@ def _common() -> None:
 
 @provider_on_demand
 def _rest() -> None:
-    from cobnut.library.linalg import functions
+    from cobnut.library.linalg import functions, singular_vectors
     from cobnut.library.numpy import grids, mapping, ordering, polynomials
     from cobnut.library.python import lists
     from cobnut.library.scipy import signals
@@ -28,7 +28,7 @@ def _rest() -> None:
 
 @provider_on_demand
 def _complexes() -> None:
-    from cobnut.library.complexes import arrays, elementwise, fourier, linalg
+    from cobnut.library.complexes import arrays, eigenvalues, elementwise, fourier, linalg, special
 
 
 @provider_for("pandas")
@@ -44,7 +44,7 @@ def _polars() -> None:
 @provider_for("scipy.integrate")
 def _integrals() -> None:
     from cobnut.library.scipy import quadrature
-    from cobnut.ode import scipy_solvers
+    from cobnut.ode import scipy_ode, scipy_solvers
 
 
 @provider_for("scipy.interpolate")
@@ -55,6 +55,24 @@ def _interpolators() -> None:
 @provider_for("scipy.optimize")
 def _roots() -> None:
     from cobnut.library.scipy import roots
+
+
+@provider_for("scipy.sparse")
+def _sparse() -> None:
+    provider_on_demand(_sparse_matrices)
+
+
+def _sparse_matrices() -> None:
+    from cobnut.library.scipy import sparse
+
+
+@provider_for("scipy.special")
+def _special() -> None:
+    provider_on_demand(_orthogonal)
+
+
+def _orthogonal() -> None:
+    from cobnut.library.scipy import orthogonal
 
 
 @provider_for("scipy.stats")

@@ -14,16 +14,16 @@ x = np.linspace(0, 1, 8)
 p0 = [0.5, 1.0]
 
 def spectrum(signal):
-    return np.abs(np.fft.rfft(signal))
+    return special.airy(signal)[0]
 
 def log_prob(theta, x):
     if theta[0] < 0:
         return -np.inf
-    profile = special.voigt_profile(x, theta[0], theta[1])
+    profile = special.struve(x + theta[0], theta[1])
     power = spectrum(profile)
     jitter = np.random.normal() + special.agm(power[0], 1.0)
     for value in x:
-        jitter += special.ellipk(theta[0] * value)
+        jitter += special.ber(theta[0] * value)
     return jitter - power[1:4] @ np.ones(3)
 """
 SOUND = """
@@ -52,7 +52,7 @@ def test_every_obstacle_is_listed_at_once(tmp_path):
     found = json.loads(result.stdout)["obstacles"]
     assert result.exit_code == 3
     assert [(each["line"], each["message"].split("`")[1]) for each in found] == [
-        *((9, "rfft"), (14, "voigt_profile"), (16, "normal"), (16, "agm"), (18, "ellipk"))
+        *((9, "airy"), (14, "struve"), (16, "normal"), (16, "agm"), (18, "ber"))
     ]
     assert "5 obstacles" in check(tmp_path, BLOCKED, "log_prob").stdout
 

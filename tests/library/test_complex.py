@@ -16,6 +16,10 @@ from cobnut.library.complexes.scalars import FUNCTIONS
 
 NAMESPACE["C"] = NAMESPACE["D"] + 1j * NAMESPACE["D"][::-1]
 VARIABLES = ["z, u, a = v + 1j * w, x[12:18] - 1j * x[18:], s + 1j * m[:, 2:]"]
+EXAMPLES = [
+    pytest.param(line, marks=[pytest.mark.slow] * ("linalg" in line or "wofz" in line))
+    for line in lines_of("complex_examples.txt")
+]
 FREQUENCIES = np.geomspace(1e-3, 1e4, 30)
 POINTS = [[0.7, 1.3], [-0.9, 0.4], [1.6, -0.8], [-2.5, -6.1]]
 
@@ -28,7 +32,7 @@ def in_parts(function):
     return parts
 
 
-@pytest.mark.parametrize("example", lines_of("complex_examples.txt"), ids=lambda example: example[:40])
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example[:40])
 def test_example(example, tmp_path):
     check_array(in_parts(function_of(example, tmp_path, VARIABLES)), X, rtol=1e-9)
 

@@ -18,7 +18,7 @@ from cobnut.library.numpy import elementwise
 from cobnut.library.scipy import special as special_library
 
 # These take seconds to compile, and have quicker tests elsewhere.
-SOLVERS = re.compile(r"optimize\.|\bsi\.|solve_ivp|\.quad|pinv|lstsq|polyfit")
+SOLVERS = re.compile(r"optimize\.|\bsi\.|solve_ivp|\.quad|pinv|lstsq|polyfit|\.roots\(|svd\(")
 EXAMPLES = [
     pytest.param(line, marks=[pytest.mark.slow] * bool(SOLVERS.search(line)))
     for line in lines_of("examples.txt")
@@ -67,7 +67,7 @@ def _operands(name, function):
             *((x[8 * k : 8 * k + 8] * (20 - 7 * k) - 3 + 3 * k).astype(int) for k in range(arity))
         )
     shift = 1.0 if name in ("arccosh", "comb", "binom") else -2.0 if name == "ndtri_exp" else 0.0
-    return lambda x: function(x[:8] + shift, *(x[8 * k : 8 * k + 8] for k in range(1, arity)))
+    return lambda x: function(x[:8] + shift, *(np.roll(x, -8 * k - k // 3)[:8] for k in range(1, arity)))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -93,7 +93,7 @@ def test_special_function(name):
     ids=lambda function: function.__name__,
 )
 def test_poles_infinities_and_nan(function):
-    points = [*POLES, -np.inf, np.inf]
+    points = [*POLES, -np.inf, np.inf][: -2 if function is special.hyp1f1 else None]  # SciPy's would not end
     columns = np.array(list(itertools.product(points, repeat=_arity(function)))).T
     actual = Program(lambda x: function(*x.reshape(columns.shape)), columns.size).value(columns.ravel())
     expected = function(*columns)

@@ -23,7 +23,7 @@ registry.load_all()
 HINTS = {
     "overwrite_a", "overwrite_b", "overwrite_ab", "check_finite", "kind", "stable", "optimize", "copy",
     "flush", "fprime", "jac", "jac_sparsity", "Dfun", "col_deriv", "mxstep", "printmessg", "dense_output",
-    "overwrite_x", "workers",
+    "overwrite_x", "workers", "format",
 }  # fmt: skip
 SWITCHES = (
     "keepdims", "endpoint", "retstep", "sparse", "increasing", "rowvar", "bias", "density", "upper", "lower",

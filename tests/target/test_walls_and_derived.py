@@ -104,7 +104,9 @@ class TestDerived:
 
     def test_a_function_that_runs_as_plain_python_has_them_too(self):
         with pytest.warns(RuntimeWarning, match="plain Python"):
-            fit = cn.metropolis(lambda x: (-abs(np.fft.fft(x)[0]), x[0] ** 2), [1.0], 20, 10, seed=1)
+            fit = cn.metropolis(
+                lambda x: (-abs(np.fft.fft(x.astype(np.float32))[0]), x[0] ** 2), [1.0], 20, 10, seed=1
+            )
         np.testing.assert_allclose(fit.derived, fit.draws[..., 0] ** 2)
 
     def test_there_are_none_without_a_tuple(self):

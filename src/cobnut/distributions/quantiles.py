@@ -216,6 +216,7 @@ SOLVED = {
     "vonmises": (math.pi, False),
     "invgauss": (100.0, True),
     "wald": (100.0, True),
+    "exponnorm": (1e12, False),
 }
 
 
@@ -224,6 +225,8 @@ def quantile(name: str, family: Distribution, shapes: list[Real], tail: Tail) ->
     lower, upper = (-math.inf, math.inf) if name == "vonmises" else (family.lower, family.upper)
     if name in CLOSED_FORMS:
         x = CLOSED_FORMS[name](tail, *shapes)
+    elif hasattr(family, "quantile"):
+        x = family.quantile(tail)
     else:
         x = by_counting(tail, family) if family.discrete else by_newton(tail, family, *SOLVED[name])
     x = np.where(x < lower, lower, np.where(x > upper, upper, x))

@@ -13,7 +13,16 @@ import numpy as np
 from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute_method
-from cobnut.distributions import bounded, categories, compound, counts, half_line, multivariate, real_line
+from cobnut.distributions import (
+    bounded,
+    categories,
+    compound,
+    counts,
+    half_line,
+    multivariate,
+    real_line,
+    scipy_families,
+)
 from cobnut.distributions.base import Distribution
 from cobnut.distributions.extreme_value import GeneralisedExtremeValue, GeneralisedPareto
 from cobnut.distributions.links import Given, real
@@ -173,6 +182,7 @@ UNIVARIATE: dict[str, tuple[str, Callable[..., Distribution]]] = {
     "nbinom": ("n p", counts.FailuresBeforeSuccesses),
     "geom": ("p", _Trials),
     "randint": ("low high", _randint),
+    **scipy_families.FAMILIES,
 }
 _METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")
 _INVERSES = ("ppf", "isf")

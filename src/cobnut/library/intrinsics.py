@@ -14,7 +14,7 @@ from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Scalar, Size, as_array, map_elements
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete
-from cobnut.compiler.ir.emit import apply, without_gradient
+from cobnut.compiler.ir.emit import apply, require, without_gradient
 from cobnut.compiler.ir.nodes import FLOAT, INT, BufferType, Failure, Value, as_value, data
 from cobnut.compiler.ir.operations import Address, Foreign, Persistent
 from cobnut.compiler.runtime.kernel import Link, Signature, kernel
@@ -74,6 +74,14 @@ def _reject(cause: str, detail: str = "", *values: Scalar, raises: type[Exceptio
     failure = Failure(None, cause.replace("{", "{{").replace("}", "}}"), tracer().location, detail)
     tracer().check(False, failure, *values, raises=raises)
     raise PathEnds
+
+
+@overload(_PREFIX + "refuse_unless", effects=True)
+def _refuse_unless(condition: Value | bool, reason: str) -> None:
+    if is_concrete(condition) and not condition:
+        raise CompileError(reason)
+    with tracer().guarded_by(()):
+        require(condition, CompileError, reason)
 
 
 @overload(_PREFIX + "differs_from_python", effects=True)

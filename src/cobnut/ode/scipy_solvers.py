@@ -21,7 +21,7 @@ from cobnut.ode.tableaus import METHODS
 _ODEINT_TOLERANCE = 1.49012e-8
 
 
-def _problem(
+def as_problem(
     field: Field,
     y0: ArrayLike,
     start: float,
@@ -76,7 +76,7 @@ def _solve_ivp(
     def field(t: float, y: Vector) -> Vector:
         return fun(t, y[:, None] if vectorized else y, *extra)
 
-    problem, sign = _problem(
+    problem, sign = as_problem(
         field, y0, t_span[0], t_span[1], rtol, atol, max_step, first_step, (lband, uband)
     )
     times = None if t_eval is None else checked_times(problem.start, sign * np.asarray(t_eval))[1]
@@ -112,5 +112,5 @@ def _odeint(
     def field(t: float, y: Vector) -> Vector:
         return func(t, y, *args) if tfirst else func(y, t, *args)
 
-    problem, sign = _problem(field, y0, times[0], times[-1], rtol, atol, hmax or np.inf, abs(h0), (ml, mu))
+    problem, sign = as_problem(field, y0, times[0], times[-1], rtol, atol, hmax or np.inf, abs(h0), (ml, mu))
     return at_times(problem, "LSODA", checked_times(None, sign * times)[1])

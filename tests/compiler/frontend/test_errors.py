@@ -66,7 +66,7 @@ def stale_alias(x):
 
 
 def unknown_call(x):
-    return special.voigt_profile(1.0, x[0], x[1])
+    return special.struve(x[0], x[1])
 
 
 def complex_numbers(x):
@@ -137,7 +137,7 @@ REFUSALS = [
     (updates_data, "changes between calls", "y -= x[0]", "x = x + y"),
     (keeps_history, "writes to data", "HISTORY.append", "copy"),
     (stale_alias, "may share memory", "return a[0]", ".copy()"),
-    (unknown_call, "`voigt_profile` cannot be compiled", "special.voigt", "cn.external"),
+    (unknown_call, "`struve` cannot be compiled", "special.struve", "cn.external"),
     (complex_numbers, "complex", "1j * Y", "`.real`"),
     (masked, "MaskedArray", "masked_less", "filled"),
     (frozen_entropy, "`.entropy` is not supported", "stats.gamma", "cn.external"),

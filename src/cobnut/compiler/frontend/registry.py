@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 
 
@@ -94,8 +95,11 @@ def named(name: str) -> Overload | None:
 
 
 def on_complex(name: str) -> Callable[..., object] | None:
-    _loading_for(lambda: None)
-    return ON_COMPLEX.get(name)
+    return _loading_for(lambda: ON_COMPLEX.get(name))
+
+
+def search_method(receiver: object, method: str) -> Overload | None:
+    return _loading_for(lambda: find_method(receiver, method))
 
 
 def search(function: object) -> Overload | None:
@@ -103,7 +107,7 @@ def search(function: object) -> Overload | None:
     return _loading_for(lambda: find(function))
 
 
-def _loading_for(look_up: Callable[[], Overload | None]) -> Overload | None:
+def _loading_for(look_up: Callable[[], T | None]) -> T | None:
     _refresh()
     while (entry := look_up()) is None and _on_demand:
         _on_demand.pop(0)()

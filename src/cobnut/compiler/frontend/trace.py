@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.interpreter.functions import trace_call
-from cobnut.compiler.frontend.state.signals import Lessons, PathEnds, Raised, Restart
+from cobnut.compiler.frontend.state.signals import Lessons, NeedsReal, PathEnds, Raised, Restart
 from cobnut.compiler.frontend.state.tracer import Tracer
 from cobnut.compiler.frontend.values.borrowing import borrowing
 from cobnut.compiler.runtime.locking import compiling
@@ -28,6 +28,9 @@ def trace(body: Callable[[Tracer], object], lessons: Lessons | None = None) -> T
                 raise _located(raised) from None
             except CompileError as error:
                 error.location = error.location or builder.location
+                if isinstance(error, NeedsReal) and builder.has_spectrum:
+                    lessons.has_real_spectra = True
+                    continue
                 if lessons.watcher and lessons.watcher.learns(error):
                     continue
                 raise

@@ -19,7 +19,7 @@ CHOICE = "choice"  # a bool, then two values of one type
 CONVERSIONS = (FLOAT, INT)  # anything to that type
 
 # The derivative by one operand; None is a slope of zero. A function asks by name for what it needs: the
-# operands `a`, `b`, `c` and the result `y`. Reverse mode keeps no more than that.
+# operands `a` to `d` and the result `y`. Reverse mode keeps no more than that.
 Partial = Callable[..., ValueLike] | float | None
 
 
@@ -225,6 +225,6 @@ def partial(op: Apply, position: int, primal: Callable[[Value], Value]) -> Value
         return None
     if not callable(rule):
         return as_value(rule)
-    named = dict(zip("abc", op.operands, strict=False), y=op.result)
+    named = dict(zip("abcd", op.operands, strict=False), y=op.result)
     wanted = rule.__code__.co_varnames[: rule.__code__.co_argcount]
     return as_value(rule(*(primal(named[name]) for name in wanted)))

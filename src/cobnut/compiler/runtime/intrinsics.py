@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.runtime.symbols import address_of
 from cobnut.data.table_kinds import table_like
@@ -56,6 +57,12 @@ def reject(cause: str, detail: str = "", *values: float, raises: type[Exception]
     `raises` is what NumPy or SciPy would raise here, which the user's own handler may catch.
     """
     raise Rejected(cause + detail.format(*values))
+
+
+def refuse_unless(condition: object, reason: str) -> None:
+    """For a limit of compiled code that may show only at run time. No handler catches it."""
+    if not condition:
+        raise CompileError(reason)
 
 
 def differs_from_python(by: float) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import ON_COMPLEX, Overload, overload, substitute
+from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, complexes
 from cobnut.compiler.frontend.values.arrays import Array, Complex, as_array, map_elements
 from cobnut.compiler.frontend.values.complexes import is_complex, is_complex_type
@@ -22,6 +23,8 @@ from cobnut.library.numpy.elementwise import OPERATORS, as_scalar, real
 from cobnut.library.python.python_errors import as_python, raise_if
 from cobnut.library.signatures import Computed, Numeric, Operand
 
+_CUT = "sqrt power log log2 log10 log1p arcsin arccos arccosh arctanh"
+_WITH_CUTS = [FUNCTIONS[name] for name in _CUT.split()]
 OnPairs = Callable[..., Pair | Value]
 
 
@@ -80,6 +83,9 @@ def ufunc_rule(function: OnPairs) -> Callable[..., Complex | Computed]:
         is_plain = all(key == "dtype" and is_complex_type(value) for key, value in kwargs.items())
         if not is_plain or len(args) != function.__code__.co_argcount:
             raise complexes.unsupported(name)
+        is_whole = function is scalars.power and not is_complex(args[1]) and as_array(args[1]).type != FLOAT
+        if tracer().has_spectrum and function in _WITH_CUTS and not is_whole:
+            raise complexes.unsupported(name)  # of a real number, it may be NaN
         return _power(*args) if function is scalars.power else mapped(function, *args)
 
     return rule

@@ -55,7 +55,7 @@ class Eigenproblem:
         outputs[1][:] = vectors.T
 
 
-def _over_gaps(a: Matrix, values: np.ndarray) -> Matrix:
+def over_gaps(a: Matrix, values: np.ndarray) -> Matrix:
     """Zero where the gap is only rounding."""
     gaps, sizes = values - values[:, None], np.abs(values)
     is_tied = np.abs(gaps) <= 2 * EPSILON * (sizes + sizes[:, None]) + 1e-20 * np.max(sizes, initial=0.0)
@@ -73,7 +73,7 @@ def _unrotated(vectors: Matrix, cotangent: Matrix) -> Matrix:
     return half_lower(whole + whole.T)
 
 
-def _final(vectors: Matrix) -> Matrix:
+def final(vectors: Matrix) -> Matrix:
     """With no derivative, so that second derivatives, which divide by the gaps twice, are differences."""
     return with_rules(_copy, (vectors,), [vectors.shape], None)[0]
 
@@ -83,7 +83,7 @@ def _copy(inputs: Arrays, outputs: Arrays) -> None:
 
 
 def _values_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-    return np.diag(_rotated(_final(outputs[1]), tangents[0])), np.zeros(outputs[1].shape)
+    return np.diag(_rotated(final(outputs[1]), tangents[0])), np.zeros(outputs[1].shape)
 
 
 def _values_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
@@ -91,21 +91,25 @@ def _values_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arra
     return (2 * half_lower(whole),)
 
 
-def _eigen_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-    values, vectors = outputs[0], _final(outputs[1])
-    rotated = _rotated(vectors, tangents[0])
+def require_unparted(rotated: Matrix, values: np.ndarray) -> None:
     coupling = np.abs(np.tril(rotated, -1)) / (np.max(np.abs(rotated), initial=0.0) + 1e-300)
     gaps, size = np.abs(values - values[:, None]), np.max(np.abs(values), initial=0.0)
     if np.any((coupling > 1e-9) & (gaps <= 1e-7 * size * coupling)):
         reject("repeated eigenvalues part here, so their vectors have no derivative")
-    return np.diag(rotated), vectors @ _over_gaps(rotated, values)
+
+
+def _eigen_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+    values, vectors = outputs[0], final(outputs[1])
+    rotated = _rotated(vectors, tangents[0])
+    require_unparted(rotated, values)
+    return np.diag(rotated), vectors @ over_gaps(rotated, values)
 
 
 def _eigen_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
     values, vectors = outputs
     turning = vectors.T @ cotangents[1]
     # Subtracting first keeps the large parts that cancel from being divided by small gaps.
-    return (_unrotated(vectors, np.diag(cotangents[0]) + _over_gaps((turning - turning.T) / 2, values)),)
+    return (_unrotated(vectors, np.diag(cotangents[0]) + over_gaps((turning - turning.T) / 2, values)),)
 
 
 # Singular values

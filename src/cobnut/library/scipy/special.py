@@ -139,6 +139,8 @@ def _exprel(x: Value) -> Value:
 
 
 def _of_arity(name: str, arity: int) -> OnScalars:
+    if arity == 4:
+        return lambda a, b, c, x: apply(name, a, b, c, x)
     if arity == 3:
         return lambda a, b, x: apply(name, a, b, x)
     return (lambda x: apply(name, x)) if arity == 1 else (lambda a, x: apply(name, a, x))
@@ -180,6 +182,11 @@ SPECIAL: dict[str, OnScalars] = {
     "chdtri": lambda df, p: 2 * apply("gammainccinv", df / 2, p),
     "chdtr": lambda df, x: apply("gammainc", df / 2, x / 2),
     "chdtrc": lambda df, x: apply("gammaincc", df / 2, x / 2),
+    # SciPy takes time in proportion to x, long after the result has overflowed.
+    "hyp1f1": lambda a, b, x: apply(
+        "hyp1f1", a, b, select(is_pole(a), x, apply("minimum", x, 1e4 + 1e3 * abs(b)))
+    ),
+    "erfi": lambda x: select(is_finite(x), TWO_BY_ROOT_PI * exp(x * x) * apply("dawsn", x), x),
     "i0": lambda x: apply("i0e", x) * exp(abs(x)),
     "i1": lambda x: apply("i1e", x) * exp(abs(x)),
     "k0": lambda x: apply("k0e", x) * exp(-x),

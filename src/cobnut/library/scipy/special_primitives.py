@@ -15,6 +15,7 @@ from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import branch, select
 from cobnut.compiler.ir.nodes import Value, ValueLike
 from cobnut.compiler.ir.primitives import REAL, Partial, Primitive
+from cobnut.library.complexes.faddeeva import voigt_slopes
 from cobnut.library.numpy.elementwise import is_finite, is_nan, real
 from cobnut.library.scipy import gaussian
 
@@ -95,12 +96,16 @@ def _density(x: Value) -> Value:
     return exp(-0.5 * (x * x) - _LOG_ROOT_TAU)
 
 
-def _by_differences(name: str, position: int = 0, arity: int = 2, is_shape: bool = True) -> Partial:
+def _by_differences(
+    name: str, position: int = 0, arity: int = 2, is_shape: bool = True, has_poles: bool = False
+) -> Partial:
     """For a distribution's shape or a Bessel function's order, whose derivatives have no closed form."""
 
     def slope(*operands: Value) -> Value:
         at = operands[position]
         step = 2.0**-10 * (apply("minimum", at, apply("sqrt", at)) if is_shape else 1.0)
+        if has_poles:  # at zero and the negative integers
+            step = step * apply("minimum", select(at > 0, at, abs(at - apply("rint", at))), 1.0)
 
         def across(k: int) -> Value:
             ends = [
@@ -110,7 +115,46 @@ def _by_differences(name: str, position: int = 0, arity: int = 2, is_shape: bool
 
         return (45 * across(1) - 9 * across(2) + across(3)) / (60 * step)
 
-    return (lambda a, b: slope(a, b)) if arity == 2 else (lambda a, b, c: slope(a, b, c))
+    by_arity: list[Partial] = [
+        lambda a, b: slope(a, b),
+        lambda a, b, c: slope(a, b, c),
+        lambda a, b, c, d: slope(a, b, c, d),
+    ]
+    return by_arity[arity - 2]
+
+
+def _by_parameters(name: str, arity: int) -> list[Partial]:
+    """Of a hypergeometric function, whose last parameter is in the denominator."""
+    return [_by_differences(name, k, arity, False, k == arity - 2) for k in range(arity - 1)]
+
+
+def _voigt_slope(position: int) -> Partial:
+    return lambda a, b, c, y: voigt_slopes(a, b, c, y)[position]
+
+
+def _root_of_ellipse(angle: Value, m: Value) -> Value:
+    return apply("sqrt", 1 - m * apply("sin", angle) ** 2)
+
+
+def _by_modulus(angle: Value, m: Value, is_first_kind: bool) -> Value:
+    """Of an incomplete elliptic integral. The formulas cancel where m is zero."""
+    first, second, double = (
+        apply("ellipkinc", angle, m),
+        apply("ellipeinc", angle, m),
+        apply("sin", 2 * angle),
+    )
+    slope, at_zero = (second - first) / (2 * m), (double / 2 - angle) / 4
+    if is_first_kind:
+        slope, at_zero = (
+            slope + (second - double / (2 * _root_of_ellipse(angle, m))) / (2 * (1 - m)),
+            -at_zero,
+        )
+    return select(abs(m) < 1e-8, at_zero, slope)
+
+
+def _ellipkm1_slope(a: Value, y: Value) -> Value:
+    near_one = -math.pi / 8 * apply("hyp2f1", 1.5, 1.5, 2.0, 1 - a)
+    return select(a < 0.5, (a * y - apply("ellipe", 1 - a)) / (2 * a * (1 - a)), near_one)
 
 
 def _by_both_shapes(name: str) -> tuple[Partial, Partial]:
@@ -166,6 +210,7 @@ _C_NAMES = {"gammaln": "lgamma", "gamma": "tgamma", "erf": "erf", "erfc": "erfc"
 _OF_DOUBLES = "__pyx_fuse_1"  # Cython's prefix for the real version of a function that also has a complex one
 _FUSED = {
     "erfcx", "log_ndtr", "exp1", "expi", "rgamma", "wrightomega", "dawsn", "iv", "ive", "kv", "kve", "jv",
+    "yv", "spence", "hyp2f1", "hyp1f1", "hyp0f1",
 }  # fmt: skip
 
 # Functions with code of their own, each with its partial derivatives.
@@ -224,6 +269,23 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "expi": (lambda a: exp(a) / a,),
     "dawsn": (lambda a, y: 1 - 2 * a * y,),
     "wrightomega": (lambda y: y / (1 + y),),
+    "y0": (lambda a: -apply("y1", a),),
+    "y1": (lambda a, y: apply("y0", a) - y / a,),
+    "yv": (_by_differences("yv", is_shape=False), _bessel_slope("yv", 1, -1)),
+    "spence": (lambda a: select(apply("eq", a, 1.0), -1.0, log(a) / (1 - a)),),
+    "gammasgn": (None,),
+    "voigt_profile": (_voigt_slope(0), _voigt_slope(1), _voigt_slope(2)),
+    "hyp2f1": (
+        *_by_parameters("hyp2f1", 4),
+        lambda a, b, c, d: apply("scale", a * b / c, apply("hyp2f1", a + 1, b + 1, c + 1, d)),
+    ),
+    "hyp1f1": (*_by_parameters("hyp1f1", 3), lambda a, b, c: a / b * apply("hyp1f1", a + 1, b + 1, c)),
+    "hyp0f1": (*_by_parameters("hyp0f1", 2), lambda a, b: apply("hyp0f1", a + 1, b) / a),
+    "ellipk": (lambda a, y: -_ellipkm1_slope(1 - a, y),),
+    "ellipkm1": (_ellipkm1_slope,),
+    "ellipe": (lambda a: -math.pi / 8 * apply("hyp2f1", 0.5, 1.5, 2.0, a),),
+    "ellipkinc": (lambda a, b: 1 / _root_of_ellipse(a, b), lambda a, b: _by_modulus(a, b, True)),
+    "ellipeinc": (lambda a, b: _root_of_ellipse(a, b), lambda a, b: _by_modulus(a, b, False)),
 }
 
 
@@ -246,7 +308,10 @@ def _symbol(name: str) -> str:
 
 _STEEP = {"iv", "ive", "jv", *(name for name in PARTIALS if name.startswith(("gammainc", "betainc")))}
 _TRAITS = {"gamma": [traits.OVERFLOWS], **{name: [traits.STEEP] for name in _STEEP}}
-_POLES = dict.fromkeys(("gammaln", "gamma", "ndtri", "ndtri_exp", "erfcinv", "exp1", "expi", "k0e", "k1e"), 0)
+_POLES = dict.fromkeys(("y0", "y1", "ellipk", "ellipkm1"), 0) | {"yv": 1, "hyp2f1": 3}
+_POLES |= dict.fromkeys(
+    ("gammaln", "gamma", "ndtri", "ndtri_exp", "erfcinv", "exp1", "expi", "k0e", "k1e"), 0
+)
 _IN_LANES: dict[str, Callable[[Value], Value]] = {
     **gaussian.IN_LANES,
     "gammaln": _gammaln_in_lanes,

@@ -209,7 +209,7 @@ def _library_method(receiver: object, name: str) -> Overload | None:
         return registry.named(f"numpy.ndarray.{name}")
     if isinstance(receiver, tuple) and name in ("index", "count"):
         return registry.named(f"builtins.tuple.{name}")
-    return registry.find_method(receiver, name)
+    return (registry.search_method if hasattr(receiver, "tocsr") else registry.find_method)(receiver, name)
 
 
 def _may_run_now(function: object, receiver: object, args: Sequence[object]) -> bool:

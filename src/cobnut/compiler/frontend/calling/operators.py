@@ -102,6 +102,12 @@ def operate(name: str, *operands: Any) -> Any:
             if method := special_method(operands[position], f"__{prefix}{name}__"):
                 return calls.call(method, *operands[:position], *operands[position + 1 :])
             if (
+                hasattr(operands[position], "tocsr")
+                and not isinstance(operands[-1], calls.StandIn)
+                and (entry := registry.search_method(operands[position], f"__{prefix}{name}__"))
+            ):
+                return calls.use(entry, name, operands[:: -1 if position else 1], {})
+            if (
                 isinstance(operands[position], _SEQUENCES)
                 and name == "mul"
                 and _is_count(operands[1 - position])

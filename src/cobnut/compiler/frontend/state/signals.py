@@ -16,6 +16,10 @@ class NeedsStatic(CompileError):
     """Something is known only at run time that has to be known now. Unrolling a loop may help."""
 
 
+class NeedsReal(NeedsStatic):
+    """A complex number is used where only a real one will do."""
+
+
 class Signal(BaseException):
     """Steers the tracer. It is no error, so `except Exception` lets it through."""
 
@@ -76,6 +80,7 @@ class Lessons:
     ) -> None:
         self.shake = shake  # see `analyses/leeway.py`
         self.in_loops = False  # matrices of any size are factorised by loops, which a tape can follow
+        self.has_real_spectra = False  # see `library/complexes/eigenvalues.py`
         self.watcher: CallWatcher | None = None
         self.loans = loans  # None where no write to an object from outside is allowed
         self.example_run = ExampleRun(

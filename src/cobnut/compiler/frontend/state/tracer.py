@@ -59,6 +59,7 @@ class Tracer(Builder):
         self.axisless: set[Value] = set()  # those that are arrays with no axes there
         self.python_floats: set[Value] = set()  # results of `math` and `float`, which are not NumPy's
         self.widened: set[Value] = set()  # floats that stand for an integer, where paths differ in type
+        self.has_spectrum = False  # complex here, but real there at some points
         self.has_float_counts = False  # integers too large for 64 bits, held as floats
         self.tolerance = 0.0  # of the solvers that were traced
 

@@ -12,7 +12,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.loans import Ledger
 from cobnut.compiler.frontend.state.objects import Planes, Snapshot, Storage, objects, write_to_data
-from cobnut.compiler.frontend.state.signals import NeedsStatic
+from cobnut.compiler.frontend.state.signals import NeedsReal, NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.ir.builder import current
@@ -365,7 +365,7 @@ def as_array(value: object) -> Array:
     if isinstance(value, Array):
         return value.plain()
     if isinstance(value, (Complex, complex)):
-        raise NeedsStatic("This needs real numbers, and is given complex ones.", _REAL_INSTEAD)
+        raise NeedsReal("This needs real numbers, and is given complex ones.", _REAL_INSTEAD)
     if isinstance(value, NumberList) and value.known is not None:
         return _from_numpy(value.known)
     if isinstance(value, NUMBERS):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.signals import NeedsReal
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Complex, Traced, as_array, stand_in
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -82,7 +83,7 @@ def is_number_or_array(value: object) -> bool:
 
 
 def unsupported(name: str) -> CompileError:
-    return CompileError(
+    return NeedsReal(
         f"`{name}` cannot be compiled for these complex numbers.",
         "Take `.real`, `.imag` or `abs` first, and `.to_numpy()` of any column that meets them.",
     )
