@@ -118,6 +118,7 @@ class Coordinates:
         ]
         self.slices = _end_to_end([math.prod(shape) for shape in self.shapes])
         self.dim: int = self.slices[-1].stop if self.slices else 0
+        self.has_effects = False  # that are non-centred
         self.lower, self.upper = np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
         self.integer, self.is_user_scale = np.zeros(self.dim, bool), np.zeros(self.dim, bool)
         self.periods = np.zeros(self.dim)  # of the coordinates that go round

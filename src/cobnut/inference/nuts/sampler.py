@@ -68,7 +68,8 @@ class Nuts(Sampler):
             return stan.step_size_only(length)
         if self.adaptation == "stan":
             return stan.StanWarmup(length)
-        return AutoWarmup(self.n_warmup, self.density.dim, cost, self.target_accept)
+        is_hierarchy = self._map is not None or self.density.coordinates.has_effects
+        return AutoWarmup(self.n_warmup, self.density.dim, cost, self.target_accept, is_hierarchy)
 
     @property
     def _map(self) -> HierarchyMap | None:

@@ -80,6 +80,7 @@ class FreeCoordinates(Coordinates):
                 if prior.distribution and (effect or parameter.name in self.sides):
                     self.families[parameter.name] = prior.distribution
                     self.is_user_scale[self.where[parameter.name]] = False
+        self.has_effects = bool(self.effects)
         self._supplied = dict.fromkeys(self.order, "None") | {n: v.code for n, v in self.families.items()}
         self._place_all = self._function([])
 

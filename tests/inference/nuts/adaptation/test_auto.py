@@ -104,7 +104,7 @@ def test_a_mode_that_cannot_be_left_is_reported_not_hidden():
 def test_a_slow_pair_among_many_quick_parameters_gets_longer_trajectories(monkeypatch):
     monkeypatch.setattr(fisher, "_worth_keeping", lambda *_: np.zeros(0, int))  # as if it were too dear
     target = cn.compile(lambda x: -0.5 * x @ x + 0.998 * x[0] * x[1], np.zeros(400))
-    options = {"seed": 1, "n_samples": 3000, "save_warmup": True}
+    options = {"seed": 1, "n_samples": 3000, "save_warmup": True, "reparametrise": False}
     ours = cn.nuts(target, **options)
     monkeypatch.setattr(reach, "choose", lambda _: (0, 1))
     plain = cn.nuts(target, **options)
@@ -130,7 +130,8 @@ def test_transitions_follow_the_slowest_parameter_until_draws_are_independent_or
         return reach.choose(reach.Mixing(slowest, slowest, steps, bend, autocorrelation))[1]
 
     assert transitions(3, 0.6) == 2 and transitions(3, 0.6, bend=0) == transitions(3, 0.2) == 1
-    assert transitions(12, 0.9) == 7 and transitions(20, 0.9, steps=100) == transitions(20, 0.1) == 4
+    assert transitions(10, 0.9) == 6 and transitions(20, 0.9, steps=170) == transitions(12, 0.1) == 4
+    assert transitions(20, 0.1) == 8  # so long a time is an underestimate
 
 
 def test_one_chain_that_was_timed_is_enough_to_compare_the_means_of_all():

@@ -45,6 +45,9 @@ _LEAST_WINDOW_WORK, _USUAL_STEPS, _LONGEST_FIRST_WINDOW = 1_300_000, 7, 150
 # A window is enough if its effective draws reach the first number, plus the others times the bend and the
 # rest of the misfit.
 _FEWEST_DRAWS, _DRAWS_PER_BEND, _DRAWS_PER_CORRELATION = 15, 300, 100
+# The slow tail of one scale hides among many normal effects, except in a window long enough to time it. In a
+# large hierarchy the scales are well known.
+_FOR_HIERARCHY, _LARGE_HIERARCHY = 100, 1000
 
 # The first iterations have twice the usual kinetic energy, but never more than this much extra.
 _HOT_ITERATIONS, _MOST_HEAT = 70, 5
@@ -61,7 +64,10 @@ _MOST_METRIC_VALUES, _LEAST_MAX_RANK = 1_000_000, 16
 class AutoWarmup(Warmup):
     """With `n_warmup` given, the windows simply fill it."""
 
-    def __init__(self, n_warmup: int | None, dim: int, cost: float, target_accept: float) -> None:
+    def __init__(
+        self, n_warmup: int | None, dim: int, cost: float, target_accept: float, is_hierarchy: bool = False
+    ) -> None:
+        self._last_window = _FOR_HIERARCHY if is_hierarchy and dim <= _LARGE_HIERARCHY else 0
         self._costs = fisher.Costs(cost, dim)
         self._leapfrog_cost = float(self._costs.leapfrog(0))
         self.confers = n_warmup is None
@@ -127,7 +133,8 @@ class AutoWarmup(Warmup):
             return index if may_repeat and effective < _FEWEST_DRAWS else closing
         # One slow parameter among thousands shows in its longer lags, where chance cannot account for it.
         effective = np.fmin(effective, (1 + _OVERLAP) * stage.length / tuning.standing[MIXING][0])
-        return closing if effective >= wanted and end.n_iterations >= _HOT_ITERATIONS else index + 1
+        is_enough = effective >= wanted and stage.length >= self._last_window
+        return closing if is_enough and end.n_iterations >= _HOT_ITERATIONS else index + 1
 
     def _refit(self, tuning: Tuning, length: int, end: StageEnd) -> tuple[float, float]:
         """Fit the metric to the window that has ended. Returns its effective draws, and those wanted."""

@@ -21,9 +21,11 @@ _GAIN = 1.4  # of an overrun, at worst
 _FEWEST_DRAWS, _NEARLY_NORMAL, _QUICK = 100, 0.03, 0.6
 _ONE_MISFIT = 0.1  # that of a slow coordinate, which the mean over many would hide
 _FEWEST_COMPARED = 60  # in a shorter window, chains differ because they have yet to settle
-_TIME_WANTED, _MOST_TRANSITIONS, _MOST_STEPS = 3.5, 8, 450
+_TIME_WANTED, _MOST_TRANSITIONS, _MOST_STEPS = 3.5, 8, 700
 # A window seldom meets the slow tails of a posterior that is far from normal, so its time is too short.
 _HIDDEN_PER_BEND = 5.0
+# Past this time a window holds too few effective draws to measure it, and the excess is several times more.
+_VERY_SLOW, _UNSEEN = 10.0, 3
 _INDEPENDENT, _SURELY_SLOW = 0.07, 5.0  # an autocorrelation, and a time
 
 
@@ -85,6 +87,7 @@ def choose(mixing: Mixing) -> tuple[int, int]:
     """The doublings past a U-turn, and the transitions for each draw."""
     overrun = int(mixing.slowest > max(_SLOW, _MARGIN * mixing.energy))
     time = mixing.slowest / _GAIN**overrun
+    time += max(time - _VERY_SLOW, 0) * _UNSEEN
     wanted = math.ceil(time * (1 + _HIDDEN_PER_BEND * mixing.bend) / _TIME_WANTED)
     # Once draws are as good as independent, further transitions are wasted.
     until_independent = math.log(_INDEPENDENT) / math.log(min(max(mixing.autocorrelation, 0.01), 0.99))
