@@ -334,5 +334,5 @@ def test_a_smooth_of_the_default_size_follows_a_sharp_curve_as_mgcv_does():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLED.split())
 def test_each_of_rs_cases_samples_with_no_failed_check(name):
-    """The checks raise a false alarm in about 1% of runs."""
+    """No check failed in 78 runs of the small cases, so the false-alarm rate of each is under 4%."""
     assert (found := cn.nuts(model_of_case(name), seed=1).diagnose()).ok, found
