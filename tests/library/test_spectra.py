@@ -135,5 +135,13 @@ def test_an_integrator_is_stepped_by_hand(integrator):
         assert_allclose(gradient, differences(function, point, 1e-2), rtol=1e-4)
 
 
+def test_an_integrator_meets_parameters_after_it_is_made():
+    def function(p):
+        solver = ode(swing).set_integrator("dopri5", rtol=1e-11).set_initial_value([1.0, 0.0])
+        return solver.set_f_params(p[0]).integrate(1.0)[0]
+
+    assert_allclose(Program(function, 1).value([2.0]), function([2.0]), rtol=1e-8)
+
+
 def test_a_confluent_function_overflows_at_once():
     assert Program(lambda p: special.hyp1f1(p[0], 3.0, p[1]), 2).value([1.5, 1e15]) == np.inf

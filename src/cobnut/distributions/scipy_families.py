@@ -81,7 +81,8 @@ class GeneralisedNormal(_WholeLine):
     def quantile(self, tail: Tail) -> Real:
         is_low = tail.below < 0.5
         both = Tail(2.0 * np.where(is_low, tail.below, tail.above), is_upper=True)
-        return np.where(is_low, -1.0, 1.0) * quantiles.gamma(both, 1.0 / self.a) ** (1.0 / self.a)
+        x = np.where(is_low, -1.0, 1.0) * quantiles.gamma(both, 1.0 / self.a) ** (1.0 / self.a)
+        return np.where(tail.mass == 0.5, (tail.below - 0.5) * np.exp(-self._logpdf(0.0)), x)
 
 
 class AsymmetricLaplace(_WholeLine):

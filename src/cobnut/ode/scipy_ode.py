@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
-from cobnut.compiler.frontend.registry import substitute
+from cobnut.compiler.frontend.registry import Overload, register
 from cobnut.library.signatures import Function, Numeric, Vector
 from cobnut.ode.scipy_solvers import as_problem
 from cobnut.ode.solutions import at_times
@@ -73,4 +73,5 @@ class Integrator(StandIn):
         return True
 
 
-substitute("scipy.integrate.ode")(Integrator)
+# Parameters reach it only later, through its methods.
+register("scipy.integrate.ode", Overload(Integrator, interpreted=True, always=True))

@@ -29,6 +29,8 @@ class Sparse(StandIn):
     def __init__(self, values: Vector, rows: Vector, columns: Vector, shape: Shape, is_matrix: bool) -> None:
         if not is_known((rows, columns, shape)):
             raise CompileError("The pattern of a sparse matrix must not depend on parameters.")
+        if np.iscomplexobj(values):
+            raise CompileError("A sparse matrix holds only floats in compiled code.")
         if np.shape(values) != np.shape(rows):
             raise ValueError("all index and data arrays must have the same length")
         self._values, self._rows, self._columns = np.array(values, dtype=float), rows, columns

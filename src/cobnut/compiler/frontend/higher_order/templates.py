@@ -16,6 +16,7 @@ from cobnut.compiler.frontend.trace import trace
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.arrays import as_array, lifted, lowered
 from cobnut.compiler.frontend.values.merging import structure
+from cobnut.compiler.frontend.values.on_data import outer_parts_of
 from cobnut.compiler.ir.analysis import writes
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import Block, BufferType, Op, Value
@@ -128,4 +129,6 @@ def fingerprint(function: Any) -> int:
                 pending += value.ingredients() or ()
             elif isinstance(value, tuple) or objects().birthplace(value):
                 pending += (structure(value) or ((), ()))[1]
+            elif tracer().lessons.loans and not isinstance(value, (type, types.ModuleType)):
+                pending += outer_parts_of(value)
     return hash(tuple(marks))

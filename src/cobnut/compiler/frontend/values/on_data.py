@@ -10,7 +10,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import Raised
-from cobnut.compiler.frontend.state.source import captured_by, globals_of, is_library_code
+from cobnut.compiler.frontend.state.source import captured_by, globals_of, is_library_code, is_users
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import Traced, stand_in
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -35,6 +35,14 @@ def parts_of(value: object) -> Iterable[Any]:
     return (*getattr(value, "__dict__", {}).values(), *slots)
 
 
+def outer_parts_of(value: object) -> Iterable[Any]:
+    """With what the user's functions and methods read from around them."""
+    if isinstance(value, FunctionType) and not is_library_code(value.__code__):
+        return [*globals_of(value), *captured_by(value).values()]
+    methods = [vars(kind).values() for kind in type(value).__mro__ if is_users(kind)]
+    return [*parts_of(value), *(m for members in methods for m in members if isinstance(m, FunctionType))]
+
+
 def is_concrete(*values: object) -> bool:
     """Whether nothing in the values is known only at run time."""
     pending, seen, has_loans = list(values), set(), bool(tracer().lessons.loans)
@@ -50,11 +58,10 @@ def is_concrete(*values: object) -> bool:
             pending += ingredients
         elif isinstance(value, Value) or id(value) in objects().scratch:
             return False
-        elif has_loans and isinstance(value, FunctionType) and not is_library_code(value.__code__):
-            pending += [*globals_of(value), *captured_by(value).values()]
+        elif has_loans and not _holds_only_data(value):  # anything may hold what is borrowed
+            pending += outer_parts_of(value)
         elif (
             id(value) in objects().births
-            or has_loans  # anything may then hold what is borrowed
             or isinstance(value, (tuple, slice, functools.partial))
             or callable(value)
         ):
