@@ -20,6 +20,7 @@ from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.calling.effects import Visits
 from cobnut.compiler.frontend.calling.user_code import reaches_scratch
+from cobnut.compiler.frontend.state.objects import WritesToData
 from cobnut.compiler.frontend.state.source import is_installed
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import Traced
@@ -92,7 +93,7 @@ class AutomaticExternals:
 
     def learns(self, error: CompileError) -> bool:
         path = self._paths.get(error)
-        if not path:
+        if not path or isinstance(error, WritesToData):  # a trial would change the user's data
             return False
         innermost, is_to_blame = path[0]
         if cause := self._left.pop(innermost, None):

@@ -58,7 +58,9 @@ def get_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, (Caught, Text)):
         raise CompileError(
             f"`.{name}` of an exception or a text that depends on parameters exists only in plain Python.",
-            "To tell errors apart, give each class an `except` of its own.",
+            "To tell errors apart, give each class an `except` of its own."
+            if isinstance(owner, Caught)
+            else "Pass the numbers themselves.",
         )
     if isinstance(owner, Rows):
         return calls.list_method(owner, name)
@@ -186,6 +188,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
             objects().births[id(vars(owner))] = vars(owner), objects().births[id(owner)][1]
             objects().assign(vars(owner), name, value)
     elif (id(owner), name) in objects().attributes_read and name not in objects().scratch.get(id(owner), ()):
-        raise _carries_state(name)
+        if getattr(owner, name) is not value:  # as it is in `self.table = filled(self.table)`
+            raise _carries_state(name)
     else:
         write_scratch(owner, name, value)

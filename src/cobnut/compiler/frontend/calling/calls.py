@@ -318,6 +318,8 @@ def _as_arrays(args: Sequence[object], kwargs: dict[str, object]) -> tuple[Seque
             return value.known
         if isinstance(value, arrays.Array) and value.stands_for_list:
             return arrays.as_list(value, False)
+        if id(value) in objects().scratch and not library_of(value) and hasattr(value, "__array__"):
+            return call(value.__array__)
         return without_labels(stand_in(value)) if is_labelled(value) else value
 
     return [*map(plain, args)], {key: v if key == "args" else plain(v) for key, v in kwargs.items()}

@@ -68,7 +68,8 @@ def special_method(value: object, name: str) -> Any:
     if isinstance(method, FunctionType) and not isinstance(value, (Traced, Value, NumberList)):
         return (
             None
-            if library_of(value) or is_installed(method.__code__.co_filename)
+            if library_of(value)
+            or (is_installed(method.__code__.co_filename) and id(value) not in objects().scratch)
             else MethodType(method, value)
         )
     return None

@@ -22,6 +22,7 @@ from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import choices, text
 from cobnut.compiler.frontend.values.arrays import (
+    NUMBERS,
     Array,
     Traced,
     axisless,
@@ -34,7 +35,7 @@ from cobnut.compiler.frontend.values.merging import LEFT_OVER, MaybeNone
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, indexed
 from cobnut.compiler.ir.emit import require
-from cobnut.compiler.ir.nodes import Value
+from cobnut.compiler.ir.nodes import BOOL, Value, as_value
 from cobnut.data.table_kinds import PANDAS, library_of
 
 _INSTEAD = {
@@ -377,16 +378,21 @@ def _compare_choices(operator: ast.cmpop, left: object, right: object) -> Any:
     return choices.tabulate(partial(_compare, operator), left, right)
 
 
+def _may_be(value: object, other: object) -> bool:
+    """Whether a run-time number could be that very object in Python, as with `True`, 0 or `np.nan`."""
+    if not isinstance(value, Value) or not isinstance(other, NUMBERS):
+        return False
+    return (value.type == BOOL) == (as_value(other).type == BOOL)
+
+
 def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
     if type(operator) in OPERATORS:
         return folded(operate(OPERATORS[type(operator)], left, right))
     if isinstance(operator, (ast.Is, ast.IsNot)):
-        if any(
-            isinstance(a, Value) and a.type == "bool" and isinstance(b, bool)
-            for a, b in ((left, right), (right, left))
-        ):
+        if left is not right and any(_may_be(*pair) for pair in ((left, right), (right, left))):
             raise NeedsStatic(
-                "`is` cannot tell Python's booleans from NumPy's here.", "Use `==`, or the value itself."
+                "`is` asks which object a number is, which compiled code does not know.",
+                "Use `==`, or the value itself; for NaN, `np.isnan`.",
             )
         if isinstance(left, Choice) or isinstance(right, Choice):
             return _compare_choices(operator, left, right)

@@ -36,9 +36,13 @@ Place = tuple[int, Any]  # the id of a dict or list, and a key
 Journal = dict[Place, tuple[Any, Any]]  # the container and the old value
 
 
+class WritesToData(NeedsStatic):
+    pass
+
+
 def write_to_data() -> CompileError:
     """In an unrolled loop the object may be one that can be borrowed."""
-    return NeedsStatic(
+    return WritesToData(
         "This writes to data, or to an object from outside, so the plain function may change between calls.",
         USE_A_COPY,
     )

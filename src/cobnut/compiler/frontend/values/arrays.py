@@ -376,6 +376,10 @@ def as_array(value: object) -> Array:
         return stack([as_array(item) for item in value])
     if isinstance(value, (Traced, str, dict, set, type(None))):
         raise TypeError(f"expected a number or an array, not {describe(value)}")
+    if objects().scratch and not library_of(value) and _was_set(value):
+        raise NeedsStatic(
+            "NumPy would not see what has been set on this object.", "Take its numbers out first."
+        )
     array = numbers_of_table(value) if library_of(value) else np.asanyarray(value)
     if array.ndim == 0 and array.dtype.kind in KINDS:
         return _Repeated(constant(array[()]))
@@ -408,6 +412,11 @@ def as_list(part: object, is_list: bool = True) -> Any:
         part = copy_of_handle(part)
         part.stands_for_list = is_list
     return part
+
+
+def _was_set(value: object) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
+    return id(value) in objects().scratch or any(map(_was_set, items))
 
 
 def _holds_traced(items: Sequence[object]) -> bool:
