@@ -43,6 +43,8 @@ NAMESPACE = {
     "IDS": np.array([3, 0, 3, -1, 2]),
     "Box": dataclasses.make_dataclass("Box", ["low", "high"]),
 }
+NAMESPACE["C"] = NAMESPACE["D"] + 1j * NAMESPACE["D"][::-1]
+COMPLEX_VARIABLES = ["z, u, a = v + 1j * w, x[12:18] - 1j * x[18:], s + 1j * m[:, 2:]"]
 PREAMBLE = """
 def function(x):
     v, w, m, t = x[:6], x[6:12], x.reshape(4, 6), x.reshape(2, 3, 4)

@@ -2,22 +2,22 @@
 
 import cmath
 import itertools
+import re
 
 import numpy as np
 import pytest
 import scipy.fft
-from library_examples import NAMESPACE, X, function_of, lines_of
+from library_examples import COMPLEX_VARIABLES, X, function_of, lines_of
 from oracle import check_array, check_scalar
 
 from cobnut.compiler.program import Program
 from cobnut.library.complexes.elementwise import CMATH
+from cobnut.library.complexes.fourier import TRANSFORMS
 from cobnut.library.complexes.fourier_kernel import transformed
 from cobnut.library.complexes.scalars import FUNCTIONS
 
-NAMESPACE["C"] = NAMESPACE["D"] + 1j * NAMESPACE["D"][::-1]
-VARIABLES = ["z, u, a = v + 1j * w, x[12:18] - 1j * x[18:], s + 1j * m[:, 2:]"]
 EXAMPLES = [
-    pytest.param(line, marks=[pytest.mark.slow] * ("linalg" in line or "wofz" in line))
+    pytest.param(line, marks=[pytest.mark.slow] * bool(re.search("linalg|wofz|fft|block|trapez", line)))
     for line in lines_of("complex_examples.txt")
 ]
 FREQUENCIES = np.geomspace(1e-3, 1e4, 30)
@@ -34,7 +34,7 @@ def in_parts(function):
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example[:40])
 def test_example(example, tmp_path):
-    check_array(in_parts(function_of(example, tmp_path, VARIABLES)), X, rtol=1e-9)
+    check_array(in_parts(function_of(example, tmp_path, COMPLEX_VARIABLES)), X, rtol=1e-9)
 
 
 def as_complex(x):
@@ -56,6 +56,7 @@ def test_ufunc_on_both_sides_of_its_cuts(name):
     assert (error <= 1e-12 * np.hypot(*expected)[finite] + 3e-16).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if getattr(np, name).nin == 1])
 def test_derivatives_on_the_axes(name):
     ufunc = getattr(np, name)
@@ -129,12 +130,16 @@ def overflows(p):
         return p[0] * p[1]
 
 
-@pytest.mark.parametrize("function", [layered_earth, transfer_matrices, overflows])
+@pytest.mark.parametrize(
+    "function", [layered_earth, pytest.param(transfer_matrices, marks=pytest.mark.slow), overflows]
+)
 def test_control_flow(function):
     check_scalar(function, POINTS[: 4 - (function is overflows)])
 
 
-@pytest.mark.parametrize("n", [1, 2, 7, 96, 29, 1009, 2 * 3 * 5 * 23])
+@pytest.mark.parametrize(
+    "n", [96, 1009, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 7, 29, 690))]
+)
 def test_a_transform_at_any_length(n):
     t = np.arange(n) / n
 
@@ -151,6 +156,15 @@ def test_the_passes_keep_to_their_arrays_in_plain_python(n):
     np.testing.assert_allclose(transformed(z), np.fft.fft(z, axis=0), atol=1e-13)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("module", [np.fft, scipy.fft])
+@pytest.mark.parametrize("name", [*TRANSFORMS, "fftshift", "ifftshift"])
+def test_each_transform(module, name):
+    options = {} if "shift" in name else {"norm": "ortho"}
+    check_array(in_parts(lambda x: getattr(module, name)(x[:15].reshape(3, 5), **options)), X[:15])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
 def test_cosine_and_sine_transforms(name):
     transform, options = getattr(scipy.fft, name), [(1, "ortho"), (2, None), (3, "ortho"), (4, "forward")]

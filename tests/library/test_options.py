@@ -8,7 +8,7 @@ import pkgutil
 
 import numpy as np
 import pytest
-from library_examples import NAMESPACE, PREAMBLE, X, function_of, lines_of
+from library_examples import COMPLEX_VARIABLES, NAMESPACE, PREAMBLE, X, function_of, lines_of
 
 from cobnut import CompileError
 from cobnut.compiler.frontend import registry
@@ -147,6 +147,9 @@ def test_every_entry_is_reached_by_an_example(tmp_path, monkeypatch):
     for example in lines_of("examples.txt") + lines_of("edges.txt"):
         with contextlib.suppress(ValueError, IndexError):
             Program(function_of(example, tmp_path), len(X))
+    for example in lines_of("complex_examples.txt"):
+        with contextlib.suppress(CompileError):  # the result is complex
+            Program(function_of(example, tmp_path, COMPLEX_VARIABLES), len(X))
     tabulated = {
         *(f"numpy.{name}" for name in (*elementwise.UFUNCS, "i0")),
         *(f"math.{name}" for name in (*elementwise.MATH, *special.MATH)),
@@ -154,7 +157,8 @@ def test_every_entry_is_reached_by_an_example(tmp_path, monkeypatch):
     }
     with_tests_of_their_own = (
         "operator.", "logging.", "warnings.", "scipy.stats.norm", "scipy.integrate.odeint",
-        "builtins.print", "builtins.str", "builtins.repr", "builtins.format",
+        "builtins.print", "builtins.str", "builtins.repr", "builtins.format", "cmath.",
+        "scipy.integrate.ode", "scipy.fft.", "numpy.fft.",
     )  # fmt: skip
     missed = {name for name, entry in ENTRIES.items() if id(entry) not in used and REAL[name]} - tabulated
     assert sorted(name for name in missed if not name.startswith(with_tests_of_their_own)) == []

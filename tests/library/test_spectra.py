@@ -30,6 +30,7 @@ def test_eigenvalues_may_turn_complex():
     check_scalar(function, [[1.0, 0.3], [0.2, 3.0], [-1.0, 0.1]], hessian=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", [lambda w: np.max(w), lambda w: np.sum(np.log(w)).real, lambda w: w[0]])
 def test_eigenvalues_that_are_used_as_real_must_be(use):
     def function(p):
@@ -55,6 +56,7 @@ def through_svd(a):
     return (u * np.sqrt(values)) @ vh
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("root", [through_eig, through_svd])
 def test_repeated_values(root):
     weights = np.cos(np.arange(25.0)).reshape(5, 5)

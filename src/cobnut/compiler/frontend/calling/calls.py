@@ -283,6 +283,8 @@ def _call_now(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tup
 
 def use(entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     """Call a library entry. An argument that it does not take is refused, never ignored."""
+    if kwargs or len(args) > 1:
+        _check_arguments(entry.function, name, len(args), tuple(kwargs))
     if entry.name.startswith(_ON_NUMBERS) and not entry.always and entry.name != "operator.getitem":
         given = (*args, *(value for key, value in kwargs.items() if key != "args"))
         if any(is_complex(value) or is_complex_type(value) for value in given):
