@@ -77,6 +77,8 @@ registry.find(print)
 before = set(registry.BY_NAME)
 registry.search(object())
 later = {name: entry for name, entry in registry.BY_NAME.items() if name not in before}
+# A module's own helpers are registered before anything can call them.
+later = {name: entry for name, entry in later.items() if not name.startswith("cobnut.")}
 functions = [*filter(None, map(registry._resolve, later)), np.vectorize(abs), np.poly1d([1, 2])]
 assert len(functions) > 150 and all(map(_may_be_provided, functions))
 assert not any(entry.always for entry in later.values())

@@ -73,8 +73,8 @@ def test_scipy_outside_the_support_and_with_bad_parameters():
 
 
 def test_an_unsupported_family_is_refused_with_its_line():
-    with pytest.raises(cn.CompileError, match=r"family nakagami[\s\S]*stats\.nakagami\.logpdf"):
-        cn.compile(lambda x: stats.nakagami.logpdf(x[0], 2), [1.0])
+    with pytest.raises(cn.CompileError, match=r"family mielke[\s\S]*stats\.mielke\(x"):
+        cn.compile(lambda x: stats.mielke(x[0], 2).logpdf(1.0), [1.0])
 
 
 @pytest.mark.parametrize(

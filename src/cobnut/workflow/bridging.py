@@ -16,6 +16,7 @@ OfRows = Callable[[np.ndarray], np.ndarray]
 
 _BLOCK_VALUES = 1 << 21
 _MOST_COVARYING = 1500
+_CLOSE = 0.05  # in mean log density
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
@@ -75,7 +76,7 @@ def _correlated_by_slopes(points: np.ndarray, slopes: np.ndarray | None) -> _Nor
     return _Normal(mean + covariance @ slopes.mean(axis=0), np.linalg.cholesky(covariance))
 
 
-def _fitted(points: np.ndarray, slopes: np.ndarray | None) -> _Normal:
+def _fitted(points: np.ndarray, slopes: np.ndarray | None, log_density: OfRows) -> _Normal:
     """Of the kind that best predicts the last quarter of the points from the others."""
     count, dim = points.shape
     cut, is_small = 3 * count // 4, dim <= min(_MOST_COVARYING, count // 2)
@@ -83,14 +84,19 @@ def _fitted(points: np.ndarray, slopes: np.ndarray | None) -> _Normal:
     if slopes is not None and np.isfinite(slopes).all():
         kinds += [_independent_by_slopes, *[_correlated_by_slopes] * is_small]
 
-    def merit(kind: Callable[[np.ndarray, np.ndarray | None], _Normal]) -> float:
+    def predicted(kind: Callable[[np.ndarray, np.ndarray | None], _Normal]) -> np.ndarray:
         try:
-            normal = kind(points[:cut], None if slopes is None else slopes[:cut])
-            return float(np.nan_to_num(normal.log_density(points[cut:]).mean(), nan=-math.inf))
+            return kind(points[:cut], None if slopes is None else slopes[:cut]).log_density(points[cut:])
         except np.linalg.LinAlgError:
-            return -math.inf
+            return np.full(count - cut, -math.inf)
 
-    return max(kinds, key=merit)(points, slopes)
+    logs = np.array([predicted(kind) for kind in kinds])
+    merits = np.nan_to_num(logs.mean(axis=1), nan=-math.inf)
+    # Chance decides between close ones. The spread of the ratios does not, but is blind to mass past a wall.
+    spreads = np.where(
+        merits >= merits.max() - _CLOSE, np.var(log_density(points[cut:]) - logs, axis=1), math.inf
+    )
+    return kinds[int(np.nan_to_num(spreads, nan=math.inf).argmin())](points, slopes)
 
 
 def _blocks(total: int, dim: int) -> Iterator[int]:
@@ -104,7 +110,7 @@ def bridge(
     """`draws` are laid out (draw, chain, coordinate). The error is infinite if the two sets never meet."""
     n_samples, n_chains, dim = draws.shape
     early, late = (part.reshape(-1, dim) for part in np.split(draws, [n_samples // 2]))
-    normal = _fitted(early, gradient and gradient(early))
+    normal = _fitted(early, gradient and gradient(early), log_density)
     of_draws = log_density(late) - normal.log_density(late)
     proposals = (normal.draw(n, rng) for n in _blocks(n_proposed, dim))
     of_proposed = np.concatenate([log_density(points) - logs for points, logs in proposals])
@@ -127,7 +133,8 @@ def bridge(
         low, high = (value, high) if above > below else (low, value)
     # Frühwirth-Schnatter (2004): the two means are independent, and the chains' is autocorrelated.
     proposed, drawn = (np.exp(logs - _log_mean(logs)) for logs in terms(low))
-    return Bridge(float(low), math.sqrt(proposed.var() / n_proposed + drawn.var() / effective_size(drawn)))
+    variance = proposed.var() / n_proposed + drawn.var() / effective_size(drawn)
+    return Bridge(float(low), math.sqrt(variance + (high - low) ** 2))
 
 
 def _log_mean(logs: np.ndarray) -> float:
