@@ -139,7 +139,9 @@ def test_ctrl_c_stops_the_run_and_keeps_the_draws_so_far():
             signal.pthread_kill(main, signal.SIGINT)
         return -0.5 * x @ x, -x
 
-    sample = partial(cn.nuts, cn.Target.from_callable(density, [0.0]), n_warmup=20, n_chains=2, seed=1)
+    sample = partial(
+        cn.nuts, cn.Target.from_callable(density, [0.0]), n_warmup=20, n_chains=2, seed=1, n_threads=1
+    )
     with pytest.raises(KeyboardInterrupt) as caught:
         sample(n_samples=10**6)
     fit = caught.value.fit

@@ -8,6 +8,8 @@ described in `results/storage/checkpoint_files.py`.
 import json
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +96,7 @@ class Checkpoint:
         for number in range(n_chains if findings.fresh_start else 0):
             self.journal(number).state_path.unlink(missing_ok=True)
         stored = {"facts": dict(findings.facts), "fresh_start": findings.fresh_start}
-        with replacing(self.folder / FINDINGS) as temporary:
+        with _staying_intact(self.folder), replacing(self.folder / FINDINGS) as temporary:
             temporary.write_text(json.dumps(stored | {"checksum": checksum(stored)}), encoding="utf-8")
 
     def journal(self, number: int) -> "Journal":
@@ -127,7 +129,7 @@ class Journal(ChainFiles):
             "rejections": json.dumps(causes.written(chain.rejections())),
         }
         self.rows_path.touch()
-        try:
+        with _staying_intact(self.rows_path.parent):
             with self.rows_path.open("r+b") as file:
                 file.seek(self.n_rows * self.width * 8)
                 file.write(content)
@@ -135,12 +137,16 @@ class Journal(ChainFiles):
                 os.fsync(file.fileno())
             with replacing(self.state_path) as temporary, temporary.open("wb") as file:
                 np.savez(file, **entries)
-        except OSError as error:
-            error.add_note(
-                f"The checkpoint {self.rows_path.parent} is intact. Repeat the call to resume from it."
-            )
-            raise
         self.n_rows, self._checksum = self.n_rows + len(rows), following
+
+
+@contextmanager
+def _staying_intact(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        error.add_note(f"The checkpoint {folder} is intact. Repeat the call to resume from it.")
+        raise
 
 
 def _fingerprint(sampler: Sampler, starts: np.ndarray) -> np.ndarray:
