@@ -36,10 +36,7 @@ def run_cobnut(name, seeds):
 
 
 def run_without_reduction(name, seeds):
-    def unchanged(function, fired):
-        return function
-
-    with mock.patch.multiple(pipeline, summarise_sums=unchanged, CollapseRows=mock.Mock(of=unchanged)):
+    with mock.patch.object(pipeline, "SHRINKING_DATA", []):
         yield from run_cobnut(name, seeds)
 
 

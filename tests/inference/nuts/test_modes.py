@@ -10,7 +10,7 @@ from scipy import stats
 import cobnut as cn
 from cobnut.inference.nuts import guided
 from cobnut.inference.nuts.adaptation.stan import StanWarmup
-from cobnut.inference.peaks.climbs import Climbs
+from cobnut.inference.peaks.climbs import Climbs, Terrain, Widths
 from cobnut.inference.peaks.summits import Surveyor
 
 ROOT = np.linalg.cholesky(0.1 * np.eye(6) + 0.9)
@@ -156,6 +156,27 @@ def test_the_search_takes_at_most_a_tenth_of_the_gradients(dim, n_samples, monke
 def test_one_mode_gives_the_same_draws_with_and_without_the_search():
     target = cn.compile(lambda x: -np.sum(np.log1p(x * x / 5)) * 3, np.ones(4))
     assert np.array_equal(cn.nuts(target, seed=1).draws, cn.nuts(target, seed=1, find_modes=False).draws)
+
+
+def schools(theta):
+    y, errors = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
+    z, mu, tau = theta[:-2], theta[-2], np.exp(theta[-1])
+    misfit = (y - mu - tau * z) / errors
+    return -(misfit @ misfit + z @ z + mu**2 / 25) / 2 - np.log1p(tau**2 / 25) + theta[-1]
+
+
+def test_a_climb_off_a_cliff_does_not_stall_on_the_slope_below():
+    target, widths = cn.compile(schools, np.zeros(10)), np.array([*[1.0] * 8, 3.2, 1.0])
+    starts = np.random.default_rng(0).normal(size=(200, 10)) * 4 * widths + 12 * np.eye(10)[-1]
+    climbs = Climbs.starting_at(starts)
+    climbs.run(target.density().program, Widths(widths), Terrain(widths, 15 * widths, 0 * widths), 10**6)
+    assert not np.any((climbs.points[:, -1] < -2) & (climbs.heights > -100))
+
+
+@pytest.mark.filterwarnings("ignore::cobnut.SamplingWarning")
+def test_a_skewed_scale_is_no_second_mode():
+    target = cn.compile(schools, np.zeros(10))
+    assert not any(cn.nuts(target, seed=seed).modes for seed in range(20))
 
 
 def test_stans_sampler_does_not_search():

@@ -16,9 +16,13 @@ from cobnut.compiler.rewrites.rewrite import Fired
 from cobnut.compiler.rewrites.sufficient_statistics import summarise_sums
 from cobnut.compiler.rewrites.tabulate import Tabulate
 
-_OF_LOOPS: list[Callable[[Block, Fired], Block]] = [
+SHRINKING_DATA: list[Callable[[Block, Fired], Block]] = [
     summarise_sums,
-    *(partial(rows.rearrange, planner) for planner in (rows.without_repeats, rows.by_group, rows.by_type)),
+    partial(rows.rearrange, rows.without_repeats),
+]
+_REORDERING: list[Callable[[Block, Fired], Block]] = [
+    partial(rows.rearrange, rows.by_group),
+    partial(rows.rearrange, rows.by_type),
     SplitRecurrences.of,
 ]
 
@@ -27,7 +31,7 @@ def before_derivatives(function: Block, fired: Fired) -> Block:
     if not function.find(Loop):
         return function
     function = optimise(recognise_builds(run_pass(partial(Tabulate.of, fired=fired), function)))
-    for rewrite in _OF_LOOPS:
+    for rewrite in (*SHRINKING_DATA, *_REORDERING):
         if not function.find(Loop):
             break
         before = len(fired)

@@ -36,6 +36,11 @@ def judge(
         surveyor.has_left_some or shares[is_lone].sum() > _MOST_UNSEEN
     )
     strays = chains - {row for mode in modes for row in mode.rows}
+    # A climb from within a wide mode may end on a far spike, which does not make its chain a stray.
+    for peak in peaks:
+        strays -= {
+            k for k in strays & {*peak.rows} if _nearest(surveyor, outlooks[k], [peak, *modes]) != peak
+        }
     report = {
         "has_twins": any(mode.twins for mode in modes),
         "was_left": bool(strays - {row for mode in modes for row in mode.twins}),
@@ -49,6 +54,11 @@ def judge(
         for mode, share in zip(modes, shares.tolist(), strict=True)
     ]
     return Findings(facts, start)
+
+
+def _nearest(surveyor: Surveyor, chain: Outlook, peaks: list[Peak]) -> Peak:
+    widths = np.sqrt(chain.metric.inverse_mass_diagonal())
+    return min(peaks, key=lambda peak: np.max(abs(surveyor.way(chain.position, peak.point)) / widths))
 
 
 def _with_bulk(surveyor: Surveyor, peaks: list[Peak], outlooks: Sequence[Outlook]) -> list[Peak]:

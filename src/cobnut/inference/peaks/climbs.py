@@ -14,6 +14,7 @@ FAILED, NOT_TRIED = -1, -2
 _MEMORY = 8
 _NEAR = 0.3  # widths, in every coordinate
 _LEAST_GAIN = 1e-4
+_CLEAR_GAIN = 1e-2
 _MOST_RETREATS = 12
 _WORK_IN_A_TURN = 100_000_000
 _EVALUATIONS, _EVALUATIONS_PER_COORDINATE = 60, 12  # for one climb
@@ -120,7 +121,7 @@ class _Climber:
         """Returns the gradients used, and the last status."""
         x, out, step, gradient = climbs.points[row], self.out, self.step, self.gradient
         step[:] = 0.0
-        height, slope, length, stretch = -math.inf, 0.0, 1.0, 1.0
+        height, restarted_at, slope, length, stretch = -math.inf, -math.inf, 0.0, 1.0, 1.0
         used = status = remembered = retreats = calm = 0
         end = NOT_TRIED
         while end == NOT_TRIED:
@@ -132,6 +133,9 @@ class _Climber:
                 if used > 0:
                     remembered, stretch = self._learn(remembered, stretch, length)
                 x[:], gradient[:], height, retreats = self.trial, out[1:], value, 0
+                # Curvature learnt on a far cliff can freeze a direction, so a calm slope starts afresh.
+                if calm > 0 and height > restarted_at + _CLEAR_GAIN and self._promise() > _CLEAR_GAIN:
+                    remembered, stretch, restarted_at = 0, 1.0, height
                 slope, length = self._aim(remembered, stretch)
                 # One small step may only mean that the guess at the curvature is far too high.
                 calm = calm + 1 if slope < _LEAST_GAIN and remembered > 0 else 0
@@ -147,6 +151,11 @@ class _Climber:
                 end = row
         climbs.heights[row], climbs.ends[row] = height, end
         return used, status
+
+    def _promise(self) -> float:
+        """The slope along a step that takes only the shape's word for the curvature."""
+        self.shape.times_covariance(self.gradient, self.spare)
+        return float(np.sum(self.spare * self.gradient))
 
     def _learn(self, remembered: int, stretch: float, length: float) -> tuple[int, float]:
         """Remember the step just made. Where the density curves upwards, start afresh with longer ones."""
