@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+import statistics
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ X = np.random.default_rng(5).uniform(0.1, 0.9, 24)
 NAMESPACE = {
     **{
         module.__name__: module
-        for module in (math, cmath, copy, dataclasses, functools, itertools, operator, scipy)
+        for module in (math, cmath, copy, dataclasses, functools, itertools, operator, statistics, scipy)
     },
     "np": np,
     "pd": pd,

@@ -21,9 +21,9 @@ def _common() -> None:
 @provider_on_demand
 def _rest() -> None:
     from cobnut.library.linalg import functions, singular_vectors
-    from cobnut.library.numpy import grids, mapping, ordering, polynomials
+    from cobnut.library.numpy import grids, mapping, ordering, polynomials, shorthands
     from cobnut.library.python import lists
-    from cobnut.library.scipy import signals
+    from cobnut.library.scipy import samples, signals
 
 
 @provider_on_demand

@@ -15,7 +15,7 @@ HEADER = """
 import math
 from types import SimpleNamespace
 import numpy as np
-from scipy import special, stats
+from scipy import integrate, sparse, special, stats
 
 def clipped(t, top=0.8):
     if t > top:
@@ -52,6 +52,9 @@ def prior(t, low, high, instead):
     if low < t <= high:
         return -0.1 * np.tanh(t)
     return instead
+
+def relaxing(t, y, rate):
+    return [rate * y[1], -y[0]]
 
 def remember(t):
     global memory
@@ -701,7 +704,28 @@ COMPLEX = Theme(
         "for t in W:\n    z = 0.5 * z + np.tanh(t * C)",
     ],
 )
-THEMES = [Theme([])] * 3 + [WRITES, COMPLEX] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
+# Spectra and solvers. G is a 3 by 3 matrix with small elements; the diagonals added to it keep roots apart.
+SOLVERS = Theme(
+    lengths=[3, 9],
+    leaves={"G": ["(0.2 * np.sin(np.outer(x[:3], (V)[:3]) + np.tri(3)))", "(0.2 * np.tanh(M)[:, :3])"]},
+    statements=[
+        "c += np.sin(np.sum(np.linalg.eigvals(G + np.diag([1, 3, 5])) ** 2).real * F)",
+        "c += np.sum(np.abs(np.linalg.eigvals(G + [[0, 2, 0], [-2, 0, 0], [0, 0, 3]]) - 1j))",
+        "roots, axes = np.linalg.eig(G + np.diag([1, 3, 5]))\n"
+        "c += np.real(axes @ np.diag(np.sin(roots)) @ np.linalg.inv(axes))[I % 3, 1]",
+        "left, sizes, right = np.linalg.svd(G + np.diag([1, 3, 5]))\n"
+        "c += (left * np.sin(sizes) @ right)[0, I % 3]",
+        "c += np.linalg.svd(np.tanh(M) + 9 * np.eye(3, n) * [[1], [2], [3]], compute_uv=False)[I % 3]",
+        "chain = sparse.diags([np.sin(V)[1:], 3 + np.sin(V), np.cos(F)], [-1, 0, 1], format='csc')\n"
+        "u = sparse.linalg.spsolve(chain, np.sin(V))",
+        "chain = sparse.csc_array((np.sin(V), (ids, np.arange(n))), (n, n)) + 12 * sparse.eye_array(n)\n"
+        "c += sparse.linalg.splu(chain.tocsc()).solve(data) @ np.sin(V)",
+        "stepper = integrate.ode(relaxing).set_integrator('dop853', rtol=1e-14, atol=1e-14)\n"
+        "stepper.set_initial_value([np.sin(F), 1.0], 0.0).set_f_params(np.cos(F))\n"
+        "for end in 0.05, 0.1:\n    c += stepper.integrate(end)[I % 2]",
+    ],
+)
+THEMES = [Theme([])] * 3 + [WRITES, COMPLEX, SOLVERS] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
 
 
 def users_data(n):

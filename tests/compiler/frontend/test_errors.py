@@ -54,7 +54,7 @@ def updates_data(x):
 
 
 def keeps_history(x):
-    HISTORY.append(x[0])
+    HISTORY.insert(0, x[0])
     return x[0]
 
 
@@ -135,7 +135,7 @@ REFUSALS = [
     (reads_the_clock, "gives another value each time", "time.time()", "from outside"),
     (writes_data, "changes between calls", "Y[0] = Y[1]", "x.copy()"),
     (updates_data, "changes between calls", "y -= x[0]", "x = x + y"),
-    (keeps_history, "writes to data", "HISTORY.append", "copy"),
+    (keeps_history, "writes to data", "HISTORY.insert", "copy"),
     (stale_alias, "may share memory", "return a[0]", ".copy()"),
     (unknown_call, "`struve` cannot be compiled", "special.struve", "cn.external"),
     (complex_numbers, "complex", "1j * Y", "`.real`"),

@@ -58,6 +58,14 @@ def check(source, data, reference=None):
 
 
 PANDAS_CASES = [
+    # Frames that are made from parameters, or moved about with them
+    "e = pd.DataFrame({'a': r, 'b': p[1], 'g': d.g[::-1]}); e['c'] = e.a * e.b; e.groupby('g')['c'].sum().b",
+    "e = pd.DataFrame(np.outer(d.y, p), columns=list('abc')); e[['c', 'a']].sum().max() + e.values[2, 1]",
+    "e = pd.DataFrame([{'a': p[k], 'n': str(k)} for k in range(3)]); e[e.n != '1'].a.std() + e.iloc[1, 0]",
+    "e = pd.DataFrame([[p[0], 1], [p[1], 2]], columns=['a', 'b']); np.sin(e).sum().a + e[e.a > 0].b.sum()",
+    "e = pd.DataFrame({'k': [2, 0], 'w': p[:2]}); m = d.merge(e, on='k', how='left'); (m.w * m.y).sum()",
+    "e = d.assign(z=r).sort_values('y').rename(columns={'z': 'w'}).reset_index(); e.w.head(9).sum()",
+    "e = pd.concat([d.assign(y=r), d]); np.nansum(e.y * np.arange(40)) + pd.concat([r, d.y]).iloc[25]",
     # On data alone
     "p[0] * (d.x.mean() + d.x.idxmax() + d.y[1] + d.x.std() + (d.x > d.x.mean()).sum())",
     "p[0] * (d.y.iloc[1:] - d.y.iloc[:-1]).sum() + p[1] * d.groupby('g').y.mean()['b']",
@@ -254,3 +262,17 @@ def test_a_list_that_is_compared_with_a_number_is_refused():
 def test_a_sum_of_squares_that_may_skip_rows_is_still_reduced_to_statistics():
     frame = pd.DataFrame(RNG.normal(size=(500, 2)), columns=["x", "y"])
     assert "500 squares" in cn.compile(function_of("-(r**2).mean()"), POINTS[0], data=frame).explain()
+
+
+@pytest.mark.parametrize(
+    "move", ["sort_values('z')", "merge(e, on='z')", "set_index('z')", "drop_duplicates()", "dropna()"]
+)
+def test_rows_cannot_be_moved_by_a_column_that_depends_on_parameters(move):
+    with pytest.raises(cn.CompileError):
+        cn.compile(function_of(f"e = d.assign(z=d.y * p[0]); e.{move}.y.iloc[0]"), POINTS[0], data=FRAME)
+
+
+def test_a_frame_with_an_added_column_is_not_changed_as_a_whole():
+    function = function_of("e = pd.DataFrame({'a': p}); other = e; e *= 2; other.a.sum()")
+    with pytest.raises(cn.CompileError, match="in place"):
+        cn.compile(function, POINTS[0], data=FRAME)

@@ -14,6 +14,7 @@ _JUMP = (
     "This rounds a value that depends on parameters. If the density jumps there, its gradient cannot "
     "see the jump, and NUTS and the optimisers suffer. Interpolate, or use cn.metropolis."
 )
+_SKIPPED = "Compiled code skips this line and others that only keep records. Return derived values."
 
 
 class Cautions:
@@ -22,6 +23,10 @@ class Cautions:
     def __init__(self) -> None:
         self._square_broadcasts: list[Location | None] = []
         self._roundings: set[Location | None] = set()
+        self._skipped: list[Location | None] = []
+
+    def note_skipped(self, location: Location | None) -> None:
+        self._skipped.append(location)
 
     def note_broadcast(self, shapes: Sequence[tuple[object, ...]], location: Location | None) -> None:
         if any(len(shape) == 2 and shape[1] == 1 != shape[0] and shape[:1] in shapes for shape in shapes):
@@ -36,7 +41,8 @@ class Cautions:
         """A solver finds their jumps."""
         self._roundings.difference_update(locations)
 
-    def warn_of_shapes(self) -> None:
+    def warn_of_source(self) -> None:
+        _warn_at(self._skipped[:1], _SKIPPED)
         _warn_at(self._square_broadcasts, _SQUARE_BROADCAST)
 
     def warn_of_jumps(self, function: Block) -> None:

@@ -8,16 +8,16 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Handler
 from cobnut.compiler.frontend.state.loans import CHANGES
 from cobnut.compiler.frontend.state.objects import UNUSED, Journal, Place, Storage, objects, peek
-from cobnut.compiler.frontend.state.signals import Leaves, NeedsStatic, PathEnds, Raised, Retrace
+from cobnut.compiler.frontend.state.signals import Leaves, NeedsStatic, PathEnds, Raised, Retrace, Unknowable
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, wrap
 from cobnut.compiler.frontend.values.merging import (
-    LEFT_OVER,
     SPENT,
     Carrier,
     Conflict,
     Form,
     Leaf,
+    LeftOver,
     form_of,
     transfer,
 )
@@ -418,8 +418,13 @@ def readable(value: object, name: str) -> Any:
             f"{name} is an iterator, which can be used only once.",
             "Make a `list` of it, and loop over or index that.",
         )
-    if value is LEFT_OVER:
-        raise NeedsStatic(CHANGES, "Set it before it is read, on every path, or use a local variable.")
+    if isinstance(value, LeftOver):
+        cause = value.cause or CompileError(
+            CHANGES, "Set it before it is read, on every path, or use a local variable."
+        )
+        refusal = Unknowable(cause.reason, cause.instead, cause.location)
+        refusal.found = value
+        raise refusal
     if isinstance(value, Conflict):
         raise NeedsStatic(
             f"Depending on a run-time branch or loop, {name} is {value.reason}.",

@@ -64,7 +64,7 @@ class Program:
             plain = with_rejections(plain) if walls and not self.shape else plain
             self.stages = Stages(plain, rewrite, is_hasty)
         self.tolerance, self.has_solvers = max(tolerance, _AGREEMENT), tolerance > 0
-        self._cautions.warn_of_shapes()
+        self._cautions.warn_of_source()
 
     def __getstate__(self) -> dict[str, object]:
         """The Python function stays behind."""

@@ -1,6 +1,7 @@
 """Polynomials and their series, in the compiled subset."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -66,3 +67,39 @@ def _legendre_series(x: Numeric, c: Vector) -> Numeric:
 @substitute("numpy.polynomial.chebyshev.chebval")
 def _chebyshev_series(x: Numeric, c: Vector) -> Numeric:
     return _series(x, c, lambda k, x, current, previous: 2 * x * current - previous)
+
+
+@substitute("numpy.polyder")
+def _polyder(p: Vector, m: int = 1) -> Vector:
+    require_vectors("polyder", p)
+    p = np.asarray(p)
+    for _ in list(range(m)):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+class _Series(StandIn):
+    """One of the classes of `numpy.polynomial`. `evaluate` sums its series."""
+
+    def __init__(self, evaluate: Callable[..., Numeric], coef: Vector, domain: Vector | None = None) -> None:
+        self._evaluate, self.coef, self._domain = evaluate, np.array(coef, dtype=float, ndmin=1), domain
+
+    def __call__(self, arg: Numeric) -> Numeric:
+        if self._domain is not None:
+            low, high = self._domain
+            arg = (2 * np.asarray(arg) - (low + high)) / (high - low)
+        return self._evaluate(arg, self.coef)
+
+
+def _register_series(name: str, evaluate: Callable[..., Numeric]) -> None:
+    def call_on_data(series: Any, arg: Numeric) -> Numeric:
+        offset, scale = series.mapparms()
+        return evaluate(offset + scale * np.asarray(arg), series.coef)
+
+    substitute(f"numpy.polynomial.{name}")(lambda coef, domain=None: _Series(evaluate, coef, domain))
+    substitute_method(f"numpy.polynomial.{name}", "__call__")(call_on_data)
+
+
+_register_series("Polynomial", _polyval_ascending)
+_register_series("Legendre", _legendre_series)
+_register_series("Chebyshev", _chebyshev_series)

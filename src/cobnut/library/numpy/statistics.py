@@ -1,6 +1,7 @@
 """Means, variances, covariances and counts, in the compiled subset."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -135,3 +136,22 @@ def _histogram(
 @substitute("scipy.stats.zscore")
 def _zscore(a: Numeric, axis: Axis = 0, ddof: float = 0) -> Numeric:
     return (np.asarray(a) - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
+
+
+@substitute("numpy.nanprod")
+def _nanprod(a: Numeric, axis: Axis = None, *, keepdims: bool = False) -> Numeric:
+    return np.prod(np.where(np.isnan(a), 1, a), axis=axis, keepdims=keepdims)
+
+
+@substitute("numpy.nanmedian")
+def _nanmedian(a: Numeric) -> Numeric:
+    present = np.ravel(a)[~np.isnan(np.ravel(a))]
+    return np.median(present) if len(present) else np.nan
+
+
+@substitute("statistics.mean", "statistics.fmean")
+def _mean_of_items(data: Iterable[float]) -> float:
+    items = list(data)
+    if not len(items):
+        raise ValueError("a mean needs at least one number")
+    return sum(items) / len(items)

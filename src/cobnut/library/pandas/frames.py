@@ -1,14 +1,16 @@
 """Making columns of pandas from parameters, adding them to frames, and summarising them by group."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling import attributes, calls, subscripts
+from cobnut.compiler.frontend.calling import attributes, calls, subscripts, table_moves
 from cobnut.compiler.frontend.registry import overload, substitute_method
+from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.values import arrays, table_items
 from cobnut.compiler.frontend.values.arrays import as_array, fixed_shape
 from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, is_labelled
@@ -18,6 +20,7 @@ from cobnut.library.arguments import known, only_default
 from cobnut.library.pandas.methods import method
 from cobnut.library.signatures import Function, Operand, Vector
 
+_UNKNOWN_LENGTH = "The length of a column must be known before the run."
 _SUMMARIES = ("sum", "mean", "min", "max", "count", "var", "std")
 
 
@@ -32,9 +35,64 @@ def _column(data: Any, index: object = None, *, name: object = None) -> Operand:
     values = as_array(data)
     if values.ndim > 1:
         raise CompileError("A column needs numbers in one dimension.")
-    shape = fixed_shape(values.shape, "The length of a column must be known before the run.")
+    shape = fixed_shape(values.shape, _UNKNOWN_LENGTH)
     labels = run_now(pd.Series, np.zeros(shape)[()], index).index
     return Labelled(arrays.copy(arrays.broadcast_to(values, (len(labels),))), PANDAS, [labels])
+
+
+@overload("pandas.DataFrame")
+def _frame(data: Any = None, index: object = None, columns: Any = None) -> object:
+    """A frame of the data, with the other columns beside it; one without names is a table of numbers."""
+    known((index, columns), "index and columns")
+    if isinstance(data, list) and data and all(isinstance(row, dict) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: objects().own([row.get(name, np.nan) for row in data]) for name in names}
+    elif (
+        isinstance(data, list) and columns is not None and all(isinstance(row, list | tuple) for row in data)
+    ):
+        data = {name: objects().own([*cells]) for name, *cells in zip(columns, *data, strict=True)}
+    if not isinstance(data, dict):
+        return _frame_of_array(data, index, columns)
+    if not all(isinstance(name, str) for name in data):
+        raise CompileError("A column that depends on parameters needs a text for its name.")
+    outlines = {name: value if is_concrete(value) else _outline(value) for name, value in data.items()}
+    frame = run_now(pd.DataFrame, outlines, index, columns)
+    for name, value in data.items():
+        if name in frame.columns and not is_concrete(value):
+            aligned = _column(value, frame.index) if is_labelled(value) else value
+            subscripts.write_scratch(frame, name, table_items.new_column(frame, aligned))
+    return frame
+
+
+def _outline(column: object) -> object:
+    if is_labelled(column):
+        return table_items.table_of_positions(as_labelled(column))
+    return np.zeros(fixed_shape(as_array(column).shape, _UNKNOWN_LENGTH))[()]
+
+
+def _frame_of_array(data: Operand, index: object, columns: Any) -> object:
+    if is_labelled(data) or (isinstance(data, list) and any(map(is_labelled, data))):
+        raise CompileError("A frame cannot be made from this.", "Give a dict of columns, or an array.")
+    labels = run_now(pd.DataFrame, _outline(data), index, columns)
+    values = as_array(calls.call(np.reshape, arrays.copy(as_array(data)), labels.shape))
+    if labels.columns.is_unique and all(isinstance(name, str) for name in labels.columns):
+        by_name = {name: subscripts.get_item(values, (slice(None), k)) for k, name in enumerate(labels)}
+        return _frame(by_name, labels.index)
+    return Labelled(values, PANDAS, labels.axes)
+
+
+@overload("pandas.concat")
+def _concat(objs: Sequence[object], *, axis: int | str = 0, ignore_index: bool = False) -> object:
+    if axis not in (0, "index") and any(isinstance(part, Labelled) for part in objs):
+        raise CompileError("A column's name is not kept in compiled code.", "Use `pd.DataFrame` on a dict.")
+    return table_moves.moved(pd.concat, objs, axis=axis, ignore_index=ignore_index)
+
+
+overload("pandas.merge")(partial(table_moves.moved, pd.merge))
+for _name in "merge", "join":  # of data, with a frame that depends on parameters
+    substitute_method("pandas.DataFrame", _name, interpreted=False)(
+        partial(table_moves.moved, getattr(pd.DataFrame, _name))
+    )
 
 
 @overload("pandas.isna")  # `isnull` is the same function

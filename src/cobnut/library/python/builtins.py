@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, Rows, indexed
 from cobnut.compiler.ir.emit import apply, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Value
-from cobnut.library.arguments import items_of
+from cobnut.library.arguments import items_of, known
 from cobnut.library.numpy.elementwise import as_scalar, real, round_to, to_integer
 from cobnut.library.python.python_errors import as_python
 from cobnut.library.signatures import Function, Numeric
@@ -282,6 +283,18 @@ def _product(*iterables: object, repeat: int = 1) -> Indexed:
     return Indexed(math.prod(lengths), item, parts, any(part.unrolled for part in parts))
 
 
+@substitute("itertools.accumulate")
+def _accumulate(iterable: Iterable[object], func: Function | None = None) -> list[object]:
+    items: list[Any] = list(iterable)
+    totals = items[:1]
+    for item in items[1:]:
+        totals.append(totals[-1] + item if func is None else func(totals[-1], item))
+    return totals
+
+
+overload("itertools.combinations")(
+    lambda iterable, r: list(itertools.combinations(items_of(iterable), known(r, "r")))
+)
 overload("itertools.chain")(
     lambda *iterables: [item for iterable in iterables for item in items_of(iterable)]
 )

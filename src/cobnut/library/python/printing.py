@@ -7,7 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling.user_code import is_log
 from cobnut.compiler.frontend.registry import overload
+from cobnut.compiler.frontend.state.signals import Unknowable
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import text
 from cobnut.compiler.frontend.values.arrays import as_array, describe, map_elements
@@ -47,7 +49,7 @@ def _print(
     import json
 
     if file not in (None, sys.stdout, sys.stderr):
-        raise CompileError(
+        raise (Unknowable if is_log(file) else CompileError)(
             "Compiled code prints only to the standard output and error.", "Return derived values."
         )
     parts = [part for item in values for part in (" " if sep is None else sep, text.formatted(item))]

@@ -216,10 +216,25 @@ substitute_method(_MODULE + "BSpline", "__call__")(_BSpline.__call__)
 substitute(_MODULE + "BSpline")(_BSpline)
 
 
+class _Representation(StandIn):
+    """What `splrep` gives, for `splev` alone."""
+
+    def __init__(self, x: Vector, y: Vector, *, k: int = 3, s: float | None = None) -> None:
+        if s:
+            raise _unsupported("A smoothing spline through parameters")
+        self.spline: Any = _interpolating_spline(x, y, k)
+        self.ends = (np.asarray(x)[0], np.asarray(x)[-1])
+
+
+substitute(_MODULE + "splrep")(_Representation)
+
+
 @substitute(_MODULE + "splev")
-def _splev(x: np.ndarray, tck: tuple[np.ndarray, np.ndarray, int], der: int = 0, ext: int = 0) -> np.ndarray:
-    spline, x = _BSpline(*tck), np.asarray(x, dtype=float)
-    low, high = spline.t[spline.k], spline.t[-spline.k - 1]
+def _splev(x: np.ndarray, tck: Any, der: int = 0, ext: int = 0) -> np.ndarray:
+    x, spline = np.asarray(x, dtype=float), tck.spline if isinstance(tck, _Representation) else _BSpline(*tck)
+    low, high = (
+        tck.ends if isinstance(tck, _Representation) else (spline.t[spline.k], spline.t[-spline.k - 1])
+    )
     if ext == 2 and np.any((x < low) | (x > high)):
         raise ValueError("Found x value not in the domain")
     values = spline(np.clip(x, low, high) if ext == 3 and not der else x, der)

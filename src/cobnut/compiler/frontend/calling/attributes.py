@@ -10,7 +10,7 @@ import numpy as np
 
 from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend import registry
-from cobnut.compiler.frontend.calling import calls, effects
+from cobnut.compiler.frontend.calling import calls, effects, table_moves
 from cobnut.compiler.frontend.calling.subscripts import (
     get_item,
     has_added_columns,
@@ -24,7 +24,7 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.source import is_installed, is_own
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import choices, labelled, table_items
+from cobnut.compiler.frontend.values import borrowing, choices, labelled, table_items
 from cobnut.compiler.frontend.values.arrays import Array, Complex, Traced, describe, stand_in
 from cobnut.compiler.frontend.values.complexes import is_complex_array
 from cobnut.compiler.frontend.values.labelled import Labelled
@@ -35,6 +35,7 @@ from cobnut.compiler.ir.nodes import Value
 from cobnut.data.table_kinds import PANDAS, is_frame
 
 _WITH_ADDED_COLUMNS = ("index", "copy", "assign", "groupby")
+_MOVE = registry.Overload(table_moves.moved)
 _AS_FOR_ARRAYS = ("shape", "size", "ndim", "dtype", "item", "tolist")  # of columns and frames
 
 
@@ -77,7 +78,7 @@ def get_attribute(owner: Any, name: str) -> Any:
     ):
         return calls.call(getter, owner)
     if (id(owner), name) in objects().counters:
-        raise _carries_state(name)
+        raise borrowing.carries_state(name)
     if id(owner) not in objects().births:
         objects().attributes_read.add((id(owner), name))
     if isinstance(owner, calls.StandIn) and not hasattr(owner, name):
@@ -97,6 +98,10 @@ def _attribute_of_frame(frame: Any, name: str) -> Any:
         return (len(frame), len(names)) if name == "shape" else sys.modules[PANDAS].Index(names)
     if name in _WITH_ADDED_COLUMNS or (name in frame.columns and not hasattr(type(frame), name)):
         return run_now(getattr, frame, name)
+    if name in table_moves.METHODS:
+        return functools.partial(calls.Method(_MOVE, name, getattr(type(frame), name)), frame)
+    if name in _AS_FOR_ARRAYS or registry.named(registry.TABLE + name):
+        return _attribute_of_table(labelled.as_labelled(frame), name)
     raise _not_with_added_columns(name)
 
 
@@ -158,13 +163,6 @@ def ignore_counter(owner: Any, name: str) -> bool:
     return False
 
 
-def _carries_state(name: str) -> CompileError:
-    return CompileError(
-        f"`.{name}` is read as well as changed, so it carries state from one evaluation to the next.",
-        "A log density may depend on its arguments alone. Use a local variable.",
-    )
-
-
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     refuse_write_to_choice(owner)
     builder, descriptor = tracer(), inspect.getattr_static(type(owner), name, None)
@@ -189,6 +187,6 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
             objects().assign(vars(owner), name, value)
     elif (id(owner), name) in objects().attributes_read and name not in objects().scratch.get(id(owner), ()):
         if getattr(owner, name) is not value:  # as it is in `self.table = filled(self.table)`
-            raise _carries_state(name)
+            borrowing.forget_attribute(owner, name)
     else:
         write_scratch(owner, name, value)

@@ -21,6 +21,7 @@ from cobnut.compiler.frontend.calling.purity import (
 )
 from cobnut.compiler.frontend.calling.user_code import (
     reaches_scratch,
+    refuse_if_logging,
     refuse_if_unrepeatable,
     try_running_now,
 )
@@ -87,6 +88,7 @@ def call(function: object, /, *args: object, **kwargs: object) -> Any:
         isinstance(receiver, dict) and not isinstance(function, MethodType)
     ):
         return _container_method(function, receiver, args, kwargs)
+    refuse_if_logging(function, args, kwargs)
     entry = registry.find(function)
     if isinstance(function, MethodType) and (unbound := registry.find(function.__func__)) and unbound.effects:
         entry, args = unbound, (receiver, *args)
@@ -358,9 +360,22 @@ def _trace(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
         method = _call_method(function)
         if isinstance(method, FunctionType) and not _is_library(method):
             return tracer().interpret(method, (function, *args), kwargs)
-    if hasattr(function, "cache_info") or hasattr(function, "py_func"):  # lru_cache, or numba's jit
+    if hasattr(function, "cache_info"):
+        return _remembered(call(function.__wrapped__, *args, **kwargs))
+    if hasattr(function, "py_func"):  # numba's jit
         return call(function.__wrapped__, *args, **kwargs)
     raise _unsupported(function, name)
+
+
+def _remembered(result: Any) -> Any:
+    """`lru_cache` would give the same object again, with whatever had been written to it."""
+    if isinstance(result, (np.ndarray, arrays.Array)):
+        arrays.storage_of(result).is_data = True
+    elif isinstance(result, (tuple, list, dict)):
+        objects().lent.add(id(objects().own(result)))
+        for part in result.values() if isinstance(result, dict) else result:
+            _remembered(part)
+    return result
 
 
 def _is_library(function: object) -> bool:
@@ -415,6 +430,8 @@ def _container_method(method: Any, receiver: Any, args: Sequence[Any], kwargs: d
     if name == "update" and isinstance(receiver, dict) and borrowing.is_from_outside(receiver):
         for key, value in call(dict, *args, **kwargs).items():
             borrowing.write_outside(receiver, key, value)
+        return None
+    if name in ("append", "extend") and borrowing.keeps_history(receiver):
         return None
     if name in CHANGES_CONTAINER:
         objects().require_writable(receiver)

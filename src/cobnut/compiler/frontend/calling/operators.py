@@ -232,6 +232,11 @@ def _update_table(name: str, target: Any, value: Any) -> Any:
     """Only pandas changes the object itself, so that its other names see the change."""
     if isinstance(target, Choice) or (library_of(target) or target.library) != PANDAS:
         return operate(name, target, value)
+    if id(target) in objects().scratch:
+        raise CompileError(
+            "A frame with a column that depends on parameters cannot be changed in place.",
+            "Write `x = x + y`.",
+        )
     if library_of(target):
         objects().require_writable(target)
         if objects().is_local(target) and is_concrete(target, value):

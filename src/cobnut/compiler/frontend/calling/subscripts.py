@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cobnut.compiler.frontend import registry
-from cobnut.compiler.frontend.calling import calls
+from cobnut.compiler.frontend.calling import calls, table_moves
 from cobnut.compiler.frontend.calling.operators import may_change_now, special_method
 from cobnut.compiler.frontend.control import fork, readable
 from cobnut.compiler.frontend.state.objects import objects
@@ -25,7 +25,7 @@ from cobnut.compiler.frontend.values import (
 )
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, as_array, describe, stand_in
 from cobnut.compiler.frontend.values.labelled import Labelled
-from cobnut.compiler.frontend.values.merging import LEFT_OVER
+from cobnut.compiler.frontend.values.merging import left_over
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import (
     Choice,
@@ -139,10 +139,9 @@ def _item_of_frame(frame: Any, how: str, key: Any) -> Any:
     if is_concrete(key) and (isinstance(key, slice) or table_items.is_mask(key)) and np.ndim(key) < 2:
         rows = run_now(operator.getitem, _indexer(frame, how), key)
         return with_added_columns(rows, frame, lambda column: get_item(_indexer(column, how), key))
-    raise NeedsStatic(
-        "This subscript is not supported on a frame with a column that depends on parameters.",
-        "Take one column first, as in `frame[name].iloc[i]`.",
-    )
+    if is_concrete(key):
+        return table_moves.moved(lambda table: _indexer(table, how)[key], frame)
+    return table_items.get_item(frame, how, key)
 
 
 def _indexer(table: object, how: str) -> Any:
@@ -264,7 +263,8 @@ def write_scratch(owner: Any, name: str, value: object) -> None:
     if is_frame(owner) and name in owner.columns:
         scratch.setdefault(name, owner[name])
     elif hasattr(owner, name):
-        scratch.setdefault(name, getattr(owner, name) if objects().birthplace(owner) else LEFT_OVER)
+        old = getattr(owner, name)
+        scratch.setdefault(name, old if objects().birthplace(owner) else left_over(old))
     objects().assign(scratch, name, value)
 
 

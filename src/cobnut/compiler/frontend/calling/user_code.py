@@ -1,8 +1,12 @@
 """Running the user's own helpers, loops and comprehensions on data, where that is safe."""
 
 import functools
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import date
+from io import TextIOWrapper
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,7 +16,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import registry
 from cobnut.compiler.frontend.calling import effects
 from cobnut.compiler.frontend.state.objects import objects
-from cobnut.compiler.frontend.state.signals import Raised
+from cobnut.compiler.frontend.state.signals import Raised, Unknowable
 from cobnut.compiler.frontend.state.source import (
     captured_by,
     globals_of,
@@ -43,13 +47,34 @@ def refuse_if_unrepeatable(function: object) -> None:
         unrepeatable = (
             name in _UNREPEATABLE_NAMES and not isinstance(function, FunctionType | MethodType)
         ) or name == "rvs"
+    reason = f"`{name}` gives another value each time, and a log density must not."
+    if is_clock(function):
+        raise Unknowable(reason, "Time the function from outside.")
     if unrepeatable:
-        raise CompileError(
-            f"`{name}` gives another value each time, and a log density must not.",
-            "Time the function from outside."
-            if module in ("time", "datetime")
-            else "Draw the numbers once, outside the function, and pass them in as data.",
-        )
+        raise CompileError(reason, "Draw the numbers once, outside the function, and pass them in as data.")
+
+
+def is_clock(function: object) -> bool:
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    is_date = isinstance(owner, type) and issubclass(owner, date)
+    return owner is time or (is_date and name in ("now", "utcnow", "today"))
+
+
+def is_log(stream: object) -> bool:
+    """Whether it is the console, or a text file that is only written. A pipe may expect an answer."""
+    is_file = isinstance(stream, TextIOWrapper) and isinstance(getattr(stream, "name", None), str)
+    return (
+        stream is sys.stdout
+        or stream is sys.stderr
+        or (is_file and getattr(stream, "mode", "") in ("a", "w"))
+    )
+
+
+def refuse_if_logging(function: object, args: Sequence[object], kwargs: dict[str, object]) -> None:
+    """A file that is opened afresh to be written is more likely another program's input."""
+    mode = (args[1] if len(args) > 1 else kwargs.get("mode")) if function is open else None
+    if (isinstance(mode, str) and mode.startswith("a")) or is_log(getattr(function, "__self__", None)):
+        raise Unknowable("Compiled code cannot use a file.", "Return derived values, and save the fit.")
 
 
 def _reachable(values: Iterable[object]) -> Iterator[Any]:

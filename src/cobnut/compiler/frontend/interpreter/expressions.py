@@ -14,7 +14,7 @@ from cobnut.compiler.frontend.calling import attributes, calls, effects, subscri
 from cobnut.compiler.frontend.calling.operators import OPERATORS, operate, special_method, truth
 from cobnut.compiler.frontend.calling.user_code import try_running_now
 from cobnut.compiler.frontend.control import fork, readable
-from cobnut.compiler.frontend.interpreter import generators, iteration
+from cobnut.compiler.frontend.interpreter import generators, iteration, reflection
 from cobnut.compiler.frontend.interpreter.scope import Scope
 from cobnut.compiler.frontend.state import syntax
 from cobnut.compiler.frontend.state.objects import UNBOUND, objects
@@ -31,7 +31,7 @@ from cobnut.compiler.frontend.values.arrays import (
     stand_in,
 )
 from cobnut.compiler.frontend.values.labelled import Labelled
-from cobnut.compiler.frontend.values.merging import LEFT_OVER, MaybeNone
+from cobnut.compiler.frontend.values.merging import LeftOver, MaybeNone
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Indexed, indexed
 from cobnut.compiler.ir.emit import require
@@ -71,9 +71,9 @@ class Expressions(Scope):
         if handler is None:
             raise self.unsupported(node)
         value = handler(node)
-        if value is LEFT_OVER:
+        if isinstance(held := stand_in(value) if isinstance(value, list) else value, LeftOver):
             self.point_at(node)
-            readable(value, "this")
+            readable(held, "this")
         if type(value) is MaybeNone and not may_be_none:
             self.point_at(node)
             require(_negation(value.is_none), TypeError, "this is None here. Test it with `is None` first")
@@ -107,6 +107,8 @@ class Expressions(Scope):
         names = {name: self.peek(name) for name in syntax.exposed(node)}
         names = {name: value for name, value in names.items() if value is not UNBOUND}
         if not is_concrete(*names.values()) or syntax.contains(node, (ast.Return,)):
+            return False, None
+        if any(map(reflection.looks_around, names.values())):
             return False, None
         if isinstance(node, ast.expr):
             as_list = ast.ListComp(node.elt, node.generators) if isinstance(node, ast.GeneratorExp) else node
@@ -281,6 +283,8 @@ class Expressions(Scope):
         run = partial(self.at, node, call, function, *args, **kwargs)
         if self.is_own:
             return folded(run())
+        if reflection.looks_around(function, args):
+            return self.at(node, reflection.reflected, self, node, function, args, type(self).evaluate)
         if watcher := tracer().lessons.watcher:
             run = partial(self.at, node, watcher.call, self.filename, node, run, function, args, kwargs)
         if args and any(function is asking for asking in _SEE_AXES):
@@ -405,8 +409,8 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
         right = right.keys()
     if is_concrete(left, () if isinstance(right, dict) else right):
         found = run_now(lambda: left in right)
-        if found and isinstance(right, dict) and right[left] is LEFT_OVER:
-            readable(LEFT_OVER, "this")
+        if found and isinstance(right, dict) and isinstance(right[left], LeftOver):
+            readable(right[left], "this")
     elif method := special_method(right, "__contains__"):
         found = truth(calls.call(method, left))
     elif isinstance(right, (Array, np.ndarray)):

@@ -160,6 +160,7 @@ def trace_call(function: FunctionType, args: Sequence[object], kwargs: dict[str,
     node, code = syntax_of(function), function.__code__
     cells = Scope(node, code.co_freevars, function.__globals__, code.co_filename)
     cells.variables.update(captured_by(function))
+    cells.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     closure = Closure(node, cells, function.__defaults__ or (), function.__kwdefaults__ or {})
     closure.origin = function
     with tracer().decisions.within(function):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Collection, Iterator
+from types import CellType
 from typing import Any
 
 from cobnut.compiler.errors import CompileError, Location
@@ -62,6 +63,7 @@ class Scope:
             guard.abandons(self.variables, captured_names(node))
         self.float_names: dict[ast.AST, set[str]] = {}  # what each loop was found to turn into floats
         self.handling: list[object] = []  # the exceptions whose handlers are running
+        self.cells: dict[str, CellType] = {}  # of a live function, for the variables that outlive it
         self.convert: Any = None  # what each `return` passes its value through
         # Inside cobnut's own code, the line to blame is the user's call.
         self.is_own, caller = is_own(filename), tracer().location

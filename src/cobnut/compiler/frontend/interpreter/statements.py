@@ -13,15 +13,15 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import attributes, effects, operators, subscripts
 from cobnut.compiler.frontend.calling.operators import OPERATORS
 from cobnut.compiler.frontend.control import readable
-from cobnut.compiler.frontend.interpreter import generators, iteration
+from cobnut.compiler.frontend.interpreter import bookkeeping, generators, iteration
 from cobnut.compiler.frontend.interpreter.handlers import Handlers
 from cobnut.compiler.frontend.interpreter.patterns import captures_of
 from cobnut.compiler.frontend.interpreter.scope import LEAVING_LOOP, RESULT, RETURNING, SKIPPING
 from cobnut.compiler.frontend.state import syntax
 from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, objects
-from cobnut.compiler.frontend.state.signals import PathEnds, Raised
+from cobnut.compiler.frontend.state.signals import PathEnds, Raised, Unknowable
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, indexing, text
+from cobnut.compiler.frontend.values import arrays, borrowing, indexing, text
 from cobnut.compiler.frontend.values.complexes import is_complex_array
 from cobnut.compiler.frontend.values.labelled import is_labelled
 from cobnut.compiler.frontend.values.merging import MaybeNone
@@ -49,14 +49,23 @@ class Statements(Handlers):
                 if self._branch(node, statements[position + 1 :]):
                     break
             elif handler := getattr(self, "do_" + type(node).__name__, None):
-                handler(node)
+                try:
+                    handler(node)
+                except Unknowable as cause:
+                    if isinstance(node, ast.With):  # it sees to its own
+                        raise
+                    bookkeeping.skip(self, node, cause)
             else:
                 raise self.unsupported(node)
         return None
 
     def _branch(self, node: ast.If, rest: Sequence[ast.stmt]) -> bool:
         """Where one side always jumps, the rest belongs to the other. Says whether the rest has been run."""
-        condition, sides = self.test(node.test), [node.body, node.orelse]
+        try:
+            condition, sides = self.test(node.test), [node.body, node.orelse]
+        except Unknowable as cause:
+            bookkeeping.skip(self, node, cause)
+            return False
         jumps = [syntax.always_jumps(side) and not isinstance(side[-1], ast.Raise) for side in sides]
         takes_rest = isinstance(condition, Value) and any(jumps)
         if takes_rest:
@@ -80,12 +89,9 @@ class Statements(Handlers):
         pass
 
     def do_Nonlocal(self, node: ast.Nonlocal) -> None:
-        for name in set(node.names) - syntax.counters(self.node):
-            owner = self.owner_of(name)
-            if owner is None or owner.node is self.node:
-                raise CompileError(
-                    "This changes a variable that outlives the evaluation.", "Return the value instead."
-                )
+        for name in sorted(set(node.names) - syntax.counters(self.node)):
+            if (owner := self.owner_of(name)) and name in owner.cells:
+                borrowing.borrow_cell(owner.cells[name], name)
 
     def do_Global(self, node: ast.Global) -> None:
         if any(map(self.owner_of, node.names)):
@@ -223,13 +229,16 @@ class Statements(Handlers):
     def do_With(self, node: ast.With) -> None:
         with ExitStack() as stack:
             for item in node.items:
-                context = self.evaluate(item.context_expr)
+                try:
+                    context = self.evaluate(item.context_expr)
+                except Unknowable as cause:
+                    return bookkeeping.skip(self, node, cause)
                 if not isinstance(context, _HARMLESS_CONTEXTS) or item.optional_vars:
                     raise CompileError(
                         "Only `np.errstate` and `warnings.catch_warnings` can stand in a `with`."
                     )
                 stack.enter_context(context)
-            self.run(node.body)
+            return self.run(node.body)
 
     # Exceptions
 

@@ -8,6 +8,7 @@ an array, a `Ledger` checks each access at run time.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from types import CellType
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,23 @@ def _positions(index: list[Value], shape: tuple[int, ...]) -> tuple[np.ndarray |
     return tuple(slice(max(part.low, 0), part.high + 1) for part in index)
 
 
+class CellPlace:
+    """A variable of an enclosing function, as a container with one item."""
+
+    def __init__(self, cell: CellType) -> None:
+        self.cell = cell
+
+    def __getitem__(self, name: str) -> object:
+        return self.cell.cell_contents
+
+    def __setitem__(self, name: str, value: object) -> None:
+        self.cell.cell_contents = value
+
+
+def _item(container: Any, key: object) -> object:
+    return container.get(key, _ABSENT) if isinstance(container, dict) else container[key]
+
+
 class Loans:
     """What the attempts at one function have found it to write to."""
 
@@ -108,10 +126,12 @@ class Loans:
         self.function = function
         self.arrays: dict[int, ArrayLoan] = {}  # by the id of the array that owns the memory
         self.places: dict[tuple[int, Any], Any] = {}  # the container, by its id and a key
+        self.histories: dict[int, list[object]] = {}  # lists that it adds to, by their ids
+        self.attributes: dict[tuple[int, str], object] = {}  # that it reads and then sets, and their owners
         self._originals: Callable[[], None] | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.arrays or self.places)
+        return bool(self.arrays or self.places or self.histories)
 
     @cached_property
     def lasting(self) -> dict[int, object]:
@@ -123,12 +143,13 @@ class Loans:
     def restorer(self) -> Callable[[], None]:
         """Gives a function that puts back what they all hold now."""
         contents = [(loan.root, loan.root.copy()) for loan in self.arrays.values()]
-        items = [
-            (held, key, held.get(key, _ABSENT) if isinstance(held, dict) else held[key])
-            for (_, key), held in self.places.items()
-        ]
+        items = [(held, key, _item(held, key)) for (_, key), held in self.places.items()]
+
+        lengths = [(history, len(history)) for history in self.histories.values()]
 
         def restore() -> None:
+            for history, length in lengths:
+                del history[length:]
             for root, before in contents:
                 root[...] = before
             for held, key, value in items:
@@ -137,12 +158,12 @@ class Loans:
         return restore
 
     @contextmanager
-    def lent(self, unreadable: object) -> Iterator[None]:
+    def lent(self, unreadable: Callable[[object], object]) -> Iterator[None]:
         """The objects themselves are changed for one attempt, so that all their names agree."""
         self._originals = restore = self.restorer()
         try:
             for (_, key), held in self.places.items():
-                held[key] = unreadable
+                held[key] = unreadable(_item(held, key))
             for loan in self.arrays.values():
                 if loan.steady is not None:
                     loan.root[...] = loan.steady

@@ -6,7 +6,7 @@ loop, a variable, item or attribute is changed through a journal, so that the br
 merge it, and an array or list is first promoted to a run-time buffer.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, cast
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError, Location
 from cobnut.compiler.frontend.state.loans import USE_A_COPY, ArrayLoan, Ledger
-from cobnut.compiler.frontend.state.reachable import ATOMS, SHARED, note_reachable
+from cobnut.compiler.frontend.state.reachable import ATOMS, SHARED, Caches, may_remember, note_reachable
 from cobnut.compiler.frontend.state.signals import Lessons, NeedsStatic, Restart, Retrace
 from cobnut.compiler.ir.builder import Builder, current
 from cobnut.compiler.ir.nodes import DTYPES, Block, Value
@@ -141,6 +141,7 @@ class Objects:
         self.builder, self.lessons = builder, lessons
         self.births: dict[int, tuple[object, Block]] = {}
         self._outside: dict[int, object] = {}
+        self._caches = Caches(self._outside)
         self.storages: dict[int, Storage] = {}  # by the id of a NumPy array that the function made
         self.promoted: dict[int, Any] = {}  # lists and columns
         self.merged: set[int] = set()  # containers that control flow rebuilt, and so no longer alias
@@ -187,10 +188,13 @@ class Objects:
     def is_iterator(self, value: object) -> bool:
         return any(value is made or value is self.promoted.get(key) for key, made in self.iterators.items())
 
-    def adopt(self, result: object, sources: Iterable[object]) -> None:
+    def adopt(self, result: object, sources: Sequence[object]) -> None:
         """Own what a call on data has made: the parts of its result that its sources do not lead to."""
         if not isinstance(result, ATOMS):
             note_reachable(sources, self._outside, self.births)
+            if any(map(may_remember, sources)):
+                self._caches.note_growth(self.births)
+            self._caches.note_new()
             self._adopt(result, depth=3)
 
     def _adopt(self, made: object, depth: int) -> None:

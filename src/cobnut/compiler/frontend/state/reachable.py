@@ -3,7 +3,9 @@
 import gc
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from itertools import islice
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +38,38 @@ def note_reachable(sources: Iterable[object], found: dict[int, object], own: Con
             found[id(value)] = value
         parts = list(_parts(value))
         pending += () if all(issubclass(kind, ATOMS) for kind in set(map(type, parts))) else parts
+
+
+class Caches:
+    """The dicts and `lru_cache`s among objects that were found. The user's code may add a result to those."""
+
+    def __init__(self, found: dict[int, object]) -> None:
+        self.found, self.n_seen = found, 0
+        self.sizes: dict[int, int] = {}
+
+    def note_growth(self, own: Container[int]) -> None:
+        for key, size in list(self.sizes.items()):
+            if _size(cache := self.found[key]) != size:
+                self.sizes[key] = _size(cache)
+                note_reachable(_parts(cache), self.found, own)
+
+    def note_new(self) -> None:
+        for key in islice(reversed(self.found), len(self.found) - self.n_seen):
+            if isinstance(value := self.found[key], dict) or hasattr(type(value), "cache_info"):
+                self.sizes[key] = _size(value)
+        self.n_seen = len(self.found)
+
+
+def may_remember(function: object) -> bool:
+    """Whether calling it may run the user's code, or fill a cache."""
+    code = getattr(function, "__code__", None)
+    return hasattr(type(function), "cache_info") or (
+        isinstance(code, CodeType) and not is_installed(code.co_filename)
+    )
+
+
+def _size(cache: Any) -> int:
+    return len(cache) if isinstance(cache, dict) else int(cache.cache_info().misses)
 
 
 def _parts(value: object) -> Iterable[object]:

@@ -20,6 +20,12 @@ class NeedsReal(NeedsStatic):
     """A complex number is used where only a real one will do."""
 
 
+class Unknowable(NeedsStatic):
+    """This uses what no compiled evaluation has: an earlier call's writes, the clock, or a log file."""
+
+    found: object = None  # the marker that was read, if one was
+
+
 class Signal(BaseException):
     """Steers the tracer. It is no error, so `except Exception` lets it through."""
 

@@ -71,8 +71,11 @@ def contains(node: ast.AST, kinds: tuple[type, ...]) -> bool:
 
 @lru_cache(maxsize=1 << 10)
 def captured_names(function: ast.AST) -> frozenset[str]:
-    """The names that may be read from any point: by nested functions, and by `finally`."""
+    """The names that may be read from any point: by nested functions, by `finally`, and by `eval`."""
     nodes = list(ast.walk(function))
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    if not names.isdisjoint(("eval", "locals", "vars")):
+        return frozenset(names | {node.arg for node in nodes if isinstance(node, ast.arg)})
     nested: list[ast.AST] = [node for node in nodes if isinstance(node, _SCOPES) and node is not function]
     nested += [statement for node in nodes if isinstance(node, ast.Try) for statement in node.finalbody]
     return frozenset().union(*map(exposed, nested))

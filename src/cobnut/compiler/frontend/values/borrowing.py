@@ -2,26 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import CellType
+from typing import NoReturn
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.state.loans import USE_A_COPY, ArrayLoan, Ledger, Loans
+from cobnut.compiler.frontend.state.loans import USE_A_COPY, ArrayLoan, CellPlace, Ledger, Loans
 from cobnut.compiler.frontend.state.objects import Storage, objects, write_to_data
-from cobnut.compiler.frontend.state.signals import NeedsStatic, Restart
+from cobnut.compiler.frontend.state.signals import NeedsStatic, Restart, Unknowable
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.merging import LEFT_OVER
+from cobnut.compiler.frontend.values.merging import LeftOver, left_over
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.frontend.values.on_data import is_concrete
 
 
 @contextmanager
 def borrowing(loans: Loans | None) -> Iterator[None]:
+    for (_, name), owner in loans.attributes.items() if loans is not None else ():
+        scratch = objects().scratch.setdefault(id(owner), objects().own({}))
+        scratch[name] = left_over(getattr(owner, name, None), carries_state(name))
     if not loans:
         yield
         return
-    with loans.lent(LEFT_OVER):
+    with loans.lent(left_over):
+        objects().promoted |= dict.fromkeys(loans.histories, LeftOver())
         for container in loans.places.values():
             objects().lent.add(id(objects().own(container)))
         ledgers = [_ledger(loan) for loan in loans.arrays.values() if loan.steady is None]
@@ -73,3 +79,42 @@ def write_outside(container: object, key: object, value: object, is_global: bool
         loans.places[id(container), key] = container
         raise Restart
     objects().assign(container, key, value)
+
+
+def keeps_history(items: object) -> bool:
+    """Whether the list is from outside, and may be added to since nothing can read it."""
+    loans = tracer().lessons.loans
+    if loans is None or not isinstance(items, list) or id(items) not in loans.lasting:
+        return False
+    if id(items) not in loans.histories:
+        loans.histories[id(items)] = items
+        raise Restart
+    return True
+
+
+def borrow_cell(cell: CellType, name: str) -> None:
+    """For a `nonlocal` that outlives the evaluation. Other functions that share it cannot read it."""
+    loans = tracer().lessons.loans
+    if loans is None or id(cell) not in loans.lasting:
+        raise CompileError(
+            "This changes a variable that outlives the evaluation.", "Return the value instead."
+        )
+    if (id(cell), name) not in loans.places:
+        loans.places[id(cell), name] = CellPlace(cell)
+        raise Restart
+
+
+def carries_state(name: str) -> Unknowable:
+    return Unknowable(
+        f"`.{name}` is read as well as changed, so it carries state from one evaluation to the next.",
+        "A log density may depend on its arguments alone. Use a local variable.",
+    )
+
+
+def forget_attribute(owner: object, name: str) -> NoReturn:
+    """It has been read, and is now set. In the next attempt it starts unreadable."""
+    loans = tracer().lessons.loans
+    if loans is None or id(owner) not in loans.lasting:
+        raise CompileError((refusal := carries_state(name)).reason, refusal.instead)
+    loans.attributes[id(owner), name] = owner
+    raise Restart

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
@@ -94,6 +95,8 @@ def as_labelled(value: Any) -> Labelled:
         return value
     if isinstance(value, arrays.Traced):
         return _of_choice(value)
+    if id(value) in objects().scratch and is_frame(value):
+        return _with_added_columns(value)
     if library_of(value) == PANDAS:
         table = Labelled(as_array(value), PANDAS, value.axes)
         table.expects_gaps = table.known is not None and bool(np.isnan(table.known).any())
@@ -106,6 +109,19 @@ def as_labelled(value: Any) -> Labelled:
     return Labelled(
         as_array(value), POLARS, axes, None if (nulls := _nulls(value)) is None else as_array(nulls)
     )
+
+
+def _with_added_columns(frame: Any) -> Labelled:
+    by_name = {name: frame[name] for name in frame.columns} | objects().scratch[id(frame)]
+    if not all(map(is_labelled, by_name.values())):
+        raise NeedsStatic("Which columns this frame has is known only at run time.", "Take one column first.")
+    columns = [as_labelled(column) for column in by_name.values()]
+    if any(column.missing is not None or column.ndim > 1 for column in columns):
+        raise NeedsStatic("This frame cannot be used as a whole.", "Take one column first.")
+    stacked = arrays.stack([column.values for column in columns])
+    values = arrays.build(stacked.shape[::-1], lambda index: stacked.at(index[::-1]))
+    axes = frame.index, sys.modules[PANDAS].Index(by_name)
+    return Labelled(arrays.read_only(values), PANDAS, axes).after(*columns)
 
 
 def _nulls(table: Any) -> np.ndarray | None:
@@ -138,6 +154,8 @@ def without_labels(value: Any) -> Any:
     """As `np.asarray` sees it. Anything but a column or a frame stays as it is."""
     if isinstance(value, Labelled) or (isinstance(value, arrays.Traced) and is_labelled(value)):
         return as_array(value)
+    if is_frame(value) and id(value) in objects().scratch:
+        return _with_added_columns(value).values
     return arrays.numbers_of_table(value) if library_of(value) else value
 
 

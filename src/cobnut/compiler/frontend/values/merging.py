@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, Storage, objects
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, complexes
@@ -38,8 +39,21 @@ class Conflict(Traced):
         self.reason = reason
 
 
+class LeftOver(Conflict):
+    """What an earlier call wrote, or a skipped statement would have; see `interpreter/bookkeeping.py`."""
+
+    def __init__(self, cause: CompileError | None = None, is_unshared: bool = False) -> None:
+        super().__init__("what an earlier call wrote")
+        self.cause = cause  # to report in place of a read
+        self.is_unshared = is_unshared  # `+=` on it changes nothing that has another name
+
+
 SPENT = Conflict("an iterator that has been used")
-LEFT_OVER = Conflict("what an earlier call wrote")
+
+
+def left_over(original: object, cause: CompileError | None = None) -> LeftOver:
+    """For a place outside the function that held this."""
+    return LeftOver(cause, isinstance(original, NUMBERS))
 
 
 class MaybeBound(Traced):

@@ -1,0 +1,42 @@
+"""Functions of NumPy's that are a line or two of others, in the compiled subset."""
+
+import math
+
+import numpy as np
+
+from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.registry import substitute
+from cobnut.library.signatures import Matrix, Numeric, Vector
+
+substitute("numpy.argwhere")(lambda a: np.stack(np.nonzero(a), axis=-1))
+substitute("numpy.extract")(lambda condition, arr: np.ravel(arr)[np.flatnonzero(condition)])
+substitute("numpy.diagflat")(lambda v, k=0: np.diag(np.ravel(v), k))
+substitute("numpy.vsplit")(lambda ary, indices_or_sections: np.split(ary, indices_or_sections))
+substitute("numpy.hsplit")(
+    lambda ary, indices_or_sections: np.split(ary, indices_or_sections, int(np.ndim(ary) > 1))
+)
+
+
+@substitute("numpy.resize")
+def _resize(a: Numeric, new_shape: int | tuple[int, ...]) -> np.ndarray:
+    count = math.prod(new_shape) if np.ndim(new_shape) else new_shape  # type: ignore[arg-type]
+    return np.ravel(a)[np.arange(count) % np.size(a)].reshape(new_shape)
+
+
+def _singular_values(a: Matrix) -> Vector:
+    return np.linalg.svd(a, compute_uv=False)
+
+
+@substitute("numpy.linalg.cond")
+def _cond(x: Matrix) -> Numeric:
+    values = _singular_values(x)
+    return values[..., 0] / values[..., -1] if np.any(x) else np.inf
+
+
+@substitute("numpy.linalg.matrix_rank")
+def _matrix_rank(A: Matrix, tol: float | None = None) -> Numeric:
+    if np.ndim(A) != 2:
+        raise CompileError("`matrix_rank` takes only one matrix in compiled code.")
+    values = _singular_values(A)
+    least = values[0] * max(np.shape(A)) * 2.0**-52 if tol is None else tol
+    return np.sum(values > least)

@@ -1,0 +1,69 @@
+"""`eval`, `locals` and `globals` see the user's variables, and caches are not the function's own."""
+
+import functools
+
+import numpy as np
+import pytest
+from oracle import check_scalar, points
+
+from cobnut import CompileError
+from cobnut.compiler.program import Program
+
+FORMULAS = ["a * np.sin(b)", "a + SCALE"]
+SCALE = 3.0
+
+
+def evaluates(x):
+    a, b = x[0], 0.0
+    for k in range(40):  # only the text reads what this loop leaves
+        b = x[1] * k  # noqa: F841
+    total = 0.0
+    for formula in FORMULAS:
+        total += eval(formula)
+    return total + eval("u * v", {"u": a}, {"v": 2.0})
+
+
+@pytest.mark.parametrize("function", [evaluates, lambda x: x[0] * globals()["SCALE"] + ("x" in locals())])
+def test_it_agrees_with_python(function):
+    check_scalar(function, points(2))
+
+
+def test_exec_is_refused():
+    with pytest.raises(CompileError, match="`exec`"):
+        Program(lambda x: exec("y = 1") or x[0], 1)
+
+
+def remembering(function):
+    made = {}
+
+    def wrapper(n):
+        if n not in made:
+            made[n] = function(n)
+        return made[n]
+
+    return wrapper
+
+
+@pytest.mark.parametrize("cache", [functools.cache, functools.lru_cache(5), remembering])
+def test_an_array_that_a_cache_keeps_is_not_taken_for_new(cache):
+    zeros = cache(lambda n: np.zeros(n))
+
+    def function(x):
+        first, second = zeros(2), zeros(3)
+        second += x[0]
+        return first.sum() + second.sum()
+
+    with pytest.raises(CompileError, match="between calls"):
+        Program(function, 1)
+
+
+def test_a_result_that_is_cached_by_a_parameter_cannot_be_written():
+    powers = functools.cache(lambda a: a ** np.arange(3))
+
+    def function(x):
+        powers(x[0])[0] = 5.0
+        return powers(x[0]).sum()
+
+    check_scalar(lambda x: powers(x[0]).sum(), points(1))
+    with pytest.raises(CompileError, match="between calls"):
+        Program(function, 1)
