@@ -1,6 +1,5 @@
 """Functions of NumPy's that are a line or two of others, in the compiled subset."""
 
-import math
 
 import numpy as np
 
@@ -19,7 +18,7 @@ substitute("numpy.hsplit")(
 
 @substitute("numpy.resize")
 def _resize(a: Numeric, new_shape: int | tuple[int, ...]) -> np.ndarray:
-    count = math.prod(new_shape) if np.ndim(new_shape) else new_shape  # type: ignore[arg-type]
+    count = int(np.prod(new_shape))
     return np.ravel(a)[np.arange(count) % np.size(a)].reshape(new_shape)
 
 
@@ -34,9 +33,9 @@ def _cond(x: Matrix) -> Numeric:
 
 
 @substitute("numpy.linalg.matrix_rank")
-def _matrix_rank(A: Matrix, tol: float | None = None) -> Numeric:
+def _matrix_rank(A: Matrix, tol: float | None = None) -> np.intp:
     if np.ndim(A) != 2:
         raise CompileError("`matrix_rank` takes only one matrix in compiled code.")
     values = _singular_values(A)
     least = values[0] * max(np.shape(A)) * 2.0**-52 if tol is None else tol
-    return np.sum(values > least)
+    return np.count_nonzero(values > least)
