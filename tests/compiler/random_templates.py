@@ -456,6 +456,33 @@ SUMS = Theme(
         "for t, j in zip(errors, group):\n    c += np.sin(x[j] * np.log(t)) - (t - P) ** 2",
     ],
 )
+# S is a cell near time t of one of two series, N the next value, and R the times.
+RECURRENCES = Theme(
+    lengths=[9, 40, 70],
+    leaves={
+        "P": SUMS.leaves["P"],
+        "S": [f"past[t{lag}, {k}]" for lag in ("", " - 1", " - 1", " - 2", " + 1") for k in (0, 1)],
+        "N": [
+            "np.sin(S * P) + data[t]",
+            "0.5 * S - 0.3 * S + np.tanh(P)",
+            "np.sqrt(0.4 * S**2 + errors[t] + np.tanh(P) / 9)",
+            "np.sqrt(0.4 * S**2 + data[t] + P)",
+        ],
+        "R": ["range(2, len(data) - 1)", "range(len(data) - 2, 1, -1)", "range(2, len(data) - 1, 2)"],
+    },
+    statements=[
+        f"past = np.outer(data, np.tanh(x[:2]))\nfor t in R:\n    {body}\nc += np.sum(np.sin(past))"
+        for body in (
+            "past[t, 0] = N",
+            "past[t, 0] = N\n    past[t, 1] = N",
+            "S = N\n    S = N",
+            "past[t, 1] = N\n    if data[t] > P:\n        break\n    past[t, 0] = N",
+            "past[t, 0] = N\n    if hits[t]:\n        S = N",
+            "past[t, 0] = np.sqrt(np.tanh(P) ** 2 * past[t - 1, 0] ** 2 + (data[t] - P) ** 2)",
+            "b = 0.5 * b + np.tanh(P * data[t])\n    past[t, 1] = np.sin(b) * np.tanh(b)",
+        )
+    ],
+)
 # Z is a way to say log(0), C a limit, P a function of one parameter and X a condition that makes a wall.
 _LIMITS = ["0", "1", "-1", "0.5", "-1.5", "2", "1e-9", "40"]
 BOUNDED = Theme(
@@ -725,7 +752,7 @@ SOLVERS = Theme(
         "for end in 0.05, 0.1:\n    c += stepper.integrate(end)[I % 2]",
     ],
 )
-THEMES = [Theme([])] * 3 + [WRITES, COMPLEX, SOLVERS] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
+THEMES = [Theme([])] * 3 + [WRITES, COMPLEX, RECURRENCES, SOLVERS] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
 
 
 def users_data(n):

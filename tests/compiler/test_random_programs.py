@@ -45,7 +45,7 @@ THRESHOLDS = {
 }
 REWRITES = (
     *("done once", "squares is one of", "distinct ones", "sorted by group", "narrowest exact types"),
-    *("outside a recurrence", "log of a product", "cut into chunks"),
+    *("outside a recurrence", "log of a product", "cut into chunks", "latest values at hand"),
 )
 
 

@@ -132,6 +132,55 @@ def filter_with_costly_ends(x):
     return total * other + level + path @ W
 
 
+@fires("latest values at hand")
+def lags_in_columns_that_feed_each_other(x):
+    state = np.full((N, 3), x[0])
+    state[1, 0] = x[1]
+    for t in range(3, N):
+        state[t, 0] = 0.3 * state[t - 1, 0] - 0.2 * state[t - 3, 0] + np.sin(state[t - 1, 1] * x[2])
+        state[t, 1] = 0.5 * np.tanh(state[t, 0] + state[t - 2, 1]) + state[t - 1, 2] * Y[t]
+    return state[:, 0] @ Y + state[-1, 1]
+
+
+@fires("latest values at hand")
+def backwards_until_a_limit(x):
+    path = x[0] * W
+    for t in range(N - 2, -1, -1):
+        path[t] = 0.9 * np.sin(path[t + 1]) + path[max(t - 1, 0)] * x[1] / (9 + x[1] ** 2)
+        if t < 300 and Y[t] > 2:
+            break
+    return path @ Y
+
+
+@fires(None)
+def a_past_value_that_is_written_again(x):
+    path, other = np.full(N, x[0]), np.full(N, x[1])
+    for t in range(2, N):
+        path[t] = np.sin(path[t - 2]) + x[2]
+        path[t - 1] *= 0.5
+        other[t] = np.cos(other[t - 1] * x[3] / (1 + x[3] ** 2))
+        if Y[t] > 0:
+            other[t] = x[4]
+    return (path + other) @ Y
+
+
+@fires("skips a root")
+def volatility_kept_as_an_sd(x):
+    sd = np.full(N, x[3])
+    for t in range(1, N):
+        sd[t] = np.sqrt(np.exp(x[0]) + 0.2 * (Y[t - 1] - x[1]) ** 2 + special.expit(x[2]) * sd[t - 1] ** 2)
+    return stats.norm.logpdf(Y[1:], x[1], sd[1:]).sum()
+
+
+@fires("outside a recurrence")
+def costly_values_that_are_only_stored(x):
+    level, path = x[0], np.zeros(N // 2)
+    for t in range(N):
+        level = 0.6 * level + x[1] * Y[t]
+        path[t // 2] = np.sin(level) * np.tanh(level)
+    return path @ W[::2]
+
+
 @fires(None)
 def weights_of_both_signs(x):
     return np.sum(X[:, 0] * (Y - x[0] - x[1] * W) ** 2)
@@ -150,6 +199,20 @@ def test_same_as_without(function):
     report = rewritten.explain()
     assert CASES[function] in report if CASES[function] else SQUARES not in report
     assert "Rewrites:\n  none" in plain.explain()
+
+
+def test_a_root_that_is_skipped_still_spoils_what_follows_it():
+    def function(x):
+        sd = x[0]
+        for y in Y:
+            sd = np.sqrt(0.5 * sd**2 + x[1] + y)
+        return sd
+
+    program = Program(function, 2)
+    assert "skips a root" in program.explain()
+    assert np.isnan(program.value([1.0, 1.0])) and program.value([1.0, 5.0]) == pytest.approx(
+        function([1, 5])
+    )
 
 
 def test_the_cost_of_a_regression_does_not_grow_with_its_rows():

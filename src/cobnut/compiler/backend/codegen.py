@@ -13,6 +13,7 @@ import numpy as np
 
 from cobnut.compiler.backend import calls, elementary, loops
 from cobnut.compiler.backend.assembly import POINTER, Assembler, Operand, literal, llvm_type
+from cobnut.compiler.backend.guards import as_branch
 from cobnut.compiler.backend.instructions import INSTRUCTIONS
 from cobnut.compiler.backend.interrupts import Interrupts
 from cobnut.compiler.backend.memory import WORKSPACE, Addressing, Allocator, PlacedBuffer
@@ -20,7 +21,7 @@ from cobnut.compiler.backend.packing import interleave
 from cobnut.compiler.backend.vector_plan import VectorPlan, plan_loops, stride_of
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, INT, Block, Failure, Op, Value
 from cobnut.compiler.ir.operations import Alloc, Check, Custom, If, Load, Loop, Persistent, Size, Symbol
-from cobnut.compiler.ir.primitives import MUL, POW, PRIMITIVES, Apply, Primitive
+from cobnut.compiler.ir.primitives import MUL, POW, PRIMITIVES, SCALE, SELECT, Apply, Primitive
 from cobnut.compiler.passes.data_values import DataValues
 from cobnut.compiler.passes.ties import Ties
 from cobnut.compiler.runtime import native
@@ -193,6 +194,13 @@ class Generator:
             return [self.asm.binary("fmul", *operands)]
         if op in self.unit.as_in_lanes and (form := elementary.vector_form(op.kind)):
             return self.expand(form, operands)
+        is_serial = (
+            not self.plan and op.kind in (SCALE, SELECT) and any(b.repeats for b in op.block.ancestors())
+        )
+        if is_serial and (
+            result := as_branch(self.asm, op, operands, lambda: self.compute(op.kind, operands))
+        ):
+            return result
         by_lane = op.by_lane or (op.kind is POW and op in self.unit.rounded)
         return [self.compute(op.kind, operands, by_lane)]
 

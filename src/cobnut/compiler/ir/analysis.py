@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.nodes import AnOp, Block, Op, Value
-from cobnut.compiler.ir.operations import AddAt, Grow, If, Store
+from cobnut.compiler.ir.operations import Access, AddAt, Grow, If, Store
 from cobnut.compiler.ir.primitives import ADD, NE, Apply, Primitive
 
 T = TypeVar("T")
@@ -71,9 +71,9 @@ def writers(ops: Iterable[Op]) -> dict[Value, list[Op]]:
     return by_value(ops, lambda op: op.written)
 
 
-def is_in_bounds(load: Op) -> bool:
+def is_in_bounds(access: Access) -> bool:
     """Whether it may run ahead of any check of its index."""
-    buffer, *index = load.operands
+    buffer, index = access.operands[0], access.index
     return all(0 <= i.low <= i.high < (size or 0) for i, size in zip(index, buffer.shape, strict=True))
 
 

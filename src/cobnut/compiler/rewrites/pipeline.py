@@ -9,6 +9,7 @@ from cobnut.compiler.passes.filled_arrays import recognise_builds
 from cobnut.compiler.passes.pipeline import optimise, run_pass
 from cobnut.compiler.rewrites import rows
 from cobnut.compiler.rewrites.arithmetic import multiply_before_logs, share_work
+from cobnut.compiler.rewrites.carrying import CarrySquares, CarryStored
 from cobnut.compiler.rewrites.chunks import split_long_loops
 from cobnut.compiler.rewrites.columns import store_by_columns
 from cobnut.compiler.rewrites.recurrences import SplitRecurrences
@@ -23,6 +24,8 @@ SHRINKING_DATA: list[Callable[[Block, Fired], Block]] = [
 _REORDERING: list[Callable[[Block, Fired], Block]] = [
     partial(rows.rearrange, rows.by_group),
     partial(rows.rearrange, rows.by_type),
+    CarryStored.of,
+    CarrySquares.of,
     SplitRecurrences.of,
 ]
 

@@ -1,16 +1,17 @@
 """A recurrence's loop is split, so that the parts outside the recurrence vectorise.
 
 Costly work that needs no carried state goes in a loop before it, and costly work that only feeds a
-sum in a loop after it. Arrays pass the values between the three.
+sum or fills an array in a loop after it. Arrays pass the values between the three.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from cobnut.compiler.backend.vector_plan import independent_accesses
-from cobnut.compiler.ir.analysis import is_in_bounds, op_work, runs_to_end, steps_to, used_by, writes
+from cobnut.compiler.ir.analysis import is_in_bounds, op_work, runs_to_end, steps_to, used_by, used_in, writes
 from cobnut.compiler.ir.emit import fold, for_each
 from cobnut.compiler.ir.nodes import FLOAT, Block, Op, Value, constant
-from cobnut.compiler.ir.operations import Load, Loop
+from cobnut.compiler.ir.operations import Load, Loop, Store
 from cobnut.compiler.ir.primitives import Apply
 from cobnut.compiler.rewrites.rewrite import Rewrite
 from cobnut.compiler.rewrites.terms import float_sums
@@ -31,12 +32,28 @@ def _independent(body: Block) -> list[Op]:
     return ops
 
 
+def _outlets(body: Block, early: Sequence[Op]) -> set[Op]:
+    """The stores of values that the loop has no other use for, to arrays that it otherwise leaves alone."""
+    uses, known = Counter(used_in(body)), {body.params[0], *(op.result for op in early)}
+    return {
+        op
+        for op in body.ops
+        if isinstance(op, Store)
+        and uses[op.operands[0]] == uses[op.operands[-1]] == 1
+        and isinstance(op.operands[-1].op, Apply)
+        and not body.defines(op.operands[0])
+        and is_in_bounds(op)
+        and all(i in known or not body.defines(i) for i in op.index)
+    }
+
+
 def _only_summed(body: Block, additions: Sequence[Op], excluded: Sequence[Op]) -> list[Op]:
-    """The arithmetic whose results go nowhere but into the sums."""
+    """The arithmetic whose results go nowhere but into the sums or the outlets, and those outlets."""
+    outlets = _outlets(body, excluded)
     needed = {value for value in body.yields if value.op not in additions}
     ops: list[Op] = []
     for op in reversed(body.ops):
-        if isinstance(op, Apply) and op.result not in needed and op not in excluded:
+        if op in outlets or (isinstance(op, Apply) and op.result not in needed and op not in excluded):
             ops.append(op)
         else:
             needed.update(used_by(op))
@@ -56,7 +73,7 @@ class SplitRecurrences(Rewrite):
         late = _only_summed(body, list(sums.values()), early)
         moved = {*early, *late}
         middle = [inner for inner in body.ops if inner not in moved]
-        early_values, late_values = ({inner.result for inner in ops} for ops in (early, late))
+        early_values, late_values = ({v for inner in ops for v in inner.results} for ops in (early, late))
         totals = [body.params[position] for position in sums]
         used_late = dict.fromkeys(value for inner in late for value in inner.operands if body.defines(value))
         at_hand = {*early_values, *late_values, *totals, body.params[0]}
