@@ -1,6 +1,5 @@
 """Functions of NumPy's that are a line or two of others, in the compiled subset."""
 
-
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
