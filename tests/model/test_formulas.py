@@ -336,3 +336,17 @@ def test_a_smooth_of_the_default_size_follows_a_sharp_curve_as_mgcv_does():
 def test_each_of_rs_cases_samples_with_no_failed_check(name):
     """No check failed in 78 runs of the small cases, so the false-alarm rate of each is under 4%."""
     assert (found := cn.nuts(model_of_case(name), seed=1).diagnose()).ok, found
+
+
+def test_dates_are_a_trend_or_a_factor_only_when_that_is_said():
+    days = np.array([0, 1, 5, 31, 60, 61, 400])
+    y = 0.5 * days + np.random.default_rng(0).normal(size=7)
+    data = {"y": y, "when": np.datetime64("2020-01-01") + days}
+    with pytest.raises(cn.ModelError, match=r"as.numeric\(when\) to count days"):
+        cn.Model.from_formula("y ~ when", data)
+    fit = cn.mle(cn.Model.from_formula("y ~ as.numeric(when)", data))
+    later = fit.model.link(fit.par[None], {"when": ["2022-01-01"]}, names="mu")["mu"]
+    assert later.item() == pytest.approx(np.polyval(np.polyfit(days, y, 1), 731))
+    with pytest.raises(cn.ModelError, match="'soon' is not a date"):
+        cn.link(fit, {"when": ["soon"]})
+    assert cn.Model.from_formula("y ~ factor(when)", data).variables["b"].shape == (7,)

@@ -6,6 +6,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import typer
 
@@ -25,8 +26,11 @@ def say(text: object) -> None:
     print(printable_lines(text), file=sys.stderr)
 
 
-def _show_warning(message: object, *_: object, **__: object) -> None:
-    say(f"Warning: {message}")
+def _show_warning(said: set[str], message: object, *_: object, **__: object) -> None:
+    """Once, though several steps of a command may give it."""
+    if str(message) not in said:
+        said.add(str(message))
+        say(f"Warning: {message}")
 
 
 @contextmanager
@@ -34,7 +38,7 @@ def reporting_mistakes(as_json: bool) -> Iterator[None]:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             yield
     except (typer.Exit, BrokenPipeError):
         raise

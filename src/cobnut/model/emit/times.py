@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 def in_days(dates: Iterable[object], since: str = "1970-01-01") -> np.ndarray:
     import pandas as pd
 
-    moments = pd.to_datetime([since, *map(str, dates)], format="ISO8601", utc=True)
+    texts = [since, *map(str, dates)]
+    moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    if wrong := [texts[k] for k in np.flatnonzero(moments.isna()) if texts[k]]:
+        raise ModelError(f"{wrong[0]!r} is not a date.", advice="Dates are written as 2020-01-31.")
     return np.asarray((moments[1:] - moments[0]) / pd.Timedelta(days=1))
 
 

@@ -7,6 +7,7 @@ from cobnut.model.errors import ModelError
 from cobnut.model.languages.tilde import parse
 from cobnut.model.languages.writing import expression
 from cobnut.model.resolve.arguments import arguments_of
+from cobnut.model.resolve.slips import is_like_a_vague_precision
 from cobnut.support.text import abridged, did_you_mean
 
 # How many of the outcome's sds a coefficient's prior allows for one sd of its predictor.
@@ -25,7 +26,8 @@ def figure(value: float, scale: float | None = None) -> str:
 
 def normal(centre: float, sd: float) -> str:
     """By name, since a small sd could be taken for JAGS's precision."""
-    return f"dnorm({figure(centre, sd)}, {'sd=' if float(figure(sd)) <= 1e-4 else ''}{figure(sd)})"
+    keyword = "sd=" if is_like_a_vague_precision(float(figure(sd))) else ""
+    return f"dnorm({figure(centre, sd)}, {keyword}{figure(sd)})"
 
 
 class Priors:

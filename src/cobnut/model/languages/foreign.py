@@ -28,9 +28,11 @@ _ADVICE = {
     "dwish": ("{} is JAGS's, and takes an inverse scale.", "For dwish(R, k), write wishart(k, solve(R))."),
     "dweib": ("{} is JAGS's, and takes a rate.", "For dweib(v, lambda), write dweibull(v, lambda^(-1 / v))."),
     "ddexp": ("{} is JAGS's, and takes a rate.", "For ddexp(mu, tau), write dlaplace(mu, 1 / tau)."),
+    "T": ("{}(lower, upper) is JAGS's.", "Write T[lower, upper], with square brackets."),
     "dinterval": ("{} is JAGS's.", "Write y ~ censored(dweibull(k, s), right=is_censored)."),
 }  # fmt: skip
 _ADVICE_ON = {name: said for names, said in _ADVICE.items() for name in names.split()}
+OTHER_ARGUMENTS = {"dt": "For JAGS's dt(mu, tau, k), write student_t(k, mu, 1 / sqrt(tau))."}
 
 
 def no_loops(span: Span) -> ModelError:

@@ -189,7 +189,7 @@ def arguments_of(call: Node) -> list[tuple[str, str, Node]]:
         raise ModelError(
             f"{family} is given {len(call.children)} arguments, which is too many.",
             unnamed[0].span,
-            _usage(family),
+            f"{_usage(family)} {foreign.OTHER_ARGUMENTS.get(family, '')}".rstrip(),
         )
     if FAMILIES[family] in (FAMILIES["half_normal"], FAMILIES["half_cauchy"]) and len(bound) == 1:
         return [(bound[0][0], "positive", bound[0][2])]

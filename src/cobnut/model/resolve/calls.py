@@ -16,6 +16,7 @@ from cobnut.model.languages.syntax import Node, Span
 from cobnut.model.languages.tilde import DENSITY_SUFFIXES
 from cobnut.model.resolve import builtins, designs, joining
 from cobnut.model.resolve.alignment import frame_of
+from cobnut.model.resolve.dates import days, has_dates
 from cobnut.model.resolve.distributions import density
 from cobnut.model.resolve.operators import along, binary, elementwise, preferred, product
 from cobnut.model.tree import terms
@@ -51,6 +52,11 @@ def call(r: Resolver, node: Node) -> Term:
     if not node.children:
         raise ModelError(f"{name} needs an argument.", node.span)
     return rule(r, node)
+
+
+def _as_numeric(r: Resolver, node: Node) -> Term:
+    is_of_dates = len(node.children) == 1 and has_dates(r, node.children[0])
+    return days(r, node.children[0]) if is_of_dates else _only(r, node)
 
 
 def _as_built_in(r: Resolver, node: Node) -> Node:
@@ -323,7 +329,7 @@ _SEVERAL: dict[str, Rule] = {
     "log_sum_exp": _log_sum_exp,
     "factor as.factor": _factor,
     "I": lambda r, node: r.term(_arguments(node, 1)[0]),
-    "as.numeric": _only,
+    "as.numeric": _as_numeric,
     "is.na": _is_missing,
     "merge_missing": _merge_missing,
     "model.matrix": designs.model_matrix,

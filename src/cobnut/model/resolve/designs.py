@@ -14,6 +14,7 @@ from cobnut.model.errors import ModelError, sized, warn
 from cobnut.model.languages.formula import Terms, name_of, terms_of
 from cobnut.model.languages.syntax import Node
 from cobnut.model.resolve.alignment import Frame, fitted
+from cobnut.model.resolve.dates import has_dates
 from cobnut.model.resolve.variables import unwrapped, variable, written_labels
 from cobnut.model.tree.axes import Axis, Kind
 from cobnut.model.tree.terms import FromData, Term
@@ -126,6 +127,13 @@ def model_matrix(r: Resolver, node: Node) -> Term:
     terms = terms_of(formula.children[0])
     if terms.offsets:
         raise ModelError("An offset has no coefficient, so add it outside the matrix.", terms.offsets[0].span)
+    for each in terms.variables.values():
+        if each.kind == "name" and has_dates(r, each) and not r.ids(each).order:
+            raise ModelError(
+                f"{each.span} holds dates, which could be a trend or a factor.",
+                each.span,
+                f"Write as.numeric({each.span}) to count days, or factor({each.span}) for an effect of each.",
+            )
     if origin := node.option("origin"):
         if (point := r.number(origin)).parameters:
             raise ModelError("origin must be known from the data.", origin.span)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from cobnut.model.emit.indices import distinct
-from cobnut.model.emit.times import in_days
 from cobnut.model.errors import ModelError, sized
 from cobnut.model.languages.syntax import Node
 from cobnut.model.languages.tilde import DENSITY_SUFFIXES
@@ -23,9 +21,10 @@ from cobnut.model.resolve.alignment import (
     single,
     widest,
 )
+from cobnut.model.resolve.dates import days, has_dates
 from cobnut.model.resolve.operators import along
-from cobnut.model.tree.axes import Axes, Axis, Kind, Labels, are_dates, shape_of
-from cobnut.model.tree.terms import Apply, Family, FromData, Given, PerLevel, Relabelled, Term, Times
+from cobnut.model.tree.axes import Axes, Axis, Kind, Labels, shape_of
+from cobnut.model.tree.terms import Apply, Family, Given, PerLevel, Relabelled, Term, Times
 
 if TYPE_CHECKING:
     from cobnut.model.resolve.resolver import Resolver
@@ -122,10 +121,9 @@ def _moments(r: Resolver, node: Node) -> Term:
     """The time of each row. Dates count days."""
     if not r.term(node).is_text:
         return r.number(node)
-    term = r.ids(node)
-    if not are_dates(distinct(r.emitter.value(term).example)):
+    if not has_dates(r, node):
         raise ModelError(f"{node.span} is text, but times must be numbers or dates.", node.span)
-    return FromData(node.span, [term], term.axes, lambda values, _: in_days(values[0].tolist()))
+    return days(r, node)
 
 
 def draft(r: Resolver, node: Node, width: int | None = None) -> Draft:

@@ -94,7 +94,7 @@ class Resolver:
                 f"{term.span} is text, such as {words[0]!r}, where a number is needed.",
                 term.span,
                 "Text can be an index, as in a[group], or be compared, as in group == 'north'. "
-                "So can dates and durations; for arithmetic, convert them to numbers in some unit.",
+                "So can dates and durations. For arithmetic, as.numeric(date) counts days.",
             )
         return term
 

@@ -60,6 +60,7 @@ def _multiplies_a_parameter(names: Names, node: Node) -> bool:
     return node.kind == "chain" and node.value[0] in ("*", ".*", "%*%") and not names.is_data(node)
 
 
+_VAGUE_GAMMA = 0.1  # as in dgamma(0.001, 0.001), the customary prior of a precision
 _POWERS = {"sqrt": 0.5, "square": 2.0, "inv": -1.0}
 
 
@@ -93,20 +94,38 @@ def _as_power(names: Names, node: Node, depth: int = 0) -> tuple[str, float] | N
     return (base, sum(power[1] * exponent for power, exponent in powers if power)) if base else None
 
 
-def check_precisions(names: Names) -> None:
-    """JAGS's normal takes 1 / sd^2, which would run here without complaint."""
+def _gamma_prior(names: Names, name: str) -> list[float | None]:
+    """The shape and the rate, where they are numbers, if the prior is `dgamma`."""
+    right = names.priors[name].right
+    return list(map(_as_number, right.children)) if right.is_call("dgamma") else []
+
+
+def check_precisions(names: Names) -> list[str]:
+    """JAGS's normal takes 1 / sd^2, which would run here without complaint. Gives any doubts."""
     defined = (_as_power(names, statement.right) for statement in names.definitions.values())
-    precisions = [(power[0], 1.0) for power in defined if power and power[1] == -0.5]
+    precisions, doubts = [(power[0], 1.0) for power in defined if power and power[1] == -0.5], []
     for _, call, role, node in names.distributions():
         is_normal = FAMILIES[call.value] in (FAMILIES["normal"], FAMILIES["lognormal"])
-        if is_normal and role == "positive" and not call.keywords[call.children.index(node)]:
-            power = _as_power(names, node)
-            if power and (power[1] == -2 or power in precisions):
-                raise ModelError(
-                    f"{node.span} is a precision, as in JAGS, but {call.value} takes a standard deviation.",
-                    node.span,
-                    f"Pass that, here and in the priors. If this is one, write sigma={node.span}.",
-                )
+        if not (is_normal or call.value == "dlogis") or role != "positive":
+            continue
+        if call.keywords[call.children.index(node)] or not (power := _as_power(names, node)):
+            continue
+        gamma = _gamma_prior(names, power[0]) if power[1] == 1 and call.value[0] == "d" else []
+        is_vague = bool(gamma) and all(x is not None and x <= _VAGUE_GAMMA for x in gamma)
+        takes, keyword = ("a standard deviation", "sigma") if is_normal else ("a scale", "scale")
+        advice = f"Pass that, here and in the priors. If this is one, write {keyword}={node.span}."
+        if is_vague or (is_normal and (power[1] == -2 or power in precisions)):
+            reason = f"{node.span} is a precision, as in JAGS, but {call.value} takes {takes}."
+            raise ModelError(reason, node.span, advice)
+        if gamma and power[0].lower().startswith(("tau", "prec")):
+            doubts.append(
+                f"{node.span} looks like a precision, as in JAGS, but {call.value} takes {takes}. {advice}"
+            )
+    return doubts
+
+
+def is_like_a_vague_precision(sd: float) -> bool:
+    return sd <= 1e-4 or sd in (0.001, 0.01)
 
 
 def tiny_priors(names: Names) -> Iterator[str]:
@@ -115,7 +134,7 @@ def tiny_priors(names: Names) -> Iterator[str]:
         right = statement.right
         if right.is_call("dnorm") and right.keywords == ("", ""):
             mean, sd = map(_as_number, right.children)
-            if mean == 0 and sd and (sd <= 1e-4 or "E-" in str(right.children[1].span)):
+            if mean == 0 and sd and (is_like_a_vague_precision(sd) or "E-" in str(right.children[1].span)):
                 yield (
                     f"{right.span} holds {name} within about {sd:g} of 0: its second argument is a standard "
                     f"deviation, not a precision as in JAGS. If that is meant, write sd={sd:g}."

@@ -89,8 +89,7 @@ def resolve(
 ) -> tuple[Tree, Emitter]:
     """The tree, and the emitter that has read its data."""
     names, tree = Names(without_recursions(statements, data), data, start.keys()), Tree()
-    doubts = [*slips.check_loose_names(names), *slips.tiny_priors(names)]
-    slips.check_precisions(names)
+    doubts = [*slips.check_loose_names(names), *slips.tiny_priors(names), *slips.check_precisions(names)]
     r = Resolver(names, functions, start, constraints)
     _find_rows(r)
     _find_missing_values(r)

@@ -277,7 +277,7 @@ def headline(result: Result) -> str:
             return line
         return f"{line}; log evidence {result.log_evidence:.3f} ± {result.log_evidence_error:.3f}"
     pareto = f", Pareto k {result.pareto_k:.2f}" if result.pareto_k is not None else ""
-    if result.integrated and result.method == "mle":
+    if result.method == "mle" and (result.integrated or result.model is not None):
         title = "Restricted maximum likelihood estimate" if result.reml else title
         return f"{title}: log likelihood {result.log_likelihood:.3f}, AIC {result.aic:.1f}"
     return f"{title}: negative log density {result.value:.3f}{pareto}"
