@@ -224,3 +224,18 @@ def test_observed_series_have_their_joint_density_and_go_on_given_their_values(p
     filled = gapped.simulate(draws, rng=rng)["y"]
     has_moments(filled[:, 7:], *ahead)
     has_moments(filled[:, :7], mean[:7], cov[:7, :7])
+
+
+def test_a_recursion_on_an_outcome_forecasts_through_gaps():
+    text = "y[3:N] ~ dnorm(a * y[2:(N - 1)] + b * y[1:(N - 2)] + x[3:N], 1); c(a, b) ~ dnorm(0, 1)"
+    data = {"y": np.arange(6.0), "x": np.zeros(6), "N": 6}
+    new = {"y": [10, 20, None, None, None], "x": [0, 0, 0, 0, 7], "N": 5}
+    draws, rng = np.tile([0.9, -0.3], (2000, 1)), np.random.default_rng(0)
+    (paths,) = cn.Model(text, data).simulate(draws, new, rng=rng).values()
+    shocks = np.array([[1, 0, 0], [0.9, 1, 0], [0.51, 0.9, 1]])
+    # Both limits are over four standard errors, for a false alarm once in a thousand runs.
+    assert paths.mean(axis=0) == pytest.approx([15, 7.5, 9.25], abs=0.14)
+    assert np.cov(paths.T) == pytest.approx(shocks @ shocks.T, abs=0.27)
+    backwards = cn.Model("y[1:(N - 1)] ~ dnorm(a * y[2:N] + b, 1); c(a, b) ~ dnorm(0, 1)", data)
+    with pytest.raises(cn.ModelError, match="missing values"):
+        backwards.simulate(draws, {"y": [None, None, 1], "N": 3}, rng=rng)

@@ -17,6 +17,7 @@ from cobnut.model.errors import ModelError, warn
 from cobnut.model.prediction.arguments import ByArguments
 from cobnut.model.prediction.drawing import Draws, draw_each, draw_prior, series_continued
 from cobnut.model.prediction.predictor import Predictor, drawn_as
+from cobnut.model.prediction.recursion import Recursion, recursion_in
 from cobnut.model.tree.axes import Kind
 from cobnut.model.tree.lines import Line, Outcome, Rows
 from cobnut.model.tree.terms import Coded, Column, Family, Filled, Index, IsMissing
@@ -40,6 +41,7 @@ class Simulation(NamedTuple):
     shape: tuple[int, ...]
     parts: list[Part]
     feeds: dict[str, np.ndarray]  # the columns that its draws stand in for, with their observed values
+    recursion: Recursion | None
 
 
 def why_not_simulated(line: Line) -> str:
@@ -84,10 +86,15 @@ class Plan:
                 each.name for each in [*self._drawing[self._drawing.index(outcome) :], outcome]
             )
             raise ModelError(f"{outcome.name} cannot be simulated: {cycle}.", outcome.lines[0].statement.span)
+        if recursion := recursion_in(self.predictor, outcome):
+            series = self.script.input(drawn_as(recursion.column), recursion.given)
+            self.predictor.simulated = {**self.predictor.simulated, recursion.column: lambda: series}
         self._drawing.append(outcome)
         parts = [self._part(outcome, line) for line in outcome.lines]
         self._drawing.pop()
-        simulation = self.planned[outcome.name] = Simulation(outcome, self._shape(outcome), parts, {})
+        simulation = self.planned[outcome.name] = Simulation(
+            outcome, self._shape(outcome), parts, {}, recursion
+        )
         self.steps.append(simulation)
         for column in outcome.value.walk() if outcome.name in self._feeding else ():
             if isinstance(column, Column) and column.name in outcome.columns:
@@ -173,7 +180,13 @@ class Plan:
         streams = dict(zip(lines, rng.spawn(len(lines)), strict=True)) if rng and self.steps else {}
         for step in self.steps:
             if isinstance(step, Simulation):
-                values = self._outcome(step, inputs, count, streams[step.outcome.name])
+                draw: Callable[[], np.ndarray] = partial(
+                    self._outcome, step, inputs, count, streams[step.outcome.name]
+                )
+                if recursion := step.recursion:
+                    series = inputs[drawn_as(recursion.column)] = np.tile(recursion.given, (count, 1))
+                    draw = partial(recursion.continued, series, draw)
+                values = draw()
                 outcomes[step.outcome.name] = self._pass_on(step, values, inputs)
                 continue
             is_by_row = any(axis.kind is Kind.ROWS for axis in step.prior.axes)
