@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import cobnut as cn
 from cobnut.plots.smoothing import heights_holding, smoothed
-from cobnut.plots.triangle import quantile_text
+from cobnut.plots.triangle import _tick_texts, _ticks, quantile_text
 from cobnut.target.variables import Variable
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -101,3 +101,9 @@ def test_an_angle_on_its_seam_is_drawn_whole():
     assert np.ptp(cn.plots.forest([fit, other], "phi", ax=Figure()).axes[0].get_xlim()) < 2
     first = corner([fit, other], truths={"phi": 6.2}).axes[0]
     assert np.ptp(first.get_xlim()) < 2 and truths_in(first) == [pytest.approx(6.2 - 2 * np.pi)]
+
+
+@pytest.mark.parametrize("limits", [(1.95, 3.05), (1.99, 3.01), (0.19, 0.31), (-3.02, -1.97), (0, 1)])
+def test_a_tick_reads_as_its_value(limits):
+    texts = [text.replace("\N{MINUS SIGN}", "-") for text in _tick_texts(limits)]
+    assert list(map(float, texts)) == pytest.approx(_ticks(limits))

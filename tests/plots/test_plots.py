@@ -161,7 +161,8 @@ def test_a_line_has_a_categorical_axis_whole_counts_and_panels():
     assert cn.plots.fitted_line(fit, ax=Figure()).axes[0].lines[0].get_xdata().tolist() == [0, 1, 2, 3]
     ax = cn.plots.fitted_line(fit, "arm", at={"visits": 0}, ax=Figure()).axes[0]
     assert [tick.get_text() for tick in ax.get_xticklabels()] == ["old", "new"]
-    assert ax.lines[0].get_ydata() == pytest.approx([0, 10], abs=0.2) and len(ax.lines[1].get_xdata()) == 47
+    assert ax.lines[0].get_ydata() == pytest.approx([0, 10], abs=0.2)
+    assert [len(points.get_xdata()) for points in ax.lines[1:]] == [4, 43]  # the held group's, and the rest
     axes = cn.plots.fitted_line(fit, by="who", ax=Figure()).axes
     assert [each.lines[0].get_ydata()[0] for each in axes] == pytest.approx([0, 10] * 6, abs=0.2)
 
@@ -176,3 +177,55 @@ def test_a_formulas_line_is_that_of_a_new_group_unless_one_is_asked_for():
     draws = cn.prior(cn.Model.from_formula("y ~ x + (1 | g)", data), 20, seed=1)
     titles = [cn.plots.fitted_line(draws, "x", at=at).axes[0].get_title("left") for at in (None, {"g": 2})]
     assert titles == ["a new g", "g = 2"]
+
+
+def _line_of(model, point, **options):
+    draws = cn.Draws(np.tile(point, (200, 1)).astype(float), model.variables, model.target)
+    (ax,) = cn.plots.fitted_line(draws, ax=Figure(), **options).axes
+    return ax.lines
+
+
+def test_a_line_follows_a_fast_wave_and_can_go_beyond_the_data():
+    t = np.linspace(0, 100, 30)
+    model = cn.Model("y ~ dnorm(a * sin(t), 0.1); a ~ dnorm(0, 1)", {"t": t, "y": np.sin(t)})
+    between = np.linspace(0, 100, 999)
+    drawn = np.interp(between, *_line_of(model, [1])[0].get_data())
+    assert drawn == pytest.approx(np.sin(between), abs=0.02)
+    x, y = _line_of(model, [1], at={"t": range(90, 120)})[0].get_data()
+    assert x.tolist() == [*range(90, 120)] and y == pytest.approx(np.sin(x))
+
+
+@pytest.mark.parametrize("first", [18_000, np.datetime64(18_000, "D")])
+def test_a_series_of_effects_is_a_line_along_its_times(first):
+    data = {"t": first + np.array([0, 1, 5]), "y": [1.0, 2.0, 3.0]}
+    model = cn.Model("y ~ dnorm(u[t], 1); u[t] ~ random_walk(0, 0.001)", data)
+    line, points = _line_of(model, [1, 2, 3], at={"t": first + np.array([9, 0, 3])})
+    assert line.get_xydata() == pytest.approx(np.array([[18_000, 1], [18_003, 2.5], [18_009, 3]]), abs=0.01)
+    assert points.get_xdata().tolist() == [18_000, 18_001, 18_005] and line.get_linestyle() == "-"
+
+
+def test_the_rows_of_other_ids_are_told_apart():
+    data = {"g": ["a", "b", "a", "b"], "x": [0.5, 1, 2, 3], "y": [1.0, 2.0, 3.0, 4.0]}
+    model = cn.Model("y ~ dnorm(b[g] * x, 1); b[g] ~ dnorm(0, 1)", data)
+    _, own, others = _line_of(model, [1, 2], at={"g": "b"})
+    assert own.get_ydata().tolist() == [2, 4] and others.get_alpha() < own.get_alpha()
+    with pytest.raises(ValueError, match="several values for 'g', but the axis is 'x'"):
+        _line_of(model, [1, 2], x="x", at={"g": ["a", "b"]})
+
+
+def test_by_default_neither_a_correlations_repeats_nor_many_effects_take_the_room():
+    draws = cn.prior(cn.Model("corr_matrix[2]:R ~ lkj(2); s ~ dexp(1); vector[70]:u ~ dnorm(0, s)"), 50)
+    panels = [ax.get_xlabel() for ax in cn.plots.histogram(draws, ax=Figure()).axes]
+    assert panels[:3] == ["s", "R[1,2]", "u[1]"]
+    (ax,) = cn.plots.forest(draws, ax=Figure()).axes
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["R[1,2]", "s"]
+
+
+def test_a_figure_that_a_notebook_has_shown_is_not_left_open_to_be_shown_again(monkeypatch):
+    from IPython.core.formatters import DisplayFormatter
+
+    monkeypatch.setattr(plt, "get_backend", lambda: "module://matplotlib_inline.backend_inline")
+    figure = cn.plots.distribution(cn.dist.normal(0, 1))
+    assert plt.fignum_exists(figure.number)
+    DisplayFormatter().format(figure)
+    assert not plt.fignum_exists(figure.number)

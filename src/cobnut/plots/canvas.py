@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from cobnut.results.shortcuts import Canvas
-from cobnut.results.tables.precis import choose
-from cobnut.support.text import Names, printable
+from cobnut.results.tables.precis import Result, choose, without_repeats
+from cobnut.support.text import Names, as_list, printable
 from cobnut.target.variables import Variables
 from cobnut.workflow.blocks import spelt_as
 
@@ -47,6 +47,22 @@ def title(ax: Axes, text: str) -> None:
 legend = partial(Axes.legend, frameon=False, fontsize="small")
 
 
+class NotebookFigure(Figure):
+    """A notebook shows a cell's value, and then every open figure. So this one closes on being shown."""
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        import matplotlib.pyplot as plt
+
+        plt.close(self)
+        return {}  # the usual formats follow
+
+
+def new_figure() -> Figure:
+    import matplotlib.pyplot as plt
+
+    return plt.figure(FigureClass=NotebookFigure if "inline" in plt.get_backend() else Figure)
+
+
 def panels(
     ax: Canvas, count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.4), note: str = ""
 ) -> tuple[Figure, list[Axes]]:
@@ -59,11 +75,7 @@ def panels(
             )
         return axes[0].figure, axes[:count]
 
-    figure = cast(Figure | None, ax)  # a subfigure does all that is asked of it here
-    if figure is None:
-        import matplotlib.pyplot as plt
-
-        figure = plt.figure()
+    figure = new_figure() if ax is None else cast(Figure, ax)  # a subfigure does all that is asked of it here
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     if figure.figure is figure:  # a subfigure takes its size from its parent
@@ -80,9 +92,21 @@ def panels(
     return figure, axes
 
 
-def pick(variables: Variables, pars: Names, default: int, limit: int = MAX_PANELS) -> tuple[list[int], str]:
+def distinct_sizes(result: Result) -> dict[str, int]:
+    """How many values each parameter has, counting each correlation once."""
+    variables, is_shown = result.variables, np.zeros(result.variables.size, bool)
+    is_shown[without_repeats(result, np.arange(variables.size), [])] = True
+    return {variable.name: int(is_shown[variables.slices[variable.name]].sum()) for variable in variables}
+
+
+def pick(
+    source: Result | Variables, pars: Names, default: int, limit: int = MAX_PANELS
+) -> tuple[list[int], str]:
     """The positions of the parameters to plot, and a note if some are left out. Scalars are kept first."""
+    variables = source if isinstance(source, Variables) else source.variables
     positions = choose(variables, pars)[0]
+    if not isinstance(source, Variables):
+        positions = without_repeats(source, positions, [] if pars is None else as_list(pars))
     if pars is not None:
         if len(positions) > limit:
             raise ValueError(f"pars names {len(positions):,} values, and this plot takes at most {limit}.")
@@ -90,5 +114,7 @@ def pick(variables: Variables, pars: Names, default: int, limit: int = MAX_PANEL
     if len(positions) <= default:
         return positions.tolist(), ""
     smallest_first = sorted(variables, key=lambda variable: variable.size)
-    kept = np.concatenate([positions[variables.slices[variable.name]] for variable in smallest_first])
-    return kept[:default].tolist(), f"{default} of {len(positions):,} parameters. Choose others with pars=."
+    kept = np.concatenate([np.arange(variables.size)[variables.slices[v.name]] for v in smallest_first])
+    return kept[np.isin(kept, positions)][
+        :default
+    ].tolist(), f"{default} of {len(positions):,} parameters. Choose others with pars=."

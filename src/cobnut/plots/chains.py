@@ -22,7 +22,7 @@ _N_CALIBRATION_BINS = 10
 def trace(fit: Fit, pars: Names = None, *, ax: Canvas = None) -> Figure:
     """Each chain's draws in order; of a long chain, their range and local mean. Ticks mark divergences."""
     _require_chains(fit, "trace")
-    positions, note = pick(fit.variables, pars, DEFAULT_PANELS)
+    positions, note = pick(fit, pars, DEFAULT_PANELS)
     figure, axes = panels(ax, len(positions), 1 if len(positions) <= 3 else 2, (5.5, 1.7), note)
     draws, first = fit.unrolled, fit.options.get("discarded", 0)
     numbers = first + np.arange(fit.n_samples)
@@ -52,7 +52,7 @@ def rank(fit: Fit, pars: Names = None, *, ax: Canvas = None) -> Figure:
     _require_chains(fit, "rank")
     if fit.n_chains < 2:
         raise ValueError("A rank plot compares chains, and this fit has only one.")
-    positions, note = pick(fit.variables, pars, DEFAULT_PANELS)
+    positions, note = pick(fit, pars, DEFAULT_PANELS)
     (figure, axes), draws = panels(ax, len(positions), note=note), fit.unrolled
     for each, position in zip(axes, positions, strict=True):
         chains = np.sort(np.ascontiguousarray(draws[:, :, position].T), axis=1)

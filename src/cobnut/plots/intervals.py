@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cobnut.plots.angles import near, periods_of
-from cobnut.plots.canvas import MUTED, colour, label, legend, panels
+from cobnut.plots.canvas import MUTED, colour, distinct_sizes, label, legend, panels
 from cobnut.results.draws import interval_ends
 from cobnut.results.shortcuts import Canvas
 from cobnut.results.tables.precis import Result, choose, listed, marginals, without_repeats
@@ -18,12 +18,12 @@ _MAX_LABELLED_ROWS = 60
 def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canvas = None) -> Figure:
     """Each parameter's mean, with its central 50% and `prob` intervals.
 
-    A dict or list of results puts them side by side. Past 60 parameters the rows are sorted by their
-    means, and only some are labelled.
+    A dict or list of results puts them side by side. Past 60 parameters, the default is the arrays that fit,
+    smallest first. If there are still more, the rows are sorted by their means, and only some are labelled.
     """
     low, high = interval_ends(prob)
     results: dict[str, Result] = by_name((result,), {})
-    tables = {}
+    tables, (pars, note) = {}, _fitting(list(results.values())) if pars is None else (pars, "")
     for name, one in results.items():
         if (names := _present(one, pars, list(results.values()))) != []:
             chosen = without_repeats(one, choose(one.variables, names)[0], as_list(names or []))
@@ -39,7 +39,7 @@ def forest(result: Results, pars: Names = None, *, prob: float = 0.89, ax: Canva
     heights = {row: position for position, row in enumerate(rows)}
 
     size = (6.0, 6.0 if crowded else 0.9 + 0.22 * len(rows) * max(1, 0.6 * len(tables)))
-    figure, (each,) = panels(ax, 1, size=size)
+    figure, (each,) = panels(ax, 1, size=size, note=note)
     for number, (name, table) in enumerate(tables.items()):
         y = np.array([heights[row] for row in table]) + 0.6 * ((number + 0.5) / len(tables) - 0.5)
         mean, _, *ends = np.transpose(list(table.values()))
@@ -78,6 +78,19 @@ def means(table: Table, *, ax: Canvas = None) -> Figure:
     each.set_yticks(heights, map(label, table.labels))
     each.set(ylim=(len(table) - 0.5, -0.5), ylabel=label(table.corner), xlabel=f"mean, {' to '.join(ends)}")
     return figure
+
+
+def _fitting(results: list[Result]) -> tuple[list[str] | None, str]:
+    """Hundreds of group effects would bury the few parameters that are about all groups."""
+    sizes = {name: size for one in results for name, size in distinct_sizes(one).items()}
+    smallest_first = sorted(sizes, key=sizes.__getitem__)
+    count = np.searchsorted(np.cumsum([sizes[name] for name in smallest_first]), _MAX_LABELLED_ROWS, "right")
+    if not 0 < count < len(sizes):
+        return None, ""
+    left_out = smallest_first[count:]
+    return [
+        name for name in sizes if name not in left_out
+    ], f"Not shown: {label(', '.join(left_out))}. Use pars=."
 
 
 def _present(result: Result, pars: Names, everyone: list[Result]) -> list[str] | None:

@@ -17,7 +17,7 @@ _MAX_POINTS = 4000
 def pairs(result: Result, pars: Names = None, *, ax: Canvas = None) -> Figure:
     """Scatter plots with divergent transitions marked, densities on the diagonal, and correlations."""
     draws = unrolled(result)
-    positions, note = pick(draws.variables, pars, default=5, limit=12)
+    positions, note = pick(draws, pars, default=5, limit=12)
     n, values = len(positions), draws.flat[:, positions]
     divergent = values[np.ravel(getattr(result, "divergent", np.zeros(len(values), dtype=bool)))]
     if len(divergent):

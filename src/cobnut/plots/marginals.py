@@ -134,7 +134,7 @@ def _each_parameter(
     result: Result, pars: Names, ax: Canvas, draw: Callable[[Axes, str, np.ndarray], None]
 ) -> Figure:
     draws = unrolled(result)
-    positions, note = pick(draws.variables, pars, DEFAULT_PANELS)
+    positions, note = pick(draws, pars, DEFAULT_PANELS)
     figure, axes = panels(ax, len(positions), 2 if len(positions) == 4 else 3, note=note)
     for each, position in zip(axes, positions, strict=True):
         draw(each, draws.names[position], finite(draws.flat[:, position]))

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from cobnut.plots.angles import near, periods_of, unrolled
-from cobnut.plots.canvas import colour, label, panels
+from cobnut.plots.canvas import colour, label, new_figure, panels
 from cobnut.plots.curves import extent, finite, levels, shares
 from cobnut.plots.smoothing import heights_holding, smoothed
 from cobnut.results.draws import Draws, interval_ends
@@ -221,9 +221,7 @@ def _triangle(
             axes[row * n + column].set_axis_off()
         return figure, {(row, column): axes[row * n + column] for row, column in places}
     if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.figure()
+        ax = new_figure()
     figure = cast(Figure, ax)
     digits = max(len(text) for limits in ranges for text in _tick_texts(limits))
     side, near, top = (
@@ -245,18 +243,19 @@ def _triangle(
     return figure, {place: figure.add_subplot(grid[place]) for place in places}
 
 
+def _round_numbers(limits: Limits) -> np.ndarray:
+    return np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(*limits))
+
+
 def _ticks(limits: Limits) -> np.ndarray:
     """None so near an end that it would run into the next panel's."""
-    ticks, margin = (
-        np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(*limits)),
-        0.06 * (limits[1] - limits[0]),
-    )
+    ticks, margin = _round_numbers(limits), 0.06 * (limits[1] - limits[0])
     return np.asarray(ticks[(ticks > limits[0] + margin) & (ticks < limits[1] - margin)])
 
 
 def _tick_texts(limits: Limits) -> list[str]:
     ticks = _ticks(limits)
-    step = np.diff(ticks).min(initial=limits[1] - limits[0])
+    step = np.diff(_round_numbers(limits)).min()
     place, size = math.floor(math.log10(step * 1.001)), math.floor(math.log10(max(map(abs, limits))))
     spec = f"z.{max(-place, 0)}f" if size >= -4 and place < 5 else f"z.{max(size - place, 0)}e"
     return [

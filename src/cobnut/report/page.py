@@ -17,7 +17,7 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
 from cobnut import __version__, plots
-from cobnut.plots.canvas import DEFAULT_PANELS, pick
+from cobnut.plots.canvas import DEFAULT_PANELS, distinct_sizes, pick
 from cobnut.results.diagnostics.verdict import Verdict, verdict_of
 from cobnut.results.estimate import Estimate
 from cobnut.results.fit import Fit
@@ -82,9 +82,9 @@ def _model_text(result: Fit | Estimate) -> str:
 def _featured(result: Fit | Estimate, verdict: Verdict) -> list[str]:
     """A few parameters to show in full: half of them those with problems, and then the scalars."""
     troubled = choose(result.variables, verdict.parameters)[0].tolist() if verdict.parameters else []
-    usual = pick(result.variables, None, DEFAULT_PANELS)[0]
-    if len(result.names) <= DEFAULT_PANELS:
-        return list(result.names)
+    usual, some_are_left_out = pick(result, None, DEFAULT_PANELS)
+    if not some_are_left_out:
+        return [result.names[position] for position in usual]
     positions = list(dict.fromkeys(troubled[: DEFAULT_PANELS // 2] + usual))[:DEFAULT_PANELS]
     return [result.names[position] for position in positions]
 
@@ -100,9 +100,9 @@ def _pictures(result: Fit | Estimate, featured: list[str], prob: float) -> Itera
     if has_draws:
         caption = f"Higher means more plausible. The bar is the {100 * prob:g}% interval."
         yield _picture("Posterior", caption + some, partial(plots.density, result, featured, prob=prob))
-    for variable in [variable for variable in result.variables if variable.size > 3][:_MAX_FORESTS]:
-        caption = f"All {variable.size:,} values of this parameter."
-        yield _picture(variable.name, caption, partial(plots.forest, result, variable.name, prob=prob))
+    for name, size in [each for each in distinct_sizes(result).items() if each[1] > 3][:_MAX_FORESTS]:
+        caption = f"All {size:,} values of this parameter."
+        yield _picture(name, caption, partial(plots.forest, result, name, prob=prob))
     if isinstance(result, Fit) and np.any(result.stats.get("divergent", False)) and len(featured) > 1:
         caption = "Crosses that gather in one place show where the sampler could not follow the posterior."
         yield _picture("Divergent transitions", caption, partial(plots.pairs, result, featured[:4]))

@@ -35,6 +35,11 @@ class PredictorColumn(NamedTuple):
     is_boolean: bool
     is_trials: bool
     groups: tuple[str, ...]  # if it acts only on the priors of group effects, the ids of those groups
+    is_time: bool  # whether its levels are dates, or the numbers along which a series runs
+
+    @property
+    def is_categorical(self) -> bool:
+        return bool(self.levels) and not self.is_time
 
 
 class Regrouping(NamedTuple):

@@ -10,6 +10,7 @@ from cobnut.model.emit.emitter import Emitter
 from cobnut.model.emit.indices import distinct
 from cobnut.model.emit.script import Expr
 from cobnut.model.errors import ModelError
+from cobnut.model.tree.axes import are_dates, has_text
 from cobnut.model.tree.lines import Outcome
 from cobnut.model.tree.terms import Column, Family, Ids, Parameter, PerLevel, Term
 from cobnut.target.model_protocol import PredictorColumn
@@ -85,6 +86,13 @@ def _uses(outcome: Outcome) -> Iterator[tuple[Column, str, tuple[str, ...]]]:
             waiting += [(part, "ids" if is_ids else "", groups, in_prior) for part in term.parts]
 
 
+def _times(outcome: Outcome) -> set[str]:
+    """The ids that series of effects run along."""
+    terms = (term for line in outcome.lines for term in line.density.walk() if isinstance(term, Parameter))
+    axes = (t.prior.axes[-1].levels for t in terms if t.prior.family and t.prior.family.is_series)
+    return {ids.key for axis in axes if axis for ids in axis.ids}
+
+
 def predictors(emitter: Emitter, outcome: Outcome) -> dict[str, PredictorColumn]:
     uses = defaultdict(list)
     for column, role, groups in _uses(outcome):
@@ -108,5 +116,6 @@ def predictors(emitter: Emitter, outcome: Outcome) -> dict[str, PredictorColumn]
             emitter.data.is_boolean(emitter.columns[name]),
             any(role == "count" for _, role, _ in own),
             groups,
+            bool(levels) and (are_dates(levels) if has_text(levels) else name in _times(outcome)),
         )
     return found
