@@ -30,11 +30,14 @@ class Task(Protocol):
         """Make a turn in progress end soon. Called from another thread."""
 
 
-def run_in_turns(tasks: Sequence[Task], n_threads: int, tick: Callable[[], None]) -> None:
+def run_in_turns(
+    tasks: Sequence[Task], n_threads: int, tick: Callable[[], None], first: Callable[[], None] | None = None
+) -> None:
     """Finish all tasks, or stop them all at the first exception and raise it.
 
     The calling thread stays free for Ctrl-C. Taking turns keeps the tasks level, so that an interrupted
-    run has draws from every chain and no thread idles when the tasks do not divide evenly.
+    run has draws from every chain and no thread idles when the tasks do not divide evenly. If there is
+    something to do `first`, the calling thread does it, and counts as one of the threads until then.
     """
     waiting = deque(tasks)
     failures: list[BaseException] = []
@@ -59,11 +62,18 @@ def run_in_turns(tasks: Sequence[Task], n_threads: int, tick: Callable[[], None]
             finished.set()
 
     started: list[threading.Event] = []
-    try:
-        for _ in range(min(n_threads, len(tasks))):
+
+    def start_up_to(count: int) -> None:
+        while len(started) < min(count, len(tasks)):
             finished = threading.Event()
             threading.Thread(target=work, args=(finished,), name="cobnut chain", daemon=True).start()
             started.append(finished)
+
+    try:
+        if first:
+            start_up_to(n_threads - 1)
+            first()
+        start_up_to(n_threads)
         for finished in started:
             while not finished.wait(_TICK_SECONDS):
                 tick()

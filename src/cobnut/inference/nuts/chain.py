@@ -107,7 +107,7 @@ class NutsChain(Chain):
         """At the end of the warm-up, for a chain that has this many iterations to go."""
         position, level = self._walker.point[POSITION, 1 : 1 + self._dim], self._tuning.standing[LEVEL]
         n_gradients = self._work[0] + n_iterations * self._work[1]
-        return Outlook(self._program, position, level, self._tuning.metric, n_gradients)
+        return Outlook(self._program, position.copy(), level, self._tuning.metric, n_gradients)
 
     @property
     def state(self) -> dict[str, np.ndarray]:

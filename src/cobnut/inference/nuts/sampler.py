@@ -75,12 +75,14 @@ class Nuts(Sampler):
     def _map(self) -> HierarchyMap | None:
         return self.target.hierarchy.map if self.reparametrise and self.density.compiled else None
 
-    def look_around(self, chains: Sequence[Chain], n_iterations: int, rng: np.random.Generator) -> Findings:
+    def search(
+        self, chains: Sequence[Chain], n_iterations: int, rng: np.random.Generator
+    ) -> Callable[[], Findings]:
         from cobnut.inference.nuts.survey import survey
 
         inner: list[Any] = [getattr(chain, "inner", chain) for chain in chains]  # of a mapped chain
         outlooks = [chain.outlook(n_iterations) for chain in inner]
-        return survey(self.target, self.density, self._map, outlooks, rng)
+        return partial(survey, self.target, self.density, self._map, outlooks, rng)
 
     def adopt(self, findings: Findings) -> None:
         super().adopt(findings)

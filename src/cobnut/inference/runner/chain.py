@@ -137,9 +137,11 @@ class Sampler(ABC):
         """More for the fit's `options`, given its draws and where its chains have got to."""
         return {}
 
-    def look_around(self, chains: Sequence[Chain], n_iterations: int, rng: np.random.Generator) -> Findings:
-        """The chains have warmed up, and have this many iterations to go."""
-        return Findings()
+    def search(
+        self, chains: Sequence[Chain], n_iterations: int, rng: np.random.Generator
+    ) -> Callable[[], Findings]:
+        """The chains have warmed up, and have this many iterations to go. They may go on while it runs."""
+        return Findings
 
     def adopt(self, findings: Findings) -> None:
         """Make chains by these from now on."""

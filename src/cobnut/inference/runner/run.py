@@ -202,20 +202,32 @@ class Run:
 
     def _look_around(self, tick: Callable[[], None]) -> None:
         """Warm up, and let the sampler say whether these are the chains to go on with."""
-        for task in self.tasks:
-            task.pauses = True
+        self._pause(True)
         self._finish_tasks(tick)
         # Past the default length the search gets no longer, so that a longer run starts with the same draws.
         n_iterations = min(len(self.rows) * self.thin, _USUAL_LENGTH)
-        findings = self.sampler.look_around([task.chain for task in self.tasks], n_iterations, self._rng)
-        if self.checkpoint:
-            self.checkpoint.record(findings, self.n_chains)
-        self.sampler.adopt(findings)
-        for task in self.tasks:
-            task.pauses = False
-        if findings.fresh_start:
+        search = self.sampler.search([task.chain for task in self.tasks], n_iterations, self._rng)
+
+        def conclude() -> None:
+            findings = search()
+            if self.checkpoint:
+                self.checkpoint.record(findings, self.n_chains)
+            self.sampler.adopt(findings)
+            self._pause(bool(findings.fresh_start))
+
+        # A search seldom finds anything, so the chains go on beside it unless their draws would be saved.
+        if self.checkpoint or self.executor or self.sampler.calls_python:
+            conclude()
+        else:
+            self._pause(False)
+            run_in_turns(self.tasks, self._thread_count(), tick, first=conclude)
+        if self.sampler.findings.fresh_start:
             self._take_up_tasks()
             self._move_to(self.rows)
+
+    def _pause(self, pauses: bool) -> None:
+        for task in self.tasks:
+            task.pauses = pauses
 
     def _finish_tasks(self, tick: Callable[[], None]) -> None:
         while not all(task.done for task in self.tasks):

@@ -27,12 +27,11 @@ def uniform(words: np.ndarray) -> float:
 
 def fill_normal(words: np.ndarray, out: np.ndarray, n: int, variance: float = 1.0) -> None:
     """Put centred normal draws in `out[:n]`, by Marsaglia's polar method."""
-    filled = 0
-    while filled < n:
+    filled, radii = 0, np.empty(n + 1)
+    while filled < n:  # a point outside the disc is written over, since a branch could not be predicted
         u, v = 2 * uniform(words) - 1, 2 * uniform(words) - 1
-        radius = u * u + v * v
-        if 0 < radius < 1:
-            stretch = math.sqrt(-2 * variance * math.log(radius) / radius)
-            out[min(filled + 1, n - 1)] = v * stretch
-            out[filled] = u * stretch
-            filled += 2
+        radii[filled] = radii[filled + 1] = radius = u * u + v * v
+        out[min(filled + 1, n - 1)], out[filled] = v, u
+        filled += 2 * int((radius > 0) & (radius < 1))
+    for i in range(n):
+        out[i] *= math.sqrt(-2 * variance * math.log(radii[i]) / radii[i])
