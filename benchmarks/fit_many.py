@@ -1,4 +1,4 @@
-"""1,000 fits of a small regression, each on 100 rows of its own.
+"""1,000 fits of a small regression, each on 100 rows of its own; then fits that differ in rows and groups.
 
 python benchmarks/fit_many.py
 """
@@ -14,6 +14,12 @@ LINES = """
     y ~ dnorm(a + b * x, sigma)
     c(a, b) ~ dnorm(0, 10)
     sigma ~ dexp(1)
+"""
+GROUPED = """
+    y ~ dnorm(u[g] + b * x, sigma)
+    u[g] ~ dnorm(a, tau)
+    c(a, b) ~ dnorm(0, 10)
+    c(sigma, tau) ~ dexp(1)
 """
 
 
@@ -37,3 +43,10 @@ if __name__ == "__main__":
     report("the same as a function", log_post, datasets, theta0={"a": 0.0, "b": 0.0, "sigma": cn.positive()})
     report("quap", model, datasets, method="quap")
     report("mle", model, datasets, method="mle")
+
+    datasets = []
+    for n_rows in range(50, 150):
+        x, g = rng.normal(size=n_rows), rng.permutation(np.arange(n_rows) % 8)
+        datasets.append({"x": x, "g": g + n_rows, "y": rng.normal(rng.normal(size=8)[g] + 2 * x)})
+    report("100 with 50 to 149 rows, on one core", model, datasets, n_threads=1)
+    report("the same with 8 groups of their own", cn.Model(GROUPED, datasets[0]), datasets, n_threads=1)

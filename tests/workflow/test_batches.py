@@ -90,6 +90,48 @@ def test_a_multilevel_model_is_compiled_once_and_tuned_to_each_data_set(traced):
     assert np.array_equal(cn.fit_many(model, [datasets[2], datasets[1]], seed=1)[1].draws, batch[1].draws)
 
 
+def test_other_rows_and_other_groups_share_code(traced):
+    lines = "y ~ dnorm(a[g] + b * x, 1); a[g] ~ dnorm(0, 2); b ~ dnorm(0, 2)"
+    rng, datasets = np.random.default_rng(0), []
+    for n, labels in [(90, "abc"), (20, "xyz"), (128, "bcd")]:  # the second leaves rows of the first behind
+        g, x = rng.permutation(np.arange(n) % 3), rng.normal(size=n)
+        datasets.append({"g": np.array([*labels])[g], "x": x, "y": rng.normal(g + x)})
+    batch = cn.fit_many(cn.Model(lines, datasets[0]), datasets, method="map_estimate")
+    assert len(traced) == 1
+    for fit, data in zip(batch, datasets, strict=True):
+        labels = np.unique(data["g"])
+        design = np.column_stack([data["g"][:, None] == labels, data["x"]])
+        exact = np.linalg.solve(design.T @ design + np.eye(4) / 4, design.T @ data["y"])
+        assert fit.par == pytest.approx(exact, abs=1e-6)
+        assert fit.names[:3] == [f"a[{label}]" for label in labels]
+
+
+@pytest.mark.parametrize(("line", "plain"), [("diff(b * x)", np.diff), ("mean(b * x)", np.mean)])
+def test_a_saved_value_is_of_each_data_sets_own_rows(line, plain):
+    datasets = [{"x": np.sqrt(np.arange(n) / n), "y": np.ones(n)} for n in (30, 20)]
+    model = cn.Model(f"y ~ dnorm(b * x, 1); v <<- {line}; b ~ dnorm(0, 2)", datasets[0])
+    for fit, data in zip(cn.fit_many(model, datasets, seed=1), datasets, strict=True):
+        assert np.asarray(fit["v"])[3, 1] == pytest.approx(plain(fit.draws[3, 1, 0] * data["x"]))
+
+
+def test_a_function_shares_code_between_lengths_unless_it_needs_to_know_them(traced):
+    def any_length(theta, y):
+        return -np.sum((y - theta[0]) ** 2) / len(y)
+
+    def with_terms(theta, y):
+        return -np.sum((y - theta[0]) ** 2), y - theta[0]
+
+    datasets = [np.arange(float(n)) for n in (40, 17, 25)]
+    batch = cn.fit_many(any_length, datasets, theta0=[0.0], method="mle")
+    assert len(traced) == 1
+    assert [(fit.par[0], fit.value) for fit in batch] == [
+        pytest.approx((y.mean(), y.var())) for y in datasets
+    ]
+    batch = cn.fit_many(with_terms, datasets, theta0=[0.0], seed=1)
+    for fit, y in zip(batch, datasets, strict=True):
+        assert fit.derived[3, 1] == pytest.approx(y - fit.draws[3, 1, 0])
+
+
 def test_a_function_is_compiled_for_the_first_data_set_of_each_shape(traced):
     def log_post(theta, data):
         if theta[1] <= 0:

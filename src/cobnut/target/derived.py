@@ -35,6 +35,10 @@ class Derived:
         self._is_named = False
         self._evaluate: Callable[[np.ndarray], np.ndarray] | None = None
 
+    @property
+    def may_be_arrays(self) -> bool:
+        return not self.has_seen_support or any(self._shapes.values())
+
     def watch(self, result: object) -> None:
         """Learn their names and shapes from plain Python's first result inside the support."""
         if not isinstance(result, tuple) or len(result) < 2:

@@ -69,6 +69,10 @@ class FunctionTarget(Target):
     def derived(self, draws: np.ndarray) -> np.ndarray | dict[str, np.ndarray] | None:
         return self._derive(draws)
 
+    @property
+    def may_derive_arrays(self) -> bool:
+        return self._derive.may_be_arrays
+
     def find_derived(self) -> None:
         """One run in plain Python shows which derived values there are."""
         natural = self.density(Space.NATURAL)

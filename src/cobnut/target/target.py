@@ -142,6 +142,11 @@ class Target:
     def n_starts(self) -> int | None:
         return len(self.starts.points) if len(self.starts.points) > 1 else None
 
+    @property
+    def may_derive_arrays(self) -> bool:
+        """Whether anything that it gives beside the parameters may be more than one number."""
+        return any(variable.shape for variable in self.outputs if variable.name not in self.variables)
+
     def derived(self, draws: np.ndarray) -> np.ndarray | dict[str, np.ndarray] | None:
         """What the function returns after its log density, at each draw of `variables`."""
         return None

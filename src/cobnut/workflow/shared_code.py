@@ -1,8 +1,9 @@
-"""One compiled density for many data sets of the same shape.
+"""One compiled density for many data sets.
 
 Compiling a small model takes longer than sampling it. So a template is compiled once, reading its data from
-buffers, and each data set is copied into those in turn. Whether a fit uses a template depends on its own
-data alone, never on the fits before it, so the results are the same however the work is split up.
+buffers, and each data set is copied into those in turn. They have room to spare, and the number of rows is
+read at run time too. Whether a fit uses a template depends on its own data alone, never on the fits before
+it, so the results are the same however the work is split up.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,21 +36,63 @@ from cobnut.target.target import Target
 # fit, that may cost more than compiling does.
 _MOST_OPERATIONS = 1e9
 _MAX_TEMPLATES = 256
+_FEWEST_ROWS, _LEAST_ROOM = 16, 128  # a shorter array is better unrolled, as its length is known
 Densities = Sequence[tuple[Space, Part]]  # those that a method uses
 
 
+class _Outline(NamedTuple):
+    """All that a template knows of an array. Those whose rows are counted at run time share a `counter`."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    counter: int | None
+
+
+def _outlines(arrays: Sequence[ArrayLike], free_lengths: Sequence[int]) -> list[_Outline]:
+    def outline(values: np.ndarray) -> _Outline:
+        if not values.ndim or len(values) not in free_lengths:
+            return _Outline(values.shape, values.dtype, None)
+        room = max(_LEAST_ROOM, 1 << (len(values) - 1).bit_length())
+        return _Outline((room, *values.shape[1:]), values.dtype, free_lengths.index(len(values)))
+
+    return [outline(np.asarray(values)) for values in arrays]
+
+
+def _form_of(values: ArrayLike) -> ArrayLike | None:
+    return values if isinstance(values, list) or library_of(values) else None
+
+
+def _free_lengths(arrays: Sequence[ArrayLike], target: Target) -> list[int]:
+    """Those that may differ between data sets."""
+    if target.may_derive_arrays:  # they might be as long as the data, and a result's shape is fixed
+        return []
+    pinned = {n for variable in target.variables for n in variable.shape}
+    pinned |= {np.shape(x)[0] for x in arrays if _form_of(x) is not None}
+    lengths = dict.fromkeys(np.shape(x)[0] for x in arrays if np.ndim(x))
+    return [n for n in lengths if n >= _FEWEST_ROWS and n not in pinned]
+
+
 class _DataBuffer:
-    def __init__(self, like: ArrayLike) -> None:
-        self.values = np.array(like, dtype=float, order="C", ndmin=1)
-        self.dtype, self.shape = np.asarray(like).dtype, np.shape(like)
-        self.form = like if isinstance(like, list) or library_of(like) else None
+    def __init__(self, like: ArrayLike, outline: _Outline, n_rows: np.ndarray | None) -> None:
+        self.values, self.n_rows = np.zeros(outline.shape or 1), n_rows
+        self.dtype, self.shape, self.form = outline.dtype, outline.shape, _form_of(like)
+        self.load(like)
+
+    def load(self, values: ArrayLike) -> None:
+        values = np.atleast_1d(values)
+        self.values[: len(values)] = values
+        if self.n_rows is not None:
+            self.n_rows[0] = len(values)
 
 
 def _read(leaf: object) -> object:
     """No method, because the compiler has to see `runtime_input` to know that this is not data."""
     if not isinstance(leaf, _DataBuffer):
         return leaf
-    values = runtime_input(leaf.values).astype(leaf.dtype)
+    values = runtime_input(leaf.values)
+    if leaf.n_rows is not None:
+        values = values[: int(runtime_input(leaf.n_rows)[0])]
+    values = values.astype(leaf.dtype)
     return in_form_of(leaf.form, values) if leaf.shape else values[0]
 
 
@@ -57,6 +101,7 @@ class _BufferedTarget(NamedTuple):
     buffers: list[_DataBuffer]
 
 
+_Build = Callable[[list[_DataBuffer]], Target]
 _Templates = dict[bytes, _BufferedTarget | None]  # None marks one that failed
 # Each with its recipe's token. A process is sent the recipe anew with each task, so they wait here.
 _idle: list[tuple[str, _Templates]] = []
@@ -95,21 +140,34 @@ class Recipe(ABC):
         """The same posterior on a template's code, valid until the next call; or else the target itself."""
 
     def _loaded(
-        self, key: object, arrays: Sequence[ArrayLike], build: Callable[[], _BufferedTarget]
+        self, target: Target, key: object, arrays: Sequence[ArrayLike], build: _Build
     ) -> Target | None:
-        """The template for all that is in `key`, with these arrays in its buffers."""
+        """The template for all that is in `key`, with these arrays in its buffers; for any rows if it can."""
         if len(self._templates) > _MAX_TEMPLATES:
             self._templates.clear()
-        known, shapes = self._templates, [(np.shape(x), np.asarray(x).dtype) for x in arrays]
-        if (name := pickle.dumps((key, shapes))) not in known:
-            known[name] = None
-            with suppress(Exception):  # the fit itself will meet any error that is not the template's own
-                known[name] = template if self._is_fit_to_share((template := build()).target) else None
-        if (found := known[name]) is None:
-            return None
-        for buffer, values in zip(found.buffers, arrays, strict=True):
-            buffer.values[...] = values
-        return found.target
+        known, free_lengths = self._templates, _free_lengths(arrays, target)
+        for lengths in (free_lengths, []) if free_lengths else ([],):
+            outlines = _outlines(arrays, lengths)
+            if (name := pickle.dumps((key, outlines))) not in known:
+                known[name] = self._built(arrays, outlines, build)
+            if found := known[name]:
+                for buffer, values in zip(found.buffers, arrays, strict=True):
+                    buffer.load(values)
+                return found.target
+        return None
+
+    def _built(
+        self, arrays: Sequence[ArrayLike], outlines: list[_Outline], build: _Build
+    ) -> _BufferedTarget | None:
+        counters = {each.counter: np.zeros(1) for each in outlines if each.counter is not None}
+        buffers = [
+            _DataBuffer(values, each, None if each.counter is None else counters[each.counter])
+            for values, each in zip(arrays, outlines, strict=True)
+        ]
+        with suppress(Exception):  # the fit itself will meet any error that is not the template's own
+            if self._is_fit_to_share(template := build(buffers)):
+                return _BufferedTarget(template, buffers)
+        return None
 
     def _is_fit_to_share(self, template: Target) -> bool:
         densities = [template.density(*wanted) for wanted in self.densities]
@@ -154,20 +212,20 @@ class FunctionRecipe(Recipe):
             return target
         outline = mapped(data, lambda leaf: _form(leaf) if _is_buffered(leaf) else leaf)
         arrays = [leaf for leaf in leaves(data) if _is_buffered(leaf)]
-        template = self._loaded((repr(outline), wrap), arrays, lambda: self._template(data, wrap))
+        template = self._loaded(target, (repr(outline), wrap), arrays, partial(self._template, data, wrap))
         if template is None:
             return target
         own, wanted = Target(template.layout, target.parts), self.densities[0]  # with its inferred bounds
         return template if _agrees(template.density(*wanted), own.density(*wanted)) else target
 
-    def _template(self, data: object, wrap: Callable[..., object]) -> _BufferedTarget:
-        function, nest = self.function, mapped(data, lambda x: _DataBuffer(x) if _is_buffered(x) else x)
+    def _template(self, data: object, wrap: Callable[..., object], buffers: list[_DataBuffer]) -> Target:
+        function, waiting = self.function, iter(buffers)
+        nest = mapped(data, lambda x: next(waiting) if _is_buffered(x) else x)
 
         def reading_buffers(theta: object, **kwargs: object) -> object:
             return function(theta, wrap(mapped(nest, _read)), **kwargs)
 
-        target = as_target(reading_buffers, **self.options).within_walls
-        return _BufferedTarget(target, [leaf for leaf in leaves(nest) if isinstance(leaf, _DataBuffer)])
+        return as_target(reading_buffers, **self.options).within_walls
 
 
 class _NumericColumns:
@@ -218,13 +276,12 @@ class ModelRecipe(Recipe):
         assert isinstance(target, SharesCode)
         key, arrays = target.code_and_data()
 
-        def build() -> _BufferedTarget:
-            buffers = [_DataBuffer(values) for values in arrays]
+        def build(buffers: list[_DataBuffer]) -> Target:
             spare = self.target(data)  # the fit keeps `target`, which must go on reading its own data
             assert isinstance(spare, SharesCode)
-            return _BufferedTarget(spare.reading(_read, buffers), buffers)
+            return spare.reading(_read, buffers)
 
-        if (template := self._loaded(key, arrays, build)) is None:
+        if (template := self._loaded(target, key, arrays, build)) is None:
             return target
         borrower = target.borrowing(template, self.densities)
         density = borrower.density(*self.densities[0])

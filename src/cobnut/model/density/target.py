@@ -225,23 +225,33 @@ class ModelTarget(Target):
             return Density(coordinates, coordinates.log_density([], self.code.prior_terms), self._examples)
         return Density(coordinates, lambda x: likelihood(coordinates.by_name(x)), self._examples)
 
+    @property
+    def _results(self) -> list[str]:
+        """The code that reads the script's steps."""
+        families = (block.distribution for block in self.code.emitter.blocks if block.distribution)
+        densities = (term.log_density for term in self.code.terms)
+        return [value.code for value in (*densities, *families, *self.code.saved.values())]
+
     def _data_arrays(self) -> dict[str, np.ndarray]:
-        script = self.code.emitter.script
-        arrays = {name: x for name, x in script.constants.items() if type(x) is np.ndarray and x.ndim}
-        return {name: x for name, x in arrays.items() if x.dtype.kind in "fi" and name not in script.indices}
+        constants = self.code.emitter.script.constants_read(self._results)
+        return {
+            n: x for n, x in constants.items() if type(x) is np.ndarray and x.ndim and x.dtype.kind in "fi"
+        }
 
     def code_and_data(self) -> tuple[object, list[np.ndarray]]:
         script, arrays = self.code.emitter.script, self._data_arrays()
         others, helpers = {*Script().constants, *arrays}, set(map(id, self.model.functions.values()))
-        constants = {
-            name: x for name, x in script.constants.items() if name not in others and id(x) not in helpers
-        }
-        terms = [term.log_density.code for term in self.code.terms]
-        return (script.steps, terms, constants, self.layout.blocks, self.layout.fixed), list(arrays.values())
+        read = script.constants_read(self._results)
+        constants = {name: x for name, x in read.items() if name not in others and id(x) not in helpers}
+        # Labels play no part in the code.
+        shapes = [(variable.name, variable.shape) for variable in self.outputs]
+        layout = shapes, [block.transform for block in self.layout.blocks], self.layout.held
+        return (script.steps, self._results, constants, layout), list(arrays.values())
 
     def reading(self, read: Callable[[object], object], buffers: Sequence[object]) -> Target:
         script = self.code.emitter.script  # of a model that was built for this, so it may be changed
         reader = script.constant("read", read)
+        script.indices = []  # they are no longer known
         for name, buffer in zip(self._data_arrays(), buffers, strict=True):
             script.steps = {name: f"{reader}({script.constant(f'{name}_buffer', buffer)})", **script.steps}
         return ModelTarget(self.model, self.code).holding(self.layout.fixed)

@@ -147,6 +147,11 @@ class Script:
     def known(self, name: str, values: np.ndarray | np.generic, fault: ModelError | None = None) -> Expr:
         return Expr(self.constant(name, values), values, fault=fault)
 
+    def constants_read(self, code: Iterable[str]) -> dict[str, Any]:
+        """By this code, or by any step."""
+        names = set(_IDENTIFIER.findall("\n".join([*code, *self.steps.values()])))
+        return {name: value for name, value in self.constants.items() if name in names}
+
     def source(self, name: str, ending: list[str], supplied: Mapping[str, str] | None = None) -> str:
         """A function of `theta`: the steps that the lines of `ending` need, then those lines.
 
