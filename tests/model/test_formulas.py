@@ -10,6 +10,7 @@ from scipy import special, stats
 from shared_files import SHARED, needs_shared
 
 import cobnut as cn
+from cobnut.data.ownership import may_change
 
 rng = np.random.default_rng(0)
 N = 36
@@ -350,3 +351,8 @@ def test_dates_are_a_trend_or_a_factor_only_when_that_is_said():
     with pytest.raises(cn.ModelError, match="'soon' is not a date"):
         cn.link(fit, {"when": ["soon"]})
     assert cn.Model.from_formula("y ~ factor(when)", data).variables["b"].shape == (7,)
+
+
+def test_compiled_code_needs_no_copy_of_a_design():
+    model = cn.Model.from_formula("y ~ x", {"y": [1.0, 3.0, 2.0], "x": [0.0, 1.0, 2.0]})
+    assert not may_change(model.target.code.emitter.script.constants["X"])

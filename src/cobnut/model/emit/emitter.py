@@ -8,6 +8,7 @@ import numpy as np
 
 from cobnut.data.columns import missing_in
 from cobnut.data.dataset import Dataset
+from cobnut.data.ownership import promise_unchanging
 from cobnut.model.emit import families, indices, parameters, products, times, views
 from cobnut.model.emit.functions import positions_in
 from cobnut.model.emit.parameters import Block, Placed
@@ -177,6 +178,7 @@ class Emitter:
         result = term.compute(
             [value.example for value in values], view.count if view else self.length(term.axes[0])
         )
+        promise_unchanging(result)  # it is the model's own, so compiled code needs no copy
         fault = next((value.fault for value in values if value.fault), None)
         return self.script.known(
             "design", result, fault or missing_values(result, term.span, views.row_numbers(view))
