@@ -7,6 +7,7 @@ from course import LINE_MODEL, line_data
 from scipy import special, stats
 
 import cobnut as cn
+from cobnut.inference.modes.approximation import check_approximation
 
 pytestmark = pytest.mark.filterwarnings("error::cobnut.results.estimate.EstimationWarning")
 
@@ -275,3 +276,17 @@ def test_bad_options_are_named():
         cn.mle(globe, [0.5], data=6, lowr=0)
     with pytest.raises(ValueError, match="discrete parameter 'k'"):
         cn.quap(lambda t: -(t["k"] ** 2), {"k": cn.integer(1)})
+
+
+@pytest.mark.parametrize(("sd", "n_evaluated"), [(1.02, 750), (2.5, 3000)])
+def test_a_costly_check_stops_early_only_where_the_approximation_is_clearly_good(sd, n_evaluated):
+    normal, counts = cn.quap(lambda x: -(x[0] ** 2) / 2, [1.0]).normal, []
+
+    def log_densities(points):
+        counts.append(len(points))
+        return -((points[:, 0] / sd) ** 2) / 2
+
+    _, doubts = check_approximation(log_densities, ["x"], normal, np.random.default_rng(0), is_costly=True)
+    assert sum(counts) == n_evaluated
+    assert doubts == check_approximation(log_densities, ["x"], normal, np.random.default_rng(0))[1]
+    assert bool(doubts) == (sd > 2)

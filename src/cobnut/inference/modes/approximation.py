@@ -11,6 +11,8 @@ from cobnut.target.density import Density
 
 # Draws from the approximation, and from wider copies of it that reach the tails which it misses.
 _DRAWS_BY_WIDTH = {1.0: 2000, 1.5: 400, 3.0: 300, 10.0: 300}
+_FIRST_STRIDE = 4
+_CLEARLY_LITTLE = 0.05  # half of the least share that can bring a warning
 
 
 def check_approximation(
@@ -18,33 +20,40 @@ def check_approximation(
     names: Sequence[str],
     normal: BoxedNormal,
     rng: np.random.Generator,
+    is_costly: bool = False,
 ) -> tuple[float, list[str]]:
     """The Pareto k of posterior over approximation, and a warning if one is due.
 
     k alone is a poor guide. It varies by 0.2 from seed to seed, is high for ratios that barely vary,
     and is low for a normal that is far too wide. So the verdict rests mainly on the share of the
-    posterior's mass that is misplaced: the total variation distance.
+    posterior's mass that is misplaced: the total variation distance. If the density `is_costly`, a part of
+    the draws is enough to show that hardly any is.
     """
     widths = np.repeat(list(_DRAWS_BY_WIDTH), list(_DRAWS_BY_WIDTH.values()))
     scores = widths[:, None] * rng.standard_normal((len(widths), len(names)))
     points = normal.mean + scores @ normal.root.T
     inside = normal.inside(points).all(axis=1)
     points, squares, widths = points[inside], (scores[inside] ** 2).sum(axis=1), widths[inside]
-    log_posterior = log_densities(points)
-    if not np.isfinite(log_posterior[widths == 1]).any():
-        return np.inf, ["The normal approximation is poor: none of its draws is possible. Use cn.nuts."]
-
-    log_ratios = (log_posterior + squares / 2)[widths == 1]
-    # Where the posterior is exactly normal the ratios differ only by rounding, whose tail means nothing.
-    k = pareto_k(np.round(log_ratios - log_ratios.max(), 6))
     log_mixture = np.logaddexp.reduce(
         [
             np.log(n) - len(names) * np.log(width) - squares / (2 * width**2)
             for width, n in _DRAWS_BY_WIDTH.items()
         ]
     )
-    real, approximate = _weights(log_posterior - log_mixture), _weights(-squares / 2 - log_mixture)
-    misplaced = np.abs(real - approximate).sum() / 2
+    log_posterior, is_used = np.zeros(len(points)), np.zeros(len(points), bool)
+    for stride in (_FIRST_STRIDE, 1) if is_costly else (1,):
+        new = np.flatnonzero(~is_used & (np.arange(len(points)) % stride == 0))
+        log_posterior[new], is_used[new] = log_densities(points[new]), True
+        log_ratios = (log_posterior + squares / 2)[is_used & (widths == 1)]
+        if np.isfinite(log_ratios).any():
+            real, approximate = (_weights((x - log_mixture)[is_used]) for x in (log_posterior, -squares / 2))
+            if (misplaced := np.abs(real - approximate).sum() / 2) < _CLEARLY_LITTLE:
+                break
+    if not np.isfinite(log_ratios).any():
+        return np.inf, ["The normal approximation is poor: none of its draws is possible. Use cn.nuts."]
+
+    # Where the posterior is exactly normal the ratios differ only by rounding, whose tail means nothing.
+    k = pareto_k(np.round(log_ratios - log_ratios.max(), 6))
     if misplaced < (0.1 if k > 0.7 else 0.3):
         return k, []
 

@@ -240,6 +240,10 @@ class LaplaceFit:
 
         with np.errstate(all="ignore"), one_blas_thread:
             estimate.pareto_k, doubt = check_approximation(
-                lambda points: np.array([log_density(x) for x in points]), natural.names, normal, rng
+                lambda points: np.array([log_density(x) for x in points]),
+                natural.names,
+                normal,
+                rng,
+                is_costly=True,
             )
         estimate.problems += doubt
