@@ -58,7 +58,7 @@ def convert(
     present = {name: [cell for cell in column if cell not in absent] for name, column in cells.items()}
     allowed = [decimal] if decimal else list(_NUMBER)
     marks = {
-        name: [mark for mark in allowed if all(map(_NUMBER[mark].fullmatch, column))]
+        name: [mark for mark in allowed if all(map(_NUMBER[mark].fullmatch, set(column)))]
         for name, column in present.items()
     }
     proven = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
@@ -101,7 +101,7 @@ def _stray_cell(
     column: Sequence[str], present: Sequence[str], place: Callable[[int], str], marks: list[str]
 ) -> str:
     """What keeps a column that has numbers in it from being numeric, or nothing if it has no numbers."""
-    if not any(map(is_number, present)):
+    if not any(map(is_number, set(present))):
         return ""
     strays = min(([cell for cell in present if not _NUMBER[mark].fullmatch(cell)] for mark in marks), key=len)
     cause = "whose decimal mark differs from the others'" if is_number(strays[0]) else "which is not a number"
@@ -118,7 +118,8 @@ def _typed(column: Sequence[str], present: Sequence[str], mark: str | None) -> n
         # Identifiers too long for a float would be merged by rounding, so they stay text.
     elif all(cell.lower() in _TRUTH for cell in present):
         return _with_gaps(np.array([_TRUTH[cell.lower()] for cell in present]), column, np.nan)
-    text = np.array([plain(str(cell)) for cell in column if cell], dtype=object)
+    spellings = {cell: plain(str(cell)) for cell in set(column)}
+    text = np.array([spellings[cell] for cell in column if cell], dtype=object)
     return _with_gaps(text, column, None)
 
 

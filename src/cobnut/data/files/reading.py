@@ -15,6 +15,7 @@ from cobnut.data.contents import Contents, Entry
 from cobnut.data.files.cells import MISSING, REPEATED, TrueNumber, convert, is_number
 from cobnut.data.files.grid import PREVIEW_ROWS, Row, find_table, header_position, usual_width
 from cobnut.data.files.json_files import read_json
+from cobnut.support.garbage import seldom_collected
 from cobnut.support.text import listing, unknown_name
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -30,6 +31,7 @@ class ReadOptions(NamedTuple):
     missing: Sequence[str] | None = None
 
 
+@seldom_collected()
 def read_data(path: Path, options: ReadOptions = ReadOptions()) -> Contents:  # noqa: B008
     """The file's columns as arrays. A missing number is NaN, and missing text is None."""
     if options.decimal not in (None, ".", ","):
