@@ -204,6 +204,15 @@ def test_an_external_call_cannot_miss_a_write():
         cn.compile(function, [1.0, 1.0])
 
 
+def test_an_external_call_that_cannot_see_the_writes():
+    in_python, data = cn.external(lambda t: np.sin(t)), fresh()
+    target = cn.compile(lambda p: overwrites(p, data) * in_python(p[1]), POINTS[0])
+    assert_allclose(target.value(POINTS[1]), overwrites(POINTS[1], fresh()) * np.sin(POINTS[1, 1]))
+    peeking = cn.external(lambda t: t * data.work[0])
+    with pytest.raises(cn.CompileError, match="stays in Python"):
+        cn.compile(lambda p: overwrites(p, data) * peeking(p[1]), POINTS[0])
+
+
 def filters(p):
     belief, total = np.ones(2) / 2, 0.0
     for t, y in enumerate(T):

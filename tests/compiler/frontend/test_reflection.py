@@ -1,8 +1,10 @@
 """`eval`, `locals` and `globals` see the user's variables, and caches are not the function's own."""
 
 import functools
+import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import check_scalar, points
 
@@ -67,3 +69,34 @@ def test_a_result_that_is_cached_by_a_parameter_cannot_be_written():
     check_scalar(lambda x: powers(x[0]).sum(), points(1))
     with pytest.raises(CompileError, match="between calls"):
         Program(function, 1)
+
+
+def test_a_formula_that_was_compiled_for_eval():
+    formula = compile("-a[0] * np.exp(-2 * a[1]) ** 2 / (1 + math.hypot(a[0], 3))", "<formula>", "eval")
+    check_scalar(lambda x: eval(formula, {"np": np, "math": math}, {"a": x}), points(2))
+    branching = compile("a[0] if a[1] > 0 else 0", "<formula>", "eval")
+    with pytest.raises(CompileError, match="no source"):
+        Program(lambda a: eval(branching), 2)
+
+
+def sets_globals(x):
+    for name, value in zip(("first", "second"), x, strict=True):
+        globals()[name] = value
+    return first * np.sin(second)  # noqa: F821
+
+
+def test_globals_are_set_by_name():
+    check_scalar(sets_globals, points(2))
+
+
+def test_any_mapping_is_unpacked():
+    frame = pd.DataFrame({"a": np.arange(9.0), "b": np.sin(np.arange(9))})
+
+    def product(a, b, c=1.0):
+        return a * b * c
+
+    def function(x):
+        rows = sum(np.sin(product(**{**row, "c": x[0]})) for _, row in frame.iterrows())
+        return rows + product(**pd.Series(x, ["b", "a"]))
+
+    check_scalar(function, points(2))

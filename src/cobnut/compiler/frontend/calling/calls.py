@@ -12,7 +12,7 @@ import numpy as np
 
 from cobnut.compiler.errors import LEAVE_TO_PYTHON, CompileError
 from cobnut.compiler.frontend import registry
-from cobnut.compiler.frontend.calling import effects, table_calls
+from cobnut.compiler.frontend.calling import effects, seeded_draws, table_calls
 from cobnut.compiler.frontend.calling.purity import (
     CHANGES_ARRAY,
     CHANGES_CONTAINER,
@@ -89,6 +89,10 @@ def call(function: object, /, *args: object, **kwargs: object) -> Any:
     ):
         return _container_method(function, receiver, args, kwargs)
     refuse_if_logging(function, args, kwargs)
+    if seeded_draws.is_seeding(function, args, kwargs):
+        return seeded_draws.seed(function, args, kwargs)
+    if generator := seeded_draws.generator_of(function):
+        return seeded_draws.draw(generator, name, args, kwargs)
     entry = registry.find(function)
     if isinstance(function, MethodType) and (unbound := registry.find(function.__func__)) and unbound.effects:
         entry, args = unbound, (receiver, *args)

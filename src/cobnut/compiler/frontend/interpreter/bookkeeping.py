@@ -13,7 +13,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend import registry
-from cobnut.compiler.frontend.calling import attributes, calls, subscripts
+from cobnut.compiler.frontend.calling import attributes, calls, seeded_draws, subscripts
 from cobnut.compiler.frontend.calling.purity import CHANGES_ARRAY, is_pure
 from cobnut.compiler.frontend.calling.user_code import is_clock, is_log
 from cobnut.compiler.frontend.interpreter.expressions import Expressions
@@ -131,6 +131,8 @@ class _Skipping:
     def is_reading(self, node: ast.Call) -> bool:
         if (function := self.named(node.func)) is None:
             return isinstance(node.func, ast.Attribute) and node.func.attr in _READING_METHODS
+        if seeded_draws.generator_of(function):  # later draws would differ
+            return False
         if function is open or is_clock(function):
             return True
         writes = getattr(function, "__name__", "") in (*CHANGES_ARRAY, "next", "map", "filter") or (

@@ -248,8 +248,13 @@ class Expressions(Scope):
     def on_Dict(self, node: ast.Dict) -> Any:
         made: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            made |= {_known_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value)
+            made |= {_known_key(self.evaluate(key)): self.evaluate(value)} if key else self._entries(value)
         return objects().own(made)
+
+    def _entries(self, node: ast.expr) -> dict[Any, Any]:
+        """What `**` takes out of a mapping."""
+        mapping = self.evaluate(node)
+        return mapping if type(mapping) is dict else self.at(node, _entries_of, mapping)  # type: ignore[no-any-return]
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> Any:
         return text.joined(self.items(node.values))
@@ -274,8 +279,9 @@ class Expressions(Scope):
         function, args = self.evaluate(node.func), self.items(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
-            value = self.evaluate(keyword.value)
-            kwargs |= {keyword.arg: value} if keyword.arg else value
+            kwargs |= (
+                {keyword.arg: self.evaluate(keyword.value)} if keyword.arg else self._entries(keyword.value)
+            )
         if function is super and not args and isinstance(self.node, ast.FunctionDef):
             return super(
                 self.read("__class__"), self.read((self.node.args.posonlyargs + self.node.args.args)[0].arg)
@@ -348,6 +354,16 @@ class Expressions(Scope):
             return map(self.peek, names) if site and self in site[0].callers() else values
 
         return generators.eagerly(lambda: self._comprehension(node), read)
+
+
+def _entries_of(mapping: object) -> dict[Any, Any]:
+    if isinstance(mapping, Labelled):
+        keys = attributes.get_attribute(mapping, "columns" if mapping.ndim > 1 else "index")
+    else:
+        keys = calls.call(attributes.get_attribute(mapping, "keys"))
+    if isinstance(keys, Choice) and len({tuple(option) for option in keys.options}) == 1:
+        keys = keys.options[0]
+    return {key: subscripts.get_item(mapping, _known_key(key)) for key in _all_items(keys)}
 
 
 def _known_key(key: object) -> Any:

@@ -2,10 +2,12 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.interpreter.scope import Scope
+from cobnut.compiler.frontend.state.decompiling import formula_of
 from cobnut.compiler.frontend.state.objects import UNBOUND, objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.values.on_data import run_now
@@ -32,11 +34,11 @@ def reflected(
     if function is not eval or node.keywords:
         raise CompileError(f"This use of `{function.__name__}` cannot be compiled.", "Write the code out.")
     text, namespace, variables = (*args, None, None)[:3]
-    if not isinstance(text, str) or not isinstance(variables, dict | None):
+    if not isinstance(text, str | CodeType) or not isinstance(variables, dict | None):
         raise NeedsStatic("`eval` needs a text that is known before the run, and variables in dicts.")
     if variables is None:
         variables = _locals(scope) if namespace is None else {}
-    tree = run_now(ast.parse, text.strip(), mode="eval").body
+    tree = run_now(ast.parse, text.strip(), mode="eval").body if isinstance(text, str) else formula_of(text)
     for part in ast.walk(tree):  # errors point at the call
         ast.copy_location(part, node)
     inner = type(scope)(tree, variables, scope.namespace if namespace is None else namespace, scope.filename)

@@ -118,7 +118,7 @@ class Scope:
 
     def write(self, name: str, value: object) -> None:
         if name in global_names(self.node):
-            write_outside(self.namespace, name, value, is_global=True)
+            write_outside(self.namespace, name, value)
         else:
             objects().assign((self.owner_of(name) or self).variables, name, value)
 

@@ -152,6 +152,7 @@ class Objects:
         self.counters: set[tuple[int, str]] = set()  # attributes whose `+= 1` was skipped
         self.scratch: dict[int, dict[str, Any]] = {}  # attributes written to objects from outside
         self.lent: set[int] = set()  # containers from outside, of which only some items may be set
+        self.seeded: dict[int | str, object] = {}  # generators of random numbers; see `seeded_draws.py`
         self.bound: dict[Any, tuple[np.ndarray, Value]] = {}
         self.journals: list[tuple[Block, Journal]] = []
         self.twins_read: set[Storage] = set()

@@ -3,6 +3,7 @@
 import ast
 import dis
 import linecache
+import os
 import sys
 import sysconfig
 import warnings
@@ -19,6 +20,7 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 
 _OWN = str(Path(__file__).parents[3])
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_SITES = [f"{os.sep}{name}{os.sep}" for name in ("site-packages", "dist-packages")]
 # The instructions that carry a function's meaning, by how their names start in any version of Python.
 _ON_VARIABLES = ("LOAD_FAST", "STORE_FAST")  # which newer versions fuse in pairs
 _TELLING = (
@@ -32,7 +34,8 @@ def is_own(filename: str) -> bool:
 
 
 def is_installed(filename: str) -> bool:
-    return filename.startswith((*_INSTALLED, "<frozen")) and not is_own(filename)
+    is_in_a_site = any(part in filename for part in _SITES)  # the user's own, or the system's beside a venv's
+    return (is_in_a_site or filename.startswith((*_INSTALLED, "<frozen"))) and not is_own(filename)
 
 
 def syntax_of(function: FunctionType) -> FunctionNode:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import CellType
+from types import CellType, FunctionType
 from typing import NoReturn
 
 import numpy as np
@@ -10,12 +10,15 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.loans import USE_A_COPY, ArrayLoan, CellPlace, Ledger, Loans
 from cobnut.compiler.frontend.state.objects import Storage, objects, write_to_data
+from cobnut.compiler.frontend.state.reachable import note_reachable
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Restart, Unknowable
+from cobnut.compiler.frontend.state.source import is_library_code, names_in
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
 from cobnut.compiler.frontend.values.merging import LeftOver, left_over
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.frontend.values.on_data import is_concrete
+from cobnut.compiler.runtime.external import Site
 
 
 @contextmanager
@@ -32,7 +35,7 @@ def borrowing(loans: Loans | None) -> Iterator[None]:
             objects().lent.add(id(objects().own(container)))
         ledgers = [_ledger(loan) for loan in loans.arrays.values() if loan.steady is None]
         yield
-    if tracer().lessons.example_run.sites:
+    if _may_see(tracer().lessons.example_run.sites, loans):
         raise CompileError(
             "The function writes to an outer object, where a call that stays in Python may look for it.",
             USE_A_COPY,
@@ -49,6 +52,19 @@ def borrowing(loans: Loans | None) -> Iterator[None]:
         raise Restart
 
 
+def _may_see(sites: list[Site], loans: Loans) -> bool:
+    """Whether a call that stays in Python leads to anything that compiled code writes only to a copy of."""
+    found: dict[int, object] = {}
+    with loans.lent(left_over):
+        note_reachable([(site.wrapper, site.arguments) for site in sites], found, ())
+    functions = [f for f in found.values() if isinstance(f, FunctionType) and not is_library_code(f.__code__)]
+    return (
+        any(isinstance(value, LeftOver) for value in found.values())
+        or not found.keys().isdisjoint([*loans.arrays, *loans.histories])
+        or any(names_in(function.__code__) & {"globals", "eval", "exec"} for function in functions)
+    )
+
+
 def _ledger(loan: ArrayLoan) -> Ledger:
     storage = objects().storages[id(objects().own(loan.root))] = Storage(None)
     buffer = arrays.writable(loan.root).buffer
@@ -63,7 +79,7 @@ def is_from_outside(container: object) -> bool:
     )
 
 
-def write_outside(container: object, key: object, value: object, is_global: bool = False) -> None:
+def write_outside(container: object, key: object, value: object) -> None:
     """Set an item of a dict or list from outside, for this evaluation."""
     loans = tracer().lessons.loans
     if not is_concrete(key) or isinstance(key, slice):
@@ -74,6 +90,7 @@ def write_outside(container: object, key: object, value: object, is_global: bool
         raise write_to_data()
     if (id(container), key) not in loans.places:
         is_row = isinstance(container, NumberList) and getattr(container.known, "base", None) is not None
+        is_global = isinstance(container, dict) and "__builtins__" in container
         if is_row or not (is_global or id(container) in loans.lasting):
             raise write_to_data()
         loans.places[id(container), key] = container
