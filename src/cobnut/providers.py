@@ -28,12 +28,12 @@ def _rest() -> None:
 
 @provider_on_demand
 def _complexes() -> None:
-    from cobnut.library.complexes import arrays, eigenvalues, elementwise, fourier, linalg, special
+    from cobnut.library.complexes import arrays, eigenvalues, elementwise, fourier, hermitian, linalg, special
 
 
 @provider_for("pandas")
 def _pandas() -> None:
-    from cobnut.library.pandas import frames, methods
+    from cobnut.library.pandas import frames, methods, windows
 
 
 @provider_for("polars")
@@ -49,7 +49,7 @@ def _integrals() -> None:
 
 @provider_for("scipy.interpolate")
 def _interpolators() -> None:
-    from cobnut.library.scipy import interpolation
+    from cobnut.library.scipy import interpolation, scattered
 
 
 @provider_for("scipy.optimize")

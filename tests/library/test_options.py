@@ -68,7 +68,7 @@ VALUES = {
 # Part of the real result is arbitrary, or has a shape that depends on values. Examples cover the rest.
 UNCOMPARABLE = {
     "numpy.empty", "numpy.empty_like", "scipy.linalg.cho_factor", "numpy.linalg.eigh", "scipy.linalg.eigh",
-    "scipy.linalg.lstsq",
+    "scipy.linalg.lstsq", "numpy.partition", "numpy.argpartition",
 }  # fmt: skip
 
 

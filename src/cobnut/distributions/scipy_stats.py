@@ -328,8 +328,29 @@ def _as_matrix(spread: Given, order: int) -> Real:
     return spread if np.ndim(spread) == 2 else np.eye(order) * spread
 
 
+class _MaybeSingular(Distribution):
+    """A normal on the span of its covariance, with SciPy's thresholds."""
+
+    def __init__(self, mean: Real, cov: Real) -> None:
+        self.mean, self.cov = mean, np.asarray(cov)
+
+    def logpdf(self, x: Given) -> Real:
+        sizes = np.linalg.eigvalsh(self.cov)
+        least = 1e6 * 2.0**-52 * np.max(np.abs(sizes))
+        if sizes[0] < -least:
+            raise ValueError("The input matrix must be symmetric positive semidefinite.")
+        if sizes[0] > least:  # eigenvectors have no derivative where their values meet
+            return multivariate.MultivariateNormal(self.mean, self.cov).logpdf(x)
+        sizes, axes = np.linalg.eigh(self.cov)
+        is_kept, squares = sizes > least, ((real(x) - self.mean) @ axes) ** 2
+        sizes = np.where(is_kept, sizes, 1.0)
+        terms = np.where(is_kept, squares / sizes + np.log(math.tau * sizes), 0.0)
+        is_in_span = np.sum(np.where(is_kept, 0.0, squares), axis=-1) < (1e3 * least) ** 2
+        return np.where(is_in_span, -0.5 * np.sum(terms, axis=-1), -np.inf)[()]
+
+
 def _elliptical(location: Given, spread: Given, allow_singular: bool, df: Given = None) -> FrozenJoint:
-    if allow_singular:
+    if allow_singular and df is not None:
         raise CompileError("allow_singular=True cannot be compiled.", "Add a small number to the diagonal.")
     spread = real(1.0 if spread is None else spread)
     order = (
@@ -341,6 +362,8 @@ def _elliptical(location: Given, spread: Given, allow_singular: bool, df: Given 
         x = real(x)
         return np.reshape(x, (-1, 1)) if order == 1 and np.ndim(x) < 2 else x
 
+    if allow_singular:
+        return FrozenJoint(_MaybeSingular(real(mean), cov), arrange)
     if df is None:
         return FrozenJoint(multivariate.MultivariateNormal(mean, cov), arrange)
     return FrozenJoint(multivariate.MultivariateT(df, mean, cov), arrange)

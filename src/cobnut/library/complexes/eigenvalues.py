@@ -19,7 +19,7 @@ from cobnut.library.linalg.functions import for_each_matrix
 from cobnut.library.linalg.spectra import final
 from cobnut.library.signatures import Arrays, Matrix, Vector
 
-_TIED = 1e-11  # a gap, relative to the largest value, that is only rounding
+TIED = 1e-11  # a gap, relative to the largest value, that is only rounding
 _NOT_REAL = (
     "These eigenvalues are complex here, but the function uses them as real numbers. Take `.real` or `abs` "
     "of them first, or use `scipy.linalg.eigvals`, which always gives complex ones."
@@ -62,7 +62,7 @@ def _solution(outputs: Arrays) -> tuple[Matrix, Matrix, Matrix]:
     values, vectors = _whole(outputs[:2]), final(outputs[2]) + 1j * outputs[3]
     gaps = values - values[:, None]
     kept = np.arange(len(values))[:, None] == np.argmax(np.abs(outputs[2]) * (outputs[3] == 0), axis=0)
-    over_gaps = np.where(np.abs(gaps) > _TIED * np.max(np.abs(values)), 1 / gaps, 0.0)
+    over_gaps = np.where(np.abs(gaps) > TIED * np.max(np.abs(values)), 1 / gaps, 0.0)
     return vectors, over_gaps, np.where(kept, 1 / outputs[2], 0.0)
 
 
@@ -120,7 +120,7 @@ def _eig(a: Matrix) -> EigResult:
     if np.iscomplexobj(a) or not _are_taken_as_real():
         return EigResult(values, vectors)
     # Rounding may split a repeated eigenvalue into a pair, whose two parts then span its vectors.
-    refuse_unless(np.all(np.abs(values.imag) <= _TIED * np.max(np.abs(values))), _NOT_REAL)
+    refuse_unless(np.all(np.abs(values.imag) <= TIED * np.max(np.abs(values))), _NOT_REAL)
     spanning = np.where(values.imag[..., None, :] < 0, vectors.imag, vectors.real)
     return EigResult(values.real, spanning / np.linalg.norm(spanning, axis=-2, keepdims=True))
 

@@ -36,7 +36,7 @@ def _extracted(a: Matrix) -> Matrix:
     return _unstacked(a[..., ::2])
 
 
-def _hermitian(a: Matrix, is_lower: bool) -> Matrix:
+def hermitian(a: Matrix, is_lower: bool) -> Matrix:
     """From one triangle, as LAPACK reads it."""
     a = np.asarray(a)
     beside = np.tril(a, -1) if is_lower else np.triu(a, 1)
@@ -52,7 +52,7 @@ def _solve(a: Matrix, b: Matrix) -> Matrix:
 
 on_complex("numpy.linalg.inv", "scipy.linalg.inv")(lambda a: _solve(a, np.eye(np.shape(a)[-1])))
 on_complex("scipy.linalg.expm")(lambda A: _extracted(functions.expm(_embedded(A))))
-on_complex("numpy.linalg.cholesky")(lambda a: _extracted(np.linalg.cholesky(_embedded(_hermitian(a, True)))))
+on_complex("numpy.linalg.cholesky")(lambda a: _extracted(np.linalg.cholesky(_embedded(hermitian(a, True)))))
 on_complex("numpy.linalg.pinv")(lambda a, rcond=None: _extracted(np.linalg.pinv(_embedded(a), rcond)))
 on_complex("numpy.linalg.svdvals", "scipy.linalg.svdvals")(
     lambda a: np.linalg.svdvals(_embedded(a))[..., ::2]
@@ -61,7 +61,7 @@ on_complex("numpy.linalg.svdvals", "scipy.linalg.svdvals")(
 
 @on_complex("numpy.linalg.eigvalsh")
 def _eigvalsh(a: Matrix, UPLO: str = "L") -> Matrix:
-    return np.linalg.eigvalsh(_embedded(_hermitian(a, UPLO.upper() == "L")))[::2]
+    return np.linalg.eigvalsh(_embedded(hermitian(a, UPLO.upper() == "L")))[::2]
 
 
 def _pivots(a: Matrix) -> Matrix:

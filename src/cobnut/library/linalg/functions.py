@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
+from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.runtime.intrinsics import is_known, reject, stop_gradient
 from cobnut.library.linalg import factorisations, spectra
@@ -102,6 +103,33 @@ def _cho_solve(
 ) -> Matrix:
     factor = _square(c_and_lower[0]) if c_and_lower[1] else _square(c_and_lower[0]).mT
     return _solve_triangular(factor, _solve_triangular(factor, b, lower=True), trans=1, lower=True)
+
+
+class _Decomposed(StandIn):
+    """What `lu_factor` gives, for `lu_solve` alone. Each solve factorises anew."""
+
+    def __init__(self, a: Matrix, overwrite_a: bool = False, check_finite: bool = True) -> None:
+        self._matrix = np.array(_square(a))
+
+
+substitute("scipy.linalg.lu_factor")(_Decomposed)
+
+
+@substitute("scipy.linalg.lu_solve")
+def _lu_solve(
+    lu_and_piv: Any, b: Matrix, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
+) -> Matrix:
+    if isinstance(lu_and_piv, _Decomposed):
+        matrix = lu_and_piv._matrix
+    else:
+        factors, pivots = lu_and_piv
+        matrix = (np.tril(factors, -1) + np.eye(len(factors))) @ np.triu(factors)
+        for row in range(len(pivots) - 1, -1, -1):
+            matrix[[row, pivots[row]]] = matrix[[pivots[row], row]]
+    return _solve(matrix.T if trans else matrix, b)
+
+
+substitute("scipy.linalg.eigvalsh")(lambda a, *, lower=True: np.linalg.eigvalsh(a, "L" if lower else "U"))
 
 
 @substitute("numpy.linalg.solve")

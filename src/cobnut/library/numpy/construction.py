@@ -26,7 +26,12 @@ from cobnut.library.signatures import Arrays, Computed, DType, Numeric, Operand,
 
 
 @overload("numpy.array")
-def _array(object: Operand, dtype: DType = None, *, copy: bool | None = True, ndmin: int = 0) -> Computed:
+def _array(
+    object: Operand, dtype: DType = None, *, copy: bool | None = True, order: str | None = "K", ndmin: int = 0
+) -> Computed:
+    if order not in (None, "K", "C") and as_array(object).ndim > 1:
+        raise CompileError("`order` can only be 'C' in compiled code.", "Leave that argument out.")
+    copy = copy or (order == "C" and not as_array(object).contiguous)
     if not isinstance(stand_in(object), Array):  # made afresh anyway
         copy = None
     array = as_array(object)
@@ -37,8 +42,8 @@ def _array(object: Operand, dtype: DType = None, *, copy: bool | None = True, nd
 
 
 @overload("numpy.asarray", "numpy.asanyarray")
-def _asarray(a: Operand, dtype: DType = None) -> Computed:
-    return _array(a, dtype, copy=None)
+def _asarray(a: Operand, dtype: DType = None, order: str | None = None) -> Computed:
+    return _array(a, dtype, copy=None, order=order)
 
 
 @substitute("numpy.asarray_chkfinite")

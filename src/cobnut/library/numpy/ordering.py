@@ -51,6 +51,11 @@ def _sort(a: Vector, axis: int | None = -1, kind: object = None, *, stable: obje
     return np.take_along_axis(np.asarray(a), np.argsort(a, axis), axis)
 
 
+# NumPy leaves the order on each side of `kth` undefined, so a full sort will do.
+substitute("numpy.partition")(lambda a, kth, axis=-1: _sort(a, axis))
+substitute("numpy.argpartition")(lambda a, kth, axis=-1: _argsort(a, axis))
+
+
 @substitute("numpy.ndarray.sort")
 def _sort_in_place(a: np.ndarray, axis: int = -1, kind: object = None, *, stable: object = None) -> None:
     a[...] = np.sort(a, axis)

@@ -8,11 +8,37 @@ from cobnut.library.signatures import Matrix, Numeric, Vector
 
 substitute("numpy.argwhere")(lambda a: np.stack(np.nonzero(a), axis=-1))
 substitute("numpy.extract")(lambda condition, arr: np.ravel(arr)[np.flatnonzero(condition)])
+substitute("numpy.real_if_close")(lambda a: np.asarray(a))  # complex numbers are refused
 substitute("numpy.diagflat")(lambda v, k=0: np.diag(np.ravel(v), k))
 substitute("numpy.vsplit")(lambda ary, indices_or_sections: np.split(ary, indices_or_sections))
 substitute("numpy.hsplit")(
     lambda ary, indices_or_sections: np.split(ary, indices_or_sections, int(np.ndim(ary) > 1))
 )
+
+
+substitute("numpy.nanargmax")(lambda a: _place_of(np.nanmax(a), a))
+substitute("numpy.nanargmin")(lambda a: _place_of(np.nanmin(a), a))
+substitute("numpy.nanpercentile")(lambda a, q: np.nanquantile(a, np.divide(q, 100)))
+
+
+@substitute("numpy.nanquantile")
+def _nanquantile(a: Numeric, q: Numeric) -> Numeric:
+    present = np.extract(~np.isnan(a), a)
+    return np.quantile(present, q) if len(present) else np.multiply(q, np.nan)
+
+
+def _place_of(extreme: float, a: Numeric) -> np.intp:
+    if np.isnan(extreme):
+        raise ValueError("All-NaN slice encountered")
+    return np.argmax(np.ravel(a) == extreme)
+
+
+@substitute("numpy.rot90")
+def _rot90(m: Matrix, k: int = 1) -> Matrix:
+    m = np.asarray(m)
+    for _ in list(range(k % 4)):
+        m = np.swapaxes(m[:, ::-1], 0, 1)
+    return m
 
 
 @substitute("numpy.resize")

@@ -88,7 +88,20 @@ def _concat(objs: Sequence[object], *, axis: int | str = 0, ignore_index: bool =
     return table_moves.moved(pd.concat, objs, axis=axis, ignore_index=ignore_index)
 
 
-overload("pandas.merge")(partial(table_moves.moved, pd.merge))
+@overload("pandas.merge")
+def _merge(
+    left: object,
+    right: object,
+    how: str = "inner",
+    on: object = None,
+    left_on: object = None,
+    right_on: object = None,
+    left_index: bool = False,
+    right_index: bool = False,
+) -> object:
+    return table_moves.moved(pd.merge, left, right, how, on, left_on, right_on, left_index, right_index)
+
+
 for _name in "merge", "join":  # of data, with a frame that depends on parameters
     substitute_method("pandas.DataFrame", _name, interpreted=False)(
         partial(table_moves.moved, getattr(pd.DataFrame, _name))

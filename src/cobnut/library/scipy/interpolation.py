@@ -168,6 +168,13 @@ substitute(_MODULE + "make_interp_spline")(lambda x, y, k=3: _interpolating_spli
 substitute(_MODULE + "InterpolatedUnivariateSpline")(lambda x, y, *, k=3: _interpolating_spline(x, y, k))
 
 
+@substitute(_MODULE + "UnivariateSpline")
+def _spline_through(x: Vector, y: Vector, *, k: int = 3, s: float | None = None) -> Curve:
+    if s is None or s:
+        raise _unsupported("A smoothing spline through parameters")
+    return _interpolating_spline(x, y, k)
+
+
 # B-splines
 
 

@@ -118,21 +118,60 @@ def _lfilter(b: Vector, a: Vector, x: Vector) -> Vector:
     return y[order:]
 
 
-@substitute("scipy.ndimage.gaussian_filter1d", "scipy.ndimage.gaussian_filter")
-def _gaussian_filter(
-    input: Vector, sigma: float, *, mode: str = "reflect", cval: float = 0.0, truncate: float = 4.0
-) -> Vector:
-    """The width may depend on parameters, so the window's length is known only at run time."""
-    require_vectors("gaussian_filter", input)
-    signal, n, radius = np.asarray(input), len(input), max(int(truncate * sigma + 0.5), 0)
-    if signal.dtype != float:
+def _along(input: Numeric, axis: int) -> np.ndarray:
+    """With the axis to be filtered first."""
+    if np.asarray(input).dtype != float:
         raise CompileError("SciPy rounds a filtered array of integers down.", "Convert it to float first.")
-    total, weights = np.zeros(n), 0.0
+    return np.moveaxis(np.asarray(input), axis, 0)
+
+
+@substitute("scipy.ndimage.convolve1d")
+def _convolve1d(
+    input: Numeric, weights: Vector, axis: int = -1, *, mode: str = "reflect", cval: float = 0.0
+) -> np.ndarray:
+    signal, weights = _along(input, axis), np.asarray(weights)
+    total = np.zeros(signal.shape)
+    for k in range(len(weights)):
+        total += weights[k] * _extended(signal, np.arange(len(signal)) + len(weights) // 2 - k, mode, cval)
+    return np.moveaxis(total, 0, axis)
+
+
+@substitute("scipy.ndimage.uniform_filter1d")
+def _uniform_filter1d(
+    input: Numeric, size: int, axis: int = -1, *, mode: str = "reflect", cval: float = 0.0
+) -> np.ndarray:
+    weights = np.append(np.zeros(1 - size % 2), np.full(size, 1 / size))  # an even window leans back
+    return _convolve1d(input, weights, axis, mode=mode, cval=cval)
+
+
+@substitute("scipy.ndimage.gaussian_filter")
+def _gaussian_filter(
+    input: Numeric, sigma: Numeric, *, mode: str = "reflect", cval: float = 0.0, truncate: float = 4.0
+) -> Numeric:
+    widths = np.broadcast_to(sigma, (np.ndim(input),))
+    for axis in list(range(np.ndim(input))):
+        input = _gaussian_filter1d(input, widths[axis], axis, mode=mode, cval=cval, truncate=truncate)
+    return input
+
+
+@substitute("scipy.ndimage.gaussian_filter1d")
+def _gaussian_filter1d(
+    input: Numeric,
+    sigma: float,
+    axis: int = -1,
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    truncate: float = 4.0,
+) -> np.ndarray:
+    """The width may depend on parameters, so the window's length is known only at run time."""
+    signal, radius = _along(input, axis), max(int(truncate * sigma + 0.5), 0)
+    n, total, weights = len(signal), np.zeros(signal.shape), 0.0
     for shift in range(-radius, radius + 1):
         weight = np.exp(-0.5 * (shift / max(sigma, 1e-15)) ** 2)
         total += weight * _extended(signal, np.arange(n) + shift, mode, cval)
         weights += weight
-    return total / weights
+    return np.moveaxis(total / weights, 0, axis)
 
 
 def _extended(signal: Vector, at: Vector, mode: str, cval: float) -> Vector:
@@ -145,4 +184,5 @@ def _extended(signal: Vector, at: Vector, mode: str, cval: float) -> Vector:
     if mode not in ("nearest", "constant"):
         raise CompileError(f"A filter cannot be compiled with mode {mode!r}.")
     nearest = signal[np.clip(at, 0, n - 1)]
-    return nearest if mode == "nearest" else np.where((at < 0) | (at >= n), cval, nearest)
+    is_outside = np.reshape((at < 0) | (at >= n), (-1,) + (1,) * (signal.ndim - 1))
+    return nearest if mode == "nearest" else np.where(is_outside, cval, nearest)

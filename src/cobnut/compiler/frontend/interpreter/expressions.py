@@ -254,7 +254,7 @@ class Expressions(Scope):
     def _entries(self, node: ast.expr) -> dict[Any, Any]:
         """What `**` takes out of a mapping."""
         mapping = self.evaluate(node)
-        return mapping if type(mapping) is dict else self.at(node, _entries_of, mapping)  # type: ignore[no-any-return]
+        return mapping if type(mapping) is dict else self.at(node, _entries_of, mapping)
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> Any:
         return text.joined(self.items(node.values))
