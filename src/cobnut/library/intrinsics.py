@@ -11,7 +11,8 @@ from cobnut.compiler.frontend.state.objects import Storage, objects
 from cobnut.compiler.frontend.state.signals import PathEnds
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Scalar, Size, as_array, map_elements
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Scalar, Size, as_array
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.ir.emit import apply, require, without_gradient

@@ -12,7 +12,8 @@ from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import ON_COMPLEX, Overload, overload, substitute
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays, complexes
-from cobnut.compiler.frontend.values.arrays import Array, Complex, as_array, map_elements
+from cobnut.compiler.frontend.values.arrays import Array, Complex, as_array
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.frontend.values.complexes import is_complex, is_complex_type
 from cobnut.compiler.ir.emit import apply, without_gradient
 from cobnut.compiler.ir.nodes import FLOAT, Value, constant

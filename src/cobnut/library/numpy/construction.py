@@ -7,7 +7,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute
-from cobnut.compiler.frontend.values import arrays, indexing
+from cobnut.compiler.frontend.values import arrays, broadcasting, indexing
 from cobnut.compiler.frontend.values.arrays import Array, Index, Scalar, Size, as_array, build, stand_in
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, select
@@ -78,7 +78,7 @@ def _zeros(shape: Operand, dtype: DType = float) -> Array:
 
 @overload("numpy.full")
 def _full(shape: Operand, fill_value: Operand, dtype: DType = None) -> Array:
-    values = arrays.broadcast_to(as_array(fill_value), new_shape(shape))
+    values = broadcasting.broadcast_to(as_array(fill_value), new_shape(shape))
     return arrays.copy(values, element_type(dtype, values.type))
 
 
@@ -183,13 +183,13 @@ def _diag(v: Operand, k: int = 0) -> Array:
     if array.ndim == 2:
         return _diagonal(array, k)
     result = arrays.empty(array.type, (array.shape[0] + abs(known(k, "k")),) * 2)
-    arrays.assign(diagonal(result, k), array)
+    broadcasting.assign(diagonal(result, k), array)
     return result
 
 
 def _triangle(m: Operand, keeps: Callable[[Size], Value | bool]) -> Array:
     array = as_array(m)
-    array = array if array.ndim > 1 else arrays.broadcast_to(array, array.shape * 2)
+    array = array if array.ndim > 1 else broadcasting.broadcast_to(array, array.shape * 2)
     zero = current().convert(0, array.type)
     return build(array.shape, lambda i: select(keeps(i[-1] - i[-2]), array.at(i), zero))
 
@@ -205,7 +205,9 @@ def _fill_diagonal(a: Operand, val: Operand) -> None:
         raise CompileError("`np.fill_diagonal` takes only a matrix in compiled code.")
     line, values = diagonal(target), ravel(val)
     if values.size != 0:
-        arrays.assign(line, values.view(line.shape, lambda index: [apply("mod", index[0], values.size)]))
+        broadcasting.assign(
+            line, values.view(line.shape, lambda index: [apply("mod", index[0], values.size)])
+        )
 
 
 substitute("numpy.diag_indices_from")(lambda arr: np.diag_indices(len(arr), np.ndim(arr)))
@@ -215,7 +217,7 @@ substitute("numpy.triu_indices_from")(lambda arr, k=0: np.triu_indices(len(arr),
 
 @overload("numpy.copyto")
 def _copyto(dst: Operand, src: Operand) -> None:
-    arrays.assign(arrays.writable(dst), src)
+    broadcasting.assign(arrays.writable(dst), src)
 
 
 overload("numpy.ndarray.fill")(lambda a, value, /: _copyto(a, value))

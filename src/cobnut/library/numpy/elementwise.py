@@ -10,7 +10,8 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
 from cobnut.compiler.frontend.state.signals import Raised
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values.arrays import NUMBERS, Scalar, Size, as_array, describe, map_elements
+from cobnut.compiler.frontend.values.arrays import NUMBERS, Scalar, Size, as_array, describe
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.frontend.values.indexing import nonzero
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, require, select

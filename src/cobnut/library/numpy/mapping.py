@@ -11,7 +11,8 @@ from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
 from cobnut.compiler.frontend.state.signals import Retrace
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values.arrays import Array, as_array, map_elements
+from cobnut.compiler.frontend.values.arrays import Array, as_array
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.ir import traits
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import select

@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 
 from cobnut.compiler.frontend.registry import substitute
-from cobnut.compiler.frontend.values.arrays import as_array, map_elements
+from cobnut.compiler.frontend.values.arrays import as_array
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.ir.emit import apply, fold, select
 from cobnut.compiler.ir.nodes import Value
 from cobnut.library.arguments import function_and_method

@@ -10,7 +10,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.frontend.values import arrays, broadcasting
 from cobnut.compiler.frontend.values.arrays import Array, Index, Size, as_array, same_size
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Value, common_type, constant
 from cobnut.library.arguments import function_and_method, known, some_axes
@@ -94,7 +94,7 @@ def _sparse_product(left: Any, right: Any) -> np.ndarray:
 def _dot(a: Operand, b: Operand) -> Computed:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return arrays.map_elements(UFUNCS["multiply"], left, right)
+        return broadcasting.map_elements(UFUNCS["multiply"], left, right)
     return matmul(left, right) if right.ndim <= 2 else _tensordot(left, right, (-1, -2))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
-from cobnut.compiler.frontend.values import arrays, indexing
+from cobnut.compiler.frontend.values import arrays, broadcasting, indexing
 from cobnut.compiler.frontend.values.arrays import Array, Index, Scalar, Size, as_array
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import apply, fold, for_each, require, select
@@ -91,7 +91,7 @@ def _reducer(name: str) -> Callable[..., Computed]:
         array = as_array(a if dtype is None else astype(a, dtype))
         start = _start(name, element_type(dtype, _result_type(name, array.type)))
         if where is not True:
-            array = as_array(arrays.map_elements(select, where, array, start))
+            array = as_array(broadcasting.map_elements(select, where, array, start))
 
         def summarise(part: Array) -> Value:
             if name.endswith(("max", "min", "imum")) and initial is None:
@@ -239,7 +239,7 @@ def _outer(ufunc: np.ufunc, a: Numeric, b: Numeric) -> np.ndarray:
 @substitute_method("numpy.ufunc", "at", interpreted=False)
 def _at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand) -> None:
     name, target = _name_of(ufunc, UFUNCS), indexing.region(arrays.writable(a), indices)[0]
-    values = arrays.broadcast_to(arrays.copy(as_array(b)), target.shape)
+    values = broadcasting.broadcast_to(arrays.copy(as_array(b)), target.shape)
     if name == "add" and target.type != BOOL:
         for_each(target.shape, lambda at: target.add(at, values.at(at)))
     else:

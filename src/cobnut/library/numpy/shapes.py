@@ -10,7 +10,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import calls
 from cobnut.compiler.frontend.registry import overload, substitute, substitute_method
-from cobnut.compiler.frontend.values import arrays, indexing
+from cobnut.compiler.frontend.values import arrays, broadcasting, indexing
 from cobnut.compiler.frontend.values.arrays import Array, Index, Size, as_array, copy, same_size, stand_in
 from cobnut.compiler.frontend.values.on_data import is_concrete
 from cobnut.compiler.frontend.values.sequences import Rows
@@ -40,7 +40,7 @@ overload("numpy.result_type")(
 overload("numpy.isscalar")(lambda element: isinstance(element, arrays.NUMBERS))
 overload("numpy.iterable")(lambda y: not isinstance(y, arrays.NUMBERS))
 overload("numpy.iscomplexobj")(lambda x: False)
-overload("numpy.broadcast_shapes")(lambda *args: arrays.broadcast_shape((), *map(sizes, args)))
+overload("numpy.broadcast_shapes")(lambda *args: broadcasting.broadcast_shape((), *map(sizes, args)))
 
 
 def _scalar_or_array(array: Array) -> Computed:
@@ -183,13 +183,13 @@ overload("numpy.atleast_2d")(lambda *arys: _each_at_least(arys, 2))
 
 @overload("numpy.broadcast_to")
 def _broadcast_to(array: Operand, shape: Operand) -> Computed:
-    return _scalar_or_array(arrays.read_only(arrays.broadcast_to(as_array(array), new_shape(shape))))
+    return _scalar_or_array(arrays.read_only(broadcasting.broadcast_to(as_array(array), new_shape(shape))))
 
 
 @overload("numpy.broadcast_arrays")
 def _broadcast_arrays(*args: Operand) -> tuple[Computed, ...]:
-    shape = arrays.broadcast_shape(*(as_array(a).shape for a in args))
-    return tuple(_scalar_or_array(arrays.broadcast_to(as_array(a), shape)) for a in args)
+    shape = broadcasting.broadcast_shape(*(as_array(a).shape for a in args))
+    return tuple(_scalar_or_array(broadcasting.broadcast_to(as_array(a), shape)) for a in args)
 
 
 def section(array: Array, axis: int, part: "Operand | slice") -> Array:
@@ -223,8 +223,8 @@ def _roll(a: Operand, shift: Operand, axis: Any = None) -> Array:
         return reshaped(_roll(ravel(array), shift, 0), array.shape)
     if as_array(shift).ndim or np.ndim(known(axis, "axis")):
         shifts = as_array(shift)
-        pairs = arrays.fixed_shape(arrays.broadcast_shape(shifts.shape, np.shape(axis)))
-        each = items_of(arrays.broadcast_to(shifts, pairs))
+        pairs = arrays.fixed_shape(broadcasting.broadcast_shape(shifts.shape, np.shape(axis)))
+        each = items_of(broadcasting.broadcast_to(shifts, pairs))
         for by, k in zip(each, np.broadcast_to(axis, pairs), strict=True):
             array = _roll(array, by, k)
         return array
@@ -273,7 +273,7 @@ def concatenate(arrays_: Operand, /, axis: int | None = 0) -> Array:
         def shifted(index: Index, start: Size = start) -> Index:
             return [*index[:axis], index[axis] + start, *index[axis + 1 :]]
 
-        arrays.assign(result.view(part.shape, shifted), part)
+        broadcasting.assign(result.view(part.shape, shifted), part)
         start += part.shape[axis]
     return result
 

@@ -11,7 +11,7 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling import attributes, calls, subscripts, table_moves
 from cobnut.compiler.frontend.registry import overload, substitute_method
 from cobnut.compiler.frontend.state.objects import objects
-from cobnut.compiler.frontend.values import arrays, table_items
+from cobnut.compiler.frontend.values import arrays, broadcasting, table_items
 from cobnut.compiler.frontend.values.arrays import as_array, fixed_shape
 from cobnut.compiler.frontend.values.labelled import Labelled, as_labelled, is_labelled
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
@@ -37,7 +37,7 @@ def _column(data: Any, index: object = None, *, name: object = None) -> Operand:
         raise CompileError("A column needs numbers in one dimension.")
     shape = fixed_shape(values.shape, _UNKNOWN_LENGTH)
     labels = run_now(pd.Series, np.zeros(shape)[()], index).index
-    return Labelled(arrays.copy(arrays.broadcast_to(values, (len(labels),))), PANDAS, [labels])
+    return Labelled(arrays.copy(broadcasting.broadcast_to(values, (len(labels),))), PANDAS, [labels])
 
 
 @overload("pandas.DataFrame")

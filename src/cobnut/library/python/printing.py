@@ -12,7 +12,8 @@ from cobnut.compiler.frontend.registry import overload
 from cobnut.compiler.frontend.state.signals import Unknowable
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import text
-from cobnut.compiler.frontend.values.arrays import as_array, describe, map_elements
+from cobnut.compiler.frontend.values.arrays import as_array, describe
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.ir.emit import apply
 from cobnut.compiler.ir.nodes import DTYPES
 from cobnut.library.intrinsics import call_native

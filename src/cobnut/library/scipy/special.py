@@ -8,7 +8,7 @@ from cobnut.compiler.backend.elementary import polynomial
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.registry import Overload, overload, register, substitute
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values.arrays import map_elements
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import branch, fold, require, select
 from cobnut.compiler.ir.nodes import FLOAT, INT, Value

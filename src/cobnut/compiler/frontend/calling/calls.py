@@ -30,7 +30,7 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.source import is_installed, is_own, is_users
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, borrowing, choices, complexes, indexing
+from cobnut.compiler.frontend.values import arrays, borrowing, broadcasting, choices, complexes, indexing
 from cobnut.compiler.frontend.values.arrays import Traced, stand_in
 from cobnut.compiler.frontend.values.complexes import is_complex, is_complex_type
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled, without_labels
@@ -158,7 +158,7 @@ def _is_out(function: object, position: int) -> bool:
 
 def _call_into(function: object, args: Sequence[object], /, out: object, **kwargs: object) -> Any:
     if is_complex(out) and "where" not in kwargs:
-        complexes.write(out, call(function, *args, **kwargs), arrays.assign)
+        complexes.write(out, call(function, *args, **kwargs), broadcasting.assign)
         return stand_in(out)
     target = arrays.writable(out)
     where = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
@@ -171,7 +171,7 @@ def _call_into(function: object, args: Sequence[object], /, out: object, **kwarg
         raise Raised(
             TypeError(f"cannot store {result.dtype} in an array of {target.dtype}"), tracer().location
         )
-    arrays.assign(target, result if where is True else call(np.where, where, result, target))
+    broadcasting.assign(target, result if where is True else call(np.where, where, result, target))
     return target
 
 

@@ -17,7 +17,15 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.source import is_installed
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, choices, complexes, labelled, table_items, text
+from cobnut.compiler.frontend.values import (
+    arrays,
+    broadcasting,
+    choices,
+    complexes,
+    labelled,
+    table_items,
+    text,
+)
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Traced, as_array
 from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled
 from cobnut.compiler.frontend.values.number_lists import NumberList
@@ -194,7 +202,7 @@ def update(name: str, target: object, value: object) -> Any:
     if is_labelled(target):
         return _update_table(name, target, value)
     if complexes.is_complex_array(target) and not may_change_now(target, value):
-        complexes.write(target, operate(name, target, value), arrays.assign)
+        complexes.write(target, operate(name, target, value), broadcasting.assign)
         return arrays.stand_in(target)
     if not isinstance(target, (Array, np.ndarray)):
         return operate(name, target, value)
@@ -205,11 +213,11 @@ def update(name: str, target: object, value: object) -> Any:
         return run_now(getattr(operator, f"i{name}"), target, value)
     array, operand = arrays.writable(target), as_array(value)
     if name == "mul" and _is_cleared(array, value):
-        arrays.assign(array, 0)
+        broadcasting.assign(array, 0)
         return array
     if name in ("add", "sub") and array.type == "float":
         operand = arrays.copy(operand) if operand.storage is array.storage else operand
-        terms, sign = arrays.broadcast_to(operand, array.shape), 1.0 if name == "add" else -1.0
+        terms, sign = broadcasting.broadcast_to(operand, array.shape), 1.0 if name == "add" else -1.0
         for_each(array.shape, lambda index: array.add(index, sign * terms.at(index)))
         return array
     result = as_array(operate(name, array, operand))
@@ -218,7 +226,7 @@ def update(name: str, target: object, value: object) -> Any:
             f"cannot store the {result.dtype} result of an in-place operation in an array of {array.dtype}"
         )
         raise Raised(TypeError(problem), tracer().location)
-    arrays.assign(array, result)
+    broadcasting.assign(array, result)
     return array
 
 
@@ -247,7 +255,7 @@ def _update_table(name: str, target: Any, value: Any) -> Any:
     if is_fixed or result.type != table.type:
         return result
     table = table_items.writable(target)
-    arrays.assign(table.values, result)
+    broadcasting.assign(table.values, result)
     return table.holding(table.values) if table.is_table is True else result
 
 

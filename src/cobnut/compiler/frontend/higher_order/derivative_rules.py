@@ -10,7 +10,7 @@ from cobnut.compiler.frontend.state.guards import HANDLER, LEAVING, Guard
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.tracer import Tracer, tracer
 from cobnut.compiler.frontend.trace import trace
-from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.frontend.values import arrays, broadcasting
 from cobnut.compiler.frontend.values.arrays import as_array, wrap
 from cobnut.compiler.ir.builder import current
 from cobnut.compiler.ir.emit import copy_elements, select, static, without_gradient
@@ -91,7 +91,7 @@ def with_rules(
     handlers = [handler for guard in builder.guards for handler in guard.handlers]
 
     def dry_run() -> Any:
-        held = [arrays.map_elements(without_gradient, as_array(value)) for value in inputs]
+        held = [broadcasting.map_elements(without_gradient, as_array(value)) for value in inputs]
         return _custom(reporting, held, [*shapes, ()], Rule(len(inputs), None, None))[-1]
 
     if not all(handler.rejects for handler in handlers):

@@ -13,7 +13,7 @@ from cobnut.compiler.frontend.registry import Overload
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import Retrace
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays
+from cobnut.compiler.frontend.values import arrays, broadcasting
 from cobnut.compiler.frontend.values.arrays import Array, as_array, lifted, lowered, wrap
 from cobnut.compiler.ir.analysis import captures
 from cobnut.compiler.ir.builder import Builder, current
@@ -128,7 +128,7 @@ def _pack(values: list[Value]) -> Array:
     vector, start = arrays.empty(FLOAT, (sum(map(_size, values)),)), 0
     for value in values:
         array = wrap(value) if value.is_buffer else as_array(value)
-        arrays.assign(_section(vector, start, array.shape), array)
+        broadcasting.assign(_section(vector, start, array.shape), array)
         start += _size(value)
     return vector
 

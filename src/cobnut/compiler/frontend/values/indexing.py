@@ -14,15 +14,13 @@ from cobnut.compiler.frontend.values.arrays import (
     Size,
     as_array,
     as_size,
-    assign,
-    broadcast_index,
-    broadcast_shape,
     copy,
     describe,
     empty,
     same_size,
     unflatten_index,
 )
+from cobnut.compiler.frontend.values.broadcasting import assign, broadcast_index, broadcast_shape
 from cobnut.compiler.ir.emit import apply, branch, fold, for_each, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, INT, Value, as_value
 

@@ -15,7 +15,8 @@ from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic
 from cobnut.compiler.frontend.state.tracer import tracer
 from cobnut.compiler.frontend.values import arrays
-from cobnut.compiler.frontend.values.arrays import Array, as_array, map_elements, stand_in
+from cobnut.compiler.frontend.values.arrays import Array, as_array, stand_in
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, as_value
 from cobnut.data.table_kinds import PANDAS, POLARS, is_frame, library_of

@@ -17,7 +17,7 @@ import numpy as np
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, Storage, objects
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, complexes
+from cobnut.compiler.frontend.values import arrays, broadcasting, complexes
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Complex, Traced, describe, stand_in
 from cobnut.compiler.frontend.values.labelled import (
     Labelled,
@@ -359,7 +359,7 @@ def transfer(targets: Sequence[Array], sources: Sequence[Any]) -> list[tuple[Arr
         with tracer().guarded_by(()):
             for a, b in zip(target.shape, source.shape, strict=False):
                 arrays.same_size(a, b, "an array must keep its shape through a run-time branch or loop")
-            arrays.assign(arrays.wrap(target.buffer), source)
+            broadcasting.assign(arrays.wrap(target.buffer), source)
     return [
         (target, arrays.storage_of(source)) for target, source in pairs if not isinstance(source, NUMBERS)
     ]

@@ -13,7 +13,7 @@ from cobnut.compiler.frontend.control import readable
 from cobnut.compiler.frontend.state.objects import Storage, objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Restart
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, complexes, indexing
+from cobnut.compiler.frontend.values import arrays, broadcasting, complexes, indexing
 from cobnut.compiler.frontend.values.arrays import NUMBERS, Array, Size, Traced, as_array, as_list, stand_in
 from cobnut.compiler.frontend.values.labelled import MISSING_ITEM, Labelled, without_labels
 from cobnut.compiler.frontend.values.merging import Conflict, Form, Leaf, form_of, is_visible, structure
@@ -284,7 +284,7 @@ class Rows(Traced):
             for leaf in form.leaves()
         ]
         if len(items) > 16 and isinstance(form, Leaf):
-            arrays.assign(self._column(0), items)
+            broadcasting.assign(self._column(0), items)
         else:
             for position, item in enumerate(items):
                 self.put(position, item)
@@ -319,7 +319,7 @@ class Rows(Traced):
         for number, part in enumerate(self.form.split(item)):
             target = self._column(number)
             row = target.view(target.shape[1:], lambda index: [position, *index])
-            arrays.assign(Array(Storage(target.buffer), row.shape, row.locate), part)
+            broadcasting.assign(Array(Storage(target.buffer), row.shape, row.locate), part)
             if row.ndim and arrays.storage_of(part) is not target.storage:
                 target.storage.pair_with(arrays.storage_of(part))
 

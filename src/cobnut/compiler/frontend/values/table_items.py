@@ -16,15 +16,9 @@ from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import objects
 from cobnut.compiler.frontend.state.signals import NeedsStatic, Raised
 from cobnut.compiler.frontend.state.tracer import tracer
-from cobnut.compiler.frontend.values import arrays, choices, indexing
-from cobnut.compiler.frontend.values.arrays import (
-    Array,
-    Traced,
-    as_array,
-    fixed_shape,
-    map_elements,
-    stand_in,
-)
+from cobnut.compiler.frontend.values import arrays, broadcasting, choices, indexing
+from cobnut.compiler.frontend.values.arrays import Array, Traced, as_array, fixed_shape, stand_in
+from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.frontend.values.labelled import (
     MISSING_ITEM,
     Labelled,
@@ -276,7 +270,7 @@ def new_column(frame: Any, value: Any) -> Labelled:
         )
     elif is_labelled(value):
         require_same_labels(as_labelled(value).axes[0], labels)
-    values = arrays.copy(arrays.broadcast_to(as_array(value), (len(frame),)))
+    values = arrays.copy(broadcasting.broadcast_to(as_array(value), (len(frame),)))
     column = Labelled(arrays.read_only(values), PANDAS, [labels])
     if is_labelled(value):
         column.after(as_labelled(value)).missing = as_labelled(value).missing
