@@ -39,6 +39,16 @@ def records(theta):
     return sum(row["y"] * theta[0] for row in RECORDS) + sum((y - theta[1] * x) ** 2 for x, y in RECORDS)
 
 
+def rows_of_groups(theta):
+    total = 0.0
+    for part in RAGGED:
+        level = theta[1]
+        for row in part.itertuples():
+            level = level * theta[0] + row.x
+            total += (row.y - level) ** 2
+    return total
+
+
 def ragged_frames(theta):
     return sum(((part["y"].values - theta[0] * part.x) ** 2).sum() / len(part) for part in RAGGED)
 
@@ -80,10 +90,21 @@ def number_or_array_of_one(theta):
 @pytest.mark.parametrize(
     "function",
     [
-        *(rows, labels_as_keys, records, ragged_frames, by_label_and_position),
+        *(rows, labels_as_keys, records, ragged_frames, rows_of_groups, by_label_and_position),
         *(objects, new_columns, generator, number_or_array_of_one),
     ],
 )
 def test_it_agrees_with_python_without_unrolling(function):
     program = check_scalar(function, [[0.4, 0.5, -0.6], [-0.3, 0.2, 0.9]])
     assert sum(1 for _ in program.stages.lowered("value").walk()) < 150
+
+
+def test_a_groups_iterator_is_used_up_as_in_python():
+    def twice(theta):
+        total = 0.0
+        for part in RAGGED[:17]:
+            rows = part.itertuples()
+            total += sum(row.x * theta[0] for row in rows) + sum(row.y * theta[1] for row in rows)
+        return total
+
+    check_scalar(twice, [[0.4, 0.5]])

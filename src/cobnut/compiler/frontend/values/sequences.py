@@ -124,6 +124,8 @@ def indexed(value: Any) -> Indexed:
         return Indexed(len(value), lambda i: _item(value, i), [value])
     if isinstance(value, Rows):
         return Indexed(value.length, value.row, [value])
+    if isinstance(value, Choice) and isinstance(value.options[0], Iterator):
+        return _one_of_iterators(value)
     if isinstance(value, Choice) and not hasattr(value.options[0], "columns"):
         return indexed(
             pick([tuple(o) for o in value.options], value.position) if _is_record(value) else value.to_array()
@@ -141,6 +143,19 @@ def indexed(value: Any) -> Indexed:
         items is not value or id(value) not in objects().births or _is_numeric(items) or is_concrete(value)
     )
     return Indexed(len(items), lambda i: _item(items, i), [items], not tabular)
+
+
+def _one_of_iterators(choice: Choice) -> Indexed:
+    """As a group's `itertuples()` is, in a loop over groups. Its items are a stretch of all the groups'."""
+    parts = [_drain(option) for option in choice.options] if choice.block is tracer().block else []
+    if not (items := [item for part in parts for item in part]):
+        raise NeedsStatic("This iterator may have been used already.", "Make it in the `for` line itself.")
+    kind = type(items[0])
+    if issubclass(kind, tuple) and kind.__module__.startswith("pandas"):  # each call has made a new class
+        items = [kind(*row) if row._fields == items[0]._fields else row for row in items]
+    lengths = np.array([len(part) for part in parts])
+    start, length = (as_array(each).at([choice.position]) for each in (lengths.cumsum() - lengths, lengths))
+    return Indexed(length, lambda i: pick(items, start + i), [length, Traced()])
 
 
 def column_names(frame: Any) -> list[Any]:
