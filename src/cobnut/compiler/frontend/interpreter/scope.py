@@ -13,7 +13,7 @@ from cobnut.compiler.frontend.control import fork, readable
 from cobnut.compiler.frontend.state.objects import UNBOUND, UNUSED, objects
 from cobnut.compiler.frontend.state.signals import Raised
 from cobnut.compiler.frontend.state.source import is_own
-from cobnut.compiler.frontend.state.syntax import captured_names, global_names
+from cobnut.compiler.frontend.state.syntax import captured_names, global_names, last_lines
 from cobnut.compiler.frontend.state.tracer import Frame, tracer
 from cobnut.compiler.frontend.values.borrowing import write_outside
 from cobnut.compiler.frontend.values.merging import SPENT, MaybeBound
@@ -130,10 +130,12 @@ class Scope:
             if self.flag(jump) is not value:
                 objects().assign(self.variables, jump, value)
 
-    def jump(self, jump: str) -> None:
+    def jump(self, jump: str, line: int = 0) -> None:
+        """After a `return` nothing is left to merge. Names settled before its line are not merged anyway."""
         self.set_flags(True, JUMPS[: JUMPS.index(jump) + 1])
         if jump == RETURNING and tracer().block is not self.block:
-            for name in sorted(self.names - captured_names(self.node)):  # nothing is left to merge here
+            unsettled = {name for name, last in last_lines(self.node).items() if last >= line}
+            for name in sorted((self.names & unsettled) - captured_names(self.node)):
                 objects().assign(self.variables, name, UNUSED)
 
     def unless(self, jump: str, action: Callable[[], object]) -> None:

@@ -194,7 +194,7 @@ class Statements(Handlers):
     def do_Return(self, node: ast.Return) -> None:
         value = self.returned(node.value) if node.value else None
         objects().assign(self.variables, RESULT, MaybeNone(True, UNUSED) if value is None else value)
-        self.jump(RETURNING)
+        self.jump(RETURNING, node.lineno)
 
     def do_Break(self, node: ast.Break) -> None:
         self.jump(LEAVING_LOOP)

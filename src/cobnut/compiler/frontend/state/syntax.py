@@ -126,6 +126,13 @@ def global_names(function: ast.AST) -> frozenset[str]:
     return frozenset().union(*map(global_names, children))
 
 
+@lru_cache(maxsize=1 << 10)
+def last_lines(function: ast.AST) -> dict[str, int]:
+    """For each name that a function binds, where the last of its outermost statements that do so ends."""
+    body = function.body if isinstance(function, ast.FunctionDef) else []
+    return {name: statement.end_lineno or 0 for statement in body for name in assigned(statement)}
+
+
 def is_tick(node: ast.AST) -> bool:
     """Whether this is `something += 1`, with any constant."""
     return (
