@@ -104,8 +104,8 @@ def _far_points(random):
     return np.array([*uniform, *(mixed(share, far) for share in (0.3, 0.3, 0.6, 1))], float)
 
 
-def random_case(random):
-    theme = random.choice(templates.THEMES)
+def random_case(random, themes):
+    theme = random.choice(themes)
     length = random.choice(theme.lengths)
     body = Writer(random, theme, length).block(0, in_loop=False)
     named = {"data", "c", *re.findall(r"\w+", " ".join(body))}

@@ -748,11 +748,12 @@ SOLVERS = Theme(
         "chain = sparse.csc_array((np.sin(V), (ids, np.arange(n))), (n, n)) + 12 * sparse.eye_array(n)\n"
         "c += sparse.linalg.splu(chain.tocsc()).solve(data) @ np.sin(V)",
         "stepper = integrate.ode(relaxing).set_integrator('dop853', rtol=1e-14, atol=1e-14)\n"
-        "stepper.set_initial_value([np.sin(F), 1.0], 0.0).set_f_params(np.cos(F))\n"
+        "stepper.set_initial_value(np.nan_to_num([np.sin(F), 1.0]), 0.0)\n"
+        "stepper.set_f_params(np.nan_to_num(np.cos(F)))\n"
         "for end in 0.05, 0.1:\n    c += stepper.integrate(end)[I % 2]",
     ],
 )
-THEMES = [Theme([])] * 3 + [WRITES, COMPLEX, RECURRENCES, SOLVERS] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
+THEMES = [Theme([])] * 3 + [WRITES, COMPLEX, RECURRENCES] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
 
 
 def users_data(n):

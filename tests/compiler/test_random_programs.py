@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from compiler.random_programs import random_case
-from compiler.random_templates import DIM, HEADER, users_data
+from compiler.random_templates import DIM, HEADER, SOLVERS, THEMES, users_data
 from compiler.rough_python import rough_versions
 from oracle import points
 
@@ -219,10 +219,10 @@ def check_case(case, seed):
         return Trial(case, filename).run(extra)
 
 
-def explore(seeds):
+def explore(seeds, themes):
     tally, failures = Counter(), []
     for seed in seeds:
-        case = random_case(random.Random(seed))
+        case = random_case(random.Random(seed), themes)
         try:
             tally.update(check_case(case, seed))
         except Exception as error:
@@ -233,10 +233,10 @@ def explore(seeds):
 
 
 def test_a_few_programs():
-    explore(range(200))
+    explore(range(200), THEMES)  # solvers take seconds to compile
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, int(os.environ.get("PROGRAMS", 3000)), BATCH))
 def test_many_programs(first):
-    explore(range(first, first + BATCH))
+    explore(range(first, first + BATCH), [*THEMES, SOLVERS])
