@@ -1,4 +1,4 @@
-"""1,000 fits of a small regression, each on 100 rows of its own; then fits that differ in rows and groups.
+"""Many fits of a small regression, to data sets of one shape and to some that differ in rows and groups.
 
 python benchmarks/fit_many.py
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 import cobnut as cn
 
-N_FITS = 1000
+N_FITS = 200
 LINES = """
     y ~ dnorm(a + b * x, sigma)
     c(a, b) ~ dnorm(0, 10)
@@ -29,24 +29,28 @@ def log_post(p, data):
 
 
 def report(label, model, datasets, **options):
-    started = time.perf_counter()
-    batch = cn.fit_many(model, datasets, seed=1, **options)
-    print(f"{label:50}{time.perf_counter() - started:6.1f} s, {len(batch.failures)} failures")
+    started = time.process_time()
+    batch = cn.fit_many(model, datasets, seed=1, n_threads=1, **options)
+    each = 1000 * (time.process_time() - started) / len(datasets)
+    print(f"{label:40}{each:6.1f} ms of CPU for each, {len(batch.failures)} failures")
+
+
+def data_set(rng, n_rows):
+    x, g = rng.normal(size=n_rows), rng.permutation(np.arange(n_rows) % 8)
+    return {"x": x, "g": g + n_rows, "y": rng.normal(rng.normal(size=8)[g] + 2 * x)}
 
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    datasets = [{"x": x, "y": rng.normal(1 + 2 * x)} for x in rng.normal(size=(N_FITS, 100))]
-    model = cn.Model(LINES, datasets[0])
-    report("NUTS, 4 x 1000 draws", model, datasets)
-    report("the same on one core", model, datasets, n_threads=1)
-    report("the same as a function", log_post, datasets, theta0={"a": 0.0, "b": 0.0, "sigma": cn.positive()})
-    report("quap", model, datasets, method="quap")
-    report("mle", model, datasets, method="mle")
-
-    datasets = []
-    for n_rows in range(50, 150):
-        x, g = rng.normal(size=n_rows), rng.permutation(np.arange(n_rows) % 8)
-        datasets.append({"x": x, "g": g + n_rows, "y": rng.normal(rng.normal(size=8)[g] + 2 * x)})
-    report("100 with 50 to 149 rows, on one core", model, datasets, n_threads=1)
-    report("the same with 8 groups of their own", cn.Model(GROUPED, datasets[0]), datasets, n_threads=1)
+    alike = [data_set(rng, 100) for _ in range(N_FITS)]
+    unlike = [data_set(rng, 50 + k) for k in range(N_FITS)]
+    model = cn.Model(LINES, alike[0])
+    report("NUTS on 100 rows", model, alike)
+    report("the same as a function", log_post, alike, theta0={"a": 0.0, "b": 0.0, "sigma": cn.positive()})
+    report("quap", model, alike, method="quap")
+    report("mle", model, alike, method="mle")
+    report("NUTS on 50 to 249 rows", model, unlike)
+    report("the same with 8 groups of their own", cn.Model(GROUPED, unlike[0]), unlike)
+    started = time.perf_counter()
+    cn.fit_many(model, alike * 5, seed=1)
+    print(f"{5 * N_FITS:,} with NUTS on all cores took {time.perf_counter() - started:.1f} s")
