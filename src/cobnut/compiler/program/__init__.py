@@ -148,7 +148,7 @@ class Program:
 
     @property
     def uses_blas(self) -> bool:
-        """Whether it calls BLAS or LAPACK, which should then be kept to one thread."""
+        """Whether it calls BLAS or LAPACK, which should then be kept to one thread, or a kernel like them."""
         return any(".linalg." in op.symbol for op in self.stages.rewritten.find(Symbol))
 
     @property

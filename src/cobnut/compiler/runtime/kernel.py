@@ -183,7 +183,8 @@ class Link(NamedTuple):
 
     @property
     def symbol(self) -> str:
-        return f"cobnut_{self.callee.python.__name__}_{cache.digest(repr(self.types))[:16]}"
+        function = self.callee.python
+        return f"{function.__module__}.{function.__name__}.{cache.digest(repr(self.types))[:16]}"
 
     def load(self) -> native.Entry:
         entry = self.callee.load(self.types)

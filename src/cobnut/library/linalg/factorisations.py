@@ -1,23 +1,27 @@
 """Dense factorisations of one matrix, in the compiled subset.
 
 The smallest are traced in full, and end up in registers. The others have derivative rules, and run
-as loops or, when large, in LAPACK. LAPACK sees each row-major matrix as its transpose.
+as loops, then in the kernels of `strips.py`, and when large in LAPACK.
+LAPACK sees each row-major matrix as its transpose.
 """
 
 import numpy as np
 
 from cobnut.compiler.runtime.intrinsics import (
+    call_kernel,
     call_native,
+    close_over,
     is_known,
     prefers_loops,
     reject,
     symbol_address,
     with_rules,
 )
+from cobnut.library.linalg import strips
 from cobnut.library.signatures import Arrays, Matrix, Numeric, Vector
 
 _BLOCK = 48
-_TRACED, _LOOPED = 4, 40  # the largest orders for each
+_TRACED, _LOOPED, _IN_STRIPS = 4, 16, 160  # the largest orders for each
 
 
 def _is_at_most(size: int, limit: int) -> bool:
@@ -77,8 +81,13 @@ def cholesky(a: Matrix) -> Matrix:
 def _factorise(inputs: Arrays, outputs: Arrays) -> None:
     a, factor, n = inputs[0], outputs[0], len(inputs[0])
     if not _is_looped(n, _LOOPED):
-        factor[:] = np.tril(a)
-        if n and not lapack("dpotrf", "U", n, factor, n):
+        if _is_at_most(n, _IN_STRIPS):
+            call_kernel(strips.factorise, a, factor)
+            exists: bool | np.bool_ = np.all(np.diag(factor) > 0)
+        else:
+            factor[:] = np.tril(a)
+            exists = n == 0 or lapack("dpotrf", "U", n, factor, n)
+        if not exists:
             reject("a matrix is not positive definite", raises=np.linalg.LinAlgError)
         return
     for j in range(n):
@@ -106,12 +115,32 @@ def _cholesky_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arra
 
 
 def _cholesky_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
-    if _is_at_most(len(outputs[0]), 2 * _BLOCK):
+    if _is_at_most(len(outputs[0]), _IN_STRIPS):
         return (_pull_factor(outputs[0], cotangents[0]),)
     return (_pull_factor_in_blocks(outputs[0], cotangents[0]),)
 
 
 def _pull_factor(factor: Matrix, cotangent: Matrix) -> Matrix:
+    if _is_looped(len(factor), _LOOPED):
+        return _pull_by_solves(factor, cotangent)
+    return with_rules(_pull_in_strips, (factor, cotangent), [factor.shape], _pull_reverse, _pull_forward)[0]
+
+
+def _pull_in_strips(inputs: Arrays, outputs: Arrays) -> None:
+    call_kernel(strips.pull_back, *inputs, outputs[0])
+
+
+def _pull_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+    closed, captured = close_over(_pull_by_solves, *inputs)
+    return (closed.jvp((*inputs, *captured), {0: tangents[0], 1: tangents[1]}),)
+
+
+def _pull_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+    closed, captured = close_over(_pull_by_solves, *inputs)
+    return closed.vjp((*inputs, *captured), cotangents[0], (0, 1))
+
+
+def _pull_by_solves(factor: Matrix, cotangent: Matrix) -> Matrix:
     middle = half_lower(factor.T @ np.tril(cotangent))
     whole = solve_lower(factor, solve_lower(factor, middle, transposed=True).T, transposed=True)
     return half_lower(whole + whole.T)
@@ -173,6 +202,9 @@ class _Substitution:
         (factor, b), x = inputs, outputs[0]
         n, columns = b.shape
         if not _is_looped(n, _LOOPED) and not _is_at_most(columns, 1):
+            if _is_at_most(n, _IN_STRIPS):
+                call_kernel(strips.solve, factor, b, self.transposed, x)
+                return
             x[:] = b
             if n and columns:
                 side = "T" if self.transposed else "N"
@@ -220,17 +252,25 @@ def solve(a: Matrix, b: Matrix) -> Matrix:
 
 def _solve(inputs: Arrays, outputs: Arrays) -> None:
     n, columns = inputs[1].shape
-    if _is_looped(n, _LOOPED // 2):
+    if _is_looped(n, _LOOPED):
         a, b = inputs[0].copy(), inputs[1].copy()
         _eliminate(a, b)
         solved: bool | np.bool_ = np.all(np.diag(a) != 0)
         _Substitution(True).fill((a.T, b), outputs)
+    elif _solves_as_triangle(inputs, outputs):  # NumPy has no other way to solve with a Cholesky factor
+        solved = True
     else:
         b = inputs[1].T.copy()
         solved = n == 0 or lapack("dgesv", n, columns, inputs[0].T.copy(), n, np.zeros(n, dtype=int), b, n)
         outputs[0][:] = b.T
     if not solved:
         reject("a matrix is singular", raises=np.linalg.LinAlgError)
+
+
+def _solves_as_triangle(inputs: Arrays, outputs: Arrays) -> np.bool_:
+    has_solved = np.zeros(1, dtype=bool)
+    call_kernel(strips.solve_if_triangular, *inputs, outputs[0], has_solved)
+    return has_solved[0]
 
 
 def _solve_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
@@ -248,7 +288,7 @@ def sign_and_log_determinant(a: Matrix) -> Arrays:
 
 def _determinant(inputs: Arrays, outputs: Arrays) -> None:
     a, n = inputs[0].copy(), len(inputs[0])
-    if _is_looped(n, _LOOPED // 2):
+    if _is_looped(n, _LOOPED):
         sign = _eliminate(a, np.zeros((n, 0)))
     else:
         packed = np.zeros(n, dtype=int)  # LAPACK's pivots are 32 bits wide, and count from 1
@@ -306,6 +346,9 @@ class Band:
 
 def orthogonal_and_triangular(a: Matrix) -> Arrays:
     """The thin QR factors, by Householder's reflections, with the signs that LAPACK gives them."""
+    n = a.shape[1]
+    if is_known(a.shape) and len(a) >= n and not _is_looped(n, _LOOPED):
+        return with_rules(_reflect, (a,), [a.shape, (n, n)], _reflect_reverse, _reflect_forward)
     r, k, rows = a.copy(), min(a.shape), np.arange(len(a))
     mirrors, q = np.zeros((k, len(a))), np.eye(len(a), k)
     for j in range(k):
@@ -317,3 +360,27 @@ def orthogonal_and_triangular(a: Matrix) -> Arrays:
     for j in range(k - 1, -1, -1):
         q -= np.outer(mirrors[j], mirrors[j] @ q)
     return q, np.triu(r[:k])
+
+
+def _reflect(inputs: Arrays, outputs: Arrays) -> None:
+    (m, n), packed = inputs[0].shape, inputs[0].T.copy()
+    scales, work = np.zeros(n), np.zeros(_BLOCK * n)
+    lapack("dgeqrf", m, n, packed, m, scales, work, len(work))
+    outputs[1][:] = np.triu(packed.T[:n])
+    lapack("dorgqr", m, n, n, packed, m, scales, work, len(work))
+    outputs[0][:] = packed.T
+
+
+def _reflect_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+    q, r = outputs
+    scaled = solve_lower(r.T, tangents[0].T).T
+    within = q.T @ scaled
+    stretch = np.triu(within) + np.tril(within, -1).T  # the rest of it only turns q
+    return scaled - q @ stretch, stretch @ r
+
+
+def _reflect_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+    q, r = outputs
+    middle = r @ np.triu(cotangents[1]).T - cotangents[0].T @ q
+    pulled = cotangents[0] + q @ (np.tril(middle) + np.tril(middle, -1).T)
+    return (solve_lower(r.T, pulled.T, transposed=True).T,)

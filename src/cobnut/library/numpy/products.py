@@ -1,5 +1,6 @@
 """Matrix and tensor products. All are sums over named axes; large matrix products go to BLAS."""
 
+import math
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from cobnut.compiler.frontend.values.arrays import Array, Index, Size, as_array,
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, Value, common_type, constant
 from cobnut.library.arguments import function_and_method, known, some_axes
 from cobnut.library.linalg import factorisations
+from cobnut.library.linalg.functions import for_each_matrix
 from cobnut.library.numpy.elementwise import UFUNCS, astype
 from cobnut.library.numpy.reductions import total_over
 from cobnut.library.numpy.shapes import ravel
@@ -38,6 +40,8 @@ def contract(
                 lengths[name] = size
             elif name not in stretchy or size != 1:
                 lengths[name] = same_size(lengths[name], size, problem)
+    if not tracer().lessons.in_loops and (large := _by_blas(operands, labels, output)) is not None:
+        return large
     summed = [name for name in lengths if name not in output]
     type = common_type(*(array.type for array in operands))
 
@@ -55,11 +59,37 @@ def contract(
     return arrays.build_or_scalar([lengths[name] for name in output], element)
 
 
-def _suits_blas(a: Array, b: Array) -> bool:
-    sides = (*a.shape, *b.shape)
-    if not a.ndim == b.ndim == 2 or not all(isinstance(n, int) and n >= _BLAS_SIDE for n in sides):
-        return False
-    return bool(a.size * sides[3] >= _BLAS_WORK and sides[1] == sides[2] and FLOAT in (a.type, b.type))
+def _by_blas(operands: Sequence[Array], labels: Sequence[Labels], output: Labels) -> Array | None:
+    """The product of two arrays as a stack of matrix products, if those are large enough."""
+    if len(operands) != 2 or common_type(*(array.type for array in operands)) != FLOAT:
+        return None
+    left, right = (dict(zip(names, a.shape, strict=True)) for a, names in zip(operands, labels, strict=True))
+    lengths = {name: size for name, size in (left | right).items() if isinstance(size, int)}
+    if (len(left), len(right)) != tuple(map(len, labels)) or not all(
+        lengths.get(name) == size for name, size in (*left.items(), *right.items())
+    ):
+        return None
+    stack = [name for name in output if name in left and name in right]
+    rows, columns = ([name for name in output if name not in other] for other in (right, left))
+    inner = [name for name in left if name in right and name not in output]
+    count, m, k, n = (math.prod(lengths[name] for name in names) for names in (stack, rows, inner, columns))
+    made = [*stack, *rows, *columns]
+    if min(m, k, n) < _BLAS_SIDE or m * k * n < _BLAS_WORK or not count or len(made + inner) < len(lengths):
+        return None
+    orders = [*stack, *rows, *inner], [*stack, *inner, *columns]
+    a, b = (
+        _rearranged(as_array(astype(array, float, copy=False)), names, order)
+        for array, names, order in zip(operands, labels, orders, strict=True)
+    )
+    product = calls.call(_stacked_product, a, b, (count, m, k, n), tuple(lengths[name] for name in made))
+    return arrays.copy(_rearranged(product, made, output))
+
+
+def _stacked_product(a: np.ndarray, b: np.ndarray, sides: Sequence[int], shape: Sequence[int]) -> np.ndarray:
+    count, m, k, n = sides
+    stack = () if count == 1 else (count,)
+    matrices = a.reshape((*stack, m, k)), b.reshape((*stack, k, n))
+    return for_each_matrix(factorisations.large_product, *matrices).reshape(shape)
 
 
 @overload("numpy.matmul", "operator.matmul")
@@ -69,8 +99,6 @@ def matmul(x1: Operand, x2: Operand) -> Computed:
     a, b = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("`@` needs arrays, not single numbers; use `*`")
-    if _suits_blas(a, b) and not tracer().lessons.in_loops:
-        return calls.call(factorisations.large_product, *(astype(m, float, copy=False) for m in (a, b)))
     batch = list(range(max(a.ndim, b.ndim) - 2))
     rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
     left: Labels = [*batch[len(batch) - max(a.ndim - 2, 0) :], *rows, "inner"]
@@ -118,9 +146,9 @@ def _tensordot(a: Operand, b: Operand, axes: int | Sequence[Axis] = 2) -> Comput
     return contract([left, right], labels, kept)
 
 
-def _rearranged(array: Array, labels: str, output: str) -> Array:
+def _rearranged(array: Array, labels: Labels, output: Labels) -> Array:
     """A view, as in NumPy, so that `np.einsum("ii->i", a)[:] += 1` changes `a`."""
-    lengths: dict[str, Size] = {}
+    lengths: dict[int | str, Size] = {}
     for name, size in zip(labels, array.shape, strict=True):
         lengths[name] = same_size(lengths.get(name, size), size, "axes with one subscript differ in length")
     return array.view([lengths[name] for name in output], lambda at: [at[output.index(k)] for k in labels])

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cobnut.target.hierarchy.program import HierarchyMap
 
 FEWEST_WITHOUT_SCALES = 300  # coordinates. The sampler soon learns the correlations of fewer
-_FEWEST_IN_LAPACK = 20  # coordinates, below which a large matrix is not a prior's
+_FEWEST_IN_LAPACK = 17  # coordinates, below which a large matrix is not a prior's
 NO_SCALES = "no parameter sets the scale of others"
 _MOST_COORDINATES = 200_000  # a term's place and its atom must fit in one integer
 

@@ -110,7 +110,7 @@ def _custom(
     fill: Callable[..., object], inputs: Iterable[object], shapes: Iterable[arrays.Shape], rule: Rule
 ) -> tuple[Any, ...]:
     builder = tracer()
-    given = [array if array.known is not None else arrays.copy(array) for array in map(as_array, inputs)]
+    given = [a if a.known is not None and a.contiguous else arrays.copy(a) for a in map(as_array, inputs)]
     outputs = [arrays.empty(FLOAT, shape) for shape in shapes]
     with objects().tentatively(block := Block(builder.block)):
         calls.call(fill, tuple(given), tuple(outputs))
