@@ -175,8 +175,8 @@ def test_a_declared_order_of_numbers_holds_for_levels_lookups_and_categories():
         ("y ~ dnorm(0, tau); tau <- pow(s, -2); s ~ dunif(0, 9)", "precision"),
         ("y ~ dnorm(0, tau); tau <- 1 / (s * s); s ~ dunif(0, 9)", "precision"),
         ("y ~ dnorm(0, tau); s <- 1 / sqrt(tau); tau ~ dgamma(1, 1)", "precision"),
-        ("y ~ dnorm(0, p); p ~ dgamma(1.0E-3, 1.0E-3)", "precision"),
-        ("y ~ dlogis(0, p[g]); p[g] ~ dgamma(0.1, 0.1)", "precision.*takes a scale"),
+        ("y ~ dnorm(0, prec); prec ~ dgamma(1.0E-3, 1.0E-3)", "precision"),
+        ("y ~ dlogis(0, tau[g]); tau[g] ~ dgamma(0.1, 0.1)", "precision.*takes a scale"),
         ("y ~ dt(B, 1, 4); B ~ dnorm(0, 1)", r"student_t\(k, mu"),
         ("y ~ dnorm(B, 1); B ~ dnorm(0, 1) T(0, )", "square brackets"),
         ("g ~ dgampois(lambda=m, 2); m ~ dexp(1)", "no argument 'lambda'"),
@@ -228,6 +228,7 @@ def test_a_latent_class_for_each_row_does_not_size_its_probabilities():
     [
         ("y ~ dnorm(a, 1); a ~ dnorm(0, 1.0E-6)", "y ~ dnorm(a, 1); a ~ dnorm(0, sd=1.0E-6)"),
         ("y ~ dnorm(a, 1); a ~ dnorm(0, 0.01)", "y ~ dnorm(a, 1); a ~ dnorm(0, sd=0.01)"),
+        ("y ~ dnorm(0, s); s ~ dgamma(0.01, 0.01)", "y ~ dnorm(0, sd=s); s ~ dgamma(0.01, 0.01)"),
         ("y ~ dnorm(0, tau); tau ~ dgamma(1, 1)", "y ~ dnorm(0, sd=tau); tau ~ dgamma(1, 1)"),
     ],
 )

@@ -86,7 +86,7 @@ def test_a_bound_that_moves_keeps_the_prior():
 
 def test_imputed_values_are_drawn_and_the_table_says_so():
     data = {"y": [0.0, 4.0, -2.0], "x": [0.0, None, -1.0]}
-    fit = cn.nuts(cn.Model("y ~ dnorm(2 * x + a, 1); x ~ dnorm(a, 1); a ~ dnorm(0, 0.001)", data), seed=0)
+    fit = cn.nuts(cn.Model("y ~ dnorm(2 * x + a, 1); x ~ dnorm(a, 1); a ~ dnorm(0, sd=0.001)", data), seed=0)
     assert largest_z(fit["x_impute"], 1.6, np.sqrt(0.2)) < Z_LIMIT
     assert "1 missing value of x is imputed as x_impute, in row 2." in str(cn.precis(fit))
 

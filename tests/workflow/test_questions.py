@@ -100,7 +100,7 @@ def located(prior, y):
         ("dnorm(0, 100)", ""),
         ("dunif(-50, 50)", ""),
         ("dnorm(3, 0.3)", "prior-data conflict"),
-        ("dnorm(0, 0.01)", "strong prior, weak likelihood"),
+        ("dnorm(0, sd=0.01)", "strong prior, weak likelihood"),
     ],
 )
 def test_sensitivity_tells_a_conflict_from_a_strong_prior(prior, diagnosis):

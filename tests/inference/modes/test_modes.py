@@ -246,7 +246,7 @@ def test_the_check_does_not_trip_a_functions_own_assertions():
 
 
 def test_mle_leaves_out_a_models_priors():
-    tight = cn.Model(LINE_MODEL.replace("dnorm(0, 10)", "dnorm(0, 0.01)"), line_data())
+    tight = cn.Model(LINE_MODEL.replace("dnorm(0, 10)", "dnorm(0, sd=0.01)"), line_data())
     fit = cn.mle(tight)
     assert [fit["a"], fit["b"]] == pytest.approx(cn.lm("y ~ x", line_data()).par)
     assert abs(cn.map_estimate(tight)["b"]) < 0.1

@@ -114,10 +114,11 @@ def check_precisions(names: Names) -> list[str]:
         is_vague = bool(gamma) and all(x is not None and x <= _VAGUE_GAMMA for x in gamma)
         takes, keyword = ("a standard deviation", "sigma") if is_normal else ("a scale", "scale")
         advice = f"Pass that, here and in the priors. If this is one, write {keyword}={node.span}."
-        if is_vague or (is_normal and (power[1] == -2 or power in precisions)):
+        is_named_so = power[0].lower().startswith(("tau", "prec"))
+        if (is_vague and is_named_so) or (is_normal and (power[1] == -2 or power in precisions)):
             reason = f"{node.span} is a precision, as in JAGS, but {call.value} takes {takes}."
             raise ModelError(reason, node.span, advice)
-        if gamma and power[0].lower().startswith(("tau", "prec")):
+        if is_vague or (gamma and is_named_so):
             doubts.append(
                 f"{node.span} looks like a precision, as in JAGS, but {call.value} takes {takes}. {advice}"
             )

@@ -54,7 +54,11 @@ def _as_accepted(node: Node) -> Node:
         next((x for x in [k, *(x for g in groups if k in g for x in g)] if x in own), "")
         for k in node.keywords
     ]
-    if named == ["", ""] and own[1:] in (["sd"], ["sdlog"]):  # by name, it is not taken for a precision
+    if named == ["", ""] and own[1:] in (
+        ["sd"],
+        ["sdlog"],
+        ["scale"],
+    ):  # by name, it is not taken for a precision
         named[1] = own[1]
     return Node("call", node.value, node.span, node.children, tuple(named))
 
