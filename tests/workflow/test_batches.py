@@ -114,6 +114,19 @@ def test_a_saved_value_is_of_each_data_sets_own_rows(line, plain):
         assert np.asarray(fit["v"])[3, 1] == pytest.approx(plain(fit.draws[3, 1, 0] * data["x"]))
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + f", "y ~ I(x + 2000) * f"])
+def test_a_formula_shares_code_and_centres_its_prior_on_each_design(traced, formula):
+    rng = np.random.default_rng(0)
+    datasets = [
+        {"x": rng.normal(k, 1, n), "f": np.resize(["a", "b", "b"], n), "y": rng.normal(k, 1, n)}
+        for k, n in enumerate([40, 20])
+    ]
+    model = cn.Model.from_formula(formula, datasets[0], priors={"Intercept": "normal(5, 0.3)"})
+    fit = cn.fit_many(model, datasets, method="map_estimate")[1]
+    assert len(traced) == 1
+    assert fit.par == pytest.approx(cn.map_estimate(cn.Model(model.text, datasets[1])).par)
+
+
 def test_a_function_shares_code_between_lengths_unless_it_needs_to_know_them(traced):
     def any_length(theta, y):
         return -np.sum((y - theta[0]) ** 2) / len(y)

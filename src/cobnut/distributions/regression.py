@@ -1,6 +1,8 @@
 """Families that regressions need: hurdles, weighted rows, and a prior on all coefficients at once."""
 
+import copy
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 
@@ -123,6 +125,12 @@ class Coefficients(Distribution):
         if np.ndim(self.centres) and len(priors) > 1:  # its bounds are not on the intercept itself
             self.ends[0] = -np.inf, np.inf
         self.mixing = None if plus is None else _mixing(np.asarray(real(plus)), self.centres, self.ends)
+
+    def about(self, centres: np.ndarray, mixing: np.ndarray | None) -> Self:
+        """The same priors, at another design's average row."""
+        other = copy.copy(self)
+        other.centres, other.mixing = centres, mixing
+        return other
 
     @property
     def lower(self) -> Real:

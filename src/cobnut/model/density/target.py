@@ -12,8 +12,9 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.model.density.coordinates import FreeCoordinates
+from cobnut.model.density.sharing import Separated
 from cobnut.model.emit.many_draws import ManyDraws
-from cobnut.model.emit.script import Expr, Script, summing
+from cobnut.model.emit.script import Expr, summing
 from cobnut.model.emit.whole import Emitted
 from cobnut.model.errors import in_rows
 from cobnut.model.tree.axes import as_shown, variable
@@ -225,35 +226,16 @@ class ModelTarget(Target):
             return Density(coordinates, coordinates.log_density([], self.code.prior_terms), self._examples)
         return Density(coordinates, lambda x: likelihood(coordinates.by_name(x)), self._examples)
 
-    @property
-    def _results(self) -> list[str]:
-        """The code that reads the script's steps."""
-        families = (block.distribution for block in self.code.emitter.blocks if block.distribution)
-        densities = (term.log_density for term in self.code.terms)
-        return [value.code for value in (*densities, *families, *self.code.saved.values())]
-
-    def _data_arrays(self) -> dict[str, np.ndarray]:
-        constants = self.code.emitter.script.constants_read(self._results)
-        return {
-            n: x for n, x in constants.items() if type(x) is np.ndarray and x.ndim and x.dtype.kind in "fi"
-        }
-
     def code_and_data(self) -> tuple[object, list[np.ndarray]]:
-        script, arrays = self.code.emitter.script, self._data_arrays()
-        others, helpers = {*Script().constants, *arrays}, set(map(id, self.model.functions.values()))
-        read = script.constants_read(self._results)
-        constants = {name: x for name, x in read.items() if name not in others and id(x) not in helpers}
-        # Labels play no part in the code.
-        shapes = [(variable.name, variable.shape) for variable in self.outputs]
+        parts = Separated(self.code)
+        helpers = set(map(id, self.model.functions.values()))
+        constants = {name: x for name, x in parts.constants.items() if id(x) not in helpers}
+        shapes = [(variable.name, variable.shape) for variable in self.outputs]  # labels are no part of code
         layout = shapes, [block.transform for block in self.layout.blocks], self.layout.held
-        return (script.steps, self._results, constants, layout), list(arrays.values())
+        return (parts.steps, parts.results, constants, layout), list(parts.arrays.values())
 
     def reading(self, read: Callable[[object], object], buffers: Sequence[object]) -> Target:
-        script = self.code.emitter.script  # of a model that was built for this, so it may be changed
-        reader = script.constant("read", read)
-        script.indices = []  # they are no longer known
-        for name, buffer in zip(self._data_arrays(), buffers, strict=True):
-            script.steps = {name: f"{reader}({script.constant(f'{name}_buffer', buffer)})", **script.steps}
+        Separated(self.code).read_at_run_time(read, buffers)
         return ModelTarget(self.model, self.code).holding(self.layout.fixed)
 
     def borrowing(self, lender: Target, densities: Iterable[tuple[Space, Part]]) -> "ModelTarget":
