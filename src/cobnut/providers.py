@@ -52,6 +52,15 @@ def _interpolators() -> None:
     from cobnut.library.scipy import interpolation, scattered
 
 
+@provider_for("scipy.ndimage")
+def _images() -> None:
+    provider_on_demand(_resampling)
+
+
+def _resampling() -> None:
+    from cobnut.library.scipy import resampling
+
+
 @provider_for("scipy.optimize")
 def _roots() -> None:
     from cobnut.library.scipy import roots

@@ -1,5 +1,6 @@
 """Writes to arguments and globals: on a copy where no call depends on an earlier one, and else refused."""
 
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import check_scalar, differences
 from scipy.integrate import quad
+from scipy.ndimage import median_filter
 
 import cobnut as cn
 
@@ -226,3 +228,21 @@ def filters(p):
 
 def test_an_array_that_a_branch_rebinds_is_updated_in_place():
     check_scalar(filters, POINTS)
+
+
+def test_a_write_through_an_empty_mask_leaves_data_known():
+    image = np.outer(T[:5], T[:5])
+
+    def repairs(p):
+        gaps = np.isnan(image)
+        image[gaps] = median_filter(image, size=3)[gaps]  # which runs only on known arrays
+        return np.sum((p[0] * image - p[1]) ** 2)
+
+    check_scalar(repairs, POINTS)
+
+
+def test_data_may_hold_a_proxy_of_what_has_gone():
+    data = fresh()
+    data.parent = weakref.proxy(np.ones(1))
+    target = cn.compile(lambda p: overwrites(p, data), POINTS[0])
+    assert_allclose(target.value(POINTS[1]), overwrites(POINTS[1], fresh()))

@@ -1,6 +1,7 @@
 """`eval`, `locals` and `globals` see the user's variables, and caches are not the function's own."""
 
 import functools
+import inspect
 import math
 
 import numpy as np
@@ -100,3 +101,11 @@ def test_any_mapping_is_unpacked():
         return rows + product(**pd.Series(x, ["b", "a"]))
 
     check_scalar(function, points(2))
+
+
+def test_a_library_that_needs_a_real_function_is_refused_rather_than_blamed():
+    def inspects(x):
+        return x[0] * len(inspect.getfile(lambda: 1.0))
+
+    with pytest.raises(CompileError, match="needs a real function"):
+        Program(inspects, 1)

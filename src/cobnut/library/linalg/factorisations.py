@@ -282,6 +282,53 @@ def _solve_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Array
     return -by_b @ outputs[0].T, by_b
 
 
+def _factorise(transpose: Matrix) -> Vector:
+    """LU, in place. Gives the pivots."""
+    n = len(transpose)
+    packed, rows = np.zeros(n, dtype=int), np.arange(n)  # LAPACK's are 32 bits wide, and count from 1
+    lapack("dgetrf", n, n, transpose, max(n, 1), packed)
+    return ((packed[rows // 2] >> 32 * (rows % 2)) & 0xFFFFFFFF) - 1
+
+
+def lu(a: Matrix) -> tuple[Matrix, Vector]:
+    """Both factors in one matrix, and the row that each row was swapped with in turn."""
+    factors, pivots = with_rules(_lu, (a,), [a.shape, a.shape[:1]], _lu_reverse, _lu_forward)
+    return factors, pivots.astype(int)
+
+
+def row_order(pivots: Vector) -> Vector:
+    rows = np.arange(len(pivots))
+    for i in range(len(pivots)):
+        j = int(pivots[i])
+        rows[i], rows[j] = rows[j], rows[i]
+    return rows
+
+
+def _lu(inputs: Arrays, outputs: Arrays) -> None:
+    transpose = inputs[0].T.copy()
+    outputs[1][:] = _factorise(transpose)
+    outputs[0][:] = transpose.T
+
+
+def _triangles(factors: Matrix) -> Arrays:
+    return np.tril(factors, -1) + np.eye(len(factors)), np.triu(factors)
+
+
+def _lu_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+    lower, upper = _triangles(outputs[0])
+    half = solve_lower(lower, tangents[0][row_order(outputs[1])], transposed=False)
+    inner = solve_lower(upper.T, half.T, transposed=False).T
+    return lower @ np.tril(inner, -1) + np.triu(inner) @ upper, np.zeros(len(lower))
+
+
+def _lu_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Arrays:
+    lower, upper = _triangles(outputs[0])
+    inner = np.tril(lower.T @ np.tril(cotangents[0], -1), -1) + np.triu(np.triu(cotangents[0]) @ upper.T)
+    upper = np.where(np.any(cotangents[0] != 0), upper, lower.T)  # it may be singular on a branch not taken
+    half = solve_lower(upper.T, inner.T, transposed=True).T
+    return (solve_lower(lower, half, transposed=True)[np.argsort(row_order(outputs[1]))],)
+
+
 def sign_and_log_determinant(a: Matrix) -> Arrays:
     return with_rules(_determinant, (a,), [(), ()], _determinant_reverse, _determinant_forward)
 
@@ -291,10 +338,7 @@ def _determinant(inputs: Arrays, outputs: Arrays) -> None:
     if _is_looped(n, _LOOPED):
         sign = _eliminate(a, np.zeros((n, 0)))
     else:
-        packed = np.zeros(n, dtype=int)  # LAPACK's pivots are 32 bits wide, and count from 1
-        lapack("dgetrf", n, n, a, max(n, 1), packed)
-        rows = np.arange(n)
-        sign = 1.0 - 2 * (np.sum((packed[rows // 2] >> 32 * (rows % 2)) & 0xFFFFFFFF != rows + 1) % 2)
+        sign = 1.0 - 2 * (np.sum(_factorise(a) != np.arange(n)) % 2)
     outputs[0][...] = sign * np.prod(np.sign(np.diag(a)))
     outputs[1][...] = np.sum(np.log(np.abs(np.diag(a))))
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
-from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute
 from cobnut.compiler.runtime.intrinsics import is_known, reject, stop_gradient
 from cobnut.library.linalg import factorisations, spectra
@@ -105,28 +104,29 @@ def _cho_solve(
     return _solve_triangular(factor, _solve_triangular(factor, b, lower=True), trans=1, lower=True)
 
 
-class _Decomposed(StandIn):
-    """What `lu_factor` gives, for `lu_solve` alone. Each solve factorises anew."""
-
-    def __init__(self, a: Matrix, overwrite_a: bool = False, check_finite: bool = True) -> None:
-        self._matrix = np.array(_square(a))
+@substitute("scipy.linalg.lu_factor")
+def _lu_factor(a: Matrix, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Matrix, Vector]:
+    return factorisations.lu(_square(a))
 
 
-substitute("scipy.linalg.lu_factor")(_Decomposed)
+@substitute("scipy.linalg.lapack.dgetrf")
+def _dgetrf(a: Matrix) -> tuple[Matrix, Vector, Numeric]:
+    factors, pivots = _lu_factor(a)
+    is_zero = np.diag(factors) == 0
+    return factors, pivots, np.any(is_zero) * (np.argmax(is_zero) + 1)
 
 
 @substitute("scipy.linalg.lu_solve")
 def _lu_solve(
     lu_and_piv: Any, b: Matrix, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Matrix:
-    if isinstance(lu_and_piv, _Decomposed):
-        matrix = lu_and_piv._matrix
-    else:
-        factors, pivots = lu_and_piv
-        matrix = (np.tril(factors, -1) + np.eye(len(factors))) @ np.triu(factors)
-        for row in range(len(pivots) - 1, -1, -1):
-            matrix[[row, pivots[row]]] = matrix[[pivots[row], row]]
-    return _solve(matrix.T if trans else matrix, b)
+    factors, rows = lu_and_piv[0], factorisations.row_order(lu_and_piv[1])
+    if trans:
+        half = _solve_triangular(factors, b, 1)
+        return _solve_triangular(factors, half, 1, lower=True, unit_diagonal=True)[np.argsort(rows)]
+    if len(b) != len(rows):
+        raise ValueError("the shapes of the factors and of b are incompatible")
+    return _solve_triangular(factors, _solve_triangular(factors, np.asarray(b)[rows], 0, True, True))
 
 
 substitute("scipy.linalg.eigvalsh")(lambda a, *, lower=True: np.linalg.eigvalsh(a, "L" if lower else "U"))

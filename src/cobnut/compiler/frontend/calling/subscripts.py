@@ -194,11 +194,19 @@ def _must_promote(items: list[Any], key: object) -> bool:
     return isinstance(key, Value) or is_promoted_later
 
 
+def _writes_nothing(owner: object, key: object, value: object) -> bool:
+    """Such as a repair of the gaps in data that have none. The array then stays known."""
+    is_mask = isinstance(key, np.ndarray) and key.dtype == bool
+    return is_mask and isinstance(owner, np.ndarray) and is_concrete(owner, key, value) and not np.any(key)
+
+
 def set_item(owner: object, key: object, value: object) -> None:
     owner = stand_in(owner)  # working out the key may have promoted it
     refuse_write_to_choice(owner)
     if may_change_now(owner, key, value):
         run_now(operator.setitem, owner, key, value)
+    elif _writes_nothing(owner, key, value):
+        run_now(operator.setitem, owner, key, value)  # which may still raise
     elif reached := table_items.subscripted(owner):
         _set_in_table(owner, *reached, key, value)
     elif complexes.is_complex_array(owner):

@@ -1,6 +1,7 @@
 """Which objects some data lead to. A result that is not among them is new."""
 
 import gc
+import weakref
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from itertools import islice
@@ -23,6 +24,16 @@ SHARED = (type, ModuleType, BuiltinFunctionType, np.ufunc)  # which no call make
 _OPAQUE = (CodeType, FrameType, np.ufunc)
 
 
+def is_dead_proxy(value: object) -> bool:
+    """A weak proxy whose object has gone. Even `isinstance` raises for it."""
+    if type(value) in weakref.ProxyTypes:
+        try:
+            return not value.__class__
+        except ReferenceError:
+            return True
+    return False
+
+
 def note_reachable(sources: Iterable[object], found: dict[int, object], own: Container[int]) -> None:
     """Add to `found`, which is not searched again. Objects whose ids are `own` are only passed through."""
     passed: dict[int, object] = {}
@@ -30,7 +41,9 @@ def note_reachable(sources: Iterable[object], found: dict[int, object], own: Con
     pending = [part for source in sources for part in (source, *_attributes(source).values())]
     while pending:
         value = pending.pop()
-        if isinstance(value, (*ATOMS, Value, Block)) or id(value) in found or id(value) in passed:
+        if is_dead_proxy(value) or isinstance(value, (*ATOMS, Value, Block)):
+            continue
+        if id(value) in found or id(value) in passed:
             continue
         if id(value) in own or isinstance(value, tuple):
             passed[id(value)] = value

@@ -9,6 +9,7 @@ import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.state.objects import objects
+from cobnut.compiler.frontend.state.reachable import is_dead_proxy
 from cobnut.compiler.frontend.state.signals import Raised
 from cobnut.compiler.frontend.state.source import captured_by, globals_of, is_library_code, is_users
 from cobnut.compiler.frontend.state.tracer import tracer
@@ -48,7 +49,7 @@ def is_concrete(*values: object) -> bool:
     pending, seen, has_loans = list(values), set(), bool(tracer().lessons.loans)
     while pending:
         value = pending.pop()
-        if isinstance(value, _ATOMS) or id(value) in seen:
+        if is_dead_proxy(value) or isinstance(value, _ATOMS) or id(value) in seen:
             continue
         seen.add(id(value))
         value = stand_in(value)
@@ -81,6 +82,12 @@ def run_now(function: Callable[..., object], /, *args: object, **kwargs: object)
     except (CompileError, RecursionError, MemoryError):
         raise
     except Exception as error:
+        stand_ins = [type(arg).__name__ for arg in args if callable(arg) and isinstance(arg, Traced)]
+        if isinstance(error, TypeError) and any(name in str(error) for name in stand_ins):
+            raise CompileError(
+                "This call needs a real function, and one defined inside compiled code is not.",
+                "Move the definition and this call out of the log density.",
+            ) from error
         raise Raised(error, tracer().location) from error
     is_shared = function is getattr and isinstance(args[0], (ModuleType, type))
     objects().adopt(result, [result] if is_shared else (function, *args, *kwargs.values()))
