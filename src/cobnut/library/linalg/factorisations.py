@@ -282,8 +282,8 @@ def _solve_reverse(inputs: Arrays, outputs: Arrays, cotangents: Arrays) -> Array
     return -by_b @ outputs[0].T, by_b
 
 
-def _factorise(transpose: Matrix) -> Vector:
-    """LU, in place. Gives the pivots."""
+def _lu_in_place(transpose: Matrix) -> Vector:
+    """Gives the pivots."""
     n = len(transpose)
     packed, rows = np.zeros(n, dtype=int), np.arange(n)  # LAPACK's are 32 bits wide, and count from 1
     lapack("dgetrf", n, n, transpose, max(n, 1), packed)
@@ -306,7 +306,7 @@ def row_order(pivots: Vector) -> Vector:
 
 def _lu(inputs: Arrays, outputs: Arrays) -> None:
     transpose = inputs[0].T.copy()
-    outputs[1][:] = _factorise(transpose)
+    outputs[1][:] = _lu_in_place(transpose)
     outputs[0][:] = transpose.T
 
 
@@ -338,7 +338,7 @@ def _determinant(inputs: Arrays, outputs: Arrays) -> None:
     if _is_looped(n, _LOOPED):
         sign = _eliminate(a, np.zeros((n, 0)))
     else:
-        sign = 1.0 - 2 * (np.sum(_factorise(a) != np.arange(n)) % 2)
+        sign = 1.0 - 2 * (np.sum(_lu_in_place(a) != np.arange(n)) % 2)
     outputs[0][...] = sign * np.prod(np.sign(np.diag(a)))
     outputs[1][...] = np.sum(np.log(np.abs(np.diag(a))))
 

@@ -110,7 +110,7 @@ def _lu_factor(a: Matrix, overwrite_a: bool = False, check_finite: bool = True) 
 
 
 @substitute("scipy.linalg.lapack.dgetrf")
-def _dgetrf(a: Matrix) -> tuple[Matrix, Vector, Numeric]:
+def _dgetrf(a: Matrix) -> tuple[Matrix, Vector, np.integer]:
     factors, pivots = _lu_factor(a)
     is_zero = np.diag(factors) == 0
     return factors, pivots, np.any(is_zero) * (np.argmax(is_zero) + 1)

@@ -74,7 +74,7 @@ def _shift(
         at = np.arange(n) - shifts[axis]
         column = (n,) + (1,) * (image.ndim - 1)
         parts = [along[i] * weight.reshape(column) for i, weight in _taps(at, len(along), order, mode)]
-        image = np.moveaxis(sum(parts), 0, axis)
+        image = np.moveaxis(sum(parts[1:], parts[0]), 0, axis)
         is_outside = is_outside | np.moveaxis(((at < 0) | (at > n - 1)).reshape(column), 0, axis)
     return np.where(is_outside, cval, image) if mode == "constant" else image
 

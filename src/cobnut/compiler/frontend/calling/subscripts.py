@@ -196,8 +196,9 @@ def _must_promote(items: list[Any], key: object) -> bool:
 
 def _writes_nothing(owner: object, key: object, value: object) -> bool:
     """Such as a repair of the gaps in data that have none. The array then stays known."""
-    is_mask = isinstance(key, np.ndarray) and key.dtype == bool
-    return is_mask and isinstance(owner, np.ndarray) and is_concrete(owner, key, value) and not np.any(key)
+    if not (isinstance(owner, np.ndarray) and isinstance(key, np.ndarray) and key.dtype == bool):
+        return False
+    return is_concrete(owner, key, value) and not key.any()
 
 
 def set_item(owner: object, key: object, value: object) -> None:
