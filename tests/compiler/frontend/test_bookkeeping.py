@@ -74,6 +74,21 @@ def test_records_are_skipped_with_a_warning(function, tmp_path):
     assert (len(data.trace), data.best, calls) == before
 
 
+def test_a_call_whose_result_goes_to_a_history_still_does_its_work():
+    history = []
+
+    def doubled(values):
+        values *= 2
+        return values.sum()
+
+    def function(p):
+        values = p.copy()
+        history.append(doubled(values))
+        return values[0]
+
+    assert cn.compile(function, [1.0]).value([3.0]) == 6
+
+
 def test_a_variable_of_an_enclosing_function():
     best = np.inf
 

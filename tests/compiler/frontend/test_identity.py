@@ -51,10 +51,23 @@ class Knob:
     def __mul__(self, other):
         return self.value * other
 
+    def __abs__(self):
+        return 10 * abs(self.value)  # unlike its array's
+
+
+class Row:
+    value = 1.0
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, k):
+        return [self.value, 2.0][k]
+
 
 @pytest.mark.parametrize("is_installed", [False, True])
 def test_an_object_that_stands_for_a_number_has_the_value_that_was_set(monkeypatch, is_installed):
-    knob = Knob()
+    knob, row = Knob(), Row()
     if is_installed:
         monkeypatch.setattr("cobnut.compiler.frontend.calling.operators.is_installed", lambda _: True)
 
@@ -64,11 +77,16 @@ def test_an_object_that_stands_for_a_number_has_the_value_that_was_set(monkeypat
 
     def listed(x):
         knob.value = x[0]
-        return np.sum([knob, knob])
+        return np.sum([knob, knob]) + abs(knob) + np.sum(np.arange(5.0) > knob)
+
+    def in_a_row(x):
+        row.value = x[0]
+        return np.sum(row)
 
     assert Program(f, 1).value([3.0]) == pytest.approx(6 + np.exp(3))
+    assert Program(listed, 1).value([2.5]) == 5 + 25 + 2
     with pytest.raises(CompileError, match="would not see"):
-        Program(listed, 1)
+        Program(in_a_row, 1)
 
 
 def test_an_attribute_may_be_given_the_object_that_it_holds():

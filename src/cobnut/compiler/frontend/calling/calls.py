@@ -54,6 +54,7 @@ _HOLDERS = (
 )  # constructors that only keep their arguments
 _ON_NUMBERS = ("numpy.", "scipy.", "operator.", "builtins.abs", "builtins.pow")
 _NEVER_TRACED = ("numpy", "scipy", "pandas", "polars", "sklearn", "torch", "jax", "statsmodels", "matplotlib")
+_ASK_THEIR_OPERAND = tuple(f"builtins.{name}" for name in ("abs", "float", "int", "pow", "round"))
 
 
 class Traceable(Traced):
@@ -112,6 +113,10 @@ def call(function: object, /, *args: object, **kwargs: object) -> Any:
         finished, result = _call_now(function, args, kwargs)
         if finished:
             return result
+    if args and entry and entry.name in _ASK_THEIR_OPERAND and id(args[0]) in objects().scratch:
+        method = getattr(type(args[0]), f"__{name}__", None)
+        if isinstance(method, FunctionType) and not library_of(args[0]):
+            return tracer().interpret(method, args, kwargs)
     if choices.can_tabulate(function, *args, *kwargs.values()) and _suits_any_option(function):
         return choices.tabulate(
             functools.partial(_call_flat, tuple(kwargs)), function, *args, *kwargs.values()

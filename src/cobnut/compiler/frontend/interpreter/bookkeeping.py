@@ -40,7 +40,9 @@ def skip(scope: Expressions, node: ast.stmt, cause: Unknowable) -> None:
     if scope.is_own:
         raise cause
     try:
-        _Skipping(scope, cause).statements([node])
+        skipping = _Skipping(scope, cause)
+        if not skipping.ran_for_history(node):
+            skipping.statements([node])
     except (_DoesMore, CompileError, Raised):
         raise cause from None
     scope.point_at(node)
@@ -50,6 +52,19 @@ def skip(scope: Expressions, node: ast.stmt, cause: Unknowable) -> None:
 class _Skipping:
     def __init__(self, scope: Expressions, cause: Unknowable) -> None:
         self.scope, self.cause = scope, cause
+
+    def ran_for_history(self, node: ast.stmt) -> bool:
+        """In `history.append(f(x))` the call may do anything, so it is compiled, and its result dropped."""
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item], [])):
+                self.only_read(owner)
+                if borrowing.keeps_history(self.held_by(owner)):  # so the statement stopped before the item
+                    try:
+                        self.only_read(item)
+                    except _DoesMore:
+                        self.scope.evaluate(item)
+                    return True
+        return False
 
     def statements(self, nodes: Sequence[ast.stmt]) -> None:
         for node in nodes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from copy import copy as copy_of_handle
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -377,6 +378,10 @@ def as_array(value: object) -> Array:
     if isinstance(value, (Traced, str, dict, set, type(None))):
         raise TypeError(f"expected a number or an array, not {describe(value)}")
     if objects().scratch and not library_of(value) and _was_set(value):
+        if isinstance(value, (list, tuple)):
+            return stack([as_array(item) for item in value])
+        if isinstance(convert := getattr(type(value), "__array__", None), FunctionType):
+            return as_array(tracer().interpret(convert, (value,), {}))
         raise NeedsStatic(
             "NumPy would not see what has been set on this object.", "Take its numbers out first."
         )
