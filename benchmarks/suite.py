@@ -16,9 +16,12 @@ from unittest import mock
 import numpy as np
 import rivals
 from harness import SUITE, WIDE, figure, geometric_mean, peers, print_table, suite_target, timed
+from phases import print_profiles
 
 import cobnut as cn
 from cobnut.compiler.rewrites import pipeline
+
+FLOOR = 4
 
 
 def run_cobnut(name, seeds):
@@ -81,7 +84,7 @@ def draw_chart(ratios, path):
         color=["#8a5a2b" if n in SUITE else "#c9a36a" for n in names],
     )
     axes.bar_label(bars, [f"{ratios[name]:.1f}×" for name in names], padding=3, fontsize=8)
-    axes.axvline(2, color="black", linewidth=0.8, linestyle=":")
+    axes.axvline(FLOOR, color="black", linewidth=0.8, linestyle=":")
     axes.set(
         xscale="log",
         xlabel="effective draws per second, over the best other sampler's",
@@ -118,6 +121,9 @@ def main():
         print_table(["Posterior", *options.rivals, "cobnut", "Ratio", "Ratio, no data reduction"], rows)
         found = [ratios[name] for name in names if np.isfinite(ratios[name])] or [np.nan]
         print(f"Geometric mean {geometric_mean(found):.1f}, least {min(found):.1f}\n")
+    if misses := [name for name, ratio in ratios.items() if ratio < FLOOR]:
+        print(f"Under {FLOOR} times the best rival, with the milliseconds of a run on one thread:")
+        print_profiles(misses)
     if options.chart:
         draw_chart(ratios, options.chart)
 

@@ -67,6 +67,7 @@ class Trajectory:
         # Each end steps to and fro between two rows, so that a step can be redone. Halving needs one more.
         self.points = np.zeros((2 * _N_ENDS + 1, 3, row_length(dim)))
         self.ends, self.end_energies = np.empty(_N_ENDS, dtype=np.int64), np.empty(_N_ENDS)
+        self.ends[0] = self.end_energies[0] = dim  # arrays of constants would make the loops be traced again
         self.candidate = np.empty((3, row_length(dim)))
 
     def transition(self, point: np.ndarray, pace: Pace, temperature: float, words: np.ndarray) -> Transition:
@@ -89,7 +90,8 @@ class Trajectory:
             spans[0, _FIRST], spans[0, _LAST], spans[0, _SUM] = 1 - side, side, _row(_SUM, 0)
             n_leaves, new_weight, height, row = shift_left(1, depth), 0.0, 1, side
 
-            for leaf in range(n_leaves):
+            leaf = 0
+            while leaf < n_leaves and not ended:  # a `break` would make the compiler trace it twice
                 previous, merges = Slot(end, row), _trailing_ones(leaf)
                 end, row = end ^ _N_ENDS, _row(_LAST, merges) if merges else _row(_FIRST, height)
                 status, end_energy, cost, halvings, reversible = next_leaf(
@@ -106,25 +108,22 @@ class Trajectory:
                 n_wasted += cost * int(halvings > pace.most_halvings or status != 0)
                 error = end_energy - initial_energy
                 divergent = has_diverged(status, error)
-                if divergent or not reversible:
-                    ended = True
-                    break
+                ended = divergent or not reversible
+                if not ended:
+                    if -error - shift > _MAX_LOG_WEIGHT:
+                        shrink = math.exp(shift + error)
+                        weight, new_weight, shift = weight * shrink, new_weight * shrink, -error
+                    leaf_weight = math.exp(-error - shift)
+                    if not 0 < halvings <= pace.most_halvings:
+                        acceptance += min(leaf_weight, 1.0) if shift == 0 else math.exp(min(-error, 0.0))
+                    # Within the new half, each leaf is the candidate in proportion to its weight.
+                    new_weight += leaf_weight
+                    if uniform(words) * new_weight < leaf_weight:
+                        self.candidate[:] = points[end]
+                        candidate_energy = end_energy
 
-                if -error - shift > _MAX_LOG_WEIGHT:
-                    shrink = math.exp(shift + error)
-                    weight, new_weight, shift = weight * shrink, new_weight * shrink, -error
-                leaf_weight = math.exp(-error - shift)
-                if not 0 < halvings <= pace.most_halvings:
-                    acceptance += min(leaf_weight, 1.0) if shift == 0 else math.exp(min(-error, 0.0))
-                # Within the new half, each leaf is the candidate in proportion to its weight.
-                new_weight += leaf_weight
-                if uniform(words) * new_weight < leaf_weight:
-                    self.candidate[:] = points[end]
-                    candidate_energy = end_energy
-
-                height, ended = self._push(row, height, merges + int(leaf == n_leaves - 1), pace)
-                if ended:
-                    break
+                    height, ended = self._push(row, height, merges + int(leaf == n_leaves - 1), pace)
+                    leaf += 1
 
             # A half that was cut short, or turned within itself, is dropped whole.
             if height == 0:

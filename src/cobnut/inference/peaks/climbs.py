@@ -98,13 +98,12 @@ def _climb_all(
     """Returns after an error, which is left in `status`, or after a turn's gradients, to hear Ctrl-C."""
     dim, (budget, turn) = climbs.points.shape[1], limits
     climber = _Climber(density[0], density[1], shape, terrain, dim)
-    used = row = status[0] = 0
-    while row < len(climbs.ends) and used < min(budget, turn) and status[0] >= 0:
-        if climbs.ends[row] == NOT_TRIED:
+    used = status[0] = 0
+    for row in range(len(climbs.ends)):
+        if climbs.ends[row] == NOT_TRIED and used < min(budget, turn) and status[0] >= 0:
             most = min(budget - used, _EVALUATIONS + _EVALUATIONS_PER_COORDINATE * dim)
             count, status[0] = climber.climb(climbs, row, most)
             used += count
-        row += 1
     return used
 
 
@@ -113,7 +112,10 @@ class _Climber:
         self.address, self.workspace, self.shape, self.terrain = address, workspace, shape, terrain
         self.dim = dim
         self.steps, self.changes = np.empty((_MEMORY, dim)), np.empty((_MEMORY, dim))
+        # The gradient and its changes times the shape, which is then applied only once for each step.
+        self.shaped, self.shaped_changes = np.empty(dim), np.empty((_MEMORY, dim))
         self.weights, self.curvatures = np.empty(_MEMORY), np.empty(_MEMORY)
+        self.weights[0] = self.curvatures[0] = dim  # arrays of constants would make the loops be traced again
         self.out, self.trial, self.gradient = np.empty(1 + dim), np.empty(dim), np.empty(dim)
         self.step, self.spare = np.zeros(dim), np.empty(dim)
 
@@ -130,11 +132,15 @@ class _Climber:
             status = call_native(self.address, self.trial, out, self.workspace)
             value = out[0] if status == 0 and math.isfinite(np.sum(out)) else -math.inf
             if value > height + 1e-3 * length * slope:
+                self.shape.times_covariance(out[1:], self.spare)
                 if used > 0:
                     remembered, stretch = self._learn(remembered, stretch, length)
-                x[:], gradient[:], height, retreats = self.trial, out[1:], value, 0
+                height, retreats, promise = value, 0, 0.0
+                for i in range(self.dim):
+                    x[i], gradient[i], self.shaped[i] = self.trial[i], out[1 + i], self.spare[i]
+                    promise += gradient[i] * self.spare[i]
                 # Curvature learnt on a far cliff can freeze a direction, so a calm slope starts afresh.
-                if calm > 0 and height > restarted_at + _CLEAR_GAIN and self._promise() > _CLEAR_GAIN:
+                if calm > 0 and height > restarted_at + _CLEAR_GAIN and promise > _CLEAR_GAIN:
                     remembered, stretch, restarted_at = 0, 1.0, height
                 slope, length = self._aim(remembered, stretch)
                 # One small step may only mean that the guess at the curvature is far too high.
@@ -144,46 +150,57 @@ class _Climber:
                 # To the top of the parabola through what is known, but neither too little nor too far.
                 share = 0.5 * length * slope / (length * slope + height - value) if height > value else 0.5
                 length, retreats = length * min(max(share, 0.1), 0.5), retreats + 1
-            used += 1
             if status < 0 or height == -math.inf:
                 end = FAILED
-            elif end == NOT_TRIED and (calm > 1 or slope == 0 or retreats > _MOST_RETREATS or used >= most):
+            elif end == NOT_TRIED and (
+                calm > 1 or slope == 0 or retreats > _MOST_RETREATS or used + 1 >= most
+            ):
                 end = row
+            used += int(end == NOT_TRIED)  # a plain counter would make the compiler trace the loop twice
         climbs.heights[row], climbs.ends[row] = height, end
-        return used, status
-
-    def _promise(self) -> float:
-        """The slope along a step that takes only the shape's word for the curvature."""
-        self.shape.times_covariance(self.gradient, self.spare)
-        return float(np.sum(self.spare * self.gradient))
+        return used + 1, status
 
     def _learn(self, remembered: int, stretch: float, length: float) -> tuple[int, float]:
         """Remember the step just made. Where the density curves upwards, start afresh with longer ones."""
-        slot = remembered % _MEMORY
-        step, change = self.steps[slot], self.changes[slot]
+        slot, curvature, size = remembered % _MEMORY, 0.0, 0.0
         for i in range(self.dim):
-            step[i], change[i] = length * self.step[i], self.gradient[i] - self.out[1 + i]
-        self.curvatures[slot] = curvature = np.sum(step * change)
-        self.shape.times_covariance(change, self.spare)
-        size = np.sum(self.spare * change)
+            self.steps[slot, i] = step = length * self.step[i]
+            self.changes[slot, i] = change = self.gradient[i] - self.out[1 + i]
+            self.shaped_changes[slot, i] = shaped = self.shaped[i] - self.spare[i]
+            curvature, size = curvature + step * change, size + shaped * change
+        self.curvatures[slot] = curvature
         is_concave = curvature > 0 and size > 0
         return remembered + 1 if is_concave else 0, curvature / size if is_concave else 4 * length * stretch
 
     def _aim(self, remembered: int, stretch: float) -> tuple[float, float]:
         """Set the step. Returns the slope along it, and the share of it to try."""
         step, spare, count = self.step, self.spare, min(remembered, _MEMORY)
-        spare[:] = self.gradient
+        for i in range(self.dim):
+            spare[i], step[i] = self.gradient[i], stretch * self.shaped[i]
         for age in range(count):
             slot = (remembered - 1 - age) % _MEMORY
-            self.weights[slot] = np.sum(self.steps[slot] * spare) / self.curvatures[slot]
-            spare -= self.weights[slot] * self.changes[slot]
-        self.shape.times_covariance(spare, step)
-        step *= stretch
+            self.weights[slot] = weight = self._along(self.steps, slot, spare)
+            for i in range(self.dim):
+                spare[i] -= weight * self.changes[slot, i]
+                step[i] -= weight * stretch * self.shaped_changes[slot, i]
         for k in range(count):
             slot = (remembered - count + k) % _MEMORY
-            back = np.sum(self.changes[slot] * step) / self.curvatures[slot]
-            step += (self.weights[slot] - back) * self.steps[slot]
-        return np.sum(step * self.gradient), 1 / max(1.0, np.max(np.abs(step) / self.terrain.strides))
+            weight = self.weights[slot] - self._along(self.changes, slot, step)
+            for i in range(self.dim):
+                step[i] += weight * self.steps[slot, i]
+        slope, strides = 0.0, 1.0
+        for i in range(self.dim):
+            slope, strides = (
+                slope + step[i] * self.gradient[i],
+                max(strides, abs(step[i]) / self.terrain.strides[i]),
+            )
+        return slope, 1 / strides
+
+    def _along(self, rows: np.ndarray, slot: int, vector: np.ndarray) -> float:
+        total = 0.0
+        for i in range(self.dim):
+            total += rows[slot, i] * vector[i]
+        return float(total / self.curvatures[slot])
 
     def _known_peak(self, climbs: Climbs, row: int) -> int:
         found = NOT_TRIED

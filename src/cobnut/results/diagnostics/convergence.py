@@ -135,39 +135,47 @@ def _native_part(
 
     Returns early, with the column's number, if it must be sorted by NumPy or needs an FFT.
     """
-    values, order, series = scratch
+    values, order, _ = scratch
     n, n_halves = len(values), 2 * columns.shape[1]
     ranker, means = ranks.Ranker(n), np.empty(n_halves)
-    for column in range(first, len(columns)):
+    column, goes_on = first, True
+    while goes_on and column < len(columns):  # a `return` in it would make the compiler trace it twice
         mean, sd, all_move = _moments(columns[column])
         out[column, _MEAN], out[column, _SD] = mean, sd
-        if columns.shape[2] < MIN_DRAWS or not (all_move and 0 < sd < math.inf):
-            continue
-        _split(columns[column], values)
-        if is_sorted and column == first:
-            ranker.adopt(values, order)
-        elif not ranker.sort(values, order, mean, sd):
-            return column
+        if columns.shape[2] >= MIN_DRAWS and all_move and 0 < sd < math.inf:
+            _split(columns[column], values)
+            if is_sorted and column == first:
+                ranker.adopt(values, order)
+            else:
+                goes_on = ranker.sort(values, order, mean, sd)
+            if goes_on:
+                goes_on = _rank_figures(ranker, scores, scratch, means, out[column])
+        column += int(goes_on)
+    return column
 
-        ranker.score(order, scores, series[_BULK], series[_FOLDED])
-        lower = ranker.ascending[int((n - 1) * TAIL_PROBABILITY)]
-        upper = ranker.ascending[int((n - 1) * (1 - TAIL_PROBABILITY))]
-        for i in range(n):
-            series[_LOWER_TAIL, i] = 1.0 if values[i] <= lower else 0.0
-            series[_UPPER_TAIL, i] = 1.0 if values[i] <= upper else 0.0
 
-        rhat, finished = 0.0, True
-        for kind in range(len(series)):
-            within, overall = variances(series[kind], means)
-            if kind >= _BULK and overall > 0:
-                rhat = max(rhat, math.sqrt(overall / within))
-            if kind < _FOLDED:
-                out[column, kind] = effective_size(series[kind], means, within, overall, means[:0])
-                finished = finished and out[column, kind] != UNFINISHED
-        out[column, _RHAT] = rhat
-        if not finished:
-            return column
-    return len(columns)
+def _rank_figures(
+    ranker: ranks.Ranker, scores: np.ndarray, scratch: _Scratch, means: np.ndarray, out: np.ndarray
+) -> bool:
+    """Of one sorted column. Says whether it could finish without an FFT."""
+    (values, order, series), n = scratch, len(scratch.values)
+    ranker.score(order, scores, series[_BULK], series[_FOLDED])
+    lower = ranker.ascending[int((n - 1) * TAIL_PROBABILITY)]
+    upper = ranker.ascending[int((n - 1) * (1 - TAIL_PROBABILITY))]
+    for i in range(n):
+        series[_LOWER_TAIL, i] = 1.0 if values[i] <= lower else 0.0
+        series[_UPPER_TAIL, i] = 1.0 if values[i] <= upper else 0.0
+
+    rhat, finished = 0.0, True
+    for kind in range(len(series)):
+        within, overall = variances(series[kind], means)
+        if kind >= _BULK and overall > 0:
+            rhat = max(rhat, math.sqrt(overall / within))
+        if kind < _FOLDED:
+            out[kind] = effective_size(series[kind], means, within, overall, means[:0])
+            finished = finished and out[kind] != UNFINISHED
+    out[_RHAT] = rhat
+    return finished
 
 
 def _moments(chains: np.ndarray) -> tuple[float, float, bool]:
