@@ -186,7 +186,7 @@ on_complex("numpy.broadcast_arrays")(
 )
 takes_complex(
     *_spellings("mean average std diff gradient trapezoid trapz"),
-    *_spellings("polyval linspace meshgrid vander tolist nansum"),
+    *_spellings("polyval linspace meshgrid vander tolist nansum nanmean"),
     *(f"scipy.integrate.{name}" for name in ("trapezoid", "cumulative_trapezoid", "simpson")),
     "numpy.polynomial.polynomial.polyval", "numpy.ufunc.outer", "numpy.asarray_chkfinite",
     "numpy.linalg.multi_dot", "numpy.linalg.matrix_power", "scipy.linalg.block_diag",
