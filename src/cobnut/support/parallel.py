@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -102,6 +102,20 @@ def _helpers(process: int) -> "Executor":
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(thread_name_prefix="cobnut helper")
+
+
+def one_at_a_time() -> AbstractContextManager[object]:
+    """For a series of small NumPy calls.
+
+    Each lets go of the interpreter, and threads that keep handing it over take several times as long as they
+    would in turn.
+    """
+    return _lock(os.getpid())
+
+
+@cache
+def _lock(process: int) -> AbstractContextManager[object]:
+    return threading.Lock()
 
 
 def result_unless(is_cancelled: Callable[[], bool], future: "Future[T]") -> T:

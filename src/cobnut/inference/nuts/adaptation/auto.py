@@ -10,6 +10,7 @@ run hot, and at the end the chains compare their log densities: one far below th
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import accumulate
 
 import numpy as np
@@ -27,6 +28,7 @@ from cobnut.inference.nuts.adaptation.stages import (
     Tuning,
     Warmup,
 )
+from cobnut.support.parallel import one_at_a_time
 
 _DAMPING, _LEAST_DAMPING = 0.3, 0.05
 _OPENING = Stage(20, max_depth=4, damping=0.1, remember=True, fading=0.15)
@@ -57,6 +59,7 @@ _CATCH_UP = Stage(50, damping=_DAMPING, remember=True)
 # No stage is repeated after this many iterations.
 _LONGEST = 2000
 
+_SMALL_FIT = 32  # coordinates
 _MOST_REMEMBERED_VALUES, _FEWEST_REMEMBERED_DRAWS = 4_000_000, 48
 _MOST_METRIC_VALUES, _LEAST_MAX_RANK = 1_000_000, 16
 
@@ -120,7 +123,7 @@ class AutoWarmup(Warmup):
             return 1
 
         step_size.allow_halvings(tuning.steps)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_at_a_time() if self._costs.dim <= _SMALL_FIT else nullcontext():
             effective, wanted = self._refit(tuning, stage.length, end)
         if not self.confers:
             return index + 1
