@@ -6,7 +6,7 @@ import pytest
 import cobnut as cn
 from cobnut.compiler.analyses.agreement import require_agreement
 from cobnut.compiler.runtime.intrinsics import is_known, stop_gradient
-from cobnut.target.spot_checks import MOST_POINTS
+from cobnut.target.spot_checks import MOST_POINTS, _require_same_slope
 
 SAMPLING = {"n_samples": 500, "seed": 1}
 METHODS = {"nuts": SAMPLING, "metropolis": SAMPLING, "mle": {}, "quap": {}}
@@ -102,3 +102,16 @@ def test_a_staircase_of_rounding_is_excused_only_in_plain_python():
     assert cn.compile(rounded, point).value(point) == pytest.approx(exact(point), rel=1e-6)
     with pytest.raises(cn.CompileError, match="where plain Python gives"):
         require_agreement(exact, rounded, point, 1e-9, has_stable_forms=True)
+
+
+def test_a_direction_that_is_lost_in_rounding_is_no_mismatch():
+    """As where a chain is stuck in a funnel's neck, and its effects differ only in their last digits."""
+
+    def neck(p):
+        return -(((p[0] - p[1]) / 1e-16) ** 2) / 2 + p[2]
+
+    x = np.array([0.3, np.nextafter(0.3, 1), 1.0])
+    program = cn.compile(neck, x).density().program
+    _require_same_slope(neck, program, x, np.array([1e-17, -1e-17, 1e-3]))
+    with pytest.raises(cn.CompileError, match="has a slope of"):
+        _require_same_slope(lambda p: neck(p) + p[2], program, x, np.array([1e-17, -1e-17, 1e-3]))

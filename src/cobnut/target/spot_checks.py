@@ -31,6 +31,7 @@ _PYTHON_LINE, _NUMPY_OPERATION = 400.0, 1.0
 _CHOOSING = 4e5  # the points after the first
 _CALLS_FOR_A_SLOPE = 7
 _SLOPE_ACCURACY = 1e-4  # as a share of the terms that make it up
+_LOST_IN_ROUNDING = 1e-8  # a coordinate's sd as a share of its size, as where a chain is stuck
 
 
 # Points in order of interest; and a direction, of about one posterior sd, for the slope at the last of them.
@@ -111,6 +112,7 @@ def _lines_counted(most: float) -> Iterator[Callable[[], float]]:
 def _require_same_slope(
     function: OfCoordinates, program: "Program", x: np.ndarray, direction: np.ndarray
 ) -> None:
+    direction = np.where(np.abs(direction) > _LOST_IN_ROUNDING * np.abs(x), direction, 0.0)
     value, gradient = program.value_and_grad(x)
     slope = float(gradient @ direction)
     # A solver's error changes smoothly with the parameters, so differences cannot tell it from the slope.

@@ -224,3 +224,32 @@ def test_a_far_shelf_gets_its_mass_and_a_short_run_says_that_the_sd_is_imprecise
     # About 400 draws are expected there. With a fifth of them independent, this fails once in 500.
     draws = cn.nuts(f, [1.0], n_samples=25_000, seed=0).flat
     assert np.mean(draws > 2) == pytest.approx(0.004 / 1.005, rel=0.35)
+
+
+def growth_curves(n_groups=30):
+    """Written centred, so the density grows without limit as any of the three sds falls."""
+    rng, times = np.random.default_rng(2), np.linspace(0, 10, 8)
+
+    def curves(size, rate, middle):
+        return np.exp(size) / (1 + np.exp(-np.exp(rate) * (times - middle)))
+
+    y = curves(*rng.normal([2, 0, 5], [0.3, 0.5, 1], (n_groups, 1, 3)).transpose(2, 0, 1))
+    y += rng.normal(0, 0.7, y.shape)
+
+    def log_posterior(p):
+        effects = stats.norm.logpdf(p["effects"], p["mean"], p["sd"]).sum()
+        priors = stats.norm.logpdf(p["mean"], [2, 0, 5], 1.5).sum() - p["sd"].sum()
+        return stats.norm.logpdf(y, curves(*p["effects"].T[:, :, None]), 0.7).sum() + effects + priors
+
+    mean = np.array([1.0, 0, 4])
+    start = {"effects": np.tile(mean, (n_groups, 1)), "mean": mean, "sd": cn.positive(np.ones(3))}
+    return cn.compile(log_posterior, start)
+
+
+@pytest.mark.filterwarnings("ignore::cobnut.SamplingWarning")
+def test_a_climb_into_the_neck_of_a_funnel_does_not_draw_the_chains_there():
+    """Each sd is over 0.15 by many posterior sds, so a median below 0.05 is no matter of chance."""
+    target = growth_curves()
+    for seed in range(8):
+        fit = cn.nuts(target, seed=seed, reparametrise=False)
+        assert np.median(fit["sd"].reshape(-1, 3), axis=0).min() > 0.05 and "modes" not in fit.options

@@ -65,13 +65,14 @@ def _with_bulk(surveyor: Surveyor, peaks: list[Peak], outlooks: Sequence[Outlook
     """Above a funnel a climb ends in the neck, which says nothing of where the mass is.
 
     So chains that lie far lower than a normal around their peak would make one mode by themselves, as wide as
-    their metric. It takes in the peaks that they climbed to, or that lie among them.
+    their metric. It takes in the peaks that they climbed to, or that lie among them. So do chains whose peak
+    was not measured: none leaves a place that has not been weighed.
     """
     dim = len(outlooks[0].position)
     drop = dim / 2 + 4 * math.sqrt(dim / 2) + 2
     tops = {row: peak.height for peak in peaks for row in peak.rows + peak.twins}
     levels = np.array([outlook.level for outlook in outlooks])
-    low = [k for k, level in enumerate(levels) if not level > tops.get(k, -math.inf) - drop]
+    low = [k for k, level in enumerate(levels) if not level > tops.get(k, math.inf) - drop]
     if not low:
         return peaks
     # The others that keep the same company, whose climbs only happened to stop lower down.

@@ -71,7 +71,8 @@ class Surveyor:
         found: list[Peak] = []
         for row in rows.tolist():
             point, height = climbs.points[row], climbs.heights[row]
-            if found and height < lowest_that_matters(found[0].height, len(point)):
+            top = next((peak.height for peak in found if not self._is_spike(peak)), -math.inf)
+            if height < lowest_that_matters(top, len(point)):
                 break
             reached = np.flatnonzero(climbs.ends == row).tolist()
             if self._is_known(found, point, height, reached):
@@ -88,6 +89,11 @@ class Surveyor:
                 found[k] = self._polished(climbs.points[first], rows_alike)
                 found[k].twins = [row for row in peak.rows + peak.twins if row not in rows_alike]
         return sorted(found, key=lambda peak: -peak.height)
+
+    def _is_spike(self, peak: Peak) -> bool:
+        """So narrow that its height says nothing against lower peaks, as in the neck of a funnel."""
+        as_if_usual = peak.laplace - np.log(self.terrain.widths).sum()
+        return bool(as_if_usual < lowest_that_matters(peak.height, len(peak.point)))
 
     def _is_known(self, peaks: Sequence[Peak], point: np.ndarray, height: float, rows: list[int]) -> bool:
         """If so, the rows are added to that peak's."""
