@@ -31,6 +31,11 @@ def _complexes() -> None:
     from cobnut.library.complexes import arrays, eigenvalues, elementwise, fourier, hermitian, linalg, special
 
 
+@provider_on_demand
+def _subclasses() -> None:
+    from cobnut.library.numpy import subclasses
+
+
 @provider_for("pandas")
 def _pandas() -> None:
     from cobnut.library.pandas import frames, methods, windows
@@ -64,6 +69,17 @@ def _resampling() -> None:
 @provider_for("scipy.optimize")
 def _roots() -> None:
     from cobnut.library.scipy import roots
+
+    provider_on_demand(_minima)
+
+
+def _minima() -> None:
+    from cobnut.library.scipy import minima
+
+
+@provider_for("scipy.spatial.transform")
+def _rotations() -> None:
+    from cobnut.library.scipy import rotations
 
 
 @provider_for("scipy.sparse")

@@ -26,6 +26,7 @@ EXAMPLES = [
 POLES = [-3.0, -2.5, -1.0, 0.0, 0.5, 1.0, 3.0, np.nan]
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass", "ignore:invalid value encountered")
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example[:40])
 def test_example(example, tmp_path):
     check_array(function_of(example, tmp_path), X, rtol=1e-9)

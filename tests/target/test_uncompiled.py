@@ -50,7 +50,20 @@ def through_an_object(p):
 
 
 def _tail(shapes):
-    return stats.mielke(2, shapes[0], scale=shapes[1]).logcdf(1.5)
+    frozen = stats.mielke(2, shapes[0], scale=shapes[1])
+    return frozen.logcdf(1.5)
+
+
+def with_a_method(p):
+    return stats.mielke(2, np.exp(p[0]), **{"scale": 2}).logcdf(x=X * np.exp(p[1])).sum()
+
+
+def with_a_chain(p):
+    return stats.ttest_1samp(X * p[0], p[1]).confidence_interval(0.9).low + stats.sem(X)
+
+
+def with_a_field(p):
+    return stats.linregress(X, np.sin(X * p[0])).slope * p[1]
 
 
 def _slopes(f, x):
@@ -66,6 +79,9 @@ def _slopes(f, x):
         (with_keywords, "stats.mielke.logpdf"),
         (with_several_results, "special.itj0y0"),
         (through_an_object, "_tail"),
+        (with_a_method, "stats.mielke(...).logcdf"),
+        (with_a_chain, "stats.ttest_1samp(...).confidence_interval"),
+        (with_a_field, "stats.linregress(...).slope"),
         (with_complex_numbers, "special.hankel1"),
     ],
 )
@@ -112,7 +128,8 @@ def gives_a_view(p):
 
 
 def with_named_fields(p):
-    return optimize.minimize_scalar(_bowl, args=(p[0],)).fun + p[1]
+    found = optimize.minimize_scalar(_bowl, args=(p[0],), method="golden")
+    return found.fun + p[1]
 
 
 def _bowl(x, centre):
@@ -148,10 +165,12 @@ def test_nuts_refuses_a_random_function(f):
 
 def test_a_refusals_advice_works():
     def inline(p):
-        return stats.mielke(2, np.exp(p[0])).logsf(1.5) + optimize.minimize_scalar(_bowl, args=(p[1],)).fun
+        frozen = stats.mielke(2, np.exp(p[0]))
+        return frozen.logsf(1.5) + frozen.logcdf(p[1])
 
     def part(a, b):
-        return stats.mielke(2, np.exp(a)).logsf(1.5) + optimize.minimize_scalar(_bowl, args=(b,)).fun
+        frozen = stats.mielke(2, np.exp(a))
+        return frozen.logsf(1.5) + frozen.logcdf(b)
 
     with pytest.raises(cn.CompileError, match="top-level function that takes and returns numbers"):
         cn.compile(inline, START)

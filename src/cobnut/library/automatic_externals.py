@@ -1,14 +1,16 @@
 """Calls into other libraries that cannot be compiled become external calls by themselves.
 
 The call at the user's line is tried first. If it takes or gives more than numbers, as a constructor does,
-the user's own functions around it are tried, from the inside out. Plain Python shows what each returns.
+it is tried together with the methods and attributes that follow it, and then the user's own functions around
+it are, from the inside out. Plain Python shows what each returns.
 """
 
 import ast
+import copy
 import itertools
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from types import FrameType
@@ -61,6 +63,23 @@ class AutomaticExternals:
         # The calls that each error came up through, innermost first, and whether a library is to blame.
         self._paths: dict[CompileError, list[tuple[Place, bool]]] = {}
         self._n_strangers = 0  # calls so far
+        self._joined: dict[ast.expr, Place] = {}  # `f(a).g(b)` as one call
+        self._extended: dict[Place, Place] = {}  # from `f(a)` to that
+
+    def respelled(self, filename: str, node: ast.Call | ast.Attribute) -> ast.expr:
+        place = self._join(filename, node)
+        return place.node if place in self._left and place else node
+
+    def _join(self, filename: str, node: ast.expr) -> Place | None:
+        step = node.func if isinstance(node, ast.Call) else node
+        if node not in self._joined and isinstance(step, ast.Attribute):
+            inner = self._join(filename, step.value)
+            if inner is None and isinstance(step.value, ast.Call):
+                inner = Place(filename, step.value)
+            if inner:
+                self._joined[node] = Place(filename, _as_one_call(inner.node, step.attr, node))
+                self._extended.setdefault(inner, self._joined[node])
+        return self._joined.get(node)
 
     def call(
         self,
@@ -100,11 +119,17 @@ class AutomaticExternals:
             self._unfit.add(innermost)
         elif not is_to_blame:
             return False
-        following = next((place for place, _ in path if place not in self._unfit), None)
+        places = (longer for place, _ in path for longer in self._extensions(place))
+        following = next((place for place in places if place not in self._unfit), None)
         if following is None:
             raise cause or error
         self._left[following] = cause or error
         return True
+
+    def _extensions(self, place: Place | None) -> Iterator[Place]:
+        while place:
+            yield place
+            place = self._extended.get(place)
 
     def _external(
         self, place: Place, function: Any, args: Sequence[object], kwargs: dict[str, object]
@@ -124,10 +149,44 @@ class AutomaticExternals:
         seconds = max((trial.seconds for trial in self._trials.get(place, ())), default=0)
         where = "" if cause.location is None or _holds(place, cause.location) else f" ({cause.location})"
         return (
-            f"`{ast.unparse(place.node.func)}` stays in Python, where a call takes {duration(seconds)}, and "
+            f"`{_name_of(place.node)}` stays in Python, where a call takes {duration(seconds)}, and "
             f"a gradient takes two more for each parameter that reaches it. "
             f"{cause.reason.rstrip('.')}{where}.\n{place.location.render()}"
         )
+
+
+def _then(first: Any, name: str, given: tuple[Any, Any], passed: tuple[Any, Any] | None) -> object:
+    attribute = getattr(first(*given[0], **given[1]), name)
+    return attribute if passed is None else attribute(*passed[0], **passed[1])
+
+
+def _as_one_call(first: ast.Call, name: str, whole: ast.expr) -> ast.Call:
+    """A call of `_then` that means `whole`, which takes the attribute `name` of `first` and may call it."""
+
+    def packed(call: ast.expr) -> ast.expr:
+        if not isinstance(call, ast.Call):
+            return ast.Constant(None)
+        keys: list[ast.expr | None] = [ast.Constant(k.arg) if k.arg else None for k in call.keywords]
+        named = ast.Dict(keys, [keyword.value for keyword in call.keywords])
+        return ast.Tuple([ast.Tuple(call.args, ast.Load()), named], ast.Load())
+
+    arguments = [first.func, ast.Constant(name), packed(first), packed(whole)]
+    joined = ast.Call(ast.Constant(_then), arguments, [])  # type: ignore[arg-type]
+    return ast.fix_missing_locations(ast.copy_location(joined, whole))
+
+
+class _NamingThen(ast.NodeTransformer):
+    """Python compiles no constant that is a function."""
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        return ast.Name("$then", ast.Load()) if callable(node.value) else node
+
+
+def _name_of(node: Any) -> str:
+    if not isinstance(node.func, ast.Constant):
+        return ast.unparse(node.func)
+    first, name, given, _ = node.args
+    return f"{_name_of(ast.Call(first, given.elts[0].elts, []))}(...).{name.value}"
 
 
 def _is_stranger(function: object) -> bool:
@@ -148,7 +207,7 @@ class _Trials:
     def __init__(self, place: Place) -> None:
         self.place, node = place, place.node
         gather = ast.Call(ast.Name("$gather", ast.Load()), [node.func, *node.args], node.keywords)
-        expression = ast.fix_missing_locations(ast.Expression(gather))
+        expression = ast.fix_missing_locations(_NamingThen().visit(copy.deepcopy(ast.Expression(gather))))
         self.operands = compile(expression, place.filename, "eval")
         self.trials: dict[tuple[object, ...], _Trial | None] = {}
 
@@ -160,7 +219,7 @@ class _Trials:
     def _try(self, frame: FrameType) -> None:
         key: tuple[object, ...] = ()
         with suppress(Exception):
-            variables = frame.f_globals | frame.f_locals | {"$gather": _gather}
+            variables = frame.f_globals | frame.f_locals | {"$gather": _gather, "$then": _then}
             function, args, kwargs = eval(self.operands, variables)
             key = (getattr(function, "__name__", None), *outline((args, kwargs)))
             if key not in self.trials and len(self.trials) <= _MOST_OUTLINES:

@@ -74,7 +74,7 @@ def complex_numbers(x):
 
 
 def masked(x):
-    return np.sum(np.ma.masked_less(Y, 0.5) - x[0])
+    return np.median(np.ma.masked_less(Y, 0.5) - x[0])
 
 
 def frozen_entropy(x):
@@ -139,7 +139,7 @@ REFUSALS = [
     (stale_alias, "may share memory", "return a[0]", ".copy()"),
     (unknown_call, "`struve` cannot be compiled", "special.struve", "cn.external"),
     (complex_numbers, "complex", "1j * Y", "`.real`"),
-    (masked, "MaskedArray", "masked_less", "filled"),
+    (masked, "masked array", "masked_less", "filled"),
     (frozen_entropy, "`.entropy` is not supported", "stats.gamma", "cn.external"),
     (endless_generator, "generator with a `while`", "def terms", "Build a list"),
     (iterates_twice, "can be used only once", "max(squares)", "`list`"),

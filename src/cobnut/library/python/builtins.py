@@ -34,6 +34,7 @@ _SCALAR_CLASSES: dict[str, tuple[type, ...]] = {
     INT: (int, np.int64),
     BOOL: (bool, np.bool_),
 }
+_MOST_BRANCHES = 16
 _MISSING: Any = object()
 
 
@@ -142,6 +143,8 @@ def _classes(value: object) -> tuple[type, ...]:
         return (getattr(value, "kind", str),)
     if isinstance(value, arrays.Complex):
         return (np.ndarray if value.ndim else np.complex128,)
+    if isinstance(value, calls.ArraySubclass):
+        return value.imitates, type(value)
     if isinstance(value, Choice):
         return (type(value.options[0]),)
     if isinstance(value, Labelled):
@@ -226,10 +229,32 @@ def _best(
         if default is _MISSING:
             raise ValueError("an empty sequence has no largest or smallest item")
         return default
+    if key is not None:
+        keys, place = [key(item) for item in items], 0
+        for position in range(1, len(keys)):
+            place = position if wins(keys[position], keys[place]) else place
+        return _item_at(items, place)
     best = items[0]
     for item in items[1:]:
-        best = item if (wins(item, best) if key is None else wins(key(item), key(best))) else best
+        best = item if wins(item, best) else best
     return best
+
+
+def _choose(items: Sequence[object], position: Value) -> object:
+    """No table can hold arrays that the function made, but branches can choose among a few."""
+    try:
+        return subscripts.get_item(items, position)
+    except NeedsStatic:
+        if not isinstance(items, (list, tuple)) or len(items) > _MOST_BRANCHES:
+            raise
+    return calls.call(_by_branches, tuple(items), position)
+
+
+_item_at = calls.Method(Overload(lambda _, *given: _choose(*given)), "[]", None)
+
+
+def _by_branches(items: Sequence[object], position: int) -> object:
+    return items[0] if len(items) == 1 or position == 0 else _by_branches(items[1:], position - 1)
 
 
 def _extreme(name: str, comparison: str) -> Callable[..., object]:
@@ -254,11 +279,17 @@ overload("builtins.min")(_extreme("minimum", "lt"))
 
 
 @substitute("builtins.sorted")
-def _sorted(iterable: Iterable[object], *, reverse: bool = False) -> list[object]:
-    ordered = np.sort(np.array(list(iterable)))
-    if ordered.ndim != 1:
-        raise CompileError("`sorted` takes only numbers in compiled code.", "Order them with `np.argsort`.")
-    return list(ordered[::-1] if reverse else ordered)
+def _sorted(iterable: Iterable[Any], *, key: Function | None = None, reverse: bool = False) -> list[object]:
+    items = list(iterable)
+    keys = np.array(items if key is None else [key(item) for item in items])
+    if keys.ndim == 1 and key is None:
+        return list(np.sort(keys)[:: -1 if reverse else 1])
+    if keys.ndim > 2:
+        raise CompileError("`sorted` compares only numbers and tuples of them.", "Give it a `key`.")
+    order, columns = np.arange(len(items)), np.atleast_2d(keys.T) * (-1 if reverse else 1)
+    for column in columns[::-1]:
+        order = order[np.argsort(column[order], kind="stable")]
+    return [_item_at(items, position) for position in list(order)]
 
 
 @substitute("functools.reduce")

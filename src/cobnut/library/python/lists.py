@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from cobnut.compiler.errors import CompileError
 from cobnut.compiler.frontend.calling.calls import StandIn
 from cobnut.compiler.frontend.registry import substitute
+from cobnut.compiler.runtime.intrinsics import is_known
+from cobnut.library.signatures import Function
 
 
 @substitute("builtins.list.index", "builtins.tuple.index")
@@ -35,7 +38,7 @@ def _numbers(items: Iterable[float]) -> np.ndarray:
     return numbers
 
 
-def _overwrite(items: list[float], numbers: np.ndarray) -> None:
+def _overwrite(items: list[float], numbers: Iterable[Any]) -> None:
     for position, number in enumerate(numbers):
         items[position] = number
 
@@ -46,8 +49,12 @@ def _reverse(items: list[float], /) -> None:
 
 
 @substitute("builtins.list.sort")
-def _sort(items: list[float], /, *, reverse: bool = False) -> None:
-    _overwrite(items, np.sort(_numbers(items))[:: -1 if reverse else 1])
+def _sort(items: list[Any], /, *, key: Function | None = None, reverse: bool = False) -> None:
+    ordered = sorted(items, key=key, reverse=reverse)
+    _overwrite(
+        items,
+        ordered if is_known(len(items)) and items and isinstance(items[0], tuple) else _numbers(ordered),
+    )
 
 
 @substitute("builtins.list.insert")

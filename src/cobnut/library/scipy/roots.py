@@ -23,7 +23,7 @@ _BRACKETING: dict[str, Callable[..., Numeric]] = {
 _TOLERANCE = 1.49012e-8
 
 
-def _differentiable(root: Numeric, residual: Function, over_slope: Function) -> Numeric:
+def differentiable(root: Numeric, residual: Function, over_slope: Function) -> Numeric:
     """Newton steps of length zero. Each makes one more order of derivative exact."""
     for _ in range(2):
         value = residual(root)
@@ -44,7 +44,7 @@ def _each_root(
 
     root = search(lambda x: closed(x, frozen, others), slope_at)
     slope = slope_at(root)
-    root = _differentiable(
+    root = differentiable(
         root, lambda x: closed(x, floats, others), lambda y: np.where(slope != 0, y / slope, 0.0)
     )
     return shaken(root, lambda: loosened(error) * (1 + np.abs(root)))
@@ -169,7 +169,7 @@ def _solve_system(func: Function, x0: Numeric, args: Args, xtol: float) -> Vecto
     size = max(np.linalg.norm(root * scale), 1e-6 * np.linalg.norm(start * scale))
     if not np.linalg.norm(step * scale) <= 100 * max(xtol, _TOLERANCE) * size:
         reject("a root finder did not converge")
-    exact = _differentiable(root - step, lambda x: closed(x, floats, others), lambda y: inverse @ y)
+    exact = differentiable(root - step, lambda x: closed(x, floats, others), lambda y: inverse @ y)
     return shaken(exact, lambda: loosened(xtol) * size / scale)
 
 

@@ -46,7 +46,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         return _attribute_of_table(owner, name)
     if isinstance(owner, Complex) and name in ("real", "imag"):
         return getattr(owner, name)
-    if isinstance(owner, (Value, Array, Complex)):
+    if isinstance(owner, (Value, Array, Complex)) or _is_inherited(owner, name):
         entry = registry.named(f"numpy.ndarray.{name}")
         if entry is None:
             raise CompileError(
@@ -87,6 +87,14 @@ def get_attribute(owner: Any, name: str) -> Any:
             f"Write it out. {LEAVE_TO_PYTHON}",
         )
     return readable(run_now(getattr, owner, name), f"`.{name}`")
+
+
+def _is_inherited(owner: object, name: str) -> bool:
+    return (
+        isinstance(owner, calls.ArraySubclass)
+        and not hasattr(type(owner), name)
+        and hasattr(np.ndarray, name)
+    )
 
 
 def _attribute_of_frame(frame: Any, name: str) -> Any:

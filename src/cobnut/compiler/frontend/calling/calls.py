@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import operator
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
@@ -37,7 +38,7 @@ from cobnut.compiler.frontend.values.labelled import as_labelled, is_labelled, w
 from cobnut.compiler.frontend.values.number_lists import NumberList
 from cobnut.compiler.frontend.values.on_data import is_concrete, run_now
 from cobnut.compiler.frontend.values.sequences import Choice, Rows, as_rows, indexed
-from cobnut.data.table_kinds import library_of
+from cobnut.data.table_kinds import is_masked_array, library_of
 
 SEE_THE_LIST = "docs/functions.md lists what is supported."
 
@@ -52,6 +53,7 @@ _HOLDERS = (
     functools.partial,
     slice,
 )  # constructors that only keep their arguments
+_MOST_BLOCKS = 16  # items of a list that are searched for a matrix
 _ON_NUMBERS = ("numpy.", "scipy.", "operator.", "builtins.abs", "builtins.pow")
 _NEVER_TRACED = ("numpy", "scipy", "pandas", "polars", "sklearn", "torch", "jax", "statsmodels", "matplotlib")
 _ASK_THEIR_OPERAND = tuple(f"builtins.{name}" for name in ("abs", "float", "int", "pow", "round"))
@@ -68,6 +70,24 @@ class StandIn:
     """The library's version of an object of SciPy's, such as a frozen distribution."""
 
 
+class ArraySubclass(StandIn, arrays.Wrapper):
+    """The same for a subclass of NumPy's array. The entry `RULE` says what functions mean for one."""
+
+    RULE = "cobnut.library.numpy.subclasses.applied"
+    imitates: type
+
+
+def array_subclass(*values: Any) -> type | None:
+    """The class of the first matrix or masked array among these, or among the first one's items."""
+    blocks = values[0][:_MOST_BLOCKS] if values and type(values[0]) in (list, tuple) else ()
+    for item in (*blocks, *values):
+        if isinstance(item, ArraySubclass):
+            return item.imitates
+        if isinstance(item, np.matrix) or is_masked_array(item):
+            return np.matrix if isinstance(item, np.matrix) else np.ma.MaskedArray
+    return None
+
+
 class Method(Traceable):
     def __init__(self, entry: Overload, name: str, receiver: object) -> None:
         self.entry, self.name, self.receiver = entry, name, receiver
@@ -79,6 +99,9 @@ class Method(Traceable):
 def call(function: object, /, *args: object, **kwargs: object) -> Any:
     if isinstance(function, Traceable):
         return function(*args, **kwargs)
+    if isinstance(function, operator.itemgetter) and len(args) == 1 and not is_concrete(*args):
+        items = [call(operator.getitem, args[0], key) for key in function.__reduce__()[1]]
+        return tuple(items) if len(items) > 1 else items[0]
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **function.keywords | kwargs)
     name, receiver = (
@@ -297,12 +320,31 @@ def use(entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, ob
     if kwargs or len(args) > 1:
         _check_arguments(entry.function, name, len(args), tuple(kwargs))
     if entry.name.startswith(_ON_NUMBERS) and not entry.always and entry.name != "operator.getitem":
+        if (
+            (kind := array_subclass(*args))
+            and not entry.name.startswith("numpy.ma.")
+            and not entry.name.endswith("matrix")
+        ):
+            return _use_on_subclass(kind, entry, name, args, kwargs)
         given = (*args, *(value for key, value in kwargs.items() if key != "args"))
         if any(is_complex(value) or is_complex_type(value) for value in given):
             if any(map(is_labelled, given)) or (rule := registry.on_complex(entry.name)) is None:
                 raise complexes.unsupported(name)
             return rule(entry, name, *_as_arrays(args, kwargs))
     return use_as_it_is(entry, name, args, kwargs)
+
+
+def _use_on_subclass(
+    kind: type, entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, object]
+) -> Any:
+    def plain(_: None, *given: object, **options: object) -> Any:
+        if array_subclass(*given, *options.values()):
+            raise CompileError(f"`{name}` takes only plain arrays here.", "Take their numbers out first.")
+        return use(entry, name, given, options)
+
+    rule = registry.named(ArraySubclass.RULE)
+    assert rule is not None
+    return call(rule.function, kind, entry.name, Method(Overload(plain), name, None), tuple(args), kwargs)
 
 
 def use_as_it_is(entry: Overload, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:

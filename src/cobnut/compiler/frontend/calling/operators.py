@@ -49,6 +49,8 @@ _SEQUENCES = (list, tuple, Rows, Indexed)
 
 def truth(value: object) -> Any:
     """A bool, or a boolean Value."""
+    if isinstance(value, arrays.Wrapper):
+        value = as_array(value)
     if isinstance(value, arrays.Complex):
         value = operate("ne", value, 0)
     if isinstance(value, Array):
@@ -204,6 +206,9 @@ def update(name: str, target: object, value: object) -> Any:
     if complexes.is_complex_array(target) and not may_change_now(target, value):
         complexes.write(target, operate(name, target, value), broadcasting.assign)
         return arrays.stand_in(target)
+    if isinstance(target, calls.ArraySubclass):
+        broadcasting.assign(arrays.writable(target.unwrapped()), as_array(operate(name, target, value)))
+        return target
     if not isinstance(target, (Array, np.ndarray)):
         return operate(name, target, value)
     if is_labelled(value):  # pandas takes over, and labels the result

@@ -67,6 +67,7 @@ class Expressions(Scope):
     def evaluate(self, node: ast.expr, may_be_none: bool = False) -> Any:
         """A result that is None on some paths must not be on this one, unless `may_be_none`."""
         self.point_at(node)
+        node = self._respelled(node) if isinstance(node, (ast.Call, ast.Attribute)) else node
         handler = getattr(self, "on_" + type(node).__name__, None)
         if handler is None:
             raise self.unsupported(node)
@@ -264,6 +265,10 @@ class Expressions(Scope):
         conversion = chr(node.conversion) if node.conversion > 0 else None
         return self.at(node, text.formatted, self.evaluate(node.value), spec, conversion)
 
+    def _respelled(self, node: ast.Call | ast.Attribute) -> ast.expr:
+        watcher = None if self.is_own else tracer().lessons.watcher
+        return watcher.respelled(self.filename, node) if watcher else node
+
     def returned(self, node: ast.expr) -> Any:
         """The value of a `return`. A converter passes on into a call that gives that value."""
         if self.convert is None:
@@ -271,7 +276,7 @@ class Expressions(Scope):
         if isinstance(node, ast.IfExp):
             sides = (lambda: self.returned(node.body)), (lambda: self.returned(node.orelse))
             return self.choose(self.test(node.test), *sides)
-        if isinstance(node, ast.Call):
+        if isinstance(node, ast.Call) and self._respelled(node) is node:
             return self.on_Call(node, partial(calls.call_converting, self.convert))
         return self.at(node, calls.call, self.convert, self.evaluate(node))
 

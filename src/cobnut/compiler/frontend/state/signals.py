@@ -69,6 +69,9 @@ class CallWatcher(Protocol):
         kwargs: dict[str, object],
     ) -> object: ...
 
+    def respelled(self, filename: str, node: ast.Call | ast.Attribute) -> ast.expr:
+        """What to evaluate in the place of a method call or an attribute."""
+
     def learns(self, error: CompileError) -> bool:
         """Whether another attempt may get past this."""
 

@@ -361,10 +361,19 @@ def storage_of(value: object) -> Storage:
     return as_array(value).storage
 
 
+class Wrapper:
+    """An object of the library's that NumPy would take for an array."""
+
+    def unwrapped(self) -> object:
+        raise NotImplementedError
+
+
 def as_array(value: object) -> Array:
     value = stand_in(value)
     if isinstance(value, Array):
         return value.plain()
+    if isinstance(value, Wrapper):
+        return as_array(value.unwrapped())
     if isinstance(value, (Complex, complex)):
         raise NeedsReal("This needs real numbers, and is given complex ones.", _REAL_INSTEAD)
     if isinstance(value, NumberList) and value.known is not None:
@@ -426,7 +435,9 @@ def _was_set(value: object) -> bool:
 
 def _holds_traced(items: Sequence[object]) -> bool:
     for item in map(stand_in, items):
-        if isinstance(item, (Value, Traced)) or (isinstance(item, (list, tuple)) and _holds_traced(item)):
+        if isinstance(item, (Value, Traced, Wrapper)) or (
+            isinstance(item, (list, tuple)) and _holds_traced(item)
+        ):
             return True
     return False
 

@@ -130,6 +130,8 @@ def indexed(value: Any) -> Indexed:
         return indexed(
             pick([tuple(o) for o in value.options], value.position) if _is_record(value) else value.to_array()
         )
+    if isinstance(value, arrays.Wrapper):
+        raise NeedsStatic("A loop cannot run over a matrix or a masked array.", "Loop over its indices.")
     if isinstance(value, range):
         return Indexed(len(value), lambda i: value.start + value.step * i, [])
     if isinstance(value, (*NUMBERS, Traced)) and not getattr(value, "ndim", 0):
