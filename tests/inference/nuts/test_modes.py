@@ -1,17 +1,20 @@
 """The search for other modes, and the jumps between them."""
 
+import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import cobnut as cn
-from cobnut.inference.nuts import guided
+from cobnut.inference.nuts import guided, rivals
 from cobnut.inference.nuts.adaptation.stan import StanWarmup
 from cobnut.inference.peaks.climbs import Climbs, Terrain, Widths
-from cobnut.inference.peaks.summits import Surveyor
+from cobnut.inference.peaks.summits import Peak, Surveyor
 
 ROOT = np.linalg.cholesky(0.1 * np.eye(6) + 0.9)
 
@@ -253,3 +256,35 @@ def test_a_climb_into_the_neck_of_a_funnel_does_not_draw_the_chains_there():
     for seed in range(8):
         fit = cn.nuts(target, seed=seed, reparametrise=False)
         assert np.median(fit["sd"].reshape(-1, 3), axis=0).min() > 0.05 and "modes" not in fit.options
+
+
+@pytest.mark.filterwarnings("ignore::cobnut.SamplingWarning")
+@pytest.mark.parametrize("weight", [0.005, 0.25])
+def test_modes_with_flat_tops_are_weighed_by_warm_ups(weight):
+    """The curvature at their peaks is zero. A run is within 0.1 unless it says that it could not jump.
+
+    That happens in under 1 run in 10, so to all four in under 1 in 10,000; and 0.1 is over 6 errors.
+    """
+
+    def wells(x):
+        return np.logaddexp(np.log1p(-weight) - np.sum((x - 3) ** 4), np.log(weight) - np.sum((x + 3) ** 4))
+
+    target = cn.compile(wells, np.full(40, 3.0))
+    fits = [cn.nuts(target, seed=seed) for seed in range(4)]
+    shares = [np.mean(fit.flat[:, 0] < 0) for fit in fits if "modes" not in kinds(fit)]
+    assert shares and np.allclose(shares, weight, atol=0.1)
+
+
+def test_a_light_mode_that_jumps_would_not_reach_is_left_out_with_a_note():
+    peaks = [Peak(np.array([x]), 0.0, np.eye(1), [row]) for row, x in enumerate([0.0, 9.0])]
+    peaks[0].log_mass, peaks[1].log_mass = np.log([0.995, 0.005])
+    surveyor = SimpleNamespace(has_left_some=False, to_user=np.array, on_user_scale=lambda p: (p.point, 1.0))
+    with mock.patch.object(rivals, "with_bulks", return_value=peaks):
+        findings = rivals.judge(surveyor, peaks, [None], ["x"], None)
+        assert not findings.fresh_start
+        for peak in peaks:
+            peak.is_near_normal = True
+        assert len(rivals.judge(surveyor, peaks, [None], ["x"], None).fresh_start) == 2
+    fit = cn.nuts(lambda x: -x @ x, [0.0], names=["x"], seed=1)
+    fit.options |= json.loads(json.dumps(findings.facts))
+    assert "light mode near x = 9, with very roughly 0.5%" in " ".join(str(fit.diagnose()).split())

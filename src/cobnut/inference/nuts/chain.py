@@ -19,7 +19,7 @@ from cobnut.inference.nuts.adaptation.stages import (
     Tuning,
     Warmup,
 )
-from cobnut.inference.nuts.adaptation.warmup_draws import no_draws
+from cobnut.inference.nuts.adaptation.warmup_draws import WarmupDraws, no_draws
 from cobnut.inference.nuts.integrator import GRADIENT, POSITION, log_density_of, new_point
 from cobnut.inference.nuts.kernel import (
     N_LEAPFROG,
@@ -50,6 +50,7 @@ class Outlook(NamedTuple):
     level: float  # the mean log density
     metric: Metric
     n_gradients: float  # that the whole run will take
+    draws: WarmupDraws
 
 
 class NutsChain(Chain):
@@ -107,7 +108,9 @@ class NutsChain(Chain):
         """At the end of the warm-up, for a chain that has this many iterations to go."""
         position, level = self._walker.point[POSITION, 1 : 1 + self._dim], self._tuning.standing[LEVEL]
         n_gradients = self._work[0] + n_iterations * self._work[1]
-        return Outlook(self._program, position.copy(), level, self._tuning.metric, n_gradients)
+        return Outlook(
+            self._program, position.copy(), level, self._tuning.metric, n_gradients, self._tuning.draws
+        )
 
     @property
     def state(self) -> dict[str, np.ndarray]:

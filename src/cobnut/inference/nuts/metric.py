@@ -61,6 +61,14 @@ class Metric(NamedTuple):
         else:
             self.rows[:rank], self.gains[:rank], self.rank[0] = directions, gains, rank
 
+    def cholesky(self) -> np.ndarray:
+        """The lower factor of the inverse of the mass matrix."""
+        dim, rank = len(self.scale), self.rank[0]
+        rows = self.rows[:rank]
+        mixing = rows if rank == dim else np.eye(dim) + (rows.T * self.gains[:rank]) @ rows
+        upper = np.linalg.qr(mixing).R
+        return np.asarray(self.scale[:, None] * upper.T * np.sign(np.diag(upper)))
+
     def inverse_mass_diagonal(self) -> np.ndarray:
         rank = self.rank[0]
         if rank == len(self.scale):

@@ -32,7 +32,7 @@ def survey(
 ) -> Findings:
     if density.dim > MOST_COORDINATES:
         return Findings()
-    program, centre, _, metric, _ = max(outlooks, key=lambda outlook: outlook.level)
+    program, centre, _, metric, *_ = max(outlooks, key=lambda outlook: outlook.level)
     widths = np.sqrt(metric.inverse_mass_diagonal())
     terrain = Terrain(widths, reach_around(centre, widths) / 2, density.coordinates.periods)
     budget = _SHARE * sum(outlook.n_gradients for outlook in outlooks)
@@ -60,7 +60,7 @@ def survey(
             return density.to_user(hierarchy.forward(xs)[0] if hierarchy else xs)
 
         surveyor = Surveyor(program, terrain, to_user)
-        return judge(surveyor, surveyor.weighed(climbs, budget - used, rng), outlooks, target.names)
+        return judge(surveyor, surveyor.weighed(climbs, budget - used, rng), outlooks, target.names, rng)
 
 
 def _rivals(climbs: Climbs) -> np.ndarray:

@@ -19,7 +19,7 @@ _WIDEST = 100.0  # widths, for a direction in which the density is flat
 _LEAST_VALLEY = 2.0  # a chain crosses a shallower one by itself
 _REMOTE, _FAR_BELOW = 6.0, 3.0  # sds and log density, past which it seldom comes even with no valley
 _VALLEY_SHARES = (0.5, 0.25, 0.75, 0.1, 0.9, 0.37, 0.63)
-_DRAWS = 32
+_DRAWS, _FEWEST_EFFECTIVE = 32, 3
 _ALIKE = 0.1  # sds
 
 
@@ -33,6 +33,7 @@ class Peak:
     rows: list[int]
     log_mass: float = -math.inf  # up to a constant that depends only on the dimension
     twins: list[int] = field(default_factory=list)  # climbs that reached it with the labels swapped
+    is_near_normal: bool = False  # as far as its weighing could tell
 
     @property
     def laplace(self) -> float:
@@ -170,7 +171,7 @@ class Surveyor:
     def weighed(self, climbs: Climbs, budget: float, rng: np.random.Generator) -> list[Peak]:
         """`peaks`, with their masses."""
         peaks = self.peaks(climbs, budget)
-        self._weigh(peaks, rng)
+        self.weigh(peaks, rng)
         least = max((peak.log_mass for peak in peaks), default=0) + math.log(LEAST_SHARE)
         if (
             self.folds_labels
@@ -181,7 +182,7 @@ class Surveyor:
             return self.weighed(climbs, budget + self.used, rng)
         return peaks
 
-    def _weigh(self, peaks: Sequence[Peak], rng: np.random.Generator) -> None:
+    def weigh(self, peaks: Sequence[Peak], rng: np.random.Generator) -> None:
         """By importance sampling, which sees through a spike that only looks wide, or a wall nearby."""
         scores = rng.standard_normal((_DRAWS, len(self.terrain.widths)))
         for peak in peaks:
@@ -190,6 +191,8 @@ class Surveyor:
             # Capped, since a draw may land on another peak.
             correction = float(np.logaddexp.reduce(np.minimum(ratios, 3))) - math.log(_DRAWS)
             peak.log_mass = peak.laplace + correction
+            effective = np.exp(2 * np.logaddexp.reduce(ratios) - np.logaddexp.reduce(2 * ratios))
+            peak.is_near_normal = bool(effective > _FEWEST_EFFECTIVE)
 
 
 def _swaps(ours: np.ndarray, theirs: np.ndarray, slack: np.ndarray) -> list[tuple[int, int]]:
