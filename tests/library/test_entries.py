@@ -18,7 +18,9 @@ from cobnut.library.numpy import elementwise
 from cobnut.library.scipy import special as special_library
 
 # These take seconds to compile, and have quicker tests elsewhere.
-SOLVERS = re.compile(r"optimize\.|\bsi\.|solve_ivp|\.quad|pinv|lstsq|polyfit|\.roots\(|svd\(|\bsp\.")
+SOLVERS = re.compile(
+    r"optimize\.|\bsi\.|solve_ivp|\.quad|pinv|lstsq|polyfit|\.roots\(|svd\(|\bsp\.|matrix\(s\)"
+)
 EXAMPLES = [
     pytest.param(line, marks=[pytest.mark.slow] * bool(SOLVERS.search(line)))
     for line in lines_of("examples.txt")

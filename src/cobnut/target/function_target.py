@@ -154,5 +154,6 @@ def _one_number(value: Any) -> float:
         raise TypeError(
             f"The function must return its log density as one number, not {type(value).__name__}."
         )
-    number: float = value[0] if np.shape(value) == (1,) else value
+    shape = np.shape(value)
+    number: float = value[0] if shape == (1,) else value[0, 0] if shape == (1, 1) else value
     return number

@@ -37,6 +37,10 @@ _GIVE_ARRAYS = _names("numpy.trace numpy.copy numpy.ravel") | {
 }
 
 
+_UNWRAP = "Convert it with `np.asarray`."
+_UNMASK = "Use `y.compressed()`, or `y.filled(np.nan)` with `np.nansum`."
+
+
 def _refusal(name: str, kind: str, advice: str) -> CompileError:
     return CompileError(f"{name} is not supported on {kind} that meets a parameter.", advice)
 
@@ -77,6 +81,8 @@ def _numbers(value: Any) -> Any:
 
 def _on_matrices(path: str, plain: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
     name, given = path.rpartition(".")[2], [a.A if isinstance(a, np.matrix) else a for a in args]
+    if name in ("hstack", "vstack", "concatenate") and isinstance(args[0], np.matrix):
+        raise _refusal("Joining the rows", "a matrix", _UNWRAP)
     if name in ("hstack", "vstack", "concatenate", "array", "asarray"):
         given[0] = _numbers(args[0])
     if path == "operator.mul" and np.ndim(given[0]) and np.ndim(given[1]):
@@ -91,11 +97,16 @@ def _on_matrices(path: str, plain: Function, args: list[Any], kwargs: dict[str, 
         not path.startswith("scipy."),
         name == "solve" and not isinstance(args[1], np.matrix),
     )
-    if name in _IGNORE_MATRICES or path in _GIVE_ARRAYS or solves_for_array:
+    if (
+        name in _IGNORE_MATRICES
+        or path in _GIVE_ARRAYS
+        or path.startswith("scipy.stats._multivariate.")
+        or solves_for_array
+    ):
         return plain(*given, **kwargs)
     if (name in _GIVE_MATRICES and is_of_numpy) or path in ("numpy.ndarray.trace", "numpy.ndarray.flatten"):
         return Matrix(plain(*given, **kwargs))
-    raise _refusal(f"`{name}`", "a matrix", "Convert it with `np.asarray`.")
+    raise _refusal(f"`{name}`", "a matrix", _UNWRAP)
 
 
 @substitute("numpy.asmatrix")
@@ -135,9 +146,6 @@ class Masked(ArraySubclass):
 
     def count(self, axis: Axis = None) -> Numeric:
         return np.sum(~self._mask, axis)
-
-
-_UNMASK = "Use `y.compressed()`, or `y.filled(np.nan)` with `np.nansum`."
 
 
 def _parts(value: Any) -> tuple[Any, Any]:
@@ -185,6 +193,8 @@ def applied(kind: type, path: str, plain: Function, args: list[Any], kwargs: dic
 @substitute("numpy.ma.array", "numpy.ma.MaskedArray")
 def _masked_array(data: Any, *, mask: Any = None) -> Masked:
     values, before = _parts(data)
+    if isinstance(data, np.matrix):
+        raise _refusal("A mask", "a matrix", _UNWRAP)
     if mask is None or not is_known(np.shape(mask)) or np.shape(mask) not in ((), np.shape(values)):
         raise CompileError("A masked array needs a `mask` of its own shape in compiled code.")
     return Masked(np.asarray(values), before | np.asarray(mask, dtype=bool))
@@ -192,5 +202,5 @@ def _masked_array(data: Any, *, mask: Any = None) -> Masked:
 
 substitute("numpy.ma.masked_where")(lambda condition, a: _masked_array(a * 1, mask=condition))
 substitute("numpy.ma.masked_invalid")(lambda a: _masked_array(a * 1, mask=~np.isfinite(_parts(a)[0])))
-substitute("numpy.ma.sum")(lambda a, axis=None: np.sum(a, axis))
-substitute("numpy.ma.mean")(lambda a, axis=None: np.mean(a, axis))
+substitute("numpy.ma.sum")(lambda a, axis=None: _reduced("sum", _masked_array(a, mask=False), axis))
+substitute("numpy.ma.mean")(lambda a, axis=None: _reduced("mean", _masked_array(a, mask=False), axis))

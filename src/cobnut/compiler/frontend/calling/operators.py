@@ -49,8 +49,7 @@ _SEQUENCES = (list, tuple, Rows, Indexed)
 
 def truth(value: object) -> Any:
     """A bool, or a boolean Value."""
-    if isinstance(value, arrays.Wrapper):
-        value = as_array(value)
+    value = as_array(value.unwrapped()) if isinstance(value, arrays.Wrapper) else value
     if isinstance(value, arrays.Complex):
         value = operate("ne", value, 0)
     if isinstance(value, Array):
@@ -207,7 +206,9 @@ def update(name: str, target: object, value: object) -> Any:
         complexes.write(target, operate(name, target, value), broadcasting.assign)
         return arrays.stand_in(target)
     if isinstance(target, calls.ArraySubclass):
-        broadcasting.assign(arrays.writable(target.unwrapped()), as_array(operate(name, target, value)))
+        broadcasting.assign(
+            arrays.writable(target.unwrapped()), as_array(arrays.unwrapped(operate(name, target, value)))
+        )
         return target
     if not isinstance(target, (Array, np.ndarray)):
         return operate(name, target, value)
@@ -216,7 +217,7 @@ def update(name: str, target: object, value: object) -> Any:
         return as_labelled(value).holding(updated) if updated.shape == as_array(value).shape else updated
     if may_change_now(target, value):
         return run_now(getattr(operator, f"i{name}"), target, value)
-    array, operand = arrays.writable(target), as_array(value)
+    array, operand = arrays.writable(target), as_array(arrays.unwrapped(value))
     if name == "mul" and _is_cleared(array, value):
         broadcasting.assign(array, 0)
         return array

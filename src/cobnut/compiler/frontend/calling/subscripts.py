@@ -213,7 +213,7 @@ def set_item(owner: object, key: object, value: object) -> None:
     elif complexes.is_complex_array(owner):
         complexes.write(owner, value, lambda part, new: indexing.set_item(part, key, stand_in(new)))
     elif isinstance(owner, (Array, np.ndarray)):
-        indexing.set_item(arrays.writable(owner), key, stand_in(value))
+        indexing.set_item(arrays.writable(owner), key, stand_in(arrays.unwrapped(value)))
     elif borrowing.is_from_outside(owner) and not special_method(owner, "__setitem__"):
         borrowing.write_outside(owner, key, value)
     elif isinstance(owner, Rows) or (isinstance(owner, list) and _must_promote(owner, key)):

@@ -368,12 +368,20 @@ class Wrapper:
         raise NotImplementedError
 
 
+def unwrapped(value: object) -> object:
+    """Where NumPy reads only the numbers of a matrix, as in a write."""
+    return value.unwrapped() if isinstance(value, Wrapper) else value
+
+
 def as_array(value: object) -> Array:
     value = stand_in(value)
     if isinstance(value, Array):
         return value.plain()
     if isinstance(value, Wrapper):
-        return as_array(value.unwrapped())
+        raise CompileError(
+            "A matrix or a masked array would lose its meaning here.",
+            "Convert it first, with `np.asarray` or `.filled`.",
+        )
     if isinstance(value, (Complex, complex)):
         raise NeedsReal("This needs real numbers, and is given complex ones.", _REAL_INSTEAD)
     if isinstance(value, NumberList) and value.known is not None:

@@ -19,7 +19,7 @@ from cobnut.compiler.frontend.values.arrays import Array, as_array, stand_in
 from cobnut.compiler.frontend.values.broadcasting import map_elements
 from cobnut.compiler.ir.emit import apply, for_each, require, select, static
 from cobnut.compiler.ir.nodes import BOOL, FLOAT, as_value
-from cobnut.data.table_kinds import PANDAS, POLARS, is_frame, library_of
+from cobnut.data.table_kinds import PANDAS, POLARS, is_frame, is_masked_array, library_of
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 MISSING_ITEM = "Compiled code cannot take a missing item out of a column. Drop or fill those first."
@@ -195,6 +195,10 @@ def require_same_labels(a: Any, b: Any) -> None:
 
 def elementwise(action: Callable[..., Any], *operands: Any) -> Any:
     """`action` on the plain arrays, with the labels that the operands share along their last axes."""
+    if any(isinstance(o, (arrays.Wrapper, np.matrix)) or is_masked_array(o) for o in operands):
+        raise CompileError(
+            "A column or a frame cannot meet a matrix or a masked array.", "Convert that first."
+        )
     tables = [as_labelled(operand) for operand in operands if is_labelled(operand)]
     widest = max(tables, key=lambda table: table.ndim)
     for table in tables:

@@ -255,6 +255,8 @@ def form_of(values: Sequence[Any], varying: bool = False) -> Form:
         return _Tree(_maybe_none, [Leaf(BOOL), rest], _none_parts)
     if any(isinstance(value, Labelled) or library_of(value) for value in values):
         return _table_of([stand_in(value) for value in values])
+    if any(isinstance(value, np.matrix) for value in values) and (form := _matrix_of(values)):
+        return form
     if all(map(_is_numeric, values)):
         return _leaf_of(values)
     if all(_is_numeric(v) or (complexes.is_number_or_array(v) and complexes.is_complex(v)) for v in values):
@@ -268,6 +270,15 @@ def form_of(values: Sequence[Any], varying: bool = False) -> Form:
     if all(are_same(first, value) for value in values) and is_visible(first):
         return Form(first)
     return _conflict(values)
+
+
+def _matrix_of(values: Sequence[Any]) -> Form | None:
+    """A matrix of the data on some paths, and one that holds parameters on others."""
+    traced = [value for value in values if not isinstance(value, np.matrix)]
+    are_matrices = all(getattr(type(value), "imitates", None) is np.matrix for value in traced)
+    if not (traced and are_matrices and (parts := structure(traced[0]))):
+        return None
+    return _Tree(parts[2], [_leaf_of([stand_in(value.A) for value in values])], lambda value: [value.A])
 
 
 def _conflict(values: Sequence[Any]) -> Form:
