@@ -1,8 +1,8 @@
 """Modes that are weighed by the draws of a warm-up, since the normal at their peak misses most of their mass.
 
-Importance sampling about a peak can fall short by any amount, but seldom overshoots. A warm-up gives the mass
-as its mean log density plus an entropy. The draws' covariance bounds that from above, and the gradients' from
-below. The metric lies halfway between them.
+Importance sampling can fall short by any amount, but seldom overshoots. A warm-up gives the mass as its mean
+log density plus an entropy. Taking that from the metric tends to overshoot, as a normal has the most entropy
+for its covariance. So the two bracket the mass, and a mode is given up only if it is light at both ends.
 """
 
 import math
@@ -18,6 +18,9 @@ from cobnut.inference.peaks.summits import LEAST_SHARE, Peak, Surveyor
 _COVERED = 3.0  # widths
 _MOST_IN_VAIN = 2  # trials that find no new mode with real mass
 _TRIAL_LENGTH, _TRIAL_DEPTH, _TRIAL_BLOCK = 300, 6, 10
+_SLIGHT = 0.5  # in log mass
+# The same, for each coordinate: the most that a peak may hide, and the doubt past which a warm-up has stuck.
+_UNSEEN, _STUCK = 2.0, 10.0
 _LATEST = 100  # draws
 
 
@@ -31,58 +34,44 @@ def with_bulks(
     """
     own = [_bulk(outlook, [row]) for row, outlook in enumerate(outlooks)]
     near = [[peak for peak in peaks if _is_among(surveyor, peak, bulk)] for bulk in own]
-    modes, shortfall = list(peaks), 0.0
+    modes = list(peaks)
     if members := _unaccounted(own, near):
         typical = sorted(members, key=lambda k: own[k].log_mass)[len(members) // 2]
         taken = [peak for peak in peaks if any(peak in near[k] for k in members)]
         rows = members + [row for peak in taken for row in peak.rows + peak.twins]
-        bulk = _centred(surveyor, outlooks[typical], rows, rng)
-        bulk.log_mass = own[typical].log_mass
-        shortfall = max(bulk.log_mass - max((peak.log_mass for peak in taken), default=-math.inf), 0)
-        modes = [bulk, *(peak for peak in peaks if peak not in taken)]
+        modes = [_weighed(surveyor, outlooks[typical], rows, rng), *(p for p in peaks if p not in taken)]
 
-    least = max(mode.log_mass for mode in modes) + math.log(LEAST_SHARE)
-    doubtful = [
-        peak
-        for peak in modes
-        if (members or not peak.is_near_normal)
-        and min(peak.rows) >= len(outlooks)
-        and max(peak.laplace, peak.log_mass + 2 * shortfall) > least
-        and _is_level(surveyor, peak)
-    ]
-    return _after_trials(surveyor, modes, doubtful, outlooks, rng)
-
-
-def _after_trials(
-    surveyor: Surveyor,
-    modes: list[Peak],
-    doubtful: Sequence[Peak],
-    outlooks: Sequence[Outlook],
-    rng: np.random.Generator,
-) -> list[Peak]:
-    """Each doubtful peak joins a mode that a chain has visited, or makes way for its own bulk."""
     visited = [(mode, chain) for row, chain in enumerate(outlooks) for mode in modes if row in mode.rows]
     least, n_in_vain = max(mode.log_mass for mode in modes) + math.log(LEAST_SHARE), 0
-    for peak in doubtful:
-        if n_in_vain == _MOST_IN_VAIN or (trial := _warm_up_at(peak, outlooks[0], rng)) is None:
-            break
-        modes.remove(peak)
-        if same := next((mode for mode, chain in visited if _overlap(surveyor, trial, chain)), None):
-            same.rows += peak.rows
-            n_in_vain += 1
+    for peak in [mode for mode in modes if min(mode.rows) >= len(outlooks)]:
+        if n_in_vain == _MOST_IN_VAIN or not _is_worth_a_trial(surveyor, peak, least, own[0].height):
             continue
-        bulk = _centred(surveyor, trial, peak.rows, rng)
-        # A stuck warm-up has any metric at all, and then points drawn from it have next to no density.
-        bulk.log_mass = min(_bulk(trial, []).log_mass, bulk.log_mass + _chance(len(peak.point)))
-        bulk.twins = peak.twins
-        modes.append(bulk)
-        visited.append((bulk, trial))
-        n_in_vain += bulk.log_mass < least
-    if len(visited) > len(outlooks):  # so that like is compared with like
-        for mode in {mode for mode, _ in visited[: len(outlooks)]}:
-            masses = [_bulk(chain, []).log_mass for other, chain in visited if other is mode]
-            mode.log_mass = max(mode.log_mass, float(np.median(masses)))
+        n_in_vain += 1
+        trial = _warm_up_at(peak.point, outlooks[0], rng)
+        if trial and not any(_overlap(surveyor, trial, chain) for _, chain in visited):
+            trial = _warm_up_at(trial.position, trial, rng)  # the first may still have been on its way
+        if trial is None:
+            continue
+        if same := next((mode for mode, chain in visited if _overlap(surveyor, trial, chain)), None):
+            modes.remove(peak)
+            same.rows += peak.rows
+        elif (bulk := _weighed(surveyor, trial, peak.rows, rng)).doubt < _STUCK * len(peak.point):
+            modes[modes.index(peak)], bulk.twins = bulk, peak.twins
+            visited.append((bulk, trial))
+            n_in_vain -= bulk.log_mass + bulk.doubt > least
     return modes
+
+
+def _is_worth_a_trial(surveyor: Surveyor, peak: Peak, least: float, usual_height: float) -> bool:
+    dim, excess = len(peak.point), peak.log_mass - peak.laplace
+    if peak.is_near_normal and abs(excess) < _SLIGHT:
+        return False
+    # The curvature at a cusp, or within heavy tails, is no guide to the width.
+    if peak.laplace + _UNSEEN * dim < least and peak.height < usual_height:
+        return False
+    # On the way up a funnel's neck, a warm-up would only stick.
+    slopes = surveyor.evaluate(peak.point)[1] @ peak.factor
+    return bool(peak.height < usual_height + _chance(dim) or slopes @ slopes < 1)
 
 
 def _chance(dim: int) -> float:
@@ -96,22 +85,18 @@ def _bulk(chain: Outlook, rows: list[int]) -> Peak:
     return bulk
 
 
-def _centred(surveyor: Surveyor, chain: Outlook, rows: list[int], rng: np.random.Generator) -> Peak:
-    """About the draws' mean, unless that lies off a bent ridge; and weighed by importance sampling."""
+def _weighed(surveyor: Surveyor, chain: Outlook, rows: list[int], rng: np.random.Generator) -> Peak:
+    """About the draws' mean, unless that lies off a bent ridge."""
     bulk, mean = _bulk(chain, rows), _latest(chain).mean(axis=0)
     if surveyor.evaluate(mean)[0] > chain.level:
         bulk.point = mean
     surveyor.weigh([bulk], rng)
+    bulk.doubt, bulk.is_near_normal = max(bulk.laplace - bulk.log_mass, 0), False
     return bulk
 
 
 def _latest(chain: Outlook) -> np.ndarray:
     return np.asarray(chain.draws.latest(_LATEST)[1][0])
-
-
-def _is_level(surveyor: Surveyor, peak: Peak) -> bool:
-    """Unlike a point on the way up a funnel's neck, where a warm-up would only stick."""
-    return bool(np.mean((surveyor.evaluate(peak.point)[1] @ peak.factor) ** 2) < 1)
 
 
 def _is_among(surveyor: Surveyor, peak: Peak, bulk: Peak) -> bool:
@@ -134,13 +119,15 @@ def _unaccounted(own: Sequence[Peak], near: Sequence[Sequence[Peak]]) -> list[in
     return [k for k, bulk in enumerate(own) if k in low or abs(bulk.height - best) < chance]
 
 
-def _warm_up_at(peak: Peak, like: Outlook, rng: np.random.Generator) -> Outlook | None:
+def _warm_up_at(start: np.ndarray, like: Outlook, rng: np.random.Generator) -> Outlook | None:
+    warmup = AutoWarmup(_TRIAL_LENGTH, len(start), like.program.cost, 0.8)
+    warmup.stages = [stage._replace(temperature=1.0) for stage in warmup.stages]  # it is meant to stay
     with suppress(Exception):  # the user's own checks may object to a place that they never chose
         chain = NutsChain(
             like.program,
-            peak.point,
+            start,
             np.random.SeedSequence(rng.integers(2**63)),
-            warmup=AutoWarmup(_TRIAL_LENGTH, len(peak.point), like.program.cost, 0.8),
+            warmup=warmup,
             max_treedepth=_TRIAL_DEPTH,
             target_accept=0.8,
             initial_step=1.0,

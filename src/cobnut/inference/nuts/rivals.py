@@ -27,19 +27,19 @@ def judge(
     if len(peaks) == 1 and not peaks[0].twins and chains <= set(peaks[0].rows):
         return Findings()
     peaks = with_bulks(surveyor, peaks, outlooks, rng)
-    masses = np.exp([peak.log_mass - max(peak.log_mass for peak in peaks) for peak in peaks])
-    masses /= masses.sum()
-    ranked = [k for k in np.argsort(-masses, kind="stable") if masses[k] >= LEAST_SHARE]
-    if not ranked:
+    ends = np.array([(peak.log_mass, peak.log_mass + peak.doubt) for peak in peaks])
+    at_most, guesses = np.exp(ends - np.logaddexp.reduce(ends)).max(axis=1), ends.mean(axis=1)
+    if not (ranked := [k for k in np.argsort(-guesses, kind="stable") if at_most[k] >= LEAST_SHARE]):
         return Findings()
     # Jumps between modes that are far from normal seldom succeed, and a chain would be caught in a light one.
     light = [
         k
         for k in ranked
-        if masses[k] < REAL_SHARE and not (peaks[k].is_near_normal and peaks[ranked[0]].is_near_normal)
+        if at_most[k] < REAL_SHARE and not (peaks[k].is_near_normal and peaks[ranked[0]].is_near_normal)
     ]
     order = [k for k in ranked if k not in light]
-    modes, shares = [peaks[k] for k in order], masses[order] / masses[order].sum()
+    masses = np.maximum(np.exp(guesses[order] - guesses.max()), LEAST_SHARE)
+    modes, shares = [peaks[k] for k in order], masses / masses.sum()
     is_lone = np.array([len(mode.rows + mode.twins) == 1 for mode in modes])
     are_incomplete = len(modes) >= _FEWEST_TO_TELL and (
         surveyor.has_left_some or shares[is_lone].sum() > _MOST_UNSEEN
@@ -57,7 +57,7 @@ def judge(
     }
     if light:
         report["left_out"] = _places(surveyor, [modes[0], peaks[light[0]]], names)
-        report["left_out_share"] = float(masses[light].sum())
+        report["left_out_share"] = float(at_most[light].sum())
     facts = {"modes": report | _places(surveyor, modes, names) | {"expected": shares.tolist()}}
     if len(modes) == 1 and not strays:
         return Findings(facts if report["has_twins"] or light else {})

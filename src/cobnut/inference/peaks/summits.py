@@ -34,6 +34,7 @@ class Peak:
     log_mass: float = -math.inf  # up to a constant that depends only on the dimension
     twins: list[int] = field(default_factory=list)  # climbs that reached it with the labels swapped
     is_near_normal: bool = False  # as far as its weighing could tell
+    doubt: float = 0.0  # how much more its log mass may be
 
     @property
     def laplace(self) -> float:
