@@ -16,6 +16,7 @@ import math
 from types import SimpleNamespace
 import numpy as np
 from scipy import integrate, sparse, special, stats
+from scipy.spatial.transform import Rotation
 
 def clipped(t, top=0.8):
     if t > top:
@@ -731,7 +732,7 @@ COMPLEX = Theme(
         "for t in W:\n    z = 0.5 * z + np.tanh(t * C)",
     ],
 )
-# Spectra and solvers. G is a 3 by 3 matrix with small elements; the diagonals added to it keep roots apart.
+# Spectra, solvers and array classes. G is 3 by 3 and small; the diagonals added to it keep roots apart.
 SOLVERS = Theme(
     lengths=[3, 9],
     leaves={"G": ["(0.2 * np.sin(np.outer(x[:3], (V)[:3]) + np.tri(3)))", "(0.2 * np.tanh(M)[:, :3])"]},
@@ -751,6 +752,12 @@ SOLVERS = Theme(
         "stepper.set_initial_value(np.nan_to_num([np.sin(F), 1.0]), 0.0)\n"
         "stepper.set_f_params(np.nan_to_num(np.cos(F)))\n"
         "for end in 0.05, 0.1:\n    c += stepper.integrate(end)[I % 2]",
+        "step = np.matrix(G) + 2 * np.eye(3)\nc += (step.I * np.matrix(G).T * step).A[I % 3, 1]",
+        "c += np.ma.array(np.sin(V), mask=np.arange(n) % 3 == 1).mean() * np.cos(F)",
+        "c += (np.ma.masked_where(np.arange(n) == 0, np.cos(V)) * data).filled(0.5) @ np.sin(V)",
+        "c += Rotation.from_euler('zyx', np.sin(V)[:3]).inv().apply(G)[I % 3, 1]",
+        "c += (Rotation.from_rotvec(G[0] + 1) * Rotation.from_rotvec(G[1] - 1)).as_matrix()[0, I % 3]",
+        "c += sorted([np.sin(F), 2 + np.cos(F), -5.0], key=lambda t: -abs(t - 2))[I % 3]",
     ],
 )
 THEMES = [Theme([])] * 3 + [WRITES, COMPLEX, RECURRENCES] + [SUMS, BOUNDED, HANDLERS, TABLES] * 2
