@@ -165,18 +165,18 @@ def test_a_lopsided_proposal_needs_its_hastings_correction(monkeypatch, correcte
 @pytest.mark.slow
 @pytest.mark.parametrize("broken", [False, True])
 def test_halved_steps_need_their_way_back(monkeypatch, broken):
-    """The step is made three times too long, so that most leaves are halved."""
+    """The step is made just too long, where the number of halvings changes most often from leaf to leaf."""
 
     def settle_too_long(steps, settle=step_size.settle):
         settle(steps)
-        steps[step_size.STEP] *= 3
+        steps[step_size.STEP] *= 1.7
 
     monkeypatch.setattr(step_size, "settle", settle_too_long)
     monkeypatch.setattr(tree, "next_leaf", never_looking_back if broken else halving.next_leaf)
     monkeypatch.setattr(chain, "advance", fresh_advance())
     assert (
         is_caught(
-            calibrate(monkeypatch, MODELS["negative binomial"], SAMPLERS["automatic metric"], False, 900)
+            calibrate(monkeypatch, MODELS["negative binomial"], SAMPLERS["automatic metric"], False, 3000)
         )
         == broken
     )
