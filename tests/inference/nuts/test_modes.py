@@ -288,3 +288,10 @@ def test_a_light_mode_that_jumps_would_not_reach_is_left_out_with_a_note():
     fit = cn.nuts(lambda x: -x @ x, [0.0], names=["x"], seed=1)
     fit.options |= json.loads(json.dumps(findings.facts))
     assert "light mode near x = 9, with very roughly 0.5%" in " ".join(str(fit.diagnose()).split())
+
+
+@pytest.mark.filterwarnings("ignore::cobnut.SamplingWarning")
+@pytest.mark.parametrize("n_warmup", [20, 40, 60, 80])
+def test_a_short_warm_up_does_not_trip_the_search(n_warmup):
+    fit = cn.nuts(growth_curves(), n_warmup=n_warmup, n_samples=200, seed=1, reparametrise=False)
+    assert np.isfinite(fit.draws).all()

@@ -30,7 +30,8 @@ def survey(
     outlooks: Sequence[Outlook],
     rng: np.random.Generator,
 ) -> Findings:
-    if density.dim > MOST_COORDINATES:
+    # A warm-up too short for any window has no level to weigh other modes against.
+    if density.dim > MOST_COORDINATES or any(math.isnan(outlook.level) for outlook in outlooks):
         return Findings()
     program, centre, _, metric, *_ = max(outlooks, key=lambda outlook: outlook.level)
     widths = np.sqrt(metric.inverse_mass_diagonal())
