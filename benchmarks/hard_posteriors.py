@@ -60,7 +60,7 @@ def classics(options):
 
 def _efficiency(target, seeds, **options):
     """Medians of the gradients for an effective draw, and of those draws per second."""
-    cn.nuts(target, n_warmup=20, n_samples=4, **options)  # compiles
+    cn.nuts(target, n_warmup=60, n_samples=4, **options)  # compiles
     found = []
     for seed in range(1, seeds + 1):
         began = time.process_time()

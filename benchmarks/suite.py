@@ -26,7 +26,7 @@ FLOOR = 4
 
 def run_cobnut(name, seeds):
     task, target = rivals.problem(name), suite_target(name)
-    timed(lambda: cn.nuts(target, n_warmup=20, n_samples=4, n_threads=rivals.THREADS))  # compiles
+    timed(lambda: cn.nuts(target, n_warmup=60, n_samples=4, n_threads=rivals.THREADS))  # compiles
     for seed in seeds:
         options = {
             "n_warmup": task.warmup,
