@@ -10,3 +10,8 @@ if "COBNUT_CACHE" not in os.environ:
 
 # A background job inherits an ignored Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_xdist_setupnodes():
+    """ArviZ writes a file at its first import of the day, and two workers would race for it."""
+    import arviz  # noqa: F401
