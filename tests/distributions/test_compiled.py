@@ -72,9 +72,10 @@ def test_scipy_outside_the_support_and_with_bad_parameters():
     assert np.isnan(target.value([2, -1]))
 
 
-def test_an_unsupported_family_is_refused_with_its_line():
-    with pytest.raises(cn.CompileError, match=r"family mielke[\s\S]*stats\.mielke\(x"):
-        cn.compile(lambda x: stats.mielke(x[0], 2).logpdf(1.0), [1.0])
+def test_an_unsupported_family_stays_in_python_with_a_warning():
+    with pytest.warns(Warning, match=r"mielke.*stays in Python"):
+        target = cn.compile(lambda x: stats.mielke(x[0], 2).logpdf(1.0), [1.0])
+    assert target.value([1.7]) == pytest.approx(stats.mielke(1.7, 2).logpdf(1.0))
 
 
 @pytest.mark.parametrize(

@@ -278,12 +278,13 @@ def test_modes_with_flat_tops_are_weighed_by_warm_ups(weight):
 def test_a_light_mode_that_jumps_would_not_reach_is_left_out_with_a_note():
     peaks = [Peak(np.array([x]), 0.0, np.eye(1), [row]) for row, x in enumerate([0.0, 9.0])]
     peaks[0].log_mass, peaks[1].log_mass = np.log([0.995, 0.005])
+    peaks[0].doubt = peaks[1].doubt = 3.0
     surveyor = SimpleNamespace(has_left_some=False, to_user=np.array, on_user_scale=lambda p: (p.point, 1.0))
     with mock.patch.object(rivals, "with_bulks", return_value=peaks):
         findings = rivals.judge(surveyor, peaks, [None], ["x"], None)
         assert not findings.fresh_start
         for peak in peaks:
-            peak.is_near_normal = True
+            peak.doubt = 0.0
         assert len(rivals.judge(surveyor, peaks, [None], ["x"], None).fresh_start) == 2
     fit = cn.nuts(lambda x: -x @ x, [0.0], names=["x"], seed=1)
     fit.options |= json.loads(json.dumps(findings.facts))

@@ -53,8 +53,10 @@ def with_bulks(
         if trial is None:
             continue
         if same := next((mode for mode, chain in visited if _overlap(surveyor, trial, chain)), None):
-            modes.remove(peak)
-            same.rows += peak.rows
+            # Beside a normal peak it is a shelf, which chains leave sooner than they find it.
+            if same.doubt:
+                modes.remove(peak)
+                same.rows += peak.rows
         elif (bulk := _weighed(surveyor, trial, peak.rows, rng)).doubt < _STUCK * len(peak.point):
             modes[modes.index(peak)], bulk.twins = bulk, peak.twins
             visited.append((bulk, trial))
@@ -91,7 +93,7 @@ def _weighed(surveyor: Surveyor, chain: Outlook, rows: list[int], rng: np.random
     if surveyor.evaluate(mean)[0] > chain.level:
         bulk.point = mean
     surveyor.weigh([bulk], rng)
-    bulk.doubt, bulk.is_near_normal = max(bulk.laplace - bulk.log_mass, 0), False
+    bulk.doubt = max(bulk.laplace - bulk.log_mass, _SLIGHT)
     return bulk
 
 

@@ -32,11 +32,7 @@ def judge(
     if not (ranked := [k for k in np.argsort(-guesses, kind="stable") if at_most[k] >= LEAST_SHARE]):
         return Findings()
     # Jumps between modes that are far from normal seldom succeed, and a chain would be caught in a light one.
-    light = [
-        k
-        for k in ranked
-        if at_most[k] < REAL_SHARE and not (peaks[k].is_near_normal and peaks[ranked[0]].is_near_normal)
-    ]
+    light = [k for k in ranked if at_most[k] < REAL_SHARE and peaks[ranked[0]].doubt]
     order = [k for k in ranked if k not in light]
     masses = np.maximum(np.exp(guesses[order] - guesses.max()), LEAST_SHARE)
     modes, shares = [peaks[k] for k in order], masses / masses.sum()
