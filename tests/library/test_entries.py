@@ -30,6 +30,7 @@ POLES = [-3.0, -2.5, -1.0, 0.0, 0.5, 1.0, 3.0, np.nan]
 
 @pytest.mark.filterwarnings("ignore:the matrix subclass", "ignore:invalid value encountered")
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example[:40])
+@pytest.mark.slow
 def test_example(example, tmp_path):
     check_array(function_of(example, tmp_path), X, rtol=1e-9)
 
@@ -129,6 +130,7 @@ def test_a_pseudo_inverse_that_drops_a_singular_value(shape):
 
 
 @pytest.mark.parametrize("n", [3, 12, 70, 130])
+@pytest.mark.slow
 def test_factorisations_at_each_size_to_second_order(n):
     rng = np.random.default_rng(n)
     base, wobble, y = rng.normal(size=(n, n)), rng.normal(size=(n, n)) / n, rng.normal(size=(n, 13))

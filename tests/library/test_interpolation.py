@@ -33,6 +33,7 @@ CURVES = {
 
 
 @pytest.mark.parametrize("name", CURVES)
+@pytest.mark.slow
 def test_curve_built_on_data(name):
     curve = CURVES[name]
     check_array(lambda x: np.append(curve(1.5 * x - 0.25), curve(x[0])), X, rtol=1e-8)

@@ -69,6 +69,7 @@ SLOW = ("a log at a moving end", "a pole just outside", "steps without end")
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
 )
+@pytest.mark.slow
 def test_values_and_two_derivatives(name):
     assert_exact(*CASES[name])
 

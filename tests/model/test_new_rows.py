@@ -141,6 +141,7 @@ def test_picking_an_outcome_changes_no_draw():
 
 
 @pytest.mark.parametrize("size", [1, 12])
+@pytest.mark.slow
 def test_prior_draws_weigh_what_a_constraint_cuts_off(size):
     """One element is drawn by rejection, and twelve by a sampler."""
     model = cn.Model(f"m ~ dnorm(-1, 1); vector[{size}]:s ~ dnorm(m, 1)", constraints={"s": "lower=0"})

@@ -94,6 +94,7 @@ def check(holds, kind, seed):
 )
 @pytest.mark.parametrize("kind", KINDS, ids=[*TERMS, *OUTCOMES])
 @pytest.mark.parametrize("holds", PROPERTIES)
+@pytest.mark.slow
 def test_a_generated_model(holds, kind, seeds):
     for seed in seeds:
         check(holds, kind, seed)

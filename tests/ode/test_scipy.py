@@ -134,6 +134,7 @@ def test_roots_to_second_order(finder):
     check_scalar(function, POINT, hessian=True)
 
 
+@pytest.mark.slow
 def test_integrals_to_second_order():
     def function(x):
         smooth = integrate.quad(lambda z, w: 1 / np.sqrt(w * (1 + z) ** 3 + 1 - w), x[3], x[4], args=(x[1],))[
@@ -150,6 +151,7 @@ def test_integrals_to_second_order():
 
 
 @pytest.mark.parametrize("n", [2, 7])
+@pytest.mark.slow
 def test_matrix_exponential(n):
     base = np.random.default_rng(n).normal(size=(n, n))
     check_scalar(

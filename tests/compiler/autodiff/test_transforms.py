@@ -123,6 +123,7 @@ COSTLY = set(itertools.product([log_determinant, branches_in_a_while], ["ffr", "
         for case in itertools.product(CASES, ORDERS)
     ],
 )
+@pytest.mark.slow
 def test_closed_forms(function, modes):
     expected = CASES[function](X, DIRECTIONS[: len(modes)])
     assert_allclose(evaluate(derivative(function, modes), X), expected, rtol=1e-10)

@@ -52,6 +52,7 @@ def test_the_jacobian_and_the_gradient_are_those_of_the_map(name):
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["given the mean", "whole"])
+@pytest.mark.slow
 def test_the_mapped_density_is_what_jax_derives(which):
     jax = pytest.importorskip("jax")
     jnp, norm, n = jax.numpy, jax.scipy.stats.norm, len(EFFECT) + 1
